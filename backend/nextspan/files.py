@@ -1,0 +1,59 @@
+"""Stored files: published whole or not at all, and each with a format version."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from nextspan.errors import NextspanError
+
+FORMAT = 1
+Json = dict[str, Any]
+
+
+class NewerFormatError(NextspanError):
+    """A file that a later release wrote, and that this one must leave alone."""
+
+
+@contextmanager
+def publishing(path: Path) -> Iterator[Path]:
+    """Lend a scratch name for a file or folder, and rename it to `path` once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        remove(scratch)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with publishing(path) as scratch:
+        scratch.write_text(json.dumps({"format": FORMAT, **content}), "utf-8")
+
+
+def read_json(path: Path) -> Json:
+    content: Json = json.loads(path.read_bytes())
+    if (version := content.pop("format")) > FORMAT:
+        raise NewerFormatError(
+            f"{path} has format {version}, and this nextspan reads up to {FORMAT}. "
+            "Upgrade nextspan."
+        )
+    return content
+
+
+def digest(*parts: object) -> str:
+    """A name for JSON-like content that is the same in every process."""
+    content = json.dumps(parts, sort_keys=True, default=str)
+    return blake2b(content.encode(), digest_size=12).hexdigest()

@@ -1,0 +1,106 @@
+"""One round: labelled tasks and a pool go in; a tagger and a ranking come out.
+
+The live loop and the simulator both call `run_round`. It touches no network, stores nothing, and
+is never given the pool's gold labels.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+import nextspan_strategies as strategies
+from nextspan.arrays import Array
+from nextspan.model.basis import Basis
+from nextspan.model.batch import Batch
+from nextspan.model.positive import from_marginals
+from nextspan.model.tagger import Tagger
+from nextspan.settings import Method
+
+
+class Lesson(NamedTuple):
+    """The tasks at hand, and what is known of them."""
+
+    tasks: Batch
+    labels: Sequence[str]
+    labelled: Array  # places in `tasks`
+    allowed: Array  # the labelled tasks' tokens x tags
+    pool: Array  # places in `tasks`
+    # By token of `tasks`: 1 if likely part of an entity, 0 if not, -1 to let the tagger say.
+    positive: Array | None = None
+
+
+class Round(NamedTuple):
+    tagger: Tagger | None  # none until a token is labelled
+    ranking: Array  # the pool's places in `tasks`, first to be labelled first
+    useful: int  # how many lead the ranking on merit; blank tasks and copies follow them
+
+
+def run_round(
+    lesson: Lesson, method: Method, *, seed: int, batch: int, basis: Basis | None = None
+) -> Round:
+    """`batch` tasks are expected to be labelled before the next round."""
+    tagger = train(lesson, method, seed=seed, basis=basis)
+    return Round(tagger, *rank(lesson, method, tagger, seed=seed, batch=batch))
+
+
+def train(
+    lesson: Lesson, method: Method, *, seed: int, basis: Basis | None = None
+) -> Tagger | None:
+    if not len(lesson.allowed):
+        return None
+    recipe = method.recipe
+    basis = basis or recipe.fit_basis(lesson.tasks.vectors, seed)
+    weights = recipe.train(lesson.tasks.take(lesson.labelled), lesson.allowed, basis)
+    return Tagger(recipe, lesson.labels, weights)
+
+
+def rank(
+    lesson: Lesson, method: Method, tagger: Tagger | None, *, seed: int, batch: int
+) -> tuple[Array, int]:
+    rng = np.random.default_rng([seed, len(lesson.labelled)])
+    useful, rest = _distinct(lesson)
+    if tagger is None:
+        order = rng.permutation(len(useful))
+    else:
+        strategy = strategies.STRATEGIES[method.strategy]
+        pool = _describe(lesson, useful, tagger)
+        order = strategies.rank(
+            strategy, pool, rng, batch=batch, similarity_filter=method.similarity_filter
+        )
+    return np.concatenate([useful[order], rest]), len(useful)
+
+
+def _distinct(lesson: Lesson) -> tuple[Array, Array]:
+    """Split the pool into texts that can teach something, and copies followed by blanks."""
+    documents = lesson.tasks.documents
+    seen = {documents[task].key for task in lesson.labelled.tolist()}
+    new = lesson.tasks.lengths[lesson.pool] > 0
+    for place, task in enumerate(lesson.pool.tolist()):
+        if documents[task].key in seen:
+            new[place] = False
+        seen.add(documents[task].key)
+    rest = lesson.pool[~new]
+    return lesson.pool[new], rest[np.argsort(lesson.tasks.lengths[rest] == 0, kind="stable")]
+
+
+def _describe(lesson: Lesson, tasks: Array, tagger: Tagger) -> strategies.Pool:
+    batch = lesson.tasks.take(tasks)
+    posterior, paths = tagger.infer(batch)
+    positive = from_marginals(posterior.marginals)
+    if lesson.positive is not None:
+        estimated = lesson.positive[lesson.tasks.tokens_of(tasks)]
+        positive = np.where(estimated < 0, positive, estimated > 0)
+    return strategies.Pool(
+        sentences=batch.sentences,
+        tasks=batch.tasks,
+        texts=[document.text for document in batch.documents],
+        labelled_lengths=lesson.tasks.lengths[lesson.labelled],
+        words=batch.vocabulary.folded[batch.words],
+        marginals=posterior.marginals,
+        best_tags=paths.tags,
+        positive=positive,
+        log_best=paths.best - posterior.log_partition,
+        log_second=paths.second - posterior.log_partition,
+        entropy=posterior.entropy,
+    )

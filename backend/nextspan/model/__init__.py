@@ -1,0 +1,1 @@
+"""Encoders, features, the CRF and its trainers."""

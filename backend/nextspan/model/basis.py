@@ -1,0 +1,50 @@
+"""The coordinates in which a trainer sees the encoder's vectors.
+
+A basis is fitted without labels and folded into the trained weights, so the cache holds plain
+vectors that every project can share.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.model.vectors import Vectors
+
+
+class Basis(NamedTuple):
+    mean: Array
+    scale: Array  # a factor for each dimension, or a dimensions x components matrix
+
+    def project(self, vectors: Vectors) -> Array:
+        if self.scale.ndim == 2:
+            return vectors.times(self.scale) - self.mean @ self.scale
+        matrix = vectors.matrix()
+        matrix -= self.mean
+        matrix *= self.scale
+        return matrix
+
+    def fold(self, weights: Array) -> tuple[Array, Array]:
+        """Weights on projected vectors, as weights on plain ones and an intercept."""
+        plain = self.scale @ weights if self.scale.ndim == 2 else self.scale[:, None] * weights
+        return plain, -self.mean @ plain
+
+
+def standardised(vectors: Vectors, rng: np.random.Generator) -> Basis:
+    """Equal variance in each dimension, and a total of one."""
+    sample = vectors.sample(4000, rng).matrix()
+    spread = sample.std(axis=0)
+    floor = 0.1 * spread.mean() or 1  # a handful of tokens can leave a dimension constant
+    return Basis(sample.mean(axis=0), 1 / (np.maximum(spread, floor) * len(spread) ** 0.5))
+
+
+def principal(vectors: Vectors, rng: np.random.Generator, components: int = 256) -> Basis:
+    """PCA; a sample smaller than `components` gives as many as it has tokens."""
+    from sklearn.utils.extmath import randomized_svd
+
+    sample = vectors.sample(15_000, rng).matrix()
+    mean = sample.mean(axis=0)
+    sample -= mean
+    size = min(components, *sample.shape)
+    *_, axes = randomized_svd(sample, size, n_iter=3, random_state=int(rng.integers(2**31)))
+    return Basis(mean, np.ascontiguousarray(axes.T, np.float32))

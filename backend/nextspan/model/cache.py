@@ -1,0 +1,164 @@
+"""The embedding cache: immutable shards, each published by rename. Deleting any of it is safe."""
+
+import contextlib
+import logging
+import os
+import time
+import uuid
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from nextspan import files
+from nextspan.arrays import Array, offsets_of, ranges
+from nextspan.model.batch import Batch
+from nextspan.model.encoding import Encoding
+from nextspan.model.vectors import Vectors
+from nextspan.text.document import Document
+
+log = logging.getLogger(__name__)
+
+_SHARD_TOKENS = 4000
+_IN_USE_SECONDS = 600  # a shard used since then is not evicted, whatever the limit
+
+
+class Cache:
+    def __init__(self, root: Path, encoding: Encoding):
+        self.encoding = encoding
+        self.folder = root / encoding.key()
+        self.damaged = 0  # shards found damaged, and removed
+        self._shards: dict[str, tuple[int, int]] = {}  # each one's size and time, once verified
+        self._places: dict[str, tuple[str, int]] = {}  # each document's shard and first row
+
+    def __contains__(self, document: Document) -> bool:
+        return not len(document) or document.key in self._places
+
+    def refresh(self) -> None:
+        """Take in what other processes added or evicted."""
+        found = {}
+        for shard in os.listdir(self.folder) if self.folder.is_dir() else []:
+            if not shard.startswith("."):
+                found[shard] = self._stamp(shard)
+        if any(found.get(shard) != stamp for shard, stamp in self._shards.items()):
+            # Another shard may hold a copy of what was lost, so every index is read again.
+            verified, self._shards, self._places = self._shards, {}, {}
+        else:
+            verified = self._shards
+        for shard in found.keys() - self._shards.keys():
+            self._read(shard, found[shard], verify=verified.get(shard) != found[shard])
+
+    def fill(
+        self, documents: Iterable[Document], progress: Callable[[int], object] | None = None
+    ) -> None:
+        """Encode the documents that are not here yet, reporting the tokens of each shard."""
+        missing = {document.key: document for document in documents if document not in self}
+        # Sorted, because texts of one length are encoded together.
+        for group in in_slices(sorted(missing.values(), key=len), _SHARD_TOKENS):
+            self._write(group, self.encoding.load().encode(group))
+            if progress:
+                progress(sum(map(len, group)))
+
+    def vectors(self, documents: Sequence[Document]) -> Vectors:
+        self.fill(documents)
+        documents = [document for document in documents if len(document)]
+        places = [self._places[document.key] for document in documents]
+        numbers: dict[str, int] = {}
+        shards = np.array([numbers.setdefault(name, len(numbers)) for name, _ in places], np.int32)
+        lengths = np.array([len(document) for document in documents], np.int64)
+        for shard in numbers:
+            os.utime(self.folder / shard)
+        paths = [self.folder / shard / "vectors.npy" for shard in numbers]
+        rows = ranges(np.array([row for _, row in places], np.int64), lengths)
+        return Vectors(paths, np.repeat(shards, lengths), rows)
+
+    def _write(self, documents: Sequence[Document], matrix: Array) -> None:
+        shard = uuid.uuid4().hex
+        rows = offsets_of(map(len, documents)).tolist()
+        index = {document.key: row for document, row in zip(documents, rows, strict=False)}
+        with files.publishing(self.folder / shard) as scratch:
+            scratch.mkdir()
+            np.save(scratch / "vectors.npy", matrix)
+            checksum = _checksum(scratch, index)
+            files.write_json(scratch / "index.json", {"rows": index, "checksum": checksum})
+        self._read(shard, self._stamp(shard), verify=False)
+
+    def _read(self, shard: str, stamp: tuple[int, int], *, verify: bool) -> None:
+        folder = self.folder / shard
+        try:
+            index = files.read_json(folder / "index.json")
+            if verify and _checksum(folder, index["rows"]) != index["checksum"]:
+                raise ValueError("wrong checksum")
+        except (FileNotFoundError, ValueError, KeyError):
+            if folder.exists():
+                log.warning("Cache shard %s was damaged; its texts will be encoded again", shard)
+                self.damaged += 1
+                _discard(folder)
+            return
+        self._shards[shard] = stamp
+        self._places.update({key: (shard, row) for key, row in index["rows"].items()})
+
+    def _stamp(self, shard: str) -> tuple[int, int]:
+        try:
+            status = os.stat(f"{self.folder}/{shard}/vectors.npy")
+        except FileNotFoundError:
+            return 0, 0
+        return status.st_size, status.st_mtime_ns
+
+
+def open_cache(root: Path, encoding: Encoding) -> Cache:
+    """This process's view of the cache, brought up to date."""
+    cache = _known_cache(root, encoding, encoding.key())
+    cache.refresh()
+    return cache
+
+
+def encoded_batch(documents: Sequence[Document], encoding: Encoding | None, root: Path) -> Batch:
+    """The documents with their vectors, encoding those that the cache lacks."""
+    return Batch.of(documents, open_cache(root, encoding).vectors(documents) if encoding else None)
+
+
+@lru_cache(maxsize=4)
+def _known_cache(root: Path, encoding: Encoding, _key: str) -> Cache:
+    return Cache(root, encoding)
+
+
+def in_slices(documents: Iterable[Document], tokens: int) -> list[list[Document]]:
+    """Consecutive groups that each end with the document that brings them to `tokens`."""
+    slices: list[list[Document]] = []
+    size = tokens
+    for document in documents:
+        if size >= tokens:
+            slices.append([])
+            size = 0
+        slices[-1].append(document)
+        size += len(document)
+    return slices
+
+
+def evict(root: Path, limit: float) -> int:
+    """Remove the least recently used shards beyond `limit` bytes; return the bytes left."""
+    shards = []
+    for vectors in root.glob("*/*/vectors.npy"):
+        with contextlib.suppress(FileNotFoundError):
+            shards.append((vectors.parent.stat().st_mtime, vectors.stat().st_size, vectors.parent))
+    size = sum(shard[1] for shard in shards)
+    for used, shard_size, folder in sorted(shards):
+        if size <= limit or used > time.time() - _IN_USE_SECONDS:
+            break
+        _discard(folder)
+        size -= shard_size
+    return size
+
+
+def _discard(folder: Path) -> None:
+    hidden = folder.with_name(f".{uuid.uuid4().hex}.partial")
+    with contextlib.suppress(FileNotFoundError):
+        folder.rename(hidden)
+    files.remove(hidden)
+
+
+def _checksum(folder: Path, rows: dict[str, int]) -> str:
+    return files.digest(zlib.crc32((folder / "vectors.npy").read_bytes()), rows)

@@ -1,0 +1,170 @@
+"""A Hugging Face encoder that gives one vector a token. The only module that uses torch."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+import torch
+import transformers
+from scipy import sparse
+
+from nextspan.arrays import Array, join, offsets_of, ranges
+from nextspan.errors import NextspanError
+from nextspan.model.encoding import MARGIN, WINDOW, Encoding
+from nextspan.text.document import Document
+
+_SURROGATE = regex.compile(r"\p{Cs}")
+_HALF_MAX = float(np.finfo(np.float16).max)
+_PADDED_TO = 4
+
+
+class _Pieces(NamedTuple):
+    ids: Array
+    first: Array  # by token, its first piece
+    count: Array
+
+
+class _Window(NamedTuple):
+    """Pieces `start` to `stop` are read; the vectors of `keep` to `until` are used."""
+
+    start: int
+    keep: int
+    until: int
+    stop: int
+
+
+class Encoder:
+    def __init__(self, encoding: Encoding):
+        self.encoding = encoding
+        transformers.logging.set_verbosity_error()  # unused layers are no news
+        transformers.logging.disable_progress_bar()
+        try:
+            try:
+                # A downloaded model is never swapped for a newer one under a full cache.
+                self._load(local_files_only=True)
+            except (OSError, ValueError):
+                self._load(local_files_only=False)
+        except (OSError, ValueError) as error:
+            raise NextspanError(
+                f"Cannot load the encoder {encoding.encoder!r}. NEXTSPAN_ENCODER takes a "
+                f"Hugging Face name or a model's folder. {str(error).strip().splitlines()[0]}"
+            ) from error
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.model.to(self.device, self._precision()).eval()
+        self.batch_pieces = 16384 if self.device.type == "cuda" else 768
+        frame = self.tokenizer("a", return_special_tokens_mask=True)
+        inner = np.flatnonzero(np.array(frame["special_tokens_mask"]) == 0)
+        self.before, self.after = frame.input_ids[: inner[0]], frame.input_ids[inner[-1] + 1 :]
+        positions = getattr(self.model.config, "max_position_embeddings", 2 * WINDOW) - 2
+        longest = min(WINDOW, positions, self.tokenizer.model_max_length)
+        self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
+
+    def _load(self, **where: Any) -> None:
+        name = self.encoding.encoder
+        config = transformers.AutoConfig.from_pretrained(name, **where)
+        if getattr(config, "is_encoder_decoder", False):
+            raise ValueError("It is an encoder-decoder; choose a model like BERT.")
+        self.groups = self.encoding.layer_groups(config.num_hidden_layers)
+        config.num_hidden_layers = self.groups[-1][-1]
+        self.model: Any = transformers.AutoModel.from_pretrained(
+            name, config=config, dtype=torch.float32, **where
+        )
+        self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
+            name, split_special_tokens=True, **where
+        )
+
+    def _precision(self) -> Any:
+        """bfloat16 is three times as fast where the processor has it, and slower elsewhere."""
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = torch.cpu._is_avx512_bf16_supported()
+        return torch.bfloat16 if native and not self.encoding.full_precision else torch.float32
+
+    def encode(self, documents: Sequence[Document]) -> Array:
+        """The documents' tokens x dimensions, in half precision."""
+        pieces = [self._pieces(document) for document in documents]
+        edges = offsets_of(len(each.ids) for each in pieces)
+        windows = [
+            window
+            for start, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)
+            for window in self._windows(start, stop)
+        ]
+        states = self._states(join(each.ids for each in pieces), windows)
+        first = join(each.first + edge for each, edge in zip(pieces, edges, strict=False))
+        count = join(each.count for each in pieces)
+        share = 1 / count if self.encoding.pooling == "mean" else np.ones(len(count))
+        parts = np.repeat(share, count).astype(np.float32), ranges(first, count), offsets_of(count)
+        pooled = sparse.csr_matrix(parts, shape=(len(count), len(states))) @ states
+        return torch.from_numpy(pooled).clamp_(-_HALF_MAX, _HALF_MAX).half().numpy()
+
+    def unfamiliar_share(self, documents: Sequence[Document]) -> float:
+        """The share of letters in words that the encoder lacks, or spells out sign by sign."""
+        letters = unfamiliar = 0
+        for document in documents:
+            ids, first, count = self._pieces(document)
+            for word, start, size in zip(document.words, first, count, strict=True):
+                if word[0].isalpha():
+                    unknown = self.tokenizer.unk_token_id in ids[start : start + size]
+                    spelt = size >= max(2, 0.8 * len(word)) and not word.isascii()
+                    letters += len(word)
+                    unfamiliar += len(word) * bool(unknown or spelt)
+        return unfamiliar / max(letters, 1)
+
+    def _pieces(self, document: Document) -> _Pieces:
+        # The encoder reads the text as it was written, but with one space for each gap.
+        gaps = np.concatenate([[False], document.starts[1:] > document.ends[:-1]])
+        spaced = zip(gaps.tolist(), document.words, strict=False)
+        text = "".join(" " * gap + word for gap, word in spaced)
+        ends = np.cumsum(document.ends - document.starts + gaps)
+        starts = ends - (document.ends - document.starts)
+        found = self.tokenizer(
+            _SURROGATE.sub("?", text), add_special_tokens=False, return_offsets_mapping=True
+        )
+        ids = np.array(found.input_ids or [self.tokenizer.unk_token_id or 0])
+        piece_starts, piece_ends = np.array(found.offset_mapping or [(0, 1)]).T
+        # A token that the tokenizer dropped borrows the next piece.
+        first = np.minimum(np.searchsorted(piece_ends, starts, side="right"), len(ids) - 1)
+        return _Pieces(ids, first, np.maximum(np.searchsorted(piece_starts, ends) - first, 1))
+
+    def _windows(self, start: int, stop: int) -> Iterator[_Window]:
+        margin = int(self.window * MARGIN)
+        keep = start
+        while keep < stop:
+            begin = max(start, keep - margin)
+            end = min(stop, begin + self.window)
+            until = stop if end == stop else end - margin
+            yield _Window(begin, keep, until, end)
+            keep = until
+
+    def _batches(self, windows: list[_Window]) -> Iterator[tuple[int, list[_Window]]]:
+        """A window's padding depends on its own length alone, and so its rounding does too."""
+        by_width = defaultdict(list)
+        for window in windows:
+            length = len(self.before) + window.stop - window.start + len(self.after)
+            by_width[length + -length % _PADDED_TO].append(window)
+        for width, same in by_width.items():
+            rows = max(1, self.batch_pieces // width)
+            yield from ((width, same[row : row + rows]) for row in range(0, len(same), rows))
+
+    @torch.inference_mode()
+    def _states(self, ids: Array, windows: list[_Window]) -> Array:
+        states = np.empty((len(ids), self.model.config.hidden_size * len(self.groups)), np.float32)
+        for width, group in self._batches(windows):
+            inputs = np.full((len(group), width), self.tokenizer.pad_token_id or 0)
+            mask = np.zeros_like(inputs)
+            for row, window in enumerate(group):
+                framed = [*self.before, *ids[window.start : window.stop], *self.after]
+                inputs[row, : len(framed)], mask[row, : len(framed)] = framed, 1
+            layers = self.model(
+                input_ids=torch.from_numpy(inputs).to(self.device),
+                attention_mask=torch.from_numpy(mask).to(self.device),
+                output_hidden_states=True,
+            ).hidden_states
+            summed = [sum(layers[layer].float() for layer in each) for each in self.groups]
+            for output, window in zip(torch.cat(summed, dim=-1).cpu().numpy(), group, strict=True):
+                kept = output[len(self.before) + window.keep - window.start :]
+                states[window.keep : window.until] = kept[: window.until - window.keep]
+        return states

@@ -1,0 +1,48 @@
+"""The taggers, by name: which vectors, which word features and which trainer each one uses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.model import basis, crfsuite, dense, features
+from nextspan.model.batch import Batch, FeatureSet
+from nextspan.model.encoding import Encoding
+from nextspan.model.vectors import Vectors
+from nextspan.model.weights import Weights
+
+DEFAULT_ENCODERS = {"dense": "FacebookAI/roberta-base", "paper": "google-bert/bert-base-cased"}
+FEATURES: dict[str, FeatureSet] = {
+    "dense": features.dense,
+    "paper": features.paper,
+    "lexical": features.lexical,
+}
+PAPER_VECTORS = ("CL4", "SL4", "LL")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    encoding: Encoding | None
+
+    @classmethod
+    def named(cls, name: str, encoder: str | None = None, paper_vectors: str = "CL4") -> "Recipe":
+        if name == "lexical":
+            return cls(name, None)
+        encoder = encoder or DEFAULT_ENCODERS[name]
+        if name == "paper":
+            return cls(name, Encoding(encoder, paper_vectors, "sum", full_precision=True))
+        return cls(name, Encoding(encoder, "middle", "mean"))
+
+    def fit_basis(self, vectors: Vectors | None, seed: int) -> basis.Basis | None:
+        if vectors is None or not len(vectors):
+            return None
+        fit = basis.principal if self.name == "paper" else basis.standardised
+        return fit(vectors, np.random.default_rng(seed))
+
+    def train(self, batch: Batch, allowed: Array, fitted: basis.Basis | None) -> Weights:
+        if self.name == "dense":
+            assert fitted is not None
+            return dense.train(batch, allowed, fitted)
+        edges = self.name == "lexical"
+        return crfsuite.train(batch, allowed, FEATURES[self.name], fitted, edges=edges)

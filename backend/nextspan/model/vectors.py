@@ -1,0 +1,75 @@
+"""The encoder's vectors for a run of tokens, left where they lie until they are needed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numba
+import numpy as np
+
+from nextspan.arrays import Array
+
+_CHUNK = 512  # rows widened at a time, so that they stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    shards: Sequence[Path | Array]  # half-precision matrices
+    shard: Array  # by token
+    row: Array
+
+    @classmethod
+    def of(cls, matrix: Array) -> "Vectors":
+        rows = np.arange(len(matrix))
+        return cls([matrix.astype(np.float16)], np.zeros_like(rows), rows)
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def take(self, tokens: Array) -> "Vectors":
+        return Vectors(self.shards, self.shard[tokens], self.row[tokens])
+
+    def sample(self, size: int, rng: np.random.Generator) -> "Vectors":
+        return self.take(rng.choice(len(self), min(size, len(self)), replace=False))
+
+    def matrix(self) -> Array:
+        """Tokens x dimensions, in single precision."""
+        matrix = np.zeros((0, 0), np.float32)
+        for tokens, chunk in self._chunks():
+            if not matrix.size:
+                matrix = np.empty((len(self), chunk.shape[1]), np.float32)
+            matrix[tokens] = chunk
+        return matrix
+
+    def times(self, weights: Array) -> Array:
+        """`matrix() @ weights`, without ever holding the matrix."""
+        product = np.empty((len(self), weights.shape[1]), np.float32)
+        for tokens, chunk in self._chunks():
+            product[tokens] = chunk @ weights
+        return product
+
+    def _chunks(self) -> Iterator[tuple[Array, Array]]:
+        # One shard is mapped at a time: a mapping holds a file descriptor.
+        order = np.argsort(self.shard, kind="stable")
+        used, firsts = np.unique(self.shard[order], return_index=True)
+        for number, tokens in zip(used, np.split(order, firsts[1:]), strict=False):
+            shard = self.shards[number]
+            halves = np.load(shard, mmap_mode="r") if isinstance(shard, Path) else shard
+            bits = np.asarray(halves).view(np.uint16)
+            bits.flags.writeable = False
+            for start in range(0, len(tokens), _CHUNK):
+                some = tokens[start : start + _CHUNK]
+                yield some, _widen(bits, self.row[some])
+
+
+@numba.njit(cache=True, nogil=True)
+def _widen(bits: Array, rows: Array) -> Array:
+    """Rows of finite half-precision numbers, as single precision; NumPy's cast is far slower."""
+    wide = np.empty((len(rows), bits.shape[1]), np.uint32)
+    for i in range(len(rows)):
+        source = bits[rows[i]]
+        for j in range(len(source)):
+            size = source[j] & 0x7FFF
+            rebased = (size << 13) + (112 << 23) if size >= 0x400 else 0  # subnormals become zero
+            wide[i, j] = ((source[j] & 0x8000) << 16) | rebased
+    return wide.view(np.float32)

@@ -1,0 +1,51 @@
+"""The one form that every trained CRF takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.model.batch import Batch, FeatureSet
+
+# A token casts three blocks of votes, one vote a tag in each.
+OWN, FOR_NEXT, FOR_PREVIOUS = range(3)
+
+
+class Weights(NamedTuple):
+    dense: Array  # dimensions x votes, on the vectors as the encoder gave them; may have no rows
+    intercept: Array  # votes that every token casts
+    feature_ids: Array  # sorted
+    sparse: Array  # features x votes
+    edge: Array  # the votes of the neighbour that a sentence's first or last token lacks
+    transitions: Array  # see `crf`
+
+    def emissions(self, batch: Batch, feature_set: FeatureSet) -> Array:
+        ids, by_word = batch.vocabulary.features(feature_set)
+        _, here, known = np.intersect1d(ids, self.feature_ids, True, return_indices=True)
+        votes = (by_word[:, here] @ self.sparse[known] + self.intercept)[batch.words]
+        if len(self.dense) and len(votes):
+            votes += batch.encoded.times(self.dense)
+        return tally(votes, self.edge, batch.sentences)
+
+
+def tally(votes: Array, edge: Array, sentences: Array) -> Array:
+    """Each token's own votes plus its neighbours' votes for it."""
+    edge = edge.reshape(3, -1)
+    votes = votes.reshape(len(votes), *edge.shape)
+    from_previous = np.roll(votes[:, FOR_NEXT], 1, axis=0)
+    from_previous[sentences[:-1]] = edge[FOR_NEXT]
+    from_next = np.roll(votes[:, FOR_PREVIOUS], -1, axis=0)
+    from_next[sentences[1:] - 1] = edge[FOR_PREVIOUS]
+    return votes[:, OWN] + from_previous + from_next
+
+
+def untally(gradient: Array, sentences: Array) -> tuple[Array, Array]:
+    """A gradient by emissions, as gradients by `tally`'s votes and edge."""
+    firsts, lasts = sentences[:-1], sentences[1:] - 1
+    votes = np.empty((len(gradient), 3, gradient.shape[1]), gradient.dtype)
+    votes[:, OWN] = gradient
+    votes[:-1, FOR_NEXT], votes[1:, FOR_PREVIOUS] = gradient[1:], gradient[:-1]
+    votes[lasts, FOR_NEXT] = votes[firsts, FOR_PREVIOUS] = 0
+    edge = np.zeros_like(votes[0])
+    edge[FOR_NEXT], edge[FOR_PREVIOUS] = gradient[firsts].sum(axis=0), gradient[lasts].sum(axis=0)
+    return votes.reshape(len(votes), -1), edge.ravel()

@@ -1,0 +1,221 @@
+"""Settings and their defaults. The table in docs/settings.md is generated from these classes."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from nextspan.errors import NextspanError, one_of, suggestion
+from nextspan.model.positive import METHODS
+from nextspan.model.recipes import DEFAULT_ENCODERS, FEATURES, PAPER_VECTORS, Recipe
+from nextspan_strategies import STRATEGIES
+
+log = logging.getLogger(__name__)
+
+_PREFIX = "NEXTSPAN_"
+_UNPREFIXED = ("label_studio_", "redis_", "basic_auth_")
+_CHOICES = {
+    "strategy": tuple(STRATEGIES),
+    "tagger": tuple(FEATURES),
+    "positive_set": METHODS,
+    "paper_vectors": PAPER_VECTORS,
+    "mode": ("full", "order", "prefill", "observe"),
+}
+
+
+class Method(BaseModel):
+    """How a round learns and ranks, live or simulated."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    strategy: str = Field(default="coverage", description="One of `nextspan strategies`")
+    tagger: str = Field(default="dense", description="`dense`, `paper` or `lexical`")
+    encoder: str | None = Field(
+        default=None,
+        description="A Hugging Face name or a folder. Unset: "
+        + ", ".join(f"`{model}` for `{name}`" for name, model in DEFAULT_ENCODERS.items()),
+    )
+    positive_set: str = Field(
+        default="sampled",
+        description="How likely entity tokens are found: `sampled`, `full`, `once` or `tagger`",
+    )
+    paper_vectors: str = Field(
+        default="CL4", description="The `paper` tagger's vectors: `CL4`, `SL4` or `LL`"
+    )
+    similarity_filter: bool = Field(
+        default=False, description="Put `hybrid`'s similarity filter after the strategy"
+    )
+
+    @field_validator(*_CHOICES, check_fields=False)
+    @classmethod
+    def _chosen(cls, value: str, info: ValidationInfo) -> str:
+        name = str(info.field_name)
+        return one_of(value, _CHOICES[name], what=name)
+
+    @model_validator(mode="after")
+    def _workable(self) -> Self:
+        if self.clusters and self.recipe.encoding is None:
+            raise NextspanError(
+                f"The strategy {self.strategy} clusters an encoder's vectors, and the tagger "
+                f"{self.tagger} has no encoder. Set NEXTSPAN_POSITIVE_SET=tagger, or choose "
+                "another tagger."
+            )
+        return self
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe.named(self.tagger, self.encoder, self.paper_vectors)
+
+    @property
+    def clusters(self) -> bool:
+        """Whether the strategy needs UMAP and HDBSCAN."""
+        return STRATEGIES[self.strategy].needs_positive_set and self.positive_set != "tagger"
+
+    def overridden(self, **values: Any) -> Self:
+        """A checked copy. Empty values change nothing."""
+        return self._checked(self.model_dump() | _given(values))
+
+    @classmethod
+    def _checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = variable(str(fault["loc"][0]))
+            raise NextspanError(f"{name}: {fault['msg']}, not {fault['input']!r}.") from None
+
+
+class ProjectSettings(Method):
+    """What a project may override in its model's extra params."""
+
+    mode: str = Field(
+        default="full",
+        description="`full`; `order` or `prefill` to do only that; `observe` to only learn",
+    )
+    labels_tag: str | None = Field(
+        default=None, description="The name of the `<Labels>` tag to learn, if there are several"
+    )
+
+
+class Settings(ProjectSettings):
+    label_studio_url: str | None = Field(
+        default=None, description="Label Studio's address, as nextspan reaches it. Required"
+    )
+    label_studio_api_key: str | None = Field(
+        default=None,
+        repr=False,
+        description="A personal or legacy token. Sent to that address and nowhere else. Required",
+    )
+    data_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("nextspan"),
+        description="Models, history and cache. Unset: the platform's user data folder",
+    )
+    redis_url: str | None = Field(
+        default=None, repr=False, description="Send jobs to `nextspan worker` through this Redis"
+    )
+    basic_auth_user: str | None = Field(
+        default=None, description="Protects every route but `/health`"
+    )
+    basic_auth_pass: str | None = Field(default=None, repr=False, description="Its password")
+    allowed_encoders: str = Field(
+        default="",
+        description="Further encoders that a project may choose, separated by commas",
+    )
+    cache_gb: float = Field(default=10, gt=0, description="The embedding cache's size limit")
+    pool_tokens: int = Field(
+        default=400_000, gt=0, description="The most unlabelled tokens that a round ranks"
+    )
+    max_task_characters: int = Field(
+        default=1_000_000, gt=0, description="A longer task is neither tagged nor learned"
+    )
+    max_request_mb: float = Field(default=100, gt=0, description="A larger request is refused")
+    poll_seconds: float = Field(
+        default=30, gt=0, description="How often a quiet project is checked for lost events"
+    )
+
+    @classmethod
+    def from_environment(cls, **overrides: Any) -> Self:
+        fields = {variable(name): name for name in cls.model_fields}
+        values = {}
+        for name, value in os.environ.items():
+            if name.upper() in fields:
+                values[fields[name.upper()]] = value
+            elif name.upper().startswith(_PREFIX):
+                _unknown_variable(name)
+        return cls._checked(_given(values) | _given(overrides))
+
+    @field_validator("label_studio_url")
+    @classmethod
+    def _address(cls, url: str | None) -> str | None:
+        if url and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).netloc):
+            raise NextspanError(
+                f"LABEL_STUDIO_URL is {url!r}; it should look like http://localhost:8080."
+            )
+        return url and url.rstrip("/")
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if bool(self.basic_auth_user) != bool(self.basic_auth_pass):
+            raise NextspanError("Set both BASIC_AUTH_USER and BASIC_AUTH_PASS, or neither.")
+        return self
+
+    @property
+    def cache_dir(self) -> Path:
+        return self.data_dir / "cache"
+
+    def for_project(self, extra_params: object) -> ProjectSettings:
+        """Apply a model's extra params, which Label Studio keeps as JSON text or as an object."""
+        try:
+            params = extra_params or {}
+            params = json.loads(params.strip() or "{}") if isinstance(params, str) else params
+            if not isinstance(params, dict):
+                raise NextspanError('They should be an object, such as {"strategy": "RS"}.')
+            names = ProjectSettings.model_fields
+            given = {one_of(name, names, what="name"): value for name, value in params.items()}
+            chosen = ProjectSettings._checked(self.model_dump(include=set(names)) | _given(given))
+        except (NextspanError, json.JSONDecodeError) as error:
+            raise NextspanError(f"The model's extra params are wrong. {error}") from None
+        listed = map(str.strip, self.allowed_encoders.split(","))
+        if chosen.encoder not in (None, self.encoder, *DEFAULT_ENCODERS.values(), *listed):
+            raise NextspanError(
+                f"The model's extra params ask for the encoder {chosen.encoder!r}. "
+                "Add it to NEXTSPAN_ALLOWED_ENCODERS on the server, or remove it."
+            )
+        return chosen
+
+
+def variable(field: str) -> str:
+    """The environment variable that sets a field."""
+    return field.upper() if field.startswith(_UNPREFIXED) else _PREFIX + field.upper()
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    stripped = {k: v.strip() if isinstance(v, str) else v for k, v in values.items()}
+    return {name: value for name, value in stripped.items() if value not in (None, "")}
+
+
+def _unknown_variable(name: str) -> None:
+    # Only a near miss stops the start: Kubernetes, for one, sets NEXTSPAN_PORT by itself.
+    near = suggestion(name[len(_PREFIX) :], Settings.model_fields, shown=variable)
+    if near:
+        raise NextspanError(f"{name} is not a setting.{near}")
+    log.warning("%s is not a setting, and is ignored", name)

@@ -1,0 +1,1 @@
+"""The headless simulator: learning curves from a labelled corpus."""

@@ -1,0 +1,47 @@
+"""How many tasks each round labels, and when a run stops."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextspan.arrays import Array
+
+SCHEDULES = ("growing", "doubling", "fixed")
+_INITIAL = 16
+_GROWTH = 0.4
+
+
+@dataclass(frozen=True)
+class Plan:
+    schedule: str = "growing"
+    batch: int | None = None  # the first batch of `doubling`, and every batch of `fixed`
+    tokens: tuple[int, ...] = ()  # a round also ends at each; the run ends at the last
+    sentences: int | None = None
+    target_f1: float | None = None
+    match_full: bool = False  # the target is the F1 of training on the whole pool
+
+    def initial(self, pool: int) -> int:
+        return max(1, round(0.02 * pool)) if self.schedule == "fixed" else _INITIAL
+
+    def next_batch(self, round_: int, labelled: int) -> int:
+        if self.schedule == "growing":
+            return math.ceil(_GROWTH * labelled)
+        if self.schedule == "doubling":
+            return int((self.batch or 2) * 2**round_)
+        return self.batch or 10
+
+    def cut(self, lengths: Array, counts: Array, tokens: int, sentences: int) -> int:
+        """How many tasks of a batch to label: up to the one that crosses the next budget.
+
+        `lengths` and `counts` are the batch's tokens and sentences by task.
+        """
+        budget = min((budget for budget in self.tokens if budget > tokens), default=math.inf)
+        within = (tokens + np.cumsum(lengths) < budget) & (
+            sentences + np.cumsum(counts) < (self.sentences or math.inf)
+        )
+        return min(int(within.sum()) + 1, len(lengths))
+
+    def spent(self, tokens: int, sentences: int) -> float:
+        """The share of the budget that is used up."""
+        return max(tokens / max(self.tokens, default=math.inf), sentences / (self.sentences or 1e18))

@@ -1,0 +1,215 @@
+"""Runs the live loop's rounds on a labelled corpus, with the gold labels as the annotator."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from nextspan import files, learning
+from nextspan.arrays import Array
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.model import positive
+from nextspan.model.basis import Basis
+from nextspan.model.batch import Batch
+from nextspan.model.cache import encoded_batch, open_cache
+from nextspan.model.tagger import Tagger
+from nextspan.settings import Method
+from nextspan.simulation.plan import Plan
+from nextspan.text.scores import Counts, counts_by_label, overall
+from nextspan.text.spans import Example, Span, aligned, known_tags, labels_in
+from nextspan_strategies import STRATEGIES
+
+_PICTURED = 3000  # tokens kept for the report's UMAP picture
+
+
+@dataclass
+class Run:
+    """One strategy with one seed. It is saved after every round."""
+
+    strategy: str
+    seed: int
+    chosen: list[int] = field(default_factory=list)  # the tasks labelled for the next round
+    rounds: list[Json] = field(default_factory=list)
+    picture: list[list[float]] = field(default_factory=list)  # x, y, flagged, in an entity
+    finished: bool = False
+
+
+def set_aside(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """A pool, and a fifth of the tasks to test on; the same fifth for every seed."""
+    if len(examples) < 5:
+        raise NextspanError("With fewer than 5 tasks none can be set aside. Give a --test file.")
+    test = set(np.random.default_rng(0).permutation(len(examples))[: len(examples) // 5].tolist())
+    pool = [example for place, example in enumerate(examples) if place not in test]
+    return pool, [examples[place] for place in sorted(test)]
+
+
+class Simulation:
+    def __init__(
+        self,
+        pool: Sequence[Example],
+        test: Sequence[Example],
+        method: Method,
+        plan: Plan,
+        *,
+        out: Path,
+        cache: Path,
+    ):
+        self.pool, self.test, self.method, self.plan = pool, test, method, plan
+        self.out, self.cache = out, cache
+        self.labels = labels_in(pool)
+        if not self.labels:
+            raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
+        self._prepared: tuple[int, Basis | None, positive.Clustering | None] | None = None
+        self._claim_folder()
+
+    def unencoded_tokens(self) -> int:
+        if not (encoding := self.method.recipe.encoding):
+            return 0
+        cache = open_cache(self.cache, encoding)
+        documents = {each.document.key: each.document for each in (*self.pool, *self.test)}
+        return sum(len(document) for document in documents.values() if document not in cache)
+
+    def encode(self, progress: Callable[[int], object] | None = None) -> None:
+        if encoding := self.method.recipe.encoding:
+            documents = [example.document for example in (*self.pool, *self.test)]
+            open_cache(self.cache, encoding).fill(documents, progress)
+
+    def run(
+        self, strategy: str, seed: int, progress: Callable[[float], object] = lambda share: None
+    ) -> Run:
+        """Carry a run on from its last saved round, reporting the share that is done."""
+        method = self.method.overridden(strategy=strategy)
+        path = self.out / "runs" / f"{method.strategy}-{seed}.json"
+        run = Run(**files.read_json(path)) if path.exists() else Run(method.strategy, seed)
+        if not run.chosen:
+            shuffled = np.random.default_rng(seed).permutation(len(self.pool))
+            self._label(run, shuffled[: self.plan.initial(len(self.pool))])
+        while not run.finished:
+            share = self._round(run, method)
+            files.write_json(path, asdict(run))
+            progress(min(share, 1))
+        progress(1)
+        return run
+
+    @cached_property
+    def full_f1(self) -> float:
+        """The F1 of training on the whole pool."""
+        path = self.out / "runs" / "full.json"
+        if not path.exists():
+            tagger = learning.train(self.lesson(np.arange(len(self.pool))), self.method, seed=0)
+            files.write_json(path, {"f1": overall(self.score(tagger)).f1})
+        return float(files.read_json(path)["f1"])
+
+    @cached_property
+    def tasks(self) -> Batch:
+        return self._batch(self.pool)
+
+    @cached_property
+    def in_entity(self) -> Array:
+        return ~self._gold[:, 0]
+
+    def lesson(self, labelled: Array) -> learning.Lesson:
+        pool = np.setdiff1d(np.arange(len(self.pool)), labelled)
+        allowed = self._gold[self.tasks.tokens_of(labelled)]
+        return learning.Lesson(self.tasks, self.labels, labelled, allowed, pool)
+
+    def score(self, tagger: Tagger | None) -> dict[str, Counts]:
+        batch, gold = self._test
+        return counts_by_label(gold, tagger.tag(batch) if tagger else [[] for _ in gold])
+
+    def estimate(self, lesson: learning.Lesson, seed: int) -> positive.Estimate:
+        basis, clustering = self._prepare(seed)
+        if clustering is None:
+            clustering = positive.Clustering(self.tasks.encoded, self.method.positive_set, seed)
+            self._prepared = seed, basis, clustering
+        classes = np.full(len(self.tasks.words), positive.UNLABELLED)
+        classes[self.tasks.tokens_of(lesson.labelled)] = positive.classes_of(lesson.allowed)
+        return clustering.estimate(classes)
+
+    def _round(self, run: Run, method: Method) -> float:
+        lesson = self.lesson(np.array(run.chosen))
+        tokens, sentences = self._cost(run)
+        share = max(self.plan.spent(tokens, sentences), len(run.chosen) / len(self.pool))
+        basis, _ = self._prepare(run.seed)
+        started = time.perf_counter()
+        estimate = self.estimate(lesson, run.seed) if method.clusters and share < 1 else None
+        if estimate:
+            lesson = lesson._replace(positive=estimate.positive.astype(np.int8))
+            run.picture = self._picture(estimate)
+        size = self.plan.next_batch(len(run.rounds), len(run.chosen))
+        result = learning.run_round(lesson, method, seed=run.seed, batch=size, basis=basis)
+        seconds = time.perf_counter() - started
+        counts = self.score(result.tagger)
+        record = {"sentences": sentences, "tokens": tokens, "counts": counts, "seconds": seconds}
+        if STRATEGIES[method.strategy].needs_positive_set and share < 1:
+            record["positive_set"] = self._positive_counts(lesson, result.tagger)
+        run.rounds.append(record)
+        target = self.full_f1 if self.plan.match_full else self.plan.target_f1
+        run.finished = share >= 1 or (target is not None and overall(counts).f1 >= target)
+        if not run.finished:
+            self._label(run, result.ranking[:size])
+        return share
+
+    def _label(self, run: Run, tasks: Array) -> None:
+        sizes = self.tasks.lengths[tasks], np.diff(self.tasks.tasks)[tasks]
+        run.chosen += tasks[: self.plan.cut(*sizes, *self._cost(run))].tolist()
+
+    def _cost(self, run: Run) -> tuple[int, int]:
+        tokens, sentences = self.tasks.lengths[run.chosen], np.diff(self.tasks.tasks)[run.chosen]
+        return int(tokens.sum()), int(sentences.sum())
+
+    def _positive_counts(self, lesson: learning.Lesson, tagger: Tagger | None) -> list[int]:
+        """Of the pool's tokens: flagged rightly, flagged, in an entity, and all."""
+        tokens = self.tasks.tokens_of(lesson.pool)
+        truth, flagged = self.in_entity[tokens], np.zeros(len(tokens), bool)
+        if lesson.positive is not None:
+            flagged = lesson.positive[tokens] > 0
+        elif tagger:
+            beliefs = tagger.infer(self.tasks.take(lesson.pool))
+            flagged = positive.from_marginals(beliefs.posterior.marginals)
+        return [int((flagged & truth).sum()), int(flagged.sum()), int(truth.sum()), len(tokens)]
+
+    def _picture(self, estimate: positive.Estimate) -> list[list[float]]:
+        shown = np.random.default_rng(0).permutation(len(estimate.placed))[:_PICTURED]
+        tokens = estimate.placed[shown]
+        columns = estimate.points[shown], estimate.positive[tokens], self.in_entity[tokens]
+        return np.column_stack(columns).astype(float).round(2).tolist()  # type: ignore[no-any-return]
+
+    def _prepare(self, seed: int) -> tuple[Basis | None, positive.Clustering | None]:
+        """What the runs of one seed share, whatever their strategy."""
+        if self._prepared is None or self._prepared[0] != seed:
+            self._prepared = seed, self.method.recipe.fit_basis(self.tasks.vectors, seed), None
+        return self._prepared[1:]
+
+    @cached_property
+    def _gold(self) -> Array:
+        return known_tags(self.pool, self.labels)[0]
+
+    @cached_property
+    def _test(self) -> tuple[Batch, list[list[Span]]]:
+        return self._batch(self.test), [aligned(example) for example in self.test]
+
+    def _batch(self, examples: Sequence[Example]) -> Batch:
+        documents = [example.document for example in examples]
+        return encoded_batch(documents, self.method.recipe.encoding, self.cache)
+
+    def _claim_folder(self) -> None:
+        corpus = [
+            [(each.document.key, each.document.pos, each.spans) for each in part]
+            for part in (self.pool, self.test)
+        ]
+        method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
+        wanted = {"corpus": corpus, **method, **asdict(self.plan), "recipe": self.method.recipe}
+        digests = {name: files.digest(value) for name, value in wanted.items()}
+        path = self.out / "runs" / "simulation.json"
+        found = files.read_json(path) if path.exists() else digests
+        if changed := [name for name in digests if found.get(name, digests[name]) != digests[name]]:
+            raise NextspanError(
+                f"{self.out} holds a simulation with another {changed[0]}. "
+                "Choose a new --out folder, or delete that one."
+            )
+        files.write_json(path, digests)

@@ -1,0 +1,1 @@
+"""Tokens, sentences, spans and corpus files."""

@@ -1,0 +1,51 @@
+"""A task's text with its tokens and sentences."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+
+import numpy as np
+
+from nextspan.arrays import Array, offsets_of
+from nextspan.text.sentences import sentence_starts
+from nextspan.text.tokens import token_ranges
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    text: str
+    starts: Array  # by token, in code points
+    ends: Array
+    sentences: Array  # token offsets; no sentence is empty
+    pos: Sequence[str] | None = None  # parts of speech, where a corpus has them
+
+    @classmethod
+    def from_text(cls, text: str) -> "Document":
+        starts, ends = np.array(token_ranges(text), np.int32).reshape(-1, 2).T
+        firsts = np.searchsorted(starts, sentence_starts(text))
+        return cls(text, starts, ends, np.unique([0, *firsts, len(starts)]))
+
+    @classmethod
+    def from_words(cls, words: Sequence[str], pos: Sequence[str] | None = None) -> "Document":
+        """One sentence that is tokenised already."""
+        edges = offsets_of(len(word) + 1 for word in words).astype(np.int32)
+        return cls(" ".join(words), edges[:-1], edges[1:] - 1, np.unique([0, len(words)]), pos)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @cached_property
+    def words(self) -> list[str]:
+        edges = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [sys.intern(self.text[start:end]) for start, end in edges]
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for documents that an encoder cannot tell apart."""
+        name = blake2b(" ".join(self.words).encode("utf-8", "surrogatepass"), digest_size=12)
+        name.update((self.ends - self.starts).astype(np.int32).tobytes())
+        name.update((self.starts[1:] > self.ends[:-1]).tobytes())
+        name.update(self.sentences.astype(np.int32).tobytes())
+        return name.hexdigest()

@@ -1,0 +1,43 @@
+"""Exact-span precision, recall and F1, in 0-100."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from nextspan.text.spans import Span
+
+
+class Counts(NamedTuple):
+    correct: int
+    predicted: int
+    gold: int
+
+    @property
+    def precision(self) -> float:
+        return 100 * self.correct / max(self.predicted, 1)
+
+    @property
+    def recall(self) -> float:
+        return 100 * self.correct / max(self.gold, 1)
+
+    @property
+    def f1(self) -> float:
+        return 200 * self.correct / max(self.predicted + self.gold, 1)
+
+
+def counts_by_label(
+    gold: Iterable[Sequence[Span]], predicted: Iterable[Sequence[Span]]
+) -> dict[str, Counts]:
+    """Compare two lists of spans for each document."""
+    right, given, wanted = Counter[str](), Counter[str](), Counter[str]()
+    for gold_spans, predicted_spans in zip(gold, predicted, strict=True):
+        truth = {(span.start, span.end, span.label) for span in gold_spans}
+        guess = {(span.start, span.end, span.label) for span in predicted_spans}
+        for counter, spans in ((right, truth & guess), (given, guess), (wanted, truth)):
+            for *_, label in spans:
+                counter[label] += 1
+    return {name: Counts(right[name], given[name], wanted[name]) for name in sorted(given | wanted)}
+
+
+def overall(counts: dict[str, Counts]) -> Counts:
+    return Counts(*(sum(each[column] for each in counts.values()) for column in range(3)))

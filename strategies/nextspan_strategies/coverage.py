@@ -1,0 +1,52 @@
+"""Our own strategy: settle as much of the pool's uncertainty as possible per token read.
+
+A token is worth more when it is uncertain, and when its word is uncertain elsewhere in the pool
+too. Tasks are picked greedily, and a word that a picked task will settle counts for less in the
+tasks after it.
+"""
+
+import heapq
+
+import numpy as np
+
+from nextspan_strategies import tokens
+from nextspan_strategies.pool import Array, Pool
+
+_REACH = 8  # a word's other uses count up to this many times the token's own entropy
+_TASK_COST = 8  # opening and submitting a task, in tokens read
+_UNCERTAIN = 0.2  # entropy above which labelling a token settles its word
+_SETTLED = 0.2  # what a settled word is still worth
+
+
+def score(pool: Pool) -> Array:
+    return pool.sum_tokens(_worth(pool, tokens.entropy(pool))) / (pool.lengths + _TASK_COST)
+
+
+def select(pool: Pool, order: Array, places: int) -> Array:
+    entropy = tokens.entropy(pool)
+    worth = _worth(pool, entropy)
+    weight = np.ones(pool.words.max() + 1)
+
+    def gain(task: int) -> float:
+        own = slice(pool.offsets[task], pool.offsets[task + 1])
+        return float(worth[own] @ weight[pool.words[own]]) / (pool.lengths[task] + _TASK_COST)
+
+    # Gains only fall, so a task whose fresh gain still leads the stale ones leads them all.
+    heap = [(-stale, place) for place, stale in enumerate(score(pool)[order].tolist())]
+    picked: list[int] = []
+    while heap and len(picked) < places:
+        _, place = heapq.heappop(heap)
+        task = order[place]
+        fresh = -gain(task)
+        if heap and fresh > heap[0][0] + 1e-12:
+            heapq.heappush(heap, (fresh, place))
+            continue
+        picked.append(place)
+        own = slice(pool.offsets[task], pool.offsets[task + 1])
+        weight[pool.words[own][entropy[own] > _UNCERTAIN]] *= _SETTLED
+    return np.concatenate([order[picked], np.delete(order, picked)])
+
+
+def _worth(pool: Pool, entropy: Array) -> Array:
+    elsewhere = np.bincount(pool.words, entropy)[pool.words]
+    return np.sqrt(entropy * np.minimum(_REACH * entropy, elsewhere))
