@@ -13,7 +13,7 @@ import nextspan_strategies as strategies
 from nextspan.arrays import Array
 from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
-from nextspan.model.positive import from_marginals
+from nextspan.model.positive import UNLABELLED, classes_of, from_marginals
 from nextspan.model.tagger import Tagger
 from nextspan.settings import Method
 
@@ -28,6 +28,13 @@ class Lesson(NamedTuple):
     pool: Array  # places in `tasks`
     # By token of `tasks`: 1 if likely part of an entity, 0 if not, -1 to let the tagger say.
     positive: Array | None = None
+
+    @property
+    def classes(self) -> Array:
+        """By token of `tasks`, what supervises the positive set's clustering."""
+        classes = np.full(len(self.tasks.words), UNLABELLED)
+        classes[self.tasks.tokens_of(self.labelled)] = classes_of(self.allowed)
+        return classes
 
 
 class Round(NamedTuple):

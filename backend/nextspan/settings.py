@@ -182,6 +182,11 @@ class Settings(ProjectSettings):
     def cache_dir(self) -> Path:
         return self.data_dir / "cache"
 
+    @property
+    def credentials(self) -> tuple[str, str] | None:
+        user, password = self.basic_auth_user, self.basic_auth_pass
+        return (user, password) if user and password else None
+
     def for_project(self, extra_params: object) -> ProjectSettings:
         """Apply a model's extra params, which Label Studio keeps as JSON text or as an object."""
         try:

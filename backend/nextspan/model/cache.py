@@ -68,11 +68,16 @@ class Cache:
         numbers: dict[str, int] = {}
         shards = np.array([numbers.setdefault(name, len(numbers)) for name, _ in places], np.int32)
         lengths = np.array([len(document) for document in documents], np.int64)
-        for shard in numbers:
-            os.utime(self.folder / shard)
+        self.keep(documents)
         paths = [self.folder / shard / "vectors.npy" for shard in numbers]
         rows = ranges(np.array([row for _, row in places], np.int64), lengths)
         return Vectors(paths, np.repeat(shards, lengths), rows)
+
+    def keep(self, documents: Iterable[Document]) -> None:
+        """Mark the documents' shards as just used, which keeps them from eviction."""
+        places = (self._places.get(document.key) for document in documents)
+        for shard in {place[0] for place in places if place}:
+            os.utime(self.folder / shard)
 
     def _write(self, documents: Sequence[Document], matrix: Array) -> None:
         shard = uuid.uuid4().hex

@@ -1,11 +1,13 @@
 """How many tasks each round labels, and when a run stops."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextspan.arrays import Array
+from nextspan.errors import NextspanError, one_of
 
 SCHEDULES = ("growing", "doubling", "fixed")
 _INITIAL = 16
@@ -20,6 +22,28 @@ class Plan:
     sentences: int | None = None
     target_f1: float | None = None
     match_full: bool = False  # the target is the F1 of training on the whole pool
+
+    @classmethod
+    def parsed(
+        cls,
+        schedule: str,
+        batch: int | None,
+        tokens: str | None,
+        sentences: int | None,
+        target: str | None,
+    ) -> "Plan":
+        """From the command line's flags."""
+        schedule = one_of(schedule, SCHEDULES, what="schedule")
+        if batch and schedule == "growing":
+            raise NextspanError("--batch needs --schedule doubling or --schedule fixed.")
+        budgets = [each.strip() for each in tokens.split(",")] if tokens else []
+        if not all(each.isdecimal() and int(each) for each in budgets):
+            raise NextspanError(f"--tokens takes counts such as 1000,2000, not {tokens!r}.")
+        full = (target or "").strip().lower() == "full"
+        if target and not full and not re.fullmatch(r"100|\d\d?(\.\d+)?", target.strip()):
+            raise NextspanError(f"--target-f1 takes `full` or a number to 100, not {target!r}.")
+        level = float(target) if target and not full else None
+        return cls(schedule, batch, tuple(sorted(set(map(int, budgets)))), sentences, level, full)
 
     def initial(self, pool: int) -> int:
         return max(1, round(0.02 * pool)) if self.schedule == "fixed" else _INITIAL
@@ -44,4 +68,5 @@ class Plan:
 
     def spent(self, tokens: int, sentences: int) -> float:
         """The share of the budget that is used up."""
-        return max(tokens / max(self.tokens, default=math.inf), sentences / (self.sentences or 1e18))
+        by_tokens = tokens / max(self.tokens, default=math.inf)
+        return max(by_tokens, sentences / (self.sentences or math.inf))

@@ -126,9 +126,7 @@ class Simulation:
         if clustering is None:
             clustering = positive.Clustering(self.tasks.encoded, self.method.positive_set, seed)
             self._prepared = seed, basis, clustering
-        classes = np.full(len(self.tasks.words), positive.UNLABELLED)
-        classes[self.tasks.tokens_of(lesson.labelled)] = positive.classes_of(lesson.allowed)
-        return clustering.estimate(classes)
+        return clustering.estimate(lesson.classes)
 
     def _round(self, run: Run, method: Method) -> float:
         lesson = self.lesson(np.array(run.chosen))

@@ -1,0 +1,77 @@
+PYTHON ?= python3
+LABEL_STUDIO_VERSION ?= 1.23.2
+
+# On Linux, PyPI's torch brings several GB of CUDA. GPU=1 asks for that build.
+ifeq ($(shell uname -s)$(GPU),Linux)
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+endif
+
+BIN := .venv/bin
+PIP := $(BIN)/pip install --disable-pip-version-check --constraint requirements.txt
+STUDIO := .venv-label-studio-$(LABEL_STUDIO_VERSION)
+export LABEL_STUDIO_PROGRAM := $(abspath $(STUDIO))/bin/label-studio
+
+# These reach the demo through the environment, so that no character in them needs quoting.
+override TEXTS := $(value TEXTS)
+override LABELS := $(value LABELS)
+export TEXTS LABELS ENCODING
+
+.PHONY: help demo test lint simulate bench install pins
+
+help:
+	@echo 'make demo       Label Studio and nextspan, with a sample or TEXTS=file LABELS=a,b'
+	@echo 'make simulate   learning curves on the sample'
+	@echo 'make install    only the nextspan command, in .venv'
+	@echo 'make test       the tests; make lint checks style, types and imports'
+	@echo 'make bench      the benchmarks, on the corpora in CORPORA=folder'
+
+demo: install $(STUDIO)/.installed
+	@exec $(BIN)/python -m nextspan.service.demo --label-studio "$$LABEL_STUDIO_PROGRAM" \
+		--texts="$$TEXTS" --labels="$$LABELS" --encoding="$$ENCODING"
+
+simulate: install
+	$(BIN)/nextspan simulate backend/nextspan/service/demo/sample.jsonl --out out/sample \
+		--strategy coverage,RS,dpTE,hybrid,MNLP --tokens 400,800,1600
+
+test: .venv/.dev $(STUDIO)/.installed
+	tests/install-programs.sh
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev $(STUDIO)/.installed
+	$(BIN)/python -m benchmarks.labels
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.live
+
+install: .venv/.installed
+
+.venv/.installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("nextspan needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@echo '== Installing nextspan in .venv'
+	$(PYTHON) -m venv .venv
+	$(PIP) --no-deps torch $(if $(TORCH_INDEX),--retries 1 --timeout 20 --extra-index-url $(TORCH_INDEX)) \
+		|| $(PIP) --no-deps torch
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.dev: .venv/.installed
+	$(PIP) --editable '.[dev]'
+	@touch $@
+
+$(STUDIO)/.installed:
+	@echo '== Installing Label Studio in $(STUDIO)'
+	$(PYTHON) -m venv $(STUDIO)
+	$(STUDIO)/bin/pip install --disable-pip-version-check label-studio==$(LABEL_STUDIO_VERSION)
+	@touch $@
+
+# Keeps the pins that still fit pyproject.toml. torch's own GPU packages are left to torch.
+pins: .venv/.dev
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements.txt
+	grep -Ev '^(nvidia-|cuda-|triton)' requirements.txt > requirements.new
+	mv requirements.new requirements.txt

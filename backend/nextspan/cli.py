@@ -1,0 +1,181 @@
+"""The command line. Each command imports what it needs, so that `--help` answers at once."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from nextspan import __version__, runtime
+from nextspan.errors import NextspanError
+
+if TYPE_CHECKING:
+    from nextspan.settings import Settings
+
+app = typer.Typer(
+    help="Active learning for named entity recognition inside Label Studio.\n\n"
+    "Settings come from environment variables: LABEL_STUDIO_URL, LABEL_STUDIO_API_KEY, "
+    "NEXTSPAN_STRATEGY and the others in docs/settings.md.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ProjectId = Annotated[int, Option(metavar="ID", min=1, help="As in Label Studio's /projects/ID.")]
+FileEncoding = Annotated[str, Option(metavar="NAME", help="The files' character encoding.")]
+
+
+def main() -> None:
+    runtime.set_environment()
+    runtime.start_logging()
+    try:
+        app()
+    except NextspanError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror or error}.")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"nextspan {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _settings(**overrides: Any) -> "Settings":
+    from nextspan.settings import Settings
+
+    return Settings.from_environment(**overrides)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="P", min=1, max=65535, help="Its port.")] = 9090,
+) -> None:
+    """Run the backend that Label Studio talks to."""
+    from nextspan.service import server
+
+    server.serve(_settings(), host, port)
+
+
+@app.command()
+def worker() -> None:
+    """Run jobs from the Redis at REDIS_URL."""
+    from nextspan.service import server
+
+    server.work(_settings())
+
+
+@app.command()
+def connect(
+    project: ProjectId,
+    url: Annotated[
+        str | None,
+        Option(help="Our address, as Label Studio reaches it.  [default: http://127.0.0.1:9090]"),
+    ] = None,
+) -> None:
+    """Add the backend to a project, or resume a paused one."""
+    from nextspan.service import linking
+
+    typer.echo(f"Project {project} is connected to {linking.connect(_settings(), project, url)}.")
+
+
+@app.command()
+def disconnect(project: ProjectId) -> None:
+    """Remove the backend from a project, and undo our changes.
+
+    Run it while nobody is labelling: Label Studio refuses a Submit whose prediction is gone.
+    """
+    from nextspan.service import linking
+
+    linking.disconnect(_settings(), project)
+    typer.echo(f"Project {project} has its earlier settings back, and none of our predictions.")
+
+
+@app.command()
+def doctor(
+    project: Annotated[
+        int | None, Option(metavar="ID", min=1, help="Check this project, not all that we serve.")
+    ] = None,
+) -> None:
+    """Check the set-up, and say how to mend what is wrong."""
+    from nextspan.service.doctor import FAULT, examine
+
+    faulty = False
+    for level, subject, message in examine(project):
+        typer.echo(f"{level:8}{subject}: {message}")
+        faulty |= level == FAULT
+    raise typer.Exit(int(faulty))
+
+
+@app.command()
+def strategies() -> None:
+    """List the strategies."""
+    from nextspan_strategies import STRATEGIES
+
+    for each in STRATEGIES.values():
+        typer.echo(f"{each.name:18}{each.summary} ({each.source})")
+
+
+@app.command()
+def simulate(
+    pool: Annotated[
+        Path, Argument(metavar="POOL", help="CoNLL, JSON Lines, or a Label Studio export.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="Gets curves.csv and report.html.")],
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="To score on.  [default: a fifth of POOL]")
+    ] = None,
+    strategy: Annotated[
+        str | None, Option(metavar="A,B", help="[default: NEXTSPAN_STRATEGY, and RS]")
+    ] = None,
+    tagger: Annotated[str | None, Option(metavar="T", help="dense, paper or lexical.")] = None,
+    encoder: Annotated[str | None, Option(metavar="E", help="A model's name or folder.")] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Runs of each strategy.")] = 3,
+    tokens: Annotated[
+        str | None, Option(metavar="1000,2000", help="End a round at each; stop at the last.")
+    ] = None,
+    sentences: Annotated[int | None, Option(metavar="N", min=1, help="Stop at this many.")] = None,
+    target_f1: Annotated[
+        str | None,
+        Option(metavar="F1", help="Stop at this F1; `full` is that of training on all of POOL."),
+    ] = None,
+    schedule: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="growing: 16 tasks, then 40% more a round. doubling: 16, then batches that "
+            "double. fixed: 2% of POOL, then equal batches.",
+        ),
+    ] = "growing",
+    batch: Annotated[
+        int | None, Option(metavar="N", min=1, help="The first of doubling (2), or fixed's (10).")
+    ] = None,
+    encoding: FileEncoding = "utf-8",
+) -> None:
+    """Draw learning curves on a labelled corpus. Run it again to resume."""
+    from nextspan.labelstudio.results import exported_example
+    from nextspan.simulation import report, study
+    from nextspan.simulation.plan import Plan
+    from nextspan.text.corpus import read_corpus
+
+    settings = _settings(tagger=tagger, encoder=encoder)
+    names = study.strategy_names(strategy, settings)
+    plan = Plan.parsed(schedule, batch, tokens, sentences, target_f1)
+    paths = [pool, test] if test else [pool]
+    corpora = [read_corpus(path, encoding, read_other=exported_example) for path in paths]
+    simulation = study.prepare(corpora, settings, plan, out)
+    runs = study.run_all(simulation, names, seeds)
+    typer.echo(report.write(simulation, runs, [path.name for path in paths]))

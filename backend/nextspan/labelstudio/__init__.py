@@ -1,0 +1,1 @@
+"""What is particular to Label Studio: its API, configs, results and task order."""

@@ -1,0 +1,172 @@
+"""The few calls that we make to Label Studio. The token goes to its address and nowhere else."""
+
+import json
+import posixpath
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import requests
+
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+
+_PAGE = 1000
+_TIMEOUT = (5, 120)
+_FILE_ROUTES = ("/data/", "/storage-data/")
+
+
+class LabelStudioError(NextspanError):
+    def __init__(self, message: str, status: int | None = None, detail: str = ""):
+        super().__init__(message)
+        self.status = status
+        self.detail = detail  # kept out of the message, because it may quote a task
+
+
+class LabelStudio:
+    def __init__(self, url: str | None, token: str | None):
+        if not url or not token:
+            raise NextspanError(
+                f"{'LABEL_STUDIO_API_KEY' if url else 'LABEL_STUDIO_URL'} is not set. nextspan "
+                "needs Label Studio's address in LABEL_STUDIO_URL, and a token from its "
+                '"Account & Settings" page in LABEL_STUDIO_API_KEY.'
+            )
+        if not (token.isascii() and token.isprintable()):
+            raise NextspanError("LABEL_STUDIO_API_KEY holds a character that no token has.")
+        self.url, self._token = url, token
+        self.now = datetime.now(UTC)  # by the server's clock, at its last answer
+        self._personal = token.count(".") == 2
+        self._authorization = "" if self._personal else f"Token {token}"
+        self._session = requests.Session()
+
+    def get(self, path: str, **params: Any) -> Any:
+        return self.call("GET", path, params=params)
+
+    def call(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
+        return self._json(self._send(method, path, json=body, **options))
+
+    def project(self, project: int) -> Json:
+        try:
+            return self.get(f"/api/projects/{project}/")
+        except LabelStudioError as error:
+            if error.status != 404:
+                raise
+            raise LabelStudioError(
+                f"Label Studio has no project {project}, or none that this token may see. Check "
+                "the id in the project's address, and LABEL_STUDIO_URL.",
+                404,
+            ) from None
+
+    def task_pages(
+        self, project: int, fields: str, *conditions: Json, after: int = 0
+    ) -> Iterator[list[Json]]:
+        """Tasks by rising id. Paging by id misses nothing when tasks change meanwhile."""
+        while True:
+            items = [condition("id", "greater", after), *conditions]
+            query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
+            page = self.get(
+                "/api/tasks/",
+                project=project,
+                page_size=_PAGE,
+                fields="all" if "annotations" in fields else "task_only",
+                include=fields,
+                resolve_uri="false",
+                query=json.dumps(query),
+            )
+            if page["tasks"]:
+                yield page["tasks"]
+            if len(page["tasks"]) >= page["total"] or not page["tasks"]:
+                return
+            after = page["tasks"][-1]["id"]
+
+    def file_text(self, address: str, limit: int) -> str | None:
+        """A file that Label Studio serves, as a browser reads it; `None` for any other address."""
+        local = address.removeprefix(self.url).removeprefix(urlsplit(self.url).path)
+        if not posixpath.normpath(unquote(local.partition("?")[0])).startswith(_FILE_ROUTES):
+            return None
+        try:
+            with self._send("GET", local, stream=True) as response:
+                content = response.raw.read(4 * limit + 4, decode_content=True)
+        except LabelStudioError as error:
+            if error.status in (None, 401, 502, 503, 504):
+                raise
+            return None
+        return content.decode("utf-8-sig", "replace")
+
+    def _send(self, method: str, path: str, **options: Any) -> requests.Response:
+        response = self._request(method, path, **options) if self._authorization else None
+        if response is None or (response.status_code == 401 and self._personal):
+            self._authorization = ""
+            refreshed = self._request("POST", "/api/token/refresh/", json={"refresh": self._token})
+            self._authorization = f"Bearer {self._json(self._checked(refreshed))['access']}"
+            response = self._request(method, path, **options)
+        return self._checked(response)
+
+    def _request(self, method: str, path: str, **options: Any) -> requests.Response:
+        try:
+            response = self._session.request(
+                method,
+                self.url + path,
+                auth=self._authorize,
+                timeout=_TIMEOUT,
+                allow_redirects=False,
+                **options,
+            )
+        except requests.RequestException as error:
+            raise LabelStudioError(
+                f"Cannot reach Label Studio at {self.url} ({type(error).__name__}). Check that it "
+                "is running, and LABEL_STUDIO_URL. Inside a container, localhost is that "
+                "container: use the service's name or host.docker.internal."
+            ) from None
+        if date := response.headers.get("Date"):
+            self.now = parsedate_to_datetime(date)
+        return response
+
+    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self._authorization:
+            request.headers["Authorization"] = self._authorization
+        return request
+
+    def _checked(self, response: requests.Response) -> requests.Response:
+        status = response.status_code
+        if status < 300:
+            return response
+        call = f"{response.request.method} {urlsplit(response.url).path}"
+        if status == 401 and "legacy" in response.text.lower():
+            message = (
+                "LABEL_STUDIO_API_KEY is a legacy token, and this Label Studio has those turned "
+                'off. Use a personal access token from "Account & Settings".'
+            )
+        elif status == 401:
+            message = (
+                "Label Studio refused the token in LABEL_STUDIO_API_KEY. Copy a valid one from "
+                '"Account & Settings". A personal token stops working when SECRET_KEY changes.'
+            )
+        elif status < 400:
+            target = response.headers.get("Location", "").partition("?")[0]
+            message = f"{self.url} redirects to {target}. Put the final one in LABEL_STUDIO_URL."
+        else:
+            message = f"Label Studio at {self.url} (LABEL_STUDIO_URL) answered {status} to {call}."
+        raise LabelStudioError(message, status, response.text[:4000])
+
+    def _json(self, response: requests.Response) -> Any:
+        try:
+            return response.json() if response.content else None
+        except requests.JSONDecodeError:
+            raise LabelStudioError(
+                f"{self.url} does not answer as Label Studio does. LABEL_STUDIO_URL should be "
+                "its front page's address, without /projects."
+            ) from None
+
+
+def condition(field: str, operator: str, value: int | datetime) -> Json:
+    """One of the Data Manager's filters."""
+    stamp = isinstance(value, datetime) and value.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return {
+        "filter": f"filter:tasks:{field}",
+        "operator": operator,
+        "type": "Datetime" if stamp else "Number",
+        "value": stamp or value,
+    }

@@ -1,0 +1,28 @@
+"""How our own processes are set up. A program that imports nextspan keeps its own set-up."""
+
+import logging
+import os
+
+import platformdirs
+
+
+def set_environment() -> None:
+    """Defaults that libraries read when they load, and that child processes inherit."""
+    defaults = {
+        # Idle threads that spin would take the processor from Label Studio, and from each other.
+        "OMP_WAIT_POLICY": "PASSIVE",
+        "OPENBLAS_THREAD_TIMEOUT": "18",
+        "TOKENIZERS_PARALLELISM": "false",
+        # Installed packages may be read-only, and umap caches compiled code as it loads.
+        "NUMBA_CACHE_DIR": str(platformdirs.user_cache_path("nextspan") / "numba"),
+        # glibc would otherwise hand each large tensor back, and fault it in again.
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+
+
+def start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("nextspan").setLevel(logging.INFO)

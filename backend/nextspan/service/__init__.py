@@ -1,0 +1,1 @@
+"""The ML backend: routes, jobs, workers and what they store."""

@@ -1,0 +1,122 @@
+"""The routes. None of them trusts a body for more than a project's id, and `/predict` its texts."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from flask import Flask, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge
+
+from nextspan import __version__, files
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio.ordering import live_version
+from nextspan.service import metrics
+from nextspan.service.guards import body, guard, project_id
+from nextspan.service.predictor import Predictor
+from nextspan.service.status import status
+from nextspan.service.store import Project, Store
+from nextspan.settings import Settings
+
+
+def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: None) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    guard(app, settings)
+    store, predictor = Store(settings.data_dir), Predictor(settings)
+    placeholder = store.placeholder
+    last_setup: dict[int, str] = {}
+
+    def known(id: int) -> Project:
+        project = store.project(project_id(id))
+        if not project.folder.is_dir():
+            raise NotFound(f"Project {id} is not connected. Run: nextspan connect --project {id}")
+        return project
+
+    def wake(project: Project, *, force: bool = False) -> None:
+        with contextlib.suppress(OSError):  # on a full disk, the next poll does it
+            project.wake(force=force)
+
+    @app.get("/health")
+    def health() -> Json:
+        return {"status": "UP", "model_class": "nextspan"}
+
+    @app.get("/versions")
+    def versions() -> Json:
+        return {"versions": [], "nextspan": __version__}
+
+    @app.post("/setup")
+    def setup() -> Json:
+        """Called before every next task, and by each round's own look at the project's models."""
+        given = body()
+        project = store.project(project_id(given.get("project")))
+        seen = files.digest(given.get("project"), given.get("schema"), given.get("extra_params"))
+        if last_setup.get(project.id) != seen:
+            last_setup[project.id] = seen
+            wake(project)
+        chosen = settings.for_project(given.get("extra_params"))
+        if "schema" in given:
+            parse_config(_xml(given["schema"]), chosen.labels_tag)
+        state = project.state()
+        if state.connection.backend is None:
+            wake(project)
+        return {"model_version": state.version or placeholder}
+
+    @app.post("/webhook")
+    def webhook() -> Json:
+        event = body()
+        if event.get("project") is not None:
+            project = store.project(project_id(event["project"]))
+            wake(project, force=event.get("action") == "START_TRAINING")
+        else:
+            for project in store.projects():  # an event without a payload does not say whose it is
+                wake(project)
+        return {"status": "ok"}
+
+    @app.post("/fit")
+    def fit() -> tuple[Json, int]:
+        wake(store.project(project_id(body().get("project"))), force=True)
+        return {"status": "accepted"}, 202
+
+    @app.post("/predict")
+    def predict() -> Json:
+        given = body()
+        project, tasks = store.project(project_id(given.get("project"))), given.get("tasks")
+        if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
+            raise BadRequest('"tasks" should be a list of objects.')
+        state = project.state()
+        xml = _xml(given.get("label_config")) or state.xml
+        config = parse_config(xml, state.chosen.get("labels_tag")) if xml else None
+        values = [config.value_in(task.get("data")) for task in tasks] if config else []
+        if values and min(map(len, values)) > settings.max_task_characters:
+            limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
+            raise RequestEntityTooLarge(f"The task is longer than {limit}.")
+        if not config or not state.models or state.settings.mode in ("order", "observe"):
+            return {"results": [[] for _ in tasks]}
+        version = live_version(state.connection.title)
+        found = predictor.predict(project.id, config, values)
+        return {"results": [_prediction(result, version) for result in found]}
+
+    @app.get("/api/projects/<int:id>")
+    def project_status(id: int) -> Json:
+        return status(known(id), settings, trouble()) | {"predicting": predictor.progress(id)}
+
+    @app.get("/metrics")
+    def project_metrics() -> Response:
+        return Response(metrics.exposition(store), content_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def _xml(value: Any) -> str:
+    if not isinstance(value, str | None):
+        raise NextspanError("The labelling config should be text.")
+    return value or ""
+
+
+def _prediction(result: list[Json] | None, version: str) -> Json | list[Json]:
+    if result is None:
+        return []
+    score = min((region["score"] for region in result), default=1.0)
+    return {"result": result, "score": score, "model_version": version}

@@ -1,0 +1,1 @@
+"""`make demo`: a Label Studio of its own, with a sample project connected to nextspan."""

@@ -1,0 +1,180 @@
+"""`nextspan doctor`: each part of the set-up in turn, with the remedy for what is wrong.
+
+It changes nothing. Label Studio is asked whether it reaches the backend, since only it can tell.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from redis import RedisError
+
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.labelstudio import connection
+from nextspan.labelstudio.client import LabelStudio, LabelStudioError
+from nextspan.labelstudio.config import parse_config
+from nextspan.service import queues
+from nextspan.service.status import status
+from nextspan.service.store import Project, Store
+from nextspan.settings import Method, Settings
+
+OK, WARNING, FAULT = "ok", "warning", "FAULT"
+VERSIONS_TRIED = ("1.21", "1.23")
+_LOW_DISK, _NO_DISK = 2e9, 5e7
+
+
+class Finding(NamedTuple):
+    level: str
+    subject: str
+    message: str
+
+
+def examine(project_id: int | None) -> Iterator[Finding]:
+    try:
+        settings = Settings.from_environment()
+    except NextspanError as error:
+        yield Finding(FAULT, "Settings", str(error))
+        return
+    store = Store(settings.data_dir)
+    yield (disk := _disk(settings))
+    if settings.redis_url and disk.level != FAULT:
+        yield from _guarded("Redis", lambda: _redis(settings, store))
+    yield from _guarded("Encoder", lambda: _encoder(settings))
+    yield from _guarded("Label Studio", lambda: _label_studio(settings, store, project_id))
+
+
+def _guarded(subject: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except NextspanError as error:
+        yield Finding(FAULT, subject, str(error))
+
+
+def _disk(settings: Settings) -> Finding:
+    folder = settings.data_dir
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        return Finding(FAULT, "Disk", f"Cannot write to {folder}. Check NEXTSPAN_DATA_DIR.")
+    free = shutil.disk_usage(nearest).free
+    level = FAULT if free < _NO_DISK else WARNING if free < _LOW_DISK else OK
+    remedy = "" if level == OK else " Make room; its cache folder is safe to delete."
+    return Finding(level, "Disk", f"{free / 1e9:.1f} GB are free for {folder}.{remedy}")
+
+
+def _redis(settings: Settings, store: Store) -> Iterator[Finding]:
+    try:
+        workers = queues.count_workers(queues.open_redis(settings), store)
+    except RedisError as error:
+        raise NextspanError(queues.unreachable(settings, error)) from None
+    yield Finding(OK, "Redis", "It answers.")
+    yield (
+        Finding(OK, "Workers", f"{workers}.")
+        if workers
+        else Finding(FAULT, "Workers", queues.NO_WORKER)
+    )
+
+
+def _encoder(method: Method) -> Iterator[Finding]:
+    if encoding := method.recipe.encoding:
+        device = encoding.load().device
+        yield Finding(OK, "Encoder", f"{encoding.encoder} loads, on the {device}.")
+
+
+def _label_studio(settings: Settings, store: Store, project_id: int | None) -> Iterator[Finding]:
+    client = LabelStudio(settings.label_studio_url, settings.label_studio_api_key)
+    client.get("/api/current-user/whoami")
+    yield Finding(OK, "Label Studio", f"{client.url} accepts the token.")
+    release = str(client.get("/api/version/").get("release"))
+    found, oldest, newest = (
+        [*map(int, re.findall(r"\d+", v)[:2])] for v in (release, *VERSIONS_TRIED)
+    )
+    tried = oldest <= found <= newest
+    note = "" if tried else " nextspan was tried with {} to {}.".format(*VERSIONS_TRIED)
+    yield Finding(OK if tried else WARNING, "Version", f"{release}.{note}")
+    projects = [store.project(project_id)] if project_id else store.projects()
+    if not projects:
+        yield Finding(WARNING, "Projects", "None is connected. Run: nextspan connect --project ID")
+    for project in projects:
+        name = f"Project {project.id}"
+        try:
+            for level, subject, message in _project(client, project, store, settings):
+                yield Finding(level, f"{name}, {subject}", message)
+        except NextspanError as error:
+            gone = isinstance(error, LabelStudioError) and error.status == 404 and not project_id
+            yield Finding(WARNING if gone else FAULT, name, str(error))
+
+
+def _project(
+    client: LabelStudio, project: Project, store: Store, settings: Settings
+) -> Iterator[Finding]:
+    record, state = client.project(project.id), project.state()
+    again = f"Run: nextspan connect --project {project.id}"
+    rows = client.get("/api/ml/", project=project.id)
+    row = state.connection.find(rows, state.version) if state.version else None
+    likely = (r for r in rows if connection.TITLE in f"{r['title']}{r['model_version']}".lower())
+    row = row or next(likely, rows[0] if len(rows) == 1 else None)
+    chosen = settings.for_project(row and row["extra_params"])
+    config = parse_config(record["label_config"] or "", chosen.labels_tag)
+    yield Finding(OK, "config", f"{len(config.labels)} labels on ${config.key}.")
+    if not row:
+        hint = f'If that is refused for a "reserved network address": {connection.BLOCKED}'
+        yield Finding(FAULT, "connection", f"nextspan is not connected. {again}. {hint}")
+        return
+    url = row["url"].rstrip("/")
+    if row["state"] == "CO":
+        yield Finding(OK, "connection", f"Label Studio reaches {url}.")
+    else:
+        yield Finding(FAULT, "connection", _unreached(row, url))
+    yield _webhook(connection.webhooks(client, project.id, url), settings, again)
+    if chosen.recipe != settings.recipe:
+        yield from _encoder(chosen)
+    if chosen.mode in ("full", "order") and record["sampling"] != connection.UNCERTAINTY:
+        cause = state.notices.get("refused") or f"{record['sampling']} ignores our order. {again}"
+        yield Finding(FAULT, "sampling", cause)
+    if chosen.mode != "observe" and record["model_version"] != row["title"]:
+        cause = (
+            f"It is {record['model_version']!r}, and only {row['title']!r} has our order and spans."
+        )
+        yield Finding(FAULT, "model version", f"{cause} {again}")
+    if chosen.mode in ("full", "prefill") and not record["show_collab_predictions"]:
+        remedy = 'Turn on "Use predictions to prelabel tasks" under Settings > Annotation.'
+        yield Finding(FAULT, "pre-labelling", f"It is off, so no spans show. {remedy}")
+    if project.folder.is_dir():
+        now = status(project, settings)
+        if now["state"] == "failed":
+            yield Finding(FAULT, "rounds", now["error"])
+        else:
+            yield Finding(OK, "rounds", f"{now['round']} published; {now['state']}.")
+        yield from (Finding(WARNING, "rounds", warning) for warning in now["warnings"])
+
+
+def _unreached(row: Json, url: str) -> str:
+    detail = row["error_message"] or ""
+    if "reserved network" in detail:
+        return connection.BLOCKED
+    if "401" in detail:
+        return "Label Studio lacks our BASIC_AUTH_USER and BASIC_AUTH_PASS. Run `nextspan connect`."
+    if row["state"] == "ER":
+        return f"{url} refuses the set-up call, or takes over 3 s: {detail[:400]}"
+    return (
+        f"Label Studio gets no answer from {url} within 1 s. Is `nextspan serve` running, and is "
+        "that its address as Label Studio sees it? From a container, localhost is the container."
+    )
+
+
+def _webhook(hooks: list[Json], settings: Settings, again: str) -> Finding:
+    late = f"so labels are noticed only every {settings.poll_seconds:g} s. {again}"
+    active = [hook for hook in hooks if hook["is_active"]]
+    if not active:
+        why = (
+            "Changing a backend's URL leaves its webhook behind, and ML_BLOCK_LOCAL_IP=false alone"
+        )
+        cause = f"No active one points at the backend, {late}. {why} lets none be made."
+        return Finding(FAULT, "webhook", f"{cause} If that is refused: {connection.BLOCKED}")
+    signed = connection.basic_header(settings.credentials)
+    if signed and all(hook["headers"].get("Authorization") != signed for hook in active):
+        return Finding(FAULT, "webhook", f"It does not send our basic auth, {late}")
+    return Finding(OK, "webhook", "Events are sent to the backend.")

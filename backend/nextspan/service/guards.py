@@ -1,0 +1,81 @@
+"""What every request passes first: basic auth, and the limits on its body."""
+
+import json
+import re
+from hmac import compare_digest
+from typing import Any
+
+from flask import Flask, Response, jsonify, request
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.settings import Settings
+
+MAX_NESTING = 100
+_LARGEST_ID = 2**63 - 1
+
+
+def guard(app: Flask, settings: Settings) -> None:
+    app.config["MAX_CONTENT_LENGTH"] = int(settings.max_request_mb * 1e6)
+
+    @app.before_request
+    def authenticate() -> Response | None:
+        if not settings.credentials or request.path == "/health":
+            return None
+        given = request.authorization
+        found = f"{given.username}:{given.password}" if given and given.type == "basic" else ""
+        if compare_digest(found.encode(), ":".join(settings.credentials).encode()):
+            return None
+        response = refusal(
+            401, "Give the user and password in BASIC_AUTH_USER and BASIC_AUTH_PASS."
+        )
+        response.headers["WWW-Authenticate"] = 'Basic realm="nextspan", charset="UTF-8"'
+        return response
+
+    @app.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> Response:
+        if error.description == RequestEntityTooLarge.description:
+            limit = f"{settings.max_request_mb:g} MB (NEXTSPAN_MAX_REQUEST_MB)"
+            return refusal(413, f"The request is larger than {limit}.")
+        return refusal(error.code or 400, error.description or error.name)
+
+    @app.errorhandler(NextspanError)
+    def explain(error: NextspanError) -> Response:
+        return refusal(400, str(error))
+
+
+def refusal(code: int, message: str) -> Response:
+    """Label Studio shows a user only the status line, as HTML, so the cause goes there too."""
+    response = jsonify(error=message)
+    plain = re.sub(r"[^ -~]", "?", re.sub(r"[<>&]", "", message.replace('"', "'")))
+    response.status = f"{code} {plain[:600]}"
+    return response
+
+
+def body() -> Json:
+    too_deep = BadRequest(f"The JSON passes the nesting limit of {MAX_NESTING} levels.")
+    try:
+        content = json.loads(request.get_data() or b"{}")
+    except RecursionError:
+        raise too_deep from None
+    except ValueError:
+        raise BadRequest("The request's body is not valid JSON.") from None
+    if not isinstance(content, dict):
+        raise BadRequest("The request's body should be a JSON object.")
+    level: list[Any] = [content]
+    for _ in range(MAX_NESTING):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+        if not level:
+            return content
+    raise too_deep
+
+
+def project_id(value: Any) -> int:
+    """Label Studio names a project as 7, as "7.1798218455", or as an object with an id."""
+    value = value.get("id") if isinstance(value, dict) else value
+    found = re.fullmatch(r"([0-9]{1,19})(\..*)?", str(value), re.DOTALL)
+    if not found or not 0 < int(found[1]) <= _LARGEST_ID:
+        raise BadRequest('"project" should be the id of a Label Studio project.')
+    return int(found[1])

@@ -1,0 +1,94 @@
+"""`/predict`, in a process of its own: it never queues behind a round, nor holds up the routes."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from typing import Any
+
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.labelstudio.client import LabelStudio
+from nextspan.labelstudio.config import Config
+from nextspan.labelstudio.results import regions
+from nextspan.model.cache import encoded_batch
+from nextspan.service.store import Store
+from nextspan.service.supervisor import SPAWN, become_child
+from nextspan.settings import Settings
+from nextspan.text.document import Document
+
+log = logging.getLogger(__name__)
+
+_CHUNK_CHARACTERS = 20_000  # requests take turns, a chunk at a time
+_FILE_CHARACTERS = 2000  # a guess, for a text that is known only by its address
+
+
+class Predictor:
+    def __init__(self, settings: Settings, seconds: float = 60):
+        self.settings, self.seconds = settings, seconds
+        self._requests: dict[object, tuple[int, int, int]] = {}
+        self._lock = threading.Lock()
+        self._executor: ProcessPoolExecutor | None = None
+
+    def predict(self, project: int, config: Config, values: Sequence[str]) -> list[Any]:
+        """Each text's regions; `None` where there is no tagger or the time ran out."""
+        deadline, request = time.monotonic() + self.seconds, object()
+        results: list[Any] = []
+        for chunk in _chunks(values, config):
+            self._requests[request] = project, len(results), len(values)
+            future = self._submit(project, config, chunk)
+            try:
+                results += future.result(max(deadline - time.monotonic(), 0))
+            except Exception as error:
+                future.cancel()
+                cause = error if isinstance(error, NextspanError) else type(error).__name__
+                left = len(values) - len(results)
+                log.warning("Project %d: %d tasks got no prediction (%s)", project, left, cause)
+                break
+        self._requests.pop(request, None)
+        return results + [None] * (len(values) - len(results))
+
+    def progress(self, project: int) -> Json | None:
+        own = [each[1:] for each in list(self._requests.values()) if each[0] == project]
+        return {"tasks": sum(a for a, _ in own), "of": sum(b for _, b in own)} if own else None
+
+    def _submit(self, *arguments: Any) -> Any:
+        with self._lock:
+            try:
+                if self._executor:
+                    return self._executor.submit(_tag, self.settings, *arguments)
+            except BrokenProcessPool:
+                log.error("The process behind /predict ended, and is restarted")
+            self._executor = ProcessPoolExecutor(1, SPAWN, become_child)
+            return self._executor.submit(_tag, self.settings, *arguments)
+
+
+def _chunks(values: Sequence[str], config: Config) -> list[list[str]]:
+    chunks: list[list[str]] = []
+    room = 0
+    for value in values:
+        if room <= 0:
+            chunks.append([])
+            room = _CHUNK_CHARACTERS
+        chunks[-1].append(value)
+        room -= _FILE_CHARACTERS if config.is_url else len(value) + 1
+    return chunks
+
+
+def _tag(settings: Settings, id: int, config: Config, values: list[str]) -> list[Any]:
+    project = Store(settings.data_dir).project(id)
+    if not (tagger := project.tagger(project.state())):
+        return [None] * len(values)
+    limit = settings.max_task_characters
+    if config.is_url:
+        client = _client(settings.label_studio_url, settings.label_studio_api_key)
+        values = [client.file_text(value, limit) or "" for value in values]
+    documents = [Document.from_text(text if len(text) <= limit else "") for text in values]
+    found = tagger.tag(encoded_batch(documents, tagger.recipe.encoding, settings.cache_dir))
+    return [regions(spans, text, config) for spans, text in zip(found, values, strict=True)]
+
+
+_client = cache(LabelStudio)

@@ -1,0 +1,112 @@
+"""The same jobs through RQ: `serve` sends what is due, and `nextspan worker` runs it."""
+
+import logging
+import threading
+import time
+from urllib.parse import urlsplit
+
+from redis import Redis, RedisError
+from rq import Queue, SimpleWorker, Worker
+from rq.serializers import JSONSerializer
+
+from nextspan.errors import NextspanError
+from nextspan.service import jobs
+from nextspan.service.store import Store
+from nextspan.settings import Settings
+
+log = logging.getLogger(__name__)
+
+NO_WORKER = "No worker is taking jobs. Start `nextspan worker` with this REDIS_URL and data folder."
+_PATIENCE_SECONDS = 20  # for a worker to start, or to take a job while it runs none
+
+
+def open_redis(settings: Settings) -> Redis:
+    try:
+        return Redis.from_url(settings.redis_url or "", socket_connect_timeout=3)
+    except ValueError:
+        raise NextspanError("REDIS_URL should look like redis://localhost:6379/0.") from None
+
+
+def unreachable(settings: Settings, error: RedisError) -> str:
+    place = urlsplit(settings.redis_url or "").netloc.rpartition("@")[2]
+    return f"Cannot use Redis at {place} ({type(error).__name__}). Check it, and REDIS_URL."
+
+
+def queue_of(kind: str, redis: Redis, store: Store) -> Queue:
+    # Named for the data folder, so that a job reaches only workers that share it.
+    return Queue(f"{store.placeholder}-{kind}", redis, serializer=JSONSerializer)
+
+
+def count_workers(redis: Redis, store: Store) -> int:
+    return len(Worker.all(queue=queue_of("round", redis, store), serializer=JSONSerializer))
+
+
+class Dispatcher(threading.Thread):
+    def __init__(self, settings: Settings):
+        super().__init__(daemon=True)
+        self.settings, self.store = settings, Store(settings.data_dir)
+        self.redis = open_redis(settings)
+        self.trouble: str | None = None
+        self._moved = time.monotonic()  # when jobs were last seen to be taken
+
+    def run(self) -> None:
+        while True:
+            try:
+                trouble = self._send()
+            except RedisError as error:
+                trouble = unreachable(self.settings, error)
+            except OSError as error:
+                trouble = f"{self.settings.data_dir}: {error.strerror}."
+            if trouble and trouble != self.trouble:
+                log.error("%s", trouble)
+            self.trouble = trouble
+            time.sleep(0.5 if trouble else 0.05)
+
+    def _send(self) -> str | None:
+        stuck = False
+        for kind, project in jobs.due_jobs(self.store, (*jobs.QUICK, *jobs.SLOW)):
+            queue, prefix = queue_of(kind, self.redis, self.store), f"{kind}-{project}-"
+            if any(id.startswith(prefix) for id in queue.get_job_ids()):
+                stuck |= kind in jobs.QUICK
+            else:
+                # A failed job is retried from the data folder, with back-off, not by RQ.
+                queue.enqueue(
+                    jobs.run_job,
+                    args=(kind, project),
+                    job_id=f"{prefix}{time.time_ns()}",
+                    job_timeout=-1,
+                    result_ttl=0,
+                    failure_ttl=3600,
+                )
+                self._moved = time.monotonic() if kind in jobs.QUICK else self._moved
+        if not stuck or self._any_at_work():
+            self._moved = time.monotonic()
+        return NO_WORKER if time.monotonic() - self._moved > _PATIENCE_SECONDS else None
+
+    def _any_at_work(self) -> bool:
+        # RQ goes on listing a killed worker for minutes; a lock is freed at once.
+        return any(
+            project.is_busy(lock.name)
+            for project in self.store.projects()
+            for pattern in ("round", "encode-*")
+            for lock in (project.folder / "locks").glob(pattern)
+        )
+
+
+class _Worker(SimpleWorker):
+    """Runs jobs in its own process, and so keeps the encoder and compiled code between them."""
+
+    def _install_signal_handlers(self) -> None:
+        """Jobs are safe to cut short, so a signal ends the worker at once."""
+
+
+def work_from_redis(settings: Settings, kinds: tuple[str, ...]) -> None:
+    store, redis = Store(settings.data_dir), open_redis(settings)
+    queues = [queue_of(kind, redis, store) for kind in kinds]
+    while True:
+        try:
+            worker = _Worker(queues, connection=redis, serializer=JSONSerializer, worker_ttl=30)
+            worker.work(logging_level="WARNING")
+        except RedisError as error:
+            log.error("%s", unreachable(settings, error))
+        time.sleep(2)

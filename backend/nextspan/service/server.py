@@ -1,0 +1,77 @@
+"""The two long-running commands: `serve` and `worker`."""
+
+import logging
+import os
+import signal
+import tempfile
+import threading
+from ipaddress import ip_address
+
+import waitress
+
+from nextspan.errors import NextspanError
+from nextspan.labelstudio.client import LabelStudio
+from nextspan.service import queues, supervisor
+from nextspan.service.app import create_app
+from nextspan.service.store import Store
+from nextspan.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    store = _prepare(settings)
+    dispatcher = queues.Dispatcher(settings) if settings.redis_url else None
+    app = create_app(settings, lambda: dispatcher.trouble if dispatcher else None)
+    try:
+        # Waiting on `/predict` costs a thread, and `/health` must always find one free.
+        server = waitress.create_server(app, host=host, port=port, threads=48, ident="nextspan")
+    except (OSError, ValueError) as error:
+        raise NextspanError(
+            f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
+        ) from None
+    if not settings.credentials and not _is_loopback(host):
+        log.warning(
+            "Anyone who can reach %s:%d can read your tasks and use the tagger. "
+            "Set BASIC_AUTH_USER and BASIC_AUTH_PASS.",
+            *(host, port),
+        )
+    for project in store.projects():
+        project.wake()
+    if dispatcher:
+        dispatcher.start()
+    else:
+        supervisor.supervise(supervisor.work_from_store, settings)
+    log.info("Listening on http://%s:%d", host, port)
+    server.run()
+
+
+def work(settings: Settings) -> None:
+    if not settings.redis_url:
+        raise NextspanError("A worker needs REDIS_URL. Without Redis, `serve` runs its own worker.")
+    queues.open_redis(settings)
+    _prepare(settings)
+    supervisor.supervise(queues.work_from_redis, settings)
+    threading.Event().wait()
+
+
+def _prepare(settings: Settings) -> Store:
+    LabelStudio(settings.label_studio_url, settings.label_studio_api_key)
+    try:
+        settings.data_dir.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=settings.data_dir).close()
+    except OSError as error:
+        raise NextspanError(
+            f"Cannot write to {settings.data_dir} ({error.strerror}). Check NEXTSPAN_DATA_DIR."
+        ) from None
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        # Everything is published by rename, so there is nothing to finish. Children follow.
+        signal.signal(stop, lambda *_: os._exit(0))
+    return Store(settings.data_dir)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,78 @@
+"""Learning curves, and what can be read from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.files import Json
+from nextspan.simulation.runner import Run
+from nextspan.text.scores import Counts, overall
+
+UNITS = ("tokens", "sentences")
+
+
+def scores(record: Json) -> Counts:
+    return overall(record["counts"])
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One strategy's runs. Between two rounds, F1 is interpolated on the logarithm of the cost."""
+
+    name: str
+    runs: Sequence[Run]
+
+    def costs(self, unit: str) -> list[Array]:
+        return [np.maximum([record[unit] for record in run.rounds], 1) for run in self.runs]
+
+    def span(self, unit: str) -> tuple[float, float]:
+        """The costs that every seed covers."""
+        costs = self.costs(unit)
+        end = min(each[-1] for each in costs)
+        return min(max(each[0] for each in costs), end), end
+
+    def f1_at(self, unit: str, costs: Array | Sequence[float]) -> Array:
+        """Seeds x costs."""
+        f1s = ([scores(record).f1 for record in run.rounds] for run in self.runs)
+        pairs = zip(self.costs(unit), f1s, strict=True)
+        return np.array([np.interp(np.log(costs), np.log(spent), f1) for spent, f1 in pairs])
+
+    def cost_of(self, unit: str, level: float) -> float | None:
+        """Where the mean curve first reaches an F1."""
+        grid = np.geomspace(
+            min(c[0] for c in self.costs(unit)), max(c[-1] for c in self.costs(unit)), 800
+        )
+        reached = np.flatnonzero(self.f1_at(unit, grid).mean(axis=0) >= level - 1e-9)
+        return float(grid[reached[0]]) if len(reached) else None
+
+    def label_f1(self, label: str, tokens: float) -> float:
+        values = []
+        for run, spent in zip(self.runs, self.costs("tokens"), strict=True):
+            f1 = [Counts(*record["counts"].get(label, (0, 0, 0))).f1 for record in run.rounds]
+            values.append(np.interp(np.log(tokens), np.log(spent), f1))
+        return float(np.mean(values))
+
+    def positive_set(self) -> tuple[float, float, float, float] | None:
+        """Precision, recall, the share flagged and the base rate, over all rounds."""
+        counts = [
+            each["positive_set"]
+            for run in self.runs
+            for each in run.rounds
+            if "positive_set" in each
+        ]
+        if not counts:
+            return None
+        right, flagged, entity, tokens = np.maximum(np.sum(counts, axis=0), 1e-9).tolist()
+        return right / flagged, right / entity, flagged / tokens, entity / tokens
+
+
+def by_strategy(runs: Sequence[Run]) -> list[Curves]:
+    names = dict.fromkeys(run.strategy for run in runs)
+    return [Curves(name, [run for run in runs if run.strategy == name]) for name in names]
+
+
+def shared_span(curves: Sequence[Curves], unit: str) -> tuple[float, float]:
+    starts, ends = zip(*(each.span(unit) for each in curves), strict=True)
+    return min(max(starts), min(ends)), min(ends)

@@ -1,0 +1,62 @@
+"""The report's pictures, as data addresses that need no other file."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from io import BytesIO
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from nextspan.simulation.curves import Curves
+
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b3a8e", "#8a6d00")
+_DASHES = ("-", "-.", ":", (0, (6, 1)))
+
+
+def draw_curves(axes: Axes, curves: Sequence[Curves], unit: str) -> None:
+    for number, each in enumerate(curves):
+        costs = np.geomspace(*each.span(unit), 120)
+        f1 = each.f1_at(unit, costs)
+        dashes, colour = divmod(number, len(_COLOURS))
+        style = ("#666666", "--") if each.name == "RS" else (_COLOURS[colour], _DASHES[dashes % 4])
+        label = "RS (random)" if each.name == "RS" else each.name
+        ends = {"marker": "o", "markersize": 4, "markevery": [-1]}
+        axes.plot(costs, f1.mean(axis=0), color=style[0], ls=style[1], label=label, **ends)  # type: ignore[arg-type]
+        axes.fill_between(costs, f1.min(axis=0), f1.max(axis=0), color=style[0], alpha=0.1, lw=0)
+    axes.set(xscale="log", xlabel=f"{unit.capitalize()} labelled", ylabel="F1")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.grid(color="#e6e6e6")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right", ncols=1 + len(curves) // 9)
+
+
+def learning_curves(curves: Sequence[Curves], unit: str) -> str:
+    figure = Figure((5.4, 3.9), layout="constrained")
+    draw_curves(figure.subplots(), curves, unit)
+    return _address(figure, "svg")
+
+
+def positive_map(picture: Sequence[Sequence[float]]) -> str:
+    x, y, flagged, entity = np.array(picture).T
+    figure = Figure((10, 4), layout="constrained")
+    panels = (
+        ("In the positive set", flagged, _COLOURS[0]),
+        ("Truly in an entity", entity, _COLOURS[1]),
+    )
+    for axes, (title, marked, colour) in zip(figure.subplots(1, 2), panels, strict=True):
+        axes.scatter(x[marked == 0], y[marked == 0], s=5, color="#c8c8c8", lw=0)
+        axes.scatter(x[marked > 0], y[marked > 0], s=5, color=colour, lw=0)
+        axes.set_title(title, color=colour)
+        axes.set(xticks=[], yticks=[])
+    return _address(figure, "png")
+
+
+def _address(figure: Figure, form: str) -> str:
+    content = BytesIO()
+    figure.savefig(content, format=form, dpi=130)
+    kind = "svg+xml" if form == "svg" else form
+    return f"data:image/{kind};base64,{b64encode(content.getvalue()).decode()}"

@@ -1,0 +1,118 @@
+"""What a simulation leaves: `curves.csv`, a page, and a short table for the terminal."""
+
+import csv
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+
+from nextspan import __version__, files
+from nextspan.arrays import Array
+from nextspan.simulation import plots
+from nextspan.simulation.curves import UNITS, Curves, by_strategy, scores, shared_span
+from nextspan.simulation.runner import Run, Simulation
+from nextspan.text.spans import labels_in
+from nextspan_strategies import STRATEGIES
+
+COLUMNS = "strategy,seed,round,sentences,tokens,precision,recall,f1,seconds"
+
+
+class Standing(NamedTuple):
+    curves: Curves
+    average: Array  # by seed, the mean F1 over the tokens that all strategies reached
+    final: Array  # by seed, the F1 at the most of those tokens
+
+
+def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -> str:
+    """Returns the terminal's table."""
+    _write_csv(simulation.out / "curves.csv", runs)
+    curves = by_strategy(runs)
+    grid = np.geomspace(*shared_span(curves, "tokens"), 50)
+    at_grid = ((each, each.f1_at("tokens", grid)) for each in curves)
+    standings = [Standing(each, f1.mean(axis=1), f1[:, -1]) for each, f1 in at_grid]
+    standings.sort(key=lambda each: -each.average.mean())
+    ranked = [each.curves for each in standings]
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
+    page = pages.get_template("report.html").render(
+        sources=sources,
+        verdict=verdict(standings),
+        standings=standings,
+        tokens=round(grid[-1]),
+        first_tokens=round(grid[0]),
+        plots={unit: plots.learning_curves(ranked, unit) for unit in UNITS},
+        levels=_levels(standings),
+        random=next((each for each in curves if each.name == "RS"), None),
+        labels=labels_in([*simulation.pool, *simulation.test]),
+        maps={c.name: plots.positive_map(c.runs[0].picture) for c in curves if c.runs[0].picture},
+        strategies=STRATEGIES,
+        settings=_settings(simulation, len(curves[0].runs)),
+    )
+    with files.publishing(simulation.out / "report.html") as scratch:
+        scratch.write_text(page, "utf-8", "replace")
+    lines = [f"{'strategy':18}{'mean F1':>8}   F1 at {grid[-1]:,.0f} tokens"]
+    for each, average, final in standings:
+        spread = f"{final.min():.1f} to {final.max():.1f}"
+        lines.append(f"{each.name:18}{average.mean():8.1f}   {final.mean():.1f} ({spread})")
+    return "\n".join([*lines, "", *verdict(standings), f"Report: {simulation.out / 'report.html'}"])
+
+
+def verdict(standings: Sequence[Standing]) -> tuple[str, str]:
+    """A headline and its reason. A lead counts as clear if it holds with every seed."""
+    best, *others = standings
+    name = best.curves.name
+    if not others:
+        return f"Only {name} was run.", "Give --strategy several names to compare them."
+    if len(best.average) == 1:
+        return f"{name} led, with one seed.", "That may be luck: run it again with --seeds 3."
+    close = [each.curves.name for each in others if (each.average >= best.average).any()]
+    lead = best.average.mean() - others[0].average.mean()
+    reason = f"For the same reading, it averages {lead:.1f} F1 more than {others[0].curves.name}"
+    if "RS" in close or name == "RS":
+        return "No strategy clearly beats random order here.", f"{name} is first. {reason}."
+    if close:
+        return f"Choose {name}, or {' or '.join(close)}.", f"{reason}, but not with every seed."
+    return f"Choose {name}.", f"{reason}, and it leads with every seed."
+
+
+def _write_csv(path: Path, runs: Sequence[Run]) -> None:
+    with files.publishing(path) as scratch, scratch.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(COLUMNS.split(","))
+        for run in runs:
+            for number, record in enumerate(run.rounds):
+                score, costs = scores(record), (record["sentences"], record["tokens"])
+                figures = score.precision, score.recall, score.f1, record["seconds"]
+                writer.writerow([run.strategy, run.seed, number, *costs, *np.round(figures, 3)])
+
+
+def _levels(standings: Sequence[Standing]) -> list[int]:
+    """A few whole F1 values, the highest of which random order still reaches."""
+    random = [each for each in standings if each.curves.name == "RS"]
+    top = math.floor((random or standings)[0].final.mean())
+    return [level for level in (top - 10, top - 5, top - 2, top) if level > 0]
+
+
+def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
+    method, plan = simulation.method, simulation.plan
+    encoding = method.recipe.encoding
+    sizes = {
+        name: f"{len(part):,} tasks, {sum(len(each.document) for each in part):,} tokens"
+        for name, part in (("Pool", simulation.pool), ("Test set", simulation.test))
+    }
+    shown = {
+        "Tagger": method.tagger,
+        "Encoder": encoding and f"{encoding.encoder} ({encoding.layers} layers)",
+        "Positive set": method.positive_set,
+        "Similarity filter": "on" if method.similarity_filter else "off",
+        "Schedule": plan.schedule,
+        "Batch": plan.batch,
+        "Token budgets": ", ".join(f"{budget:,}" for budget in plan.tokens),
+        "Sentence budget": plan.sentences,
+        "Target F1": f"{simulation.full_f1:.1f}, as on all" if plan.match_full else plan.target_f1,
+        "Seeds": seeds,
+        "nextspan": __version__,
+    }
+    return {**sizes, **{name: value for name, value in shown.items() if value}}

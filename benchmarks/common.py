@@ -1,0 +1,81 @@
+"""The corpora, and results that are kept so that a benchmark resumes."""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from nextspan import files
+from nextspan.settings import Settings
+from nextspan.simulation.curves import Curves
+from nextspan.simulation.runner import Simulation
+from nextspan.text.corpus import read_corpus
+
+CORPORA = Path(os.environ.get("CORPORA") or "../shared/data")
+OUT = Path(os.environ.get("BENCH_OUT") or "out/benchmarks")
+# The pool, and the split that is reported.
+SPLITS = {
+    "CoNLL": ("conll2003/eng.train", "conll2003/eng.testa"),
+    "NCBI": ("ncbi-disease/train.tsv", "ncbi-disease/test.tsv"),
+    "BC5CDR": ("bc5cdr/train.tsv", "bc5cdr/test.tsv"),
+    "JNLPBA": ("jnlpba/test.tsv", "jnlpba/devel.tsv"),
+    "WNUT-17": ("wnut17/train.conll", "wnut17/test.conll"),
+    "Spanish": ("conll2002/esp.train", "conll2002/esp.testb"),
+    "NCBI-dev": ("ncbi-disease/train.tsv", "ncbi-disease/devel.tsv"),
+}
+
+
+def corpus_path(name):
+    if not (path := CORPORA / name).exists():
+        sys.exit(f"{path} is missing. Set CORPORA to a folder laid out as in docs/benchmarks.md.")
+    return path
+
+
+@cache
+def read(name):
+    return read_corpus(corpus_path(name))
+
+
+def simulation(folder, corpus, plan, kind=Simulation, **method):
+    settings = Settings.from_environment(**method)
+    pool, test = map(read, SPLITS[corpus]) if isinstance(corpus, str) else corpus
+    return kind(pool, test, settings, plan, out=OUT / folder, cache=settings.cache_dir)
+
+
+def curves(simulation, strategies, seeds):
+    """Seed by seed, because the runs of one seed share their preparation."""
+    runs = [[simulation.run(name, seed) for name in strategies] for seed in range(seeds)]
+    return {name: Curves(name, [each[n] for each in runs]) for n, name in enumerate(strategies)}
+
+
+def kept(name, measure):
+    path = OUT / f"{name}.json"
+    if not path.exists():
+        files.write_json(path, {"result": measure()})
+    return files.read_json(path)["result"]
+
+
+def spread(values, digits=1):
+    """The mean, and half the range."""
+    return f"{np.mean(values):.{digits}f} ±{np.ptp(values) / 2:.{digits}f}"
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def run_parts(*parts):
+    """Run the functions that the command line names, or all of them."""
+    named = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - named.keys():
+        sys.exit(f"No part is called {unknown.pop()}. Choose from: {', '.join(named)}.")
+    for name in sys.argv[1:] or named:
+        named[name]()

@@ -1,0 +1,66 @@
+"""What annotators see and do, in Chromium."""
+
+from nextspan.service.mirror import Mirror
+from tests.support.browser import Screen
+from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
+
+
+def drawn_rightly(screen, task, key="text"):
+    text, spans = task["data"][key], spans_in(task["predictions"][0]["result"])
+    assert screen.highlights(len(spans)) == [text[start:end] for start, end, _ in spans]
+    return spans
+
+
+def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, bob):
+    project = new_project(sample_tasks(120, labelled=30))
+    backend.connect(project)
+    before = backend.settle(project)
+    first, second = Screen(browser, ann), Screen(browser, bob)
+    task, other = first.label_all_tasks(project.id), second.label_all_tasks(project.id)
+    assert [task["id"], other["id"]] == before["queue"][:2]
+
+    drawn_rightly(second, other)
+    start, end, label = drawn_rightly(first, task)[0]
+    corrected = "Place" if label == "Person" else "Person"
+    first.remove_span(0)
+    first.drag(corrected, task["data"]["text"][start:end])
+    held = {other["id"], first.submit()["id"]}
+    after = backend.wait(project, labelled=31)
+    assert after["round"] > before["round"]
+    assert (start, end, corrected) in spans_in(*backend.predict(project, task["data"]))
+
+    # A round would follow this Submit too, and race with the next task.
+    project.mute()
+    following = second.submit()
+    assert following["id"] == next(id for id in after["queue"] if id not in held)
+    assert drawn_rightly(second, following) == spans_in(*backend.predict(project, following["data"]))
+
+
+def test_offsets_hold_both_ways_with_other_tag_names(backend, new_project, browser, ann):
+    config = CONFIG.replace('name="label"', 'name="ner"').replace('"$text"', '"$content"')
+    config = config.replace('ame="text"', 'ame="body"')
+    names = {"from_name": "ner", "to_name": "body"}
+    labelled = [
+        {
+            "data": {"content": each.document.text},
+            "annotations": [{"result": [region(*span[:3], **names) for span in each.spans]}],
+        }
+        for each in SAMPLE[:40]
+    ]
+    text = "🚀 Anna met the 👨‍👩‍👧 family.\r\nThen  Bob fed a zebra in Lisbon."
+    project = new_project([*labelled, {"content": text}, {"content": ""}], config)
+    backend.connect(project)
+    backend.settle(project)
+    screen = Screen(browser, ann)
+    task = screen.label_all_tasks(project.id)
+    spans = drawn_rightly(screen, task, "content")
+    assert (2, 6, "Person") in spans and (text.index("Lisbon"), len(text) - 1, "Place") in spans
+
+    screen.drag("Organisation", " zebra")
+    screen.page.get_by_role("button", name="Submit").first.click()
+    assert backend.wait(project, labelled=41)["adjusted"] == {"trimmed": 1}
+    zebra = (text.index("zebra"), text.index("zebra") + 5, "Organisation")
+    assert spans_in(*backend.predict(project, {"content": text})) == sorted([*spans, zebra])
+    mirror = Mirror(backend.store.project(project.id).folder)
+    mirror.replay()
+    assert mirror.tasks[task["id"]].annotations[0].kept == len(spans)

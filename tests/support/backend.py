@@ -1,0 +1,142 @@
+"""nextspan's own commands, as separate processes."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import requests
+
+from nextspan.labelstudio.connection import add_backend
+from nextspan.service.demo.studio import free_port, is_up
+from nextspan.service.store import Store
+from tests.support.waiting import until
+
+COMMAND = [sys.executable, "-m", "nextspan"]
+OURS = ("NEXTSPAN_", "LABEL_STUDIO_", "REDIS_", "BASIC_AUTH_")
+
+
+def environment(**settings):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(OURS)}
+    return inherited | {name: str(value) for name, value in settings.items()}
+
+
+def nextspan(*arguments, **settings):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, env=environment(**settings), capture_output=True, text=True)
+
+
+class Backend:
+    def __init__(self, studio, folder, **settings):
+        self.folder, self.port = Path(folder), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.store = Store(self.folder / "data")
+        self.settings = {
+            "LABEL_STUDIO_URL": studio.url,
+            "LABEL_STUDIO_API_KEY": studio.token,
+            "NEXTSPAN_DATA_DIR": self.store.root,
+            **settings,
+        }
+        user, password = settings.get("BASIC_AUTH_USER"), settings.get("BASIC_AUTH_PASS")
+        self.auth = (user, password) if user else None
+        self.lines, self.processes = [], []
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, kind, *_):
+        self.stop()
+        if kind:
+            print(self.log)
+
+    @property
+    def log(self):
+        return "".join(self.lines)
+
+    def start(self):
+        self.web = self.spawn("serve", "--port", str(self.port))
+        until(lambda: self.web.poll() is not None or is_up(self.url))
+        assert self.web.poll() is None, self.log
+        return self
+
+    def spawn(self, *arguments, **settings):
+        process = subprocess.Popen(
+            [*COMMAND, *arguments],
+            env=environment(**self.settings | settings),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        threading.Thread(target=lambda: [*map(self.lines.append, process.stdout)], daemon=True).start()
+        self.processes.append(process)
+        return process
+
+    def family(self):
+        """Every process that we started and that still runs, children included."""
+        parents = [psutil.Process(each.pid) for each in self.processes if each.poll() is None]
+        return [member for parent in parents for member in (parent, *parent.children(True))]
+
+    def worker(self):
+        started = until(lambda: re.findall(r"Worker (\d+) takes these jobs: round", self.log))
+        return psutil.Process(int(started[-1]))
+
+    def stop(self):
+        for member in self.family():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+        for process in self.processes:
+            process.wait()
+
+    def run(self, *arguments, **settings):
+        return nextspan(*arguments, **self.settings | settings)
+
+    def get(self, route):
+        return requests.get(self.url + route, auth=self.auth)
+
+    def post(self, route, body):
+        return requests.post(self.url + route, json=body, auth=self.auth)
+
+    def connect(self, project, **params):
+        if not params:
+            add_backend(project.api, project.id, self.url, self.auth)
+            return
+        body = {"project": project.id, "url": self.url, "title": "nextspan"}
+        project.api.call("POST", "/api/ml/", body | {"extra_params": json.dumps(params)})
+
+    def status(self, project):
+        return self.get(f"/api/projects/{project.id}").json()
+
+    def wait(self, project, check=lambda status: True, state="idle", **wanted):
+        """The first status that is in that state, has those values and passes the check."""
+        seen = {}
+
+        def matches():
+            seen.update(self.status(project))
+            return (wanted | {"state": state}).items() <= seen.items() and check(seen)
+
+        try:
+            until(matches)
+        except AssertionError:
+            raise AssertionError(f"the status stayed {seen}\n{self.log[-3000:]}") from None
+        return seen
+
+    def settle(self, project, **wanted):
+        return self.wait(project, lambda status: status["round"], **wanted)
+
+    def fit(self, project):
+        before = self.status(project).get("round", 0)
+        assert self.post("/fit", {"project": project.id}).status_code == 202
+        return self.wait(project, lambda status: status["round"] > before)
+
+    def predict(self, project, *data):
+        tasks = [{"id": 1, "data": {"text": each} if isinstance(each, str) else each} for each in data]
+        config = project.settings()["label_config"]
+        body = {"project": f"{project.id}.1", "label_config": config, "tasks": tasks}
+        answer = self.post("/predict", body)
+        assert answer.status_code == 200, answer.text
+        return [each and each["result"] for each in answer.json()["results"]]

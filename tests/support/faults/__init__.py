@@ -1,0 +1,104 @@
+"""Ways to make things go wrong at an exact moment, with no help from the product."""
+
+import contextlib
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import redis
+import requests
+
+from nextspan.service.demo.studio import free_port
+from tests.support.waiting import until
+
+
+class Tripwire:
+    """Holds a backend's process, or signals it, when it opens a file or imports a module."""
+
+    def __init__(self, folder):
+        self.folder = folder / "tripwire"
+        self.folder.mkdir()
+        self.settings = {"TRIPWIRE": self.folder, "PYTHONPATH": Path(__file__).parent}
+
+    def arm(self, action, name_ends_with):
+        self.release()
+        (self.folder / "next").write_text(f"{action} {name_ends_with}")
+        (self.folder / "next").rename(self.folder / "armed")
+
+    def tripped(self):
+        return (self.folder / "tripped").exists()
+
+    def release(self):
+        (self.folder / "tripped").unlink(missing_ok=True)
+
+
+class Relay:
+    """Stands between the backend and the real Label Studio, under a sub-path."""
+
+    def __init__(self, studio):
+        self.target, self.port = studio.url, free_port()
+        self.url = f"http://127.0.0.1:{self.port}/studio"
+        self.calls = []
+        self.intercept = lambda method, path, body, headers: None  # or a status to answer with
+
+    def __enter__(self):
+        relay = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def forward(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                path, headers = self.path.removeprefix("/studio"), dict(self.headers)
+                relay.calls.append((self.command, path))
+                status, content = relay.intercept(self.command, path, body, headers), b"{}"
+                if not status:
+                    url = relay.target + path
+                    answer = requests.request(self.command, url, data=body, headers=headers)
+                    status, content = answer.status_code, answer.content
+                with contextlib.suppress(ConnectionError):
+                    self.send_response(status)
+                    self.send_header("Content-Length", str(len(content)))
+                    self.end_headers()
+                    self.wfile.write(content)
+
+            do_GET = do_POST = do_PATCH = do_DELETE = forward
+
+            def log_message(self, *_):
+                pass
+
+        self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        threading.Thread(target=self.server.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.server.shutdown()
+        self.server.server_close()
+
+    @contextlib.contextmanager
+    def down(self):
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+
+class RedisServer:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url)
+
+    def __enter__(self):
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        until(self._answers)
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def _answers(self):
+        with contextlib.suppress(redis.ConnectionError):
+            return self.client.ping()

@@ -1,0 +1,11 @@
+import os
+import time
+
+
+def until(check, seconds=float(os.environ.get("TEST_PATIENCE", 300))):
+    """The first true value that `check` gives. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
