@@ -11,10 +11,11 @@ import numpy as np
 
 import nextspan_strategies as strategies
 from nextspan.arrays import Array
+from nextspan.model import selftraining
 from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.positive import UNLABELLED, classes_of, from_marginals
-from nextspan.model.tagger import Tagger
+from nextspan.model.tagger import Beliefs, Tagger
 from nextspan.settings import Method
 
 
@@ -47,35 +48,40 @@ def run_round(
     lesson: Lesson, method: Method, *, seed: int, batch: int, basis: Basis | None = None
 ) -> Round:
     """`batch` tasks are expected to be labelled before the next round."""
+    basis = basis or method.recipe.fit_basis(lesson.tasks.vectors, seed)
     tagger = train(lesson, method, seed=seed, basis=basis)
-    return Round(tagger, *rank(lesson, method, tagger, seed=seed, batch=batch))
+    rng = np.random.default_rng([seed, len(lesson.labelled)])
+    useful, rest = _distinct(lesson)
+    if tagger is None:
+        return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful))
+    pool = lesson.tasks.take(useful)
+    beliefs = tagger.infer(pool)
+    order = strategies.rank(
+        strategies.STRATEGIES[method.strategy],
+        _describe(lesson, useful, pool, beliefs),
+        rng,
+        batch=batch,
+        similarity_filter=method.similarity_filter,
+    )
+    # Ranking comes first, because a tagger is too sure of the guesses that it has learned.
+    if basis and tagger.recipe.name == "dense":
+        guessed, guesses = selftraining.guesses(pool, beliefs, tagger, len(lesson.allowed), seed)
+        if len(guessed):
+            both = lesson.tasks.take(np.concatenate([lesson.labelled, useful[guessed]]))
+            tagger = selftraining.retrained(tagger, both, lesson.allowed, guesses, basis)
+    return Round(tagger, np.concatenate([useful[order], rest]), len(useful))
 
 
 def train(
     lesson: Lesson, method: Method, *, seed: int, basis: Basis | None = None
 ) -> Tagger | None:
+    """From the labelled tasks alone."""
     if not len(lesson.allowed):
         return None
     recipe = method.recipe
     basis = basis or recipe.fit_basis(lesson.tasks.vectors, seed)
     weights = recipe.train(lesson.tasks.take(lesson.labelled), lesson.allowed, basis)
     return Tagger(recipe, lesson.labels, weights)
-
-
-def rank(
-    lesson: Lesson, method: Method, tagger: Tagger | None, *, seed: int, batch: int
-) -> tuple[Array, int]:
-    rng = np.random.default_rng([seed, len(lesson.labelled)])
-    useful, rest = _distinct(lesson)
-    if tagger is None:
-        order = rng.permutation(len(useful))
-    else:
-        strategy = strategies.STRATEGIES[method.strategy]
-        pool = _describe(lesson, useful, tagger)
-        order = strategies.rank(
-            strategy, pool, rng, batch=batch, similarity_filter=method.similarity_filter
-        )
-    return np.concatenate([useful[order], rest]), len(useful)
 
 
 def _distinct(lesson: Lesson) -> tuple[Array, Array]:
@@ -91,9 +97,8 @@ def _distinct(lesson: Lesson) -> tuple[Array, Array]:
     return lesson.pool[new], rest[np.argsort(lesson.tasks.lengths[rest] == 0, kind="stable")]
 
 
-def _describe(lesson: Lesson, tasks: Array, tagger: Tagger) -> strategies.Pool:
-    batch = lesson.tasks.take(tasks)
-    posterior, paths = tagger.infer(batch)
+def _describe(lesson: Lesson, tasks: Array, batch: Batch, beliefs: Beliefs) -> strategies.Pool:
+    _, posterior, paths = beliefs
     positive = from_marginals(posterior.marginals)
     if lesson.positive is not None:
         estimated = lesson.positive[lesson.tasks.tokens_of(tasks)]

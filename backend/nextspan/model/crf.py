@@ -31,9 +31,12 @@ class Paths(NamedTuple):
     second: Array  # the runner-up's score; minus infinity if there is only one path
 
 
-def posterior(emissions: Array, transitions: Array, offsets: Array) -> Posterior:
-    """Forward-backward over every sentence."""
-    return Posterior(*_posterior(*_typed(emissions, transitions, offsets)))
+def posterior(
+    emissions: Array, transitions: Array, offsets: Array, trust: Array | None = None
+) -> Posterior:
+    """Forward-backward over every sentence. `trust` weighs each one's transition counts."""
+    trust = np.ones(len(offsets) - 1) if trust is None else trust.astype(np.float64)
+    return Posterior(*_posterior(*_typed(emissions, transitions, offsets), trust))
 
 
 def best_paths(emissions: Array, transitions: Array, offsets: Array) -> Paths:
@@ -52,7 +55,7 @@ def _typed(emissions: Array, transitions: Array, offsets: Array) -> tuple[Array,
 
 @_kernel
 def _posterior(
-    emissions: Array, transitions: Array, offsets: Array
+    emissions: Array, transitions: Array, offsets: Array, trust: Array
 ) -> tuple[Array, Array, Array, Array]:
     n_tags = emissions.shape[1]
     marginals = np.empty(emissions.shape)
@@ -79,7 +82,7 @@ def _posterior(
             for j in range(n_tags):
                 if counts[i, j] > 0:
                     expected += counts[i, j] * transitions[i, j]
-                    total[i, j] += counts[i, j]
+                    total[i, j] += counts[i, j] * trust[s]
         log_partition[s] = log_z
         entropy[s] = max(log_z - expected, 0.0)
     return marginals, log_partition, entropy, total

@@ -12,27 +12,41 @@ from nextspan.text.spans import legal_transitions
 
 # Under one L2 penalty, a smaller scale means a stronger pull towards zero.
 _L2 = 0.003
-_NEIGHBOUR_SCALE = 0.3
-_FEATURE_SCALE = 0.15
+_NEIGHBOUR_SCALE = 0.5
+_FEATURE_SCALE = 0.3
 _TRANSITION_SCALE = 0.3
+# The shares of a tag's weights that are its own, its label's, and those of all `B` or all `I`.
+_OWN, _SAME_LABEL, _SAME_PLACE = 0.2, 0.55, 0.25
 
 
-def train(batch: Batch, allowed: Array, basis: Basis) -> Weights:
-    objective = Objective(batch, allowed, basis)
+def train(batch: Batch, allowed: Array, basis: Basis, trust: Array | None = None) -> Weights:
+    """`trust` weighs each sentence's likelihood; 1 if not given."""
+    objective = Objective(batch, allowed, basis, trust)
     start = np.zeros(objective.size, np.float32)
     return objective.weights(minimise(objective, start, iterations=60, tolerance=3e-3))
+
+
+def _mixing(n_tags: int) -> Array:
+    """Votes x votes. Related tags learn from each other, and a neighbour's votes count less."""
+    tags = np.arange(n_tags)
+    label, place = (tags + 1) // 2, np.where(tags == 0, 2, tags % 2)
+    related = _OWN * np.eye(n_tags) + _SAME_LABEL * (label[:, None] == label)
+    values, axes = np.linalg.eigh(related + _SAME_PLACE * (place[:, None] == place))
+    blocks = np.diag([1, _NEIGHBOUR_SCALE, _NEIGHBOUR_SCALE])
+    return np.kron(blocks, axes * np.sqrt(values) @ axes.T).astype(np.float32)
 
 
 class Likelihood:
     """-log P(the sequence is an allowed one), with gradients by emissions and transitions."""
 
-    def __init__(self, allowed: Array, sentences: Array):
-        self.sentences = sentences
+    def __init__(self, allowed: Array, sentences: Array, trust: Array):
+        self.sentences, self.trust = sentences, trust
         lengths = np.diff(sentences)
+        self.by_token = np.repeat(trust, lengths)
         # Only sentences with an unknown token need a second forward-backward pass.
         partly = np.maximum.reduceat(allowed.sum(axis=1), sentences[:-1]) > 1
         self.open_tokens = ranges(sentences[:-1][partly], lengths[partly])
-        self.open_sentences = offsets_of(lengths[partly])
+        self.open_sentences, self.open_trust = offsets_of(lengths[partly]), trust[partly]
         self.open_mask = np.where(allowed[self.open_tokens], 0, -np.inf)
         self.tokens = ranges(sentences[:-1][~partly], lengths[~partly])
         tags = allowed.argmax(axis=1)
@@ -40,52 +54,54 @@ class Likelihood:
         before[sentences[:-1]] = allowed.shape[1]
         self.tags, self.before = tags[self.tokens], before[self.tokens]
         self.counts = np.zeros((allowed.shape[1] + 1, allowed.shape[1]))
-        np.add.at(self.counts, (self.before, self.tags), 1)
+        np.add.at(self.counts, (self.before, self.tags), self.by_token[self.tokens])
 
     def __call__(self, emissions: Array, transitions: Array) -> tuple[float, Array, Array]:
         emissions = emissions.astype(np.float64)
-        free = crf.posterior(emissions, transitions, self.sentences)
+        free = crf.posterior(emissions, transitions, self.sentences, self.trust)
         masked = emissions[self.open_tokens] + self.open_mask
-        held = crf.posterior(masked, transitions, self.open_sentences)
-        gold = emissions[self.tokens, self.tags].sum() + transitions[self.before, self.tags].sum()
-        loss = free.log_partition.sum() - held.log_partition.sum() - gold
+        held = crf.posterior(masked, transitions, self.open_sentences, self.open_trust)
+        gold = emissions[self.tokens, self.tags] + transitions[self.before, self.tags]
+        loss = free.log_partition @ self.trust - held.log_partition @ self.open_trust
         by_emission = free.marginals
         by_emission[self.open_tokens] -= held.marginals
         by_emission[self.tokens, self.tags] -= 1
-        return loss, by_emission, free.transition_counts - held.transition_counts - self.counts
+        by_emission *= self.by_token[:, None]
+        by_transition = free.transition_counts - held.transition_counts - self.counts
+        return loss - gold @ self.by_token[self.tokens], by_emission, by_transition
 
 
 class Objective:
     """The penalised loss of one flat vector of parameters."""
 
-    def __init__(self, batch: Batch, allowed: Array, basis: Basis):
+    def __init__(self, batch: Batch, allowed: Array, basis: Basis, trust: Array | None = None):
         self.basis, self.sentences = basis, batch.sentences
         self.n_tags = allowed.shape[1]
         self.legal = legal_transitions(self.n_tags)
-        self.likelihood = Likelihood(allowed, batch.sentences)
+        trust = np.ones(len(batch.sentences) - 1) if trust is None else trust
+        self.likelihood = Likelihood(allowed, batch.sentences, trust)
         self.vectors = basis.project(batch.encoded)
         self.feature_ids, matrix = batch.features(features.dense)
         self.features = matrix * np.float32(_FEATURE_SCALE)
         self.by_feature = self.features.T.tocsr()
-        scales = np.array([1, _NEIGHBOUR_SCALE, _NEIGHBOUR_SCALE], np.float32)
-        self.vote_scale = np.repeat(scales, self.n_tags)
+        self.mixing = _mixing(self.n_tags)
         self.rows = self.vectors.shape[1] + len(self.feature_ids) + 2
         self.size = self.rows * 3 * self.n_tags + self.legal.size
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         dense, sparse, intercept, edge, transitions = self._parts(point)
-        votes = (self.vectors @ dense + self.features @ sparse + intercept) * self.vote_scale
-        emissions = tally(votes, edge * self.vote_scale, self.sentences)
+        votes = (self.vectors @ dense + self.features @ sparse + intercept) @ self.mixing
+        emissions = tally(votes, edge @ self.mixing, self.sentences)
         loss, by_emission, by_transition = self.likelihood(emissions, transitions)
         # Denormal numbers would slow the matrix product a hundredfold.
         by_emission[np.abs(by_emission) < 1e-12] = 0
         by_vote, by_edge = untally(by_emission.astype(np.float32), self.sentences)
-        by_vote *= self.vote_scale
+        by_vote = by_vote @ self.mixing
         parts = (
             (by_vote.T @ self.vectors).T,
             self.by_feature @ by_vote,
             by_vote.sum(axis=0) * _TRANSITION_SCALE,
-            by_edge * self.vote_scale,
+            by_edge @ self.mixing,
             by_transition * _TRANSITION_SCALE,
         )
         gradient = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
@@ -94,13 +110,13 @@ class Objective:
 
     def weights(self, point: Array) -> Weights:
         dense, sparse, intercept, edge, transitions = self._parts(point)
-        plain, shift = self.basis.fold(dense * self.vote_scale)
+        plain, shift = self.basis.fold(dense @ self.mixing)
         return Weights(
             plain,
-            shift + intercept * self.vote_scale,
+            shift + intercept @ self.mixing,
             self.feature_ids,
-            sparse * self.vote_scale * _FEATURE_SCALE,
-            edge * self.vote_scale,
+            sparse @ self.mixing * _FEATURE_SCALE,
+            edge @ self.mixing,
             transitions,
         )
 

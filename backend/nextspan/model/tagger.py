@@ -24,6 +24,7 @@ class DamagedModelError(NextspanError):
 
 
 class Beliefs(NamedTuple):
+    emissions: Array
     posterior: crf.Posterior
     paths: crf.Paths
 
@@ -37,11 +38,11 @@ class Tagger:
     def infer(self, batch: Batch) -> Beliefs:
         emissions = self.weights.emissions(batch, FEATURES[self.recipe.name]).astype(np.float64)
         inputs = emissions, self.weights.transitions, batch.sentences
-        return Beliefs(crf.posterior(*inputs), crf.best_paths(*inputs))
+        return Beliefs(emissions, crf.posterior(*inputs), crf.best_paths(*inputs))
 
     def tag(self, batch: Batch) -> list[list[Span]]:
         """Each document's spans. A span's score is the marginal of its least sure token."""
-        posterior, paths = self.infer(batch)
+        _, posterior, paths = self.infer(batch)
         confidence = posterior.marginals[np.arange(len(paths.tags)), paths.tags]
         return spans_of(batch, paths.tags, self.labels, confidence)
 

@@ -1,0 +1,48 @@
+"""While labels are few, the `dense` tagger also learns from its own guesses on the pool.
+
+A guess is pulled towards what the tagger believes of the same word elsewhere, so that a name which
+is clear in one sentence teaches the contexts in which it is not.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.model import crf, dense
+from nextspan.model.basis import Basis
+from nextspan.model.batch import Batch
+from nextspan.model.tagger import Beliefs, Tagger
+
+_TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
+_TRUST = 0.02  # in a guess, where a label has 1
+_RECALL = 0.7  # taken off the score of `O`: with few labels, a tagger misses more than it invents
+
+
+def guesses(
+    pool: Batch, beliefs: Beliefs, tagger: Tagger, labelled: int, seed: int
+) -> tuple[Array, Array]:
+    """Some random places in the pool, and their tokens x tags mask."""
+    shuffled = np.random.default_rng(seed).permutation(len(pool))
+    chosen = shuffled[np.cumsum(pool.lengths[shuffled]) <= _TOKENS - labelled]
+    tokens, marginals = pool.tokens_of(chosen), beliefs.posterior.marginals
+    if not len(chosen):
+        return chosen, marginals[:0] > 0
+    by_label = np.column_stack([marginals[:, 0], marginals[:, 1::2] + marginals[:, 2::2]])
+    words = pool.words[tokens]
+    sums = np.column_stack([np.bincount(pool.words, column)[words] for column in by_label.T])
+    # The mean over the word's other uses, with half a use that favours no label.
+    others = np.bincount(pool.words)[words, None] - 1
+    elsewhere = (sums - by_label[tokens] + 0.5 / by_label.shape[1]) / (others + 0.5)
+    tags = np.arange(marginals.shape[1])
+    emissions = beliefs.emissions[tokens] + np.log(elsewhere + 0.02)[:, (tags + 1) // 2]
+    emissions[:, 0] -= _RECALL
+    paths = crf.best_paths(emissions, tagger.weights.transitions, pool.take(chosen).sentences)
+    return chosen, paths.tags[:, None] == tags
+
+
+def retrained(tagger: Tagger, batch: Batch, allowed: Array, guessed: Array, basis: Basis) -> Tagger:
+    """`batch` holds the labelled tasks, and then the guessed ones."""
+    trust = np.where(batch.sentences[:-1] < len(allowed), 1, _TRUST)
+    weights = dense.train(batch, np.concatenate([allowed, guessed]), basis, trust)
+    return replace(tagger, weights=weights)
