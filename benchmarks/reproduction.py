@@ -36,7 +36,9 @@ class RandomSet(Simulation):
 
     def estimate(self, lesson, seed):
         estimate = super().estimate(lesson, seed)
-        return estimate._replace(positive=np.random.default_rng(seed).permutation(estimate.positive))
+        return estimate._replace(
+            positive=np.random.default_rng(seed).permutation(estimate.positive)
+        )
 
 
 def claims():
@@ -62,7 +64,9 @@ def _positive_set(corpus, method, seed, labelled):
     tasks = np.random.default_rng(seed).permutation(len(run.pool))[: int(labelled * len(run.pool))]
     lesson = run.lesson(tasks)
     # A first estimate, on a few tokens, keeps compiling out of the time.
-    positive.Clustering(run.tasks.encoded.take(np.arange(300)), method, 0).estimate(np.full(300, -1))
+    positive.Clustering(run.tasks.encoded.take(np.arange(300)), method, 0).estimate(
+        np.full(300, -1)
+    )
     started = time.process_time()
     flags = positive.Clustering(run.tasks.encoded, method, seed).estimate(lesson.classes).positive
     seconds, pool = time.process_time() - started, run.tasks.tokens_of(lesson.pool)
@@ -79,7 +83,14 @@ def positive_set():
             name = f"positive-{corpus}/{method}-{labelled}"
             found = np.array([kept(f"{name}-{s}", partial(measure, s)) for s in range(seeds)]).T
             shares = [spread(each, 2) if seeds > 1 else f"{each[0]:.2f}" for each in found[:3]]
-            row(corpus, method, f"{labelled:.0%}", *shares, f"{found[3, 0]:.2f}", round(found[4].mean()))
+            row(
+                corpus,
+                method,
+                f"{labelled:.0%}",
+                *shares,
+                f"{found[3, 0]:.2f}",
+                round(found[4].mean()),
+            )
 
 
 def agrawal():

@@ -1,3 +1,21 @@
-"""Active learning for named entity recognition inside Label Studio."""
+"""Active learning for named entity recognition inside Label Studio.
 
+`load`, and the two methods of what it returns, are the whole public Python interface.
+"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nextspan.exported import ExportedTagger
+
+__all__ = ["load"]
 __version__ = "0.1.0"
+
+
+def load(folder: str | os.PathLike[str], /) -> "ExportedTagger":
+    """The tagger that `nextspan export` wrote to a folder, with `tag` and `rank`."""
+    from nextspan.exported import ExportedTagger
+
+    return ExportedTagger(Path(folder).expanduser())

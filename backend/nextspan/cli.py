@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from nextspan import __version__, runtime
+from nextspan import __version__, load, runtime
 from nextspan.errors import NextspanError
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+_LINES_AT_ONCE = 500
 
 ProjectId = Annotated[int, Option(metavar="ID", min=1, help="As in Label Studio's /projects/ID.")]
 FileEncoding = Annotated[str, Option(metavar="NAME", help="The files' character encoding.")]
@@ -118,6 +121,34 @@ def doctor(
         typer.echo(f"{level:8}{subject}: {message}")
         faulty |= level == FAULT
     raise typer.Exit(int(faulty))
+
+
+@app.command()
+def export(
+    project: ProjectId,
+    out: Annotated[Path, Option(metavar="DIR", help="An earlier export there is replaced.")],
+) -> None:
+    """Write a project's tagger, and its labels as CoNLL and JSON Lines."""
+    from nextspan.service.export import export
+
+    typer.echo(export(_settings(), project, out))
+
+
+@app.command()
+def tag(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Written by `nextspan export`.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Text, a document a line.")],
+    encoding: FileEncoding = "utf-8",
+) -> None:
+    """Tag a text file with an export, and print JSON Lines."""
+    from nextspan.text.corpus import read_text
+
+    tagger, content = load(folder), read_text(file, encoding)
+    lines = content.removesuffix("\n").split("\n") if content else []
+    for start in range(0, len(lines), _LINES_AT_ONCE):
+        texts = lines[start : start + _LINES_AT_ONCE]
+        for text, spans in zip(texts, tagger.tag(texts), strict=True):
+            typer.echo(json.dumps({"text": text, "spans": spans}, ensure_ascii=False).encode())
 
 
 @app.command()

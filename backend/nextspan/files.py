@@ -53,6 +53,14 @@ def read_json(path: Path) -> Json:
     return content
 
 
+def read_disposable(path: Path) -> Json:
+    """A file that will be written again: empty if it is missing or damaged."""
+    try:
+        return read_json(path)
+    except (FileNotFoundError, ValueError, KeyError):
+        return {}
+
+
 def digest(*parts: object) -> str:
     """A name for JSON-like content that is the same in every process."""
     content = json.dumps(parts, sort_keys=True, default=str)

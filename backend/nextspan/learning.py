@@ -16,6 +16,7 @@ from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.positive import UNLABELLED, classes_of, from_marginals
 from nextspan.model.tagger import Beliefs, Tagger
+from nextspan.model.terms import Terms
 from nextspan.settings import Method
 
 
@@ -26,7 +27,7 @@ class Lesson(NamedTuple):
     labels: Sequence[str]
     labelled: Array  # places in `tasks`
     allowed: Array  # the labelled tasks' tokens x tags
-    pool: Array  # places in `tasks`
+    pool: Array  # places in `tasks`, rising
     # By token of `tasks`: 1 if likely part of an entity, 0 if not, -1 to let the tagger say.
     positive: Array | None = None
 
@@ -39,7 +40,7 @@ class Lesson(NamedTuple):
 
 
 class Round(NamedTuple):
-    tagger: Tagger | None  # none until a token is labelled
+    tagger: Tagger | None  # none until a token is labelled, or there are terms
     ranking: Array  # the pool's places in `tasks`, first to be labelled first
     useful: int  # how many lead the ranking on merit; blank tasks and copies follow them
 
@@ -50,10 +51,44 @@ def run_round(
     """`batch` tasks are expected to be labelled before the next round."""
     basis = basis or method.recipe.fit_basis(lesson.tasks.vectors, seed)
     tagger = train(lesson, method, seed=seed, basis=basis)
+    result, beliefs = _ranked(lesson, method, tagger, seed, batch)
+    # Ranking comes first, because a tagger is too sure of the guesses that it has learned.
+    if tagger and beliefs and basis and tagger.recipe.name == "dense" and len(lesson.allowed):
+        useful = np.sort(result.ranking[: result.useful])
+        pool = lesson.tasks.take(useful)
+        guessed, guesses = selftraining.guesses(pool, beliefs, tagger, len(lesson.allowed), seed)
+        if len(guessed):
+            both = lesson.tasks.take(np.concatenate([lesson.labelled, useful[guessed]]))
+            tagger = selftraining.retrained(tagger, both, lesson.allowed, guesses, basis)
+    return result._replace(tagger=tagger)
+
+
+def train(
+    lesson: Lesson, method: Method, *, seed: int, basis: Basis | None = None
+) -> Tagger | None:
+    """From the labelled tasks and the terms alone."""
+    recipe, terms = method.recipe, Terms.of(method.terms, lesson.labels)
+    if not len(lesson.allowed):
+        return Tagger(recipe, lesson.labels, terms.alone(), terms) if terms else None
+    basis = basis or recipe.fit_basis(lesson.tasks.vectors, seed)
+    labelled = lesson.tasks.take(lesson.labelled)
+    weights = terms.admitted(recipe.train(labelled, lesson.allowed, basis))
+    return Tagger(recipe, lesson.labels, weights, terms.judged(labelled, lesson.allowed))
+
+
+def rank(lesson: Lesson, method: Method, tagger: Tagger, *, seed: int, batch: int) -> Round:
+    """A round's second half, for a tagger that is trained already."""
+    return _ranked(lesson, method, tagger, seed, batch)[0]
+
+
+def _ranked(
+    lesson: Lesson, method: Method, tagger: Tagger | None, seed: int, batch: int
+) -> tuple[Round, Beliefs | None]:
+    """The beliefs are about the useful tasks, in the order of their places."""
     rng = np.random.default_rng([seed, len(lesson.labelled)])
     useful, rest = _distinct(lesson)
     if tagger is None:
-        return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful))
+        return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful)), None
     pool = lesson.tasks.take(useful)
     beliefs = tagger.infer(pool)
     order = strategies.rank(
@@ -63,25 +98,7 @@ def run_round(
         batch=batch,
         similarity_filter=method.similarity_filter,
     )
-    # Ranking comes first, because a tagger is too sure of the guesses that it has learned.
-    if basis and tagger.recipe.name == "dense":
-        guessed, guesses = selftraining.guesses(pool, beliefs, tagger, len(lesson.allowed), seed)
-        if len(guessed):
-            both = lesson.tasks.take(np.concatenate([lesson.labelled, useful[guessed]]))
-            tagger = selftraining.retrained(tagger, both, lesson.allowed, guesses, basis)
-    return Round(tagger, np.concatenate([useful[order], rest]), len(useful))
-
-
-def train(
-    lesson: Lesson, method: Method, *, seed: int, basis: Basis | None = None
-) -> Tagger | None:
-    """From the labelled tasks alone."""
-    if not len(lesson.allowed):
-        return None
-    recipe = method.recipe
-    basis = basis or recipe.fit_basis(lesson.tasks.vectors, seed)
-    weights = recipe.train(lesson.tasks.take(lesson.labelled), lesson.allowed, basis)
-    return Tagger(recipe, lesson.labels, weights)
+    return Round(tagger, np.concatenate([useful[order], rest]), len(useful)), beliefs
 
 
 def _distinct(lesson: Lesson) -> tuple[Array, Array]:

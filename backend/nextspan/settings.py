@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -13,6 +13,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -26,6 +27,9 @@ from nextspan_strategies import STRATEGIES
 
 log = logging.getLogger(__name__)
 
+LIVE_AUDIT_SHARE = 0.1
+
+_TERMS = TypeAdapter(dict[str, list[str]])
 _PREFIX = "NEXTSPAN_"
 _UNPREFIXED = ("label_studio_", "redis_", "basic_auth_")
 _CHOICES = {
@@ -59,6 +63,31 @@ class Method(BaseModel):
     similarity_filter: bool = Field(
         default=False, description="Put `hybrid`'s similarity filter after the strategy"
     )
+    audit_share: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="The share of served tasks drawn at random, to score the tagger. "
+        f"Unset: {LIVE_AUDIT_SHARE}, and 0 in `simulate`",
+    )
+    terms: dict[str, list[str]] = Field(
+        default={}, description='Terms by label, as JSON: `{"Drug": ["aspirin", "vitamin D"]}`'
+    )
+
+    @field_validator("terms", mode="before")
+    @classmethod
+    def _terms(cls, given: object) -> object:
+        try:
+            return (
+                _TERMS.validate_json(given)
+                if isinstance(given, str)
+                else _TERMS.validate_python(given)
+            )
+        except ValidationError as error:
+            raise NextspanError(
+                'NEXTSPAN_TERMS should list terms by label, such as {"Drug": ["aspirin"]} '
+                f"({error.errors()[0]['msg']})."
+            ) from None
 
     @field_validator(*_CHOICES, check_fields=False)
     @classmethod
@@ -84,6 +113,14 @@ class Method(BaseModel):
     def clusters(self) -> bool:
         """Whether the strategy needs UMAP and HDBSCAN."""
         return STRATEGIES[self.strategy].needs_positive_set and self.positive_set != "tagger"
+
+    def stray_terms(self, labels: Sequence[str]) -> str | None:
+        """A warning, if there are terms for something that is not a label."""
+        stray = next((label for label in self.terms if label not in labels), None)
+        return stray and (
+            f"The terms for {stray!r} are not used, because that is not a label."
+            f"{suggestion(stray, labels)}"
+        )
 
     def overridden(self, **values: Any) -> Self:
         """A checked copy. Empty values change nothing."""
@@ -114,6 +151,10 @@ class ProjectSettings(Method):
 class Settings(ProjectSettings):
     label_studio_url: str | None = Field(
         default=None, description="Label Studio's address, as nextspan reaches it. Required"
+    )
+    label_studio_public_url: str | None = Field(
+        default=None,
+        description="Its address in a browser, for the dashboard's links, if that is another",
     )
     label_studio_api_key: str | None = Field(
         default=None,
@@ -158,13 +199,12 @@ class Settings(ProjectSettings):
                 _unknown_variable(name)
         return cls._checked(_given(values) | _given(overrides))
 
-    @field_validator("label_studio_url")
+    @field_validator("label_studio_url", "label_studio_public_url")
     @classmethod
-    def _address(cls, url: str | None) -> str | None:
+    def _address(cls, url: str | None, info: ValidationInfo) -> str | None:
         if url and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).netloc):
-            raise NextspanError(
-                f"LABEL_STUDIO_URL is {url!r}; it should look like http://localhost:8080."
-            )
+            name = variable(str(info.field_name))
+            raise NextspanError(f"{name} is {url!r}; it should look like http://localhost:8080.")
         return url and url.rstrip("/")
 
     @field_validator("data_dir")

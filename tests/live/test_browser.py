@@ -33,7 +33,9 @@ def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, b
     project.mute()
     following = second.submit()
     assert following["id"] == next(id for id in after["queue"] if id not in held)
-    assert drawn_rightly(second, following) == spans_in(*backend.predict(project, following["data"]))
+    assert drawn_rightly(second, following) == spans_in(
+        *backend.predict(project, following["data"])
+    )
 
 
 def test_offsets_hold_both_ways_with_other_tag_names(backend, new_project, browser, ann):

@@ -75,7 +75,9 @@ def test_edits_and_deletions_are_learned(backend, new_project):
     annotation = project.label(task, [region(4, 10, "Person")])
     before = backend.settle(project, labelled=6)["round"]
     assert spans_in(*backend.predict(project, text)) == [(4, 10, "Person")]
-    project.api.call("PATCH", f"/api/annotations/{annotation}/", {"result": [region(4, 10, "Place")]})
+    project.api.call(
+        "PATCH", f"/api/annotations/{annotation}/", {"result": [region(4, 10, "Place")]}
+    )
     backend.wait(project, lambda status: status["round"] > before)
     assert spans_in(*backend.predict(project, text)) == [(4, 10, "Place")]
     project.api.call("DELETE", f"/api/annotations/{annotation}/")
@@ -135,7 +137,9 @@ def test_any_title_works_and_may_change(backend, new_project, ann):
     assert ann.next_task(project)["id"] == status["queue"][0]
 
 
-def test_a_slow_encoder_holds_up_nothing_and_a_restart_carries_on(own_backend, new_project, tmp_path):
+def test_a_slow_encoder_holds_up_nothing_and_a_restart_carries_on(
+    own_backend, new_project, tmp_path
+):
     wire = Tripwire(tmp_path)
     wire.arm("hold", "nextspan.model.encoder")
     backend = own_backend(**wire.settings)

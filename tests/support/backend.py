@@ -72,7 +72,9 @@ class Backend:
             stderr=subprocess.STDOUT,
             text=True,
         )
-        threading.Thread(target=lambda: [*map(self.lines.append, process.stdout)], daemon=True).start()
+        threading.Thread(
+            target=lambda: [*map(self.lines.append, process.stdout)], daemon=True
+        ).start()
         self.processes.append(process)
         return process
 
@@ -134,7 +136,9 @@ class Backend:
         return self.wait(project, lambda status: status["round"] > before)
 
     def predict(self, project, *data):
-        tasks = [{"id": 1, "data": {"text": each} if isinstance(each, str) else each} for each in data]
+        tasks = [
+            {"id": 1, "data": {"text": each} if isinstance(each, str) else each} for each in data
+        ]
         config = project.settings()["label_config"]
         body = {"project": f"{project.id}.1", "label_config": config, "tasks": tasks}
         answer = self.post("/predict", body)

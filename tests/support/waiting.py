@@ -1,8 +1,10 @@
 import os
 import time
 
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 300))
 
-def until(check, seconds=float(os.environ.get("TEST_PATIENCE", 300))):
+
+def until(check, seconds=PATIENCE):
     """The first true value that `check` gives. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while not (found := check()):

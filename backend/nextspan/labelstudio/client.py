@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -159,6 +160,9 @@ class LabelStudio:
                 f"{self.url} does not answer as Label Studio does. LABEL_STUDIO_URL should be "
                 "its front page's address, without /projects."
             ) from None
+
+
+client_for = cache(LabelStudio)  # keeps its connection and access token between jobs
 
 
 def condition(field: str, operator: str, value: int | datetime) -> Json:

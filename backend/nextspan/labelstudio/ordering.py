@@ -55,10 +55,10 @@ class Order:
         own = (version, live_version(version))
         self.ledger.others = sum(row["model_version"] not in own for row in listed)
 
-    def lead_with(self, queue: Sequence[int], results: Results) -> None:
+    def lead_with(self, queue: Sequence[int], results: Sequence[list[Json]]) -> None:
         """Put these tasks before all others, first one first."""
         floor = min(self.ledger.floor, _FIRST_FLOOR)
-        for place, (task, result) in enumerate(zip(queue, results(queue), strict=True)):
+        for place, (task, result) in enumerate(zip(queue, results, strict=True)):
             # Room is left for a reserve between this queue and the one before.
             score = floor * (1 - _STEP * (len(queue) + RESERVE + 1 - place))
             self._write(task, score, result)
@@ -104,7 +104,7 @@ class Order:
         return len(self.ledger.rows.keys() & waiting) < _LOW_RESERVE
 
     def _write(self, task: int, score: float, result: list[Json] | None) -> None:
-        body = {"task": task, "score": score} | ({} if result is None else {"result": result})
+        body: Json = {"task": task, "score": score} | ({} if result is None else {"result": result})
         if task in self.ledger.rows:
             try:
                 row = self.ledger.rows[task][0]

@@ -23,7 +23,7 @@ _PADDED_TO = 4
 class _Pieces(NamedTuple):
     ids: Array
     first: Array  # by token, its first piece
-    count: Array
+    counts: Array
 
 
 class _Window(NamedTuple):
@@ -94,7 +94,7 @@ class Encoder:
         ]
         states = self._states(join(each.ids for each in pieces), windows)
         first = join(each.first + edge for each, edge in zip(pieces, edges, strict=False))
-        count = join(each.count for each in pieces)
+        count = join(each.counts for each in pieces)
         share = 1 / count if self.encoding.pooling == "mean" else np.ones(len(count))
         parts = np.repeat(share, count).astype(np.float32), ranges(first, count), offsets_of(count)
         pooled = sparse.csr_matrix(parts, shape=(len(count), len(states))) @ states

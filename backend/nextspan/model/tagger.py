@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from nextspan.model import crf
 from nextspan.model.batch import Batch
 from nextspan.model.encoding import Encoding
 from nextspan.model.recipes import FEATURES, Recipe
+from nextspan.model.terms import Terms
 from nextspan.model.weights import Weights
 from nextspan.text.spans import Span, entities
 
@@ -34,23 +35,22 @@ class Tagger:
     recipe: Recipe
     labels: Sequence[str]
     weights: Weights
+    terms: Terms = field(default_factory=Terms)
 
     def infer(self, batch: Batch) -> Beliefs:
         emissions = self.weights.emissions(batch, FEATURES[self.recipe.name]).astype(np.float64)
+        self.terms.vote(batch, emissions)
         inputs = emissions, self.weights.transitions, batch.sentences
         return Beliefs(emissions, crf.posterior(*inputs), crf.best_paths(*inputs))
 
     def tag(self, batch: Batch) -> list[list[Span]]:
-        """Each document's spans. A span's score is the marginal of its least sure token."""
         _, posterior, paths = self.infer(batch)
-        confidence = posterior.marginals[np.arange(len(paths.tags)), paths.tags]
-        return spans_of(batch, paths.tags, self.labels, confidence)
+        return spans_of(batch, paths.tags, posterior.marginals, self.labels)
 
     def save(self, folder: Path) -> None:
         with files.publishing(folder) as scratch:
-            files.write_json(
-                scratch / "tagger.json", {"labels": list(self.labels), **asdict(self.recipe)}
-            )
+            about = {"labels": list(self.labels), "terms": asdict(self.terms)}
+            files.write_json(scratch / "tagger.json", about | asdict(self.recipe))
             np.savez(scratch / "weights.npz", allow_pickle=False, **self.weights._asdict())
 
     @classmethod
@@ -60,14 +60,19 @@ class Tagger:
             with (folder / "weights.npz").open("rb") as file:
                 weights = Weights(**np.load(file))
             encoding = about["encoding"] and Encoding(**about["encoding"])
-            return cls(Recipe(about["name"], encoding), about["labels"], weights)
+            recipe = Recipe(about["name"], encoding)
+            return cls(recipe, about["labels"], weights, Terms(**about["terms"]))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DamagedModelError(
                 f"The tagger in {folder} is missing or damaged ({type(error).__name__})."
             ) from error
 
 
-def spans_of(batch: Batch, tags: Array, labels: Sequence[str], scores: Array) -> list[list[Span]]:
+def spans_of(
+    batch: Batch, tags: Array, marginals: Array, labels: Sequence[str]
+) -> list[list[Span]]:
+    """Each document's spans. A span's score is the marginal of its least sure token."""
+    scores = marginals[np.arange(len(tags)), tags]
     found = entities(tags, batch.sentences)
     tasks = np.searchsorted(batch.offsets, found[:, 0], side="right") - 1
     spans: list[list[Span]] = [[] for _ in batch.documents]

@@ -13,7 +13,7 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.ordering import live_version
-from nextspan.service import metrics
+from nextspan.service import dashboard, metrics
 from nextspan.service.guards import body, guard, project_id
 from nextspan.service.predictor import Predictor
 from nextspan.service.status import status
@@ -33,6 +33,9 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         if not project.folder.is_dir():
             raise NotFound(f"Project {id} is not connected. Run: nextspan connect --project {id}")
         return project
+
+    def status_of(project: Project) -> Json:
+        return status(project, settings, trouble()) | {"predicting": predictor.progress(project.id)}
 
     def wake(project: Project, *, force: bool = False) -> None:
         with contextlib.suppress(OSError):  # on a full disk, the next poll does it
@@ -100,7 +103,15 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     @app.get("/api/projects/<int:id>")
     def project_status(id: int) -> Json:
-        return status(known(id), settings, trouble()) | {"predicting": predictor.progress(id)}
+        return status_of(known(id))
+
+    @app.get("/")
+    def index() -> Response:
+        return dashboard.index_page(store, status_of)
+
+    @app.get("/projects/<int:id>")
+    def project_page(id: int) -> Response:
+        return dashboard.project_page(known(id), status_of(known(id)), settings)
 
     @app.get("/metrics")
     def project_metrics() -> Response:

@@ -65,6 +65,7 @@ def _take_settings(
         and f"Label Studio cannot reach nextspan at {link.url}, so it shows no spans. "
         "`nextspan doctor` says why.",
     )
+    state.notice("terms", chosen.stray_terms(config.labels))
     state.notice(
         "tags",
         bool(config.others)

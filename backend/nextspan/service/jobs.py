@@ -10,19 +10,21 @@ import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import LabelStudio
+from nextspan.labelstudio.client import LabelStudio, client_for
 from nextspan.model.cache import open_cache
-from nextspan.service import backlog, estimates, metrics, rounds
+from nextspan.service import backlog, estimates, metrics, reviews, rounds
+from nextspan.service.material import material_of
 from nextspan.service.store import Project, Store
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
-QUICK, SLOW = ("round", "encode"), ("estimate",)  # each in order of priority
+QUICK, SLOW = ("round", "encode"), ("estimate", "review")  # each in order of priority
+_REST = {"estimate": 1, "review": 3}  # times a job's own length, before the next of its kind
+_LONGEST_REST = 300
 _GATHER_SECONDS = 0.1  # events that follow this closely share a round
 
 
@@ -52,6 +54,7 @@ def run_job(kind: str, project_id: int, settings: Settings | None = None) -> Non
             "round": lambda: _round(store, project, settings),
             "encode": lambda: backlog.encode_slice(project, part, settings.cache_dir),
             "estimate": lambda: _estimate(project, settings),
+            "review": lambda: reviews.review(project, _client(settings), settings),
         }
         with _accounted(project, kind, settings):
             work[kind]()
@@ -85,15 +88,14 @@ def _round(store: Store, project: Project, settings: Settings) -> None:
             project.marker(taken).set()
             project.marker(asked).clear()
     project.marker("poll").set()
-    client = _client(settings.label_studio_url, settings.label_studio_api_key)
-    rounds.run_round(store, project, client, settings)
+    rounds.run_round(store, project, _client(settings), settings)
     project.marker("forced").clear()
 
 
 def _estimate(project: Project, settings: Settings) -> None:
     state = project.state()
     if state.settings.clusters and (encoding := state.settings.recipe.encoding):
-        material = rounds.material_of(project, state, settings)
+        material = material_of(project, state, settings)
         ready = material.ready(open_cache(settings.cache_dir, encoding), state.config.labels)
         estimates.estimate(project, ready.lesson, state.settings.positive_set)
         project.wake()
@@ -129,7 +131,8 @@ def _accounted(project: Project, kind: str, settings: Settings) -> Iterator[None
         project.set_stage(None)
         project.marker("waking").clear()
     else:
-        project.marker(f"rest-{kind}").set(retry if failure else rounds.rest(seconds) * (kind in SLOW))
+        rest = min(_REST.get(kind, 0) * seconds, _LONGEST_REST)
+        project.marker(f"rest-{kind}").set(retry if failure else rest)
         if failure and kind in SLOW:
             project.marker(kind).set()
         project.marker(f"running-{kind}").clear()
@@ -162,4 +165,5 @@ def _explained(error: Exception, settings: Settings) -> str:
     return f"An unexpected {type(error).__name__} stopped a job. The log shows where."
 
 
-_client = cache(LabelStudio)
+def _client(settings: Settings) -> LabelStudio:
+    return client_for(settings.label_studio_url, settings.label_studio_api_key)

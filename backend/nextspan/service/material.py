@@ -13,7 +13,9 @@ from nextspan.labelstudio.results import Annotation, decisive
 from nextspan.learning import Lesson
 from nextspan.model.batch import Batch
 from nextspan.model.cache import Cache
-from nextspan.service.mirror import Task
+from nextspan.service.mirror import Task, mirror_of
+from nextspan.service.store import Project, State
+from nextspan.settings import Settings
 from nextspan.text.document import Document
 from nextspan.text.spans import Example, known_tags
 
@@ -83,6 +85,13 @@ class Ready:
     lesson: Lesson
     ids: list[int]  # by place in the lesson's tasks
     adjusted: Counter[str]
+
+
+def material_of(project: Project, state: State, settings: Settings) -> Material:
+    mirror = mirror_of(project.folder)
+    mirror.replay()
+    since = state.label_since
+    return Material.of(mirror.tasks, since, tokens=settings.pool_tokens, owner=project.folder)
 
 
 @lru_cache(maxsize=2**18)

@@ -7,7 +7,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from nextspan import files
-from nextspan.files import Json
 from nextspan.service import backlog
 from nextspan.service.store import Project, Store
 
@@ -16,7 +15,7 @@ _BY_JOB = {"jobs": "Jobs run", "job_seconds": "Time spent in jobs", "errors": "J
 
 def count_job(project: Project, kind: str, seconds: float, *, failed: bool) -> None:
     with project.locked("counts", wait=5):
-        counts = _counts(project)
+        counts = files.read_disposable(project.folder / "counts.json")
         before = counts.get(kind, [0, 0, 0])
         counts[kind] = [a + b for a, b in zip(before, (1, seconds, failed), strict=True)]
         files.write_json(project.folder / "counts.json", counts)
@@ -48,19 +47,12 @@ class _Projects(Collector):
         ]
         for project in self.store.projects():
             state = project.state()
-            asked = sum(map(bool, map(project.marker, ("wake", "waking", "estimate"))))
+            asked = sum(map(bool, map(project.marker, ("wake", "waking", "estimate", "review"))))
             depth = asked + len(backlog.slices(project))
             values = state.round, state.labelled, len(state.queue), depth
             for metric, value in zip(by_project, values, strict=True):
                 metric.add_metric([str(project.id)], value)
-            for kind, counts in _counts(project).items():
+            for kind, counts in files.read_disposable(project.folder / "counts.json").items():
                 for counter, count in zip(by_job, counts, strict=True):
                     counter.add_metric([str(project.id), kind], count)
         yield from (*by_project, *by_job)
-
-
-def _counts(project: Project) -> Json:
-    try:
-        return files.read_json(project.folder / "counts.json")
-    except (FileNotFoundError, ValueError):
-        return {}

@@ -39,7 +39,9 @@ class Task(NamedTuple):
 class Mirror:
     def __init__(self, folder: Path):
         self._journal, self._cursor = folder / "tasks.jsonl", folder / "cursor.json"
-        self._forget()
+        self.tasks: dict[int, Task] = {}
+        self._header: Json = {}
+        self._offset = 0
 
     @property
     def revision(self) -> str:
@@ -145,9 +147,7 @@ class Mirror:
         self.tasks[task.id] = task._replace(annotations=annotations)
 
     def _forget(self) -> None:
-        self.tasks: dict[int, Task] = {}
-        self._header: Json = {}
-        self._offset = 0
+        self.tasks, self._header, self._offset = {}, {}, 0
 
 
 @lru_cache(maxsize=8)

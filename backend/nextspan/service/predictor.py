@@ -6,12 +6,11 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from functools import cache
 from typing import Any
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.labelstudio.client import LabelStudio
+from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
 from nextspan.labelstudio.results import regions
 from nextspan.model.cache import encoded_batch
@@ -84,11 +83,8 @@ def _tag(settings: Settings, id: int, config: Config, values: list[str]) -> list
         return [None] * len(values)
     limit = settings.max_task_characters
     if config.is_url:
-        client = _client(settings.label_studio_url, settings.label_studio_api_key)
+        client = client_for(settings.label_studio_url, settings.label_studio_api_key)
         values = [client.file_text(value, limit) or "" for value in values]
     documents = [Document.from_text(text if len(text) <= limit else "") for text in values]
     found = tagger.tag(encoded_batch(documents, tagger.recipe.encoding, settings.cache_dir))
     return [regions(spans, text, config) for spans, text in zip(found, values, strict=True)]
-
-
-_client = cache(LabelStudio)

@@ -71,19 +71,20 @@ class Publisher:
         yield
         self._save()
 
-    def publish_queue(self, length: int) -> list[int]:
+    def publish_queue(self, length: int, drawn: list[int]) -> list[int]:
+        """Tasks drawn at random lead, and come without spans: people accept what they are shown."""
         if not self.state.connection.orders:
             return []
-        queue = self.ranking[: min(length, self.result.useful)]
-        self.order.lead_with(queue, self._results)
-        return queue
+        chosen = [id for id in self.ranking[: min(length, self.result.useful)] if id not in drawn]
+        self.order.lead_with([*drawn, *chosen], [[] for _ in drawn] + self._results(chosen))
+        return [*drawn, *chosen]
 
     def tend_reserve(self, queue: list[int]) -> None:
         if not self.state.connection.orders:
             return
         useful = self.ranking[: self.result.useful]
         last = [*self.ranking[self.result.useful :], *self.material.last]
-        if self.order.demote(last):
+        if self.order.demote(set(last) - set(queue)):
             self.project.wake(force=True)
         # A window moves on and leaves ranked tasks behind it, which count as reserve too.
         waiting = self.order.ledger.rows.keys() - self.material.labelled.keys() - set(last)

@@ -3,17 +3,19 @@
 import logging
 import time
 from dataclasses import replace
+from zlib import crc32
 
 from nextspan import files, learning
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio
 from nextspan.model.cache import Cache, evict, open_cache
 from nextspan.model.tagger import DamagedModelError, Tagger
-from nextspan.service import backlog, estimates
+from nextspan.service import backlog, estimates, excerpts
 from nextspan.service.attach import attach
-from nextspan.service.material import Material
+from nextspan.service.material import Material, material_of
 from nextspan.service.mirror import Mirror, mirror_of
 from nextspan.service.publishing import Publisher, queue_length
+from nextspan.service.sampling import Sample
 from nextspan.service.store import Project, State, Store
 from nextspan.settings import Settings
 
@@ -63,13 +65,6 @@ def rest(seconds: float) -> float:
     return min(seconds**2 / 10, 2 * seconds, 120)
 
 
-def material_of(project: Project, state: State, settings: Settings) -> Material:
-    mirror = mirror_of(project.folder)
-    mirror.replay()
-    since = state.label_since
-    return Material.of(mirror.tasks, since, tokens=settings.pool_tokens, owner=project.folder)
-
-
 def _learn(
     project: Project, state: State, material: Material, cache: Cache | None, publisher: Publisher
 ) -> State:
@@ -84,11 +79,15 @@ def _learn(
 
     project.set_stage("saving")
     models = project.add_model(state, result.tagger) if result.tagger else []
+    sample, drawn = Sample.of(project), []
+    if state.connection.orders:
+        drawn = sample.advance(tasks, material, state, publisher.order.ledger.rows)
+        sample.save(project)
     project.set_stage("publishing")
     with publisher.writing(ready, result, material):
         state = replace(
             state,
-            queue=publisher.publish_queue(length),
+            queue=publisher.publish_queue(length, drawn),
             round=state.round + 1,
             signature="",  # until the reserve is in place too
             strategy=method.strategy,
@@ -100,12 +99,22 @@ def _learn(
         )
         project.save(state)
         publisher.tend_reserve(state.queue)
-    supervised = method.positive_set != "once" and files.digest(lesson.allowed.tobytes().hex())
-    wanted = files.digest(state.chosen, len(lesson.tasks.words), supervised)
-    if method.clusters and wanted != state.estimated:
-        project.marker("estimate").set()
-        state.estimated = wanted
+    excerpts.save_next(project, state.queue, drawn, ready, result.tagger)
+    _ask_for_slow_jobs(project, state, lesson)
     return state
+
+
+def _ask_for_slow_jobs(project: Project, state: State, lesson: learning.Lesson) -> None:
+    """Each is asked for only when what it reads has changed."""
+    method, labels = state.settings, [lesson.labels, crc32(lesson.allowed.tobytes())]
+    wanted = {"review": files.digest(state.chosen, labels, len(lesson.pool).bit_length())}
+    if method.clusters:
+        supervision = method.positive_set != "once" and labels
+        wanted["estimate"] = files.digest(state.chosen, len(lesson.tasks.words), supervision)
+    for kind, signature in wanted.items():
+        if state.asked.get(kind) != signature:
+            project.marker(kind).set()
+    state.asked = wanted
 
 
 def _encode(project: Project, state: State, material: Material, settings: Settings) -> Cache | None:

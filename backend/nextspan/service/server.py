@@ -7,7 +7,7 @@ import tempfile
 import threading
 from ipaddress import ip_address
 
-import waitress
+from waitress.server import create_server
 
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio
@@ -25,7 +25,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     app = create_app(settings, lambda: dispatcher.trouble if dispatcher else None)
     try:
         # Waiting on `/predict` costs a thread, and `/health` must always find one free.
-        server = waitress.create_server(app, host=host, port=port, threads=48, ident="nextspan")
+        server = create_server(app, host=host, port=port, threads=48, ident="nextspan")
     except (OSError, ValueError) as error:
         raise NextspanError(
             f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."

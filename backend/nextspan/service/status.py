@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.service import backlog, jobs
+from nextspan.service import backlog, jobs, reviews
 from nextspan.service.store import Project, State
 from nextspan.settings import Settings
 
@@ -36,6 +36,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     left_out = (
         text.format(state.adjusted[k]) for k, text in _LEFT_OUT.items() if k in state.adjusted
     )
+    review = reviews.latest(project)
     return {
         "state": "failed"
         if failure
@@ -52,6 +53,8 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "tasks": state.tasks,
         "learned": state.learned,
         "encoded": dict(zip(("tokens", "of"), state.encoded, strict=True)),
+        "score": review.get("score"),
+        "stop": bool(review.get("trend") and review["trend"]["stop"]),
         "adjusted": state.adjusted,
         "warnings": [*state.notices.values(), *left_out, *current.values()],
         "last_fault": last["message"]

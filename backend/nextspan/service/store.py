@@ -53,7 +53,7 @@ class State:
     adjusted: dict[str, int] = field(default_factory=dict)
     encoded: tuple[int, int] = (0, 0)  # tokens done, and in all
     encoding: str = ""  # changes with the encoder, and when the project doubles
-    estimated: str = ""  # the signature of what the positive set was last asked for
+    asked: dict[str, str] = field(default_factory=dict)  # by slow job, what it was last to read
 
     @property
     def settings(self) -> ProjectSettings:

@@ -11,6 +11,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from threadpoolctl import threadpool_limits
+
 from nextspan import runtime
 from nextspan.service import jobs
 from nextspan.service.store import Store
@@ -54,7 +56,8 @@ def _child(loop: Loop, settings: Settings, kinds: tuple[str, ...]) -> None:
     become_child()
     if hasattr(os, "nice"):
         os.nice(5 if kinds == jobs.QUICK else 19)
-    loop(settings, kinds)
+    with threadpool_limits(None if kinds == jobs.QUICK else 1):
+        loop(settings, kinds)
 
 
 def _keep_alive(loop: Loop, settings: Settings, kinds: tuple[str, ...]) -> None:

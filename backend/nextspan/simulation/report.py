@@ -107,6 +107,8 @@ def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
         "Encoder": encoding and f"{encoding.encoder} ({encoding.layers} layers)",
         "Positive set": method.positive_set,
         "Similarity filter": "on" if method.similarity_filter else "off",
+        "Share drawn at random": method.audit_share,
+        "Terms": sum(map(len, method.terms.values())),
         "Schedule": plan.schedule,
         "Batch": plan.batch,
         "Token budgets": ", ".join(f"{budget:,}" for budget in plan.tokens),

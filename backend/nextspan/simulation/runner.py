@@ -17,6 +17,7 @@ from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.cache import encoded_batch, open_cache
 from nextspan.model.tagger import Tagger
+from nextspan.review.draws import Draws
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 from nextspan.text.scores import Counts, counts_by_label, overall
@@ -35,6 +36,7 @@ class Run:
     chosen: list[int] = field(default_factory=list)  # the tasks labelled for the next round
     rounds: list[Json] = field(default_factory=list)
     picture: list[list[float]] = field(default_factory=list)  # x, y, flagged, in an entity
+    draws: Json = field(default_factory=dict)
     finished: bool = False
 
 
@@ -149,12 +151,25 @@ class Simulation:
         target = self.full_f1 if self.plan.match_full else self.plan.target_f1
         run.finished = share >= 1 or (target is not None and overall(counts).f1 >= target)
         if not run.finished:
-            self._label(run, result.ranking[:size])
+            self._label(run, self._with_draws(run, result.ranking[:size]))
         return share
 
+    def _with_draws(self, run: Run, tasks: Array) -> Array:
+        """Lead a batch with its share of tasks drawn at random."""
+        if not (share := self.method.audit_share):
+            return tasks
+        draws = Draws(**run.draws)
+        shuffled = np.random.default_rng([run.seed, 1]).permutation(len(self.pool)).tolist()
+        drawn = draws.draw(shuffled, set(run.chosen), share * self._affordable(run, tasks))
+        run.draws = asdict(draws)
+        return np.array([*dict.fromkeys(drawn + tasks.tolist())][: len(tasks)])
+
     def _label(self, run: Run, tasks: Array) -> None:
+        run.chosen += tasks[: self._affordable(run, tasks)].tolist()
+
+    def _affordable(self, run: Run, tasks: Array) -> int:
         sizes = self.tasks.lengths[tasks], np.diff(self.tasks.tasks)[tasks]
-        run.chosen += tasks[: self.plan.cut(*sizes, *self._cost(run))].tolist()
+        return self.plan.cut(*sizes, *self._cost(run))
 
     def _cost(self, run: Run) -> tuple[int, int]:
         tokens, sentences = self.tasks.lengths[run.chosen], np.diff(self.tasks.tasks)[run.chosen]
@@ -175,7 +190,7 @@ class Simulation:
         shown = np.random.default_rng(0).permutation(len(estimate.placed))[:_PICTURED]
         tokens = estimate.placed[shown]
         columns = estimate.points[shown], estimate.positive[tokens], self.in_entity[tokens]
-        return np.column_stack(columns).astype(float).round(2).tolist()  # type: ignore[no-any-return]
+        return np.column_stack(columns).astype(float).round(2).tolist()
 
     def _prepare(self, seed: int) -> tuple[Basis | None, positive.Clustering | None]:
         """What the runs of one seed share, whatever their strategy."""

@@ -29,6 +29,8 @@ def prepare(
         log.warning("The test set has labels that the pool lacks: %s", ", ".join(unseen))
     if not labels_in(test):
         log.warning("The test set has no labelled span, so every score will be 0")
+    if warning := settings.stray_terms(labels_in(pool)):
+        log.warning("%s", warning)
     simulation = Simulation(pool, test, settings, plan, out=out, cache=settings.cache_dir)
     if tokens := simulation.unencoded_tokens():
         with tqdm(desc="Encoding", total=tokens, unit=" tokens", unit_scale=True) as bar:

@@ -70,10 +70,10 @@ def _parsed(content: str, first_line: int) -> Any:
 def _example(where: str, record: Any, read_other: RecordReader | None) -> Example | None:
     try:
         tags = record.get("tags", record.get("ner_tags"))
+        if "spans" in record and ("text" in record or tags is None):
+            return _from_spans(record["text"], record["spans"])
         if "tokens" in record and tags is not None:
             return _from_tokens(record["tokens"], tags)
-        if "spans" in record:
-            return _from_spans(record["text"], record["spans"])
         if read_other and record.keys() & {"annotations", "annotation_id", "data"}:
             return read_other(record)
         raise NextspanError(

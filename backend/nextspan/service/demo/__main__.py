@@ -31,7 +31,9 @@ def demo(program: Path, folder: Path, outline: projects.Outline) -> None:
             encoding.load()
         with tqdm(desc="Starting Label Studio, a minute at first", bar_format=_WAITING) as bar:
             port, data = studio.free_port(8080), folder / "label-studio"
-            login = stack.enter_context(studio.label_studio(program, data, port, waiting=bar.update))
+            login = stack.enter_context(
+                studio.label_studio(program, data, port, waiting=bar.update)
+            )
         client = LabelStudio(login.url, login.token)
         project = projects.open_project(client, outline)
         port = studio.free_port(9090)
@@ -52,7 +54,7 @@ def demo(program: Path, folder: Path, outline: projects.Outline) -> None:
                 bar.update()
                 time.sleep(0.5)
         tqdm.write(
-            f"\nOpen {login.url}/projects/{project}/data and press \"Label All Tasks\".\n"
+            f'\nOpen {login.url}/projects/{project}/data and press "Label All Tasks".\n'
             f"  Email:     {login.user}\n  Password:  {login.password}\n"
             f"  Dashboard: {url}/projects/{project}\n\n"
             f"Ctrl-C stops the demo. Your labels are kept in {folder}."

@@ -1,0 +1,85 @@
+"""An exported tagger, used with no Label Studio, Redis or cache."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nextspan import files, learning
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.model.batch import Batch
+from nextspan.model.cache import in_slices
+from nextspan.model.tagger import Tagger
+from nextspan.model.vectors import Vectors
+from nextspan.settings import Method
+from nextspan.text.document import Document
+
+TAGGER = "tagger"
+_ENCODER = "encoder"
+_SLICE_TOKENS = 10_000
+_CHOSEN_TOGETHER = 10
+
+
+class ExportedTagger:
+    """What `nextspan.load` returns."""
+
+    def __init__(self, folder: Path):
+        if not (folder / TAGGER).is_dir():
+            raise NextspanError(
+                f"{folder} holds no exported tagger. Write one with `nextspan export`."
+            )
+        self._tagger = Tagger.load(folder / TAGGER)
+        if (encoder := folder.absolute() / TAGGER / _ENCODER).is_dir():
+            self._tagger = _with_encoder(self._tagger, str(encoder))
+
+    def tag(self, texts: Iterable[str]) -> list[list[Json]]:
+        """Each text's spans, as dicts of `start`, `end`, `label` and `score`."""
+        return [
+            [span._asdict() for span in spans]
+            for documents in in_slices(_documents(texts), _SLICE_TOKENS)
+            for spans in self._tagger.tag(self._batch(documents))
+        ]
+
+    def rank(self, texts: Iterable[str], *, strategy: str = "coverage") -> list[int]:
+        """The texts' indices, the most useful to label first. Copies and blanks come last."""
+        method = Method(positive_set="tagger").overridden(strategy=strategy)
+        tasks, labels = self._batch(_documents(texts)), self._tagger.labels
+        places, nothing = np.arange(len(tasks)), np.zeros((0, 2 * len(labels) + 1), bool)
+        lesson = learning.Lesson(tasks, labels, places[:0], nothing, places)
+        ranked = learning.rank(lesson, method, self._tagger, seed=0, batch=_CHOSEN_TOGETHER)
+        return ranked.ranking.tolist()
+
+    def _batch(self, documents: list[Document]) -> Batch:
+        encoding = self._tagger.recipe.encoding
+        slices = in_slices(filter(len, documents), _SLICE_TOKENS)
+        if not encoding or not slices:
+            return Batch.of(documents)
+        matrix = np.concatenate([encoding.load().encode(each) for each in slices])
+        return Batch.of(documents, Vectors.of(matrix))
+
+
+def save(tagger: Tagger, folder: Path) -> None:
+    """An encoder from a folder is copied in, so that the export works on another machine."""
+    encoding = tagger.recipe.encoding
+    with files.publishing(folder / TAGGER) as scratch:
+        if encoding and Path(encoding.encoder).is_dir():
+            _with_encoder(tagger, _ENCODER).save(scratch)
+            shutil.copytree(encoding.encoder, scratch / _ENCODER)
+        else:
+            tagger.save(scratch)
+        files.remove(folder / TAGGER)
+
+
+def _with_encoder(tagger: Tagger, encoder: str) -> Tagger:
+    encoding = tagger.recipe.encoding and replace(tagger.recipe.encoding, encoder=encoder)
+    return replace(tagger, recipe=replace(tagger.recipe, encoding=encoding))
+
+
+def _documents(texts: Iterable[str]) -> list[Document]:
+    listed = [] if isinstance(texts, str) else list(texts)
+    if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
+        raise TypeError('`texts` should be a list of strings, such as ["Anna met Bob."].')
+    return [Document.from_text(text) for text in listed]

@@ -1,0 +1,27 @@
+"""The tasks drawn at random, on which the tagger is scored."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Draws:
+    drawn: list[int] = field(default_factory=list)
+    owed: float = 0  # tasks still to be served at random
+
+    def draw(self, shuffled: Iterable[int], closed: Container[int], more: float) -> list[int]:
+        """Owe `more` tasks, draw what is due, and return all that still wait for an annotator.
+
+        `shuffled` is the whole project. A task that is `closed` joins the sample without being
+        served: leaving it out would leave out the hard tasks, which a strategy takes first.
+        """
+        self.owed += more
+        earlier = set(self.drawn)
+        for task in shuffled:
+            if self.owed < 1 - 1e-9:
+                break
+            if task not in earlier:
+                self.drawn.append(task)
+                self.owed -= task not in closed
+        self.owed = min(self.owed, 1)
+        return [task for task in self.drawn if task not in closed]

@@ -1,0 +1,77 @@
+"""What taggers make of labelled tasks that they were not trained on."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan import learning
+from nextspan.arrays import Array
+from nextspan.model.basis import Basis
+from nextspan.model.tagger import Tagger, spans_of
+from nextspan.settings import Method
+from nextspan.text.spans import Span
+
+_MOST_FOLDS = 5
+_HELD_OUT = 1 / 7  # of the labelled tasks at a time, where that takes no more folds
+
+
+class Opinion(NamedTuple):
+    """Of one task."""
+
+    spans: list[Span]
+    belief: Array  # by token, the probability of what the annotator chose
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Tasks are named by their places in the lesson."""
+
+    lesson: learning.Lesson
+    method: Method
+
+    def opinions(self, tasks: Array) -> dict[int, Opinion]:
+        """A task is missing if nothing is left to train on without it."""
+        count = math.ceil(len(tasks) / (_HELD_OUT * max(len(self.lesson.labelled), 1)))
+        count = min(count, _MOST_FOLDS)
+        _, texts = np.unique(self._keys[tasks], return_inverse=True)
+        found: dict[int, Opinion] = {}
+        for fold in range(count):
+            held = tasks[texts % count == fold]
+            if len(held) and (tagger := self.trained(self.lesson.labelled, without=held)):
+                found |= self.asked(tagger, held)
+        return found
+
+    def trained(self, tasks: Array, *, without: Array) -> Tagger | None:
+        """Copies of the tasks that are left out are left out too."""
+        kept = tasks[~np.isin(self._keys[tasks], self._keys[without])]
+        lesson = self.lesson._replace(labelled=kept, allowed=self.allowed(kept))
+        return learning.train(lesson, self.method, seed=0, basis=self._basis)
+
+    def asked(self, tagger: Tagger, tasks: Array) -> dict[int, Opinion]:
+        batch = self.lesson.tasks.take(tasks)
+        _, posterior, paths = tagger.infer(batch)
+        belief = (posterior.marginals * self.allowed(tasks)).sum(axis=1)
+        spans = spans_of(batch, paths.tags, posterior.marginals, tagger.labels)
+        opinions = map(Opinion, spans, np.split(belief, batch.offsets[1:-1]))
+        return dict(zip(tasks.tolist(), opinions, strict=False))
+
+    def allowed(self, tasks: Array) -> Array:
+        return self.lesson.allowed[self._rows[self.lesson.tasks.tokens_of(tasks)]]
+
+    @cached_property
+    def _rows(self) -> Array:
+        """By token of the lesson, its row in `allowed`."""
+        rows = np.zeros(len(self.lesson.tasks.words), np.int64)
+        rows[self.lesson.tasks.tokens_of(self.lesson.labelled)] = range(len(self.lesson.allowed))
+        return rows
+
+    @cached_property
+    def _keys(self) -> Array:
+        return np.array([document.key for document in self.lesson.tasks.documents], "S")
+
+    @cached_property
+    def _basis(self) -> Basis | None:
+        return self.method.recipe.fit_basis(self.lesson.tasks.vectors, 0)

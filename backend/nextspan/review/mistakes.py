@@ -1,0 +1,79 @@
+"""Labels that deserve a second look. We only point; people decide."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.review.folds import Opinion
+from nextspan.text.spans import Example, Span, aligned
+
+_FIRM = 0.02  # the belief in an annotator's choice below which a tagger disputes it
+_LONGEST_PHRASE = 8  # tokens
+
+
+class Dispute(NamedTuple):
+    task: int
+    belief: float
+    labelled: list[Span]  # what the annotator marked there; perhaps nothing
+    suggested: list[Span]
+
+
+class Disagreement(NamedTuple):
+    phrase: str
+    uses: dict[str, list[int]]  # tasks by label, the rarest first; "" is left unlabelled
+
+
+def disputes(examples: Mapping[int, Example], opinions: Mapping[int, Opinion]) -> list[Dispute]:
+    """Each task's least believed place, the firmest dispute first."""
+    found = []
+    for task, (spans, belief) in opinions.items():
+        if len(belief) and belief.min() < _FIRM:
+            document, token = examples[task].document, belief.argmin()
+            sides = aligned(examples[task]), spans
+            start, end = document.starts[token], document.ends[token]
+            for _ in range(2):  # the second pass takes in what the first pass's spans touch
+                near = [[s for s in side if s.start < end and s.end > start] for side in sides]
+                start = min([start, *(span.start for side in near for span in side)])
+                end = max([end, *(span.end for side in near for span in side)])
+            if {span[:3] for span in near[0]} != {span[:3] for span in near[1]}:
+                found.append(Dispute(task, float(belief.min()), near[0], near[1]))
+    return sorted(found, key=lambda dispute: dispute.belief)
+
+
+def disagreements(examples: Mapping[int, Example]) -> list[Disagreement]:
+    """Phrases labelled in several ways. Those whose odd way stands out most come first."""
+    uses: dict[tuple[str, ...], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    written: dict[tuple[str, ...], str] = {}
+    outside = {}
+    for task, example in examples.items():
+        document = example.document
+        outside[task] = np.ones(len(document), bool)
+        for span in aligned(example):
+            first, stop = np.searchsorted(document.starts, [span.start, span.end])
+            phrase = tuple(document.words[first:stop])
+            uses[phrase][span.label].append(task)
+            written[phrase] = document.text[span.start : span.end]
+            outside[task][first:stop] = False
+    openers = {phrase[0] for phrase in uses}
+    for task, example in examples.items():
+        words = example.document.words
+        for first in (place for place, word in enumerate(words) if word in openers):
+            for stop in range(first + 1, min(first + _LONGEST_PHRASE, len(words)) + 1):
+                if not outside[task][stop - 1]:
+                    break
+                ways = uses.get(tuple(words[first:stop]))
+                if ways and ways.keys() - {"", *example.unseen_labels}:
+                    ways[""].append(task)
+    found = [
+        Disagreement(written[phrase], dict(sorted(ways.items(), key=lambda way: len(way[1]))))
+        for phrase, ways in uses.items()
+        if len(ways) > 1
+    ]
+    return sorted(found, key=_odd_share)
+
+
+def _odd_share(disagreement: Disagreement) -> float:
+    counts = [len(tasks) for tasks in disagreement.uses.values()]
+    return counts[0] / sum(counts)

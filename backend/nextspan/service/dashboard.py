@@ -1,0 +1,104 @@
+"""The pages at `/` and `/projects/ID`. They only read what jobs have left in the data folder."""
+
+import contextlib
+import math
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import jinja2
+from flask import Response
+
+from nextspan import files
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.review.quality import FEWEST_SPANS, FEWEST_TASKS
+from nextspan.service import reviews
+from nextspan.service.store import Project, State, Store
+from nextspan.settings import Settings
+
+_PAGES = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
+_LEFT, _RIGHT, _TOP, _BOTTOM = 34, 500, 10, 190  # of the curve, in the picture's units
+_ADJUSTED = {
+    "trimmed": "spans trimmed of spaces",
+    "widened": "spans widened to whole words",
+    "empty": "spans with no word, left out",
+    "nested": "spans inside another, left out",
+    "overlapping": "overlapping spans, not learned",
+    "across_sentences": "spans across a sentence's end, not learned",
+    "several_labels": "spans with several labels, of which any counts as right",
+    "unknown_label": "spans whose label is not in the config, not learned",
+    "several_annotations": "tasks with several annotations, of which one is learned",
+    "edited_text": "tasks edited after labelling, learned with their earlier text",
+}
+
+
+def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
+    rows = [(project.id, _state(project).title, status(project)) for project in store.projects()]
+    return _page("index.html", projects=rows)
+
+
+def project_page(project: Project, status: Json, settings: Settings) -> Response:
+    review, state = reviews.latest(project), _state(project)
+    studio = settings.label_studio_public_url or settings.label_studio_url
+    return _page(
+        "dashboard.html",
+        title=state.title or f"Project {project.id}",
+        status=status,
+        review=review,
+        curve=_curve(review.get("curve", [])),
+        upcoming=files.read_disposable(project.folder / "next.json").get("tasks", []),
+        adjusted=[(n, _ADJUSTED[kind]) for kind, n in state.adjusted.items() if kind in _ADJUSTED],
+        tasks_url=f"{studio}/projects/{project.id}/data",
+        fewest=(FEWEST_TASKS, FEWEST_SPANS),
+        draws=state.connection.orders and state.chosen.get("audit_share") != 0,
+    )
+
+
+def _state(project: Project) -> State:
+    with contextlib.suppress(NextspanError):  # the status names the damage
+        return project.state()
+    return State()
+
+
+def _page(template: str, **values: Any) -> Response:
+    nonce = secrets.token_urlsafe()
+    page = _PAGES.get_template(template).render(nonce=nonce, **values)
+    policy = (
+        f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; "
+        "connect-src 'self'; img-src data:; base-uri 'none'"
+    )
+    headers = {"Content-Security-Policy": policy, "Cache-Control": "no-store"}
+    return Response(page.encode("utf-8", "replace"), headers=headers, mimetype="text/html")
+
+
+def _curve(points: list[Json]) -> Json | None:
+    """Coordinates for the learning curve. Scores of another kind than today's are left out."""
+    points = [point for point in points if point["kind"] == points[-1]["kind"]]
+    if not points:
+        return None
+    floor = min(80, 20 * math.floor(min(point["low"] for point in points) / 20))
+    magnitude = 10 ** math.floor(math.log10(points[-1]["labelled"] / 5))
+    step = next(magnitude * n for n in (1, 2, 5, 10) if 5 * magnitude * n >= points[-1]["labelled"])
+    steps = math.ceil(points[-1]["labelled"] / step)
+
+    def x(labelled: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * labelled / (steps * step), 1)
+
+    def y(f1: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * (f1 - floor) / (100 - floor), 1)
+
+    def path(name: str, ordered: list[Json]) -> str:
+        return " ".join(f"{x(point['labelled'])},{y(point[name])}" for point in ordered)
+
+    return {
+        "line": path("f1", points),
+        "band": f"{path('high', points)} {path('low', points[::-1])}",
+        "last": (
+            x(points[-1]["labelled"]),
+            *(y(points[-1][name]) for name in ("f1", "low", "high")),
+        ),
+        "across": [(x(n * step), n * step) for n in range(steps + 1)],
+        "up": [(y(f1), f1) for f1 in range(floor, 101, 10 if floor >= 40 else 20)],
+        "box": (_LEFT, _RIGHT, _BOTTOM),
+    }

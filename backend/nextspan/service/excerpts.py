@@ -1,0 +1,51 @@
+"""Pieces of tasks for the dashboard, as runs of text that each carry a mark or none."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from nextspan import files
+from nextspan.files import Json
+from nextspan.model.tagger import Tagger
+from nextspan.service.material import Ready
+from nextspan.service.store import Project
+from nextspan.text.spans import Span
+
+Runs = list[tuple[str, str]]
+
+_CONTEXT = 140  # characters on either side of what matters most
+_SHOWN = 5
+_DOUBTS = ((0.4, "high"), (0.1, "some"))  # by the probability of all other tags
+
+
+def excerpt(text: str, marks: Sequence[Span], around: int) -> Runs:
+    start = max(min(around - _CONTEXT, len(text) - 2 * _CONTEXT), 0)
+    end = start + 2 * _CONTEXT
+    runs, place = [("…" * bool(start), "")], start
+    for mark in sorted(marks):
+        if place <= mark.start < end:
+            runs += [(text[place : mark.start], ""), (text[mark.start : mark.end], mark.label)]
+            place = mark.end
+    return [*runs, (text[place:end] + "…" * (max(place, end) < len(text)), "")]
+
+
+def save_next(
+    project: Project, queue: list[int], drawn: Collection[int], ready: Ready, tagger: Tagger | None
+) -> None:
+    """The first tasks of the queue, with the words of which the tagger is unsure."""
+    shown: list[Json] = []
+    for id in queue[:_SHOWN]:
+        if id in drawn:
+            shown.append({"task": id, "random": True})
+            continue
+        batch = ready.lesson.tasks.take(np.array([ready.ids.index(id)]))
+        document, doubt = batch.documents[0], np.zeros(len(batch.words))
+        if tagger:
+            doubt = 1 - tagger.infer(batch).posterior.marginals.max(axis=1)
+        levels = np.select([doubt > least for least, _ in _DOUBTS], [n for _, n in _DOUBTS], "")
+        words = map(Span, document.starts.tolist(), document.ends.tolist(), levels.tolist())
+        marks = [word for word in words if word.label]
+        shown.append(
+            {"task": id, "runs": excerpt(document.text, marks, document.starts[doubt.argmax()])}
+        )
+    files.write_json(project.folder / "next.json", {"tasks": shown})
