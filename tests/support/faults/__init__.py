@@ -1,6 +1,7 @@
 """Ways to make things go wrong at an exact moment, with no help from the product."""
 
 import contextlib
+import json
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,10 +22,18 @@ class Tripwire:
         self.folder.mkdir()
         self.settings = {"TRIPWIRE": self.folder, "PYTHONPATH": Path(__file__).parent}
 
-    def arm(self, action, name_ends_with):
+    def arm(self, action, name_ends_with, worker=None, stage=None):
+        """Perhaps only for one process, and only once its round has reached a stage."""
         self.release()
-        (self.folder / "next").write_text(f"{action} {name_ends_with}")
+        (self.folder / "next").write_text(json.dumps([action, name_ends_with, worker, stage]))
         (self.folder / "next").rename(self.folder / "armed")
+
+    @contextlib.contextmanager
+    def full_disk(self, folder):
+        """Meanwhile, no new file can be made under the folder."""
+        self.arm("full", str(folder))
+        yield
+        (self.folder / "armed").unlink()
 
     def tripped(self):
         return (self.folder / "tripped").exists()

@@ -1,30 +1,40 @@
 """Loaded into the backend's processes by `Tripwire`. It acts when a chosen event first happens."""
 
+import errno
+import json
 import os
 import signal
 import sys
 import time
 
 FOLDER = os.environ["TRIPWIRE"]
+current_stage = None
 
 
 def _watch(event, arguments):
-    if event not in ("open", "import") or FOLDER in str(arguments[0]):
+    global current_stage
+    if event not in ("open", "import") or FOLDER in (name := str(arguments[0])):
         return
-    if not os.path.exists(f"{FOLDER}/armed"):
-        return
-    try:
-        with open(f"{FOLDER}/armed") as file:
-            action, wanted = file.read().split(" ", 1)
-        if not str(arguments[0]).endswith(wanted):
-            return
+    if os.path.exists(f"{FOLDER}/armed"):
+        try:
+            with open(f"{FOLDER}/armed") as file:
+                _act(name, arguments, *json.load(file))
+        except FileNotFoundError:
+            pass  # another process was first
+    if "/stage-" in name:
+        current_stage = name.rpartition("-")[2]
+
+
+def _act(name, arguments, action, wanted, worker, stage):
+    if action == "full":
+        if name.startswith(wanted) and arguments[2] & os.O_CREAT and not os.path.exists(name):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), name)
+    elif name.endswith(wanted) and worker in (None, os.getpid()) and stage in (None, current_stage):
         os.rename(f"{FOLDER}/armed", f"{FOLDER}/tripped")
-    except FileNotFoundError:
-        return
-    if action != "hold":
-        os.kill(os.getpid(), getattr(signal, action))
-    while os.path.exists(f"{FOLDER}/tripped"):
-        time.sleep(0.02)
+        if action != "hold":
+            os.kill(os.getpid(), getattr(signal, action))
+        while os.path.exists(f"{FOLDER}/tripped"):
+            time.sleep(0.02)
 
 
 sys.addaudithook(_watch)

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from nextspan.model import crfsuite
+from nextspan.model.recipes import FEATURES
+from nextspan.model.tagger import Tagger
+from nextspan.settings import Method
+from tests.support.lessons import EXAMPLES, lesson_of
+
+
+@pytest.mark.parametrize("name", ["paper", "lexical"])
+def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
+    method = Method(tagger=name)
+    lesson = lesson_of(EXAMPLES[:25], EXAMPLES[25:45], method, cache_dir)
+    basis = method.recipe.fit_basis(lesson.tasks.vectors, 0)
+    labelled, pool = lesson.tasks.take(lesson.labelled), lesson.tasks.take(lesson.pool)
+    # One set of items for both, so that an attribute has one name.
+    items = crfsuite.Items(lesson.tasks, FEATURES[name], basis, edges=name == "lexical")
+    model = crfsuite.fit(items, labelled.sentences, lesson.allowed)
+    weights = crfsuite.weights_of(model, items, basis, lesson.allowed.shape[1])
+    _, posterior, paths = Tagger(method.recipe, lesson.labels, weights).infer(pool)
+
+    edges = pool.sentences + len(labelled.words)
+    sentences = [items.sentence(*each) for each in zip(edges, edges[1:], strict=False)]
+    assert paths.tags.any()
+    assert paths.tags.tolist() == [int(t) for each in sentences for t in model.predict_single(each)]
+    theirs = [
+        [token.get(str(tag), 0) for tag in range(7)]
+        for each in sentences
+        for token in model.predict_marginals_single(each)
+    ]
+    assert posterior.marginals == pytest.approx(np.array(theirs), abs=2e-3)

@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import numpy as np
+
+from nextspan import learning
+from nextspan.review import mistakes
+from nextspan.review.draws import Draws
+from nextspan.review.folds import Folds
+from nextspan.review.quality import quality
+from nextspan.review.stopping import trend
+from nextspan.settings import Method
+from nextspan.text.spans import Span
+from tests.support.lessons import EXAMPLES, LABELS, example, lesson_of
+
+
+def test_a_draw_waits_until_it_is_taken_and_labelled_tasks_join_unserved():
+    draws, order = Draws(), [7, 3, 9, 1]
+    assert [draws.draw(order, {7}, 0.25) for _ in range(5)] == [[], [], [], [3], [3]]
+    assert draws.draw(order, {7, 3}, 0.75) == [9] and draws.drawn == [7, 3, 9]
+
+
+def test_the_interval_holds_the_true_f1():
+    rng, held = np.random.default_rng(0), 0
+    for _ in range(300):
+        sample = [EXAMPLES[n] for n in rng.choice(len(EXAMPLES), 20)]
+        guesses = [
+            [s if rng.random() < 0.9 else s._replace(end=0) for s in e.spans] for e in sample
+        ]
+        score = quality(sample, guesses, LABELS).overall
+        held += score is None or score.low <= 90 <= score.high
+        assert score is None or score.high - score.low < 35
+    assert held / 300 >= 0.85
+
+
+def test_too_few_tasks_get_no_score():
+    assert quality(EXAMPLES[:9], [each.spans for each in EXAMPLES[:9]], LABELS).overall is None
+    found = quality(EXAMPLES[:30], [each.spans for each in EXAMPLES[:30]], [*LABELS, "Drug"])
+    assert found.overall.low < found.overall.f1 == 100 and found.by_label["Drug"] is None
+
+
+def test_no_task_is_scored_by_a_tagger_that_saw_it_or_its_copy():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice([*"abcdefghijklmnop"], 8)) for _ in range(60)]
+    arbitrary = [example(word, (word, str(rng.choice(LABELS)))) for word in words] * 2
+    method = Method(tagger="lexical")
+    opinions = Folds(lesson_of(arbitrary, [], method, None), method).opinions(np.arange(120))
+    assert quality(arbitrary, [opinions[n].spans for n in range(120)], LABELS).overall.f1 < 55
+
+
+def test_planted_mistakes_lead_the_disputes(cache_dir):
+    examples = list(EXAMPLES[:150])
+    first, *others = examples[0].spans
+    examples[0] = replace(examples[0], spans=[first._replace(label="Place"), *others])
+    examples[2] = replace(examples[2], spans=examples[2].spans[:1])
+    folds = Folds(lesson_of(examples, [], Method(), cache_dir), Method())
+    found = mistakes.disputes(dict(enumerate(examples)), folds.opinions(np.arange(150)))
+    top = {each.task: (each.labelled, [s.label for s in each.suggested]) for each in found[:4]}
+    assert top[0] == ([Span(0, 11, "Place")], ["Person"]) and top[2] == ([], ["Person"])
+
+
+def test_a_phrase_labelled_in_different_ways():
+    examples = [
+        example("in New York", ("New York", "Place")),
+        example("to New York", ("New York", "Place")),
+        example("New York won", ("New York", "Organisation")),
+        example("the New York Times", ("New York Times", "Organisation")),
+        example("from New York"),
+    ]
+    assert mistakes.disagreements(dict(enumerate(examples))) == [
+        ("New York", {"Organisation": [2], "": [4], "Place": [0, 1]})
+    ]
+
+
+def test_the_hint_comes_once_new_labels_change_little():
+    def trend_of(labelled, pool):
+        method = Method(tagger="lexical")
+        lesson = lesson_of(labelled, pool, method, None)
+        tagger = learning.train(lesson, method, seed=0)
+        return trend(Folds(lesson, method), tagger, lesson.labelled, {}, None)
+
+    alike = [example(f"Item {n} went to Anna.", ("Anna", "Person")) for n in range(120)]
+    assert trend_of(alike[:70], alike[70:]).is_flat
+    assert not trend_of(EXAMPLES[:70], EXAMPLES[70:]).is_flat
+    assert trend_of(alike[:20], alike[70:]) is None
+    assert trend_of([replace(each, spans=[]) for each in alike[:70]], alike[70:]) is None

@@ -1,0 +1,95 @@
+import csv
+
+import numpy as np
+import pytest
+
+from nextspan.errors import NextspanError
+from nextspan.service.demo.projects import SAMPLE
+from nextspan.settings import Method
+from nextspan.simulation.curves import scores
+from nextspan.simulation.plan import Plan
+from nextspan.simulation.runner import Simulation
+from tests.support.backend import nextspan
+from tests.support.browser import new_page
+from tests.support.lessons import EXAMPLES
+
+
+def simulation(folder, plan, **method):
+    method = Method(tagger="lexical", **method)
+    return Simulation(EXAMPLES[:250], EXAMPLES[250:], method, plan, out=folder, cache=folder)
+
+
+def sizes(run):
+    return [record["sentences"] for record in run.rounds]
+
+
+def test_the_command_writes_curves_and_a_page_that_stands_alone(tmp_path, cache_dir, browser):
+    flags = "--strategy", "coverage, rs,dpTE", "--seeds", 2, "--tokens", "300,500"
+    done = nextspan(
+        "simulate", SAMPLE, "--out", tmp_path, *flags, NEXTSPAN_DATA_DIR=cache_dir.parent
+    )
+    assert done.returncode == 0 and "dpTE" in done.stdout and "left" in done.stderr, done.stderr
+    lines = (tmp_path / "curves.csv").read_text().splitlines()
+    assert lines[0] == "strategy,seed,round,sentences,tokens,precision,recall,f1,seconds"
+    rows = list(csv.DictReader(lines))
+    firsts = {(row["seed"], row["tokens"], row["f1"]) for row in rows if row["round"] == "0"}
+    assert len(firsts) == 2, "the strategies share a seed's first sentences"
+    for budget in (300, 500):
+        assert (
+            len({(r["strategy"], r["seed"]) for r in rows if 0 <= int(r["tokens"]) - budget < 45})
+            == 6
+        )
+
+    page = new_page(browser)
+    page.set_content((tmp_path / "report.html").read_text())
+    assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 3
+    assert all(word in page.inner_text("main") for word in ("Organisation", "recall", "roberta"))
+
+
+def test_a_label_that_the_pool_lacks_gets_a_warning(tmp_path):
+    (tmp_path / "test").write_text("Anna B-Person\naspirin B-Drug\n")
+    flags = "--test", tmp_path / "test", "--tagger", "lexical", "--seeds", 1, "--sentences", 16
+    done = nextspan("simulate", SAMPLE, "--out", tmp_path, *flags)
+    assert done.returncode == 0 and "the pool lacks: Drug" in done.stderr
+
+
+def test_a_killed_run_resumes_to_the_same_curve(tmp_path):
+    def die_halfway(share):
+        if share > 0.4:
+            raise KeyboardInterrupt
+
+    plan = Plan(sentences=70)
+    with pytest.raises(KeyboardInterrupt):
+        simulation(tmp_path / "a", plan, audit_share=0.2).run("hybrid", 1, die_halfway)
+    shares = []
+    resumed = simulation(tmp_path / "a", plan, audit_share=0.2).run("hybrid", 1, shares.append)
+    whole = simulation(tmp_path / "b", plan, audit_share=0.2).run("hybrid", 1)
+    assert min(shares) > 0.5 and resumed.chosen == whole.chosen
+    assert [*map(scores, resumed.rounds)] == [*map(scores, whole.rounds)]
+    assert len({*whole.draws["drawn"]} & {*whole.chosen[16:]}) >= 10
+
+
+@pytest.mark.parametrize(
+    ("plan", "expected"),
+    [
+        (Plan(sentences=40), [16, 23, 33, 40]),
+        (Plan("doubling", sentences=46), [16, 18, 22, 30, 46]),
+        (Plan("fixed", sentences=25), [5, 15, 25]),
+        (Plan("fixed", 200), [5, 205, 250]),
+    ],
+)
+def test_schedules(tmp_path, plan, expected):
+    assert sizes(simulation(tmp_path, plan).run("RS", 0)) == expected
+
+
+@pytest.mark.parametrize("plan", [Plan(target_f1=40), Plan(match_full=True)])
+def test_a_run_stops_at_its_target(tmp_path, plan):
+    runs = simulation(tmp_path, plan)
+    f1 = np.array([scores(record).f1 for record in runs.run("entropy", 0).rounds])
+    assert np.flatnonzero(f1 >= (plan.target_f1 or runs.full_f1)).tolist() == [len(f1) - 1]
+
+
+def test_a_folder_never_mixes_two_simulations(tmp_path):
+    simulation(tmp_path, Plan(sentences=20))
+    with pytest.raises(NextspanError, match="another sentences"):
+        simulation(tmp_path, Plan(sentences=30))

@@ -1,0 +1,44 @@
+"""Rounds on the sample, with no server."""
+
+import numpy as np
+
+from nextspan import learning
+from nextspan.model.cache import encoded_batch
+from nextspan.service.demo.projects import LABELS, SAMPLE
+from nextspan.settings import Method
+from nextspan.text.corpus import read_corpus
+from nextspan.text.document import Document
+from nextspan.text.spans import Example, Span, known_tags
+
+EXAMPLES = read_corpus(SAMPLE)
+
+
+def example(text, *pieces):
+    """`pieces` are pairs of a piece of the text and its label."""
+    spans = [Span(text.index(p), text.index(p) + len(p), label) for p, label in pieces]
+    return Example(Document.from_text(text), spans)
+
+
+def lesson_of(labelled, pool, method, cache, labels=LABELS):
+    documents = [each.document for each in (*labelled, *pool)]
+    tasks, places = (
+        encoded_batch(documents, method.recipe.encoding, cache),
+        np.arange(len(documents)),
+    )
+    allowed, _ = known_tags(labelled, labels)
+    return learning.Lesson(tasks, labels, places[: len(labelled)], allowed, places[len(labelled) :])
+
+
+def round_of(labelled, pool, cache, labels=LABELS, **settings):
+    method = Method(**settings)
+    lesson = lesson_of(labelled, pool, method, cache, labels)
+    return learning.run_round(lesson, method, seed=0, batch=5)
+
+
+def tagged(tagger, cache, *texts):
+    """Each text's spans, as pairs of their text and label."""
+    batch = encoded_batch(
+        [Document.from_text(text) for text in texts], tagger.recipe.encoding, cache
+    )
+    found = zip(texts, tagger.tag(batch), strict=True)
+    return [[(text[s.start : s.end], s.label) for s in spans] for text, spans in found]
