@@ -13,7 +13,7 @@ from nextspan_strategies import tokens
 from nextspan_strategies.pool import Array, Pool
 
 _REACH = 8  # a word's other uses count up to this many times the token's own entropy
-_TASK_COST = 8  # opening and submitting a task, in tokens read
+_TASK_COST = 4  # opening and submitting a task, in tokens read
 _UNCERTAIN = 0.2  # entropy above which labelling a token settles its word
 _SETTLED = 0.2  # what a settled word is still worth
 

@@ -1,6 +1,7 @@
 """The positive set: tokens that are likely to be part of an entity (Şapcı et al., 4.1.1)."""
 
 import warnings
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ _OUTLIERS = 0.01
 _LIKELY = 0.01  # the tagger's P(entity) above which a token is positive
 # The authors' HDBSCAN sizes, 1,000 and 200, are for BC5CDR's 118,170 tokens.
 _CLUSTER_SHARE, _CORE_SHARE = 1000 / 118_170, 200 / 118_170
+# They tune the distance at which clusters merge for each corpus, and their figures imply a largest
+# cluster of about a quarter of the tokens. A far larger one has swallowed the names.
+_MERGE_DISTANCES = (0.5, 0.4, 0.3, 0.25, 0.2, 0.17, 0.14, 0.1, 0.0)
+_LARGEST_SHARE = 1 / 3
 
 
 class Estimate(NamedTuple):
@@ -78,15 +83,20 @@ def outside_largest_cluster(points: Array) -> Array:
     """
     from hdbscan import HDBSCAN
 
-    with warnings.catch_warnings(action="ignore"):
-        clusters = HDBSCAN(
-            min_cluster_size=max(5, round(len(points) * _CLUSTER_SHARE)),
-            min_samples=max(2, round(len(points) * _CORE_SHARE)),
-            cluster_selection_epsilon=0.17,
-            core_dist_n_jobs=1,
-        ).fit(points)
+    with warnings.catch_warnings(action="ignore"), TemporaryDirectory() as shared_tree:
+        for distance in _MERGE_DISTANCES:
+            clusters = HDBSCAN(
+                min_cluster_size=max(5, round(len(points) * _CLUSTER_SHARE)),
+                min_samples=max(2, round(len(points) * _CORE_SHARE)),
+                cluster_selection_epsilon=distance,
+                core_dist_n_jobs=1,
+                memory=shared_tree,
+            ).fit(points)
+            largest = np.bincount(clusters.labels_ + 1, minlength=2)[1:].argmax()
+            positive = clusters.labels_ != largest
+            if 1 - positive.mean() <= _LARGEST_SHARE:
+                break
         outlying = np.nan_to_num(clusters.outlier_scores_)
-    positive = clusters.labels_ != np.bincount(clusters.labels_ + 1, minlength=2)[1:].argmax()
     positive[np.argsort(-outlying, kind="stable")[: round(len(points) * _OUTLIERS)]] = True
     return positive
 
