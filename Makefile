@@ -44,9 +44,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev $(STUDIO)/.installed
-	$(BIN)/python -m benchmarks.labels
-	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.live
+	$(BIN)/python -m benchmarks.labels budgets rivals
+	$(BIN)/python -m benchmarks.speed a_round a_large_pool encoding
+	$(BIN)/python -m benchmarks.live labelling
 
 install: .venv/.installed
 

@@ -1,11 +1,14 @@
 """The corpora, and results that are kept so that a benchmark resumes."""
 
+import contextlib
 import os
 import sys
+import threading
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from nextspan import files
 from nextspan.settings import Settings
@@ -15,6 +18,7 @@ from nextspan.text.corpus import read_corpus
 
 CORPORA = Path(os.environ.get("CORPORA") or "../shared/data")
 OUT = Path(os.environ.get("BENCH_OUT") or "out/benchmarks")
+BUDGETS = (1000, 2000, 4000, 8000, 16000)
 # The pool, and the split that is reported.
 SPLITS = {
     "CoNLL": ("conll2003/eng.train", "conll2003/eng.testa"),
@@ -55,6 +59,42 @@ def kept(name, measure):
     if not path.exists():
         files.write_json(path, {"result": measure()})
     return files.read_json(path)["result"]
+
+
+@contextlib.contextmanager
+def repeating(action, seconds):
+    done = threading.Event()
+
+    def repeat():
+        while not done.wait(seconds):
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+class Memory(contextlib.ExitStack):
+    """The peak of some processes' summed resident memory, mapped files aside."""
+
+    def __init__(self, processes=lambda: [psutil.Process()]):
+        super().__init__()
+        self.processes, self.peak = processes, 0
+        self.enter_context(repeating(self._sample, 0.2))
+
+    def _sample(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            sizes = (process.memory_info() for process in self.processes())
+            self.peak = max(self.peak, sum(each.rss - getattr(each, "shared", 0) for each in sizes))
+
+
+def show(figures):
+    for name, value in figures.items():
+        print(f"{name}: {value if value is None else round(value, 2)}")
 
 
 def spread(values, digits=1):

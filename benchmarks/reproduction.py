@@ -20,11 +20,16 @@ def full():
     row("paper", f"{simulation('full', 'CoNLL', Plan(), tagger='paper').full_f1:.1f}")
 
 
+def table_s1_simulation(corpus):
+    batch, sentences = {"NCBI": (4, 524), "CoNLL": (2, 1038)}[corpus]
+    plan = Plan("doubling", batch, sentences=sentences)
+    return simulation(f"s1-{corpus}", corpus, plan, tagger="paper")
+
+
 def table_s1():
     strategies = ("RS", "LSS", "sTE", "tTE", "nTE", "PAS", "tpTE", "dpTE")
-    for corpus, batch, sentences in (("NCBI", 4, 524), ("CoNLL", 2, 1038)):
-        plan = Plan("doubling", batch, sentences=sentences)
-        found = curves(simulation(f"s1-{corpus}", corpus, plan, tagger="paper"), strategies, 2)
+    for corpus in ("CoNLL", "NCBI"):
+        found = curves(table_s1_simulation(corpus), strategies, 2)
         header(corpus, *(each["sentences"] for each in found["RS"].runs[0].rounds[-2:]))
         for name, each in found.items():
             f1 = [[scores(run.rounds[place]).f1 for run in each.runs] for place in (-2, -1)]

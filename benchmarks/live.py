@@ -1,0 +1,151 @@
+"""The live loop on a real Label Studio, from a cold cache: python -m benchmarks.live [PART]..."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import SPLITS, Memory, kept, read, repeating, run_parts, show
+from nextspan.model.cache import encoded_batch
+from nextspan.service.demo.projects import label_config, result_of, task_of
+from nextspan.service.demo.studio import free_port, label_studio
+from nextspan.settings import Settings
+from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.spans import labels_in
+from tests.support.backend import Backend
+from tests.support.lessons import round_of
+from tests.support.studio import Person, Project
+from tests.support.waiting import until
+
+
+@contextlib.contextmanager
+def fresh_studio(**settings):
+    program = Path(os.environ["LABEL_STUDIO_PROGRAM"])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        label_studio(program, Path(folder) / "studio", free_port(), settings=settings) as studio,
+    ):
+        yield studio, Path(folder)
+
+
+def project_of(studio, examples, labelled=0):
+    tasks = [task_of(each, labelled=n < labelled) for n, each in enumerate(examples)]
+    return Project(studio, tasks, label_config(labels_in(examples)))
+
+
+def _f1(tagger, test):
+    batch = encoded_batch(
+        [each.document for each in test],
+        tagger.recipe.encoding,
+        Settings.from_environment().cache_dir,
+    )
+    return overall(counts_by_label([each.spans for each in test], tagger.tag(batch))).f1
+
+
+def _random_f1(pool, test, seed):
+    shuffled = [pool[n] for n in np.random.default_rng(seed).permutation(len(pool))]
+    cache = Settings.from_environment().cache_dir
+    return _f1(round_of(shuffled[:200], shuffled[200:], cache, labels_in(pool)).tagger, test)
+
+
+def _labelling():
+    pool, test = map(read, SPLITS["NCBI"])
+    with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
+        project, person = project_of(studio, pool), Person(studio)
+        gold, waits, answers, filled = (
+            dict(zip(project.ids, pool, strict=True)),
+            [],
+            defaultdict(list),
+            [],
+        )
+        setup = {"project": f"{project.id}.1", "schema": project.settings()["label_config"]}
+
+        def probe():
+            if backend.status(project)["state"] == "working":
+                answers["/health"].append(backend.get("/health").elapsed.total_seconds())
+                answers["/setup"].append(backend.post("/setup", setup).elapsed.total_seconds())
+                event = {"action": "PROJECT_UPDATED", "project": {"id": project.id}}
+                answers["/webhook"].append(backend.post("/webhook", event).elapsed.total_seconds())
+
+        started = time.monotonic()
+        backend.connect(project)
+        with Memory(backend.family) as memory, repeating(probe, 1):
+            for count in range(1, 201):
+                task = person.next_task(project)
+                if any(each["result"] for each in task["predictions"]):
+                    filled.append(time.monotonic() - started)
+                submitted = time.monotonic()
+                person.submit(task, result_of(gold[task["id"]]))
+                until(lambda count=count: backend.status(project)["labelled"] == count)
+                waits.append(time.monotonic() - submitted)
+        stored = backend.store.project(project.id)
+        score = backend.settle(project)["score"]
+        tagger = stored.tagger(stored.state())
+    return {
+        "Seconds from connecting to pre-filled spans": filled[0],
+        "Seconds from submit to updated queue, median": np.median(waits),
+        "The same, 95th percentile": np.quantile(waits, 0.95),
+        **{
+            f"{route}, ms at the 99th percentile": 1e3 * np.quantile(times, 0.99)
+            for route, times in answers.items()
+        },
+        "Peak memory, GB": memory.peak / 1e9,
+        "F1 on test.tsv": _f1(tagger, test),
+        "F1 that the dashboard showed": score and score["f1"],
+        "F1 from 200 random tasks, mean of 3": np.mean(
+            [_random_f1(pool, test, n) for n in range(3)]
+        ),
+    }
+
+
+def labelling():
+    """200 of NCBI-disease's sentences, each submitted once the last has reached the queue."""
+    show(kept("live/labelling", _labelling))
+
+
+def _arriving():
+    pool = read(SPLITS["CoNLL"][0])
+    with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
+        project, person = project_of(studio, pool, labelled=10_000), Person(studio)
+        started = time.monotonic()
+        backend.connect(project)
+        with Memory(backend.family) as memory:
+            until(lambda: (status := backend.status(project))["queue"] and status["learned"])
+            ranked = time.monotonic() - started
+            assert person.next_task(project)["predictions"][0]["result"]
+            until(lambda: backend.status(project)["learned"] == 10_000, 3600)
+            learned = time.monotonic() - started
+
+        backend.settle(project)
+        texts = [
+            each.document.text for each in read(SPLITS["CoNLL"][1]) + read("conll2003/eng.testb")
+        ]
+        started, seen = time.monotonic(), set()
+        with ThreadPoolExecutor() as threads:
+            asked = threads.submit(backend.predict, project, *texts[:5000])
+            while not asked.done():
+                seen.add(str(backend.status(project)["predicting"]))
+                time.sleep(0.5)
+        return {
+            "Seconds to a ranked, pre-filled queue": ranked,
+            "Seconds until all 10,000 are learned": learned,
+            "Peak memory, GB": memory.peak / 1e9,
+            "Seconds to answer /predict for 5,000 new texts": time.monotonic() - started,
+            "Results": len(asked.result()),
+            "Of them with spans": sum(map(bool, asked.result())),
+            "Steps of progress seen": len(seen),
+        }
+
+
+def arriving():
+    """CoNLL with 10,000 sentences labelled already, and then a large request for predictions."""
+    show(kept("live/arriving", _arriving))
+
+
+if __name__ == "__main__":
+    run_parts(labelling, arriving)

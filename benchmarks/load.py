@@ -1,0 +1,156 @@
+"""A team on a large project, on PostgreSQL and Redis: python -m benchmarks.load [PART]...
+
+The POSTGRE_HOST, _PORT, _NAME, _USER and _PASSWORD variables name an empty database.
+"""
+
+import os
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+import requests
+
+from benchmarks.common import SPLITS, Memory, kept, read, run_parts, show
+from benchmarks.live import fresh_studio, project_of
+from nextspan.service.demo.projects import result_of
+from nextspan.text.document import Document
+from nextspan.text.spans import Example
+from tests.support.backend import Backend
+from tests.support.faults import RedisServer
+from tests.support.studio import Person
+from tests.support.waiting import until
+
+
+def distinct(count):
+    """CoNLL's sentences, each with a number after it, so that none is a copy."""
+    pool = read(SPLITS["CoNLL"][0])
+    picked = (pool[n] for n in np.random.default_rng(0).integers(len(pool), size=count))
+    return [
+        Example(Document.from_words([*e.document.words, str(n)]), e.spans)
+        for n, e in enumerate(picked)
+    ]
+
+
+@dataclass
+class Team:
+    project: object
+    gold: dict
+    served: Counter = field(default_factory=Counter)
+    faults: Counter = field(default_factory=Counter)
+
+    def open_next(self, person):
+        """Returns the seconds that the next task took to come, and the task."""
+        started = time.monotonic()
+        if not (task := person.next_task(self.project)):
+            self.faults["no more tasks"] += 1
+            return time.monotonic() - started, {"predictions": []}
+        waited = time.monotonic() - started
+        self.served[task["id"]] += 1
+        return waited, task
+
+    def submit(self, person, task):
+        try:
+            if "id" in task:
+                person.submit(task, result_of(self.gold[task["id"]]))
+        except requests.HTTPError:
+            self.faults["failed submit"] += 1
+
+    def work(self, people, seconds):
+        """Each submits every 10 s. Returns each wait for a task, and whether it was ranked."""
+
+        def shift(number):
+            started, waits = time.monotonic() + number, []
+            time.sleep(number)
+            for turn in range(1, seconds // 10 + 1):
+                waited, task = self.open_next(people[number])
+                waits.append(
+                    (waited, any(p["model_version"] == "nextspan" for p in task["predictions"]))
+                )
+                time.sleep(max(started + 10 * turn - time.monotonic(), 0))
+                self.submit(people[number], task)
+            return waits
+
+        with ThreadPoolExecutor(len(people)) as threads:
+            return np.concatenate(list(threads.map(shift, range(len(people)))))
+
+
+def _team():
+    if "POSTGRE_NAME" not in os.environ:
+        sys.exit(__doc__)
+    examples = distinct(100_000)
+    with fresh_studio(DJANGO_DB="default") as (studio, folder), RedisServer() as redis:
+        project, people = project_of(studio, examples, 10_000), [Person(studio) for _ in range(11)]
+        team = Team(project, dict(zip(project.ids, examples, strict=True)))
+        alone = team.work(people[:10], 60)
+        with (
+            Backend(studio, folder, REDIS_URL=redis.url) as backend,
+            Memory(backend.family) as memory,
+        ):
+            for _ in range(2):
+                backend.spawn("worker", OMP_NUM_THREADS=1)
+            started = time.monotonic()
+            backend.connect(project)
+            until(lambda: len(project.predictions()) > 100, 900)
+            ready = time.monotonic() - started
+            connected = team.work(people[:10], 600)
+            status, reserve = backend.status(project), set(project.order())
+            rounds = [each["seconds"] for each in backend.store.project(project.id).history()]
+        team.open_next(people[10])  # and leaves it locked
+        ranked = 0
+        for _ in range(300):
+            _, task = team.open_next(people[0])
+            team.submit(people[0], task)
+            ranked += task.get("id") in reserve
+    return {
+        "Seconds to a queue and a reserve": ready,
+        "Submits in ten minutes": len(connected),
+        "Of them served from our order": connected[:, 1].sum(),
+        "Failed submits": team.faults["failed submit"],
+        "Tasks served twice": sum(count > 1 for count in team.served.values()),
+        "No more tasks": team.faults["no more tasks"],
+        "Peak memory, GB": memory.peak / 1e9,
+        "Seconds for a next task with no backend, median": np.median(alone[:, 0]),
+        "The same, connected": np.median(connected[:, 0]),
+        "Rounds": status["round"],
+        "Seconds a round, median": np.median(rounds),
+        "Tasks learned by the end": status["learned"],
+        "Of 300 served with the backend stopped, from the reserve": ranked,
+    }
+
+
+def team():
+    """100,000 tasks, 10,000 of them labelled, and ten annotators."""
+    show(kept("load/team", _team))
+
+
+def _workers():
+    examples, seconds = distinct(5000), []
+    with fresh_studio() as (studio, folder), RedisServer() as redis:
+        for count in (1, 2):
+            with Backend(studio, folder / str(count), REDIS_URL=redis.url) as backend:
+                for _ in range(count):
+                    backend.spawn("worker", OMP_NUM_THREADS=1)
+                project = project_of(studio, examples)
+                backend.connect(project)
+
+                def encoded(project=project, backend=backend):
+                    time.sleep(0.2)
+                    return backend.status(project)["encoded"]
+
+                first = until(lambda: (now := encoded())["tokens"] > 10_000 and now["tokens"])
+                started = time.monotonic()
+                last = until(lambda: (now := encoded())["tokens"] == now["of"] and now["of"])
+                seconds.append((time.monotonic() - started) / (last - first))
+    return {"Encoding on two one-thread workers, against one": seconds[0] / seconds[1]}
+
+
+def workers():
+    """Timed from when the workers have loaded the encoder."""
+    show(kept("load/workers", _workers))
+
+
+if __name__ == "__main__":
+    run_parts(team, workers)

@@ -1,0 +1,179 @@
+"""How far the dashboard can be trusted: python -m benchmarks.review [PART]..."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from benchmarks.common import (
+    BUDGETS,
+    SPLITS,
+    curves,
+    header,
+    kept,
+    read,
+    row,
+    run_parts,
+    simulation,
+    spread,
+)
+from benchmarks.labels import default_curves
+from nextspan import learning
+from nextspan.review import mistakes
+from nextspan.review.draws import Draws
+from nextspan.review.folds import Folds
+from nextspan.review.quality import quality
+from nextspan.review.stopping import trend
+from nextspan.settings import LIVE_AUDIT_SHARE, Settings
+from nextspan.simulation.plan import Plan
+from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.spans import Span, labels_in
+from tests.support.lessons import lesson_of
+
+CORPORA = ("CoNLL", "NCBI", "BC5CDR")
+
+
+def _reviews(corpus, seed, tokens):
+    """Label a project as the live loop would, a random share included, and review every round."""
+    run = simulation(f"review/{corpus}", corpus, Plan())
+    order = np.random.default_rng(seed).permutation(len(run.pool)).tolist()
+    shuffled = np.random.default_rng([seed, 1]).permutation(len(run.pool)).tolist()
+    chosen, draws, records = order[:16], Draws(), []
+    while run.tasks.lengths[chosen].sum() < tokens and not (records and records[-1]["stop"]):
+        lesson, size = run.lesson(np.array(chosen)), round(0.4 * len(chosen))
+        tagger, ranking, _ = learning.run_round(lesson, run.method, seed=seed, batch=size)
+        folds, drawn = Folds(lesson, run.method), {task: run.pool[task] for task in draws.drawn}
+        opinions = folds.opinions(np.fromiter(drawn, np.int64))
+        score = quality([*drawn.values()], [opinions[t].spans for t in drawn], run.labels).overall
+        found = seed == 0 and trend(folds, tagger, lesson.labelled, drawn, score and score.f1)
+        spans = tagger.tag(run.tasks.take(lesson.pool))
+        true = overall(counts_by_label([run.pool[task].spans for task in lesson.pool], spans)).f1
+        records.append(
+            {
+                "tasks": len(chosen),
+                "score": score,
+                "true": true,
+                "test": overall(run.score(tagger)).f1,
+                "trend": found,
+                "stop": bool(found and found.is_flat),
+            }
+        )
+        waiting = draws.draw(shuffled, set(chosen), LIVE_AUDIT_SHARE * size)
+        chosen += [*dict.fromkeys(waiting + ranking[:size].tolist())][:size]
+    return records
+
+
+def _kept_reviews(corpus, seed):
+    tokens = BUDGETS[-1] if seed else 80_000  # the first seed goes on until the hint
+    return kept(f"review/{corpus}/{seed}", partial(_reviews, corpus, seed, tokens))
+
+
+def intervals():
+    """Does the interval hold the tagger's F1 on the tasks that are still unlabelled?"""
+    header("Corpus", "Rounds with an interval", "Held", "Mean width")
+    for corpus in CORPORA:
+        shown = [each for seed in range(5) for each in _kept_reviews(corpus, seed) if each["score"]]
+        low, high = np.array([each["score"][3:] for each in shown]).T
+        true = np.array([each["true"] for each in shown])
+        row(
+            corpus,
+            len(shown),
+            f"{np.mean((low <= true) & (true <= high)):.0%}",
+            f"{np.mean(high - low):.0f}",
+        )
+
+
+def stopping():
+    header("Corpus", "Labelled at the hint", "F1 then", "F1 on everything")
+    for corpus in CORPORA:
+        last, run = _kept_reviews(corpus, 0)[-1], simulation(f"review/{corpus}", corpus, Plan())
+        when = f"{last['tasks'] / len(run.pool):.0%}" if last["stop"] else "no hint"
+        row(corpus, when, f"{last['test']:.1f}", f"{run.full_f1:.1f}")
+
+
+def cost():
+    """Mean F1 over the five budgets."""
+    header("Corpus", "No random share", LIVE_AUDIT_SHARE)
+    for corpus in CORPORA:
+        both = (
+            default_curves(corpus, ["coverage"], **m)
+            for m in ({}, {"audit_share": LIVE_AUDIT_SHARE})
+        )
+        row(
+            corpus,
+            *(spread(each["coverage"].f1_at("tokens", BUDGETS).mean(axis=1)) for each in both),
+        )
+
+
+def corrupted(example, labels, rng):
+    """One span is dropped, relabelled or stretched by a word, or one is invented."""
+    document, spans = example.document, list(example.spans)
+    free = [
+        n
+        for n, start in enumerate(document.starts)
+        if not any(s.start <= start < s.end for s in spans)
+    ]
+    options = []
+    if free:
+        word = rng.choice(free)
+        invented = Span(
+            int(document.starts[word]), int(document.ends[word]), str(rng.choice(labels))
+        )
+        options.append([*spans, invented])
+    if spans:
+        span = spans.pop(rng.integers(len(spans)))
+        options.append(spans)
+        if others := [label for label in labels if label != span.label]:
+            options.append([*spans, span._replace(label=str(rng.choice(others)))])
+        if (after := np.searchsorted(document.starts, span.end)) in free:
+            options.append([*spans, span._replace(end=int(document.ends[after]))])
+    return replace(example, spans=options[rng.integers(len(options))])
+
+
+def _found_mistakes(pool, seed):
+    rng, settings, labels = (
+        np.random.default_rng(seed),
+        Settings.from_environment(),
+        labels_in(pool),
+    )
+    examples = [pool[n] for n in rng.permutation(len(pool))[:500]]
+    examples[:25] = [corrupted(each, labels, rng) for each in examples[:25]]
+    lesson = lesson_of(examples, [], settings, settings.cache_dir, labels)
+    opinions = Folds(lesson, settings).opinions(lesson.labelled)
+    return (
+        sum(each.task < 25 for each in mistakes.disputes(dict(enumerate(examples)), opinions)[:20])
+        / 20
+    )
+
+
+def likely_mistakes():
+    header("Corpus", "Corrupted among the top 20")
+    for corpus in CORPORA:
+        measure = partial(_found_mistakes, read(SPLITS[corpus][0]))
+        shares = [
+            kept(f"review/mistakes-{corpus}-{seed}", partial(measure, seed)) for seed in range(3)
+        ]
+        row(corpus, spread(100 * np.array(shares), 0) + "%")
+
+
+def commonest(pool, count):
+    phrases = Counter(e.document.text[s.start : s.end] for e in pool for s in e.spans)
+    return [phrase for phrase, _ in phrases.most_common(count)]
+
+
+def terms():
+    """The pool's 20 commonest diseases."""
+    plan, pool = Plan(tokens=(500, 2000)), read(SPLITS["NCBI"][0])
+    header("Terms", *plan.tokens)
+    for count in (0, 20):
+        listed = {labels_in(pool)[0]: commonest(pool, count)}
+        runs = simulation(f"review/terms-{count}", "NCBI", plan, terms=listed)
+        row(
+            count,
+            *map(spread, curves(runs, ["coverage"], 5)["coverage"].f1_at("tokens", plan.tokens).T),
+        )
+
+
+if __name__ == "__main__":
+    run_parts(intervals, stopping, cost, likely_mistakes, terms)

@@ -1,0 +1,164 @@
+"""Speed, as ratios measured side by side: python -m benchmarks.speed [PART]..."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import SPLITS, Memory, kept, read, run_parts, simulation
+from nextspan import learning
+from nextspan.model import crfsuite, features
+from nextspan.model.batch import Batch
+from nextspan.model.vectors import Vectors
+from nextspan.settings import Method
+from nextspan.simulation.plan import Plan
+from nextspan.text.document import Document
+from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.spans import known_tags, labels_in
+
+BERT = "google-bert/bert-base-cased"
+
+
+def timed(work):
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def _lesson(**method):
+    run = simulation(f"speed-{method.get('tagger')}", "CoNLL", Plan(), **method)
+    return run.lesson(np.random.default_rng(0).permutation(len(run.pool))[:500])
+
+
+def _round_seconds(lesson):
+    """The median of five, after one that compiles."""
+    times = [
+        timed(lambda: learning.run_round(lesson, Method(), seed=0, batch=10))[0] for _ in range(6)
+    ]
+    return float(np.median(times[1:]))
+
+
+def _against_crfsuite():
+    lesson = _lesson(tagger="paper")
+    basis = Method(tagger="paper").recipe.fit_basis(lesson.tasks.vectors, 0)
+    tasks = lesson.tasks.take(np.concatenate([lesson.labelled, lesson.pool]))
+    items = crfsuite.Items(tasks, features.paper, basis, edges=False)
+
+    def train_and_score():
+        model = crfsuite.fit(items, tasks.sentences[:501], lesson.allowed)
+        for start, stop in zip(tasks.sentences[500:], tasks.sentences[501:], strict=False):
+            model.predict_marginals_single(items.sentence(start, stop))
+
+    return _round_seconds(_lesson()), timed(train_and_score)[0]
+
+
+def a_round():
+    """500 labelled sentences, and all of CoNLL's pool."""
+    ours, theirs = kept("speed/round", _against_crfsuite)
+    print(
+        f"A round: {ours:.2f} s, against {theirs:.0f} s on sklearn-crfsuite: {theirs / ours:.0f}x"
+    )
+
+
+def _ten_times():
+    lesson = _lesson()
+    one, (documents, vectors) = (
+        _round_seconds(lesson),
+        (lesson.tasks.documents, lesson.tasks.vectors),
+    )
+    # Each copy has files of its own, and a changed first word so that it is no duplicate.
+    copies = [
+        Document.from_words([f"{d.words[0]}{n}", *d.words[1:]]) for n in range(9) for d in documents
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        shards = [
+            shutil.copy(each, Path(folder) / f"{n}.npy")
+            for n, each in enumerate(10 * vectors.shards)
+        ]
+        numbers = np.concatenate([vectors.shard + n * len(vectors.shards) for n in range(10)])
+        tasks = Batch.of(
+            [*documents, *copies], Vectors([*map(Path, shards)], numbers, np.tile(vectors.row, 10))
+        )
+        pool = np.setdiff1d(np.arange(len(tasks)), lesson.labelled)
+        with Memory() as memory:
+            return _round_seconds(lesson._replace(tasks=tasks, pool=pool)) / one, memory.peak
+
+
+def a_large_pool():
+    ratio, peak = kept("speed/large", _ten_times)
+    print(f"A round on ten times the pool: {ratio:.1f}x the time, in {peak / 1e9:.1f} GB")
+
+
+def _plain_encoder():
+    """bert-base in full precision, on sorted batches: four layers, and the mean of pieces."""
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    model, tokenizer = AutoModel.from_pretrained(BERT).eval(), AutoTokenizer.from_pretrained(BERT)
+
+    @torch.inference_mode()
+    def encode(documents):
+        found, order = {}, sorted(range(len(documents)), key=lambda n: len(documents[n]))
+        for start in range(0, len(order), 32):
+            some = order[start : start + 32]
+            words = [documents[n].words for n in some]
+            inputs = tokenizer(words, is_split_into_words=True, padding=True, return_tensors="pt")
+            states = torch.cat(model(**inputs, output_hidden_states=True).hidden_states[-4:], -1)
+            for place, n in enumerate(some):
+                own = np.arange(len(documents[n]))[:, None] == np.array(inputs.word_ids(place))
+                found[n] = own.astype("f") @ states[place].numpy() / own.sum(axis=1, keepdims=True)
+        return np.concatenate([found[n] for n in range(len(documents))])
+
+    return encode
+
+
+def _against_transformers(corpus):
+    rng, (pool, test) = np.random.default_rng(0), map(read, SPLITS[corpus])
+    labelled, test = ([part[n] for n in rng.permutation(len(part))[:500]] for part in (pool, test))
+    documents, labels, places = (
+        [e.document for e in labelled + test],
+        labels_in(pool),
+        np.arange(1000),
+    )
+    figures = []
+    for encode in (Method().recipe.encoding.load().encode, _plain_encoder()):
+        encode(documents[:20])
+        seconds, matrix = timed(lambda encode=encode: encode(documents))
+        tasks = Batch.of(documents, Vectors.of(matrix))
+        lesson = learning.Lesson(
+            tasks, labels, places[:500], known_tags(labelled, labels)[0], places[500:]
+        )
+        spans = learning.train(lesson, Method(), seed=0).tag(tasks.take(lesson.pool))
+        figures.append(
+            [len(matrix) / seconds, overall(counts_by_label([e.spans for e in test], spans)).f1]
+        )
+    return figures
+
+
+def encoding():
+    """On 1,000 random sentences: half to train the `dense` tagger, half to score it."""
+    for corpus in ("CoNLL", "NCBI"):
+        ours, plain = kept(f"speed/encoding-{corpus}", lambda c=corpus: _against_transformers(c))
+        print(
+            f"Encoding {corpus}: {ours[0]:.0f} words a second, {ours[0] / plain[0]:.1f}x plain "
+            f"transformers; F1 {ours[1]:.1f} against {plain[1]:.1f}"
+        )
+
+
+def _crfsuite_memory():
+    run = simulation("speed-paper", "CoNLL", Plan(), tagger="paper")
+    lesson = run.lesson(np.flatnonzero(run.tasks.offsets[:-1] < 50_000))
+    with Memory() as memory:
+        learning.run_round(lesson, run.method, seed=0, batch=10)
+    return memory.peak
+
+
+def paper_memory():
+    peak = kept("speed/paper-memory", _crfsuite_memory)
+    print(f"A `paper` round on 50,000 labelled tokens: {peak / 1e9:.1f} GB")
+
+
+if __name__ == "__main__":
+    run_parts(a_round, a_large_pool, encoding, paper_memory)
