@@ -18,7 +18,7 @@ def test_a_config_without_labels_is_refused_where_the_user_sees_it(backend, new_
 
 
 def test_blank_tasks_get_one_result_each_and_come_last(backend, new_project):
-    project = new_project([{"text": ""}, {"text": " \n"}, *sample_tasks(20, labelled=10)])
+    project = new_project([{"text": ""}, {"text": " \n"}, *sample_tasks(70, labelled=60)])
     backend.connect(project)
     backend.settle(project)
     assert set(project.order()[-2:]) == set(project.ids[:2])

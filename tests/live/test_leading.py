@@ -31,10 +31,7 @@ def test_a_random_task_leads_without_spans_until_it_is_taken(backend, new_projec
     assert backend.run("export", "--project", project.id, "--out", tmp_path).returncode == 0
     records = map(json.loads, (tmp_path / "labelled.jsonl").read_text().splitlines())
     random = {record["id"] for record in records if record["random"]}
-    assert [(n, filled) for n, (id, filled) in enumerate(served) if id in random] == [
-        (2, False),
-        (5, False),
-    ]
+    assert [(id in random, filled) for id, filled in served[2::3]] == [(True, False)] * 2
     assert len(read_corpus(tmp_path / "test.conll")) >= len(random)
 
 

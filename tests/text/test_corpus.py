@@ -41,6 +41,9 @@ VARIANTS = {
     "Label Studio's JSON": json.dumps(
         [*(_task(*each) for each in EXPECTED), {"data": {"body": "x"}, "annotations": []}], indent=1
     ),
+    "offsets as 11.0": json.dumps(
+        [_task(text, [(float(a), float(b), c) for a, b, c in spans]) for text, spans in EXPECTED]
+    ),
     "JSON-MIN": json.dumps(
         [{"text": text, "ner": _values(spans), "annotation_id": 1} for text, spans in EXPECTED]
     ),
@@ -83,6 +86,9 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
         ('{"tokens": ["a"], "tags": [3]}', "line 1: tags should be names"),
         ('{"tokens": ["a"], "tags": []}', "1 tokens, but 0 tags"),
         ('{"text": "a", "spans": [[0, 5, "X"]]}', "0-5 is not within"),
+        ('{"text": "a", "spans": [["0", 1, "X"]]}', "should be whole numbers"),
+        ('{"text": null, "spans": []}', "null, which is not a string"),
+        (json.dumps([_task("a", [("0", 1, "X")])]), "item 1: .* whole numbers"),
         ('[{"data": {"a": "x", "b": "y"}, "annotations": [{}]}]', "item 1: it is unclear which"),
     ],
 )

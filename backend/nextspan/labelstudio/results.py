@@ -7,7 +7,7 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.config import Config
 from nextspan.text.document import Document
-from nextspan.text.spans import Example, Span
+from nextspan.text.spans import Example, Span, are_offsets
 
 REGION_PREFIX = "ns-"
 
@@ -69,10 +69,13 @@ def exported_example(record: Json) -> Example | None:
     """A task of a JSON or JSON-MIN export; `None` if it has not been labelled."""
     if "data" in record:
         found = record.get("annotations") or []
-        names = {each.get("from_name") for one in found for each in _labelled_regions(one)}
+        marked = [each for one in found for each in _labelled_regions(one)]
+        _require_offsets(each.get("value") for each in marked)
+        names = {each.get("from_name") for each in marked}
         chosen = decisive(annotation_of(each, _only(names) or "") for each in found)
         return chosen and _example(record["data"], chosen.spans)
     listed = {name: value for name, value in record.items() if isinstance(value, list)}
+    _require_offsets(v for each in listed.values() for v in each if _has_labels(v))
     name = _only({name for name, values in listed.items() if any(map(_spans, values))})
     data = {key: value for key, value in record.items() if key not in _EXPORT_FIELDS}
     spans = [span for value in listed.get(name or "", []) for span in _spans(value)]
@@ -80,6 +83,15 @@ def exported_example(record: Json) -> Example | None:
 
 
 _EXPORT_FIELDS = ("annotator", "created_at", "updated_at")
+
+
+def _has_labels(value: Any) -> bool:
+    return isinstance(value, dict) and {"start", "labels"} <= value.keys()
+
+
+def _require_offsets(values: Iterable[Any]) -> None:
+    if not all(map(_spans, values)):
+        raise NextspanError('a span needs "labels", and whole numbers for "start" and "end"')
 
 
 def _only(names: set[Any]) -> str | None:
@@ -96,7 +108,7 @@ def _example(data: Json, spans: Sequence[Span]) -> Example:
         )
     text = texts.get("text", next(iter(texts.values())))
     if any(span.end > len(text) for span in spans):
-        raise NextspanError("a span ends after its text. Does the task hold a file's address?")
+        raise NextspanError("a span ends after its text; the task may hold only a file's address")
     return Example(Document.from_text(text), spans)
 
 
@@ -110,6 +122,6 @@ def _labelled_regions(record: Json) -> list[Json]:
 def _spans(value: Any) -> list[Span]:
     """Offsets decide: a region's own `text` may be escaped, or wrong."""
     match value:
-        case {"start": int(start), "end": int(end), "labels": list(labels)}:
-            return [Span(start, end, str(label)) for label in labels or [""]]
+        case {"start": start, "end": end, "labels": list(labels)} if are_offsets(start, end):
+            return [Span(int(start), int(end), str(label)) for label in labels or [""]]
     return []

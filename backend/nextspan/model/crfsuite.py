@@ -65,7 +65,11 @@ def fit(items: Items, sentences: Array, allowed: Array) -> Any:
     allowed = np.where(outside[:, None], np.arange(allowed.shape[1]) == 0, allowed)
     runs = list(_known_runs(sentences, allowed))
     tags = allowed.argmax(axis=1).astype(str).tolist()
-    return model.fit((items.sentence(*run) for run in runs), (tags[a:b] for a, b in runs))
+    model.fit((items.sentence(*run) for run in runs), (tags[a:b] for a, b in runs))
+    # CRFsuite ignores a failed write of its model. On a full disk, this one raises the cause.
+    with open(model.modelfile.name, "ab") as file:
+        file.write(bytes(8192))
+    return model
 
 
 def _known_runs(sentences: Array, allowed: Array) -> Iterator[tuple[int, int]]:

@@ -8,9 +8,9 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from nextspan import files
-from nextspan.model.cache import Cache, in_slices, open_cache
+from nextspan.model.cache import Cache, in_slices
 from nextspan.model.encoding import Encoding
-from nextspan.service.material import Material, shuffled
+from nextspan.service.material import Material, cache_of, shuffled
 from nextspan.service.store import Project
 from nextspan.text.document import Document
 
@@ -68,8 +68,7 @@ def encode_slice(project: Project, name: str, cache_dir: Path) -> None:
     content = None
     with contextlib.suppress(FileNotFoundError, ValueError):  # the next round lists it again
         content = files.read_json(path)
-    if content:
-        cache = open_cache(cache_dir, Encoding(**content["encoding"]))
+    if content and (cache := cache_of(project, cache_dir, Encoding(**content["encoding"]))):
         cache.fill(map(Document.from_text, content["texts"]))
     # Woken first, so that the project never looks idle between its last slice and the round.
     if slices(project) == [path]:

@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio, client_for
-from nextspan.model.cache import open_cache
 from nextspan.service import backlog, estimates, metrics, reviews, rounds
-from nextspan.service.material import material_of
+from nextspan.service.material import cache_of, material_of
 from nextspan.service.store import Project, Store
 from nextspan.settings import Settings
 
@@ -94,9 +93,10 @@ def _round(store: Store, project: Project, settings: Settings) -> None:
 
 def _estimate(project: Project, settings: Settings) -> None:
     state = project.state()
-    if state.settings.clusters and (encoding := state.settings.recipe.encoding):
+    if state.settings.clusters:
+        cache = cache_of(project, settings.cache_dir, state.settings.recipe.encoding)
         material = material_of(project, state, settings)
-        ready = material.ready(open_cache(settings.cache_dir, encoding), state.config.labels)
+        ready = material.ready(cache, state.config.labels)
         estimates.estimate(project, ready.lesson, state.settings.positive_set)
         project.wake()
 
@@ -157,7 +157,7 @@ def _explained(error: Exception, settings: Settings) -> str:
     if isinstance(error, NextspanError):
         return str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"The disk is full: nothing more can be written to {settings.data_dir}."
+        return f"The disk is full. Free some space for {settings.data_dir} and for temporary files."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or settings.data_dir}: {error.strerror}."
     # An unexpected error's own message may quote a task, so only its type and place are logged.

@@ -12,7 +12,8 @@ import numpy as np
 from nextspan.labelstudio.results import Annotation, decisive
 from nextspan.learning import Lesson
 from nextspan.model.batch import Batch
-from nextspan.model.cache import Cache
+from nextspan.model.cache import Cache, open_cache
+from nextspan.model.encoding import Encoding
 from nextspan.service.mirror import Task, mirror_of
 from nextspan.service.store import Project, State
 from nextspan.settings import Settings
@@ -92,6 +93,15 @@ def material_of(project: Project, state: State, settings: Settings) -> Material:
     mirror.replay()
     since = state.label_since
     return Material.of(mirror.tasks, since, tokens=settings.pool_tokens, owner=project.folder)
+
+
+def cache_of(project: Project, root: Path, encoding: Encoding | None) -> Cache | None:
+    """Whichever process finds a damaged file, the project's status tells of it."""
+    cache = open_cache(root, encoding) if encoding else None
+    if cache and cache.damaged:
+        cache.damaged = 0
+        project.note_mended("A file in the cache was damaged. Its texts are encoded again.")
+    return cache
 
 
 @lru_cache(maxsize=2**18)

@@ -13,7 +13,8 @@ from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
 from nextspan.labelstudio.results import regions
-from nextspan.model.cache import encoded_batch
+from nextspan.model.batch import Batch
+from nextspan.service.material import cache_of
 from nextspan.service.store import Store
 from nextspan.service.supervisor import SPAWN, become_child
 from nextspan.settings import Settings
@@ -86,5 +87,6 @@ def _tag(settings: Settings, id: int, config: Config, values: list[str]) -> list
         client = client_for(settings.label_studio_url, settings.label_studio_api_key)
         values = [client.file_text(value, limit) or "" for value in values]
     documents = [Document.from_text(text if len(text) <= limit else "") for text in values]
-    found = tagger.tag(encoded_batch(documents, tagger.recipe.encoding, settings.cache_dir))
+    cache = cache_of(project, settings.cache_dir, tagger.recipe.encoding)
+    found = tagger.tag(Batch.of(documents, cache.vectors(documents) if cache else None))
     return [regions(spans, text, config) for spans, text in zip(found, values, strict=True)]

@@ -10,13 +10,12 @@ from nextspan import files
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio
 from nextspan.labelstudio.ordering import live_version
-from nextspan.model.cache import open_cache
 from nextspan.review import mistakes
 from nextspan.review.folds import Folds, Opinion
 from nextspan.review.quality import Quality, quality
 from nextspan.review.stopping import trend
 from nextspan.service.excerpts import excerpt
-from nextspan.service.material import material_of
+from nextspan.service.material import cache_of, material_of
 from nextspan.service.mirror import Task, mirror_of
 from nextspan.service.sampling import Sample
 from nextspan.service.store import Project, State
@@ -35,8 +34,8 @@ def latest(project: Project) -> Json:
 def review(project: Project, client: LabelStudio, settings: Settings) -> None:
     state, sample = project.state(), Sample.of(project)
     material, labels = material_of(project, state, settings), state.config.labels
-    encoding = state.settings.recipe.encoding
-    ready = material.ready(open_cache(settings.cache_dir, encoding) if encoding else None, labels)
+    cache = cache_of(project, settings.cache_dir, state.settings.recipe.encoding)
+    ready = material.ready(cache, labels)
     places = {ready.ids[place]: place for place in ready.lesson.labelled.tolist()}
     examples = {place: material.labelled[id] for id, place in places.items()}
     folds = Folds(ready.lesson, state.settings)

@@ -8,11 +8,11 @@ from zlib import crc32
 from nextspan import files, learning
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio
-from nextspan.model.cache import Cache, evict, open_cache
+from nextspan.model.cache import Cache, evict
 from nextspan.model.tagger import DamagedModelError, Tagger
 from nextspan.service import backlog, estimates, excerpts
 from nextspan.service.attach import attach
-from nextspan.service.material import Material, material_of
+from nextspan.service.material import Material, cache_of, material_of
 from nextspan.service.mirror import Mirror, mirror_of
 from nextspan.service.publishing import Publisher, queue_length
 from nextspan.service.sampling import Sample
@@ -119,15 +119,12 @@ def _ask_for_slow_jobs(project: Project, state: State, lesson: learning.Lesson) 
 
 def _encode(project: Project, state: State, material: Material, settings: Settings) -> Cache | None:
     """Encode what this round needs, and leave the rest to other jobs."""
-    if not (encoding := state.settings.recipe.encoding):
+    if not (cache := cache_of(project, settings.cache_dir, state.settings.recipe.encoding)):
         backlog.discard(project)
         state.encoded = 0, 0
         state.notice("script", None)
         return None
-    cache = open_cache(settings.cache_dir, encoding)
-    if cache.damaged:
-        cache.damaged = 0
-        project.note_mended("A file in the cache was damaged. Its texts are encoded again.")
+    encoding = cache.encoding
     documents = [*material.pool.values(), *(each.document for each in material.labelled.values())]
     backlog.encode_first(material, cache)
     missing = backlog.missing(material, cache)

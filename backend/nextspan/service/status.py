@@ -23,7 +23,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         state = project.state()
     except NextspanError as damage:
         state, trouble = State(), str(damage)
-    faults = {kind: project.fault(kind) for kind in (*jobs.QUICK, *jobs.SLOW)}
+    faults = {kind: project.fault(kind) for kind in (*jobs.QUICK, *jobs.SLOW, "mended")}
     current = {kind: fault["message"] for kind, fault in faults.items() if fault["failures"]}
     for kind in ("round", *jobs.SLOW):
         if jobs.died(project, kind):

@@ -213,7 +213,7 @@ class Project:
             file.truncate()
 
     def note_mended(self, message: str) -> None:
-        self.set_fault("round", self.fault("round") | {"message": message, "time": time.time()})
+        self.set_fault("mended", {"message": message, "time": time.time(), "failures": 0})
 
 
 class Store:

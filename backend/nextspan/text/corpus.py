@@ -10,7 +10,7 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.text import conll
 from nextspan.text.document import Document
-from nextspan.text.spans import Example, Span
+from nextspan.text.spans import Example, Span, are_offsets
 
 _JSON = re.compile(r'\s*(?:(\[)\s*[{\]]|\{\s*")')
 RecordReader = Callable[[Json], Example | None]
@@ -98,10 +98,14 @@ def _from_tokens(tokens: list[str], tags: list[str]) -> Example:
 
 
 def _from_spans(text: str, listed: list[Any]) -> Example:
+    if not isinstance(text, str):
+        raise NextspanError(f'"text" is {json.dumps(text)[:40]}, which is not a string')
     spans = []
     for item in listed:
         keyed = isinstance(item, dict)
         start, end, label = (item["start"], item["end"], item["label"]) if keyed else item
+        if not are_offsets(start, end):
+            raise NextspanError(f"the offsets {start!r} and {end!r} should be whole numbers")
         if not 0 <= start < end <= len(text):
             raise NextspanError(f"the span {start}-{end} is not within its {len(text)} characters")
         spans.append(Span(int(start), int(end), str(label)))

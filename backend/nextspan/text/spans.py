@@ -31,6 +31,11 @@ class Example:
     unseen_labels: Collection[str] = ()  # added after it was labelled
 
 
+def are_offsets(*values: object) -> bool:
+    """Whole numbers. JSON that has been through a data frame writes 11 as 11.0."""
+    return all(isinstance(value, int | float) and value % 1 == 0 for value in values)
+
+
 def legal_transitions(n_tags: int) -> Array:
     """Zero where a tag may follow another, or begin a sentence (last row); else minus infinity."""
     scores = np.zeros((n_tags + 1, n_tags))
