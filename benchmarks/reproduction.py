@@ -59,7 +59,7 @@ def claims():
         ):
             folder = f"claims-{corpus}-{name[:6]}"
             runs = simulation(folder, corpus, plan, kind, positive_set=method)
-            for strategy, each in curves(runs, strategies, 3).items():
+            for strategy, each in curves(runs, strategies, 2).items():
                 f1 = each.f1_at("tokens", CLAIM_TOKENS)
                 row(strategy, name, *f1.mean(axis=0).round(1), spread(f1.mean(axis=1)))
 

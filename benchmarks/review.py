@@ -73,7 +73,7 @@ def intervals():
     """Does the interval hold the tagger's F1 on the tasks that are still unlabelled?"""
     header("Corpus", "Rounds with an interval", "Held", "Mean width")
     for corpus in CORPORA:
-        shown = [each for seed in range(5) for each in _kept_reviews(corpus, seed) if each["score"]]
+        shown = [each for seed in range(3) for each in _kept_reviews(corpus, seed) if each["score"]]
         low, high = np.array([each["score"][3:] for each in shown]).T
         true = np.array([each["true"] for each in shown])
         row(
