@@ -140,11 +140,10 @@ def _found_mistakes(pool, seed):
     examples = [pool[n] for n in rng.permutation(len(pool))[:500]]
     examples[:25] = [corrupted(each, labels, rng) for each in examples[:25]]
     lesson = lesson_of(examples, [], settings, settings.cache_dir, labels)
-    opinions = Folds(lesson, settings).opinions(lesson.labelled)
-    return (
-        sum(each.task < 25 for each in mistakes.disputes(dict(enumerate(examples)), opinions)[:20])
-        / 20
-    )
+    folds = Folds(lesson, settings)
+    opinions = folds.opinions(lesson.labelled), folds.stiff_opinions()
+    found = mistakes.disputes(dict(enumerate(examples)), *opinions)
+    return sum(each.task < 25 for each in found[:20]) / 20
 
 
 def likely_mistakes():

@@ -43,6 +43,7 @@ class Round(NamedTuple):
     tagger: Tagger | None  # none until a token is labelled, or there are terms
     ranking: Array  # the pool's places in `tasks`, first to be labelled first
     useful: int  # how many lead the ranking on merit; blank tasks and copies follow them
+    ranker: Tagger | None = None  # the tagger before self-training, whose doubts gave the ranking
 
 
 def run_round(
@@ -98,7 +99,7 @@ def _ranked(
         batch=batch,
         similarity_filter=method.similarity_filter,
     )
-    return Round(tagger, np.concatenate([useful[order], rest]), len(useful)), beliefs
+    return Round(tagger, np.concatenate([useful[order], rest]), len(useful), tagger), beliefs
 
 
 def _distinct(lesson: Lesson) -> tuple[Array, Array]:

@@ -53,7 +53,9 @@ def test_planted_mistakes_lead_the_disputes(cache_dir):
     examples[0] = replace(examples[0], spans=[first._replace(label="Place"), *others])
     examples[2] = replace(examples[2], spans=examples[2].spans[:1])
     folds = Folds(lesson_of(examples, [], Method(), cache_dir), Method())
-    found = mistakes.disputes(dict(enumerate(examples)), folds.opinions(np.arange(150)))
+    found = mistakes.disputes(
+        dict(enumerate(examples)), folds.opinions(np.arange(150)), folds.stiff_opinions()
+    )
     top = {each.task: (each.labelled, [s.label for s in each.suggested]) for each in found[:4]}
     assert top[0] == ([Span(0, 11, "Place")], ["Person"]) and top[2] == ([], ["Person"])
 

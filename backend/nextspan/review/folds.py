@@ -9,6 +9,7 @@ import numpy as np
 
 from nextspan import learning
 from nextspan.arrays import Array
+from nextspan.model import dense
 from nextspan.model.basis import Basis
 from nextspan.model.tagger import Tagger, spans_of
 from nextspan.settings import Method
@@ -16,6 +17,7 @@ from nextspan.text.spans import Span
 
 _MOST_FOLDS = 5
 _HELD_OUT = 1 / 7  # of the labelled tasks at a time, where that takes no more folds
+_STIFF = 0.015  # the trust in labels at which `dense` learns their rules but not their exceptions
 
 
 class Opinion(NamedTuple):
@@ -43,6 +45,20 @@ class Folds:
             if len(held) and (tagger := self.trained(self.lesson.labelled, without=held)):
                 found |= self.asked(tagger, held)
         return found
+
+    def stiff_opinions(self) -> dict[int, Opinion]:
+        """Of all labelled tasks, by a tagger that saw them but cannot learn them by heart.
+
+        It comes to accept an unusual span, though not one that other labels contradict. Only
+        `dense` can be trained so.
+        """
+        lesson, recipe = self.lesson, self.method.recipe
+        if recipe.name != "dense" or not self._basis or not len(lesson.allowed):
+            return {}
+        batch = lesson.tasks.take(lesson.labelled)
+        trust = np.full(len(batch.sentences) - 1, _STIFF)
+        weights = dense.train(batch, lesson.allowed, self._basis, trust)
+        return self.asked(Tagger(recipe, lesson.labels, weights), lesson.labelled)
 
     def trained(self, tasks: Array, *, without: Array) -> Tagger | None:
         """Copies of the tasks that are left out are left out too."""

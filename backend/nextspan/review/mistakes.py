@@ -25,13 +25,19 @@ class Disagreement(NamedTuple):
     uses: dict[str, list[int]]  # tasks by label, the rarest first; "" is left unlabelled
 
 
-def disputes(examples: Mapping[int, Example], opinions: Mapping[int, Opinion]) -> list[Dispute]:
-    """Each task's least believed place, the firmest dispute first."""
+def disputes(
+    examples: Mapping[int, Example], opinions: Mapping[int, Opinion], stiff: Mapping[int, Opinion]
+) -> list[Dispute]:
+    """At most one place in each task, the likeliest mistake first.
+
+    `opinions` say what is disputed, and the `stiff` ones, where there are any, say in what order.
+    """
     found = []
-    for task, (spans, belief) in opinions.items():
-        if len(belief) and belief.min() < _FIRM:
+    for task, opinion in opinions.items():
+        if (firm := opinion.belief < _FIRM).any():
+            belief = np.where(firm, stiff.get(task, opinion).belief, np.inf)
             document, token = examples[task].document, belief.argmin()
-            sides = aligned(examples[task]), spans
+            sides = aligned(examples[task]), opinion.spans
             start, end = document.starts[token], document.ends[token]
             for _ in range(2):  # the second pass takes in what the first pass's spans touch
                 near = [[s for s in side if s.start < end and s.end > start] for side in sides]

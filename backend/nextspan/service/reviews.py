@@ -54,7 +54,9 @@ def review(project: Project, client: LabelStudio, settings: Settings) -> None:
     tagger, f1 = project.tagger(state), at_random.overall and at_random.overall.f1
     current = tagger and (tagger.recipe, [*tagger.labels]) == (state.settings.recipe, [*labels])
     found = trend(folds, tagger, by_age, drawn, f1) if tagger and current else None
-    disputes = mistakes.disputes(examples, opinions) if len(places) >= _FEWEST_TO_DISPUTE else []
+    disputes = []
+    if len(places) >= _FEWEST_TO_DISPUTE:
+        disputes = mistakes.disputes(examples, opinions, folds.stiff_opinions())
     spans = Counter(span.label for each in material.labelled.values() for span in each.spans)
     content = {
         "labelled": len(places),

@@ -99,7 +99,7 @@ def _learn(
         )
         project.save(state)
         publisher.tend_reserve(state.queue)
-    excerpts.save_next(project, state.queue, drawn, ready, result.tagger)
+    excerpts.save_next(project, state.queue, drawn, ready, result.ranker)
     _ask_for_slow_jobs(project, state, lesson)
     return state
 
