@@ -42,7 +42,7 @@ def _reviews(corpus, seed, tokens):
     chosen, draws, records = order[:16], Draws(), []
     while run.tasks.lengths[chosen].sum() < tokens and not (records and records[-1]["stop"]):
         lesson, size = run.lesson(np.array(chosen)), round(0.4 * len(chosen))
-        tagger, ranking, _ = learning.run_round(lesson, run.method, seed=seed, batch=size)
+        tagger, ranking = learning.run_round(lesson, run.method, seed=seed, batch=size)[:2]
         folds, drawn = Folds(lesson, run.method), {task: run.pool[task] for task in draws.drawn}
         opinions = folds.opinions(np.fromiter(drawn, np.int64))
         score = quality([*drawn.values()], [opinions[t].spans for t in drawn], run.labels).overall
