@@ -50,15 +50,19 @@ def quality(
 
 
 def _score(counts: Array) -> Score:
+    whole = Counts(*counts.sum(axis=0).tolist())
+    low, high = _limit(counts, [0, 1, 1], 0.05), _limit(counts, [1, 1, 1], 0.95)
+    return Score(whole.precision, whole.recall, whole.f1, min(low, whole.f1), max(high, whole.f1))
+
+
+def _limit(counts: Array, imagined: list[int], quantile: float) -> float:
     """A Bayesian bootstrap over whole tasks, because a task's mistakes come together.
 
-    One imagined right span and two imagined mistakes keep a lucky sample's interval open.
+    Two imagined spans, wrong for the lower limit and right for the upper, keep a small sample's
+    interval open, much as in Clopper and Pearson's.
     """
-    rows = np.concatenate([counts[counts.any(axis=1)], [[1, 1, 1], [0, 1, 1], [0, 1, 1]]])
+    rows = np.concatenate([counts[counts.any(axis=1)], [imagined, imagined]])
     kinds, times = np.unique(rows, axis=0, return_counts=True)
-    right, given, wanted = (
-        np.random.default_rng(0).gamma(times, size=(_RESAMPLES, len(times))) @ kinds
-    ).T
-    low, high = np.quantile(200 * right / (given + wanted), [0.04, 0.96]).tolist()
-    whole = Counts(*counts.sum(axis=0).tolist())
-    return Score(whole.precision, whole.recall, whole.f1, min(low, whole.f1), max(high, whole.f1))
+    weights = np.random.default_rng(0).gamma(times, size=(_RESAMPLES, len(times)))
+    right, given, wanted = (weights @ kinds).T
+    return float(np.quantile(200 * right / (given + wanted), quantile))
