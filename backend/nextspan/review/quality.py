@@ -58,10 +58,10 @@ def _score(counts: Array) -> Score:
 def _limit(counts: Array, imagined: list[int], quantile: float) -> float:
     """A Bayesian bootstrap over whole tasks, because a task's mistakes come together.
 
-    Two imagined spans, wrong for the lower limit and right for the upper, keep a small sample's
-    interval open, much as in Clopper and Pearson's.
+    One imagined span, wrong for the lower limit and right for the upper, keeps a small sample's
+    interval open, as in Clopper and Pearson's.
     """
-    rows = np.concatenate([counts[counts.any(axis=1)], [imagined, imagined]])
+    rows = np.concatenate([counts[counts.any(axis=1)], [imagined]])
     kinds, times = np.unique(rows, axis=0, return_counts=True)
     weights = np.random.default_rng(0).gamma(times, size=(_RESAMPLES, len(times)))
     right, given, wanted = (weights @ kinds).T
