@@ -72,8 +72,9 @@ def _kept_reviews(corpus, seed):
 def intervals():
     """Does the interval hold the tagger's F1 on the tasks that are still unlabelled?"""
     header("Corpus", "Rounds with an interval", "Held", "Mean width")
-    for corpus in CORPORA:
-        shown = [each for seed in range(3) for each in _kept_reviews(corpus, seed) if each["score"]]
+    rounds = {c: [each for seed in range(3) for each in _kept_reviews(c, seed)] for c in CORPORA}
+    for corpus, records in (rounds | {"All": sum(rounds.values(), [])}).items():
+        shown = [each for each in records if each["score"]]
         low, high = np.array([each["score"][3:] for each in shown]).T
         true = np.array([each["true"] for each in shown])
         row(

@@ -5,6 +5,8 @@ from nextspan.model import crfsuite
 from nextspan.model.recipes import FEATURES
 from nextspan.model.tagger import Tagger
 from nextspan.settings import Method
+from nextspan.text.document import Document
+from nextspan.text.spans import Example
 from tests.support.lessons import EXAMPLES, lesson_of
 
 
@@ -30,3 +32,12 @@ def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
         for token in model.predict_marginals_single(each)
     ]
     assert posterior.marginals == pytest.approx(np.array(theirs), abs=2e-3)
+
+
+def test_a_rule_of_dashes_does_not_keep_training_from_converging(cache_dir):
+    method, rule = Method(tagger="paper"), Example(Document.from_words(["-" * 300]), [])
+    lesson = lesson_of([rule, *EXAMPLES[:25]], [], method, cache_dir)
+    basis = method.recipe.fit_basis(lesson.tasks.vectors, 0)
+    items = crfsuite.Items(lesson.tasks, FEATURES["paper"], basis, edges=False)
+    model = crfsuite.fit(items, lesson.tasks.sentences, lesson.allowed)
+    assert model.training_log_.iterations[-1]["error_norm"] < 0.1  # what is left of the gradient

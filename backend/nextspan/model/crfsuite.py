@@ -13,6 +13,10 @@ from nextspan.model.weights import FOR_NEXT, FOR_PREVIOUS, OWN, Weights
 
 Item = dict[str, float]
 
+# The summed pieces of a word such as a rule of dashes make a vector a hundred times the usual
+# length. CRFsuite's line search then stalls or gives up, with no error.
+_LONGEST_VECTOR = 400
+
 
 class Items:
     """A batch as CRFsuite's items, made one sentence at a time to bound memory.
@@ -26,6 +30,8 @@ class Items:
         self.components = (
             basis.project(batch.encoded) if basis else np.zeros((len(batch.words), 0), np.float32)
         )
+        lengths = np.linalg.norm(self.components, axis=1, keepdims=True)
+        self.components *= _LONGEST_VECTOR / np.maximum(lengths, _LONGEST_VECTOR)
         self.width = self.components.shape[1]
         self.rows = self.width + len(self.features.ids) + 1
         self.names = [[f"{block}_{row}" for row in range(self.rows)] for block in range(3)]
