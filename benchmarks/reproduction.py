@@ -37,10 +37,11 @@ def table_s1():
 
 
 class RandomSet(Simulation):
-    """Flags as many tokens as the clustering does, but at random."""
+    """Flags as many tokens as the clustering does from the first labels, but at random."""
 
     def estimate(self, lesson, seed):
-        estimate = super().estimate(lesson, seed)
+        first = self.lesson(lesson.labelled[: self.plan.initial(len(self.pool))])
+        estimate = super().estimate(first, seed)
         return estimate._replace(
             positive=np.random.default_rng(seed).permutation(estimate.positive)
         )
@@ -82,8 +83,9 @@ def _positive_set(corpus, method, seed, labelled):
 def positive_set():
     """Section 6.5, which uses no labels, and with 2% of the sentences labelled."""
     header("Corpus", "Tokens", "Labels", "Precision", "Recall", "Flagged", "Base rate", "Seconds")
-    for corpus in ("CoNLL", "NCBI"):
-        for method, seeds, labelled in (("sampled", 3, 0), ("sampled", 3, 0.02), ("full", 1, 0)):
+    sampled = [("sampled", 3, 0), ("sampled", 3, 0.02)]
+    for corpus, trials in (("CoNLL", [*sampled, ("full", 1, 0)]), ("NCBI", sampled)):
+        for method, seeds, labelled in trials:
             measure = partial(_positive_set, corpus, method, labelled=labelled)
             name = f"positive-{corpus}/{method}-{labelled}"
             found = np.array([kept(f"{name}-{s}", partial(measure, s)) for s in range(seeds)]).T

@@ -22,9 +22,9 @@ def test_blank_tasks_get_one_result_each_and_come_last(backend, new_project):
     backend.connect(project)
     backend.settle(project)
     assert set(project.order()[-2:]) == set(project.ids[:2])
-    found = backend.predict(project, "", " ", {"text": None}, {}, "🚀 Anna met Bob")
+    found = backend.predict(project, "", " ", {"text": None}, {}, "🚀 Anna flew to Lisbon.")
     assert found[:4] == [[]] * 4 and spans_in(found[4])[0] == (2, 6, "Person")
-    assert [each["value"]["text"] for each in found[4]] == ["Anna", "Bob"]
+    assert [each["value"]["text"] for each in found[4]] == ["Anna", "Lisbon"]
 
 
 def test_aliases_nested_data_and_awkward_spans(backend, new_project):

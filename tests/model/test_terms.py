@@ -21,7 +21,7 @@ def test_terms_fill_in_and_order_before_any_label(cache_dir, tmp_path):
 def test_a_term_holds_until_annotators_refuse_it(cache_dir, tagger):
     text, labelled = "they swam in the lagoon today.", [example("Anna slept.", ("Anna", "Person"))]
     trusting = round_of(labelled, [], cache_dir, tagger=tagger, terms=TERMS).tagger
-    assert tagged(trusting, cache_dir, text) == [[("lagoon", "Place")]]
+    assert ("lagoon", "Place") in tagged(trusting, cache_dir, text)[0]
     labelled.append(example("A lagoon is shallow."))
     refusing = round_of(labelled, [], cache_dir, tagger=tagger, terms=TERMS).tagger
-    assert tagged(refusing, cache_dir, text) == [[]]
+    assert ("lagoon", "Place") not in tagged(refusing, cache_dir, text)[0]

@@ -42,10 +42,10 @@ def run_round(store: Store, project: Project, client: LabelStudio, settings: Set
     cache = _encode(project, state, material, settings)
     signature = _signature(project, state, mirror)
     if (
-        signature != state.signature
+        _model_is_damaged(project, state)  # first, so that it is always reported
+        or signature != state.signature
         or project.marker("forced")
         or publisher.disturbed
-        or _model_is_damaged(project, state)
     ):
         project.marker("waking").set()
         state = _learn(project, state, material, cache, publisher)
