@@ -1,6 +1,5 @@
 """Texts that wait for the encoder, in slices that any worker may take between rounds."""
 
-import contextlib
 import random
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -65,9 +64,7 @@ def free_slices(project: Project) -> Iterator[str]:
 
 def encode_slice(project: Project, name: str, cache_dir: Path) -> None:
     path = project.folder / "backlog" / f"{name}.json"
-    content = None
-    with contextlib.suppress(FileNotFoundError, ValueError):  # the next round lists it again
-        content = files.read_json(path)
+    content = files.read_disposable(path)  # the next round lists a lost slice again
     if content and (cache := cache_of(project, cache_dir, Encoding(**content["encoding"]))):
         cache.fill(map(Document.from_text, content["texts"]))
     # Woken first, so that the project never looks idle between its last slice and the round.

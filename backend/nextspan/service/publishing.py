@@ -44,12 +44,8 @@ class Publisher:
         self.order = Order(client, project.id, self._stored())
         self.disturbed = False  # whether our predictions are not as we left them
         ledger, title = self.order.ledger, state.connection.title
-        expected = ledger.version, ledger.total, self.path in _checked
-        if state.connection.orders and expected != (
-            title,
-            record["total_predictions_number"],
-            True,
-        ):
+        agrees = (ledger.version, ledger.total) == (title, record["total_predictions_number"])
+        if state.connection.orders and not (agrees and self.path in _checked):
             before = ledger.rows
             self.order.read(title)
             self.disturbed = before != ledger.rows
@@ -108,11 +104,8 @@ class Publisher:
         return [found.get(id, []) for id in tasks]
 
     def _stored(self) -> Ledger:
-        try:
-            stored = files.read_json(self.path)
-        except (FileNotFoundError, ValueError):
-            return Ledger()
-        rows = {int(task): (row, score) for task, (row, score) in stored.pop("rows").items()}
+        stored = files.read_disposable(self.path)
+        rows = {int(task): (row, score) for task, (row, score) in stored.pop("rows", {}).items()}
         return Ledger(**stored, rows=rows)
 
     def _save(self) -> None:

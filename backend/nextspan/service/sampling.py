@@ -18,10 +18,8 @@ class Sample(Draws):
 
     @classmethod
     def of(cls, project: Project) -> "Sample":
-        try:
-            return cls(**files.read_json(project.folder / "sample.json"))
-        except (FileNotFoundError, ValueError):
-            return cls()  # the order of draws is seeded, so the same tasks are drawn again
+        """The order of draws is seeded, so after a loss the same tasks are drawn again."""
+        return cls(**files.read_disposable(project.folder / "sample.json"))
 
     def save(self, project: Project) -> None:
         files.write_json(project.folder / "sample.json", asdict(self))

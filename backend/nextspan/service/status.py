@@ -31,20 +31,14 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
                 if free and (cause := jobs.died(project, kind)):
                     current[kind] = cause
     failure = trouble or current.pop("round", None) or current.pop("encode", None)
-    working = any(asked) or running
+    holds = {"failed": failure, "working": any(asked) or running, "paused": state.paused}
     last = max(faults.values(), key=lambda fault: fault["time"] * bool(fault["message"]))
     left_out = (
         text.format(state.adjusted[k]) for k, text in _LEFT_OUT.items() if k in state.adjusted
     )
     review = reviews.latest(project)
     return {
-        "state": "failed"
-        if failure
-        else "working"
-        if working
-        else "paused"
-        if state.paused
-        else "idle",
+        "state": next((name for name, true in holds.items() if true), "idle"),
         "error": failure or state.paused or state.notices.get("refused"),
         "strategy": state.strategy or settings.strategy,
         "round": state.round,

@@ -199,10 +199,8 @@ class Project:
 
     def fault(self, job: str) -> Json:
         """A job's last fault: `message`, `time`, and its `failures` in a row, 0 once mended."""
-        try:
-            return files.read_json(self.folder / f"fault-{job}.json")
-        except (FileNotFoundError, ValueError):
-            return {"message": None, "time": 0, "failures": 0}
+        stored = files.read_disposable(self.folder / f"fault-{job}.json")
+        return stored or {"message": None, "time": 0, "failures": 0}
 
     def set_fault(self, job: str, fault: Json) -> None:
         """Written over a file of fixed size, so that a full disk can be reported."""
