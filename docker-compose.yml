@@ -80,6 +80,8 @@ services:
       USER_ADDITIONAL_BANNED_SUBNETS: 169.254.0.0/16
       COLLECT_ANALYTICS: "false"
       LATEST_VERSION_CHECK: "false"
+      SENTRY_DSN: ""
+      FRONTEND_SENTRY_DSN: ""
     volumes:
       - label-studio:/label-studio/data
       - keys:/keys:ro
