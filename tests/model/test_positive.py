@@ -5,11 +5,21 @@ from nextspan.model import positive
 from nextspan.model.vectors import Vectors
 
 
+def flags_of_three_clusters(classes):
+    centres = np.repeat([[0, 0], [9, 9], [-9, 9]], [1400, 400, 200], axis=0)
+    points = centres + np.random.default_rng(0).uniform(-1, 1, (2000, 2))
+    return positive.outside_largest_cluster(points, classes)
+
+
 def test_all_but_the_largest_cluster_and_its_outliers():
-    rng = np.random.default_rng(0)
-    centres = np.repeat([[0, 0], [9, 9], [-9, 9]], [1400, 300, 300], axis=0)
-    flags = positive.outside_largest_cluster(centres + rng.uniform(-1, 1, (2000, 2)))
+    flags = flags_of_three_clusters(np.full(2000, positive.UNLABELLED))
     assert flags[1400:].all() and flags[:1400].sum() <= 20
+
+
+def test_a_cluster_that_labels_show_to_hold_the_entities_stays_positive():
+    tokens = np.arange(2000)
+    flags = flags_of_three_clusters(np.where(tokens % 50, positive.UNLABELLED, tokens < 1400))
+    assert flags[:1400].all() and flags[1800:].all() and flags[1400:1800].sum() <= 20
 
 
 @pytest.mark.parametrize("method", ["sampled", "full", "once"])

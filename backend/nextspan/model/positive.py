@@ -62,7 +62,7 @@ class Clustering:
         placed = np.union1d(self.sample, known[:_SUPERVISORS])
         points = _place(self.basis.project(self.vectors.take(placed)), classes[placed], self.seed)
         verdicts = np.zeros(len(classes), bool)
-        verdicts[placed] = outside_largest_cluster(points)
+        verdicts[placed] = outside_largest_cluster(points, classes[placed])
         return Estimate(verdicts[self.nearest], placed, points)
 
 
@@ -75,8 +75,8 @@ def classes_of(allowed: Array) -> Array:
     return np.where(allowed.sum(axis=1) == 1, (allowed.argmax(axis=1) + 1) // 2, UNLABELLED)
 
 
-def outside_largest_cluster(points: Array) -> Array:
-    """All but HDBSCAN's largest cluster, and the top 1% by GLOSH.
+def outside_largest_cluster(points: Array, classes: Array) -> Array:
+    """All but HDBSCAN's largest cluster that is not rich in entities, and the top 1% by GLOSH.
 
     Noise is no cluster: its tokens are the strays that the paper counts as positive. With no
     cluster at all, every token is positive, and `tp` ranks as `t` does.
@@ -92,13 +92,24 @@ def outside_largest_cluster(points: Array) -> Array:
                 core_dist_n_jobs=1,
                 memory=shared_tree,
             ).fit(points)
-            largest = np.bincount(clusters.labels_ + 1, minlength=2)[1:].argmax()
-            positive = clusters.labels_ != largest
-            if 1 - positive.mean() <= _LARGEST_SHARE:
+            sizes = np.bincount(clusters.labels_ + 1, minlength=2)[1:]
+            if sizes.max() <= _LARGEST_SHARE * len(points):
                 break
         outlying = np.nan_to_num(clusters.outlier_scores_)
+    plain = ~_rich_in_entities(clusters.labels_, classes)
+    positive = clusters.labels_ != (sizes * plain).argmax()
     positive[np.argsort(-outlying, kind="stable")[: round(len(points) * _OUTLIERS)]] = True
     return positive
+
+
+def _rich_in_entities(clusters: Array, classes: Array) -> Array:
+    """By cluster, whether its labelled tokens are in an entity more often than all labelled ones.
+
+    The paper takes the largest cluster for `O`, but in some encoders' vectors it holds the names.
+    """
+    known, entity = classes != UNLABELLED, classes > 0
+    labelled, entities = (np.bincount(clusters + 1, each, 2)[1:] for each in (known, entity))
+    return entities * known.sum() > labelled * entity.sum()
 
 
 def _place(reduced: Array, classes: Array, seed: int) -> Array:
