@@ -31,7 +31,7 @@ demo: install $(STUDIO)/.installed
 
 simulate: install
 	$(BIN)/nextspan simulate backend/nextspan/service/demo/sample.jsonl --out out/sample \
-		--strategy coverage,RS,dpTE,hybrid,MNLP --tokens 400,800,1600
+		--strategy coverage,RS,dpTE,hybrid,MNLP --tokens 300,600
 
 test: .venv/.dev $(STUDIO)/.installed
 	tests/install-programs.sh
