@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import SPLITS, Memory, kept, read, run_parts, simulation
+from benchmarks.common import SPLITS, Memory, kept, read, run_parts, simulation, spread
 from nextspan import learning
 from nextspan.model import crfsuite, features
 from nextspan.model.batch import Batch
@@ -114,36 +114,38 @@ def _plain_encoder():
     return encode
 
 
-def _against_transformers(corpus):
-    rng, (pool, test) = np.random.default_rng(0), map(read, SPLITS[corpus])
-    labelled, test = ([part[n] for n in rng.permutation(len(part))[:500]] for part in (pool, test))
-    documents, labels, places = (
-        [e.document for e in labelled + test],
-        labels_in(pool),
-        np.arange(1000),
+def _f1_by_halving(examples, matrix, seed):
+    order, labels = np.random.default_rng(seed).permutation(len(examples)), labels_in(examples)
+    labelled, test = np.split(order, 2)
+    tasks = Batch.of([each.document for each in examples], Vectors.of(matrix))
+    allowed = known_tags([examples[n] for n in labelled], labels)[0]
+    tagger = learning.train(
+        learning.Lesson(tasks, labels, labelled, allowed, test), Method(), seed=0
     )
-    figures = []
+    return overall(
+        counts_by_label([examples[n].spans for n in test], tagger.tag(tasks.take(test)))
+    ).f1
+
+
+def _against_transformers(corpus):
+    rng, parts = np.random.default_rng(0), map(read, SPLITS[corpus])
+    examples = [part[n] for part in parts for n in rng.permutation(len(part))[:500]]
+    documents, figures = [each.document for each in examples], []
     for encode in (Method().recipe.encoding.load().encode, _plain_encoder()):
         encode(documents[:20])
         seconds, matrix = timed(lambda encode=encode: encode(documents))
-        tasks = Batch.of(documents, Vectors.of(matrix))
-        lesson = learning.Lesson(
-            tasks, labels, places[:500], known_tags(labelled, labels)[0], places[500:]
-        )
-        spans = learning.train(lesson, Method(), seed=0).tag(tasks.take(lesson.pool))
-        figures.append(
-            [len(matrix) / seconds, overall(counts_by_label([e.spans for e in test], spans)).f1]
-        )
+        f1 = [_f1_by_halving(examples, matrix, seed) for seed in range(6)]
+        figures.append([len(matrix) / seconds, f1])
     return figures
 
 
 def encoding():
-    """On 1,000 random sentences: half to train the `dense` tagger, half to score it."""
+    """On 1,000 random sentences, halved six times: half to train `dense`, half to score it."""
     for corpus in ("CoNLL", "NCBI"):
         ours, plain = kept(f"speed/encoding-{corpus}", lambda c=corpus: _against_transformers(c))
         print(
             f"Encoding {corpus}: {ours[0]:.0f} words a second, {ours[0] / plain[0]:.1f}x plain "
-            f"transformers; F1 {ours[1]:.1f} against {plain[1]:.1f}"
+            f"transformers; F1 {spread(ours[1])} against {spread(plain[1])}"
         )
 
 
