@@ -42,7 +42,7 @@ def _round_seconds(lesson):
 
 def _against_crfsuite():
     lesson = _lesson(tagger="paper")
-    basis = Method(tagger="paper").recipe.fit_basis(lesson.tasks.vectors, 0)
+    basis = Method(tagger="paper").recipe.fit_basis(lesson.tasks, 0)
     tasks = lesson.tasks.take(np.concatenate([lesson.labelled, lesson.pool]))
     items = crfsuite.Items(tasks, features.paper, basis, edges=False)
 
@@ -114,10 +114,9 @@ def _plain_encoder():
     return encode
 
 
-def _f1_by_halving(examples, matrix, seed):
+def _f1_by_halving(examples, tasks, seed):
     order, labels = np.random.default_rng(seed).permutation(len(examples)), labels_in(examples)
     labelled, test = np.split(order, 2)
-    tasks = Batch.of([each.document for each in examples], Vectors.of(matrix))
     allowed = known_tags([examples[n] for n in labelled], labels)[0]
     tagger = learning.train(
         learning.Lesson(tasks, labels, labelled, allowed, test), Method(), seed=0
@@ -134,7 +133,8 @@ def _against_transformers(corpus):
     for encode in (Method().recipe.encoding.load().encode, _plain_encoder()):
         encode(documents[:20])
         seconds, matrix = timed(lambda encode=encode: encode(documents))
-        f1 = [_f1_by_halving(examples, matrix, seed) for seed in range(6)]
+        tasks = Batch.of(documents, Vectors.of(matrix))
+        f1 = [_f1_by_halving(examples, tasks, seed) for seed in range(6)]
         figures.append([len(matrix) / seconds, f1])
     return figures
 

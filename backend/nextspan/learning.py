@@ -50,7 +50,7 @@ def run_round(
     lesson: Lesson, method: Method, *, seed: int, batch: int, basis: Basis | None = None
 ) -> Round:
     """`batch` tasks are expected to be labelled before the next round."""
-    basis = basis or method.recipe.fit_basis(lesson.tasks.vectors, seed)
+    basis = basis or method.recipe.fit_basis(lesson.tasks, seed)
     tagger = train(lesson, method, seed=seed, basis=basis)
     result, beliefs = _ranked(lesson, method, tagger, seed, batch)
     # Ranking comes first, because a tagger is too sure of the guesses that it has learned.
@@ -71,7 +71,7 @@ def train(
     recipe, terms = method.recipe, Terms.of(method.terms, lesson.labels)
     if not len(lesson.allowed):
         return Tagger(recipe, lesson.labels, terms.alone(), terms) if terms else None
-    basis = basis or recipe.fit_basis(lesson.tasks.vectors, seed)
+    basis = basis or recipe.fit_basis(lesson.tasks, seed)
     labelled = lesson.tasks.take(lesson.labelled)
     weights = terms.admitted(recipe.train(labelled, lesson.allowed, basis))
     return Tagger(recipe, lesson.labels, weights, terms.judged(labelled, lesson.allowed))

@@ -75,7 +75,7 @@ def test_the_gradient_agrees_with_finite_differences():
     rng = np.random.default_rng(0)
     documents = [Document.from_words(words.split()) for words in ("A", "in New York x", "B C d")]
     batch = Batch.of(documents, Vectors.of(rng.normal(size=(8, 4))))
-    basis = standardised(batch.vectors, rng)
+    basis = standardised(batch, rng)
     objective = dense.Objective(batch, partly_known(), basis, np.array([1, 0.5, 2]))
     point = rng.normal(size=objective.size) * 0.3
     _, gradient = objective(point)

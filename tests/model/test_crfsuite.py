@@ -14,7 +14,7 @@ from tests.support.lessons import EXAMPLES, lesson_of
 def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
     method = Method(tagger=name)
     lesson = lesson_of(EXAMPLES[:25], EXAMPLES[25:45], method, cache_dir)
-    basis = method.recipe.fit_basis(lesson.tasks.vectors, 0)
+    basis = method.recipe.fit_basis(lesson.tasks, 0)
     labelled, pool = lesson.tasks.take(lesson.labelled), lesson.tasks.take(lesson.pool)
     # One set of items for both, so that an attribute has one name.
     items = crfsuite.Items(lesson.tasks, FEATURES[name], basis, edges=name == "lexical")
@@ -37,7 +37,7 @@ def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
 def test_a_rule_of_dashes_does_not_keep_training_from_converging(cache_dir):
     method, rule = Method(tagger="paper"), Example(Document.from_words(["-" * 300]), [])
     lesson = lesson_of([rule, *EXAMPLES[:25]], [], method, cache_dir)
-    basis = method.recipe.fit_basis(lesson.tasks.vectors, 0)
+    basis = method.recipe.fit_basis(lesson.tasks, 0)
     items = crfsuite.Items(lesson.tasks, FEATURES["paper"], basis, edges=False)
     model = crfsuite.fit(items, lesson.tasks.sentences, lesson.allowed)
     assert model.training_log_.iterations[-1]["error_norm"] < 0.1  # what is left of the gradient

@@ -9,17 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.arrays import Array
+from nextspan.model.batch import Batch
+from nextspan.model.usage import NO_USAGE, Usage, usage_in
 from nextspan.model.vectors import Vectors
 
 
 class Basis(NamedTuple):
     mean: Array
     scale: Array  # a factor for each dimension, or a dimensions x components matrix
+    usage: Usage = NO_USAGE
 
     def project(self, vectors: Vectors) -> Array:
-        if self.scale.ndim == 2:
-            return vectors.times(self.scale) - self.mean @ self.scale
-        matrix = vectors.matrix()
+        """On the components of a `principal` basis."""
+        return vectors.times(self.scale) - self.mean @ self.scale
+
+    def standardise(self, batch: Batch) -> Array:
+        """In a `standardised` basis."""
+        matrix = batch.encoded.matrix()
+        self.usage.blend(batch, matrix)
         matrix -= self.mean
         matrix *= self.scale
         return matrix
@@ -30,12 +37,13 @@ class Basis(NamedTuple):
         return plain, -self.mean @ plain
 
 
-def standardised(vectors: Vectors, rng: np.random.Generator) -> Basis:
+def standardised(tasks: Batch, rng: np.random.Generator) -> Basis:
     """Equal variance in each dimension, and a total of one."""
-    sample = vectors.sample(4000, rng).matrix()
+    sample = tasks.encoded.sample(4000, rng).matrix()
     spread = sample.std(axis=0)
     floor = 0.1 * spread.mean() or 1  # a handful of tokens can leave a dimension constant
-    return Basis(sample.mean(axis=0), 1 / (np.maximum(spread, floor) * len(spread) ** 0.5))
+    scale = 1 / (np.maximum(spread, floor) * len(spread) ** 0.5)
+    return Basis(sample.mean(axis=0), scale, usage_in(tasks, rng))
 
 
 def principal(vectors: Vectors, rng: np.random.Generator, components: int = 256) -> Basis:

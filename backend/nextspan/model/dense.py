@@ -11,19 +11,23 @@ from nextspan.model.weights import Weights, tally, untally
 from nextspan.text.spans import legal_transitions
 
 # Under one L2 penalty, a smaller scale means a stronger pull towards zero.
-_L2 = 0.003
+_L2 = 0.006
 _NEIGHBOUR_SCALE = 0.5
 _FEATURE_SCALE = 0.3
 _TRANSITION_SCALE = 0.3
 # The shares of a tag's weights that are its own, its label's, and those of all `B` or all `I`.
 _OWN, _SAME_LABEL, _SAME_PLACE = 0.2, 0.55, 0.25
+_DOUBT = 0.001  # how much a typical token bends the loss, once the tagger fits
+_ITERATIONS, _TOLERANCE = 60, 0.03
 
 
 def train(batch: Batch, allowed: Array, basis: Basis, trust: Array | None = None) -> Weights:
     """`trust` weighs each sentence's likelihood; 1 if not given."""
     objective = Objective(batch, allowed, basis, trust)
     start = np.zeros(objective.size, np.float32)
-    return objective.weights(minimise(objective, start, iterations=60, tolerance=3e-3))
+    scale = 1 / objective.curvature()
+    found = minimise(objective, start, scale, iterations=_ITERATIONS, tolerance=_TOLERANCE)
+    return objective.weights(found)
 
 
 def _mixing(n_tags: int) -> Array:
@@ -80,7 +84,7 @@ class Objective:
         self.legal = legal_transitions(self.n_tags)
         trust = np.ones(len(batch.sentences) - 1) if trust is None else trust
         self.likelihood = Likelihood(allowed, batch.sentences, trust)
-        self.vectors = basis.project(batch.encoded)
+        self.vectors = basis.standardise(batch)
         self.feature_ids, matrix = batch.features(features.dense)
         self.features = matrix * np.float32(_FEATURE_SCALE)
         self.by_feature = self.features.T.tocsr()
@@ -108,9 +112,24 @@ class Objective:
         gradient += _L2 * point
         return loss + _L2 / 2 * float(point @ point), gradient
 
+    def curvature(self) -> Array:
+        """Roughly, by parameter. A common feature's is thousands of times that of a rare one."""
+        trust, width = self.likelihood.by_token, self.vectors.shape[1]
+        every_token = trust.sum() * _TRANSITION_SCALE**2
+        by_row = np.concatenate(
+            [
+                np.full(width, trust.sum() / width),
+                self.by_feature @ trust * _FEATURE_SCALE,
+                [every_token, self.likelihood.trust.sum()],
+            ]
+        )
+        uses = [by_row.repeat(3 * self.n_tags), np.full(self.legal.size, every_token / self.n_tags)]
+        return _DOUBT * np.concatenate(uses, dtype=np.float32) + _L2
+
     def weights(self, point: Array) -> Weights:
         dense, sparse, intercept, edge, transitions = self._parts(point)
         plain, shift = self.basis.fold(dense @ self.mixing)
+        usage = self.basis.usage
         return Weights(
             plain,
             shift + intercept @ self.mixing,
@@ -118,6 +137,9 @@ class Objective:
             sparse @ self.mixing * _FEATURE_SCALE,
             edge @ self.mixing,
             transitions,
+            usage.words,
+            usage.shares,
+            usage.means @ plain,
         )
 
     def _parts(self, point: Array) -> tuple[Array, Array, Array, Array, Array]:

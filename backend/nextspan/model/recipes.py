@@ -8,7 +8,6 @@ from nextspan.arrays import Array
 from nextspan.model import basis, crfsuite, dense, features
 from nextspan.model.batch import Batch, FeatureSet
 from nextspan.model.encoding import Encoding
-from nextspan.model.vectors import Vectors
 from nextspan.model.weights import Weights
 
 DEFAULT_ENCODERS = {"dense": "FacebookAI/roberta-base", "paper": "google-bert/bert-base-cased"}
@@ -34,11 +33,13 @@ class Recipe:
             return cls(name, Encoding(encoder, paper_vectors, "sum", full_precision=True))
         return cls(name, Encoding(encoder, "middle", "mean"))
 
-    def fit_basis(self, vectors: Vectors | None, seed: int) -> basis.Basis | None:
-        if vectors is None or not len(vectors):
+    def fit_basis(self, tasks: Batch, seed: int) -> basis.Basis | None:
+        if tasks.vectors is None or not len(tasks.vectors):
             return None
-        fit = basis.principal if self.name == "paper" else basis.standardised
-        return fit(vectors, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        if self.name == "paper":
+            return basis.principal(tasks.vectors, rng)
+        return basis.standardised(tasks, rng)
 
     def train(self, batch: Batch, allowed: Array, fitted: basis.Basis | None) -> Weights:
         if self.name == "dense":

@@ -48,6 +48,15 @@ class Vectors:
             product[tokens] = chunk @ weights
         return product
 
+    def means(self, groups: Array, sizes: Array) -> Array:
+        """Groups x dimensions. `groups` is by token, and `sizes` counts each group's tokens."""
+        means = np.zeros((0, 0), np.float32)
+        for tokens, chunk in self._chunks():
+            if not means.size:
+                means = np.zeros((len(sizes), chunk.shape[1]), np.float32)
+            _add_shares(means, groups[tokens], sizes, chunk)
+        return means
+
     def _chunks(self) -> Iterator[tuple[Array, Array]]:
         # One shard is mapped at a time: a mapping holds a file descriptor.
         order = np.argsort(self.shard, kind="stable")
@@ -60,6 +69,14 @@ class Vectors:
             for start in range(0, len(tokens), _CHUNK):
                 some = tokens[start : start + _CHUNK]
                 yield some, _widen(bits, self.row[some])
+
+
+@numba.njit(cache=True, nogil=True)
+def _add_shares(means: Array, groups: Array, sizes: Array, chunk: Array) -> None:
+    for i in range(len(groups)):
+        mean, share = means[groups[i]], np.float32(1 / sizes[groups[i]])
+        for j in range(len(mean)):
+            mean[j] += share * chunk[i, j]
 
 
 @numba.njit(cache=True, nogil=True)

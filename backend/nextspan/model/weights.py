@@ -6,6 +6,7 @@ import numpy as np
 
 from nextspan.arrays import Array
 from nextspan.model.batch import Batch, FeatureSet
+from nextspan.model.usage import NO_USAGE, Usage
 
 # A token casts three blocks of votes, one vote a tag in each.
 OWN, FOR_NEXT, FOR_PREVIOUS = range(3)
@@ -18,13 +19,19 @@ class Weights(NamedTuple):
     sparse: Array  # features x votes
     edge: Array  # the votes of the neighbour that a sentence's first or last token lacks
     transitions: Array  # see `crf`
+    # A `Usage`, with `dense` applied to its means.
+    usage_words: Array = NO_USAGE.words
+    usage_shares: Array = NO_USAGE.shares
+    usage_votes: Array = NO_USAGE.means
 
     def emissions(self, batch: Batch, feature_set: FeatureSet) -> Array:
         ids, by_word = batch.vocabulary.features(feature_set)
         _, here, known = np.intersect1d(ids, self.feature_ids, True, return_indices=True)
         votes = (by_word[:, here] @ self.sparse[known] + self.intercept)[batch.words]
         if len(self.dense) and len(votes):
-            votes += batch.encoded.times(self.dense)
+            by_vector = batch.encoded.times(self.dense)
+            Usage(self.usage_words, self.usage_shares, self.usage_votes).blend(batch, by_vector)
+            votes += by_vector
         return tally(votes, self.edge, batch.sentences)
 
 

@@ -90,4 +90,4 @@ class Folds:
 
     @cached_property
     def _basis(self) -> Basis | None:
-        return self.method.recipe.fit_basis(self.lesson.tasks.vectors, 0)
+        return self.method.recipe.fit_basis(self.lesson.tasks, 0)

@@ -195,7 +195,7 @@ class Simulation:
     def _prepare(self, seed: int) -> tuple[Basis | None, positive.Clustering | None]:
         """What the runs of one seed share, whatever their strategy."""
         if self._prepared is None or self._prepared[0] != seed:
-            self._prepared = seed, self.method.recipe.fit_basis(self.tasks.vectors, seed), None
+            self._prepared = seed, self.method.recipe.fit_basis(self.tasks, seed), None
         return self._prepared[1:]
 
     @cached_property

@@ -1,0 +1,53 @@
+"""How a project's texts use each word: the mean of its vectors, found without labels.
+
+`dense` reads a token as a blend of its own vector and that mean, so a name that is clear in some
+sentences is found in the others too. A tagger keeps what the means vote, and so needs no other
+text when it tags one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.model import features
+from nextspan.model.batch import Batch
+
+_SHARE = 0.5  # of the mean in a token's blend, for a common word
+_USES = 12  # read of each word, on average at most
+_WORDS = 30_000  # the commonest are kept, which bounds memory and a tagger's size
+
+
+class Usage(NamedTuple):
+    words: Array  # sorted hashes of words in lower case
+    shares: Array
+    means: Array  # words x dimensions, or words x votes
+
+    def blend(self, batch: Batch, values: Array) -> None:
+        """Move each token's row of `values` towards its word's mean, in place."""
+        if not len(self.words) or not len(values):
+            return
+        ids, by_word = batch.vocabulary.features(features.folded)
+        rows = np.searchsorted(self.words[:-1], ids)
+        shares = np.where(self.words[rows] == ids, self.shares[rows], 0)
+        by_token = by_word.indices[batch.words]
+        towards = self.means[rows[by_token]]
+        towards -= values
+        towards *= shares[by_token, None]
+        values += towards
+
+
+NO_USAGE = Usage(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 0), np.float32))
+
+
+def usage_in(tasks: Batch, rng: np.random.Generator) -> Usage:
+    ids, by_word = tasks.vocabulary.features(features.folded)
+    words = by_word.indices[tasks.words]
+    counts = np.bincount(words, minlength=len(ids))
+    common = np.zeros(len(ids), bool)
+    common[np.argsort(-counts, kind="stable")[:_WORDS]] = True
+    read = np.flatnonzero(common[words] & (rng.random(len(words)) * counts[words] < _USES))
+    kept, rows, uses = np.unique(words[read], return_inverse=True, return_counts=True)
+    # The token itself counts as one more use, so a rare word's mean weighs less.
+    shares = (_SHARE * uses / (uses + 1)).astype(np.float32)
+    return Usage(ids[kept], shares, tasks.encoded.take(read).means(rows, uses))
