@@ -12,7 +12,6 @@ import numpy as np
 from nextspan_strategies import tokens
 from nextspan_strategies.pool import Array, Pool
 
-_REACH = 8  # a word's other uses count up to this many times the token's own entropy
 _TASK_COST = 4  # opening and submitting a task, in tokens read
 _UNCERTAIN = 0.2  # entropy above which labelling a token settles its word
 _SETTLED = 0.2  # what a settled word is still worth
@@ -48,5 +47,5 @@ def select(pool: Pool, order: Array, places: int) -> Array:
 
 
 def _worth(pool: Pool, entropy: Array) -> Array:
-    elsewhere = np.bincount(pool.words, entropy)[pool.words]
-    return np.sqrt(entropy * np.minimum(_REACH * entropy, elsewhere))
+    """The geometric mean of a token's entropy, and its word's summed over the pool."""
+    return np.sqrt(entropy * np.bincount(pool.words, entropy)[pool.words])

@@ -132,3 +132,10 @@ def test_coverage_passes_over_a_word_that_it_has_just_settled():
     pool = pool_of([1] * 4, marginals=marginals, words=[0, 0, 1, 2])
     assert ranked("coverage", pool)[1::2] == [2, 3]
     assert ranked("tTE", pool)[2] == 2
+
+
+def test_coverage_starts_with_the_commoner_of_two_equally_uncertain_words():
+    pool = pool_of([1] * 50, marginals=[[0.4, 0.3, 0.3]] * 50, words=[0] * 20 + [1] * 30)
+    assert STRATEGIES["coverage"].score(pool)[20] > STRATEGIES["coverage"].score(pool)[0]
+    first, second = ranked("coverage", pool)[:2]
+    assert second < 20 <= first
