@@ -7,6 +7,7 @@ text when it tags one.
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from nextspan.arrays import Array
@@ -30,11 +31,16 @@ class Usage(NamedTuple):
         ids, by_word = batch.vocabulary.features(features.folded)
         rows = np.searchsorted(self.words[:-1], ids)
         shares = np.where(self.words[rows] == ids, self.shares[rows], 0)
-        by_token = by_word.indices[batch.words]
-        towards = self.means[rows[by_token]]
-        towards -= values
-        towards *= shares[by_token, None]
-        values += towards
+        _move(values, by_word.indices[batch.words], self.means, rows, shares)
+
+
+@numba.njit(cache=True, nogil=True)
+def _move(values: Array, words: Array, means: Array, rows: Array, shares: Array) -> None:
+    """`rows` and `shares` are by word. NumPy would need a second matrix as large as `values`."""
+    for i in range(len(words)):
+        value, mean, share = values[i], means[rows[words[i]]], shares[words[i]]
+        for j in range(len(value)):
+            value[j] += (mean[j] - value[j]) * share
 
 
 NO_USAGE = Usage(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 0), np.float32))

@@ -63,7 +63,8 @@ class Vectors:
         used, firsts = np.unique(self.shard[order], return_index=True)
         for number, tokens in zip(used, np.split(order, firsts[1:]), strict=False):
             shard = self.shards[number]
-            halves = np.load(shard, mmap_mode="r") if isinstance(shard, Path) else shard
+            # Given a `Path`, NumPy resolves it on every load.
+            halves = np.load(str(shard), mmap_mode="r") if isinstance(shard, Path) else shard
             bits = np.asarray(halves).view(np.uint16)
             bits.flags.writeable = False
             for start in range(0, len(tokens), _CHUNK):
