@@ -40,3 +40,11 @@ def test_a_trained_tagger_sees_its_tokens_as_its_trainer_did():
     loss, *_ = objective.likelihood(weights.emissions(tasks, features.dense), weights.transitions)
     penalty = dense._L2 / 2 * point @ point
     assert loss + penalty == pytest.approx(objective(point)[0], rel=1e-4)
+
+
+def test_training_stays_in_single_precision():
+    rng = np.random.default_rng(0)
+    tasks = batch_of("in Rome", rng.normal(size=(2, 4)))
+    weights = dense.train(tasks, np.eye(3, dtype=bool)[[0, 1]], standardised(tasks, rng))
+    assert weights.dense.any()
+    assert weights.dense.dtype == weights.sparse.dtype == weights.usage_votes.dtype == np.float32

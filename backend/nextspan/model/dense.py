@@ -110,7 +110,8 @@ class Objective:
         )
         gradient = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
         gradient += _L2 * point
-        return loss + _L2 / 2 * float(point @ point), gradient
+        # A NumPy double here would turn the weights, and so every product, to double precision.
+        return float(loss + _L2 / 2 * float(point @ point)), gradient
 
     def curvature(self) -> Array:
         """Roughly, by parameter. A common feature's is thousands of times that of a rare one."""
