@@ -1,8 +1,8 @@
 """Our own strategy: settle as much of the pool's uncertainty as possible per token read.
 
 A token is worth more when it is uncertain, and when its word is uncertain elsewhere in the pool
-too. Tasks are picked greedily, and a word that a picked task will settle counts for less in the
-tasks after it.
+too. A word counts once in a task. Tasks are picked greedily, and a word that a picked task will
+settle counts for less in the tasks after it.
 """
 
 import heapq
@@ -18,7 +18,7 @@ _SETTLED = 0.2  # what a settled word is still worth
 
 
 def score(pool: Pool) -> Array:
-    return pool.sum_tokens(_worth(pool, tokens.entropy(pool))) / (pool.lengths + _TASK_COST)
+    return _rates(pool, _worth(pool, tokens.entropy(pool)))
 
 
 def select(pool: Pool, order: Array, places: int) -> Array:
@@ -31,7 +31,7 @@ def select(pool: Pool, order: Array, places: int) -> Array:
         return float(worth[own] @ weight[pool.words[own]]) / (pool.lengths[task] + _TASK_COST)
 
     # Gains only fall, so a task whose fresh gain still leads the stale ones leads them all.
-    heap = [(-stale, place) for place, stale in enumerate(score(pool)[order].tolist())]
+    heap = [(-stale, place) for place, stale in enumerate(_rates(pool, worth)[order].tolist())]
     picked: list[int] = []
     while heap and len(picked) < places:
         _, place = heapq.heappop(heap)
@@ -46,6 +46,19 @@ def select(pool: Pool, order: Array, places: int) -> Array:
     return np.concatenate([order[picked], np.delete(order, picked)])
 
 
+def _rates(pool: Pool, worth: Array) -> Array:
+    return pool.sum_tokens(worth) / (pool.lengths + _TASK_COST)
+
+
 def _worth(pool: Pool, entropy: Array) -> Array:
-    """The geometric mean of a token's entropy, and its word's summed over the pool."""
-    return np.sqrt(entropy * np.bincount(pool.words, entropy)[pool.words])
+    """The geometric mean of a token's entropy, and its word's summed over the pool.
+
+    A word's first use in a task takes the highest worth among its uses there, and the rest have
+    none. Otherwise an article that repeats one name would lead the queue.
+    """
+    each = np.sqrt(entropy * np.bincount(pool.words, entropy)[pool.words])
+    pairs = np.arange(len(pool.lengths)).repeat(pool.lengths) * (pool.words.max() + 1) + pool.words
+    _, firsts, pair = np.unique(pairs, return_index=True, return_inverse=True)
+    worth = np.zeros_like(each)
+    np.maximum.at(worth, firsts[pair], each)
+    return worth

@@ -139,3 +139,8 @@ def test_coverage_starts_with_the_commoner_of_two_equally_uncertain_words():
     assert STRATEGIES["coverage"].score(pool)[20] > STRATEGIES["coverage"].score(pool)[0]
     first, second = ranked("coverage", pool)[:2]
     assert second < 20 <= first
+
+
+def test_coverage_prefers_several_uncertain_words_to_one_that_is_repeated():
+    pool = pool_of([3, 3], marginals=[[0.4, 0.3, 0.3]] * 6, words=[0, 0, 0, 1, 2, 3])
+    assert ranked("coverage", pool) == [1, 0]
