@@ -66,3 +66,18 @@ def test_eviction_takes_the_oldest_and_spares_what_is_in_use(tmp_path):
     assert evict(tmp_path, 1) > 0
     cache.refresh()
     assert [document in cache for document in DOCUMENTS[:3]] == [False, True, False]
+
+
+@pytest.mark.parametrize("bytes_left", [None, 0, 300])
+def test_a_shard_that_is_lost_while_in_use_is_named_and_encoded_again(tmp_path, bytes_left):
+    cache = Cache(tmp_path, ENCODING)
+    vectors = cache.vectors(DOCUMENTS[:2])
+    before, [shard] = vectors.matrix(), vectors.shards
+    if bytes_left is None:
+        shard.unlink()
+    else:
+        os.truncate(shard, bytes_left)
+    with pytest.raises(NextspanError, match="cache was damaged or removed"):
+        vectors.matrix()
+    cache.refresh()
+    assert np.array_equal(cache.vectors(DOCUMENTS[:2]).matrix(), before)

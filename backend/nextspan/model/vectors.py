@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from nextspan.arrays import Array
+from nextspan.errors import NextspanError
 
 _CHUNK = 512  # rows widened at a time, so that they stay in the processor's cache
 
@@ -63,13 +64,23 @@ class Vectors:
         used, firsts = np.unique(self.shard[order], return_index=True)
         for number, tokens in zip(used, np.split(order, firsts[1:]), strict=False):
             shard = self.shards[number]
-            # Given a `Path`, NumPy resolves it on every load.
-            halves = np.load(str(shard), mmap_mode="r") if isinstance(shard, Path) else shard
-            bits = np.asarray(halves).view(np.uint16)
+            halves = _mapped(shard) if isinstance(shard, Path) else shard
+            bits = halves.view(np.uint16)
             bits.flags.writeable = False
             for start in range(0, len(tokens), _CHUNK):
                 some = tokens[start : start + _CHUNK]
                 yield some, _widen(bits, self.row[some])
+
+
+def _mapped(shard: Path) -> Array:
+    try:
+        # Given a `Path`, NumPy resolves it on every load.
+        return np.asarray(np.load(str(shard), mmap_mode="r"))
+    except (FileNotFoundError, ValueError, EOFError) as error:
+        raise NextspanError(
+            "A file in the cache was damaged or removed while in use. "
+            "The next attempt encodes its texts again."
+        ) from error
 
 
 @numba.njit(cache=True, nogil=True)
