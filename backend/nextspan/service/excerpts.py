@@ -44,8 +44,6 @@ def save_next(
             doubt = 1 - tagger.infer(batch).posterior.marginals.max(axis=1)
         levels = np.select([doubt > least for least, _ in _DOUBTS], [n for _, n in _DOUBTS], "")
         words = map(Span, document.starts.tolist(), document.ends.tolist(), levels.tolist())
-        marks = [word for word in words if word.label]
-        shown.append(
-            {"task": id, "runs": excerpt(document.text, marks, document.starts[doubt.argmax()])}
-        )
+        marks, around = [word for word in words if word.label], int(document.starts[doubt.argmax()])
+        shown.append({"task": id, "runs": excerpt(document.text, marks, around)})
     files.write_json(project.folder / "next.json", {"tasks": shown})
