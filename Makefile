@@ -26,11 +26,11 @@ help:
 	@echo 'make bench      the benchmarks, on the corpora in CORPORA=folder'
 
 demo: install $(STUDIO)/.installed
-	@exec $(BIN)/python -m nextspan.service.demo --label-studio "$$LABEL_STUDIO_PROGRAM" \
+	@exec $(BIN)/python -m nextspan.demo --label-studio "$$LABEL_STUDIO_PROGRAM" \
 		--texts="$$TEXTS" --labels="$$LABELS" --encoding="$$ENCODING"
 
 simulate: install
-	$(BIN)/nextspan simulate backend/nextspan/service/demo/sample.jsonl --out out/sample \
+	$(BIN)/nextspan simulate backend/nextspan/demo/sample.jsonl --out out/sample \
 		--strategy coverage,RS,dpTE,hybrid,MNLP --tokens 300,600
 
 test: .venv/.dev $(STUDIO)/.installed

@@ -108,7 +108,7 @@ services:
   sample:
     <<: *nextspan
     restart: "no"
-    command: [python, -m, nextspan.service.demo, --connect-sample, "http://backend:9090"]
+    command: [python, -m, nextspan.demo, --connect-sample, "http://backend:9090"]
     healthcheck: {disable: true}
     depends_on:
       label-studio: {condition: service_healthy}

@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def studio(tmp_path_factory):
     """The one Label Studio. It blocks 127.0.0.2, as a stock one blocks every local address."""
-    from nextspan.service.demo.studio import free_port, label_studio
+    from nextspan.demo.studio import free_port, label_studio
 
     folder = Path(os.environ.get("TEST_STUDIO_FOLDER") or tmp_path_factory.mktemp("studio"))
     program = Path(os.environ["LABEL_STUDIO_PROGRAM"])

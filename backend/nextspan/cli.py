@@ -68,7 +68,7 @@ def serve(
     port: Annotated[int, Option(metavar="P", min=1, max=65535, help="Its port.")] = 9090,
 ) -> None:
     """Run the backend that Label Studio talks to."""
-    from nextspan.service import server
+    from nextspan.service.commands import serve as server
 
     server.serve(_settings(), host, port)
 
@@ -76,7 +76,7 @@ def serve(
 @app.command()
 def worker() -> None:
     """Run jobs from the Redis at REDIS_URL."""
-    from nextspan.service import server
+    from nextspan.service.commands import serve as server
 
     server.work(_settings())
 
@@ -90,7 +90,7 @@ def connect(
     ] = None,
 ) -> None:
     """Add the backend to a project, or resume a paused one."""
-    from nextspan.service import linking
+    from nextspan.service.commands import connect as linking
 
     typer.echo(f"Project {project} is connected to {linking.connect(_settings(), project, url)}.")
 
@@ -101,7 +101,7 @@ def disconnect(project: ProjectId) -> None:
 
     Run it while nobody is labelling: Label Studio refuses a Submit whose prediction is gone.
     """
-    from nextspan.service import linking
+    from nextspan.service.commands import connect as linking
 
     linking.disconnect(_settings(), project)
     typer.echo(f"Project {project} has its earlier settings back, and none of our predictions.")
@@ -114,7 +114,7 @@ def doctor(
     ] = None,
 ) -> None:
     """Check the set-up, and say how to mend what is wrong."""
-    from nextspan.service.doctor import FAULT, examine
+    from nextspan.service.commands.doctor import FAULT, examine
 
     faulty = False
     for level, subject, message in examine(project):
@@ -129,7 +129,7 @@ def export(
     out: Annotated[Path, Option(metavar="DIR", help="An earlier export there is replaced.")],
 ) -> None:
     """Write a project's tagger, and its labels as CoNLL and JSON Lines."""
-    from nextspan.service.export import export
+    from nextspan.service.commands.export import export
 
     typer.echo(export(_settings(), project, out))
 

@@ -9,7 +9,7 @@ import heapq
 
 import numpy as np
 
-from nextspan_strategies import tokens
+from nextspan_strategies import measures
 from nextspan_strategies.pool import Array, Pool
 
 _TASK_COST = 4  # opening and submitting a task, in tokens read
@@ -18,11 +18,11 @@ _SETTLED = 0.2  # what a settled word is still worth
 
 
 def score(pool: Pool) -> Array:
-    return _rates(pool, _worth(pool, tokens.entropy(pool)))
+    return _rates(pool, _worth(pool, measures.entropy(pool)))
 
 
 def select(pool: Pool, order: Array, places: int) -> Array:
-    entropy = tokens.entropy(pool)
+    entropy = measures.entropy(pool)
     worth = _worth(pool, entropy)
     weight = np.ones(pool.words.max() + 1)
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from nextspan_strategies import coverage, sequences, tokens
+from nextspan_strategies import coverage, measures, sequences
 from nextspan_strategies.pool import Array, Pool
 from nextspan_strategies.similarity import CANDIDATES_PER_PLACE, dissimilar_first
 
@@ -55,17 +55,17 @@ def _aggregated(
 
 
 _MEASURES = {
-    "TE": ("token entropy", tokens.entropy),
-    "TP": ("1 - top tag's probability", tokens.probability),
-    "AP": ("1 - Viterbi tag's probability", tokens.assignment),
-    "TM": ("1 - margin between the top two tags", tokens.margin),
+    "TE": ("token entropy", measures.entropy),
+    "TP": ("1 - top tag's probability", measures.probability),
+    "AP": ("1 - Viterbi tag's probability", measures.assignment),
+    "TM": ("1 - margin between the top two tags", measures.margin),
 }
 _AGGREGATIONS = {
-    "s": ("highest in the task", tokens.single),
-    "n": ("mean over the task", tokens.normalised),
-    "t": ("sum over the task", tokens.total),
-    "tp": ("sum over likely entity tokens", tokens.total_positive),
-    "dp": ("sum over likely entity tokens, favouring usual lengths", tokens.density_positive),
+    "s": ("highest in the task", measures.single),
+    "n": ("mean over the task", measures.normalised),
+    "t": ("sum over the task", measures.total),
+    "tp": ("sum over likely entity tokens", measures.total_positive),
+    "dp": ("sum over likely entity tokens, favouring usual lengths", measures.density_positive),
 }
 
 _TABLE = [
@@ -82,7 +82,7 @@ _TABLE = [
         "PAS",
         SAPCI,
         "most likely entity tokens, favouring usual lengths",
-        tokens.positive_count,
+        measures.positive_count,
         needs_positive_set=True,
     ),
     *(

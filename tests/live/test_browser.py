@@ -1,6 +1,6 @@
 """What annotators see and do, in Chromium."""
 
-from nextspan.service.mirror import Mirror
+from nextspan.service.project.mirror import Mirror
 from tests.support.browser import Screen
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
 

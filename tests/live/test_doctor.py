@@ -1,9 +1,9 @@
 import pytest
 
+from nextspan.demo.studio import free_port
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.connection import add_backend
-from nextspan.service.demo.studio import free_port
-from nextspan.service.doctor import FAULT, examine
+from nextspan.service.commands.doctor import FAULT, examine
 from tests.support.studio import Person, sample_tasks
 
 

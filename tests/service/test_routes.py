@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nextspan import files
-from nextspan.service.app import create_app
-from nextspan.service.store import State, Store
+from nextspan.service.project.folder import State, Store
+from nextspan.service.web.routes import create_app
 from nextspan.settings import Settings
 from tests.support.studio import CONFIG
 

@@ -3,8 +3,8 @@ import csv
 import numpy as np
 import pytest
 
+from nextspan.demo.projects import SAMPLE
 from nextspan.errors import NextspanError
-from nextspan.service.demo.projects import SAMPLE
 from nextspan.settings import Method
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan

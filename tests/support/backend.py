@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import requests
 
+from nextspan.demo.studio import free_port, is_up
 from nextspan.labelstudio.connection import add_backend
-from nextspan.service.demo.studio import free_port, is_up
-from nextspan.service.store import Store
+from nextspan.service.project.folder import Store
 from tests.support.waiting import until
 
 COMMAND = [sys.executable, "-m", "nextspan"]

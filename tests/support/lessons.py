@@ -3,8 +3,8 @@
 import numpy as np
 
 from nextspan import learning
+from nextspan.demo.projects import LABELS, SAMPLE
 from nextspan.model.cache import encoded_batch
-from nextspan.service.demo.projects import LABELS, SAMPLE
 from nextspan.settings import Method
 from nextspan.text.corpus import read_corpus
 from nextspan.text.document import Document

@@ -5,8 +5,8 @@ import uuid
 
 import requests
 
+from nextspan.demo import projects
 from nextspan.labelstudio.client import LabelStudio
-from nextspan.service.demo import projects
 from nextspan.text.corpus import read_corpus
 
 SAMPLE = read_corpus(projects.SAMPLE)

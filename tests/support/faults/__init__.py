@@ -10,7 +10,7 @@ from pathlib import Path
 import redis
 import requests
 
-from nextspan.service.demo.studio import free_port
+from nextspan.demo.studio import free_port
 from tests.support.waiting import until
 
 

@@ -14,11 +14,11 @@ from nextspan.review import mistakes
 from nextspan.review.folds import Folds, Opinion
 from nextspan.review.quality import Quality, quality
 from nextspan.review.stopping import trend
-from nextspan.service.excerpts import excerpt
-from nextspan.service.material import cache_of, material_of
-from nextspan.service.mirror import Task, mirror_of
-from nextspan.service.sampling import Sample
-from nextspan.service.store import Project, State
+from nextspan.service.jobs.excerpts import excerpt
+from nextspan.service.project.folder import Project, State
+from nextspan.service.project.material import cache_of, material_of
+from nextspan.service.project.mirror import Task, mirror_of
+from nextspan.service.project.sample import Sample
 from nextspan.settings import Settings
 from nextspan.text.spans import Example
 

@@ -10,13 +10,15 @@ from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio
 from nextspan.model.cache import Cache, evict
 from nextspan.model.tagger import DamagedModelError, Tagger
-from nextspan.service import backlog, estimates, excerpts
-from nextspan.service.attach import attach
-from nextspan.service.material import Material, cache_of, material_of
-from nextspan.service.mirror import Mirror, mirror_of
-from nextspan.service.publishing import Publisher, queue_length
-from nextspan.service.sampling import Sample
-from nextspan.service.store import Project, State, Store
+from nextspan.service.jobs import encode as backlog
+from nextspan.service.jobs import estimate as estimates
+from nextspan.service.jobs import excerpts
+from nextspan.service.jobs.attach import attach
+from nextspan.service.jobs.publish import Publisher, queue_length
+from nextspan.service.project.folder import Project, State, Store
+from nextspan.service.project.material import Material, cache_of, material_of
+from nextspan.service.project.mirror import Mirror, mirror_of
+from nextspan.service.project.sample import Sample
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from waitress.server import create_server
 
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio
-from nextspan.service import queues, supervisor
-from nextspan.service.app import create_app
-from nextspan.service.store import Store
+from nextspan.service.project.folder import Store
+from nextspan.service.web.routes import create_app
+from nextspan.service.workers import queues, supervisor
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)

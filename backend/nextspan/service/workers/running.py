@@ -14,9 +14,13 @@ from typing import NamedTuple
 
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio, client_for
-from nextspan.service import backlog, estimates, metrics, reviews, rounds
-from nextspan.service.material import cache_of, material_of
-from nextspan.service.store import Project, Store
+from nextspan.service.jobs import encode as backlog
+from nextspan.service.jobs import estimate as estimates
+from nextspan.service.jobs import reviewing as reviews
+from nextspan.service.jobs import round as rounds
+from nextspan.service.project.folder import Project, Store
+from nextspan.service.project.material import cache_of, material_of
+from nextspan.service.web import metrics
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)

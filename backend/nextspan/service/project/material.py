@@ -14,8 +14,8 @@ from nextspan.learning import Lesson
 from nextspan.model.batch import Batch
 from nextspan.model.cache import Cache, open_cache
 from nextspan.model.encoding import Encoding
-from nextspan.service.mirror import Task, mirror_of
-from nextspan.service.store import Project, State
+from nextspan.service.project.folder import Project, State
+from nextspan.service.project.mirror import Task, mirror_of
 from nextspan.settings import Settings
 from nextspan.text.document import Document
 from nextspan.text.spans import Example, known_tags

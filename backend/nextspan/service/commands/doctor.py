@@ -16,9 +16,9 @@ from nextspan.files import Json
 from nextspan.labelstudio import connection
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
 from nextspan.labelstudio.config import parse_config
-from nextspan.service import queues
-from nextspan.service.status import status
-from nextspan.service.store import Project, Store
+from nextspan.service.project.folder import Project, Store
+from nextspan.service.web.status import status
+from nextspan.service.workers import queues
 from nextspan.settings import Method, Settings
 
 OK, WARNING, FAULT = "ok", "warning", "FAULT"

@@ -8,7 +8,7 @@ from nextspan import files
 from nextspan.arrays import Array
 from nextspan.learning import Lesson
 from nextspan.model import positive
-from nextspan.service.store import Project
+from nextspan.service.project.folder import Project
 
 
 def estimate(project: Project, lesson: Lesson, method: str) -> None:

@@ -10,8 +10,8 @@ from rq import Queue, SimpleWorker, Worker
 from rq.serializers import JSONSerializer
 
 from nextspan.errors import NextspanError
-from nextspan.service import jobs
-from nextspan.service.store import Store
+from nextspan.service.project.folder import Store
+from nextspan.service.workers import running as jobs
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)

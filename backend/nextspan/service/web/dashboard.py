@@ -13,8 +13,8 @@ from nextspan import files
 from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.review.quality import FEWEST_SPANS, FEWEST_TASKS
-from nextspan.service import reviews
-from nextspan.service.store import Project, State, Store
+from nextspan.service.jobs import reviewing as reviews
+from nextspan.service.project.folder import Project, State, Store
 from nextspan.settings import Settings
 
 _PAGES = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)

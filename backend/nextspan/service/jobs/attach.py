@@ -5,7 +5,7 @@ from nextspan.labelstudio import connection
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.ordering import live_version
-from nextspan.service.store import Project, State, Store
+from nextspan.service.project.folder import Project, State, Store
 from nextspan.settings import Settings
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from nextspan import files
 from nextspan.model.cache import Cache, in_slices
 from nextspan.model.encoding import Encoding
-from nextspan.service.material import Material, cache_of, shuffled
-from nextspan.service.store import Project
+from nextspan.service.project.folder import Project
+from nextspan.service.project.material import Material, cache_of, shuffled
 from nextspan.text.document import Document
 
 _SLICE_TOKENS = 1000

@@ -4,8 +4,10 @@ from datetime import UTC, datetime
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.service import backlog, jobs, reviews
-from nextspan.service.store import Project, State
+from nextspan.service.jobs import encode as backlog
+from nextspan.service.jobs import reviewing as reviews
+from nextspan.service.project.folder import Project, State
+from nextspan.service.workers import running as jobs
 from nextspan.settings import Settings
 
 _LEFT_OUT = {

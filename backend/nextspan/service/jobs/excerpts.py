@@ -7,8 +7,8 @@ import numpy as np
 from nextspan import files
 from nextspan.files import Json
 from nextspan.model.tagger import Tagger
-from nextspan.service.material import Ready
-from nextspan.service.store import Project
+from nextspan.service.project.folder import Project
+from nextspan.service.project.material import Ready
 from nextspan.text.spans import Span
 
 Runs = list[tuple[str, str]]

@@ -7,8 +7,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from nextspan import files
-from nextspan.service import backlog
-from nextspan.service.store import Project, Store
+from nextspan.service.jobs import encode as backlog
+from nextspan.service.project.folder import Project, Store
 
 _BY_JOB = {"jobs": "Jobs run", "job_seconds": "Time spent in jobs", "errors": "Jobs that failed"}
 

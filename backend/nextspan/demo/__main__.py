@@ -13,10 +13,10 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from nextspan import runtime
+from nextspan.demo import projects, studio
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio
 from nextspan.labelstudio.connection import add_backend
-from nextspan.service.demo import projects, studio
 from nextspan.settings import Settings
 
 _WAITING = "{desc} ({elapsed})"

@@ -3,8 +3,8 @@
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio
 from nextspan.labelstudio.connection import add_backend
-from nextspan.service import backlog
-from nextspan.service.store import Store
+from nextspan.service.jobs import encode as backlog
+from nextspan.service.project.folder import Store
 from nextspan.settings import Settings
 
 DEFAULT_URL = "http://127.0.0.1:9090"

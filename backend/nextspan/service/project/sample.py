@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 
 from nextspan import files
 from nextspan.review.draws import Draws
-from nextspan.service.material import Material, shuffled
-from nextspan.service.mirror import Task
-from nextspan.service.store import Project, State
+from nextspan.service.project.folder import Project, State
+from nextspan.service.project.material import Material, shuffled
+from nextspan.service.project.mirror import Task
 from nextspan.settings import LIVE_AUDIT_SHARE
 
 

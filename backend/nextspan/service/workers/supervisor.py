@@ -14,8 +14,8 @@ from collections.abc import Callable
 from threadpoolctl import threadpool_limits
 
 from nextspan import runtime
-from nextspan.service import jobs
-from nextspan.service.store import Store
+from nextspan.service.project.folder import Store
+from nextspan.service.workers import running as jobs
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ from nextspan.labelstudio.client import LabelStudio
 from nextspan.labelstudio.ordering import Ledger, Order
 from nextspan.labelstudio.results import regions
 from nextspan.learning import Round
-from nextspan.service.material import Material, Ready
-from nextspan.service.mirror import Task
-from nextspan.service.store import Project, State
+from nextspan.service.project.folder import Project, State
+from nextspan.service.project.material import Material, Ready
+from nextspan.service.project.mirror import Task
 
 _SHORTEST, _LONGEST = 5, 60
 _ACTIVE = timedelta(minutes=10)

@@ -7,10 +7,10 @@ from pathlib import Path
 from nextspan import exported, files
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio
-from nextspan.service.material import material_of
-from nextspan.service.mirror import mirror_of
-from nextspan.service.sampling import Sample
-from nextspan.service.store import Project, State, Store
+from nextspan.service.project.folder import Project, State, Store
+from nextspan.service.project.material import material_of
+from nextspan.service.project.mirror import mirror_of
+from nextspan.service.project.sample import Sample
 from nextspan.settings import Settings
 from nextspan.text.writing import as_conll, as_record
 

@@ -13,11 +13,11 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.ordering import live_version
-from nextspan.service import dashboard, metrics
-from nextspan.service.guards import body, guard, project_id
-from nextspan.service.predictor import Predictor
-from nextspan.service.status import status
-from nextspan.service.store import Project, Store
+from nextspan.service.project.folder import Project, Store
+from nextspan.service.web import dashboard, metrics
+from nextspan.service.web.guards import body, guard, project_id
+from nextspan.service.web.predictor import Predictor
+from nextspan.service.web.status import status
 from nextspan.settings import Settings
 
 

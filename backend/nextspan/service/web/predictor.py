@@ -14,9 +14,9 @@ from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
 from nextspan.labelstudio.results import regions
 from nextspan.model.batch import Batch
-from nextspan.service.material import cache_of
-from nextspan.service.store import Store
-from nextspan.service.supervisor import SPAWN, become_child
+from nextspan.service.project.folder import Store
+from nextspan.service.project.material import cache_of
+from nextspan.service.workers.supervisor import SPAWN, become_child
 from nextspan.settings import Settings
 from nextspan.text.document import Document
 

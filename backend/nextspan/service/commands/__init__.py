@@ -1,0 +1,1 @@
+"""The commands that need a data folder or a Label Studio."""

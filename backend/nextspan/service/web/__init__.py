@@ -1,0 +1,1 @@
+"""What answers over HTTP. It only notes what is asked, and reads what jobs have left."""
