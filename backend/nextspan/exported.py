@@ -11,11 +11,12 @@ from nextspan import files, learning
 from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.model.batch import Batch
-from nextspan.model.cache import in_slices
 from nextspan.model.tagger import Tagger
 from nextspan.model.vectors import Vectors
 from nextspan.settings import Method
 from nextspan.text.document import Document
+from nextspan.text.slices import in_slices
+from nextspan.text.spans import known_tags
 
 TAGGER = "tagger"
 _ENCODER = "encoder"
@@ -47,14 +48,14 @@ class ExportedTagger:
         """The texts' indices, the most useful to label first. Copies and blanks come last."""
         method = Method(positive_set="tagger").overridden(strategy=strategy)
         tasks, labels = self._batch(_documents(texts)), self._tagger.labels
-        places, nothing = np.arange(len(tasks)), np.zeros((0, 2 * len(labels) + 1), bool)
+        places, nothing = np.arange(len(tasks)), known_tags([], labels)[0]
         lesson = learning.Lesson(tasks, labels, places[:0], nothing, places)
         ranked = learning.rank(lesson, method, self._tagger, seed=0, batch=_CHOSEN_TOGETHER)
         return ranked.ranking.tolist()
 
     def _batch(self, documents: list[Document]) -> Batch:
         encoding = self._tagger.recipe.encoding
-        slices = in_slices(filter(len, documents), _SLICE_TOKENS)
+        slices = list(in_slices(filter(len, documents), _SLICE_TOKENS))
         if not encoding or not slices:
             return Batch.of(documents)
         matrix = np.concatenate([encoding.load().encode(each) for each in slices])

@@ -11,7 +11,7 @@ from nextspan.model.basis import standardised
 from nextspan.model.batch import Batch
 from nextspan.model.vectors import Vectors
 from nextspan.text.document import Document
-from nextspan.text.spans import legal_transitions
+from nextspan.text.tags import legal_transitions
 
 TAGS, OFFSETS = 5, np.array([0, 1, 5, 8])
 

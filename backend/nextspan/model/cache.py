@@ -18,6 +18,7 @@ from nextspan.model.batch import Batch
 from nextspan.model.encoding import Encoding
 from nextspan.model.vectors import Vectors
 from nextspan.text.document import Document
+from nextspan.text.slices import in_slices
 
 log = logging.getLogger(__name__)
 
@@ -128,19 +129,6 @@ def encoded_batch(documents: Sequence[Document], encoding: Encoding | None, root
 @lru_cache(maxsize=4)
 def _known_cache(root: Path, encoding: Encoding, _key: str) -> Cache:
     return Cache(root, encoding)
-
-
-def in_slices(documents: Iterable[Document], tokens: int) -> list[list[Document]]:
-    """Consecutive groups that each end with the document that brings them to `tokens`."""
-    slices: list[list[Document]] = []
-    size = tokens
-    for document in documents:
-        if size >= tokens:
-            slices.append([])
-            size = 0
-        slices[-1].append(document)
-        size += len(document)
-    return slices
 
 
 def evict(root: Path, limit: float) -> int:

@@ -8,7 +8,7 @@ from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.lbfgs import minimise
 from nextspan.model.weights import Weights, tally, untally
-from nextspan.text.spans import legal_transitions
+from nextspan.text.tags import classes, legal_transitions, places
 
 # Under one L2 penalty, a smaller scale means a stronger pull towards zero.
 _L2 = 0.006
@@ -33,7 +33,7 @@ def train(batch: Batch, allowed: Array, basis: Basis, trust: Array | None = None
 def _mixing(n_tags: int) -> Array:
     """Votes x votes. Related tags learn from each other, and a neighbour's votes count less."""
     tags = np.arange(n_tags)
-    label, place = (tags + 1) // 2, np.where(tags == 0, 2, tags % 2)
+    label, place = classes(tags), places(tags)
     related = _OWN * np.eye(n_tags) + _SAME_LABEL * (label[:, None] == label)
     values, axes = np.linalg.eigh(related + _SAME_PLACE * (place[:, None] == place))
     blocks = np.diag([1, _NEIGHBOUR_SCALE, _NEIGHBOUR_SCALE])

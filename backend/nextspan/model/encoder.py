@@ -1,7 +1,7 @@
 """A Hugging Face encoder that gives one vector a token. The only module that uses torch."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from scipy import sparse
 
 from nextspan.arrays import Array, join, offsets_of, ranges
 from nextspan.errors import NextspanError
-from nextspan.model.encoding import MARGIN, WINDOW, Encoding
 from nextspan.text.document import Document
 
 _SURROGATE = regex.compile(r"\p{Cs}")
@@ -36,8 +35,19 @@ class _Window(NamedTuple):
 
 
 class Encoder:
-    def __init__(self, encoding: Encoding):
-        self.encoding = encoding
+    """The arguments are those of an `Encoding`, which is what loads one."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        layers: Callable[[int], list[list[int]]],
+        pooling: str,
+        full_precision: bool,
+        window: int,
+        margin: float,
+    ):
+        self.name, self.layers, self.pooling, self.margin = name, layers, pooling, margin
         transformers.logging.set_verbosity_error()  # unused layers are no news
         transformers.logging.disable_progress_bar()
         try:
@@ -48,25 +58,25 @@ class Encoder:
                 self._load(local_files_only=False)
         except (OSError, ValueError) as error:
             raise NextspanError(
-                f"Cannot load the encoder {encoding.encoder!r}. NEXTSPAN_ENCODER takes a "
+                f"Cannot load the encoder {name!r}. NEXTSPAN_ENCODER takes a "
                 f"Hugging Face name or a model's folder. {str(error).strip().splitlines()[0]}"
             ) from error
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.model.to(self.device, self._precision()).eval()
+        self.model.to(self.device, self._precision(full_precision)).eval()
         self.batch_pieces = 16384 if self.device.type == "cuda" else 768
         frame = self.tokenizer("a", return_special_tokens_mask=True)
         inner = np.flatnonzero(np.array(frame["special_tokens_mask"]) == 0)
         self.before, self.after = frame.input_ids[: inner[0]], frame.input_ids[inner[-1] + 1 :]
-        positions = getattr(self.model.config, "max_position_embeddings", 2 * WINDOW) - 2
-        longest = min(WINDOW, positions, self.tokenizer.model_max_length)
+        positions = getattr(self.model.config, "max_position_embeddings", 2 * window) - 2
+        longest = min(window, positions, self.tokenizer.model_max_length)
         self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
 
     def _load(self, **where: Any) -> None:
-        name = self.encoding.encoder
+        name = self.name
         config = transformers.AutoConfig.from_pretrained(name, **where)
         if getattr(config, "is_encoder_decoder", False):
             raise ValueError("It is an encoder-decoder; choose a model like BERT.")
-        self.groups = self.encoding.layer_groups(config.num_hidden_layers)
+        self.groups = self.layers(config.num_hidden_layers)
         config.num_hidden_layers = self.groups[-1][-1]
         self.model: Any = transformers.AutoModel.from_pretrained(
             name, config=config, dtype=torch.float32, **where
@@ -75,13 +85,13 @@ class Encoder:
             name, split_special_tokens=True, **where
         )
 
-    def _precision(self) -> Any:
+    def _precision(self, full: bool) -> Any:
         """bfloat16 is three times as fast where the processor has it, and slower elsewhere."""
         if self.device.type == "cuda":
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             native = torch.cpu._is_avx512_bf16_supported()
-        return torch.bfloat16 if native and not self.encoding.full_precision else torch.float32
+        return torch.bfloat16 if native and not full else torch.float32
 
     def encode(self, documents: Sequence[Document]) -> Array:
         """The documents' tokens x dimensions, in half precision."""
@@ -95,7 +105,7 @@ class Encoder:
         states = self._states(join(each.ids for each in pieces), windows)
         first = join(each.first + edge for each, edge in zip(pieces, edges, strict=False))
         count = join(each.counts for each in pieces)
-        share = 1 / count if self.encoding.pooling == "mean" else np.ones(len(count))
+        share = 1 / count if self.pooling == "mean" else np.ones(len(count))
         parts = np.repeat(share, count).astype(np.float32), ranges(first, count), offsets_of(count)
         pooled = sparse.csr_matrix(parts, shape=(len(count), len(states))) @ states
         return torch.from_numpy(pooled).clamp_(-_HALF_MAX, _HALF_MAX).half().numpy()
@@ -130,7 +140,7 @@ class Encoder:
         return _Pieces(ids, first, np.maximum(np.searchsorted(piece_starts, ends) - first, 1))
 
     def _windows(self, start: int, stop: int) -> Iterator[_Window]:
-        margin = int(self.window * MARGIN)
+        margin = int(self.window * self.margin)
         keep = start
         while keep < stop:
             begin = max(start, keep - margin)

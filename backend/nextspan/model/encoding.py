@@ -47,4 +47,11 @@ class Encoding:
 def _load(encoding: Encoding, _key: str) -> "Encoder":
     from nextspan.model.encoder import Encoder
 
-    return Encoder(encoding)
+    return Encoder(
+        encoding.encoder,
+        layers=encoding.layer_groups,
+        pooling=encoding.pooling,
+        full_precision=encoding.full_precision,
+        window=WINDOW,
+        margin=MARGIN,
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from nextspan.arrays import Array
 from nextspan.model.basis import principal
 from nextspan.model.vectors import Vectors
+from nextspan.text import tags
 
 METHODS = ("sampled", "full", "once", "tagger")
 UNLABELLED = -1
@@ -72,7 +73,7 @@ def from_marginals(marginals: Array) -> Array:
 
 def classes_of(allowed: Array) -> Array:
     """What supervises UMAP: 0 for `O`, a number for each label, and `UNLABELLED` if unknown."""
-    return np.where(allowed.sum(axis=1) == 1, (allowed.argmax(axis=1) + 1) // 2, UNLABELLED)
+    return np.where(allowed.sum(axis=1) == 1, tags.classes(allowed.argmax(axis=1)), UNLABELLED)
 
 
 def outside_largest_cluster(points: Array, classes: Array) -> Array:

@@ -13,6 +13,7 @@ from nextspan.model import crf, dense
 from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.tagger import Beliefs, Tagger
+from nextspan.text.tags import by_class, classes
 
 _TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
 _TRUST = 0.02  # in a guess, where a label has 1
@@ -28,14 +29,14 @@ def guesses(
     tokens, marginals = pool.tokens_of(chosen), beliefs.posterior.marginals
     if not len(chosen):
         return chosen, marginals[:0] > 0
-    by_label = np.column_stack([marginals[:, 0], marginals[:, 1::2] + marginals[:, 2::2]])
+    by_label = by_class(marginals)
     words = pool.words[tokens]
     sums = np.column_stack([np.bincount(pool.words, column)[words] for column in by_label.T])
     # The mean over the word's other uses, with half a use that favours no label.
     others = np.bincount(pool.words)[words, None] - 1
     elsewhere = (sums - by_label[tokens] + 0.5 / by_label.shape[1]) / (others + 0.5)
     tags = np.arange(marginals.shape[1])
-    emissions = beliefs.emissions[tokens] + np.log(elsewhere + 0.02)[:, (tags + 1) // 2]
+    emissions = beliefs.emissions[tokens] + np.log(elsewhere + 0.02)[:, classes(tags)]
     emissions[:, 0] -= _RECALL
     paths = crf.best_paths(emissions, tagger.weights.transitions, pool.take(chosen).sentences)
     return chosen, paths.tags[:, None] == tags

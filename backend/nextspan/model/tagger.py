@@ -17,7 +17,8 @@ from nextspan.model.encoding import Encoding
 from nextspan.model.recipes import FEATURES, Recipe
 from nextspan.model.terms import Terms
 from nextspan.model.weights import Weights
-from nextspan.text.spans import Span, entities
+from nextspan.text.spans import Span
+from nextspan.text.tags import entities
 
 
 class DamagedModelError(NextspanError):

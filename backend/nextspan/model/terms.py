@@ -11,7 +11,7 @@ import numpy as np
 from nextspan.arrays import Array
 from nextspan.model.batch import Batch
 from nextspan.model.weights import Weights
-from nextspan.text.spans import legal_transitions
+from nextspan.text import tags
 from nextspan.text.tokens import token_ranges
 
 _WEIGHT = 12  # of a term that nobody has disputed
@@ -36,9 +36,9 @@ class Terms:
         """A term begins with its label's record, and one refusal ends its own credit."""
         seen, agreed = Counter[str](), Counter[str]()
         for first, stop, spelling in self._matches(labelled):
-            begin = 2 * self._labels[spelling] + 1
+            own = tags.both(self._labels[spelling])
             seen[spelling] += 1
-            agreed[spelling] += bool(allowed[first:stop, begin : begin + 2].any(axis=1).all())
+            agreed[spelling] += bool(allowed[first:stop, own].any(axis=1).all())
         labels = np.array([self._labels[spelling] for spelling in seen], np.int64)
         shares = np.array([agreed[spelling] / seen[spelling] for spelling in seen])
         right, tried = (np.bincount(labels, each, len(self.listed)) for each in (shares, None))
@@ -52,27 +52,28 @@ class Terms:
             trust = self.trust.get(spelling, self.label_trust[label])
             weight = _WEIGHT * max(2 * trust - 1, 0)
             # The edges stay the tagger's to choose: a term may be part of a longer span.
-            emissions[first, 2 * label + 1] += weight
-            emissions[first:stop, 2 * label + 2] += weight
+            emissions[first, tags.begin(label)] += weight
+            emissions[first:stop, tags.inside(label)] += weight
 
     def admitted(self, weights: Weights) -> Weights:
         """CRFsuite rules out a label that has no example yet, though it may have terms."""
-        wanted = np.array([False, *np.repeat([bool(terms) for terms in self.listed], 2)])
+        has_terms = np.array([False, *map(bool, self.listed)])
+        wanted = has_terms[tags.classes(np.arange(tags.count(len(self.listed))))]
         if not self or np.isfinite(weights.transitions[:, wanted]).any(axis=0).all():
             return weights
         unseen = wanted & np.isinf(weights.transitions).all(axis=0)
-        opened = legal_transitions(len(wanted)) + _UNSEEN_TAG
+        opened = tags.legal_transitions(len(wanted)) + _UNSEEN_TAG
         return weights._replace(transitions=np.where(unseen, opened, weights.transitions))
 
     def alone(self) -> Weights:
         """Weights for before the first label. A term just outweighs `O` and nothing else is in
         doubt, so a strategy that looks for doubt serves the tasks that have terms."""
-        n_tags = 2 * len(self.listed) + 1
+        n_tags = tags.count(len(self.listed))
         nothing = np.zeros((0, 3 * n_tags), np.float32)
         edge, intercept = np.zeros((2, 3 * n_tags), np.float32)
         intercept[0] = _WEIGHT - 1
-        transitions = legal_transitions(n_tags)
-        transitions[1:-1, 1::2] -= 0.1  # a tie between one span and two goes to one
+        transitions = tags.legal_transitions(n_tags)
+        transitions[1:-1, tags.BEGINS] -= 0.1  # a tie between one span and two goes to one
         return Weights(nothing, intercept, np.zeros(0, np.int64), nothing, edge, transitions)
 
     @cached_property

@@ -1,7 +1,7 @@
-"""Spans to tags and back.
+"""Spans, and what they say of each token.
 
-Tags are numbers: 0 is `O`, and label `k` has `B` at 2k + 1 and `I` at 2k + 2. What is known about a
-document is a mask of the tags allowed at each token, so that a token can be unknown.
+What is known about a document is a mask of the tags allowed at each token, so that a token can be
+unknown.
 """
 
 from collections import Counter
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.arrays import Array
+from nextspan.text import tags
 from nextspan.text.document import Document
 
 
@@ -36,23 +37,14 @@ def are_offsets(*values: object) -> bool:
     return all(isinstance(value, int | float) and value % 1 == 0 for value in values)
 
 
-def legal_transitions(n_tags: int) -> Array:
-    """Zero where a tag may follow another, or begin a sentence (last row); else minus infinity."""
-    scores = np.zeros((n_tags + 1, n_tags))
-    for inside in range(2, n_tags, 2):
-        scores[:, inside] = -np.inf
-        scores[inside - 1 : inside + 1, inside] = 0
-    return scores
-
-
 def allowed_tags(example: Example, labels: Sequence[str]) -> tuple[Array, Counter[str]]:
     """The tokens x tags mask, and how many spans each rule in docs/labels.md adjusted."""
     document = example.document
-    begin = {label: 2 * k + 1 for k, label in enumerate(labels)}
-    allowed = np.zeros((len(document), 2 * len(labels) + 1), bool)
-    allowed[:, 0] = True
-    for label in begin.keys() & set(example.unseen_labels):
-        allowed[:, begin[label] : begin[label] + 2] = True
+    numbers = {label: k for k, label in enumerate(labels)}
+    allowed = np.zeros((len(document), tags.count(len(labels))), bool)
+    allowed[:, tags.OUTSIDE] = True
+    for label in numbers.keys() & set(example.unseen_labels):
+        allowed[:, tags.both(numbers[label])] = True
     adjusted: Counter[str] = Counter()
     covered = _token_ranges(example, adjusted)
     reach = 0
@@ -66,7 +58,7 @@ def allowed_tags(example: Example, labels: Sequence[str]) -> tuple[Array, Counte
             adjusted["overlapping"] += 1
             rival = min(start for start, end in covered if end == reach)
             allowed[rival:stop] = True
-        elif not names <= begin.keys():
+        elif not names <= numbers.keys():
             adjusted["unknown_label"] += 1
             allowed[first:stop] = True
         elif sentence[0] != sentence[1]:
@@ -74,10 +66,10 @@ def allowed_tags(example: Example, labels: Sequence[str]) -> tuple[Array, Counte
             allowed[first:stop] = True
         else:
             adjusted["several_labels"] += len(names) > 1
-            tags = np.array([begin[name] for name in names])
+            chosen = np.array([numbers[name] for name in names])
             allowed[first:stop] = False
-            allowed[first, tags] = True
-            allowed[first + 1 : stop, tags + 1] = True
+            allowed[first, tags.begin(chosen)] = True
+            allowed[first + 1 : stop, tags.inside(chosen)] = True
         reach = stop
     return allowed, +adjusted
 
@@ -110,27 +102,13 @@ def _token_ranges(example: Example, adjusted: Counter[str]) -> dict[tuple[int, i
     return covered
 
 
-def entities(tags: Array, sentences: Array) -> Array:
-    """Rows of first token, token after the last, and label number.
-
-    An `I` that continues nothing begins an entity, as in the CoNLL scorer.
-    """
-    label = (tags - 1) // 2
-    continues = np.zeros(len(tags) + 1, bool)
-    continues[1:-1] = (tags[1:] % 2 == 0) & (label[1:] == label[:-1])
-    continues[sentences] = False
-    firsts = np.flatnonzero((tags > 0) & ~continues[:-1])
-    lasts = np.flatnonzero((tags > 0) & ~continues[1:])
-    return np.stack([firsts, lasts + 1, label[firsts]], axis=1)
-
-
 def labels_in(examples: Iterable[Example]) -> list[str]:
     return sorted({span.label for example in examples for span in example.spans})
 
 
 def known_tags(examples: Iterable[Example], labels: Sequence[str]) -> tuple[Array, Counter[str]]:
     """`allowed_tags` for several documents in a row."""
-    masks = [np.zeros((0, 2 * len(labels) + 1), bool)]
+    masks = [np.zeros((0, tags.count(len(labels))), bool)]
     adjusted: Counter[str] = Counter()
     for example in examples:
         mask, counts = allowed_tags(example, labels)

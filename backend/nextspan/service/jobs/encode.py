@@ -1,17 +1,18 @@
 """Texts that wait for the encoder, in slices that any worker may take between rounds."""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain, zip_longest
 from pathlib import Path
 
 from nextspan import files
-from nextspan.model.cache import Cache, in_slices
+from nextspan.model.cache import Cache
 from nextspan.model.encoding import Encoding
 from nextspan.service.project.folder import Project
 from nextspan.service.project.material import Material, cache_of, shuffled
 from nextspan.text.document import Document
+from nextspan.text.slices import first_slice, in_slices
 
 _SLICE_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
@@ -21,11 +22,11 @@ _FEWEST_SLICES, _MOST_SLICES = 6, 64
 def encode_first(material: Material, cache: Cache) -> None:
     """What a round cannot do without: the newest labels, and something to rank."""
     newest = (example.document for example in material.labelled.values())
-    recent = _up_to(newest, _NEW_LABEL_TOKENS)
+    recent = first_slice(newest, _NEW_LABEL_TOKENS)
     cache.fill(recent)
     ready = (document for document in material.pool.values() if document in cache)
-    if sum(map(len, _up_to(ready, _SLICE_TOKENS))) < _SLICE_TOKENS:
-        cache.fill(_up_to(material.pool.values(), _SLICE_TOKENS))
+    if sum(map(len, first_slice(ready, _SLICE_TOKENS))) < _SLICE_TOKENS:
+        cache.fill(first_slice(material.pool.values(), _SLICE_TOKENS))
 
 
 def missing(material: Material, cache: Cache) -> list[Document]:
@@ -45,7 +46,8 @@ def refill(project: Project, documents: list[Document], encoding: Encoding, done
     """Leave about as much work as is done already, so that the rounds in between are few."""
     count = min(max(done // _SLICE_TOKENS, _FEWEST_SLICES), _MOST_SLICES)
     # Texts of one length encode fastest together.
-    groups = in_slices(sorted(_up_to(documents, count * _SLICE_TOKENS), key=len), _SLICE_TOKENS)
+    by_length = sorted(first_slice(documents, count * _SLICE_TOKENS), key=len)
+    groups = list(in_slices(by_length, _SLICE_TOKENS))
     random.Random(done).shuffle(groups)
     for number, group in enumerate(groups):
         content = {"encoding": asdict(encoding), "texts": [document.text for document in group]}
@@ -73,13 +75,3 @@ def encode_slice(project: Project, name: str, cache_dir: Path) -> None:
     path.unlink(missing_ok=True)
     if not slices(project):
         project.wake()
-
-
-def _up_to(documents: Iterable[Document], tokens: int) -> list[Document]:
-    taken = []
-    for document in documents:
-        if tokens <= 0:
-            break
-        taken.append(document)
-        tokens -= len(document)
-    return taken

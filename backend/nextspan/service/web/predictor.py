@@ -19,6 +19,7 @@ from nextspan.service.project.material import cache_of
 from nextspan.service.workers.supervisor import SPAWN, become_child
 from nextspan.settings import Settings
 from nextspan.text.document import Document
+from nextspan.text.slices import in_slices
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,8 @@ class Predictor:
         """Each text's regions; `None` where there is no tagger or the time ran out."""
         deadline, request = time.monotonic() + self.seconds, object()
         results: list[Any] = []
-        for chunk in _chunks(values, config):
+        size = (lambda _: _FILE_CHARACTERS) if config.is_url else (lambda text: len(text) + 1)
+        for chunk in in_slices(values, _CHUNK_CHARACTERS, size):
             self._requests[request] = project, len(results), len(values)
             future = self._submit(project, config, chunk)
             try:
@@ -64,18 +66,6 @@ class Predictor:
                 log.error("The process behind /predict ended, and is restarted")
             self._executor = ProcessPoolExecutor(1, SPAWN, become_child)
             return self._executor.submit(_tag, self.settings, *arguments)
-
-
-def _chunks(values: Sequence[str], config: Config) -> list[list[str]]:
-    chunks: list[list[str]] = []
-    room = 0
-    for value in values:
-        if room <= 0:
-            chunks.append([])
-            room = _CHUNK_CHARACTERS
-        chunks[-1].append(value)
-        room -= _FILE_CHARACTERS if config.is_url else len(value) + 1
-    return chunks
 
 
 def _tag(settings: Settings, id: int, config: Config, values: list[str]) -> list[Any]:

@@ -1,0 +1,69 @@
+"""Tags as numbers: 0 is `O`, and label `k` has `B` at 2k + 1 and `I` at 2k + 2.
+
+No other module knows this numbering, beyond that `O` comes first.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+
+from nextspan.arrays import Array
+
+Numbers = TypeVar("Numbers", int, Array)
+
+OUTSIDE = 0
+BEGINS, INSIDES = slice(1, None, 2), slice(2, None, 2)
+
+
+def count(labels: int) -> int:
+    return 2 * labels + 1
+
+
+def begin(label: Numbers) -> Numbers:
+    return 2 * label + 1
+
+
+def inside(label: Numbers) -> Numbers:
+    return 2 * label + 2
+
+
+def both(label: int) -> slice:
+    return slice(begin(label), inside(label) + 1)
+
+
+def classes(tags: Array) -> Array:
+    """0 for `O`, and k + 1 for either tag of label `k`."""
+    return (tags + 1) // 2
+
+
+def places(tags: Array) -> Array:
+    """Equal numbers for all `B`, for all `I`, and for `O`."""
+    return np.where(tags == OUTSIDE, 2, tags % 2)
+
+
+def by_class(marginals: Array) -> Array:
+    """Tokens x tags, summed to tokens x `classes`."""
+    return np.column_stack([marginals[:, OUTSIDE], marginals[:, BEGINS] + marginals[:, INSIDES]])
+
+
+def legal_transitions(n_tags: int) -> Array:
+    """Zero where a tag may follow another, or begin a sentence (last row); else minus infinity."""
+    scores = np.zeros((n_tags + 1, n_tags))
+    scores[:, INSIDES] = -np.inf
+    for label in range(n_tags // 2):
+        scores[both(label), inside(label)] = 0
+    return scores
+
+
+def entities(tags: Array, sentences: Array) -> Array:
+    """Rows of first token, token after the last, and label number.
+
+    An `I` that continues nothing begins an entity, as in the CoNLL scorer.
+    """
+    label = classes(tags) - 1
+    continues = np.zeros(len(tags) + 1, bool)
+    continues[1:-1] = (tags[1:] == inside(label[1:])) & (label[1:] == label[:-1])
+    continues[sentences] = False
+    firsts = np.flatnonzero((tags != OUTSIDE) & ~continues[:-1])
+    lasts = np.flatnonzero((tags != OUTSIDE) & ~continues[1:])
+    return np.stack([firsts, lasts + 1, label[firsts]], axis=1)
