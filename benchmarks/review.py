@@ -46,7 +46,7 @@ def _reviews(corpus, seed, tokens):
         folds, drawn = Folds(lesson, run.method), {task: run.pool[task] for task in draws.drawn}
         opinions = folds.opinions(np.fromiter(drawn, np.int64))
         score = quality([*drawn.values()], [opinions[t].spans for t in drawn], run.labels).overall
-        found = seed == 0 and trend(folds, tagger, lesson.labelled, drawn, score and score.f1)
+        found = seed == 0 and trend(folds, lesson.labelled, drawn)
         spans = tagger.tag(run.tasks.take(lesson.pool))
         true = overall(counts_by_label([run.pool[task].spans for task in lesson.pool], spans)).f1
         records.append(

@@ -70,7 +70,7 @@ def save(tagger: Tagger, folder: Path) -> None:
             _with_encoder(tagger, _ENCODER).save(scratch)
             shutil.copytree(encoding.encoder, scratch / _ENCODER)
         else:
-            tagger.save(scratch)
+            replace(tagger, recipe=tagger.recipe.pinned()).save(scratch)
         files.remove(folder / TAGGER)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from nextspan.errors import NextspanError
 
-FORMAT = 1
+FORMAT = 2
 Json = dict[str, Any]
 
 
@@ -44,20 +44,31 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path) -> Json:
-    content: Json = json.loads(path.read_bytes())
-    if (version := content.pop("format")) > FORMAT:
+    return read_versioned(path)[1]
+
+
+def read_versioned(path: Path) -> tuple[int, Json]:
+    """Raises `ValueError` if the file is damaged."""
+    return parse_versioned(path.read_bytes(), path)
+
+
+def parse_versioned(text: bytes, path: Path) -> tuple[int, Json]:
+    content = json.loads(text)
+    if not isinstance(content, dict) or not isinstance(version := content.pop("format", None), int):
+        raise ValueError("no format version")
+    if version > FORMAT:
         raise NewerFormatError(
             f"{path} has format {version}, and this nextspan reads up to {FORMAT}. "
             "Upgrade nextspan."
         )
-    return content
+    return version, content
 
 
 def read_disposable(path: Path) -> Json:
     """A file that will be written again: empty if it is missing or damaged."""
     try:
         return read_json(path)
-    except (FileNotFoundError, ValueError, KeyError):
+    except (FileNotFoundError, ValueError):
         return {}
 
 

@@ -68,7 +68,7 @@ def train(
     lesson: Lesson, method: Method, *, seed: int, basis: Basis | None = None
 ) -> Tagger | None:
     """From the labelled tasks and the terms alone."""
-    recipe, terms = method.recipe, Terms.of(method.terms, lesson.labels)
+    recipe, terms = method.recipe.pinned(), Terms.of(method.terms, lesson.labels)
     if not len(lesson.allowed):
         return Tagger(recipe, lesson.labels, terms.alone(), terms) if terms else None
     basis = basis or recipe.fit_basis(lesson.tasks, seed)

@@ -28,8 +28,8 @@ _IN_USE_SECONDS = 600  # a shard used since then is not evicted, whatever the li
 
 class Cache:
     def __init__(self, root: Path, encoding: Encoding):
-        self.encoding = encoding
-        self.folder = root / encoding.key()
+        self.encoding = encoding.pinned()
+        self.folder = root / self.encoding.key()
         self.damaged = 0  # shards found damaged, and removed
         self._shards: dict[str, tuple[int, int]] = {}  # each one's size and time, once verified
         self._places: dict[str, tuple[str, int]] = {}  # each document's shard and first row

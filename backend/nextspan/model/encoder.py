@@ -11,7 +11,6 @@ import transformers
 from scipy import sparse
 
 from nextspan.arrays import Array, join, offsets_of, ranges
-from nextspan.errors import NextspanError
 from nextspan.text.document import Document
 
 _SURROGATE = regex.compile(r"\p{Cs}")
@@ -41,6 +40,7 @@ class Encoder:
         self,
         name: str,
         *,
+        revision: str | None,
         layers: Callable[[int], list[list[int]]],
         pooling: str,
         full_precision: bool,
@@ -50,17 +50,11 @@ class Encoder:
         self.name, self.layers, self.pooling, self.margin = name, layers, pooling, margin
         transformers.logging.set_verbosity_error()  # unused layers are no news
         transformers.logging.disable_progress_bar()
+        source = {"revision": revision, "trust_remote_code": False}
         try:
-            try:
-                # A downloaded model is never swapped for a newer one under a full cache.
-                self._load(local_files_only=True)
-            except (OSError, ValueError):
-                self._load(local_files_only=False)
-        except (OSError, ValueError) as error:
-            raise NextspanError(
-                f"Cannot load the encoder {name!r}. NEXTSPAN_ENCODER takes a "
-                f"Hugging Face name or a model's folder. {str(error).strip().splitlines()[0]}"
-            ) from error
+            self._load(**source, local_files_only=True)
+        except (OSError, ValueError):
+            self._load(**source, local_files_only=False)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.model.to(self.device, self._precision(full_precision)).eval()
         self.batch_pieces = 16384 if self.device.type == "cuda" else 768
@@ -70,6 +64,7 @@ class Encoder:
         positions = getattr(self.model.config, "max_position_embeddings", 2 * window) - 2
         longest = min(window, positions, self.tokenizer.model_max_length)
         self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
+        self.encode([Document.from_text("A trial.")])  # a model that cannot serve fails here
 
     def _load(self, **where: Any) -> None:
         name = self.name
@@ -78,19 +73,26 @@ class Encoder:
             raise ValueError("It is an encoder-decoder; choose a model like BERT.")
         self.groups = self.layers(config.num_hidden_layers)
         config.num_hidden_layers = self.groups[-1][-1]
+        if isinstance(getattr(config, "attention_window", None), list):  # Longformer's, by layer
+            config.attention_window = config.attention_window[: config.num_hidden_layers]
         self.model: Any = transformers.AutoModel.from_pretrained(
             name, config=config, dtype=torch.float32, **where
         )
         self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
             name, split_special_tokens=True, **where
         )
+        if not self.tokenizer.is_fast:
+            raise ValueError("Its tokenizer gives no offsets; choose one with a tokenizer.json.")
+        # Without its files, transformers makes a tokenizer that knows only its special tokens.
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
+            raise ValueError("Its tokenizer's files are missing. Save the tokenizer there too.")
 
     def _precision(self, full: bool) -> Any:
         """bfloat16 is three times as fast where the processor has it, and slower elsewhere."""
         if self.device.type == "cuda":
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            native = torch.cpu._is_avx512_bf16_supported()
+            native = torch.cpu.get_capabilities().get("avx512_bf16", False)
         return torch.bfloat16 if native and not full else torch.float32
 
     def encode(self, documents: Sequence[Document]) -> Array:

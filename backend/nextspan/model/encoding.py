@@ -1,11 +1,14 @@
 """Everything that shapes a token's vector. Naming an encoding loads no model, and no torch."""
 
-from dataclasses import astuple, dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nextspan import files
+from nextspan.errors import NextspanError
 
 if TYPE_CHECKING:
     from nextspan.model.encoder import Encoder
@@ -20,13 +23,26 @@ class Encoding:
     layers: str  # "middle", or the paper's "LL", "SL4" or "CL4"
     pooling: str  # a word is the "mean" or the "sum" of its pieces
     full_precision: bool = False  # else the fastest that the machine has
+    # The hub's commit. Settings name none, and then it is the one that this machine downloaded.
+    revision: str | None = field(default=None, repr=False, compare=False)
+
+    def pinned(self) -> "Encoding":
+        """With its revision, so that it gives the same vectors after the hub's model changes."""
+        if self.revision or Path(self.encoder).is_dir():
+            return self
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        with _explained(self.encoder):
+            found = try_to_load_from_cache(self.encoder, "config.json")
+            path = found if isinstance(found, str) else hf_hub_download(self.encoder, "config.json")
+        return replace(self, revision=Path(path).parent.name)
 
     def key(self) -> str:
         """Names the cache's folder. A model in a folder may be replaced, so its files count."""
         folder = Path(self.encoder)
         content = sorted(folder.iterdir()) if folder.is_dir() else []
         stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in content]
-        return files.digest(files.FORMAT, astuple(self), stamps, WINDOW, MARGIN)
+        return files.digest(astuple(self.pinned()), stamps, WINDOW, MARGIN)
 
     def layer_groups(self, depth: int) -> list[list[int]]:
         """The layers in a group are summed, and the groups concatenated. Layer 0 is the input."""
@@ -40,18 +56,33 @@ class Encoding:
         }[self.layers]
 
     def load(self) -> "Encoder":
-        return _load(self, self.key())
+        return _load(self.pinned(), self.key())
 
 
 @lru_cache(maxsize=2)
 def _load(encoding: Encoding, _key: str) -> "Encoder":
     from nextspan.model.encoder import Encoder
 
-    return Encoder(
-        encoding.encoder,
-        layers=encoding.layer_groups,
-        pooling=encoding.pooling,
-        full_precision=encoding.full_precision,
-        window=WINDOW,
-        margin=MARGIN,
-    )
+    with _explained(encoding.encoder):
+        return Encoder(
+            encoding.encoder,
+            revision=encoding.revision,
+            layers=encoding.layer_groups,
+            pooling=encoding.pooling,
+            full_precision=encoding.full_precision,
+            window=WINDOW,
+            margin=MARGIN,
+        )
+
+
+@contextmanager
+def _explained(encoder: str) -> Iterator[None]:
+    """Each architecture fails in its own way, and none of them has read a user's text yet."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise NextspanError(
+            f"Cannot load the encoder {encoder!r}. NEXTSPAN_ENCODER takes a Hugging Face name or "
+            f"a model's folder. {cause}"
+        ) from error

@@ -1,6 +1,6 @@
 """The taggers, by name: which vectors, which word features and which trainer each one uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,9 @@ class Recipe:
         if name == "paper":
             return cls(name, Encoding(encoder, paper_vectors, "sum", full_precision=True))
         return cls(name, Encoding(encoder, "middle", "mean"))
+
+    def pinned(self) -> "Recipe":
+        return replace(self, encoding=self.encoding and self.encoding.pinned())
 
     def fit_basis(self, tasks: Batch, seed: int) -> basis.Basis | None:
         if tasks.vectors is None or not len(tasks.vectors):

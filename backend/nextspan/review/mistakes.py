@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from nextspan.review.folds import Opinion
 from nextspan.text.spans import Example, Span, aligned
 
 _FIRM = 0.02  # the belief in an annotator's choice below which a tagger disputes it
+FEWEST_TO_DISPUTE = 30  # labelled tasks; a tagger trained on fewer disputes everything
 _LONGEST_PHRASE = 8  # tokens
 
 
@@ -56,11 +58,13 @@ def disagreements(examples: Mapping[int, Example]) -> list[Disagreement]:
     for task, example in examples.items():
         document = example.document
         outside[task] = np.ones(len(document), bool)
-        for span in aligned(example):
-            first, stop = np.searchsorted(document.starts, [span.start, span.end])
+        for start, end in example.unknown:
+            outside[task][document.within(start, end)] = False
+        for (start, end), same in groupby(aligned(example), key=lambda span: span[:2]):
+            first, stop = np.searchsorted(document.starts, [start, end])
             phrase = tuple(document.words[first:stop])
-            uses[phrase][span.label].append(task)
-            written[phrase] = document.text[span.start : span.end]
+            uses[phrase][" or ".join(span.label for span in same)].append(task)
+            written[phrase] = document.text[start:end]
             outside[task][first:stop] = False
     openers = {phrase[0] for phrase in uses}
     for task, example in examples.items():

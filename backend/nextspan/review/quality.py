@@ -10,7 +10,7 @@ from nextspan.text.scores import Counts, counts_by_label
 from nextspan.text.spans import Example, Span, aligned
 
 FEWEST_TASKS, FEWEST_SPANS = 10, 20  # for a score overall
-_FEWEST_OF_A_LABEL = 10
+FEWEST_OF_A_LABEL = 10
 _RESAMPLES = 1000
 
 
@@ -32,24 +32,26 @@ class Quality(NamedTuple):
 def quality(
     examples: Sequence[Example], predicted: Sequence[Sequence[Span]], labels: Sequence[str]
 ) -> Quality:
+    """A label is scored on the tasks that could have had it, and the whole on those that could
+    have had every label. Leaving out a new label's errors alone would flatter the tagger."""
     counts = np.zeros((len(examples), len(labels), 3))
-    for row, example, spans in zip(counts, examples, predicted, strict=True):
+    judged = np.zeros(counts.shape[:2], bool)
+    for task, (example, spans) in enumerate(zip(examples, predicted, strict=True)):
         found = counts_by_label([aligned(example)], [spans])
-        for column, label in enumerate(labels):
-            if label in found and label not in example.unseen_labels:
-                row[column] = found[label]
-    total = counts.sum(axis=1)
-    enough = len(examples) >= FEWEST_TASKS and total[:, 2].sum() >= FEWEST_SPANS
+        counts[task] = [found.get(label, (0, 0, 0)) for label in labels]
+        judged[task] = [not (example.unknown or name in example.unseen_labels) for name in labels]
+    total = counts[judged.all(axis=1)].sum(axis=1)
     by_label = {
-        label: _score(each) if enough and each[:, 2].sum() >= _FEWEST_OF_A_LABEL else None
-        for label, each in zip(labels, counts.swapaxes(0, 1), strict=True)
+        label: _score(own, FEWEST_OF_A_LABEL)
+        for column, label in enumerate(labels)
+        for own in [counts[judged[:, column], column]]
     }
-    return Quality(
-        len(examples), int(total[:, 2].sum()), _score(total) if enough else None, by_label
-    )
+    return Quality(len(total), int(total[:, 2].sum()), _score(total, FEWEST_SPANS), by_label)
 
 
-def _score(counts: Array) -> Score:
+def _score(counts: Array, fewest_spans: int) -> Score | None:
+    if len(counts) < FEWEST_TASKS or counts[:, 2].sum() < fewest_spans:
+        return None
     whole = Counts(*counts.sum(axis=0).tolist())
     low, high = _limit(counts, [0, 1, 1], 0.05), _limit(counts, [1, 1, 1], 0.95)
     return Score(whole.precision, whole.recall, whole.f1, min(low, whole.f1), max(high, whole.f1))

@@ -7,7 +7,7 @@ from io import BytesIO
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from nextspan.simulation.curves import Curves
 
@@ -26,9 +26,11 @@ def draw_curves(axes: Axes, curves: Sequence[Curves], unit: str) -> None:
         axes.plot(costs, f1.mean(axis=0), color=style[0], ls=style[1], label=label, **ends)  # type: ignore[arg-type]
         axes.fill_between(costs, f1.min(axis=0), f1.max(axis=0), color=style[0], alpha=0.1, lw=0)
     axes.set(xscale="log", xlabel=f"{unit.capitalize()} labelled", ylabel="F1")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    low, high = axes.get_xlim()
+    narrow = MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=4)
+    axes.xaxis.set_major_locator(narrow if high < 20 * low else LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.xaxis.set_minor_locator(NullLocator())
     axes.grid(color="#e6e6e6")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right", ncols=1 + len(curves) // 9)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jinja2
 import numpy as np
+from scipy import stats
 
 from nextspan import __version__, files
 from nextspan.arrays import Array
@@ -18,6 +19,7 @@ from nextspan.text.spans import labels_in
 from nextspan_strategies import STRATEGIES
 
 COLUMNS = "strategy,seed,round,sentences,tokens,precision,recall,f1,seconds"
+_LUCK = 0.05  # how often equal strategies may be told apart
 
 
 class Standing(NamedTuple):
@@ -43,7 +45,7 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
         tokens=round(grid[-1]),
         first_tokens=round(grid[0]),
         plots={unit: plots.learning_curves(ranked, unit) for unit in UNITS},
-        levels=_levels(standings),
+        levels=levels(standings),
         random=next((each for each in curves if each.name == "RS"), None),
         labels=labels_in([*simulation.pool, *simulation.test]),
         maps={c.name: plots.positive_map(c.runs[0].picture) for c in curves if c.runs[0].picture},
@@ -60,21 +62,30 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
 
 
 def verdict(standings: Sequence[Standing]) -> tuple[str, str]:
-    """A headline and its reason. A lead counts as clear if it holds with every seed."""
+    """A headline and its reason."""
     best, *others = standings
     name = best.curves.name
     if not others:
         return f"Only {name} was run.", "Give --strategy several names to compare them."
     if len(best.average) == 1:
         return f"{name} led, with one seed.", "That may be luck: run it again with --seeds 3."
-    close = [each.curves.name for each in others if (each.average >= best.average).any()]
+    close = [e.curves.name for e in others if not _is_clear(best.average - e.average, len(others))]
     lead = best.average.mean() - others[0].average.mean()
     reason = f"For the same reading, it averages {lead:.1f} F1 more than {others[0].curves.name}"
-    if "RS" in close or name == "RS":
-        return "No strategy clearly beats random order here.", f"{name} is first. {reason}."
+    doubt = f"{len(best.average)} seeds cannot tell it from {' or '.join(close)}; more --seeds may."
+    if name == "RS":
+        return "No strategy beats random order here.", f"RS is first. {reason}."
+    if "RS" in close:
+        return "No strategy clearly beats random order yet.", f"{name} is first. {reason}. {doubt}"
     if close:
-        return f"Choose {name}, or {' or '.join(close)}.", f"{reason}, but not with every seed."
-    return f"Choose {name}.", f"{reason}, and it leads with every seed."
+        return f"Choose {name}, or {' or '.join(close)}.", f"{reason}. {doubt}"
+    return f"Choose {name}.", f"{reason}, which is more than the seeds' noise explains."
+
+
+def _is_clear(leads: Array, rivals: int) -> bool:
+    """A paired t-test over seeds. The leader was picked from all, so each gets a share of 5%."""
+    needed = stats.t.isf(_LUCK / (rivals + 1), len(leads) - 1)
+    return bool(leads.mean() > needed * stats.sem(leads))
 
 
 def _write_csv(path: Path, runs: Sequence[Run]) -> None:
@@ -88,11 +99,12 @@ def _write_csv(path: Path, runs: Sequence[Run]) -> None:
                 writer.writerow([run.strategy, run.seed, number, *costs, *np.round(figures, 3)])
 
 
-def _levels(standings: Sequence[Standing]) -> list[int]:
-    """A few whole F1 values, the highest of which random order still reaches."""
+def levels(standings: Sequence[Standing]) -> list[int]:
+    """A few whole F1 values that random order reaches, and that no shared first batch has."""
     random = [each for each in standings if each.curves.name == "RS"]
     top = math.floor((random or standings)[0].final.mean())
-    return [level for level in (top - 10, top - 5, top - 2, top) if level > 0]
+    start = max(scores(run.rounds[0]).f1 for each in standings for run in each.curves.runs)
+    return [level for level in (top - 10, top - 5, top - 2, top) if level > start]
 
 
 def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:

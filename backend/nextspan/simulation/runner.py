@@ -24,6 +24,7 @@ from nextspan.text.scores import Counts, counts_by_label, overall
 from nextspan.text.spans import Example, Span, aligned, known_tags, labels_in
 from nextspan_strategies import STRATEGIES
 
+_ABOUT = "runs/simulation.json"
 _PICTURED = 3000  # tokens kept for the report's UMAP picture
 
 
@@ -40,13 +41,12 @@ class Run:
     finished: bool = False
 
 
-def set_aside(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
-    """A pool, and a fifth of the tasks to test on; the same fifth for every seed."""
-    if len(examples) < 5:
-        raise NextspanError("With fewer than 5 tasks none can be set aside. Give a --test file.")
-    test = set(np.random.default_rng(0).permutation(len(examples))[: len(examples) // 5].tolist())
-    pool = [example for place, example in enumerate(examples) if place not in test]
-    return pool, [examples[place] for place in sorted(test)]
+def was_run_on(out: Path, pool: Sequence[Example], test: Sequence[Example]) -> bool:
+    return files.read_disposable(out / _ABOUT).get("corpus") == files.digest(_described(pool, test))
+
+
+def _described(*parts: Sequence[Example]) -> object:
+    return [[(e.document.key, e.document.pos, e.spans) for e in part] for part in parts]
 
 
 class Simulation:
@@ -211,14 +211,11 @@ class Simulation:
         return encoded_batch(documents, self.method.recipe.encoding, self.cache)
 
     def _claim_folder(self) -> None:
-        corpus = [
-            [(each.document.key, each.document.pos, each.spans) for each in part]
-            for part in (self.pool, self.test)
-        ]
+        corpus = _described(self.pool, self.test)
         method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
         wanted = {"corpus": corpus, **method, **asdict(self.plan), "recipe": self.method.recipe}
         digests = {name: files.digest(value) for name, value in wanted.items()}
-        path = self.out / "runs" / "simulation.json"
+        path = self.out / _ABOUT
         found = files.read_json(path) if path.exists() else digests
         if changed := [name for name in digests if found.get(name, digests[name]) != digests[name]]:
             raise NextspanError(

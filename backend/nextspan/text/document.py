@@ -36,6 +36,10 @@ class Document:
     def __len__(self) -> int:
         return len(self.starts)
 
+    def within(self, start: int, end: int) -> Array:
+        """By token, whether it has a character in this range."""
+        return (self.ends > start) & (self.starts < end)
+
     @cached_property
     def words(self) -> list[str]:
         edges = zip(self.starts.tolist(), self.ends.tolist(), strict=True)

@@ -28,11 +28,15 @@ class Counts(NamedTuple):
 def counts_by_label(
     gold: Iterable[Sequence[Span]], predicted: Iterable[Sequence[Span]]
 ) -> dict[str, Counts]:
-    """Compare two lists of spans for each document."""
+    """Compare two lists of spans for each document.
+
+    Gold labels on the same range make one span, for which any of them is right.
+    """
     right, given, wanted = Counter[str](), Counter[str](), Counter[str]()
     for gold_spans, predicted_spans in zip(gold, predicted, strict=True):
-        truth = {(span.start, span.end, span.label) for span in gold_spans}
-        guess = {(span.start, span.end, span.label) for span in predicted_spans}
+        guess = {span[:3] for span in predicted_spans}
+        matched_last = sorted((span[:3] for span in gold_spans), key=guess.__contains__)
+        truth = set({span[:2]: span for span in matched_last}.values())
         for counter, spans in ((right, truth & guess), (given, guess), (wanted, truth)):
             for *_, label in spans:
                 counter[label] += 1

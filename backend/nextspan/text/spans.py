@@ -30,6 +30,7 @@ class Example:
     document: Document
     spans: Sequence[Span]
     unseen_labels: Collection[str] = ()  # added after it was labelled
+    unknown: Sequence[tuple[int, int]] = ()  # ranges of characters that may or may not hold a span
 
 
 def are_offsets(*values: object) -> bool:
@@ -45,6 +46,8 @@ def allowed_tags(example: Example, labels: Sequence[str]) -> tuple[Array, Counte
     allowed[:, tags.OUTSIDE] = True
     for label in numbers.keys() & set(example.unseen_labels):
         allowed[:, tags.both(numbers[label])] = True
+    for start, end in example.unknown:
+        allowed[document.within(start, end)] = True
     adjusted: Counter[str] = Counter()
     covered = _token_ranges(example, adjusted)
     reach = 0
