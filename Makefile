@@ -16,13 +16,14 @@ override TEXTS := $(value TEXTS)
 override LABELS := $(value LABELS)
 export TEXTS LABELS ENCODING
 
-.PHONY: help demo test lint simulate bench install pins
+.PHONY: help demo test check lint simulate bench install pins
 
 help:
 	@echo 'make demo       Label Studio and nextspan, with a sample or TEXTS=file LABELS=a,b'
 	@echo 'make simulate   learning curves on the sample'
 	@echo 'make install    only the nextspan command, in .venv'
-	@echo 'make test       the tests; make lint checks style, types and imports'
+	@echo 'make check      style, types, imports, and the tests that need no server or browser'
+	@echo 'make test       all the tests'
 	@echo 'make bench      the benchmarks, on the corpora in CORPORA=folder'
 
 demo: install $(STUDIO)/.installed
@@ -36,6 +37,9 @@ simulate: install
 test: .venv/.dev $(STUDIO)/.installed
 	tests/install-programs.sh
 	$(BIN)/pytest $(PYTEST_FLAGS)
+
+check: lint
+	$(BIN)/pytest --ignore tests/live -m 'not slow' $(PYTEST_FLAGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -51,7 +55,7 @@ bench: .venv/.dev $(STUDIO)/.installed
 install: .venv/.installed
 
 .venv/.installed: requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit("nextspan needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) tools/check_python.py
 	@echo '== Installing nextspan in .venv'
 	$(PYTHON) -m venv .venv
 	$(PIP) --no-deps torch $(if $(TORCH_INDEX),--retries 1 --timeout 20 --extra-index-url $(TORCH_INDEX)) \
@@ -64,6 +68,7 @@ install: .venv/.installed
 	@touch $@
 
 $(STUDIO)/.installed:
+	@$(PYTHON) tools/check_python.py --label-studio
 	@echo '== Installing Label Studio in $(STUDIO)'
 	$(PYTHON) -m venv $(STUDIO)
 	$(STUDIO)/bin/pip install --disable-pip-version-check label-studio==$(LABEL_STUDIO_VERSION)

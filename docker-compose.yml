@@ -99,6 +99,8 @@ services:
     <<: *nextspan
     command: [nextspan, serve, --host, 0.0.0.0]
     ports: ["${PUBLISH_ON:-127.0.0.1}:9090:9090"]
+    # Label Studio makes no webhook to a host without a dot.
+    networks: {default: {aliases: [nextspan.internal]}}
 
   worker: &worker
     <<: *nextspan
@@ -108,7 +110,7 @@ services:
   sample:
     <<: *nextspan
     restart: "no"
-    command: [python, -m, nextspan.demo, --connect-sample, "http://backend:9090"]
+    command: [python, -m, nextspan.demo, --connect-sample, "http://nextspan.internal:9090"]
     healthcheck: {disable: true}
     depends_on:
       label-studio: {condition: service_healthy}

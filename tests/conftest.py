@@ -18,8 +18,9 @@ def studio(tmp_path_factory):
 
     folder = Path(os.environ.get("TEST_STUDIO_FOLDER") or tmp_path_factory.mktemp("studio"))
     program = Path(os.environ["LABEL_STUDIO_PROGRAM"])
-    banned = {"USER_ADDITIONAL_BANNED_SUBNETS": "169.254.0.0/16,127.0.0.2/32"}
-    with label_studio(program, folder, free_port(), settings=banned) as running:
+    chosen = {"USER_ADDITIONAL_BANNED_SUBNETS": "169.254.0.0/16,127.0.0.2/32"}
+    chosen["EXPERIMENTAL_FEATURES"] = "true"  # the Data Manager's further actions
+    with label_studio(program, folder, free_port(), settings=chosen) as running:
         yield running
 
 

@@ -114,3 +114,16 @@ def test_lexical_loads_no_torch():
         "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_self_training_changes_the_tagger_and_not_the_ranking(cache_dir):
+    method, test = Method(), EXAMPLES[200:]
+    lesson = lesson_of(EXAMPLES[:8], EXAMPLES[8:200], method, cache_dir)
+    result = learning.run_round(lesson, method, seed=0, batch=5)
+    plain = learning.train(lesson, method, seed=0)
+    ranked = learning.rank(lesson, method, plain, seed=0, batch=5)
+    assert result.ranking.tolist() == ranked.ranking.tolist()
+    batch = encoded_batch([each.document for each in test], method.recipe.encoding, cache_dir)
+    gold = [each.spans for each in test]
+    own, without = (overall(counts_by_label(gold, t.tag(batch))) for t in (result.tagger, plain))
+    assert own.recall > without.recall

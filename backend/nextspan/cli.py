@@ -68,17 +68,17 @@ def serve(
     port: Annotated[int, Option(metavar="P", min=1, max=65535, help="Its port.")] = 9090,
 ) -> None:
     """Run the backend that Label Studio talks to."""
-    from nextspan.service.commands import serve as server
+    from nextspan.service.commands.serve import serve
 
-    server.serve(_settings(), host, port)
+    serve(_settings(), host, port)
 
 
 @app.command()
 def worker() -> None:
     """Run jobs from the Redis at REDIS_URL."""
-    from nextspan.service.commands import serve as server
+    from nextspan.service.commands.serve import work
 
-    server.work(_settings())
+    work(_settings())
 
 
 @app.command()
@@ -90,9 +90,9 @@ def connect(
     ] = None,
 ) -> None:
     """Add the backend to a project, or resume a paused one."""
-    from nextspan.service.commands import connect as linking
+    from nextspan.service.commands.connect import connect
 
-    typer.echo(f"Project {project} is connected to {linking.connect(_settings(), project, url)}.")
+    typer.echo(connect(_settings(), project, url))
 
 
 @app.command()
@@ -101,10 +101,17 @@ def disconnect(project: ProjectId) -> None:
 
     Run it while nobody is labelling: Label Studio refuses a Submit whose prediction is gone.
     """
-    from nextspan.service.commands import connect as linking
+    from nextspan.service.commands.connect import disconnect
 
-    linking.disconnect(_settings(), project)
-    typer.echo(f"Project {project} has its earlier settings back, and none of our predictions.")
+    typer.echo(disconnect(_settings(), project))
+
+
+@app.command()
+def forget(project: ProjectId) -> None:
+    """Delete all that is stored of a disconnected or deleted project."""
+    from nextspan.service.commands.connect import forget
+
+    typer.echo(forget(_settings(), project))
 
 
 @app.command()
@@ -197,7 +204,7 @@ def simulate(
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Draw learning curves on a labelled corpus. Run it again to resume."""
-    from nextspan.labelstudio.results import exported_example
+    from nextspan.labelstudio.dumps import exported_example
     from nextspan.simulation import report, study
     from nextspan.simulation.plan import Plan
     from nextspan.text.corpus import read_corpus

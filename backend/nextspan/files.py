@@ -72,6 +72,15 @@ def read_disposable(path: Path) -> Json:
         return {}
 
 
+def stamp(path: Path) -> int | None:
+    """Changes whenever the file does."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_mtime_ns + status.st_size
+
+
 def digest(*parts: object) -> str:
     """A name for JSON-like content that is the same in every process."""
     content = json.dumps(parts, sort_keys=True, default=str)

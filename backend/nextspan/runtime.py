@@ -1,9 +1,15 @@
 """How our own processes are set up. A program that imports nextspan keeps its own set-up."""
 
 import logging
+import multiprocessing
 import os
+import signal
+import threading
 
 import platformdirs
+
+# Nothing is forked: a fork of a process in which torch or numba has started threads can hang.
+SPAWN = multiprocessing.get_context("spawn")
 
 
 def set_environment() -> None:
@@ -26,3 +32,16 @@ def set_environment() -> None:
 def start_logging() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("nextspan").setLevel(logging.INFO)
+
+
+def become_child() -> None:
+    """A spawned process logs as its parent does, and ends with it."""
+    start_logging()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -29,7 +29,26 @@ log = logging.getLogger(__name__)
 
 LIVE_AUDIT_SHARE = 0.1
 
+
+class Abilities(NamedTuple):
+    """What a mode lets us do to a project, besides learning from it."""
+
+    orders: bool
+    prefills: bool
+
+    @property
+    def writes(self) -> bool:
+        return self.orders or self.prefills
+
+
+_MODES = {
+    "full": Abilities(orders=True, prefills=True),
+    "order": Abilities(orders=True, prefills=False),
+    "prefill": Abilities(orders=False, prefills=True),
+    "observe": Abilities(orders=False, prefills=False),
+}
 _TERMS = TypeAdapter(dict[str, list[str]])
+_EXTRA_PARAMS = "extra params"
 _PREFIX = "NEXTSPAN_"
 _UNPREFIXED = ("label_studio_", "redis_", "basic_auth_")
 _CHOICES = {
@@ -37,7 +56,7 @@ _CHOICES = {
     "tagger": tuple(FEATURES),
     "positive_set": METHODS,
     "paper_vectors": PAPER_VECTORS,
-    "mode": ("full", "order", "prefill", "observe"),
+    "mode": tuple(_MODES),
 }
 
 
@@ -76,7 +95,7 @@ class Method(BaseModel):
 
     @field_validator("terms", mode="before")
     @classmethod
-    def _terms(cls, given: object) -> object:
+    def _terms(cls, given: object, info: ValidationInfo) -> object:
         try:
             return (
                 _TERMS.validate_json(given)
@@ -84,8 +103,11 @@ class Method(BaseModel):
                 else _TERMS.validate_python(given)
             )
         except ValidationError as error:
+            name, example = "NEXTSPAN_TERMS", '{"Drug": ["aspirin"]}'
+            if info.context == _EXTRA_PARAMS:
+                name, example = "They", f'{{"terms": {example}}}'
             raise NextspanError(
-                'NEXTSPAN_TERMS should list terms by label, such as {"Drug": ["aspirin"]} '
+                f"{name} should list terms by label, such as {example} "
                 f"({error.errors()[0]['msg']})."
             ) from None
 
@@ -127,9 +149,9 @@ class Method(BaseModel):
         return self._checked(self.model_dump() | _given(values))
 
     @classmethod
-    def _checked(cls, values: Mapping[str, Any]) -> Self:
+    def _checked(cls, values: Mapping[str, Any], source: str | None = None) -> Self:
         try:
-            return cls(**values)
+            return cls.model_validate(values, context=source)
         except ValidationError as error:
             fault = error.errors()[0]
             name = variable(str(fault["loc"][0]))
@@ -146,6 +168,14 @@ class ProjectSettings(Method):
     labels_tag: str | None = Field(
         default=None, description="The name of the `<Labels>` tag to learn, if there are several"
     )
+
+    @property
+    def able(self) -> Abilities:
+        return _MODES[self.mode]
+
+    @property
+    def random_share(self) -> float:
+        return LIVE_AUDIT_SHARE if self.audit_share is None else self.audit_share
 
 
 class Settings(ProjectSettings):
@@ -185,7 +215,10 @@ class Settings(ProjectSettings):
     )
     max_request_mb: float = Field(default=100, gt=0, description="A larger request is refused")
     poll_seconds: float = Field(
-        default=30, gt=0, description="How often a quiet project is checked for lost events"
+        default=30,
+        gt=0,
+        description="How often a quiet project is checked for lost events. Beyond ten projects, "
+        "they take turns",
     )
 
     @classmethod
@@ -236,7 +269,8 @@ class Settings(ProjectSettings):
                 raise NextspanError('They should be an object, such as {"strategy": "RS"}.')
             names = ProjectSettings.model_fields
             given = {one_of(name, names, what="name"): value for name, value in params.items()}
-            chosen = ProjectSettings._checked(self.model_dump(include=set(names)) | _given(given))
+            values = self.model_dump(include=set(names)) | _given(given)
+            chosen = ProjectSettings._checked(values, _EXTRA_PARAMS)
         except (NextspanError, json.JSONDecodeError) as error:
             raise NextspanError(f"The model's extra params are wrong. {error}") from None
         listed = map(str.strip, self.allowed_encoders.split(","))

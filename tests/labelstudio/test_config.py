@@ -46,6 +46,7 @@ def test_a_setting_chooses_between_several_tags():
         ),
         (view(LABELS, TEXT.replace("$doc.body", "$a and $b")), "not a single field"),
         (view('<Labels name="ner" toName="body" value="$options"/>', TEXT), "lists no <Label>"),
+        (view(LABELS, TEXT.replace("/>", ' encoding="base64"/>')), "import the decoded texts"),
         ("<View>", "not valid XML"),
     ],
 )

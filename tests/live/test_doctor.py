@@ -2,8 +2,9 @@ import pytest
 
 from nextspan.demo.studio import free_port
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.connection import add_backend
+from nextspan.labelstudio.backends import add_backend
 from nextspan.service.commands.doctor import FAULT, examine
+from tests.support.faults import other_model
 from tests.support.studio import Person, sample_tasks
 
 
@@ -52,6 +53,18 @@ def test_a_backend_that_is_down_or_has_moved(own_backend, backend, new_project, 
     body = {"project": project.id, "url": backend.url}
     project.api.call("PATCH", f"/api/ml/{project.backend()['id']}", body)
     assert "leaves its webhook behind" in faults(project)
+
+
+def test_what_hides_our_spans_is_named(backend, new_project, faults):
+    project = new_project(sample_tasks(3), show_collab_predictions=False)
+    backend.connect(project)
+    assert "prelabel tasks" in backend.settle(project)["warnings"][0]
+    project = new_project(sample_tasks(3))
+    with other_model() as other:
+        project.api.call("POST", "/api/ml/", {"project": project.id, "url": other, "title": "Old"})
+        backend.connect(project)
+        assert "first model, 'Old'" in backend.settle(project)["warnings"][0]
+        assert "first model, 'Old'" in faults(project)
 
 
 def test_a_blocked_local_address(new_project, faults):

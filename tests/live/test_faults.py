@@ -3,9 +3,11 @@
 import contextlib
 import resource
 import shutil
+import signal
 
 import pytest
 
+from nextspan.demo.__main__ import has_started
 from tests.support.faults import Relay, Tripwire
 from tests.support.studio import Person, sample_tasks
 from tests.support.waiting import until
@@ -50,23 +52,49 @@ def stays(backend, project, queue):
     assert backend.predict(project, project.data[project.ids[0]]) != [[]]
 
 
-def test_a_worker_dies_in_each_stage_of_a_round(going, tmp_path):
+def test_a_worker_dies_while_saving_and_while_publishing(going, tmp_path):
     wire = Tripwire(tmp_path)
     backend, project = going(**wire.settings, NEXTSPAN_POLL_SECONDS=3600)
-    for stage, moment, signal in (
-        ("reading", "tasks.jsonl", "SIGKILL"),
-        ("encoding", "stage-training", "SIGKILL"),
-        ("training", "stage-saving", "SIGSEGV"),
-        ("saving", "weights.npz", "SIGKILL"),
-        ("publishing", ".partial", "SIGKILL"),
+    for stage, moment, ending in (
+        ("saving", "weights.npz", "SIGSEGV"),
+        ("publishing", "sample.json", "SIGKILL"),
     ):
         with recovering(backend, project) as label:
-            wire.arm(signal, moment, worker=backend.worker().pid, stage=stage)
+            wire.arm(ending, moment, worker=backend.worker().pid)
             queue = label()
             failed = backend.wait(project, state="failed")
             assert f"died during a round, while {stage}" in failed["error"]
             assert failed["queue"] == queue
             assert backend.predict(project, project.data[project.ids[0]]) != [[]]
+
+
+def test_a_round_that_kills_every_worker_starves_no_other_project(going, new_project, tmp_path):
+    wire = Tripwire(tmp_path)
+    backend, deadly = going(**wire.settings, NEXTSPAN_POLL_SECONDS=3600)
+    wire.arm("crash", f"/{deadly.id}/cursor.json")
+    deadly.label(deadly.ids[20])
+    assert "while reading" in backend.wait(deadly, state="failed")["error"]
+    other = new_project(sample_tasks(20, labelled=5))
+    backend.connect(other)
+    backend.settle(other, labelled=5)
+    assert backend.status(deadly)["state"] == "failed"
+
+
+def test_ctrl_c_during_a_round_is_no_fault(going, tmp_path):
+    wire = Tripwire(tmp_path)
+    backend, project = going(**wire.settings)
+    with recovering(backend, project) as label:
+        wire.arm("hold", "weights.npz", worker=backend.worker().pid)
+        label()
+        until(wire.tripped)
+        family = backend.family()
+        for member in family:  # as a terminal does
+            member.send_signal(signal.SIGINT)
+        until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
+        wire.release()
+        backend.start()
+        assert has_started(f"{backend.url}/api/projects/{project.id}")
+    assert backend.status(project)["last_fault"] is None
 
 
 def test_the_web_process_dies(going, ann):
@@ -131,7 +159,7 @@ def test_fifty_events_make_one_round_and_a_lost_one_is_learned(going, tmp_path):
     backend, project = going(**wire.settings)
     before = backend.status(project)["round"]
     project.mute()
-    wire.arm("hold", "stage-saving")
+    wire.arm("hold", "weights.npz", worker=backend.worker().pid)
     project.label(project.ids[20])
     until(wire.tripped)
     project.label(project.ids[21])
@@ -159,7 +187,8 @@ def test_a_personal_token_may_expire_and_a_wrong_one_is_named(going, studio, own
         assert backend.status(project)["last_fault"] is None
     backend.stop()
     wrong = own_backend(LABEL_STUDIO_API_KEY="0" * 40)
-    assert "LABEL_STUDIO_API_KEY" in wrong.wait(project, state="failed")["error"]
+    refusal = wrong.wait(project, state="failed")["error"]
+    assert "LABEL_STUDIO_API_KEY" in refusal and "restart `nextspan serve`" in refusal
     assert not any(secret in backend.log + wrong.log for secret in (token, "0" * 40, "Marie Curie"))
 
 

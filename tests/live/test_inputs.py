@@ -12,7 +12,7 @@ CHOICES = '<Choices name="c" toName="text"><Choice value="x"/></Choices>'
 @pytest.mark.parametrize("tags", ["", f'<Text name="text" value="$text"/>{CHOICES}'])
 def test_a_config_without_labels_is_refused_where_the_user_sees_it(backend, new_project, tags):
     project = new_project([], f"<View>{tags}</View>")
-    with pytest.raises(NextspanError, match="no Labels tag. nextspan needs"):
+    with pytest.raises(NextspanError, match='no <Labels> tag. nextspan needs a <Labels toName="'):
         backend.connect(project)
     assert "needs a <Labels" in backend.wait(project, state="failed")["error"]
 
@@ -52,7 +52,7 @@ def test_a_url_is_read_only_from_label_studio(backend, new_project, studio):
     address = "/data/upload/" + stored["file"].split("upload/")[-1]
     spans = [region(14, 18, "Person"), region(27, 33, "Place")]
     with Relay(studio) as elsewhere:
-        project.add([{"text": each} for each in (address, address, elsewhere.url + address)])
+        project.add([{"text": each} for each in (address, address[6:], elsewhere.url + address)])
         project.label(project.ids[0], spans)
         backend.connect(project)
         assert (

@@ -6,10 +6,13 @@ import shutil
 from playwright.sync_api import expect
 
 import nextspan
+from nextspan import files
+from nextspan.service.project.sample import Sample
 from nextspan.text.corpus import read_corpus
 from tests.support.backend import nextspan as run
 from tests.support.browser import new_page
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
+from tests.support.waiting import until
 
 MARKUP = '<img src=x onerror="window.hacked=1">'
 
@@ -27,7 +30,11 @@ def test_a_random_task_leads_without_spans_until_it_is_taken(backend, new_projec
         served.append((task["id"], bool(task["predictions"][0]["result"])))
         ann.submit(task, project.gold(task["id"]))
         status = backend.settle(project, labelled=labelled)
-    assert status["score"] is None or status["score"]["kind"] != "random"
+    stored = backend.store.project(project.id)
+    until(lambda: files.read_disposable(stored.review).get("labelled") == 18)
+    drawn = Sample.of(stored).drawn
+    assert files.read_json(stored.review)["drawn"]["tasks"] == len(drawn) < 10
+    assert backend.status(project)["score"]["kind"] == "cross-validated"
     assert backend.run("export", "--project", project.id, "--out", tmp_path).returncode == 0
     records = map(json.loads, (tmp_path / "labelled.jsonl").read_text().splitlines())
     random = {record["id"] for record in records if record["random"]}
@@ -88,9 +95,13 @@ def test_the_dashboard_keeps_text_as_text_and_updates_itself(backend, new_projec
     expect(page.locator(f'#mistakes a[href$="data?task={project.ids[0]}"]')).to_be_visible()
     assert page.locator("main img, main i, #labels b").count() == 0
 
+    expect(page.locator("#start")).to_contain_text("Label All Tasks")
+    page.locator("header a").focus()
     task = ann.next_task(project)
     kept = [each | {"origin": "prediction"} for each in task["predictions"][0]["result"]]
     ann.submit(task, kept[:1], lead_time=7)
     expect(page.locator("#progress .figure")).to_contain_text("69")
     expect(page.locator("#annotators tr", has_text=ann.email)).to_contain_text(f"of {len(kept)}")
+    expect(page.locator("#start")).to_have_count(0)
+    expect(page.locator("header a")).to_be_focused()
     assert page.evaluate("window.hacked") is None and hosts == {backend.url.split("/")[2]}

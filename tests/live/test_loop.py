@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-import requests
-
 from nextspan.labelstudio.ordering import RESERVE
 from tests.support.faults import Relay, Tripwire
 from tests.support.studio import SAMPLE, region, sample_tasks, spans_in
@@ -135,6 +133,7 @@ def test_any_title_works_and_may_change(backend, new_project, ann):
     project.api.call("PATCH", f"/api/ml/{row['id']}", body | {"title": "second"})
     status = backend.fit(project)
     assert ann.next_task(project)["id"] == status["queue"][0]
+    assert status["warnings"] == [], "the rows under the old name are ours too"
 
 
 def test_a_slow_encoder_holds_up_nothing_and_a_restart_carries_on(
@@ -189,4 +188,4 @@ def test_the_reserve_outlasts_a_stopped_backend(own_backend, new_project, ann, b
         task = ann.next_task(project)
         assert task["id"] == expected
         ann.submit(task, [])
-    assert requests.get(f"{ann.url}/health").ok
+    assert project.order() == order and project.settings()["total_annotations_number"] == 18

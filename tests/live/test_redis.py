@@ -31,7 +31,7 @@ def test_the_papers_system_on_two_workers(own_backend, redis, new_project, brows
         return made[0]
 
     the_live_loop(backend, project_with_an_estimate, browser, ann, bob)
-    until((backend.store.project(made[0].id).folder / "positive.npz").exists)
+    until(backend.store.project(made[0].id).positive_set.exists)
     status = backend.fit(made[0])
     assert (status["strategy"], status["warnings"]) == ("dpTE", [])
     assert all(each.poll() is None for each in workers) and "is restarted" not in backend.log
@@ -57,6 +57,7 @@ def test_redis_is_restarted_and_emptied(own_backend, redis, new_project):
         assert "REDIS_URL" in backend.wait(project, state="failed")["error"]
         stays(backend, project, queue)
         redis.__enter__()
+        assert "Workers: 1." in backend.run("doctor").stdout
     for _ in range(3):
         with recovering(backend, project) as label:
             label()

@@ -1,4 +1,7 @@
+import json
 import os
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,8 +10,9 @@ from nextspan.errors import NextspanError
 from nextspan.model.cache import Cache, evict
 from nextspan.model.encoding import Encoding
 from nextspan.model.recipes import DEFAULT_ENCODERS, Recipe
+from nextspan.model.tagger import Tagger
 from nextspan.text.document import Document
-from tests.support.lessons import EXAMPLES
+from tests.support.lessons import EXAMPLES, round_of
 
 ENCODING = Recipe.named("dense").encoding
 DOCUMENTS = [each.document for each in EXAMPLES[:30]]
@@ -81,3 +85,53 @@ def test_a_shard_that_is_lost_while_in_use_is_named_and_encoded_again(tmp_path, 
         vectors.matrix()
     cache.refresh()
     assert np.array_equal(cache.vectors(DOCUMENTS[:2]).matrix(), before)
+
+
+def tiny(folder, kind="Bert", **config):
+    """A random model, with the files of a real tokenizer unless `tokenizer` is false."""
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(ENCODING.encoder)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    if config.pop("tokenizer", True):
+        tokenizer.save_pretrained(folder)
+    made = getattr(transformers, f"{kind}Config")(vocab_size=len(tokenizer), **sizes, **config)
+    transformers.AutoModel.from_config(made).save_pretrained(folder)
+    return Encoding(str(folder), "middle", "mean")
+
+
+@pytest.mark.parametrize("kind", ["Bert", "Roberta", "XLMRoberta"])
+def test_a_folder_without_its_tokenizer_is_refused(tmp_path, kind):
+    with pytest.raises(NextspanError, match="tokenizer's files are missing"):
+        tiny(tmp_path, kind, tokenizer=False).load()
+
+
+def test_a_tokenizer_without_offsets_is_refused(tmp_path):
+    import transformers
+
+    encoding = tiny(tmp_path, tokenizer=False)
+    transformers.ByT5Tokenizer().save_pretrained(tmp_path)
+    with pytest.raises(NextspanError, match="gives no offsets"):
+        encoding.load()
+
+
+def test_longformer_encodes(tmp_path):
+    encoder = tiny(tmp_path, "Longformer", attention_window=[8] * 12).load()
+    assert encoder.encode(DOCUMENTS[:1]).shape == (len(DOCUMENTS[0]), 8)
+
+
+def test_a_models_own_code_is_never_run(tmp_path):
+    config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(NextspanError, match="custom code"):
+        Encoding(str(tmp_path), "middle", "mean").load()
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_hubs_revision_is_in_the_cache_key_and_in_a_stored_tagger(tmp_path, cache_dir):
+    pinned = ENCODING.pinned()
+    assert re.fullmatch("[0-9a-f]{40}", pinned.revision) and pinned.key() == ENCODING.key()
+    assert replace(pinned, revision="0" * 40).key() != pinned.key()
+    round_of(EXAMPLES[:3], [], cache_dir).tagger.save(tmp_path / "tagger")
+    assert Tagger.load(tmp_path / "tagger").recipe.encoding.revision == pinned.revision

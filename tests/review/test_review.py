@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextspan import learning
 from nextspan.review import mistakes
 from nextspan.review.draws import Draws
 from nextspan.review.folds import Folds
@@ -20,16 +19,16 @@ def test_a_draw_waits_until_it_is_taken_and_labelled_tasks_join_unserved():
 
 
 def test_the_interval_holds_the_true_f1():
-    rng, held = np.random.default_rng(0), 0
+    rng, held = np.random.default_rng(0), []
     for _ in range(300):
-        sample = [EXAMPLES[n] for n in rng.choice(len(EXAMPLES), 20)]
+        sample = [EXAMPLES[n] for n in rng.choice(len(EXAMPLES), 25)]
         guesses = [
             [s if rng.random() < 0.9 else s._replace(end=0) for s in e.spans] for e in sample
         ]
         score = quality(sample, guesses, LABELS).overall
-        held += score is None or score.low <= 90 <= score.high
-        assert score is None or score.high - score.low < 35
-    assert held / 300 >= 0.85
+        held.append(score.low <= 90 <= score.high)
+        assert score.high - score.low < 35
+    assert 0.87 <= np.mean(held) < 1
 
 
 def test_too_few_tasks_get_no_score():
@@ -77,11 +76,44 @@ def test_the_hint_comes_once_new_labels_change_little():
     def trend_of(labelled, pool):
         method = Method(tagger="lexical")
         lesson = lesson_of(labelled, pool, method, None)
-        tagger = learning.train(lesson, method, seed=0)
-        return trend(Folds(lesson, method), tagger, lesson.labelled, {}, None)
+        return trend(Folds(lesson, method), lesson.labelled, {})
 
     alike = [example(f"Item {n} went to Anna.", ("Anna", "Person")) for n in range(120)]
     assert trend_of(alike[:70], alike[70:]).is_flat
     assert not trend_of(EXAMPLES[:70], EXAMPLES[70:]).is_flat
     assert trend_of(alike[:20], alike[70:]) is None
     assert trend_of([replace(each, spans=[]) for each in alike[:70]], alike[70:]) is None
+
+
+def test_labels_that_say_nothing_new_change_nothing(cache_dir):
+    """A round's own tagger is self-trained, and would differ from a plain one by itself."""
+    blanks = [example(" " * n) for n in range(30)]
+    lesson = lesson_of([*EXAMPLES[:60], *blanks], EXAMPLES[60:150], Method(), cache_dir)
+    assert trend(Folds(lesson, Method()), lesson.labelled, {}).change == 0
+
+
+def test_a_finished_project_is_not_drawn_whole():
+    draws = Draws(owed=1)
+    assert draws.draw(range(100), range(100), 1) == [] and draws.drawn == []
+
+
+def test_a_new_label_does_not_flatter_the_score():
+    """The tagger is right about all but places, which older tasks could not have."""
+    guesses = [[s._replace(end=s.end + (s.label == "Place")) for s in e.spans] for e in EXAMPLES]
+    older = [
+        replace(e, spans=[s for s in e.spans if s.label != "Place"], unseen_labels={"Place"})
+        for e in EXAMPLES[:200]
+    ]
+    true = quality(EXAMPLES, guesses, LABELS).overall
+    found = quality([*older, *EXAMPLES[200:]], guesses, LABELS)
+    assert found.overall.low < true.f1 < found.overall.high < 90
+    assert found.by_label["Place"].f1 == 0 and found.by_label["Person"].f1 == 100
+    assert quality(older, guesses[:200], LABELS).overall is None
+
+
+def test_a_span_with_several_labels_is_one_span():
+    both = [example("in Paris", ("Paris", "Place"), ("Paris", "Person"))] * 20
+    for label, f1 in (("Place", 100), ("Person", 100), ("Organisation", 0)):
+        found = quality(both, [[Span(3, 8, label)]] * 20, LABELS)
+        assert (found.spans, found.overall.f1) == (20, f1)
+    assert mistakes.disagreements(dict(enumerate(both))) == []

@@ -1,13 +1,20 @@
 """The routes alone, with no worker behind them."""
 
+import html
 import json
+import re
+from dataclasses import replace
+from urllib.parse import urljoin
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nextspan import files
-from nextspan.service.project.folder import State, Store
+from nextspan.labelstudio.connection import Connection
+from nextspan.service.project import agenda
+from nextspan.service.project.folder import Store
+from nextspan.service.project.state import Link, Progress
 from nextspan.service.web.routes import create_app
 from nextspan.settings import Settings
 from tests.support.studio import CONFIG
@@ -46,15 +53,15 @@ def client(tmp_path):
 )
 def test_every_event_is_accepted_and_asks_for_a_round(client, tmp_path, event):
     project = Store(tmp_path).project(4)
-    project.save(State())
+    Link().save(project)
     assert client().post("/webhook", json=event).status_code == 200
-    assert project.marker("wake")
+    assert agenda.facts_of(project).asked("round")
 
 
 def test_a_setup_with_nothing_new_starts_no_job(client, tmp_path):
-    project, routes, state = Store(tmp_path).project(4), client(), State(version="ours")
+    project, routes, state = Store(tmp_path).project(4), client(), Link(version="ours")
     state.connection.backend = 1
-    project.save(state)
+    state.save(project)
     body = {
         "project": "4.17",
         "schema": CONFIG,
@@ -62,9 +69,9 @@ def test_a_setup_with_nothing_new_starts_no_job(client, tmp_path):
         "access_token": "x",
     }
     assert routes.post("/setup", json=body).json == {"model_version": "ours"}
-    project.marker("wake").clear()
+    agenda.take(project, "round")
     routes.post("/setup", json=body)
-    assert not project.marker("wake") and project.state().xml == ""
+    assert not agenda.facts_of(project).asked("round") and Link.of(project).xml == ""
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -112,9 +119,75 @@ def test_basic_auth_covers_every_route_but_health(client):
 
 def test_stored_files_carry_a_format_and_a_newer_one_is_left_alone(client, tmp_path):
     project = Store(tmp_path).project(1)
-    project.save(State())
-    path = project.folder / "state.json"
+    Progress().save(project)
+    path = project.progress
     path.write_text(path.read_text().replace(f'"format": {files.FORMAT}', '"format": 99'))
     status = client().get("/api/projects/1").json
     assert status["state"] == "failed" and "Upgrade nextspan" in status["error"]
     assert "Upgrade nextspan" in client().get("/projects/1").text
+    Progress(round=7).save(Store(tmp_path).project(2))
+    assert 'nextspan_rounds_total{project="2"} 7' in client().get("/metrics").text
+
+
+def test_one_damaged_project_leaves_the_others_their_metrics(client, tmp_path):
+    store = Store(tmp_path)
+    for id in (1, 2):
+        Progress(round=id).save(store.project(id))
+    for damage in ("{", "[]", '{"format": "x"}'):
+        store.project(1).progress.write_text(damage)
+        assert 'nextspan_rounds_total{project="2"} 2' in client().get("/metrics").text
+        assert "state.json is damaged" in client().get("/api/projects/1").json["error"]
+
+
+def test_a_browser_gets_pages_and_a_program_gets_json(client, tmp_path):
+    Link().save(Store(tmp_path).project(1))
+    browser = {"headers": {"Accept": "text/html"}, "follow_redirects": True}
+    for path, page in (("/projects", "/"), ("/projects/", "/"), ("/projects/1/", "/projects/1")):
+        moved = client().get(path)
+        assert urljoin(f"http://host/sub{path}", moved.location) == f"http://host/sub{page}"
+    missing = client().get("/projects/999", **browser)
+    assert (missing.status_code, missing.mimetype) == (404, "text/html")
+    assert "nextspan connect --project 999" in missing.text
+    assert "not connected" in client().get("/api/projects/999", **browser).json["error"]
+
+
+def test_the_example_in_a_refusal_is_accepted(client):
+    def setup(params):
+        return client().post("/setup", json={"project": 1, "extra_params": params})
+
+    shown = html.unescape(setup({"terms": ["aspirin"]}).status)
+    assert setup(re.search("{.*}", shown)[0]).status_code == 200
+    refused = client().post("/setup", json={"project": 1, "schema": "<View/>"}).status
+    assert "<" not in refused and '<Labels toName="text">' in html.unescape(refused)
+
+
+def test_the_front_page_lists_what_is_served_and_marks_a_cross_validated_score(client, tmp_path):
+    served = Connection(backend=1, titles=["ours"])
+    links = {
+        "Served": Link(connection=served),
+        "Model deleted": Link(connection=replace(served, backend=None)),
+        "Disconnected": Link(connection=replace(served, undone=True)),
+        "Gone": Link(connection=served, deleted=True),
+        "Refused": Link(),
+    }
+    for id, (title, link) in enumerate(links.items(), 1):
+        replace(link, title=title, created="then").save(Store(tmp_path).project(id))
+    score = {"kind": "cross-validated", "f1": 77.0}
+    files.write_json(Store(tmp_path).project(1).review, {"score": score})
+    page = client().get("/").text
+    assert [title for title in links if f">{title}<" in page] == ["Served", "Model deleted"]
+    assert re.search("77.*cross-validated", page)
+
+
+@pytest.mark.parametrize(("labelled", "looked"), [(29, False), (30, True)])
+def test_a_page_says_what_is_not_checked_yet_and_what_it_needs(client, tmp_path, labelled, looked):
+    project = Store(tmp_path).project(1)
+    Link().save(project)
+    Progress(round=3, tasks=99, labelled=labelled, learned=labelled).save(project)
+    labels = [{"label": "Place", "spans": 2, "score": None}]
+    files.write_json(project.review, {"labelled": labelled, "disputes": [], "labels": labels})
+    page = client().get("/projects/1").text
+    mistakes = page.split('id="mistakes"')[1].split("</section>")[0]
+    assert ("None found" in mistakes, "needs 30 labelled" in mistakes) == (looked, not looked)
+    told = "It needs 60 labelled", "needs 10 of its spans", "waiting for labels", "A round retrains"
+    assert all(each in page for each in told)

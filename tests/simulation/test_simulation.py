@@ -23,6 +23,7 @@ def sizes(run):
     return [record["sentences"] for record in run.rounds]
 
 
+@pytest.mark.slow
 def test_the_command_writes_curves_and_a_page_that_stands_alone(tmp_path, cache_dir, browser):
     flags = "--strategy", "coverage, rs,dpTE", "--seeds", 2, "--tokens", "300,500"
     done = nextspan(

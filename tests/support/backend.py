@@ -13,7 +13,7 @@ import psutil
 import requests
 
 from nextspan.demo.studio import free_port, is_up
-from nextspan.labelstudio.connection import add_backend
+from nextspan.labelstudio.backends import add_backend
 from nextspan.service.project.folder import Store
 from tests.support.waiting import until
 
@@ -26,9 +26,13 @@ def environment(**settings):
     return inherited | {name: str(value) for name, value in settings.items()}
 
 
-def nextspan(*arguments, **settings):
-    command = [*COMMAND, *map(str, arguments)]
+def python(*arguments, **settings):
+    command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=environment(**settings), capture_output=True, text=True)
+
+
+def nextspan(*arguments, **settings):
+    return python("-m", "nextspan", *arguments, **settings)
 
 
 class Backend:
@@ -119,7 +123,8 @@ class Backend:
 
         def matches():
             seen.update(self.status(project))
-            return (wanted | {"state": state}).items() <= seen.items() and check(seen)
+            expected = wanted | ({"state": state} if state else {})
+            return expected.items() <= seen.items() and check(seen)
 
         try:
             until(matches)

@@ -42,3 +42,15 @@ def tagged(tagger, cache, *texts):
     )
     found = zip(texts, tagger.tag(batch), strict=True)
     return [[(text[s.start : s.end], s.label) for s in spans] for text, spans in found]
+
+
+def paragraphs(count, sentences=9):
+    """Documents of the sample's sentences, three to a paragraph."""
+    documents = []
+    for first in range(0, count * sentences, sentences):
+        text, spans = "", []
+        for place, each in enumerate(EXAMPLES[first : first + sentences], 1):
+            spans += [Span(s.start + len(text), s.end + len(text), s.label) for s in each.spans]
+            text += each.document.text + (" " if place % 3 else "\n\n")
+        documents.append(Example(Document.from_text(text.rstrip()), spans))
+    return documents

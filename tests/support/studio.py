@@ -2,12 +2,14 @@
 
 import re
 import uuid
+from datetime import datetime
 
 import requests
 
 from nextspan.demo import projects
 from nextspan.labelstudio.client import LabelStudio
 from nextspan.text.corpus import read_corpus
+from tests.support.waiting import until
 
 SAMPLE = read_corpus(projects.SAMPLE)
 CONFIG = projects.label_config(projects.LABELS)
@@ -104,6 +106,21 @@ class Project:
     def label(self, task, result=None, **more):
         body = {"result": self.gold(task) if result is None else result, **more}
         return self.api.call("POST", f"/api/tasks/{task}/annotations/", body)["id"]
+
+    def act(self, action, tasks, **form):
+        """One of the Data Manager's actions."""
+        body = {"selectedItems": {"all": False, "included": tasks}, **form}
+        self.api.call("POST", f"/api/dm/actions?id={action}&project={self.id}", body)
+
+    def age(self, seconds):
+        """Wait until no task has changed for so long, by the server's clock."""
+
+        def quiet():
+            (tasks,) = self.api.task_pages(self.id, "id,updated_at")
+            last = max(datetime.fromisoformat(task["updated_at"]) for task in tasks)
+            return (self.api.now - last).total_seconds() > seconds
+
+        until(quiet, pause=0.5)
 
     def predictions(self, version="nextspan"):
         rows = self.api.get("/api/predictions/", project=self.id)

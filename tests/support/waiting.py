@@ -4,10 +4,10 @@ import time
 PATIENCE = float(os.environ.get("TEST_PATIENCE", 300))
 
 
-def until(check, seconds=PATIENCE):
+def until(check, seconds=PATIENCE, pause=0.05):
     """The first true value that `check` gives. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while not (found := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause)
     return found

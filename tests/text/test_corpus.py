@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.results import exported_example
+from nextspan.labelstudio.dumps import exported_example
 from nextspan.text.corpus import read_corpus
 
 CLEAN = "Zoë\tB-PER\nBerg\tI-PER\nBob\tB-PER\n#\tO\n\n#\tO\n#oslo\tB-LOC\n"

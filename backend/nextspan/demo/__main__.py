@@ -15,8 +15,8 @@ from tqdm import tqdm
 from nextspan import runtime
 from nextspan.demo import projects, studio
 from nextspan.errors import NextspanError
+from nextspan.labelstudio.backends import add_backend
 from nextspan.labelstudio.client import LabelStudio
-from nextspan.labelstudio.connection import add_backend
 from nextspan.settings import Settings
 
 _WAITING = "{desc} ({elapsed})"
@@ -50,7 +50,7 @@ def demo(program: Path, folder: Path, outline: projects.Outline) -> None:
             log = folder / "nextspan.log"
             server = stack.enter_context(studio.running(command, environment, log, url, bar.update))
             add_backend(client, project, url, None)
-            while not _has_started(f"{url}/api/projects/{project}"):
+            while not has_started(f"{url}/api/projects/{project}"):
                 bar.update()
                 time.sleep(0.5)
         tqdm.write(
@@ -76,7 +76,7 @@ def connect_sample(url: str) -> None:
     tqdm.write(f"The sample is project {project}.")
 
 
-def _has_started(route: str) -> bool:
+def has_started(route: str) -> bool:
     status = requests.get(route, timeout=10).json()
     if status["state"] == "failed":
         raise NextspanError(status["error"])

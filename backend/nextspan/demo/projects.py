@@ -19,6 +19,7 @@ from nextspan.text.spans import Example
 
 SAMPLE = Path(__file__).with_name("sample.jsonl")
 LABELS = ("Person", "Organisation", "Place")
+MODEL = "model-labelled@example.com"  # an account without a password, for the sample's labels
 _LABELLED = 12
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b3a8e")
 
@@ -35,6 +36,7 @@ def sample() -> Outline:
     tasks = [task_of(each, labelled=place < _LABELLED) for place, each in enumerate(examples)]
     for task in tasks[:_LABELLED]:
         task["data"]["source"] = "model-labelled"
+        task["annotations"][0] |= {"ground_truth": False, "completed_by": {"email": MODEL}}
     about = f"Sample sentences written by a model. The first {_LABELLED} are model-labelled."
     return Outline("People, organisations and places", about, tasks, ())
 
@@ -54,6 +56,8 @@ def open_project(client: LabelStudio, outline: Outline) -> int:
     listed = client.get("/api/projects/", page_size=1000)["results"]
     project = next((each for each in listed if each["description"] == outline.description), None)
     if project is None:
+        if any(task["data"].get("source") == "model-labelled" for task in outline.tasks):
+            _add_model_account(client)
         config = label_config(outline.labels or LABELS)
         body = {"title": outline.title, "description": outline.description, "label_config": config}
         project = client.call("POST", "/api/projects/", body)
@@ -69,6 +73,13 @@ def open_project(client: LabelStudio, outline: Outline) -> int:
     for start in range(0, len(new), 5000):
         client.call("POST", f"/api/projects/{project['id']}/import", new[start : start + 5000])
     return int(project["id"])
+
+
+def _add_model_account(client: LabelStudio) -> None:
+    """Otherwise an import credits its annotations to whoever imports them."""
+    if MODEL not in (user["email"] for user in client.get("/api/users/")):
+        account = {"email": MODEL, "username": "model-labelled", "first_name": "Model-labelled"}
+        client.call("POST", "/api/users/", account)
 
 
 def label_config(labels: Sequence[str]) -> str:

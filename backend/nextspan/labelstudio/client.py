@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+from base64 import urlsafe_b64encode
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -13,10 +14,14 @@ import requests
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
+from nextspan.settings import Settings
 
 _PAGE = 1000
 _TIMEOUT = (5, 120)
 _FILE_ROUTES = ("/data/", "/storage-data/")
+_GATEWAY = (502, 503, 504)
+_UPLOADS = "/data/upload/"
+_CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 
 
 class LabelStudioError(NextspanError):
@@ -27,7 +32,7 @@ class LabelStudioError(NextspanError):
 
 
 class LabelStudio:
-    def __init__(self, url: str | None, token: str | None):
+    def __init__(self, url: str | None, token: str | None, public_url: str | None = None):
         if not url or not token:
             raise NextspanError(
                 f"{'LABEL_STUDIO_API_KEY' if url else 'LABEL_STUDIO_URL'} is not set. nextspan "
@@ -36,7 +41,7 @@ class LabelStudio:
             )
         if not (token.isascii() and token.isprintable()):
             raise NextspanError("LABEL_STUDIO_API_KEY holds a character that no token has.")
-        self.url, self._token = url, token
+        self.url, self._token, self._public_url = url, token, public_url
         self.now = datetime.now(UTC)  # by the server's clock, at its last answer
         self._personal = token.count(".") == 2
         self._authorization = "" if self._personal else f"Token {token}"
@@ -60,8 +65,17 @@ class LabelStudio:
                 404,
             ) from None
 
+    def could_count(self, before: Json, count: int, *fields: str) -> bool:
+        """Whether these counters added up to `count` at some time since a project was read."""
+        first = sum(before[name] for name in fields)
+        if first == count:
+            return True
+        now = self.project(before["id"])
+        last = sum(now[name] for name in fields)
+        return bool(min(first, last) <= count <= max(first, last))
+
     def task_pages(
-        self, project: int, fields: str, *conditions: Json, after: int = 0
+        self, project: int, fields: str, *conditions: Json, after: int = 0, size: int = _PAGE
     ) -> Iterator[list[Json]]:
         """Tasks by rising id. Paging by id misses nothing when tasks change meanwhile."""
         while True:
@@ -70,8 +84,8 @@ class LabelStudio:
             page = self.get(
                 "/api/tasks/",
                 project=project,
-                page_size=_PAGE,
-                fields="all" if "annotations" in fields else "task_only",
+                page_size=size,
+                fields="all" if "annotations" in fields or "predictions" in fields else "task_only",
                 include=fields,
                 resolve_uri="false",
                 query=json.dumps(query),
@@ -82,19 +96,31 @@ class LabelStudio:
                 return
             after = page["tasks"][-1]["id"]
 
-    def file_text(self, address: str, limit: int) -> str | None:
+    def file_text(self, project: int, address: str, limit: int) -> str | None:
         """A file that Label Studio serves, as a browser reads it; `None` for any other address."""
-        local = address.removeprefix(self.url).removeprefix(urlsplit(self.url).path)
-        if not posixpath.normpath(unquote(local.partition("?")[0])).startswith(_FILE_ROUTES):
+        if not (local := self._file_route(project, address)):
             return None
         try:
             with self._send("GET", local, stream=True) as response:
                 content = response.raw.read(4 * limit + 4, decode_content=True)
         except LabelStudioError as error:
-            if error.status in (None, 401, 502, 503, 504):
+            if error.status in (None, 401, *_GATEWAY):
                 raise
             return None
         return content.decode("utf-8-sig", "replace")
+
+    def _file_route(self, project: int, address: str) -> str | None:
+        scheme, _, rest = address.partition("://")
+        if scheme in _CLOUD_SCHEMES:
+            uri = urlsafe_b64encode(address.encode("utf-8", "replace")).decode()
+            return f"/projects/{project}/resolve/?fileuri={uri}"
+        for base in (self.url, self._public_url or "", urlsplit(self.url).path):
+            address = address.removeprefix(base)
+        # An upload's name is unique, so whatever host the address has, ours can be asked.
+        for path in ("/data/" + address, "/" + rest.partition("/")[2]):
+            address = path if path.startswith(_UPLOADS) else address
+        plain = posixpath.normpath(unquote(address.partition("?")[0]))
+        return address if address.startswith("/") and plain.startswith(_FILE_ROUTES) else None
 
     def _send(self, method: str, path: str, **options: Any) -> requests.Response:
         response = self._request(method, path, **options) if self._authorization else None
@@ -143,13 +169,18 @@ class LabelStudio:
         elif status == 401:
             message = (
                 "Label Studio refused the token in LABEL_STUDIO_API_KEY. Copy a valid one from "
-                '"Account & Settings". A personal token stops working when SECRET_KEY changes.'
+                '"Account & Settings", and restart `nextspan serve` and any workers with it. A '
+                "personal token stops working when SECRET_KEY changes."
             )
         elif status < 400:
             target = response.headers.get("Location", "").partition("?")[0]
             message = f"{self.url} redirects to {target}. Put the final one in LABEL_STUDIO_URL."
         else:
             message = f"Label Studio at {self.url} (LABEL_STUDIO_URL) answered {status} to {call}."
+            if status in _GATEWAY:
+                message += " Its proxy does not reach it: check that Label Studio is running."
+            elif status >= 500:
+                message += " Its own log says why."
         raise LabelStudioError(message, status, response.text[:4000])
 
     def _json(self, response: requests.Response) -> Any:
@@ -162,15 +193,21 @@ class LabelStudio:
             ) from None
 
 
-client_for = cache(LabelStudio)  # keeps its connection and access token between jobs
+def client_for(settings: Settings) -> LabelStudio:
+    """One for the process, which keeps its connection and access token between jobs."""
+    public = settings.label_studio_public_url
+    return _client(settings.label_studio_url, settings.label_studio_api_key, public)
 
 
-def condition(field: str, operator: str, value: int | datetime) -> Json:
+_client = cache(LabelStudio)
+
+
+def condition(field: str, operator: str, value: int | datetime | list[str]) -> Json:
     """One of the Data Manager's filters."""
     stamp = isinstance(value, datetime) and value.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     return {
         "filter": f"filter:tasks:{field}",
         "operator": operator,
-        "type": "Datetime" if stamp else "Number",
+        "type": "Datetime" if stamp else "List" if isinstance(value, list) else "Number",
         "value": stamp or value,
     }

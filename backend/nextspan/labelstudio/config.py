@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
@@ -24,6 +25,7 @@ class Config:
     is_url: bool
     labels: tuple[str, ...]  # as results spell them: by alias, where there is one
     others: tuple[str, ...] = ()  # `<Labels>` tags that could have been chosen
+    names: tuple[str, ...] = ()  # of all its tags
 
     def value_in(self, data: Any) -> str:
         """A task's text, or the address of it; empty if it has none."""
@@ -35,6 +37,7 @@ class Config:
         return str(data) if type(data) in (str, int, float) else ""
 
 
+@lru_cache(maxsize=256)
 def parse_config(xml: str, labels_tag: str | None = None) -> Config:
     """The `<Labels>` tag of that name, or else the first that we can serve."""
     try:
@@ -58,6 +61,7 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
         is_url=_attribute(text, "valuetype").lower() == "url",
         labels=_labels(controls[name]),
         others=() if labels_tag else tuple(usable[1:]),
+        names=tuple(named),
     )
 
 
@@ -68,6 +72,8 @@ def _fault(control: Element, text: Element | None) -> str | None:
         return f"<{control.tag}> on <{text.tag}> is not supported"
     if not _VARIABLE.fullmatch(text.get("value", "").strip()):
         return "the value of <Text> is not a single field of the task's data"
+    if (encoding := _attribute(text, "encoding")).lower() not in ("", "none"):
+        return f'<Text encoding="{encoding}"> is not supported; import the decoded texts'
     return None if _labels(control) else "<Labels> lists no <Label>"
 
 

@@ -1,29 +1,24 @@
-"""Our place in a project: the backend's row, its webhook, and the two settings that we change."""
+"""Our place in a project: which backend we are, and the two settings that we change."""
 
-import contextlib
 import time
-from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
-from nextspan.labelstudio.ordering import live_version
+from nextspan.settings import Abilities
 
-TITLE = "nextspan"
 UNCERTAINTY = "Uncertainty sampling"
 REFUSED = (
     "This Label Studio refuses Uncertainty sampling, so tasks come in its own order. "
     "Spans are still pre-filled."
 )
-BLOCKED = (
-    "Label Studio blocks local addresses. Start it with USE_DEFAULT_BANNED_SUBNETS=false and "
-    "USER_ADDITIONAL_BANNED_SUBNETS=169.254.0.0/16, then connect again."
+NO_PRELABELLING = (
+    'No spans show while "Use predictions to prelabel tasks" is off. Turn it on under '
+    "Settings > Annotation."
 )
 _ASK_AGAIN_SECONDS = 3600
-
-Credentials = tuple[str, str] | None
 
 
 @dataclass
@@ -34,6 +29,7 @@ class Connection:
     earlier: Json = field(default_factory=dict)  # the settings that we found
     held: Json = field(default_factory=dict)  # what we set them to, and read back
     refused_at: float = 0
+    undone: bool = False  # by `nextspan disconnect`
 
     @property
     def title(self) -> str:
@@ -51,26 +47,24 @@ class Connection:
             self.held, self.refused_at = {}, 0
         self.backend = row["id"] if row else None
         if row:
-            self.url = row["url"].rstrip("/")
-            self.titles = [*(name for name in self.titles if name != row["title"]), row["title"]]
+            self.url, self.undone, title = row["url"].rstrip("/"), False, row["title"] or ""
+            self.titles = [*(name for name in self.titles if name != title), title]
         return row
 
     def claim(
-        self, client: LabelStudio, project: Json, mode: str, save: Callable[[], None]
+        self, client: LabelStudio, project: Json, able: Abilities, save: Callable[[], None]
     ) -> str | None:
-        """Set the project up for the mode. Returns why we pause, if a person chose otherwise."""
-        wanted = {} if mode == "observe" else {"model_version": self.title}
-        if mode in ("full", "order") and time.time() > self.refused_at + _ASK_AGAIN_SECONDS:
+        """Set the project up. Returns why we pause, if a person chose otherwise."""
+        wanted = {"model_version": self.title} if able.writes else {}
+        if able.orders and time.time() > self.refused_at + _ASK_AGAIN_SECONDS:
             wanted["sampling"] = UNCERTAINTY
         for name in self.held.keys() - wanted.keys():
             self._give_back(client, project, name)
+            del self.held[name], self.earlier[name]
         for name in self.held:
             # Deleting any version's predictions sets the project's version to null.
             if project[name] not in (wanted[name], self.held[name], None):
-                return (
-                    f"Paused, because the project's {name.replace('_', ' ')} was changed to "
-                    f"{project[name]!r}. To resume: nextspan connect --project {project['id']}"
-                )
+                return _changed_by_hand(project, name)
         for name, value in wanted.items():
             self.earlier.setdefault(name, project[name])
             if project[name] != value:
@@ -83,71 +77,41 @@ class Connection:
             self.held[name] = value
         return None
 
-    def remove(self, client: LabelStudio, project_id: int) -> None:
-        """Take the backend, its webhook and its predictions out, and put the settings back."""
-        project = client.project(project_id)
+    def give_back(self, client: LabelStudio, project: Json) -> list[str]:
+        """Put back the settings that are still ours in `project`, as it was read before our
+        backend and predictions went. Returns a sentence on each that is not as it was."""
+        for name in self.earlier:
+            self._give_back(client, project, name)
         version = project["model_version"]
-        version = self.earlier.get("model_version") if version in self.titles else version
-        if "sampling" in self.earlier:
-            self._give_back(client, project, "sampling")
-        for hook in webhooks(client, project_id, self.url):
-            client.call("DELETE", f"/api/webhooks/{hook['id']}/")
-        if any(row["id"] == self.backend for row in client.get("/api/ml/", project=project_id)):
-            client.call("DELETE", f"/api/ml/{self.backend}")
-        for name in (*self.titles, *map(live_version, self.titles)):
-            path = f"/api/projects/{project_id}/model-versions/"
-            client.call("DELETE", path, {"model_version": name})
-        _set(client, project, "model_version", "" if version in self.titles else version or "")
-        self.backend, self.earlier, self.held = None, {}, {}
+        if version and version not in self.titles:  # deleting a version may have emptied it
+            _set(client, project, "model_version", version)
+        now, notes = client.project(project["id"]), []
+        if now["sampling"] == UNCERTAINTY == self.earlier.get("sampling"):
+            notes.append(
+                f"Its task sampling is still {UNCERTAINTY}, because no other is on record. "
+                "To change it, see Settings > General."
+            )
+        for name, value in self.earlier.items():
+            if (now[name] or "") != (value or "") and (now[name] or value not in self.titles):
+                shown = f"{now[name] or ''!r}, and before nextspan it was {value or ''!r}"
+                notes.append(f"Its {name.replace('_', ' ')} is {shown}.")
+        self.backend, self.earlier, self.held, self.undone = None, {}, {}, True
+        return notes
 
     def _give_back(self, client: LabelStudio, project: Json, name: str) -> None:
-        if project[name] in (UNCERTAINTY, *self.titles) and project[name] != self.earlier[name]:
-            _set(client, project, name, self.earlier[name] or "")
-        self.held.pop(name, None)
-        del self.earlier[name]
+        # Deleting the backend empties the version, and connecting fills an empty one with its name.
+        if project[name] in (UNCERTAINTY, *self.titles, "", None) and not _set(
+            client, project, name, self.earlier[name] or ""
+        ):
+            _set(client, project, name, "")
 
 
-def add_backend(client: LabelStudio, project: int, url: str, credentials: Credentials) -> None:
-    """Add us to a project, or mend the row that an earlier attempt left."""
-    rows = client.get("/api/ml/", project=project)
-    row = next((row for row in rows if row["url"].rstrip("/") == url), None)
-    row = row or next((row for row in rows if row["title"] == TITLE), None)
-    body: Json = {"project": project, "url": url, "auth_method": "NONE"}
-    if credentials:
-        user, password = credentials
-        body |= {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
-    try:
-        if row:
-            client.call("PATCH", f"/api/ml/{row['id']}", body)
-        else:
-            client.call("POST", "/api/ml/", body | {"title": TITLE})
-        hooks = webhooks(client, project, url)
-        if row and not hooks:  # a webhook does not follow its backend to a new address
-            hooks = webhooks(client, project, row["url"].rstrip("/"))
-        route = f"/api/webhooks/{hooks[0]['id']}/" if hooks else "/api/webhooks/"
-        hook = {"url": f"{url}/webhook", "is_active": True, "send_for_all_actions": True}
-        client.call("PATCH" if hooks else "POST", route, hook | {"project": project})
-        sign_webhooks(client, project, url, credentials)
-    except LabelStudioError as error:
-        raise NextspanError(_why_not(error, url)) from None
-
-
-def webhooks(client: LabelStudio, project: int, url: str) -> list[Json]:
-    hooks = client.get("/api/webhooks/", project=project)
-    return [hook for hook in hooks if hook["url"].removesuffix("/webhook").rstrip("/") == url]
-
-
-def sign_webhooks(client: LabelStudio, project: int, url: str, credentials: Credentials) -> None:
-    """Label Studio does not send a backend's basic auth with events, but it sends headers."""
-    header = basic_header(credentials)
-    for hook in webhooks(client, project, url) if header else []:
-        if hook["headers"].get("Authorization") != header:
-            headers = hook["headers"] | {"Authorization": header}
-            client.call("PATCH", f"/api/webhooks/{hook['id']}/", {"headers": headers})
-
-
-def basic_header(credentials: Credentials) -> str | None:
-    return f"Basic {b64encode(':'.join(credentials).encode()).decode()}" if credentials else None
+def _changed_by_hand(project: Json, name: str) -> str:
+    resume = f"To resume: nextspan connect --project {project['id']}"
+    if not project[name] and not project["show_collab_predictions"]:
+        return f"Paused, because pre-labelling was turned off. {NO_PRELABELLING} {resume}"
+    setting = name.replace("_", " ")
+    return f"Paused, because the project's {setting} was changed to {project[name]!r}. {resume}"
 
 
 def _set(client: LabelStudio, project: Json, name: str, value: str) -> bool:
@@ -157,20 +121,4 @@ def _set(client: LabelStudio, project: Json, name: str, value: str) -> bool:
     except LabelStudioError as error:
         if error.status not in (400, 402, 403):
             raise
-    return bool(client.project(project["id"])[name] == value)
-
-
-def _why_not(error: LabelStudioError, url: str) -> str:
-    if "reserved network" in error.detail:
-        return BLOCKED
-    if "health check failed" in error.detail:
-        return (
-            f"Label Studio cannot reach nextspan at {url}. Start `nextspan serve`, or give "
-            "--url. From a container, use http://host.docker.internal:9090, and serve with "
-            "--host 0.0.0.0."
-        )
-    if "401" in error.detail:
-        return "nextspan refused the connection. Set BASIC_AUTH_USER and BASIC_AUTH_PASS here too."
-    with contextlib.suppress(IndexError):
-        return error.detail.split("Client Error: ")[1].partition(" for url")[0]
-    return str(error)
+    return bool((client.project(project["id"])[name] or "") == value)

@@ -1,18 +1,23 @@
 """Label Studio's results and annotations, to spans and back."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.config import Config
 from nextspan.text.document import Document
 from nextspan.text.spans import Example, Span, are_offsets
 
-REGION_PREFIX = "ns-"
+# A region keeps its id in an annotation, so the id can tell how many spans were on show.
+_OUR_ID = re.compile(r"ns-\d+-\d+(?:-of(\d+))?")
+_LAYOUT = re.compile(r"\s|\\[nrt]")  # the editor writes a line break as a backslash and n
 
 
 class Annotation(NamedTuple):
+    """Its first nine fields are in the order of format 1."""
+
     id: int
     spans: Sequence[Span]
     skip: bool
@@ -22,12 +27,25 @@ class Annotation(NamedTuple):
     seconds: float | None
     kept: int  # pre-filled spans that were submitted unchanged
     earlier_text: str | None = None  # what the task said then, if it was edited since
+    shown: int | None = None  # pre-filled spans, if it began from a prediction
+    copied: bool = False  # from a prediction, without the editor
+    misplaced: Sequence[tuple[int, int, str]] = ()  # regions that quote another text than theirs
+    unreadable: int = 0  # regions of our tag that hold no span
+    elsewhere: Mapping[str, int] = {}  # regions of other tags, or on other texts, by that name
+
+    def example(self, document: Document, unseen_labels: Collection[str] = ()) -> Example:
+        """Where a misplaced region lies is unknown, and so is each place that it may have meant."""
+        unknown = [(start, end) for start, end, _ in self.misplaced]
+        for *_, quoted in self.misplaced:
+            unknown += [found.span() for found in re.finditer(re.escape(quoted), document.text)]
+        return Example(document, self.spans, unseen_labels, unknown)
 
 
 def regions(spans: Iterable[Span], text: str, config: Config) -> list[Json]:
+    known = [span for span in spans if span.label in config.labels]
     return [
         {
-            "id": f"{REGION_PREFIX}{span.start}-{span.end}",
+            "id": f"ns-{span.start}-{span.end}-of{len(known)}",
             "from_name": config.from_name,
             "to_name": config.to_name,
             "type": "labels",
@@ -39,89 +57,89 @@ def regions(spans: Iterable[Span], text: str, config: Config) -> list[Json]:
                 "labels": [span.label],
             },
         }
-        for span in spans
-        if span.label in config.labels
+        for span in known
     ]
 
 
-def annotation_of(record: Json, from_name: str) -> Annotation:
-    ours = [each for each in _labelled_regions(record) if each.get("from_name") == from_name]
-    person = record.get("completed_by")
+def annotation_of(
+    record: Json,
+    from_name: str,
+    text: str = "",
+    *,
+    other_texts: Collection[str] = (),
+    predictions: Iterable[Json] = (),
+) -> Annotation:
+    """`text` is what it was made on, and `predictions` are those of its task."""
+
+    def home(region: Json) -> str | None:
+        """The name of the tag or text to which a region belongs, unless that is ours."""
+        if region.get("from_name") != from_name:
+            return str(region.get("from_name"))
+        return next((name for name in other_texts if name == region.get("to_name")), None)
+
+    every = listed(record.get("result"))
+    ours = [each for each in every if home(each) is None]
+    misplaced = [each for each in ours if _is_misplaced(each.get("value"), text)]
+    parents = [each for each in predictions if each["id"] == record.get("parent_prediction")]
+    offered = [sum(home(each) is None for each in listed(parent["result"])) for parent in parents]
+    # The editor gives every region an origin, and every annotation a lead time.
+    untouched = any(is_our_region(r) and "score" in r and "origin" not in r for r in every)
+    person, seconds = record.get("completed_by"), record.get("lead_time")
+    kept = sum(region.get("origin") == "prediction" for region in ours)
     return Annotation(
         id=record.get("id", 0),
-        spans=[span for region in ours for span in _spans(region.get("value"))],
+        spans=[span for r in ours if r not in misplaced for span in spans_in(r.get("value"))],
         skip=bool(record.get("was_cancelled")),
         ground_truth=bool(record.get("ground_truth")),
         updated=record.get("updated_at") or "",
         annotator=str(person.get("id") if isinstance(person, dict) else person),
-        seconds=record.get("lead_time"),
-        kept=sum(region.get("origin") == "prediction" for region in ours),
+        seconds=seconds,
+        kept=kept,
+        shown=_shown(ours) or (max(offered[0], kept) if offered else None),
+        copied=seconds is None and bool(record.get("parent_prediction") or untouched),
+        misplaced=tuple(
+            (int(value["start"]), int(value["end"]), value["text"].strip())
+            for value in (region["value"] for region in misplaced)
+        ),
+        unreadable=sum(not spans_in(region.get("value")) for region in ours),
+        elsewhere=dict(Counter(name for r in every if is_labels(r) and (name := home(r)))),
     )
 
 
 def decisive(annotations: Iterable[Annotation]) -> Annotation | None:
     """The one that is learned: a ground truth if there is one, and then the last to be saved."""
-    submitted = (annotation for annotation in annotations if not annotation.skip)
-    return max(submitted, key=lambda each: (each.ground_truth, each.updated, each.id), default=None)
+    judged = (each for each in annotations if not each.skip and not each.copied)
+    return max(judged, key=lambda each: (each.ground_truth, each.updated, each.id), default=None)
 
 
-def exported_example(record: Json) -> Example | None:
-    """A task of a JSON or JSON-MIN export; `None` if it has not been labelled."""
-    if "data" in record:
-        found = record.get("annotations") or []
-        marked = [each for one in found for each in _labelled_regions(one)]
-        _require_offsets(each.get("value") for each in marked)
-        names = {each.get("from_name") for each in marked}
-        chosen = decisive(annotation_of(each, _only(names) or "") for each in found)
-        return chosen and _example(record["data"], chosen.spans)
-    listed = {name: value for name, value in record.items() if isinstance(value, list)}
-    _require_offsets(v for each in listed.values() for v in each if _has_labels(v))
-    name = _only({name for name, values in listed.items() if any(map(_spans, values))})
-    data = {key: value for key, value in record.items() if key not in _EXPORT_FIELDS}
-    spans = [span for value in listed.get(name or "", []) for span in _spans(value)]
-    return _example(data, spans) if record.get("annotation_id") else None
+def listed(result: Any) -> list[Json]:
+    """A result's regions. The API stores any JSON as a result."""
+    return [each for each in result if isinstance(each, dict)] if isinstance(result, list) else []
 
 
-_EXPORT_FIELDS = ("annotator", "created_at", "updated_at")
+def is_labels(region: Json) -> bool:
+    return region.get("type") == "labels"
 
 
-def _has_labels(value: Any) -> bool:
-    return isinstance(value, dict) and {"start", "labels"} <= value.keys()
+def is_our_region(region: Json) -> bool:
+    return bool(_OUR_ID.fullmatch(str(region.get("id"))))
 
 
-def _require_offsets(values: Iterable[Any]) -> None:
-    if not all(map(_spans, values)):
-        raise NextspanError('a span needs "labels", and whole numbers for "start" and "end"')
-
-
-def _only(names: set[Any]) -> str | None:
-    if len(names) > 1:
-        raise NextspanError(f"it has spans of several <Labels> tags ({', '.join(sorted(names))})")
-    return next(iter(names), None)
-
-
-def _example(data: Json, spans: Sequence[Span]) -> Example:
-    texts = {key: value for key, value in data.items() if isinstance(value, str)}
-    if "text" not in texts and len(texts) != 1:
-        raise NextspanError(
-            f'it is unclear which field holds the text ({", ".join(data)}); name that one "text"'
-        )
-    text = texts.get("text", next(iter(texts.values())))
-    if any(span.end > len(text) for span in spans):
-        raise NextspanError("a span ends after its text; the task may hold only a file's address")
-    return Example(Document.from_text(text), spans)
-
-
-def _labelled_regions(record: Json) -> list[Json]:
-    # The API stores any JSON as a result.
-    result = record.get("result")
-    listed = result if isinstance(result, list) else []
-    return [each for each in listed if isinstance(each, dict) and each.get("type") == "labels"]
-
-
-def _spans(value: Any) -> list[Span]:
-    """Offsets decide: a region's own `text` may be escaped, or wrong."""
+def spans_in(value: Any) -> list[Span]:
     match value:
         case {"start": start, "end": end, "labels": list(labels)} if are_offsets(start, end):
             return [Span(int(start), int(end), str(label)) for label in labels or [""]]
     return []
+
+
+def _is_misplaced(value: Any, text: str) -> bool:
+    if not text or not (spans := spans_in(value)) or not isinstance(value.get("text"), str):
+        return False
+    quoted = _LAYOUT.sub("", value["text"])
+    return bool(quoted) and quoted != _LAYOUT.sub("", text[spans[0].start : spans[0].end])
+
+
+def _shown(regions: Iterable[Json]) -> int:
+    prefilled = (each for each in regions if str(each.get("origin")).startswith("prediction"))
+    ids = (_OUR_ID.fullmatch(str(each.get("id"))) for each in prefilled)
+    return max((int(found[1] or 0) for found in ids if found), default=0)

@@ -6,6 +6,7 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import redis
 import requests
@@ -22,10 +23,10 @@ class Tripwire:
         self.folder.mkdir()
         self.settings = {"TRIPWIRE": self.folder, "PYTHONPATH": Path(__file__).parent}
 
-    def arm(self, action, name_ends_with, worker=None, stage=None):
-        """Perhaps only for one process, and only once its round has reached a stage."""
+    def arm(self, action, name_ends_with, worker=None):
+        """Perhaps only for one process."""
         self.release()
-        (self.folder / "next").write_text(json.dumps([action, name_ends_with, worker, stage]))
+        (self.folder / "next").write_text(json.dumps([action, name_ends_with, worker]))
         (self.folder / "next").rename(self.folder / "armed")
 
     @contextlib.contextmanager
@@ -90,6 +91,14 @@ class Relay:
             yield
         finally:
             self.__enter__()
+
+
+@contextlib.contextmanager
+def other_model():
+    """The address of a backend that only passes Label Studio's checks."""
+    with Relay(SimpleNamespace(url="")) as relay:
+        relay.intercept = lambda *_: 200
+        yield relay.url
 
 
 class RedisServer:

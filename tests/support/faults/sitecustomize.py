@@ -8,11 +8,9 @@ import sys
 import time
 
 FOLDER = os.environ["TRIPWIRE"]
-current_stage = None
 
 
 def _watch(event, arguments):
-    global current_stage
     if event not in ("open", "import") or FOLDER in (name := str(arguments[0])):
         return
     if os.path.exists(f"{FOLDER}/armed"):
@@ -21,18 +19,17 @@ def _watch(event, arguments):
                 _act(name, arguments, *json.load(file))
         except FileNotFoundError:
             pass  # another process was first
-    if "/stage-" in name:
-        current_stage = name.rpartition("-")[2]
 
 
-def _act(name, arguments, action, wanted, worker, stage):
+def _act(name, arguments, action, wanted, worker):
     if action == "full":
         if name.startswith(wanted) and arguments[2] & os.O_CREAT and not os.path.exists(name):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), name)
-    elif name.endswith(wanted) and worker in (None, os.getpid()) and stage in (None, current_stage):
-        os.rename(f"{FOLDER}/armed", f"{FOLDER}/tripped")
+    elif name.endswith(wanted) and worker in (None, os.getpid()):
+        if action != "crash":  # which happens every time
+            os.rename(f"{FOLDER}/armed", f"{FOLDER}/tripped")
         if action != "hold":
-            os.kill(os.getpid(), getattr(signal, action))
+            os.kill(os.getpid(), getattr(signal, action, signal.SIGKILL))
         while os.path.exists(f"{FOLDER}/tripped"):
             time.sleep(0.02)
 

@@ -13,10 +13,13 @@ from redis import RedisError
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.labelstudio import connection
-from nextspan.labelstudio.client import LabelStudio, LabelStudioError
+from nextspan.labelstudio import backends, connection
+from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
 from nextspan.labelstudio.config import parse_config
+from nextspan.service.commands.connect import still_stored
+from nextspan.service.jobs.attach import not_connected
 from nextspan.service.project.folder import Project, Store
+from nextspan.service.project.state import Link
 from nextspan.service.web.status import status
 from nextspan.service.workers import queues
 from nextspan.settings import Method, Settings
@@ -66,10 +69,11 @@ def _disk(settings: Settings) -> Finding:
 
 def _redis(settings: Settings, store: Store) -> Iterator[Finding]:
     try:
-        workers = queues.count_workers(queues.open_redis(settings), store)
+        queues.open_redis(settings).ping()
     except RedisError as error:
         raise NextspanError(queues.unreachable(settings, error)) from None
     yield Finding(OK, "Redis", "It answers.")
+    workers = store.workers()
     yield (
         Finding(OK, "Workers", f"{workers}.")
         if workers
@@ -84,7 +88,7 @@ def _encoder(method: Method) -> Iterator[Finding]:
 
 
 def _label_studio(settings: Settings, store: Store, project_id: int | None) -> Iterator[Finding]:
-    client = LabelStudio(settings.label_studio_url, settings.label_studio_api_key)
+    client = client_for(settings)
     client.get("/api/current-user/whoami")
     yield Finding(OK, "Label Studio", f"{client.url} accepts the token.")
     release = str(client.get("/api/version/").get("release"))
@@ -100,7 +104,13 @@ def _label_studio(settings: Settings, store: Store, project_id: int | None) -> I
     for project in projects:
         name = f"Project {project.id}"
         try:
-            for level, subject, message in _project(client, project, store, settings):
+            if not project_id and Link.of(project).has_ended:
+                if project.holds_texts():
+                    yield Finding(OK, name, f"It is no longer served. {still_stored(project.id)}")
+                continue
+            for level, subject, message in _project(
+                client, project, settings, named=bool(project_id)
+            ):
                 yield Finding(level, f"{name}, {subject}", message)
         except NextspanError as error:
             gone = isinstance(error, LabelStudioError) and error.status == 404 and not project_id
@@ -108,19 +118,22 @@ def _label_studio(settings: Settings, store: Store, project_id: int | None) -> I
 
 
 def _project(
-    client: LabelStudio, project: Project, store: Store, settings: Settings
+    client: LabelStudio, project: Project, settings: Settings, *, named: bool
 ) -> Iterator[Finding]:
-    record, state = client.project(project.id), project.state()
+    record, link = client.project(project.id), Link.of(project)
     again = f"Run: nextspan connect --project {project.id}"
     rows = client.get("/api/ml/", project=project.id)
-    row = state.connection.find(rows, state.version) if state.version else None
-    likely = (r for r in rows if connection.TITLE in f"{r['title']}{r['model_version']}".lower())
-    row = row or next(likely, rows[0] if len(rows) == 1 else None)
+    row = link.connection.find(rows, link.version) if link.version else None
+    likely = (r for r in rows if backends.TITLE in f"{r['title']}{r['model_version']}".lower())
+    row = row or next(likely, rows[0] if len(rows) == 1 and not link.version else None)
+    if not row and link.connection.titles and not link.has_ended:
+        yield Finding(FAULT if named else WARNING, "connection", not_connected(project.id, link))
+        return
     chosen = settings.for_project(row and row["extra_params"])
     config = parse_config(record["label_config"] or "", chosen.labels_tag)
     yield Finding(OK, "config", f"{len(config.labels)} labels on ${config.key}.")
     if not row:
-        hint = f'If that is refused for a "reserved network address": {connection.BLOCKED}'
+        hint = f'If that is refused for a "reserved network address": {backends.BLOCKED}'
         yield Finding(FAULT, "connection", f"nextspan is not connected. {again}. {hint}")
         return
     url = row["url"].rstrip("/")
@@ -128,21 +141,22 @@ def _project(
         yield Finding(OK, "connection", f"Label Studio reaches {url}.")
     else:
         yield Finding(FAULT, "connection", _unreached(row, url))
-    yield _webhook(connection.webhooks(client, project.id, url), settings, again)
+    yield _webhook(backends.webhooks(client, project.id, url), url, settings, again)
     if chosen.recipe != settings.recipe:
         yield from _encoder(chosen)
-    if chosen.mode in ("full", "order") and record["sampling"] != connection.UNCERTAINTY:
-        cause = state.notices.get("refused") or f"{record['sampling']} ignores our order. {again}"
+    if chosen.able.orders and record["sampling"] != connection.UNCERTAINTY:
+        cause = link.notices.get("refused") or f"{record['sampling']} ignores our order. {again}"
         yield Finding(FAULT, "sampling", cause)
-    if chosen.mode != "observe" and record["model_version"] != row["title"]:
+    if chosen.able.writes and record["model_version"] != row["title"]:
         cause = (
             f"It is {record['model_version']!r}, and only {row['title']!r} has our order and spans."
         )
         yield Finding(FAULT, "model version", f"{cause} {again}")
-    if chosen.mode in ("full", "prefill") and not record["show_collab_predictions"]:
-        remedy = 'Turn on "Use predictions to prelabel tasks" under Settings > Annotation.'
-        yield Finding(FAULT, "pre-labelling", f"It is off, so no spans show. {remedy}")
-    if project.folder.is_dir():
+    if chosen.able.prefills and not record["show_collab_predictions"]:
+        yield Finding(FAULT, "pre-labelling", f"It is off. {connection.NO_PRELABELLING}")
+    if chosen.able.prefills and (other := backends.overshadowed(row, rows)):
+        yield Finding(FAULT, "other model", other)
+    if project.exists():
         now = status(project, settings)
         if now["state"] == "failed":
             yield Finding(FAULT, "rounds", now["error"])
@@ -154,7 +168,7 @@ def _project(
 def _unreached(row: Json, url: str) -> str:
     detail = row["error_message"] or ""
     if "reserved network" in detail:
-        return connection.BLOCKED
+        return backends.BLOCKED
     if "401" in detail:
         return "Label Studio lacks our BASIC_AUTH_USER and BASIC_AUTH_PASS. Run `nextspan connect`."
     if row["state"] == "ER":
@@ -165,16 +179,18 @@ def _unreached(row: Json, url: str) -> str:
     )
 
 
-def _webhook(hooks: list[Json], settings: Settings, again: str) -> Finding:
+def _webhook(hooks: list[Json], url: str, settings: Settings, again: str) -> Finding:
     late = f"so labels are noticed only every {settings.poll_seconds:g} s. {again}"
     active = [hook for hook in hooks if hook["is_active"]]
+    if not active and (unfit := backends.unfit_for_webhooks(url)):
+        return Finding(FAULT, "webhook", unfit)
     if not active:
         why = (
             "Changing a backend's URL leaves its webhook behind, and ML_BLOCK_LOCAL_IP=false alone"
         )
         cause = f"No active one points at the backend, {late}. {why} lets none be made."
-        return Finding(FAULT, "webhook", f"{cause} If that is refused: {connection.BLOCKED}")
-    signed = connection.basic_header(settings.credentials)
+        return Finding(FAULT, "webhook", f"{cause} If that is refused: {backends.BLOCKED}")
+    signed = backends.basic_header(settings.credentials)
     if signed and all(hook["headers"].get("Authorization") != signed for hook in active):
         return Finding(FAULT, "webhook", f"It does not send our basic auth, {late}")
     return Finding(OK, "webhook", "Events are sent to the backend.")

@@ -6,22 +6,35 @@ from pathlib import Path
 
 from nextspan import exported, files
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import LabelStudio
-from nextspan.service.project.folder import Project, State, Store
+from nextspan.labelstudio.client import client_for
+from nextspan.service.jobs.sync import Sync
+from nextspan.service.project import models
+from nextspan.service.project.answers import Answers
+from nextspan.service.project.folder import Project, Store
 from nextspan.service.project.material import material_of
-from nextspan.service.project.mirror import mirror_of
+from nextspan.service.project.rows import open_ledger
 from nextspan.service.project.sample import Sample
+from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
 from nextspan.text.writing import as_conll, as_record
 
 _MANIFEST = "export.json"
+_LEFT_OUT = {
+    "copied": "{} tasks whose annotations were copied from predictions, with nobody looking",
+    "unreadable_annotation": "{} tasks whose annotations have no span that can be read",
+    "several_annotations": "all but one annotation of {} tasks",
+    "misplaced": "{} spans whose offsets disagree with their own text",
+    "elsewhere": "{} spans of other tags or texts ({names})",
+}
 
 
 def export(settings: Settings, project_id: int, out: Path) -> str:
     """Returns what was written, in words."""
     project = Store(settings.data_dir).project(project_id)
-    state = project.state()
-    if not (tagger := project.tagger(state)):
+    link, progress = Link.of(project), Progress.of(project)
+    newest = {"round": progress.round, "learned": progress.learned}
+    sound = models.newest(project, [progress.sound["model"]] if progress.collapsed else [])
+    if not (tagger := sound or models.newest(project, progress.models)):
         raise NextspanError(
             f"{settings.data_dir} has no tagger for project {project_id}. Label a task first, and "
             "run this with the NEXTSPAN_DATA_DIR of `nextspan serve`."
@@ -32,11 +45,12 @@ def export(settings: Settings, project_id: int, out: Path) -> str:
             f"{out / taken[0]} exists, and is not from an export. Choose another --out."
         )
     if settings.label_studio_url:
-        _catch_up(project, state, settings)
-    labelled = dict(sorted(material_of(project, state, settings).labelled.items()))
-    drawn = set(Sample.of(project).drawn) & labelled.keys()
-    about = {"project": project_id, "round": state.round, "learned": state.learned}
-    files.write_json(out / _MANIFEST, about)
+        _catch_up(project, link, settings)
+    material = material_of(project, link, settings)
+    labelled = dict(sorted(material.labelled.items()))
+    drawn = Sample.of(project).test_split(labelled, link.settings.random_share)
+    about = {name: progress.sound[name] for name in newest} if sound else newest
+    files.write_json(out / _MANIFEST, {"project": project_id, **about})
     exported.save(tagger, out)
     records = (
         {"id": id, "random": id in drawn, **as_record(each)} for id, each in labelled.items()
@@ -46,22 +60,33 @@ def export(settings: Settings, project_id: int, out: Path) -> str:
     )
     for name, random in (("train.conll", False), ("test.conll", True)):
         _write(out / name, (as_conll(e) for id, e in labelled.items() if (id in drawn) == random))
-    return (
-        f"{out} has the tagger of round {state.round}, and {len(labelled)} labelled tasks, "
+    written = (
+        f"{out} has the tagger of round {about['round']}, and {len(labelled)} labelled tasks, "
         f"{len(drawn)} of them drawn at random."
     )
+    collapse = [progress.notices["collapse"]] if sound else []
+    return "\n".join([written, *collapse, *_left_out(material.answers)])
 
 
-def _catch_up(project: Project, state: State, settings: Settings) -> None:
+def _left_out(answers: Answers) -> list[str]:
+    names = ", ".join(
+        sorted({name for each in answers.learned.values() for name in each.elsewhere})
+    )
+    counts = answers.counts
+    parts = [text.format(counts[k], names=names) for k, text in _LEFT_OUT.items() if counts[k]]
+    return [f"Left out, and only in Label Studio's own export: {'; '.join(parts)}."] * bool(parts)
+
+
+def _catch_up(project: Project, link: Link, settings: Settings) -> None:
     """Labels made since the last round belong in the data too."""
-    client = LabelStudio(settings.label_studio_url, settings.label_studio_api_key)
     try:
-        record = client.project(project.id)
-        if record["created_at"] != state.created:
+        record = client_for(settings).project(project.id)
+        if record["created_at"] != link.created:
             raise NextspanError(f"Project {project.id} is not the one that nextspan served.")
-        with project.locked("round", wait=-1):
-            mirror = mirror_of(project.folder)
-            while not mirror.sync(client, record, state.config, settings.max_task_characters):
+        with project.locked("round", wait=-1), open_ledger(project, link) as ledger:
+            sync = Sync(project, link, ledger, settings)
+            sync.distrust()
+            while not sync.run(record):
                 pass
     except NextspanError as error:
         raise NextspanError(

@@ -1,5 +1,6 @@
 """The two long-running commands: `serve` and `worker`."""
 
+import contextlib
 import logging
 import os
 import signal
@@ -10,8 +11,9 @@ from ipaddress import ip_address
 from waitress.server import create_server
 
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import LabelStudio
-from nextspan.service.project.folder import Store
+from nextspan.labelstudio.client import client_for
+from nextspan.service.project import agenda, outcomes
+from nextspan.service.project.folder import Project, Store
 from nextspan.service.web.routes import create_app
 from nextspan.service.workers import queues, supervisor
 from nextspan.settings import Settings
@@ -37,7 +39,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
             *(host, port),
         )
     for project in store.projects():
-        project.wake()
+        _start_anew(project)
     if dispatcher:
         dispatcher.start()
     else:
@@ -50,16 +52,17 @@ def work(settings: Settings) -> None:
     if not settings.redis_url:
         raise NextspanError("A worker needs REDIS_URL. Without Redis, `serve` runs its own worker.")
     queues.open_redis(settings)
-    _prepare(settings)
-    supervisor.supervise(queues.work_from_redis, settings)
-    threading.Event().wait()
+    with _prepare(settings).attended():
+        supervisor.supervise(queues.work_from_redis, settings)
+        threading.Event().wait()
 
 
 def _prepare(settings: Settings) -> Store:
-    LabelStudio(settings.label_studio_url, settings.label_studio_api_key)
+    client_for(settings)
     try:
         settings.data_dir.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=settings.data_dir).close()
+        agenda.ring(store := Store(settings.data_dir))
     except OSError as error:
         raise NextspanError(
             f"Cannot write to {settings.data_dir} ({error.strerror}). Check NEXTSPAN_DATA_DIR."
@@ -67,7 +70,16 @@ def _prepare(settings: Settings) -> Store:
     for stop in (signal.SIGINT, signal.SIGTERM):
         # Everything is published by rename, so there is nothing to finish. Children follow.
         signal.signal(stop, lambda *_: os._exit(0))
-    return Store(settings.data_dir)
+    return store
+
+
+def _start_anew(project: Project) -> None:
+    """What failed before a stop, often because of the stop, is no fault until it fails again."""
+    with contextlib.suppress(NextspanError):  # the project's status names a file that is too new
+        for kind in agenda.KINDS:
+            outcomes.note_success(project, kind)
+    agenda.rest(project, "round", 0)
+    agenda.ask(project)
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,74 +1,112 @@
 """The start of every round: read the project, find our place in it, and take its settings."""
 
+import time
+from copy import deepcopy
+
+from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.labelstudio import connection
-from nextspan.labelstudio.client import LabelStudio, LabelStudioError
+from nextspan.labelstudio import backends
+from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
 from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.ordering import live_version
-from nextspan.service.project.folder import Project, State, Store
+from nextspan.labelstudio.connection import NO_PRELABELLING, REFUSED
+from nextspan.labelstudio.ledger import live_version
+from nextspan.service.project.folder import Project
+from nextspan.service.project.state import Link
 from nextspan.settings import Settings
 
+_TRIAL_SECONDS = 3600  # for which a project that never connected keeps its status
 
-def attach(
-    store: Store, project: Project, client: LabelStudio, settings: Settings
-) -> tuple[State, Json]:
-    """The state brought up to date, and Label Studio's record of the project."""
-    state = project.state()
+
+class StrangerError(NextspanError):
+    """The project never connected, and nothing of it is worth keeping."""
+
+
+def attach(project: Project, settings: Settings) -> tuple[Link, Json]:
+    """The link brought up to date, and Label Studio's record of the project."""
+    link, client = Link.of(project), client_for(settings)
+    before = deepcopy(link) if project.link.exists() else None
+    is_stranger = not link.connection.titles and not project.holds_texts()
     try:
         record = client.project(project.id)
     except LabelStudioError as error:
-        if error.status != 404 or not state.created:
+        if error.status != 404:
             raise
-        state.paused = f"Paused. {error}"
-        project.save(state)
-        return state, {}
-    if state.created not in ("", record["created_at"]):
+        if is_stranger:
+            raise StrangerError(str(error)) from None
+        link.paused, link.deleted, link.notices = f"Paused. {error}", True, {}
+        link.save(project)
+        return link, {}
+    if link.created not in ("", record["created_at"]):
         project.start_afresh()
-        state = State()
-    state.created, state.title = record["created_at"], record["title"]
+        link = Link()
+    link.created, link.title, link.deleted = record["created_at"], record["title"], False
     # This read makes Label Studio call `/setup`, and note its answer in the backend's row.
     rows = client.get("/api/ml/", project=project.id)
-    row = state.connection.find(rows, state.version or store.placeholder)
+    row = link.connection.find(rows, link.version or project.store.placeholder)
+    if not row and is_stranger and time.time() > link.first_seen + _TRIAL_SECONDS:
+        raise StrangerError(f"Project {project.id} never connected.")
+    if row and not row["title"]:  # the order needs a model version, which is the backend's name
+        backends.add_backend(client, project.id, link.connection.url, settings.credentials)
+        link.save(project)
+        return attach(project, settings)
     try:
         if row:
-            _take_settings(project, state, record, row, client, settings)
+            _take_settings(project, link, record, row, client, settings)
+            _check_spans_show(link, record, row, rows)
         else:
-            state.paused = (
-                "Paused, because nextspan is not connected to this project. To connect it: "
-                f"nextspan connect --project {project.id}"
-            )
-            parse_config(record["label_config"] or "")  # the usual reason why connecting failed
+            link.paused, link.notices = not_connected(project.id, link), {}
+            if not link.connection.titles:  # the usual reason why connecting failed
+                parse_config(record["label_config"] or "")
     finally:
-        project.save(state)
-    return state, record
+        if link != before:
+            link.save(project)
+    return link, record
+
+
+def not_connected(id: int, link: Link) -> str:
+    connect = f"nextspan connect --project {id}"
+    if link.has_ended:
+        return (
+            f"Paused, because nextspan is not connected to this project. To connect it: {connect}"
+        )
+    return (
+        "Paused, because nextspan is not connected: its model was deleted in Label Studio. That "
+        "leaves its settings, predictions and webhook in the project. To remove them: nextspan "
+        f"disconnect --project {id}. To go on instead: {connect}"
+    )
 
 
 def _take_settings(
-    project: Project, state: State, record: Json, row: Json, client: LabelStudio, settings: Settings
+    project: Project, link: Link, record: Json, row: Json, client: LabelStudio, settings: Settings
 ) -> None:
-    link = state.connection
+    connection = link.connection
     chosen = settings.for_project(row["extra_params"])
-    config = parse_config(record["label_config"] or "", chosen.labels_tag)
-    state.xml, state.chosen = record["label_config"], chosen.model_dump()
-    connection.sign_webhooks(client, project.id, link.url, settings.credentials)
-    state.paused = link.claim(client, record, chosen.mode, lambda: project.save(state))
+    config, able = parse_config(record["label_config"] or "", chosen.labels_tag), chosen.able
+    link.xml, link.chosen = record["label_config"], chosen.model_dump()
+    backends.sign_webhooks(client, project.id, connection.url, settings.credentials)
+    link.paused = connection.claim(client, record, able, lambda: link.save(project))
     # Label Studio shows a stored prediction of this version, and else asks `/predict`.
-    if chosen.mode in ("order", "observe"):
-        state.version = f"{link.title}-off"
-    else:
-        state.version = link.title if link.orders and not state.paused else live_version(link.title)
-    refused = chosen.mode in ("full", "order") and not link.orders and not state.paused
-    state.notice("refused", refused and connection.REFUSED)
-    state.notice(
-        "unreachable",
-        row["state"] != "CO"
-        and f"Label Studio cannot reach nextspan at {link.url}, so it shows no spans. "
-        "`nextspan doctor` says why.",
-    )
-    state.notice("terms", chosen.stray_terms(config.labels))
-    state.notice(
+    title, orders = connection.title, connection.orders and not link.paused
+    link.version = f"{title}-off" if not able.prefills else title if orders else live_version(title)
+    link.notice("refused", able.orders and not connection.orders and not link.paused and REFUSED)
+    link.notice("terms", chosen.stray_terms(config.labels))
+    link.notice(
         "tags",
         bool(config.others)
         and f"The config has several <Labels> tags, and {config.from_name!r} is learned. To "
         'choose another, set "labels_tag" in the model\'s extra params.',
+    )
+
+
+def _check_spans_show(link: Link, record: Json, row: Json, rows: list[Json]) -> None:
+    wanted = link.settings.able.prefills and not link.paused
+    link.notice(
+        "prelabelling", wanted and not record["show_collab_predictions"] and NO_PRELABELLING
+    )
+    link.notice("overshadowed", wanted and backends.overshadowed(row, rows))
+    link.notice(
+        "unreachable",
+        row["state"] != "CO"
+        and f"Label Studio cannot reach nextspan at {link.connection.url}, so it shows no spans. "
+        "`nextspan doctor` says why.",
     )

@@ -1,35 +1,107 @@
-"""Texts that wait for the encoder, in slices that any worker may take between rounds."""
+"""Encoding: a round does what it needs, and leaves slices that any worker may take."""
 
 import random
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain, zip_longest
-from pathlib import Path
 
 from nextspan import files
-from nextspan.model.cache import Cache
+from nextspan.model.cache import Cache, evict
 from nextspan.model.encoding import Encoding
+from nextspan.service.project import agenda
 from nextspan.service.project.folder import Project
 from nextspan.service.project.material import Material, cache_of, shuffled
+from nextspan.service.project.state import Link, Progress
+from nextspan.settings import Settings
 from nextspan.text.document import Document
 from nextspan.text.slices import first_slice, in_slices
 
 _SLICE_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
 _FEWEST_SLICES, _MOST_SLICES = 6, 64
+_UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
 
 
-def encode_first(material: Material, cache: Cache) -> None:
+def prepare(
+    project: Project, link: Link, progress: Progress, material: Material, settings: Settings
+) -> Cache | None:
+    """A round's part."""
+    if not (cache := cache_of(project, settings, link.settings.recipe.encoding)):
+        discard(project)
+        progress.encoded = 0, 0
+        progress.notice("script", None)
+        progress.notice("cache", None)
+        return None
+    encoding = cache.encoding
+    documents = [*material.pool.values(), *(each.document for each in material.labelled.values())]
+    _encode_first(material, cache)
+    missing = _missing(material, cache)
+    total = sum(map(len, documents))
+    progress.encoded = total - sum(map(len, missing)), total
+    if progress.encoding != (key := files.digest(encoding.key(), len(documents).bit_length())):
+        progress.encoding = key
+        discard(project)
+        progress.notice(
+            "script",
+            encoding.load().unfamiliar_share(documents[:50]) > _UNFAMILIAR
+            and f"The encoder {encoding.encoder} does not know the script of these texts. Set "
+            "NEXTSPAN_ENCODER to a multilingual one, such as FacebookAI/xlm-roberta-base.",
+        )
+    if not project.slices():
+        cache.keep(documents)
+        full = evict(settings.cache_dir, settings.cache_gb * 1e9) > settings.cache_gb * 1e9
+        progress.notice(
+            "cache",
+            full
+            and "The cache is full of texts in use, so no more of the pool is encoded. Raise "
+            "NEXTSPAN_CACHE_GB, or lower NEXTSPAN_POOL_TOKENS.",
+        )
+        if full:
+            missing = _missing(replace(material, pool={}), cache)
+        _refill(project, missing, encoding, progress.encoded[0])
+    return cache
+
+
+def has_more(progress: Progress) -> bool:
+    """Whether the last round left texts that a later one can take in."""
+    done, total = progress.encoded
+    return progress.learned < progress.labelled or (
+        done < total and "cache" not in progress.notices
+    )
+
+
+def discard(project: Project) -> None:
+    for name in project.slices():
+        project.slice(name).unlink(missing_ok=True)
+
+
+def free_slices(project: Project) -> Iterator[str]:
+    """The names of the slices that no worker holds."""
+    return (name for name in project.slices() if not project.is_busy(f"encode-{name}"))
+
+
+def run(project: Project, settings: Settings, name: str) -> None:
+    content = files.read_disposable(project.slice(name))  # the next round lists a lost one again
+    if content and (cache := cache_of(project, settings, Encoding(**content["encoding"]))):
+        cache.fill(map(Document.from_text, content["texts"]))
+    # Asked first too, so that the project never looks idle between its last slice and the round.
+    if project.slices() == [name]:
+        agenda.ask(project)
+    project.slice(name).unlink(missing_ok=True)
+    if not project.slices():
+        agenda.ask(project)
+
+
+def _encode_first(material: Material, cache: Cache) -> None:
     """What a round cannot do without: the newest labels, and something to rank."""
     newest = (example.document for example in material.labelled.values())
-    recent = first_slice(newest, _NEW_LABEL_TOKENS)
-    cache.fill(recent)
+    cache.fill(first_slice(newest, _NEW_LABEL_TOKENS))
     ready = (document for document in material.pool.values() if document in cache)
     if sum(map(len, first_slice(ready, _SLICE_TOKENS))) < _SLICE_TOKENS:
         cache.fill(first_slice(material.pool.values(), _SLICE_TOKENS))
 
 
-def missing(material: Material, cache: Cache) -> list[Document]:
+def _missing(material: Material, cache: Cache) -> list[Document]:
     """Labelled tasks and the pool in turns, each in seeded random order."""
     labelled = (material.labelled[id].document for id in sorted(material.labelled, key=shuffled))
     sides = [
@@ -38,11 +110,7 @@ def missing(material: Material, cache: Cache) -> list[Document]:
     return [each for each in chain.from_iterable(zip_longest(*sides)) if each is not None]
 
 
-def slices(project: Project) -> list[Path]:
-    return sorted((project.folder / "backlog").glob("*.json"))
-
-
-def refill(project: Project, documents: list[Document], encoding: Encoding, done: int) -> None:
+def _refill(project: Project, documents: list[Document], encoding: Encoding, done: int) -> None:
     """Leave about as much work as is done already, so that the rounds in between are few."""
     count = min(max(done // _SLICE_TOKENS, _FEWEST_SLICES), _MOST_SLICES)
     # Texts of one length encode fastest together.
@@ -51,27 +119,5 @@ def refill(project: Project, documents: list[Document], encoding: Encoding, done
     random.Random(done).shuffle(groups)
     for number, group in enumerate(groups):
         content = {"encoding": asdict(encoding), "texts": [document.text for document in group]}
-        files.write_json(project.folder / "backlog" / f"{number:02}.json", content)
-
-
-def discard(project: Project) -> None:
-    for path in slices(project):
-        path.unlink(missing_ok=True)
-
-
-def free_slices(project: Project) -> Iterator[str]:
-    """The names of the slices that no worker holds."""
-    return (path.stem for path in slices(project) if not project.is_busy(f"encode-{path.stem}"))
-
-
-def encode_slice(project: Project, name: str, cache_dir: Path) -> None:
-    path = project.folder / "backlog" / f"{name}.json"
-    content = files.read_disposable(path)  # the next round lists a lost slice again
-    if content and (cache := cache_of(project, cache_dir, Encoding(**content["encoding"]))):
-        cache.fill(map(Document.from_text, content["texts"]))
-    # Woken first, so that the project never looks idle between its last slice and the round.
-    if slices(project) == [path]:
-        project.wake()
-    path.unlink(missing_ok=True)
-    if not slices(project):
-        project.wake()
+        files.write_json(project.slice(f"{number:02}"), content)
+    agenda.ring(project.store)

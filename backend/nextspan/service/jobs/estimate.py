@@ -8,29 +8,34 @@ from nextspan import files
 from nextspan.arrays import Array
 from nextspan.learning import Lesson
 from nextspan.model import positive
+from nextspan.service.project import agenda
 from nextspan.service.project.folder import Project
+from nextspan.service.project.material import cache_of, material_of
+from nextspan.service.project.state import Link
+from nextspan.settings import Settings
 
 
-def estimate(project: Project, lesson: Lesson, method: str) -> None:
-    tasks = lesson.tasks
+def run(project: Project, settings: Settings) -> None:
+    link = Link.of(project)
+    if not link.settings.clusters:
+        return
+    cache = cache_of(project, settings, link.settings.recipe.encoding)
+    lesson = material_of(project, link, settings).ready(cache, link.config.labels).lesson
+    tasks, method = lesson.tasks, link.settings.positive_set
     if not len(tasks.words):
         return
     clustering = positive.Clustering(tasks.encoded, method, seed=project.id)
     flags = clustering.estimate(lesson.classes).positive
     keys = np.array([document.key for document in tasks.documents], "S")
-    with files.publishing(project.folder / "positive.npz") as scratch, scratch.open("wb") as file:
+    with files.publishing(project.positive_set) as scratch, scratch.open("wb") as file:
         np.savez(file, format=files.FORMAT, keys=keys, offsets=tasks.offsets, flags=flags)
-
-
-def stamp(project: Project) -> int:
-    path = project.folder / "positive.npz"
-    return path.stat().st_mtime_ns if path.exists() else 0
+    agenda.ask(project)
 
 
 def latest(project: Project, lesson: Lesson) -> Array | None:
     """By token of the lesson; -1 in the tasks that the estimate did not see."""
     try:
-        with (project.folder / "positive.npz").open("rb") as file:
+        with project.positive_set.open("rb") as file:
             stored = dict(np.load(file))
     except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile):
         return None

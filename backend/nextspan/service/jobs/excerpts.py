@@ -1,6 +1,6 @@
 """Pieces of tasks for the dashboard, as runs of text that each carry a mark or none."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from nextspan.files import Json
 from nextspan.model.tagger import Tagger
 from nextspan.service.project.folder import Project
 from nextspan.service.project.material import Ready
+from nextspan.service.project.state import Progress
 from nextspan.text.spans import Span
 
 Runs = list[tuple[str, str]]
@@ -29,13 +30,11 @@ def excerpt(text: str, marks: Sequence[Span], around: int) -> Runs:
     return [*runs, (text[place:end] + "…" * (max(place, end) < len(text)), "")]
 
 
-def save_next(
-    project: Project, queue: list[int], drawn: Collection[int], ready: Ready, tagger: Tagger | None
-) -> None:
+def save_next(project: Project, progress: Progress, ready: Ready, tagger: Tagger | None) -> None:
     """The first tasks of the queue, with the words of which the tagger is unsure."""
     shown: list[Json] = []
-    for id in queue[:_SHOWN]:
-        if id in drawn:
+    for id in progress.queue[:_SHOWN]:
+        if id in progress.drawn:
             shown.append({"task": id, "random": True})
             continue
         batch = ready.lesson.tasks.take(np.array([ready.ids.index(id)]))
@@ -46,4 +45,4 @@ def save_next(
         words = map(Span, document.starts.tolist(), document.ends.tolist(), levels.tolist())
         marks, around = [word for word in words if word.label], int(document.starts[doubt.argmax()])
         shown.append({"task": id, "runs": excerpt(document.text, marks, around)})
-    files.write_json(project.folder / "next.json", {"tasks": shown})
+    files.write_json(project.upcoming, {"tasks": shown})

@@ -1,112 +1,127 @@
 """From a round's ranking to what Label Studio holds: the queue, and the reserve behind it."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 
-from nextspan import files
+from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.labelstudio.client import LabelStudio
-from nextspan.labelstudio.ordering import Ledger, Order
+from nextspan.labelstudio.ledger import Ledger
+from nextspan.labelstudio.ordering import Order, is_low
+from nextspan.labelstudio.predictions import Predictions
 from nextspan.labelstudio.results import regions
 from nextspan.learning import Round
-from nextspan.service.project.folder import Project, State
+from nextspan.service.project import agenda
+from nextspan.service.project.folder import Project
+from nextspan.service.project.journal import Task
 from nextspan.service.project.material import Material, Ready
-from nextspan.service.project.mirror import Task
+from nextspan.service.project.sample import Sample
+from nextspan.service.project.state import Link, Progress
 
 _SHORTEST, _LONGEST = 5, 60
 _ACTIVE = timedelta(minutes=10)
 _WORTH_AN_IMPORT = 150  # tasks, while more are on their way from the encoder
 
-# A ledger may come from a restored backup, so each process checks it once.
-_checked: set[Path] = set()
 
-
-def queue_length(tasks: Mapping[int, Task], material: Material, state: State) -> int:
+def queue_length(tasks: Mapping[int, Task], material: Material, progress: Progress) -> int:
     """Enough for everyone at work, and for what they took during the last round."""
     recent = [each for id in list(material.labelled)[:200] for each in tasks[id].annotations]
     times = [datetime.fromisoformat(each.updated) for each in recent]
     since = max(times) - _ACTIVE if times else None
     active = {a.annotator for a, time in zip(recent, times, strict=True) if since and time > since}
-    taken = sum(id in material.labelled for id in state.queue)
+    taken = sum(id in material.labelled for id in progress.queue)
     return min(max(_SHORTEST, 2 * len(active), len(active) + round(1.5 * taken)), _LONGEST)
 
 
+def check_version(link: Link, ledger: Ledger) -> None:
+    if link.connection.orders and ledger.shared:
+        raise NextspanError(
+            f"Another model's predictions have the version {link.connection.title!r}, which is "
+            "this backend's name. Rename the backend under Settings > Model."
+        )
+
+
+def hidden_predictions(link: Link, ledger: Ledger) -> str | None:
+    others, able = ledger.total - len(ledger.rows), link.settings.able
+    if others <= 0 or not able.writes:
+        return None
+    kept = f"{others} predictions of other models are kept, but annotators"
+    if able.prefills and not link.notices.keys() & {"prelabelling", "overshadowed", "unreachable"}:
+        return f"{kept} now see nextspan's in their place."
+    return f"{kept} are not shown them while the project's model version is nextspan's."
+
+
+@dataclass
 class Publisher:
     """Writes nothing in a project whose order is not ours to set."""
 
-    def __init__(self, project: Project, state: State, client: LabelStudio, record: Json):
-        self.project, self.state = project, state
-        self.path = project.folder / "ledger.json"
-        self.order = Order(client, project.id, self._stored())
-        self.disturbed = False  # whether our predictions are not as we left them
-        ledger, title = self.order.ledger, state.connection.title
-        agrees = (ledger.version, ledger.total) == (title, record["total_predictions_number"])
-        if state.connection.orders and not (agrees and self.path in _checked):
-            before = ledger.rows
-            self.order.read(title)
-            self.disturbed = before != ledger.rows
-            self._save()
-            _checked.add(self.path)
-        state.notice(
-            "others",
-            state.connection.orders
-            and ledger.others > 0
-            and f"{ledger.others} predictions of other models are kept, but annotators now see "
-            "nextspan's in their place.",
-        )
+    project: Project
+    link: Link
+    progress: Progress
+    predictions: Predictions
+    material: Material
+    ready: Ready
+    result: Round
 
-    @contextlib.contextmanager
-    def writing(self, ready: Ready, result: Round, material: Material) -> Iterator[None]:
-        self.ready, self.result, self.material = ready, result, material
-        self.ranking = [ready.ids[place] for place in result.ranking.tolist()]
-        self.path.unlink(missing_ok=True)  # after a crash, Label Studio is asked what it holds
-        yield
-        self._save()
-
-    def publish_queue(self, length: int, drawn: list[int]) -> list[int]:
+    def publish_queue(self, tasks: Mapping[int, Task], length: int) -> None:
         """Tasks drawn at random lead, and come without spans: people accept what they are shown."""
-        if not self.state.connection.orders:
-            return []
-        chosen = [id for id in self.ranking[: min(length, self.result.useful)] if id not in drawn]
-        self.order.lead_with([*drawn, *chosen], [[] for _ in drawn] + self._results(chosen))
-        return [*drawn, *chosen]
+        progress, sample = self.progress, Sample.of(self.project)
+        queued, progress.queue, progress.drawn = len(progress.queue), [], []
+        if self.link.connection.orders:
+            share, ranked = self.link.settings.random_share, self._order.scores
+            drawn = sample.advance(tasks, self.material, share=share, queued=queued, ranked=ranked)
+            sample.save(self.project)
+            chosen = [id for id in self._useful[:length] if id not in drawn]
+            results = self._results(chosen)
+            queue = {id: results.get(id, []) for id in (*drawn, *chosen)}
+            self._order.lead_with(queue, progress.round)
+            progress.queue, progress.drawn = list(queue), drawn
+        for name, warning in self.material.answers.warnings(sample.drawn).items():
+            progress.notice(name, warning)
 
-    def tend_reserve(self, queue: list[int]) -> None:
-        if not self.state.connection.orders:
+    def tend_reserve(self) -> None:
+        if not self.link.connection.orders:
             return
-        useful = self.ranking[: self.result.useful]
-        last = [*self.ranking[self.result.useful :], *self.material.last]
-        if self.order.demote(set(last) - set(queue)):
-            self.project.wake(force=True)
+        material, queue, useful = self.material, self.progress.queue, self._useful
+        last = [*self._servable(self.result.ranking[self.result.useful :].tolist()), *material.last]
+        if self._order.demote(set(last) - set(queue)):
+            agenda.ask(self.project, force=True)
         # A window moves on and leaves ranked tasks behind it, which count as reserve too.
-        waiting = self.order.ledger.rows.keys() - self.material.labelled.keys() - set(last)
-        complete = self.material.whole_pool and len(self.ranking) == len(self.material.pool)
+        closed = {*material.labelled, *material.answers.unjudged, *last}
+        waiting = self._order.scores.keys() - closed
+        complete = material.whole_pool and len(self.result.ranking) == len(material.pool)
         unranked = len(useful) - len(waiting.intersection(useful))
-        urgent = len(waiting) < 4 * len(queue) or self.state.encoded[0] == self.state.encoded[1]
-        if self.order.is_low(waiting) and (urgent or unranked >= _WORTH_AN_IMPORT):
-            self.order.top_up(queue, useful, last if complete else [], self._results)
+        done, total = self.progress.encoded
+        wanted = len(waiting) < 4 * len(queue) or done == total or unranked >= _WORTH_AN_IMPORT
+        if is_low(len(waiting)) and wanted:
+            scores = self._order.reserve(queue, useful, last if complete else [])
+            if scores:
+                self._order.top_up(scores, self._results(scores), self.progress.round)
 
-    def _results(self, tasks: Sequence[int]) -> list[list[Json]]:
-        tagger, config = self.result.tagger, self.state.config
-        if tagger is None or self.state.settings.mode != "full":
-            return [[] for _ in tasks]
+    @cached_property
+    def _order(self) -> Order:
+        return Order(self.predictions, self.link.connection.title)
+
+    @cached_property
+    def _useful(self) -> list[int]:
+        return self._servable(self.result.ranking[: self.result.useful].tolist())
+
+    def _servable(self, places: Iterable[int]) -> list[int]:
+        closed = set(self.material.answers.unjudged)
+        return [id for place in places if (id := self.ready.ids[place]) not in closed]
+
+    def _results(self, tasks: Iterable[int]) -> dict[int, list[Json]]:
+        """Of those tasks that can be tagged now."""
+        tagger, config = self.result.tagger, self.link.config
+        if tagger is None or not self.link.settings.able.prefills:
+            return {}
         places = {id: place for place, id in enumerate(self.ready.ids)}
         encoded = [id for id in tasks if id in places]
         batch = self.ready.lesson.tasks.take(np.array([places[id] for id in encoded], np.int64))
-        found = {
+        return {
             id: regions(spans, document.text, config)
             for id, spans, document in zip(encoded, tagger.tag(batch), batch.documents, strict=True)
         }
-        return [found.get(id, []) for id in tasks]
-
-    def _stored(self) -> Ledger:
-        stored = files.read_disposable(self.path)
-        rows = {int(task): (row, score) for task, (row, score) in stored.pop("rows", {}).items()}
-        return Ledger(**stored, rows=rows)
-
-    def _save(self) -> None:
-        files.write_json(self.path, vars(self.order.ledger))

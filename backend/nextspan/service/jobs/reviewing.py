@@ -1,5 +1,6 @@
-"""The review as a slow job. It leaves `review.json`, which the dashboard and the status show."""
+"""The review as a slow job. It leaves a file, which the dashboard and the status show."""
 
+import logging
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -8,37 +9,38 @@ import numpy as np
 
 from nextspan import files
 from nextspan.files import Json
-from nextspan.labelstudio.client import LabelStudio
-from nextspan.labelstudio.ordering import live_version
+from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
 from nextspan.review import mistakes
 from nextspan.review.folds import Folds, Opinion
 from nextspan.review.quality import Quality, quality
 from nextspan.review.stopping import trend
 from nextspan.service.jobs.excerpts import excerpt
-from nextspan.service.project.folder import Project, State
+from nextspan.service.project import agenda
+from nextspan.service.project.folder import Project
+from nextspan.service.project.journal import Journal, Task
 from nextspan.service.project.material import cache_of, material_of
-from nextspan.service.project.mirror import Task, mirror_of
 from nextspan.service.project.sample import Sample
+from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
 from nextspan.text.spans import Example
 
+log = logging.getLogger(__name__)
+
 _LISTED = 20
 _LINKS = 5  # for each way in which a phrase was labelled
-_FEWEST_TO_DISPUTE = 30  # labelled tasks; a tagger trained on fewer disputes everything
+_CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace each other
 
 
-def latest(project: Project) -> Json:
-    return files.read_disposable(project.folder / "review.json")
-
-
-def review(project: Project, client: LabelStudio, settings: Settings) -> None:
-    state, sample = project.state(), Sample.of(project)
-    material, labels = material_of(project, state, settings), state.config.labels
-    cache = cache_of(project, settings.cache_dir, state.settings.recipe.encoding)
-    ready = material.ready(cache, labels)
+def run(project: Project, settings: Settings) -> None:
+    link, sample = Link.of(project), Sample.of(project)
+    material, labels = material_of(project, link, settings), link.config.labels
+    ready = material.ready(cache_of(project, settings, link.settings.recipe.encoding), labels)
     places = {ready.ids[place]: place for place in ready.lesson.labelled.tolist()}
+    if len(places) < min(Progress.of(project).learned, len(material.labelled)):
+        agenda.ask(project, force=True)  # the cache was lost, and this would be of a weaker tagger
+        return
     examples = {place: material.labelled[id] for id, place in places.items()}
-    folds = Folds(ready.lesson, state.settings)
+    folds = Folds(ready.lesson, link.settings)
     opinions = folds.opinions(ready.lesson.labelled)
 
     drawn = {places[id]: material.labelled[id] for id in sample.drawn if id in places}
@@ -48,17 +50,16 @@ def review(project: Project, client: LabelStudio, settings: Settings) -> None:
     if not at_random.overall and (crossed := _quality(unranked, opinions, labels)).overall:
         kind, shown = "cross-validated", crossed
     score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
-    curve = [point for point in latest(project).get("curve", []) if point["labelled"] < len(places)]
 
     by_age = np.array([places[id] for id in reversed(material.labelled) if id in places], np.int64)
-    tagger, f1 = project.tagger(state), at_random.overall and at_random.overall.f1
-    current = tagger and (tagger.recipe, [*tagger.labels]) == (state.settings.recipe, [*labels])
-    found = trend(folds, tagger, by_age, drawn, f1) if tagger and current else None
-    disputes = []
-    if len(places) >= _FEWEST_TO_DISPUTE:
+    found, disputes = trend(folds, by_age, drawn), []
+    if len(places) >= mistakes.FEWEST_TO_DISPUTE:
         disputes = mistakes.disputes(examples, opinions, folds.stiff_opinions())
     spans = Counter(span.label for each in material.labelled.values() for span in each.spans)
+    tag, before = link.config.from_name, files.read_disposable(project.review)
+    curve = before.get("curve", []) if before.get("tag", tag) == tag else []
     content = {
+        "tag": tag,
         "labelled": len(places),
         "score": score,
         "drawn": {"tasks": at_random.tasks, "spans": at_random.spans},
@@ -66,7 +67,7 @@ def review(project: Project, client: LabelStudio, settings: Settings) -> None:
             {"label": label, "spans": spans[label], "score": each and each._asdict()}
             for label, each in shown.by_label.items()
         ],
-        "curve": curve + ([{"labelled": len(places), **score}] if score else []),
+        "curve": _extended(curve, len(places), score),
         "trend": found and {"stop": found.is_flat, **found._asdict()},
         "disputes": [
             _described(d, examples[d.task], ready.ids[d.task]) for d in disputes[:_LISTED]
@@ -75,9 +76,17 @@ def review(project: Project, client: LabelStudio, settings: Settings) -> None:
             {"phrase": phrase, "uses": [[way, len(ids), ids[:_LINKS]] for way, ids in uses.items()]}
             for phrase, uses in mistakes.disagreements(material.labelled)[:_LISTED]
         ],
-        "annotators": _annotators(mirror_of(project.folder).tasks, client, project, state),
+        "annotators": annotators(Journal.of(project).tasks, _names(client_for(settings))),
     }
-    files.write_json(project.folder / "review.json", content)
+    files.write_json(project.review, content)
+
+
+def _extended(curve: list[Json], labelled: int, score: Json | None) -> list[Json]:
+    """Points beyond `labelled` were of labels that have since been deleted."""
+    curve = [point for point in curve if point["labelled"] < labelled]
+    if score and len(curve) > 1 and labelled < _CURVE_STEP * curve[-2]["labelled"]:
+        curve.pop()
+    return curve + ([{"labelled": labelled, **score}] if score else [])
 
 
 def _quality(
@@ -98,33 +107,30 @@ def _described(dispute: mistakes.Dispute, example: Example, id: int) -> Json:
     }
 
 
-def _annotators(
-    tasks: Mapping[int, Task], client: LabelStudio, project: Project, state: State
-) -> list[Json]:
+def _names(client: LabelStudio) -> dict[str, str]:
+    try:
+        return {str(user["id"]): user.get("email") for user in client.get("/api/users/")}
+    except LabelStudioError as error:
+        log.warning("Annotators are shown by number. %s", error)
+        return {}
+
+
+def annotators(tasks: Mapping[int, Task], names: Mapping[str, str]) -> list[Json]:
     by_person = defaultdict(list)
     for task in tasks.values():
         for annotation in task.annotations:
-            if not annotation.skip:
-                by_person[annotation.annotator].append((task.id, annotation))
-    if not by_person:
-        return []
-    names = {str(user["id"]): user.get("email") for user in client.get("/api/users/")}
-    ours = {*state.connection.titles, *map(live_version, state.connection.titles)}
-    predictions = client.get("/api/predictions/", project=project.id)
-    shown = {
-        row["task"]: len(row["result"] or []) for row in predictions if row["model_version"] in ours
-    }
+            if not annotation.skip and not annotation.copied:
+                by_person[annotation.annotator].append(annotation)
     rows = []
     for person, work in sorted(by_person.items(), key=lambda each: -len(each[1])):
-        seconds = [each.seconds for _, each in work if each.seconds]
-        # A prediction may have been rewritten while its task was open.
-        counts = [(each.kept, max(each.kept, shown[id])) for id, each in work if id in shown]
+        seconds = [each.seconds for each in work if each.seconds]
+        prefilled = [each for each in work if each.shown]
         rows.append(
             {
                 "name": names.get(person) or f"User {person}",
                 "tasks": len(work),
-                "kept": sum(kept for kept, _ in counts),
-                "shown": sum(given for _, given in counts),
+                "kept": sum(min(each.kept, each.shown or 0) for each in prefilled),
+                "shown": sum(each.shown or 0 for each in prefilled),
                 "seconds": statistics.median(seconds) if seconds else None,
             }
         )

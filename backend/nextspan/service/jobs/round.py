@@ -2,189 +2,158 @@
 
 import logging
 import time
-from dataclasses import replace
-from zlib import crc32
+from collections.abc import Callable
+from typing import NamedTuple
 
-from nextspan import files, learning
+from nextspan import files
 from nextspan.files import Json
-from nextspan.labelstudio.client import LabelStudio
-from nextspan.model.cache import Cache, evict
-from nextspan.model.tagger import DamagedModelError, Tagger
-from nextspan.service.jobs import encode as backlog
-from nextspan.service.jobs import estimate as estimates
-from nextspan.service.jobs import excerpts
+from nextspan.labelstudio.client import client_for
+from nextspan.labelstudio.ledger import Ledger
+from nextspan.labelstudio.predictions import Predictions
+from nextspan.service.jobs import encode, excerpts, publish, refresh, train
 from nextspan.service.jobs.attach import attach
-from nextspan.service.jobs.publish import Publisher, queue_length
-from nextspan.service.project.folder import Project, State, Store
-from nextspan.service.project.material import Material, cache_of, material_of
-from nextspan.service.project.mirror import Mirror, mirror_of
-from nextspan.service.project.sample import Sample
+from nextspan.service.jobs.sync import Sync
+from nextspan.service.project import agenda, memory, models
+from nextspan.service.project.folder import Project
+from nextspan.service.project.journal import Journal
+from nextspan.service.project.material import Ready, material_of
+from nextspan.service.project.rows import open_ledger
+from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
+Stage = Callable[[str], None]  # is told each step, so that a crash can be placed
 
 
-def run_round(store: Store, project: Project, client: LabelStudio, settings: Settings) -> None:
-    started, pause = time.monotonic(), 0.2
-    project.set_stage("reading")
-    state, record = attach(store, project, client, settings)
-    if state.paused:
-        backlog.discard(project)
-        project.marker("rest-round").set(pause)
-        return
-    mirror = mirror_of(project.folder)
-    whole = mirror.sync(client, record, state.config, settings.max_task_characters)
-    _note_new_labels(state, mirror)
-    material = material_of(project, state, settings)
-    publisher = Publisher(project, state, client, record)
-
-    project.set_stage("encoding")
-    cache = _encode(project, state, material, settings)
-    signature = _signature(project, state, mirror)
-    if (
-        _model_is_damaged(project, state)  # first, so that it is always reported
-        or signature != state.signature
-        or project.marker("forced")
-        or publisher.disturbed
-    ):
-        project.marker("waking").set()
-        state = _learn(project, state, material, cache, publisher)
-        state.signature = signature
-        seconds = time.monotonic() - started
-        project.record_round(_summary(state, seconds))
-        # One slow round is no trend: it may have loaded the encoder, or imported a reserve.
-        pause, state.seconds = rest(min(seconds, state.seconds)), seconds
-    project.save(state)
-    project.marker("rest-round").set(pause)
-    if not whole:
-        project.wake()
+class Ending(NamedTuple):
+    seconds: float = 0  # that rounds of this project tend to take, if this one learned
+    polled: bool = True  # false if only an event should bring the next
 
 
-def rest(seconds: float) -> float:
-    """Longer jobs get rarer, which leaves the processor to Label Studio and the encoder."""
-    return min(seconds**2 / 10, 2 * seconds, 120)
+def run(project: Project, settings: Settings, stage: Stage) -> Ending:
+    started, forced = time.monotonic(), agenda.take(project, "force")
+    stage("reading")
+    link, record = attach(project, settings)
+    ending = Ending()
+    if link.paused:
+        encode.discard(project)
+        if link.has_ended:
+            memory.release(project)
+            ending = Ending(polled=not link.connection.titles and not project.holds_texts())
+    else:
+        with open_ledger(project, link) as ledger:
+            whole = _read(project, link, ledger, record, settings, thorough=forced)
+        progress = Progress.of(project)
+        unfinished = not project.slices() and encode.has_more(progress)
+        if (
+            forced
+            or unfinished
+            or _signature(project, link, progress, ledger) != progress.signature
+        ):
+            agenda.show_running(project, "round")
+            ledger = _learn(project, link, progress, settings, stage)
+            seconds = time.monotonic() - started
+            log.info(
+                "Round %d learned %d of %d labelled tasks in %.1f s",
+                *(progress.round, progress.learned, progress.labelled, seconds),
+            )
+            # One slow round is no trend: it may have loaded the encoder, or imported a reserve.
+            ending, progress.seconds = Ending(min(seconds, progress.seconds)), seconds
+            progress.save(project)
+        if refresh.stale(ledger, Journal.of(project).tasks, link, progress):
+            agenda.ask(project, "refresh")
+        if not whole:
+            agenda.ask(project)
+    agenda.finish(project, "force")
+    return ending
+
+
+def _read(
+    project: Project, link: Link, ledger: Ledger, record: Json, settings: Settings, thorough: bool
+) -> bool:
+    client, titles = client_for(settings), link.connection.titles
+    predictions = Predictions(client, project.id, ledger)
+    if unread := ledger.titles != titles:
+        predictions.read(titles)
+    whole = Sync(project, link, ledger, settings).run(record, thorough=thorough)
+    if not unread and not client.could_count(record, ledger.total, "total_predictions_number"):
+        predictions.read(titles)
+    publish.check_version(link, ledger)
+    before = dict(link.notices), link.label_since, link.label_tag
+    link.notice("others", publish.hidden_predictions(link, ledger))
+    _note_new_labels(link, Journal.of(project))
+    if before != (link.notices, link.label_since, link.label_tag):
+        link.save(project)
+    return whole
+
+
+def _note_new_labels(link: Link, journal: Journal) -> None:
+    """Annotations up to now may say nothing about a label that has just been added."""
+    config = link.config
+    known = link.label_since if link.label_tag in ("", config.from_name) else {}
+    if {*config.labels} != known.keys():
+        times = (each.updated for task in journal.tasks.values() for each in task.annotations)
+        now = max(times, default="") if link.label_since else ""
+        link.label_since = {label: known.get(label, now) for label in config.labels}
+    link.label_tag = config.from_name
 
 
 def _learn(
-    project: Project, state: State, material: Material, cache: Cache | None, publisher: Publisher
-) -> State:
-    project.set_stage("training")
-    method, tasks = state.settings, mirror_of(project.folder).tasks
-    ready = material.ready(cache, state.config.labels)
-    lesson = ready.lesson
-    if method.clusters:
-        lesson = lesson._replace(positive=estimates.latest(project, lesson))
-    length = queue_length(tasks, material, state)
-    result = learning.run_round(lesson, method, seed=project.id, batch=length)
-
-    project.set_stage("saving")
-    models = project.add_model(state, result.tagger) if result.tagger else []
-    sample, drawn = Sample.of(project), []
-    if state.connection.orders:
-        drawn = sample.advance(tasks, material, state, publisher.order.ledger.rows)
-        sample.save(project)
-    project.set_stage("publishing")
-    with publisher.writing(ready, result, material):
-        state = replace(
-            state,
-            queue=publisher.publish_queue(length, drawn),
-            round=state.round + 1,
-            signature="",  # until the reserve is in place too
-            strategy=method.strategy,
-            models=models,
-            tasks=len(tasks),
-            labelled=len(material.labelled),
-            learned=len(lesson.labelled),
-            adjusted=dict(ready.adjusted),
-        )
-        project.save(state)
-        publisher.tend_reserve(state.queue)
-    excerpts.save_next(project, state.queue, drawn, ready, result.ranker)
-    _ask_for_slow_jobs(project, state, lesson)
-    return state
+    project: Project, link: Link, progress: Progress, settings: Settings, stage: Stage
+) -> Ledger:
+    material, tasks = material_of(project, link, settings), Journal.of(project).tasks
+    stage("encoding")
+    cache = encode.prepare(project, link, progress, material, settings)
+    stage("training")
+    ready, estimate = material.ready(cache, link.config.labels), files.stamp(project.positive_set)
+    length = publish.queue_length(tasks, material, progress)
+    result, is_new = train.trained(project, link, progress, material, ready, length)
+    stage("saving")
+    if is_new:
+        train.adopt(project, link, progress, material, ready, result.tagger)
+    stage("publishing")
+    with open_ledger(project, link) as ledger:
+        predictions = Predictions(client_for(settings), project.id, ledger)
+        progress.round += 1
+        publisher = publish.Publisher(project, link, progress, predictions, material, ready, result)
+        publisher.publish_queue(tasks, length)
+        progress.strategy, progress.adjusted = link.settings.strategy, dict(ready.adjusted)
+        progress.tasks, progress.labelled = len(tasks), len(material.labelled)
+        progress.signature = ""  # until the reserve is in place too
+        progress.save(project)
+        publisher.tend_reserve()
+    excerpts.save_next(project, progress, ready, result.ranker)
+    if is_new:
+        _ask_for_slow_jobs(project, link, progress, ready)
+    else:
+        progress.asked = {}
+    if estimate == files.stamp(project.positive_set):
+        progress.signature = _signature(project, link, progress, ledger)
+    return ledger
 
 
-def _ask_for_slow_jobs(project: Project, state: State, lesson: learning.Lesson) -> None:
+def _ask_for_slow_jobs(project: Project, link: Link, progress: Progress, ready: Ready) -> None:
     """Each is asked for only when what it reads has changed."""
-    method, labels = state.settings, [lesson.labels, crc32(lesson.allowed.tobytes())]
-    wanted = {"review": files.digest(state.chosen, labels, len(lesson.pool).bit_length())}
+    method, lesson = link.settings, ready.lesson
+    labels = link.xml, Journal.of(project).revision, len(lesson.labelled)
+    wanted = {"review": files.digest(link.chosen, labels, len(lesson.pool).bit_length())}
     if method.clusters:
         supervision = method.positive_set != "once" and labels
-        wanted["estimate"] = files.digest(state.chosen, len(lesson.tasks.words), supervision)
+        wanted["estimate"] = files.digest(link.chosen, len(lesson.tasks.words), supervision)
     for kind, signature in wanted.items():
-        if state.asked.get(kind) != signature:
-            project.marker(kind).set()
-    state.asked = wanted
+        if progress.asked.get(kind) != signature:
+            agenda.ask(project, kind)
+    progress.asked = wanted
 
 
-def _encode(project: Project, state: State, material: Material, settings: Settings) -> Cache | None:
-    """Encode what this round needs, and leave the rest to other jobs."""
-    if not (cache := cache_of(project, settings.cache_dir, state.settings.recipe.encoding)):
-        backlog.discard(project)
-        state.encoded = 0, 0
-        state.notice("script", None)
-        return None
-    encoding = cache.encoding
-    documents = [*material.pool.values(), *(each.document for each in material.labelled.values())]
-    backlog.encode_first(material, cache)
-    missing = backlog.missing(material, cache)
-    total = sum(map(len, documents))
-    state.encoded = total - sum(map(len, missing)), total
-    if state.encoding != (key := files.digest(encoding.key(), len(documents).bit_length())):
-        state.encoding = key
-        backlog.discard(project)
-        state.notice(
-            "script",
-            encoding.load().unfamiliar_share(documents[:50]) > _UNFAMILIAR
-            and f"The encoder {encoding.encoder} does not know the script of these texts. Set "
-            "NEXTSPAN_ENCODER to a multilingual one, such as FacebookAI/xlm-roberta-base.",
-        )
-    if not backlog.slices(project):
-        cache.keep(documents)
-        full = evict(settings.cache_dir, settings.cache_gb * 1e9) > settings.cache_gb * 1e9
-        state.notice(
-            "cache",
-            full
-            and "The cache is full of texts in use, so no more of the pool is encoded. Raise "
-            "NEXTSPAN_CACHE_GB, or lower NEXTSPAN_POOL_TOKENS.",
-        )
-        if full:
-            missing = backlog.missing(replace(material, pool={}), cache)
-        backlog.refill(project, missing, encoding, state.encoded[0])
-    return cache
-
-
-def _note_new_labels(state: State, mirror: Mirror) -> None:
-    """Annotations up to now say nothing about a label that has just been added."""
-    labels = state.config.labels
-    if set(labels) != state.label_since.keys():
-        times = (each.updated for task in mirror.tasks.values() for each in task.annotations)
-        now = max(times, default="") if state.label_since else ""
-        state.label_since = {label: state.label_since.get(label, now) for label in labels}
-
-
-def _signature(project: Project, state: State, mirror: Mirror) -> str:
-    settings = state.chosen, state.xml, state.version, state.connection.held, state.encoding
-    return files.digest(settings, mirror.revision, state.encoded, estimates.stamp(project))
-
-
-def _model_is_damaged(project: Project, state: State) -> bool:
-    try:
-        for name in state.models[-1:]:
-            Tagger.load(project.model_folder(name))
-    except DamagedModelError as error:
-        log.warning("Project %d: %s", project.id, error)
-        project.note_mended(f"{error} It is trained again.")
-        return True
-    return False
-
-
-def _summary(state: State, seconds: float) -> Json:
-    log.info(
-        "Round %d learned %d of %d labelled tasks in %.1f s",
-        *(state.round, state.learned, state.labelled, seconds),
+def _signature(project: Project, link: Link, progress: Progress, ledger: Ledger) -> str:
+    """Of all that a round depends on. Working it out takes no look at the tasks."""
+    encoding, title = link.settings.recipe.encoding, link.connection.title
+    return files.digest(
+        (link.chosen, link.xml, link.version, link.connection.held, encoding and encoding.key()),
+        Journal.of(project).revision,
+        sorted(row.score for row in ledger.rows.values() if row.version == title),
+        files.stamp(project.positive_set),
+        models.stamp(project, progress),
     )
-    kept = ("round", "strategy", "labelled", "learned")
-    return {name: getattr(state, name) for name in kept} | {"time": time.time(), "seconds": seconds}

@@ -1,14 +1,14 @@
-"""A project's random sample, and which of its labelled tasks we chose on purpose."""
+"""A project's random draws as they are stored, and which labelled tasks we chose on purpose."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 
 from nextspan import files
 from nextspan.review.draws import Draws
-from nextspan.service.project.folder import Project, State
+from nextspan.service.project.folder import Project
 from nextspan.service.project.material import Material, shuffled
-from nextspan.service.project.mirror import Task
-from nextspan.settings import LIVE_AUDIT_SHARE
+
+_TEST_SHARES = (0.2, 0.5)  # the bounds of the most that an export sets aside
 
 
 @dataclass
@@ -19,25 +19,35 @@ class Sample(Draws):
     @classmethod
     def of(cls, project: Project) -> "Sample":
         """The order of draws is seeded, so after a loss the same tasks are drawn again."""
-        return cls(**files.read_disposable(project.folder / "sample.json"))
+        return cls(**files.read_disposable(project.sample))
 
     def save(self, project: Project) -> None:
-        files.write_json(project.folder / "sample.json", asdict(self))
+        files.write_json(project.sample, asdict(self))
 
     def advance(
-        self, tasks: Mapping[int, Task], material: Material, state: State, ranked: Collection[int]
+        self,
+        tasks: Collection[int],
+        material: Material,
+        *,
+        share: float,
+        queued: int,
+        ranked: Collection[int],
     ) -> list[int]:
         """Account for what was served since the last round. Returns the draws that wait."""
-        share = state.settings.audit_share
-        share = LIVE_AUDIT_SHARE if share is None else share
         labelled = material.labelled.keys()
         # Tasks imported with their labels were not served, so no more count than a queue held.
-        served = 1 if self.counted is None else min(len(labelled) - self.counted, len(state.queue))
+        served = 1 if self.counted is None else min(len(labelled) - self.counted, queued)
         self.counted, self.ranked = len(labelled), sorted(labelled & {*self.ranked, *ranked})
         self.drawn = [id for id in self.drawn if id in tasks]
-        closed, more = labelled | set(material.last), share * max(served, 0)
-        due = self.owed + more > 1 - 1e-9
-        waiting = self.draw(sorted(tasks, key=shuffled) if due else [], closed, more)
+        closed = labelled | {*material.last, *material.answers.unjudged}
+        more = share * max(served, 0)
+        waiting = self.draw(sorted(tasks, key=shuffled) if self.is_due(more) else [], closed, more)
         if not share:
             self.drawn = [id for id in self.drawn if id in closed]
         return waiting if share else []
+
+    def test_split(self, labelled: Collection[int], share: float) -> set[int]:
+        """The first draws are as random as all. Late in a project, all would be half of it."""
+        least, most = _TEST_SHARES
+        room = int(len(labelled) * min(max(share, least), most))
+        return set([id for id in self.drawn if id in labelled][:room])

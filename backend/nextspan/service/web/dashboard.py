@@ -12,10 +12,13 @@ from flask import Response
 from nextspan import files
 from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.review.quality import FEWEST_SPANS, FEWEST_TASKS
-from nextspan.service.jobs import reviewing as reviews
-from nextspan.service.project.folder import Project, State, Store
+from nextspan.review.mistakes import FEWEST_TO_DISPUTE
+from nextspan.review.quality import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
+from nextspan.review.stopping import FEWEST_LABELLED
+from nextspan.service.project.folder import Project, Store
+from nextspan.service.project.state import Link
 from nextspan.settings import Settings
+from nextspan_strategies import STRATEGIES
 
 _PAGES = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
 _LEFT, _RIGHT, _TOP, _BOTTOM = 34, 500, 10, 190  # of the curve, in the picture's units
@@ -30,35 +33,58 @@ _ADJUSTED = {
     "unknown_label": "spans whose label is not in the config, not learned",
     "several_annotations": "tasks with several annotations, of which one is learned",
     "edited_text": "tasks edited after labelling, learned with their earlier text",
+    "misplaced": "spans whose offsets disagree with their own text, not learned",
+    "elsewhere": "spans of other tags or texts, not learned",
+    "copied": "tasks annotated by copying predictions in bulk, not learned",
+    "unreadable_annotation": "tasks whose annotations cannot be read, not learned",
+    "overruled": "tasks whose ground truth overrules a later annotation",
+}
+_FEWEST = {
+    "tasks": FEWEST_TASKS,
+    "spans": FEWEST_SPANS,
+    "of_a_label": FEWEST_OF_A_LABEL,
+    "for_a_trend": FEWEST_LABELLED,
+    "to_dispute": FEWEST_TO_DISPUTE,
 }
 
 
 def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
-    rows = [(project.id, _state(project).title, status(project)) for project in store.projects()]
+    links = ((project, _link(project)) for project in store.projects())
+    rows = [(each.id, link.title, status(each)) for each, link in links if not link.has_ended]
     return _page("index.html", projects=rows)
 
 
 def project_page(project: Project, status: Json, settings: Settings) -> Response:
-    review, state = reviews.latest(project), _state(project)
+    link, review, upcoming = _link(project), {}, {}
+    with contextlib.suppress(NextspanError):
+        review, upcoming = map(files.read_disposable, (project.review, project.upcoming))
     studio = settings.label_studio_public_url or settings.label_studio_url
+    counts = status["adjusted"].items()
     return _page(
         "dashboard.html",
-        title=state.title or f"Project {project.id}",
+        title=link.title or f"Project {project.id}",
         status=status,
         review=review,
         curve=_curve(review.get("curve", [])),
-        upcoming=files.read_disposable(project.folder / "next.json").get("tasks", []),
-        adjusted=[(n, _ADJUSTED[kind]) for kind, n in state.adjusted.items() if kind in _ADJUSTED],
+        upcoming=upcoming.get("tasks", []),
+        adjusted=[(count, _ADJUSTED[kind]) for kind, count in counts if kind in _ADJUSTED],
         tasks_url=f"{studio}/projects/{project.id}/data",
-        fewest=(FEWEST_TASKS, FEWEST_SPANS),
-        draws=state.connection.orders and state.chosen.get("audit_share") != 0,
+        fewest=_FEWEST,
+        strategy=STRATEGIES.get(status["strategy"]),
+        draws=link.connection.orders and link.settings.random_share > 0,
     )
 
 
-def _state(project: Project) -> State:
+def missing_page(message: str, path: str) -> Response:
+    page = _page("missing.html", message=message, home="../" * (path.count("/") - 1) or "./")
+    page.status_code = 404
+    return page
+
+
+def _link(project: Project) -> Link:
     with contextlib.suppress(NextspanError):  # the status names the damage
-        return project.state()
-    return State()
+        return Link.of(project)
+    return Link()
 
 
 def _page(template: str, **values: Any) -> Response:

@@ -1,5 +1,6 @@
 """What every request passes first: basic auth, and the limits on its body."""
 
+import html
 import json
 import re
 from hmac import compare_digest
@@ -48,8 +49,8 @@ def guard(app: Flask, settings: Settings) -> None:
 def refusal(code: int, message: str) -> Response:
     """Label Studio shows a user only the status line, as HTML, so the cause goes there too."""
     response = jsonify(error=message)
-    plain = re.sub(r"[^ -~]", "?", re.sub(r"[<>&]", "", message.replace('"', "'")))
-    response.status = f"{code} {plain[:600]}"
+    escaped = html.escape(" ".join(message[:600].split()), quote=False)
+    response.status = f"{code} " + re.sub(r"[^ -~]", lambda sign: f"&#{ord(sign[0])};", escaped)
     return response
 
 

@@ -7,18 +7,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from nextspan import files
-from nextspan.service.jobs import encode as backlog
-from nextspan.service.project.folder import Project, Store
+from nextspan.errors import NextspanError
+from nextspan.service.project import agenda
+from nextspan.service.project.agenda import KINDS
+from nextspan.service.project.folder import Store
+from nextspan.service.project.state import Progress
 
 _BY_JOB = {"jobs": "Jobs run", "job_seconds": "Time spent in jobs", "errors": "Jobs that failed"}
-
-
-def count_job(project: Project, kind: str, seconds: float, *, failed: bool) -> None:
-    with project.locked("counts", wait=5):
-        counts = files.read_disposable(project.folder / "counts.json")
-        before = counts.get(kind, [0, 0, 0])
-        counts[kind] = [a + b for a, b in zip(before, (1, seconds, failed), strict=True)]
-        files.write_json(project.folder / "counts.json", counts)
 
 
 def exposition(store: Store) -> bytes:
@@ -46,13 +41,16 @@ class _Projects(Collector):
             )
         ]
         for project in self.store.projects():
-            state = project.state()
-            asked = sum(map(bool, map(project.marker, ("wake", "waking", "estimate", "review"))))
-            depth = asked + len(backlog.slices(project))
-            values = state.round, state.labelled, len(state.queue), depth
+            try:
+                progress, counts = Progress.of(project), files.read_disposable(project.counts)
+            except NextspanError:  # the project's own status names the fault
+                continue
+            facts = agenda.facts_of(project)
+            depth = sum(map(facts.is_pending, KINDS)) + facts.slices
+            values = progress.round, progress.labelled, len(progress.queue), depth
             for metric, value in zip(by_project, values, strict=True):
                 metric.add_metric([str(project.id)], value)
-            for kind, counts in files.read_disposable(project.folder / "counts.json").items():
-                for counter, count in zip(by_job, counts, strict=True):
+            for kind, own in counts.items():
+                for counter, count in zip(by_job, own, strict=True):
                     counter.add_metric([str(project.id), kind], count)
         yield from (*by_project, *by_job)

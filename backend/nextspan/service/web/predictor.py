@@ -12,13 +12,11 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
-from nextspan.labelstudio.results import regions
-from nextspan.model.batch import Batch
+from nextspan.runtime import SPAWN, become_child
+from nextspan.service.project import models
 from nextspan.service.project.folder import Store
-from nextspan.service.project.material import cache_of
-from nextspan.service.workers.supervisor import SPAWN, become_child
+from nextspan.service.project.state import Progress
 from nextspan.settings import Settings
-from nextspan.text.document import Document
 from nextspan.text.slices import in_slices
 
 log = logging.getLogger(__name__)
@@ -69,14 +67,11 @@ class Predictor:
 
 
 def _tag(settings: Settings, id: int, config: Config, values: list[str]) -> list[Any]:
-    project = Store(settings.data_dir).project(id)
-    if not (tagger := project.tagger(project.state())):
+    """A text that cannot be read gets no prediction: an empty one would say that it has no span."""
+    project, limit = Store(settings.data_dir).project(id), settings.max_task_characters
+    if not (tagger := models.newest(project, Progress.of(project).models)):
         return [None] * len(values)
-    limit = settings.max_task_characters
-    if config.is_url:
-        client = client_for(settings.label_studio_url, settings.label_studio_api_key)
-        values = [client.file_text(value, limit) or "" for value in values]
-    documents = [Document.from_text(text if len(text) <= limit else "") for text in values]
-    cache = cache_of(project, settings.cache_dir, tagger.recipe.encoding)
-    found = tagger.tag(Batch.of(documents, cache.vectors(documents) if cache else None))
-    return [regions(spans, text, config) for spans, text in zip(found, values, strict=True)]
+    read = [client_for(settings).file_text(id, v, limit) if config.is_url else v for v in values]
+    texts = {n: text for n, text in enumerate(read) if text is not None and len(text) <= limit}
+    results = models.predict(project, settings, tagger, [*texts.values()], config)
+    return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]

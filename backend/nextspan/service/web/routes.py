@@ -4,18 +4,22 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from flask import Flask, Response
+from flask import Flask, Response, redirect, request
 from prometheus_client import CONTENT_TYPE_LATEST
+from werkzeug import Response as BaseResponse
 from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge
 
 from nextspan import __version__, files
 from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.ordering import live_version
+from nextspan.labelstudio.ledger import live_version
+from nextspan.labelstudio.results import listed
+from nextspan.service.project import agenda
 from nextspan.service.project.folder import Project, Store
+from nextspan.service.project.state import Link, Progress
 from nextspan.service.web import dashboard, metrics
-from nextspan.service.web.guards import body, guard, project_id
+from nextspan.service.web.guards import body, guard, project_id, refusal
 from nextspan.service.web.predictor import Predictor
 from nextspan.service.web.status import status
 from nextspan.settings import Settings
@@ -30,7 +34,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     def known(id: int) -> Project:
         project = store.project(project_id(id))
-        if not project.folder.is_dir():
+        if not project.exists():
             raise NotFound(f"Project {id} is not connected. Run: nextspan connect --project {id}")
         return project
 
@@ -39,7 +43,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     def wake(project: Project, *, force: bool = False) -> None:
         with contextlib.suppress(OSError):  # on a full disk, the next poll does it
-            project.wake(force=force)
+            agenda.ask(project, force=force)
 
     @app.get("/health")
     def health() -> Json:
@@ -61,10 +65,10 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         chosen = settings.for_project(given.get("extra_params"))
         if "schema" in given:
             parse_config(_xml(given["schema"]), chosen.labels_tag)
-        state = project.state()
-        if state.connection.backend is None:
+        link = Link.of(project)
+        if link.connection.backend is None:
             wake(project)
-        return {"model_version": state.version or placeholder}
+        return {"model_version": link.version or placeholder}
 
     @app.post("/webhook")
     def webhook() -> Json:
@@ -88,18 +92,26 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         project, tasks = store.project(project_id(given.get("project"))), given.get("tasks")
         if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
             raise BadRequest('"tasks" should be a list of objects.')
-        state = project.state()
-        xml = _xml(given.get("label_config")) or state.xml
-        config = parse_config(xml, state.chosen.get("labels_tag")) if xml else None
+        link = Link.of(project)
+        xml = _xml(given.get("label_config")) or link.xml
+        config = parse_config(xml, link.chosen.get("labels_tag")) if xml else None
         values = [config.value_in(task.get("data")) for task in tasks] if config else []
         if values and min(map(len, values)) > settings.max_task_characters:
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
-        if not config or not state.models or state.settings.mode in ("order", "observe"):
+        if (
+            not config
+            or not link.connection.titles
+            or not Progress.of(project).models
+            or not link.settings.able.prefills
+        ):
             return {"results": [[] for _ in tasks]}
-        version = live_version(state.connection.title)
-        found = predictor.predict(project.id, config, values)
-        return {"results": [_prediction(result, version) for result in found]}
+        version = live_version(link.connection.title)
+        # Label Studio stores every answer. One task may be about to be shown, and then needs one.
+        asked = [n for n, task in enumerate(tasks) if len(tasks) == 1 or not _has(task, version)]
+        results = predictor.predict(project.id, config, [values[n] for n in asked])
+        found = dict(zip(asked, results, strict=True))
+        return {"results": [_prediction(found.get(n), version) for n in range(len(tasks))]}
 
     @app.get("/api/projects/<int:id>")
     def project_status(id: int) -> Json:
@@ -113,6 +125,19 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     def project_page(id: int) -> Response:
         return dashboard.project_page(known(id), status_of(known(id)), settings)
 
+    @app.get("/projects")
+    @app.get("/projects/")
+    @app.get("/projects/<int:id>/")
+    def nearby(id: int | None = None) -> BaseResponse:
+        """Relative, since a proxy may serve us under a path."""
+        return redirect(f"../{id}" if id else "../" if request.path.endswith("/") else "./")
+
+    @app.errorhandler(NotFound)
+    def missing(error: NotFound) -> Response:
+        if "text/html" in request.headers.get("Accept", "") and "/api/" not in request.path:
+            return dashboard.missing_page(error.description, request.path)
+        return refusal(404, error.description)
+
     @app.get("/metrics")
     def project_metrics() -> Response:
         return Response(metrics.exposition(store), content_type=CONTENT_TYPE_LATEST)
@@ -124,6 +149,10 @@ def _xml(value: Any) -> str:
     if not isinstance(value, str | None):
         raise NextspanError("The labelling config should be text.")
     return value or ""
+
+
+def _has(task: Json, version: str) -> bool:
+    return any(each.get("model_version") == version for each in listed(task.get("predictions")))
 
 
 def _prediction(result: list[Json] | None, version: str) -> Json | list[Json]:

@@ -1,17 +1,20 @@
 """The same jobs through RQ: `serve` sends what is due, and `nextspan worker` runs it."""
 
 import logging
+import os
 import threading
 import time
 from urllib.parse import urlsplit
 
 from redis import Redis, RedisError
-from rq import Queue, SimpleWorker, Worker
+from rq import Queue, SimpleWorker
 from rq.serializers import JSONSerializer
 
 from nextspan.errors import NextspanError
+from nextspan.service.project.agenda import KINDS, QUICK
 from nextspan.service.project.folder import Store
-from nextspan.service.workers import running as jobs
+from nextspan.service.workers import running
+from nextspan.service.workers.watch import Watch
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -37,15 +40,12 @@ def queue_of(kind: str, redis: Redis, store: Store) -> Queue:
     return Queue(f"{store.placeholder}-{kind}", redis, serializer=JSONSerializer)
 
 
-def count_workers(redis: Redis, store: Store) -> int:
-    return len(Worker.all(queue=queue_of("round", redis, store), serializer=JSONSerializer))
-
-
 class Dispatcher(threading.Thread):
     def __init__(self, settings: Settings):
         super().__init__(daemon=True)
         self.settings, self.store = settings, Store(settings.data_dir)
         self.redis = open_redis(settings)
+        self.watch = Watch(self.store, KINDS)
         self.trouble: str | None = None
         self._moved = time.monotonic()  # when jobs were last seen to be taken
 
@@ -64,21 +64,21 @@ class Dispatcher(threading.Thread):
 
     def _send(self) -> str | None:
         stuck = False
-        for kind, project in jobs.due_jobs(self.store, (*jobs.QUICK, *jobs.SLOW)):
+        for kind, project in self.watch.free_jobs():
             queue, prefix = queue_of(kind, self.redis, self.store), f"{kind}-{project}-"
             if any(id.startswith(prefix) for id in queue.get_job_ids()):
-                stuck |= kind in jobs.QUICK
+                stuck |= kind in QUICK
             else:
                 # A failed job is retried from the data folder, with back-off, not by RQ.
                 queue.enqueue(
-                    jobs.run_job,
+                    running.run_job,
                     args=(kind, project),
                     job_id=f"{prefix}{time.time_ns()}",
                     job_timeout=-1,
                     result_ttl=0,
                     failure_ttl=3600,
                 )
-                self._moved = time.monotonic() if kind in jobs.QUICK else self._moved
+                self._moved = time.monotonic() if kind in QUICK else self._moved
         if not stuck or self._any_at_work():
             self._moved = time.monotonic()
         return NO_WORKER if time.monotonic() - self._moved > _PATIENCE_SECONDS else None
@@ -86,18 +86,18 @@ class Dispatcher(threading.Thread):
     def _any_at_work(self) -> bool:
         # RQ goes on listing a killed worker for minutes; a lock is freed at once.
         return any(
-            project.is_busy(lock.name)
+            project.is_busy(name)
             for project in self.store.projects()
-            for pattern in ("round", "encode-*")
-            for lock in (project.folder / "locks").glob(pattern)
+            for name in ("round", *(f"encode-{each}" for each in project.slices()))
         )
 
 
 class _Worker(SimpleWorker):
     """Runs jobs in its own process, and so keeps the encoder and compiled code between them."""
 
-    def _install_signal_handlers(self) -> None:
+    def request_stop(self, signum: int, frame: object) -> None:
         """Jobs are safe to cut short, so a signal ends the worker at once."""
+        os._exit(0)
 
 
 def work_from_redis(settings: Settings, kinds: tuple[str, ...]) -> None:

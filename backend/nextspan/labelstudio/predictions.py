@@ -1,0 +1,89 @@
+"""Reading and writing our predictions, with the ledger kept in step."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from nextspan.files import Json
+from nextspan.labelstudio.client import LabelStudio, LabelStudioError, condition
+from nextspan.labelstudio.ledger import Ledger, Row, content_of
+
+
+class Predictions:
+    def __init__(self, client: LabelStudio, project: int, ledger: Ledger):
+        self.client, self.project, self.ledger = client, project, ledger
+
+    def read(self, titles: Sequence[str]) -> Counter[str]:
+        """Learn what Label Studio holds. Counts, by version, other models' rows on the way."""
+        ledger = self.ledger
+        tasks = self._tasks(titles)
+        total = self.client.project(self.project)["total_predictions_number"]
+        ledger.titles, ledger.changed = list(titles), True
+        found = [each for listed in tasks.values() for each in listed]
+        if ledger.unsigned:
+            ledger.adopt_unsigned(found)
+        for task in tasks.keys() | {row.task for row in ledger.rows.values()}:
+            ledger.observe(task, tasks.get(task, []))
+        theirs = Counter(each["model_version"] for each in found if each["id"] not in ledger.rows)
+        ledger.total, ledger.shared = total, titles[-1] in theirs
+        return theirs
+
+    def create(self, task: int, version: str, score: float, result: list[Json], round: int) -> None:
+        body = {"task": task, "model_version": version, "score": score, "result": result}
+        id = self.client.call("POST", "/api/predictions/", body)["id"]
+        self.ledger.put(id, Row(task, version, score, content_of(result), round))
+
+    def update(
+        self, id: int, score: float, result: list[Json] | None = None, round: int = 0
+    ) -> bool:
+        """Returns false if someone has deleted the row."""
+        row = self.ledger.rows[id]._replace(score=score)
+        body: Json = {"task": row.task, "score": score}
+        if result is not None:
+            body["result"], row = result, row._replace(content=content_of(result), round=round)
+        if found := self._on_row("PATCH", id, body):
+            self.ledger.put(id, row)
+        else:
+            self.ledger.drop(id)
+        return found
+
+    def confirm(self, id: int, round: int) -> None:
+        """Note that a row holds what this round's tagger gives."""
+        self.ledger.put(id, self.ledger.rows[id]._replace(round=round))
+
+    def import_all(self, version: str, rows: Sequence[Json]) -> int:
+        """Returns how many Label Studio kept."""
+        body = [row | {"model_version": version} for row in rows]
+        answer = self.client.call("POST", f"/api/projects/{self.project}/import/predictions", body)
+        # An import does not tell its rows' ids.
+        unlabelled = condition("total_annotations", "equal", 0)
+        for task, predictions in self._tasks([version], unlabelled).items():
+            self.ledger.observe(task, predictions)
+        return int(answer["created"])
+
+    def remove_all(self, titles: Sequence[str]) -> Counter[str]:
+        """Returns, by version, the rows that share a name with ours and were left."""
+        theirs = self.read(titles)
+        versions = {row.version for row in self.ledger.rows.values()}
+        whole = versions - theirs.keys() - {"", None}
+        for version in whole:
+            path = f"/api/projects/{self.project}/model-versions/"
+            self.client.call("DELETE", path, {"model_version": version})
+        for id, row in list(self.ledger.rows.items()):
+            if row.version not in whole:
+                self._on_row("DELETE", id)
+            self.ledger.drop(id)
+        return Counter({name: count for name, count in theirs.items() if name in titles})
+
+    def _tasks(self, titles: Sequence[str], *conditions: Json) -> dict[int, list[Json]]:
+        named = condition("predictions_model_versions", "contains", list(titles))
+        pages = self.client.task_pages(self.project, "id,predictions", named, *conditions)
+        return {task["id"]: task["predictions"] for page in pages for task in page}
+
+    def _on_row(self, method: str, id: int, body: Json | None = None) -> bool:
+        try:
+            self.client.call(method, f"/api/predictions/{id}/", body)
+        except LabelStudioError as error:
+            if error.status != 404:
+                raise
+            return False
+        return True

@@ -1,0 +1,184 @@
+"""Bringing the journal up to date, while asking Label Studio for little.
+
+Most changes show in a task's `updated_at`. Some bulk actions leave that alone, so the labelled
+tasks are also read again: at once if the counts or the config tell of a change, and else a page
+at each poll.
+"""
+
+import logging
+import random
+import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from nextspan import files
+from nextspan.files import Json
+from nextspan.labelstudio.client import client_for, condition
+from nextspan.labelstudio.ledger import Ledger
+from nextspan.labelstudio.results import annotation_of
+from nextspan.service.project.folder import Project
+from nextspan.service.project.journal import Journal, Task
+from nextspan.service.project.state import Link
+from nextspan.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# This list also chooses the fields of the nested annotations.
+_FIELDS = (
+    "id,data,predictions,annotations,"
+    "result,was_cancelled,ground_truth,completed_by,lead_time,updated_at,parent_prediction"
+)
+_OVERLAP = timedelta(seconds=5)  # a change is stamped before it is committed
+_READING_SECONDS = 15  # a round goes on with what it has read by then
+_SWEPT = 200  # tasks at a time
+_ALL_EVERY = 4  # sweeps, at which unlabelled tasks have a turn too
+_COUNTERS = ("total_annotations_number", "skipped_annotations_number")
+_LABELLED = condition("total_annotations", "greater", 0)
+
+
+class Sync:
+    """One catching up, under the round's lock. The ledger learns from the same answers."""
+
+    def __init__(self, project: Project, link: Link, ledger: Ledger, settings: Settings):
+        self.project, self.config, self.ledger = project, link.config, ledger
+        self.client, self.settings = client_for(settings), settings
+        self.journal = Journal.of(project)
+        self.cursor = self._open()
+
+    def run(self, record: Json, *, thorough: bool = False) -> bool:
+        """`record` is Label Studio's, of the project. Returns whether all is read."""
+        cursor, started = self.cursor, self.client.now
+        self.deadline = time.monotonic() + _READING_SECONDS
+        if cursor["read"]:
+            since = datetime.fromisoformat(cursor["since"]) - _OVERLAP
+            known = condition("id", "less_or_equal", cursor["read"])
+            list(self._pages(condition("updated_at", "greater", since), known))
+        else:
+            cursor |= {"config": files.digest(self.config), "swept": time.time()}
+        whole = self._read_on("read") and self._drop_deleted(record) and self._recheck(record)
+        if whole and (thorough or time.time() > cursor.get("swept", 0) + self._sweep_seconds):
+            self._sweep(thorough)
+        cursor |= {"generation": self.journal.header["generation"], "offset": self.journal.offset}
+        cursor["since"] = started.isoformat()
+        files.write_json(self.project.cursor, cursor)
+        return whole
+
+    def distrust(self) -> None:
+        """Have every labelled task read again."""
+        self.cursor["recheck"] = 0
+
+    @property
+    def _sweep_seconds(self) -> float:
+        return 0.9 * self.settings.poll_seconds
+
+    def _open(self) -> Json:
+        journal, config = self.journal, self.config
+        source = [config.from_name, config.key, config.is_url, self.settings.max_task_characters]
+        if journal.header.get("source") != source:
+            journal.rewrite(source, [])
+        cursor = files.read_disposable(self.project.cursor)
+        if cursor.get("generation") != journal.header["generation"] or (
+            cursor["offset"] > journal.offset
+        ):
+            log.info("Reading the project's tasks from the start")
+            cursor = {"read": 0}
+        if journal.is_untidy:
+            journal.rewrite(source, journal.tasks.values())
+        return cursor
+
+    def _read_on(self, name: str, *conditions: Json) -> bool:
+        """From where the cursor of that name stands, to the end or until time is up."""
+        for page in self._pages(*conditions, after=self.cursor[name]):
+            self.cursor[name] = page[-1]["id"]
+            if time.monotonic() > self.deadline:
+                return False
+        return True
+
+    def _drop_deleted(self, record: Json) -> bool:
+        """No event or filter tells of a deleted task."""
+        tasks = self.journal.tasks
+        if len(tasks) == record["task_number"]:
+            return True
+        ids = {
+            task["id"] for page in self.client.task_pages(self.project.id, "id") for task in page
+        }
+        for id in (deleted := tasks.keys() - ids):
+            self.ledger.observe(id, [])
+        self.journal.append(deleted)
+        if missed := ids - tasks.keys():
+            self.cursor["read"] = min(self.cursor["read"], min(missed) - 1)
+        return not missed
+
+    def _recheck(self, record: Json) -> bool:
+        cursor, config, count = self.cursor, files.digest(self.config), self.journal.annotations
+        theirs = sum(record[name] for name in _COUNTERS)
+        if "recheck" not in cursor:
+            # A difference that the last recheck left would be left by the next one too.
+            expected = count + cursor.get("missing", 0)
+            if cursor.get("config") == config and self.client.could_count(
+                record, expected, *_COUNTERS
+            ):
+                return True
+            cursor |= {"recheck": 0, "config": config}
+        if not self._read_on("recheck", _LABELLED):
+            return False
+        agree = self.client.could_count(record, self.journal.annotations, *_COUNTERS)
+        cursor["missing"] = 0 if agree else theirs - self.journal.annotations
+        del cursor["recheck"]
+        return True
+
+    def _sweep(self, thorough: bool) -> None:
+        cursor = self.cursor
+        cursor |= {"swept": time.time(), "sweeps": cursor.get("sweeps", 0) + 1}
+        turns = {"labelled": [_LABELLED]} if self.journal.annotations else {}
+        if thorough or not cursor["sweeps"] % _ALL_EVERY:
+            turns["all"] = []
+        for name, conditions in turns.items():
+            page = next(self._pages(*conditions, after=cursor.get(name, 0), size=_SWEPT), [])
+            cursor[name] = page[-1]["id"] if len(page) == _SWEPT else 0
+        if unread := sorted(self.journal.unread):
+            first = unread[0] if unread[-1] - unread[0] < _SWEPT else random.choice(unread)
+            next(self._pages(after=first - 1, size=_SWEPT), [])
+
+    def _pages(self, *conditions: Json, **paging: int) -> Iterator[list[Json]]:
+        for page in self.client.task_pages(self.project.id, _FIELDS, *conditions, **paging):
+            for record in page:
+                self.ledger.observe(record["id"], record["predictions"])
+            self.journal.append(map(self._task, page))
+            yield page
+
+    def _task(self, record: Json) -> Task:
+        config, limit = self.config, self.settings.max_task_characters
+        before = self.journal.tasks.get(record["id"], Task(0, "", []))
+        value: str | None = config.value_in(record["data"])
+        address = value if config.is_url and value else None
+        if address and address == before.address and before.left_out != "unreadable_file":
+            text, left_out = before.text, before.left_out
+        else:
+            value = self.client.file_text(self.project.id, address, limit) if address else value
+            too_long = "too_long" if len(value or "") > limit else None
+            left_out = "unreadable_file" if value is None else too_long
+            text = "" if left_out else value or ""
+        known = {each.id: each for each in before.annotations}
+        others = [name for name in config.names if name != config.to_name]
+        annotations = []
+        for each in sorted(record["annotations"], key=lambda each: each["id"]):
+            old = known.get(each["id"])
+            same = old if old and old.updated == each["updated_at"] else None
+            made_on = (same.earlier_text or before.text or text) if same else text
+            new = annotation_of(
+                each,
+                config.from_name,
+                made_on,
+                other_texts=others,
+                predictions=record["predictions"],
+            )
+            # Its prediction may since have been rewritten or deleted.
+            annotations.append(
+                new._replace(
+                    earlier_text=None if made_on == text else made_on,
+                    shown=old.shown if old and old.shown is not None else new.shown,
+                    copied=new.copied or bool(same and same.copied),
+                )
+            )
+        return Task(record["id"], text, annotations, left_out, address)

@@ -1,0 +1,94 @@
+"""A round's tagger: trained anew unless the stored one is better, and watched for a collapse."""
+
+import logging
+
+import numpy as np
+
+from nextspan import learning
+from nextspan.model.tagger import DamagedModelError, Tagger
+from nextspan.review.collapse import FEWEST_LEARNED, compare
+from nextspan.service.jobs import estimate
+from nextspan.service.project import models, outcomes
+from nextspan.service.project.folder import Project
+from nextspan.service.project.material import Material, Ready
+from nextspan.service.project.state import Link, Progress
+from nextspan.text.slices import first_slice
+
+log = logging.getLogger(__name__)
+
+_COMPARED_TOKENS = 5000
+
+
+def trained(
+    project: Project, link: Link, progress: Progress, material: Material, ready: Ready, batch: int
+) -> tuple[learning.Round, bool]:
+    """The round, and whether its tagger is new."""
+    method, lesson = link.settings, ready.lesson
+    if method.clusters:
+        lesson = lesson._replace(positive=estimate.latest(project, lesson))
+    stored = _stored(project, progress)
+    # After the cache is lost, only a part of what the stored tagger learned is at hand.
+    learned, tokens = len(lesson.labelled), len(lesson.tasks.words)
+    fewer_labels = learned < min(progress.learned, len(material.labelled))
+    less_text = learned == progress.learned and tokens < progress.tokens_seen
+    if (
+        stored
+        and (fewer_labels or (less_text and project.slices()))
+        and _reads_alike(stored, link)
+        and [*stored.labels] == [*lesson.labels]
+    ):
+        progress.learned = min(progress.learned, len(material.labelled))
+        return learning.rank(lesson, method, stored, seed=project.id, batch=batch), False
+    return learning.run_round(lesson, method, seed=project.id, batch=batch), True
+
+
+def adopt(
+    project: Project,
+    link: Link,
+    progress: Progress,
+    material: Material,
+    ready: Ready,
+    tagger: Tagger | None,
+) -> None:
+    """Store the next round's tagger."""
+    lesson = ready.lesson
+    progress.models = models.add(project, progress, tagger) if tagger else []
+    progress.learned, progress.tokens_seen = len(lesson.labelled), len(lesson.tasks.words)
+    before, tag = progress.sound, link.config.from_name
+    sound = models.newest(project, [before["model"]] if before.get("tag") == tag else [])
+    if tagger and sound and _reads_alike(sound, link) and {*sound.labels} <= {*tagger.labels}:
+        # On the oldest labels, which both taggers learned, even a ruined one agrees.
+        shared = set([*material.labelled][-before["learned"] :])
+        places = [place for place, id in enumerate(ready.ids) if id not in shared]
+        order = np.random.default_rng(project.id).permutation(places)
+        some = first_slice(order, _COMPARED_TOKENS, lesson.tasks.lengths.item)
+        found = compare(sound, tagger, lesson.tasks.take(np.array(some, np.int64)))
+        advances = found.is_sound(progress.learned / before["learned"])
+        warning = found.collapsed and (
+            f"The tagger has collapsed: it finds only {100 * found.kept // found.sure}% of the "
+            f"spans that the tagger of round {before['round']} was sure of. Check the annotations "
+            f"made or imported since that one learned {before['learned']} tasks. Meanwhile "
+            "`nextspan export` writes the earlier tagger. If the labels are right, accept the new "
+            f"one: nextspan connect --project {project.id}"
+        )
+    else:
+        advances, warning, progress.sound = True, False, {}
+    if tagger and advances and progress.learned >= FEWEST_LEARNED:
+        about = {"round": progress.round + 1, "learned": progress.learned, "tag": tag}
+        progress.sound = {"model": progress.models[-1], **about}
+    progress.notice("collapse", warning)
+
+
+def _stored(project: Project, progress: Progress) -> Tagger | None:
+    try:
+        return Tagger.load(project.models / progress.models[-1]) if progress.models else None
+    except DamagedModelError as error:
+        log.warning("Project %d: %s", project.id, error)
+        outcomes.note_mended(project, f"{error} It is trained again.")
+        return None
+
+
+def _reads_alike(tagger: Tagger, link: Link) -> bool:
+    """Whether it takes the vectors that the project's settings give now."""
+    recipes = tagger.recipe, link.settings.recipe
+    return len({(each.name, each.encoding and each.encoding.key()) for each in recipes}) == 1

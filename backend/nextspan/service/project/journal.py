@@ -1,0 +1,129 @@
+"""A copy of a project's texts and annotations: a header, then a line for each task that changed.
+
+Each process replays the lines that it has not seen. A damaged journal reads as an empty one.
+"""
+
+import json
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nextspan import files
+from nextspan.files import Json
+from nextspan.labelstudio.results import Annotation
+from nextspan.service.project.folder import Project
+from nextspan.service.project.memory import remembered
+from nextspan.text.spans import Span
+
+_SLACK = 1000  # outdated lines that are not worth a rewrite
+
+
+class Task(NamedTuple):
+    id: int
+    text: str
+    annotations: list[Annotation]
+    left_out: str | None = None  # why the text is missing
+    address: str | None = None  # of the file that holds the text
+
+
+class Journal:
+    path: Path
+
+    def __init__(self) -> None:
+        self.tasks: dict[int, Task] = {}
+        self.annotations = 0  # skips too
+        self.unread: set[int] = set()  # tasks whose file could not be fetched
+        self.header: Json = {}
+        self.offset = self._lines = 0
+        self._first_line = b""
+
+    @classmethod
+    def of(cls, project: Project) -> "Journal":
+        """This process's copy, brought up to date."""
+        journal = remembered(project, cls)
+        journal.path = project.journal
+        journal._replay()
+        return journal
+
+    @property
+    def revision(self) -> str:
+        """Changes whenever a task does."""
+        return f"{self.header.get('generation')}:{self.offset}"
+
+    @property
+    def is_untidy(self) -> bool:
+        return self.header["format"] < files.FORMAT or self._lines > 2 * len(self.tasks) + _SLACK
+
+    def append(self, changes: Iterable[Task | int]) -> None:
+        """A bare id says that the task was deleted."""
+        new = [each for each in changes if isinstance(each, int) or self.tasks.get(each.id) != each]
+        if new:
+            with self.path.open("r+b") as file:
+                file.truncate(self.offset)  # drops a line that a crash left unfinished
+                file.seek(self.offset)
+                file.write(b"".join(map(_line, new)))
+            self._replay()
+
+    def rewrite(self, source: list[Any], tasks: Iterable[Task]) -> None:
+        """`source` says how the tasks were read."""
+        header = {"format": files.FORMAT, "generation": uuid.uuid4().hex, "source": source}
+        with files.publishing(self.path) as scratch, scratch.open("wb") as file:
+            file.write(json.dumps(header).encode() + b"\n")
+            file.writelines(map(_line, tasks))
+        self._replay()
+
+    def _replay(self) -> None:
+        try:
+            with self.path.open("rb") as file:
+                first = file.readline()
+                if first != self._first_line or self.offset > self.path.stat().st_size:
+                    version, header = files.parse_versioned(first, self.path)
+                    Journal.__init__(self)
+                    self.header, self._first_line = header | {"format": version}, first
+                    self.offset = len(first)
+                file.seek(self.offset)
+                for line in file:
+                    if line.endswith(b"\n"):
+                        self._apply(json.loads(line))
+                        self.offset, self._lines = self.offset + len(line), self._lines + 1
+        except (FileNotFoundError, ValueError, TypeError):
+            Journal.__init__(self)
+
+    def _apply(self, change: Any) -> None:
+        task = None if isinstance(change, int) else _task(change)
+        if before := self.tasks.pop(task.id if task else change, None):
+            self.annotations -= len(before.annotations)
+            self.unread.discard(before.id)
+        if task:
+            self.tasks[task.id] = task
+            self.annotations += len(task.annotations)
+            if task.left_out == "unreadable_file":
+                self.unread.add(task.id)
+
+
+def _line(change: Task | int) -> bytes:
+    if isinstance(change, int):
+        return b"%d\n" % change
+    annotations = [_named(each) for each in change.annotations]
+    return json.dumps(_named(change) | {"annotations": annotations}).encode() + b"\n"
+
+
+def _named(record: Task | Annotation) -> Json:
+    defaults = record._field_defaults
+    return {k: v for k, v in record._asdict().items() if k not in defaults or v != defaults[k]}
+
+
+def _task(stored: Any) -> Task:
+    """Format 1 gave the fields by position."""
+    named = isinstance(stored, dict)
+    task = Task(**stored) if named else Task(*stored)
+    listed: list[Any] = task.annotations
+    listed[:] = (
+        each._replace(
+            spans=[Span(*span) for span in each.spans],
+            misplaced=tuple((start, end, quoted) for start, end, quoted in each.misplaced),
+        )
+        for each in (Annotation(**one) if named else Annotation(*one) for one in listed)
+    )
+    return task

@@ -1,0 +1,52 @@
+"""A project's stored taggers: the last three, and the last sound one."""
+
+import contextlib
+import uuid
+from collections.abc import Iterable, Sequence
+
+from nextspan import files
+from nextspan.files import Json
+from nextspan.labelstudio.config import Config
+from nextspan.labelstudio.results import regions
+from nextspan.model.batch import Batch
+from nextspan.model.tagger import DamagedModelError, Tagger
+from nextspan.service.project.folder import Project, names_in
+from nextspan.service.project.material import cache_of
+from nextspan.service.project.state import Progress
+from nextspan.settings import Settings
+from nextspan.text.document import Document
+
+_KEPT = 3
+
+
+def add(project: Project, progress: Progress, tagger: Tagger) -> list[str]:
+    """Save the next round's tagger, and return the next list of models."""
+    for name in {*names_in(project.models)} - {*progress.models, progress.sound.get("model")}:
+        files.remove(project.models / name)
+    name = f"{progress.round + 1:06}-{uuid.uuid4().hex[:6]}"
+    tagger.save(project.models / name)
+    return [*progress.models, name][-_KEPT:]
+
+
+def newest(project: Project, names: Iterable[str]) -> Tagger | None:
+    """The last of these that is whole."""
+    for name in reversed([*names]):
+        with contextlib.suppress(DamagedModelError):
+            return Tagger.load(project.models / name)
+    return None
+
+
+def stamp(project: Project, progress: Progress) -> list[int | None]:
+    """Changes when the newest model's files do, and costs far less than loading them."""
+    folders = (project.models / name for name in progress.models[-1:])
+    return [files.stamp(folder / name) for folder in folders for name in sorted(names_in(folder))]
+
+
+def predict(
+    project: Project, settings: Settings, tagger: Tagger, texts: Sequence[str], config: Config
+) -> list[list[Json]]:
+    """Each text's regions."""
+    documents = [Document.from_text(text) for text in texts]
+    cache = cache_of(project, settings, tagger.recipe.encoding)
+    found = tagger.tag(Batch.of(documents, cache.vectors(documents) if cache else None))
+    return [regions(spans, text, config) for spans, text in zip(found, texts, strict=True)]

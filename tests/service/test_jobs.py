@@ -1,0 +1,120 @@
+"""The parts of a round, and the review, on a data folder alone."""
+
+import shutil
+
+import pytest
+
+from nextspan import files
+from nextspan.service.commands.export import export
+from nextspan.service.jobs import encode, excerpts, reviewing, train
+from nextspan.service.project import agenda
+from nextspan.service.project.journal import Journal
+from nextspan.service.project.material import material_of
+from nextspan.service.project.sample import Sample
+from nextspan.service.project.state import Progress
+from tests.support.lessons import EXAMPLES, paragraphs
+from tests.support.stored import annotation, stored_project, tasks_of
+from tests.support.studio import region
+
+
+def learn(project, link, settings):
+    """A round, without Label Studio."""
+    progress, material = Progress.of(project), material_of(project, link, settings)
+    cache = encode.prepare(project, link, progress, material, settings)
+    ready = material.ready(cache, link.config.labels)
+    result, is_new = train.trained(project, link, progress, material, ready, 5)
+    if is_new:
+        train.adopt(project, link, progress, material, ready, result.tagger)
+    progress.round += 1
+    progress.queue = [ready.ids[place] for place in result.ranking[:5]]
+    excerpts.save_next(project, progress, ready, result.ranker)
+    progress.save(project)
+    return progress
+
+
+def label(project, ids, spans=lambda id: EXAMPLES[id - 1].spans):
+    journal = Journal.of(project)
+    journal.append(
+        journal.tasks[id]._replace(annotations=[annotation(spans(id), id)]) for id in ids
+    )
+
+
+def test_the_next_paragraphs_are_cut_to_excerpts(tmp_path):
+    project, *rest = stored_project(tmp_path, tasks_of(paragraphs(8), 3), tagger="lexical")
+    learn(project, *rest)
+    shown = [
+        "".join(text for text, _ in t["runs"]) for t in files.read_json(project.upcoming)["tasks"]
+    ]
+    assert len(shown) == 5 and all("…" in each and len(each) < 320 for each in shown)
+
+
+@pytest.mark.parametrize("at_once", [200, 40])
+def test_a_collapse_is_named_and_the_sound_tagger_is_exported(tmp_path, at_once):
+    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES, 60), tagger="lexical")
+    learn(project, link, settings)
+    label(project, range(61, 91))
+    assert not learn(project, link, settings).collapsed
+    for first in range(91, 291, at_once):
+        label(project, range(first, first + at_once), lambda id: [])
+        progress = learn(project, link, settings)
+    assert "collapsed" in progress.notices["collapse"]
+    said = export(settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "out")
+    assert "collapsed" in said and files.read_json(tmp_path / "out/export.json")["learned"] <= 90
+    label(project, range(91, 291))
+    assert not learn(project, link, settings).collapsed
+
+
+def test_a_lost_cache_costs_neither_the_tagger_nor_the_curve(tmp_path, monkeypatch):
+    monkeypatch.setattr(encode, "_NEW_LABEL_TOKENS", 50)
+    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:50], 25))
+
+    def catch_up():
+        for name in project.slices():
+            encode.run(project, settings, name)
+        return learn(project, link, settings)
+
+    learn(project, link, settings)
+    before = catch_up()
+    reviewing.run(project, settings)
+    review = project.review.read_text()
+    shutil.rmtree(settings.cache_dir)
+    during = learn(project, link, settings)
+    reviewing.run(project, settings)
+    assert (during.models, during.learned) == (before.models, 25) and during.queue
+    assert project.review.read_text() == review and agenda.facts_of(project).asked("round")
+    assert catch_up().models != before.models
+
+
+def test_the_score_is_on_the_random_tasks_and_needs_no_list_of_users(tmp_path):
+    tasks = tasks_of(EXAMPLES[:90], 80)
+    project, _, settings = stored_project(tmp_path, tasks, tagger="lexical")
+    Sample(drawn=[*range(1, 21), 85], ranked=[*tasks]).save(project)
+    reviewing.run(project, settings)
+    review = files.read_json(project.review)
+    assert (review["score"]["kind"], review["score"]["tasks"]) == ("random", 20)
+    assert review["score"]["low"] < review["score"]["f1"] < 95, "its tagger has not seen them"
+    assert review["curve"] == [{"labelled": 80, **review["score"]}]
+    assert [(row["name"], row["tasks"]) for row in review["annotators"]] == [("User None", 80)]
+
+
+def test_kept_spans_are_counted_against_those_that_were_shown():
+    shown = {"id": "ns-0-4-of3", "origin": "prediction"}
+    tasks = tasks_of(EXAMPLES[:3], 0)
+    tasks[1].annotations.append(annotation(result=[region(0, 4, "Person") | shown]))
+    tasks[2].annotations.append(annotation([(0, 4, "Person")]))
+    tasks[3].annotations.append(annotation(lead_time=None, parent_prediction=1))
+    (row,) = reviewing.annotators(tasks, {})
+    assert (row["tasks"], row["kept"], row["shown"]) == (2, 1, 3)
+
+
+def test_an_export_says_what_it_leaves_out(tmp_path):
+    tasks = tasks_of(EXAMPLES[:5], 3)
+    tasks[1].annotations.append(annotation(at=9))
+    second = [region(0, 4, "Person"), region(0, 4, "Kind", from_name="kinds")]
+    tasks[4].annotations.append(annotation(result=second))
+    project, link, settings = stored_project(tmp_path, tasks, tagger="lexical")
+    learn(project, link, settings)
+    Sample(drawn=[*tasks]).save(project)
+    said = export(settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "out")
+    assert "all but one annotation of 1 tasks; 1 spans of other tags or texts (kinds)" in said
+    assert (tmp_path / "out/train.conll").read_text()

@@ -1,0 +1,34 @@
+"""Projects in a data folder, made with no server."""
+
+from nextspan.demo.studio import free_port
+from nextspan.labelstudio.connection import Connection
+from nextspan.labelstudio.results import annotation_of
+from nextspan.service.project.folder import Store
+from nextspan.service.project.journal import Journal, Task
+from nextspan.service.project.state import Link
+from nextspan.settings import Settings
+from tests.support.studio import CONFIG, region
+
+
+def annotation(spans=(), at=0, **record):
+    """`at` orders annotations in time."""
+    record = {"result": [region(*span[:3]) for span in spans], "lead_time": 2, **record}
+    return annotation_of(record | {"updated_at": f"2026-01-01T00:00:00.{at:06}Z"}, "label")
+
+
+def tasks_of(examples, labelled):
+    """By id, from 1."""
+    return {
+        id: Task(id, each.document.text, [annotation(each.spans, id)] if id <= labelled else [])
+        for id, each in enumerate(examples, 1)
+    }
+
+
+def stored_project(folder, tasks, **chosen):
+    """With its link, and settings whose Label Studio does not answer."""
+    nowhere = {"label_studio_url": f"http://127.0.0.1:{free_port()}", "label_studio_api_key": "x"}
+    project = Store(folder).project(1)
+    link = Link(xml=CONFIG, chosen=chosen, connection=Connection(1, titles=["ours"]))
+    link.save(project)
+    Journal.of(project).rewrite([], tasks.values())
+    return project, link, Settings(data_dir=folder, **nowhere)
