@@ -14,6 +14,8 @@ from benchmarks.common import SPLITS, Memory, kept, read, repeating, run_parts, 
 from nextspan.demo.projects import label_config, result_of, task_of
 from nextspan.demo.studio import free_port, label_studio
 from nextspan.model.cache import encoded_batch
+from nextspan.service.project import models
+from nextspan.service.project.state import Progress
 from nextspan.settings import Settings
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.spans import labels_in
@@ -85,7 +87,7 @@ def _labelling():
                 waits.append(time.monotonic() - submitted)
         stored = backend.store.project(project.id)
         score = backend.settle(project)["score"]
-        tagger = stored.tagger(stored.state())
+        tagger = models.newest(stored, Progress.of(stored).models)
     return {
         "Seconds from connecting to pre-filled spans": filled[0],
         "Seconds from submit to updated queue, median": np.median(waits),

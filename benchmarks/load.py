@@ -4,6 +4,7 @@ The POSTGRE_HOST, _PORT, _NAME, _USER and _PASSWORD variables name an empty data
 """
 
 import os
+import re
 import sys
 import time
 from collections import Counter
@@ -97,7 +98,7 @@ def _team():
             ready = time.monotonic() - started
             connected = team.work(people[:10], 600)
             status, reserve = backend.status(project), set(project.order())
-            rounds = [each["seconds"] for each in backend.store.project(project.id).history()]
+            rounds = [*map(float, re.findall(r"labelled tasks in ([\d.]+) s", backend.log))]
         team.open_next(people[10])  # and leaves it locked
         ranked = 0
         for _ in range(300):

@@ -21,6 +21,7 @@ from benchmarks.common import (
 from benchmarks.labels import default_curves
 from nextspan import learning
 from nextspan.review import mistakes
+from nextspan.review.collapse import COMPARED_TOKENS, compare
 from nextspan.review.draws import Draws
 from nextspan.review.folds import Folds
 from nextspan.review.quality import quality
@@ -28,6 +29,7 @@ from nextspan.review.stopping import trend
 from nextspan.settings import LIVE_AUDIT_SHARE, Settings
 from nextspan.simulation.plan import Plan
 from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.slices import first_slice
 from nextspan.text.spans import Span, labels_in
 from tests.support.lessons import lesson_of
 
@@ -175,5 +177,41 @@ def terms():
         )
 
 
+def _collapses(corpus, seed):
+    """Over a growing project's rounds: false alarms, and the ruins that are caught."""
+    run = simulation(f"review/{corpus}", corpus, Plan())
+    rng = np.random.default_rng(seed)
+    chosen, sound, alarms, caught = rng.permutation(len(run.pool))[:20], None, [], []
+
+    def compared(tagger):
+        unseen = rng.permutation(np.setdiff1d(range(len(run.pool)), chosen[: sound[1]]))
+        texts = np.array(first_slice(unseen, COMPARED_TOKENS, run.tasks.lengths.item))
+        return compare(sound[0], tagger, run.tasks.take(texts))
+
+    while len(chosen) < 500:
+        lesson, size = run.lesson(chosen), round(0.4 * len(chosen))
+        tagger, ranking = learning.run_round(lesson, run.method, seed=seed, batch=size)[:2]
+        found = sound and compared(tagger)
+        alarms += [found.collapsed] if found else []
+        if not found or found.is_sound(len(chosen) / sound[1]):
+            sound = tagger, len(chosen)
+        ruin = run.lesson(np.concatenate([chosen, rng.permutation(ranking)[: 3 * len(chosen)]]))
+        ruin.allowed[len(lesson.allowed) :] = np.arange(ruin.allowed.shape[1]) == 0
+        caught.append(compared(learning.train(ruin, run.method, seed=seed)).collapsed)
+        chosen = np.concatenate([chosen, ranking[:size]])
+    return sum(alarms), len(alarms), sum(caught), len(caught)
+
+
+def collapses():
+    """A ruin is three times as many tasks as are labelled, all submitted with no span."""
+    header("Corpus", "False alarms", "Ruins caught")
+    for corpus in CORPORA:
+        runs = [
+            kept(f"review/collapse-{corpus}-{n}", partial(_collapses, corpus, n)) for n in (0, 1)
+        ]
+        counts = np.sum(runs, axis=0)
+        row(corpus, "{} of {}".format(*counts[:2]), "{} of {}".format(*counts[2:]))
+
+
 if __name__ == "__main__":
-    run_parts(intervals, stopping, cost, likely_mistakes, terms)
+    run_parts(intervals, stopping, cost, likely_mistakes, terms, collapses)

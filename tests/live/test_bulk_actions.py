@@ -17,7 +17,7 @@ def imported(*result, **data):
 
 def test_accepted_predictions_are_real_spans_and_are_not_learned(backend, new_project, tmp_path):
     project = new_project(sample_tasks(70))
-    backend.connect(project, audit_share=0.1)
+    backend.connect(project, audit_share=0.2)
     backend.settle(project, labelled=0)  # with no tagger yet, the reserve is written empty
     project.mute()
     for task in project.ids[:30]:
@@ -108,7 +108,7 @@ def test_imports_that_would_teach_the_wrong_thing_are_named(backend, new_project
     project.label(project.ids[3], [region(*PERSON)], lead_time=5)
     backend.connect(project)
     status = backend.settle(project, labelled=3)
-    kinds = "unreadable_annotation", "misplaced", "elsewhere", "several_annotations", "overruled"
+    kinds = "unreadable_annotation", "misplaced", "elsewhere", "several_annotations"
     assert status["adjusted"] == dict.fromkeys(kinds, 1)
     told = "\n".join(status["warnings"])
     assert "from_name is 'ner', where the config's <Labels> is named 'label'" in told

@@ -52,11 +52,11 @@ def stays(backend, project, queue):
     assert backend.predict(project, project.data[project.ids[0]]) != [[]]
 
 
-def test_a_worker_dies_while_saving_and_while_publishing(going, tmp_path):
+def test_a_worker_dies_while_training_and_while_publishing(going, tmp_path):
     wire = Tripwire(tmp_path)
     backend, project = going(**wire.settings, NEXTSPAN_POLL_SECONDS=3600)
     for stage, moment, ending in (
-        ("saving", "weights.npz", "SIGSEGV"),
+        ("training", "weights.npz", "SIGSEGV"),
         ("publishing", "sample.json", "SIGKILL"),
     ):
         with recovering(backend, project) as label:

@@ -6,6 +6,7 @@ from nextspan.model.batch import Batch
 from nextspan.model.tagger import Tagger
 
 FEWEST_LEARNED = 20  # tasks; a tagger from fewer is too weak to hold another against
+COMPARED_TOKENS = 5000
 _SURE = 0.9
 _FEWEST_SURE = 20
 _COLLAPSED, _INTACT = 0.5, 0.85  # shares of the sure spans that are still found

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,7 +22,8 @@ class Tripwire:
     def __init__(self, folder):
         self.folder = folder / "tripwire"
         self.folder.mkdir()
-        self.settings = {"TRIPWIRE": self.folder, "PYTHONPATH": Path(__file__).parent}
+        paths = filter(None, (str(Path(__file__).parent), os.environ.get("PYTHONPATH")))
+        self.settings = {"TRIPWIRE": self.folder, "PYTHONPATH": os.pathsep.join(paths)}
 
     def arm(self, action, name_ends_with, worker=None):
         """Perhaps only for one process."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextspan import learning
 from nextspan.model.tagger import DamagedModelError, Tagger
-from nextspan.review.collapse import FEWEST_LEARNED, compare
+from nextspan.review.collapse import COMPARED_TOKENS, FEWEST_LEARNED, compare
 from nextspan.service.jobs import estimate
 from nextspan.service.project import models, outcomes
 from nextspan.service.project.folder import Project
@@ -15,8 +15,6 @@ from nextspan.service.project.state import Link, Progress
 from nextspan.text.slices import first_slice
 
 log = logging.getLogger(__name__)
-
-_COMPARED_TOKENS = 5000
 
 
 def trained(
@@ -61,7 +59,7 @@ def adopt(
         shared = set([*material.labelled][-before["learned"] :])
         places = [place for place, id in enumerate(ready.ids) if id not in shared]
         order = np.random.default_rng(project.id).permutation(places)
-        some = first_slice(order, _COMPARED_TOKENS, lesson.tasks.lengths.item)
+        some = first_slice(order, COMPARED_TOKENS, lesson.tasks.lengths.item)
         found = compare(sound, tagger, lesson.tasks.take(np.array(some, np.int64)))
         advances = found.is_sound(progress.learned / before["learned"])
         warning = found.collapsed and (

@@ -45,7 +45,6 @@ class Answers:
             copied=len(self.copied),
             unreadable_annotation=len(self.unreadable),
             several_annotations=len(self.several),
-            overruled=len(self.overruled),
             edited_text=sum(each.earlier_text is not None for each in learned),
             misplaced=sum(len(each.misplaced) for each in learned),
             elsewhere=sum(sum(each.elsewhere.values()) for each in learned),

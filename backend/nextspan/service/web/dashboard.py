@@ -37,7 +37,6 @@ _ADJUSTED = {
     "elsewhere": "spans of other tags or texts, not learned",
     "copied": "tasks annotated by copying predictions in bulk, not learned",
     "unreadable_annotation": "tasks whose annotations cannot be read, not learned",
-    "overruled": "tasks whose ground truth overrules a later annotation",
 }
 _FEWEST = {
     "tasks": FEWEST_TASKS,
