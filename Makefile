@@ -8,6 +8,7 @@ endif
 
 BIN := .venv/bin
 PIP := $(BIN)/pip install --disable-pip-version-check --constraint requirements.txt
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 STUDIO := .venv-label-studio-$(LABEL_STUDIO_VERSION)
 export LABEL_STUDIO_PROGRAM := $(abspath $(STUDIO))/bin/label-studio
 
@@ -36,10 +37,10 @@ simulate: install
 
 test: .venv/.dev $(STUDIO)/.installed
 	tests/install-programs.sh
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	$(PYTEST) $(PYTEST_FLAGS)
 
 check: lint
-	$(BIN)/pytest --ignore tests/live -m 'not slow' $(PYTEST_FLAGS)
+	$(PYTEST) --ignore tests/live -m 'not slow' $(PYTEST_FLAGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

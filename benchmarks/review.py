@@ -206,9 +206,7 @@ def collapses():
     """A ruin is three times as many tasks as are labelled, all submitted with no span."""
     header("Corpus", "False alarms", "Ruins caught")
     for corpus in CORPORA:
-        runs = [
-            kept(f"review/collapse-{corpus}-{n}", partial(_collapses, corpus, n)) for n in (0, 1)
-        ]
+        runs = [kept(f"review/ruin-{corpus}-{n}", partial(_collapses, corpus, n)) for n in (0, 1)]
         counts = np.sum(runs, axis=0)
         row(corpus, "{} of {}".format(*counts[:2]), "{} of {}".format(*counts[2:]))
 

@@ -84,6 +84,10 @@ def test_each_fault_of_the_settings_is_named(studio, faults, tmp_path):
     assert "REDIS_URL" in faults(REDIS_URL=f"redis://{nowhere}")
     assert "NEXTSPAN_DATA_DIR" in faults(NEXTSPAN_DATA_DIR=tmp_path / "file")
     assert "NEXTSPAN_ENCODER" in faults(NEXTSPAN_TAGGER="dense", NEXTSPAN_ENCODER=tmp_path)
+
+
+@pytest.mark.alone
+def test_a_legacy_token_that_is_turned_off_is_named(studio, faults):
     owner, both = Person(studio, studio.user, studio.password), {"api_tokens_enabled": True}
     owner.post("/api/jwt/settings", both | {"legacy_api_tokens_enabled": False})
     try:
