@@ -15,12 +15,13 @@ export LABEL_STUDIO_PROGRAM := $(abspath $(STUDIO))/bin/label-studio
 # These reach the demo through the environment, so that no character in them needs quoting.
 override TEXTS := $(value TEXTS)
 override LABELS := $(value LABELS)
-export TEXTS LABELS ENCODING
+override FIELD := $(value FIELD)
+export TEXTS LABELS FIELD ENCODING
 
 .PHONY: help demo test check lint simulate bench install pins
 
 help:
-	@echo 'make demo       Label Studio and nextspan, with a sample or TEXTS=file LABELS=a,b'
+	@echo 'make demo       Label Studio and nextspan, with a sample or TEXTS=file LABELS=a,b [FIELD=name]'
 	@echo 'make simulate   learning curves on the sample'
 	@echo 'make install    only the nextspan command, in .venv'
 	@echo 'make check      style, types, imports, and the tests that need no server or browser'
@@ -29,7 +30,7 @@ help:
 
 demo: install $(STUDIO)/.installed
 	@exec $(BIN)/python -m nextspan.demo --label-studio "$$LABEL_STUDIO_PROGRAM" \
-		--texts="$$TEXTS" --labels="$$LABELS" --encoding="$$ENCODING"
+		--texts="$$TEXTS" --labels="$$LABELS" --field="$$FIELD" --encoding="$$ENCODING"
 
 simulate: install
 	$(BIN)/nextspan simulate backend/nextspan/demo/sample.jsonl --out out/sample \

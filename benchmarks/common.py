@@ -14,7 +14,7 @@ from nextspan import files
 from nextspan.settings import Settings
 from nextspan.simulation.curves import Curves
 from nextspan.simulation.runner import Simulation
-from nextspan.text.corpus import read_corpus
+from nextspan.text.reading.corpus import read_corpus
 
 CORPORA = Path(os.environ.get("CORPORA") or "../shared/data")
 OUT = Path(os.environ.get("BENCH_OUT") or "out/benchmarks")

@@ -23,8 +23,9 @@ from benchmarks.common import (
 from nextspan.model.cache import encoded_batch
 from nextspan.settings import Settings
 from nextspan.simulation.plan import Plan
-from nextspan.text import conll
 from nextspan.text.document import Document
+from nextspan.text.reading import conll
+from nextspan.text.reading.source import Source
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.spans import Example, Span, labels_in
 from tests.support.lessons import round_of
@@ -53,7 +54,13 @@ def articles():
     """The pool and the test split, each as lists of an article's sentences."""
     texts = (corpus_path(name).read_text("utf-8") for name in SPLITS["CoNLL"])
     return [
-        [*filter(None, map(conll.parse, re.split("(?m)^-DOCSTART-.*", text)))] for text in texts
+        [
+            *filter(
+                None,
+                (conll.parse(each, Source(Path())) for each in re.split("(?m)^-DOCSTART-.*", text)),
+            )
+        ]
+        for text in texts
     ]
 
 

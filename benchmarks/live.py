@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import SPLITS, Memory, kept, read, repeating, run_parts, show
-from nextspan.demo.projects import label_config, result_of, task_of
+from nextspan.demo.outlines import label_config, result_of, task_of
 from nextspan.demo.studio import free_port, label_studio
 from nextspan.model.cache import encoded_batch
 from nextspan.service.project import models

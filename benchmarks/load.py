@@ -16,7 +16,7 @@ import requests
 
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, show
 from benchmarks.live import fresh_studio, project_of
-from nextspan.demo.projects import result_of
+from nextspan.demo.outlines import result_of
 from nextspan.text.document import Document
 from nextspan.text.spans import Example
 from tests.support.backend import Backend

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,10 +25,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_LINES_AT_ONCE = 500
+_CHARACTERS_AT_ONCE = 50_000
 
 ProjectId = Annotated[int, Option(metavar="ID", min=1, help="As in Label Studio's /projects/ID.")]
 FileEncoding = Annotated[str, Option(metavar="NAME", help="The files' character encoding.")]
+TextField = Annotated[str | None, Option(metavar="NAME", help="The column or key of the text.")]
 
 
 def main() -> None:
@@ -144,18 +146,32 @@ def export(
 @app.command()
 def tag(
     folder: Annotated[Path, Argument(metavar="DIR", help="Written by `nextspan export`.")],
-    file: Annotated[Path, Argument(metavar="FILE", help="Text, a document a line.")],
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FILE",
+            help="Text, a document a line. With --field, also a table, JSON or a folder.",
+        ),
+    ],
+    field: TextField = None,
     encoding: FileEncoding = "utf-8",
 ) -> None:
-    """Tag a text file with an export, and print JSON Lines."""
-    from nextspan.text.corpus import read_text
+    """Tag a file with an export, and print JSON Lines."""
+    from nextspan.labelstudio.dumps import field_in
+    from nextspan.text.reading.texts import Item, merged, read_lines, read_texts
+    from nextspan.text.slices import in_slices
 
-    tagger, content = load(folder), read_text(file, encoding)
-    lines = content.removesuffix("\n").split("\n") if content else []
-    for start in range(0, len(lines), _LINES_AT_ONCE):
-        texts = lines[start : start + _LINES_AT_ONCE]
-        for text, spans in zip(texts, tagger.tag(texts), strict=True):
-            typer.echo(json.dumps({"text": text, "spans": spans}, ensure_ascii=False).encode())
+    tagger = load(folder)
+    if field:
+        items = read_texts(file, encoding, field, field_of=field_in).items
+    else:
+        items = [Item(line, {}) for line in read_lines(file, encoding)]
+    for some in in_slices(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
+        for item, spans in zip(some, tagger.tag(item.text for item in some), strict=True):
+            line = json.dumps(
+                merged(item.record, {"text": item.text, "spans": spans}), ensure_ascii=False
+            )
+            typer.echo(line.encode("utf-8", "backslashreplace"))
 
 
 @app.command()
@@ -170,7 +186,11 @@ def strategies() -> None:
 @app.command()
 def simulate(
     pool: Annotated[
-        Path, Argument(metavar="POOL", help="CoNLL, JSON Lines, or a Label Studio export.")
+        Path,
+        Argument(
+            metavar="POOL",
+            help="CoNLL, or an export of Label Studio, doccano, Prodigy, spaCy or brat.",
+        ),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="Gets curves.csv and report.html.")],
     test: Annotated[
@@ -201,19 +221,28 @@ def simulate(
     batch: Annotated[
         int | None, Option(metavar="N", min=1, help="The first of doubling (2), or fixed's (10).")
     ] = None,
+    field: TextField = None,
+    tags: Annotated[
+        str, Option(metavar="O,B-X,I-X", help="The names of tags that are numbers, from 0.")
+    ] = "",
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Draw learning curves on a labelled corpus. Run it again to resume."""
-    from nextspan.labelstudio.dumps import exported_example
+    from nextspan.labelstudio.dumps import examples_in
     from nextspan.simulation import report, study
     from nextspan.simulation.plan import Plan
-    from nextspan.text.corpus import read_corpus
+    from nextspan.text.reading.corpus import read_corpus
 
     settings = _settings(tagger=tagger, encoder=encoder)
     names = study.strategy_names(strategy, settings)
     plan = Plan.parsed(schedule, batch, tokens, sentences, target_f1)
     paths = [pool, test] if test else [pool]
-    corpora = [read_corpus(path, encoding, read_other=exported_example) for path in paths]
+    tag_names = [name.strip("[]'\" ") for name in tags.split(",") if name]  # or Python's list
+    read_tasks = partial(examples_in, labels_tag=settings.labels_tag)
+    corpora = [
+        read_corpus(path, encoding, field=field, tag_names=tag_names, read_tasks=read_tasks)
+        for path in paths
+    ]
     simulation = study.prepare(corpora, settings, plan, out)
     runs = study.run_all(simulation, names, seeds)
     typer.echo(report.write(simulation, runs, [path.name for path in paths]))

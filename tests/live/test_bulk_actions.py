@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from nextspan.demo import projects
 from tests.support.lessons import EXAMPLES
 from tests.support.studio import CONFIG, region, sample_tasks, spans_in
 from tests.support.waiting import until
@@ -115,14 +114,3 @@ def test_imports_that_would_teach_the_wrong_thing_are_named(backend, new_project
     assert f"#{project.ids[1]}, a span's offsets" in told
     assert f"#{project.ids[3]}, a later annotation" in told
     assert spans_in(*backend.predict(project, MIRA)) == [PERSON, PLACE]
-
-
-def test_the_samples_labels_are_credited_to_a_model(studio, new_project):
-    api, outline = new_project([]).api, projects.sample()
-    id = projects.open_project(api, outline._replace(tasks=outline.tasks[:13]))
-    (tasks,) = api.task_pages(id, "id,annotations,completed_by,ground_truth")
-    emails = {user["id"]: user["email"] for user in api.get("/api/users/")}
-    credits = [
-        (emails[a["completed_by"]], a["ground_truth"]) for t in tasks for a in t["annotations"]
-    ]
-    assert credits == [("model-labelled@example.com", False)] * 12

@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from nextspan.demo.projects import result_of, task_of
-from nextspan.text.corpus import read_corpus
+from nextspan.demo.outlines import result_of, task_of
+from nextspan.text.reading.corpus import read_corpus
 from tests.support.browser import new_page
 from tests.support.lessons import paragraphs
 from tests.support.studio import spans_in

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import nextspan
 from nextspan import files
 from nextspan.service.project.sample import Sample
-from nextspan.text.corpus import read_corpus
+from nextspan.text.reading.corpus import read_corpus
 from tests.support.backend import nextspan as run
 from tests.support.browser import new_page
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in

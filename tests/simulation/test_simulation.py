@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pytest
 
-from nextspan.demo.projects import SAMPLE
+from nextspan.demo.outlines import SAMPLE
 from nextspan.errors import NextspanError
 from nextspan.settings import Method
 from nextspan.simulation.curves import scores

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nextspan import learning
-from nextspan.demo.projects import LABELS, SAMPLE
+from nextspan.demo.outlines import LABELS, SAMPLE
 from nextspan.model.cache import encoded_batch
 from nextspan.settings import Method
-from nextspan.text.corpus import read_corpus
 from nextspan.text.document import Document
+from nextspan.text.reading.corpus import read_corpus
 from nextspan.text.spans import Example, Span, known_tags
 
 EXAMPLES = read_corpus(SAMPLE)

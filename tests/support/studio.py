@@ -6,13 +6,13 @@ from datetime import datetime
 
 import requests
 
-from nextspan.demo import projects
+from nextspan.demo import outlines
 from nextspan.labelstudio.client import LabelStudio
-from nextspan.text.corpus import read_corpus
+from nextspan.text.reading.corpus import read_corpus
 from tests.support.waiting import until
 
-SAMPLE = read_corpus(projects.SAMPLE)
-CONFIG = projects.label_config(projects.LABELS)
+SAMPLE = read_corpus(outlines.SAMPLE)
+CONFIG = outlines.label_config(outlines.LABELS)
 PASSWORD = "a-password-for-tests"
 
 
@@ -28,7 +28,7 @@ def spans_in(result):
 
 
 def sample_tasks(count, labelled=0):
-    return [projects.task_of(each, labelled=n < labelled) for n, each in enumerate(SAMPLE[:count])]
+    return [outlines.task_of(each, labelled=n < labelled) for n, each in enumerate(SAMPLE[:count])]
 
 
 class Person:
@@ -101,7 +101,7 @@ class Project:
 
     def gold(self, task):
         text = self.data[task]["text"]
-        return projects.result_of(next(each for each in SAMPLE if each.document.text == text))
+        return outlines.result_of(next(each for each in SAMPLE if each.document.text == text))
 
     def label(self, task, result=None, **more):
         body = {"result": self.gold(task) if result is None else result, **more}

@@ -2,10 +2,13 @@
 
 import argparse
 import contextlib
+import logging
 import os
+import re
 import signal
 import sys
 import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import requests
@@ -13,29 +16,29 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from nextspan import runtime
-from nextspan.demo import projects, studio
+from nextspan.demo import outlines, projects, studio
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.backends import add_backend
 from nextspan.labelstudio.client import LabelStudio
 from nextspan.settings import Settings
 
 _WAITING = "{desc} ({elapsed})"
+_REGISTER = "projects.json"
 
 
-def demo(program: Path, folder: Path, outline: projects.Outline) -> None:
+def demo(program: Path, folder: Path, outline: outlines.Outline) -> None:
     settings = Settings.from_environment()
     with contextlib.ExitStack() as stack:
         stack.enter_context(FileLock(folder / "lock", timeout=0))
         if encoding := settings.recipe.encoding:
-            tqdm.write(f"Loading {encoding.encoder}, which is downloaded the first time")
+            _say(f"Loading {encoding.encoder}, which is downloaded the first time")
             encoding.load()
-        with tqdm(desc="Starting Label Studio, a minute at first", bar_format=_WAITING) as bar:
+        with waiting("Starting Label Studio, a minute at first") as tick:
             port, data = studio.free_port(8080), folder / "label-studio"
-            login = stack.enter_context(
-                studio.label_studio(program, data, port, waiting=bar.update)
-            )
+            login = stack.enter_context(studio.label_studio(program, data, port, waiting=tick))
         client = LabelStudio(login.url, login.token)
-        project = projects.open_project(client, outline)
+        _say(f"Opening the project, with {len(outline.tasks):,} texts")
+        project = projects.open_project(client, outline, folder / _REGISTER)
         port = studio.free_port(9090)
         url = f"http://127.0.0.1:{port}"
         environment = {
@@ -46,22 +49,55 @@ def demo(program: Path, folder: Path, outline: projects.Outline) -> None:
             "NEXTSPAN_DATA_DIR": str(folder / "nextspan"),
         }
         command = [sys.executable, "-m", "nextspan", "serve", "--port", str(port)]
-        with tqdm(desc="Connecting nextspan, and ranking", bar_format=_WAITING) as bar:
+        with waiting("Connecting nextspan, and ranking") as tick:
             log = folder / "nextspan.log"
-            server = stack.enter_context(studio.running(command, environment, log, url, bar.update))
+            backend = stack.enter_context(studio.running(command, environment, log, url, tick))
+            servers = {"Label Studio": login.server, "nextspan": backend}
             add_backend(client, project, url, None)
-            while not has_started(f"{url}/api/projects/{project}"):
-                bar.update()
+            while check_running(servers) and not has_started(f"{url}/api/projects/{project}"):
+                tick()
                 time.sleep(0.5)
-        tqdm.write(
+        _say(
             f'\nOpen {login.url}/projects/{project}/data and press "Label All Tasks".\n'
             f"  Email:     {login.user}\n  Password:  {login.password}\n"
-            f"  Dashboard: {url}/projects/{project}\n\n"
+            f"  Dashboard: {url}/projects/{project}\n\n{about_draws(settings)}"
             f"Ctrl-C stops the demo. Your labels are kept in {folder}."
         )
-        sys.stdout.flush()
-        server.wait()
-        raise NextspanError(f"nextspan stopped; see {log}.")
+        while check_running(servers):
+            time.sleep(0.5)
+
+
+def about_draws(settings: Settings) -> str:
+    if not (settings.random_share and settings.able.orders):
+        return ""
+    every = round(1 / settings.random_share)
+    return (
+        f"About one task in {'ten' if every == 10 else every} comes without spans. It is drawn at "
+        "random to score the tagger, and people tend to accept what they are shown.\n"
+    )
+
+
+def check_running(servers: Mapping[str, studio.Server | None]) -> bool:
+    for name, server in servers.items():
+        if server and server.process.poll() is not None:
+            raise NextspanError(
+                f"{name} stopped; see {server.log}. Your labels are kept. Run the demo again."
+            )
+    return True
+
+
+@contextlib.contextmanager
+def waiting(what: str) -> Iterator[Callable[[], object]]:
+    """A terminal gets a running clock, and a log gets one line."""
+    with tqdm(desc=what, bar_format=_WAITING, disable=None) as bar:
+        if bar.disable:
+            _say(what)
+        yield bar.update
+
+
+def _say(text: str) -> None:
+    tqdm.write(text)
+    sys.stdout.flush()
 
 
 def connect_sample(url: str) -> None:
@@ -70,10 +106,10 @@ def connect_sample(url: str) -> None:
     client = LabelStudio(settings.label_studio_url, settings.label_studio_api_key)
     if (done := settings.data_dir / "sample-connected").exists():
         return
-    project = projects.open_project(client, projects.sample())
+    project = projects.open_project(client, outlines.sample(), settings.data_dir / _REGISTER)
     add_backend(client, project, url, settings.credentials)
     done.touch()
-    tqdm.write(f"The sample is project {project}.")
+    _say(f"The sample is project {project}.")
 
 
 def has_started(route: str) -> bool:
@@ -89,10 +125,12 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path(".demo"))
     parser.add_argument("--texts", default="")
     parser.add_argument("--labels", default="")
+    parser.add_argument("--field", default="")
     parser.add_argument("--encoding", default="")
     parser.add_argument("--connect-sample", metavar="URL")
     given = parser.parse_args()
     runtime.set_environment()
+    logging.basicConfig(format="%(message)s")
     for stop in ("SIGINT", "SIGTERM", "SIGHUP"):
         signal.signal(getattr(signal, stop), signal.default_int_handler)
     try:
@@ -100,18 +138,25 @@ def main() -> None:
             connect_sample(given.connect_sample)
         elif given.texts:
             path = Path(given.texts).expanduser()
-            outline = projects.own_texts(path, given.labels, given.encoding or "utf-8")
+            outline = outlines.own_texts(
+                path, given.labels, given.encoding or "utf-8", given.field or None
+            )
             demo(given.label_studio, given.folder, outline)
-        elif given.labels:
-            raise NextspanError("LABELS goes with TEXTS=file. The sample has its own labels.")
+        elif given.labels or given.field:
+            raise NextspanError("LABELS and FIELD go with TEXTS=file. The sample has its own.")
         else:
-            demo(given.label_studio, given.folder, projects.sample())
+            demo(given.label_studio, given.folder, outlines.sample())
     except KeyboardInterrupt:
-        tqdm.write("\nStopped.")
+        _say("\nStopped.")
     except Timeout:
         sys.exit("Error: The demo is running already.")
     except NextspanError as error:
-        sys.exit(f"Error: {error}".replace("--encoding", "ENCODING"))
+        sys.exit(re.sub(r"--(encoding|field)\b(?: (?=cp|utf))?", _as_variable, f"Error: {error}"))
+
+
+def _as_variable(flag: re.Match[str]) -> str:
+    """As `make` takes it."""
+    return f"{flag[1].upper()}="
 
 
 if __name__ == "__main__":

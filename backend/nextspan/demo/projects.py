@@ -1,124 +1,113 @@
-"""The demo's project: the sample, or a user's own texts. Opening it again keeps its labels."""
+"""Making the demo's project, and finding it again whatever the user has done to it.
 
-import csv
-import io
+A register lists, for each project, its file and the texts that were ever imported. So a project
+is known by more than its title, and a task that was deleted is not imported again.
+"""
+
 import json
-from collections.abc import Sequence
+import logging
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
-from xml.sax.saxutils import quoteattr
 
 from nextspan import files
+from nextspan.demo.outlines import Outline
 from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.results import regions
-from nextspan.text.corpus import read_corpus, read_text
-from nextspan.text.spans import Example
+from nextspan.text.slices import in_slices
 
-SAMPLE = Path(__file__).with_name("sample.jsonl")
-LABELS = ("Person", "Organisation", "Place")
-MODEL = "model-labelled@example.com"  # an account without a password, for the sample's labels
-_LABELLED = 12
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b3a8e")
+log = logging.getLogger(__name__)
+
+_IMPORT_BYTES = 1_000_000
 
 
-class Outline(NamedTuple):
-    title: str
-    description: str  # by which the project is found again
-    tasks: list[Json]
-    labels: Sequence[str]  # none to keep what the project has
-
-
-def sample() -> Outline:
-    examples = read_corpus(SAMPLE)
-    tasks = [task_of(each, labelled=place < _LABELLED) for place, each in enumerate(examples)]
-    for task in tasks[:_LABELLED]:
-        task["data"]["source"] = "model-labelled"
-        task["annotations"][0] |= {"ground_truth": False, "completed_by": {"email": MODEL}}
-    about = f"Sample sentences written by a model. The first {_LABELLED} are model-labelled."
-    return Outline("People, organisations and places", about, tasks, ())
-
-
-def own_texts(path: Path, labels: str, encoding: str) -> Outline:
-    texts = [text for text in _texts(path, read_text(path, encoding)) if text.strip()]
-    if not texts:
-        raise NextspanError(f"{path}: it holds no text.")
-    names = list(dict.fromkeys(filter(None, map(str.strip, labels.split(",")))))
-    about = f"Your own texts ({files.digest(path.resolve())[:8]})."
-    tasks = [{"data": {"text": text}} for text in texts]
-    return Outline(f"Texts of {path.name}"[:50], about, tasks, names)
-
-
-def open_project(client: LabelStudio, outline: Outline) -> int:
-    """Create the project if it is new, and import the texts that it lacks."""
-    listed = client.get("/api/projects/", page_size=1000)["results"]
-    project = next((each for each in listed if each["description"] == outline.description), None)
-    if project is None:
-        if any(task["data"].get("source") == "model-labelled" for task in outline.tasks):
-            _add_model_account(client)
-        config = label_config(outline.labels or LABELS)
-        body = {"title": outline.title, "description": outline.description, "label_config": config}
-        project = client.call("POST", "/api/projects/", body)
-    elif outline.labels:
+def open_project(client: LabelStudio, outline: Outline, register: Path) -> int:
+    """Create the project if it is new, and import the texts that it has never had."""
+    listed = {str(p["id"]): p for p in client.get("/api/projects/", page_size=1000)["results"]}
+    known = {id: entry for id, entry in files.read_disposable(register).items() if id in listed}
+    keys = _keys(task["data"] for task in outline.tasks)
+    for id in listed.keys() - known.keys():
+        known[id] = _entry_of(client, listed[id], outline, keys)
+    id = _find(known, outline, keys) or _create(client, outline)
+    entry = known.setdefault(id, {"texts": [], "config": outline.config})
+    if outline.asks_labels and entry.get("config") != outline.config:
         try:
-            body = {"label_config": label_config(outline.labels)}
-            client.call("PATCH", f"/api/projects/{project['id']}/", body)
+            client.call("PATCH", f"/api/projects/{id}/", {"label_config": outline.config})
         except LabelStudioError as error:
             raise NextspanError(f"LABELS must keep the labels that are in use. {error}") from None
-    pages = client.task_pages(project["id"], "id,data")
-    present = {task["data"].get("text") for page in pages for task in page}
-    new = [task for task in outline.tasks if task["data"]["text"] not in present]
-    for start in range(0, len(new), 5000):
-        client.call("POST", f"/api/projects/{project['id']}/import", new[start : start + 5000])
-    return int(project["id"])
-
-
-def _add_model_account(client: LabelStudio) -> None:
-    """Otherwise an import credits its annotations to whoever imports them."""
-    if MODEL not in (user["email"] for user in client.get("/api/users/")):
-        account = {"email": MODEL, "username": "model-labelled", "first_name": "Model-labelled"}
-        client.call("POST", "/api/users/", account)
-
-
-def label_config(labels: Sequence[str]) -> str:
-    tags = "".join(
-        f'    <Label value={quoteattr(label)} background="{_COLOURS[place % len(_COLOURS)]}"/>\n'
-        for place, label in enumerate(labels)
+        entry["config"] = outline.config
+    present = {*_keys(task["data"] for task in _tasks(client, int(id)))}
+    had = present | {*entry["texts"]}
+    if deleted := len({*keys} & had - present):
+        log.warning("%d tasks that were deleted or edited in Label Studio stay so", deleted)
+    entry |= {"origin": outline.origin, "texts": sorted(had)}
+    files.write_json(register, known)
+    _import(
+        client, id, [task for task, key in zip(outline.tasks, keys, strict=True) if key not in had]
     )
-    return (
-        f'<View>\n  <Labels name="label" toName="text">\n{tags}  </Labels>\n'
-        '  <Text name="text" value="$text"/>\n</View>'
-    )
+    entry["texts"] = sorted(had.union(keys))
+    files.write_json(register, known)
+    return int(id)
 
 
-def result_of(example: Example) -> list[Json]:
-    """An example's spans as an annotation's result, for `label_config`."""
-    config = parse_config(label_config([span.label for span in example.spans] or LABELS))
-    found = regions(example.spans, example.document.text, config)
-    return [{name: value for name, value in each.items() if name != "score"} for each in found]
+def _find(known: dict[str, Json], outline: Outline, keys: list[str]) -> str | None:
+    """The project of this file. If the file has moved, the one that has most of its texts."""
+    same = (id for id, entry in known.items() if entry.get("origin") == outline.origin)
+    if id := next(same, None):
+        return id
+    wanted = {*keys}
+    shares = {
+        id: len(wanted & {*e["texts"]}) / max(len(wanted), len(e["texts"]))
+        for id, e in known.items()
+    }
+    best = max(shares, key=shares.__getitem__, default=None)
+    return best if best and shares[best] > 0.5 else None
 
 
-def task_of(example: Example, *, labelled: bool) -> Json:
-    annotations = [{"result": result_of(example)}] if labelled else []
-    return {"data": {"text": example.document.text}, "annotations": annotations}
+def _entry_of(client: LabelStudio, project: Json, outline: Outline, keys: list[str]) -> Json:
+    """For a project that is older than the register, or that Ctrl-C kept out of it."""
+    tasks = _tasks(client, project["id"])
+    entry: Json = {"texts": _keys(task["data"] for task in tasks)}
+    if project["description"] == outline.description:
+        entry["origin"] = outline.origin
+    # Label Studio numbers a project's tasks, so the highest number tells how many it has had.
+    if {*entry["texts"]} <= {*keys} and max((t["inner_id"] for t in tasks), default=0) == len(keys):
+        entry["texts"] = keys
+    return entry
 
 
-def _texts(path: Path, content: str) -> list[str]:
-    kind = path.suffix.lower()
-    try:
-        if kind in (".csv", ".tsv"):
-            csv.field_size_limit(2**30)
-            rows = csv.DictReader(io.StringIO(content), delimiter="," if kind == ".csv" else "\t")
-            named = ({str(name).strip().lower(): row[name] for name in row} for row in rows)
-            return [row["text"] or "" for row in named]
-        if kind in (".json", ".jsonl"):
-            lines = filter(str.strip, content.split("\n"))
-            records = json.loads(content) if kind == ".json" else map(json.loads, lines)
-            return [str(record.get("data", record)["text"]) for record in records]
-    except (KeyError, AttributeError, TypeError):
-        raise NextspanError(f'{path}: each row needs a field named "text".') from None
-    except (ValueError, csv.Error) as error:
-        raise NextspanError(f"{path}: it is not valid {kind[1:].upper()} ({error}).") from None
-    return content.split("\n")
+def _create(client: LabelStudio, outline: Outline) -> str:
+    body = {"title": outline.title, "description": outline.description}
+    return str(client.call("POST", "/api/projects/", body | {"label_config": outline.config})["id"])
+
+
+def _import(client: LabelStudio, id: str, tasks: list[Json]) -> None:
+    """Annotators get accounts without a password, or their work would be credited to the user."""
+    people = (each.get("completed_by") for task in tasks for each in task.get("annotations", []))
+    if emails := {person["email"] for person in people if person}:
+        for email in sorted(emails - {user["email"] for user in client.get("/api/users/")}):
+            client.call(
+                "POST", "/api/users/", {"email": email, "username": email.partition("@")[0]}
+            )
+    for some in in_slices(tasks, _IMPORT_BYTES, lambda task: len(json.dumps(task))):
+        try:
+            client.call("POST", f"/api/projects/{id}/import", some)
+        except LabelStudioError as error:
+            raise NextspanError(
+                f"The tasks were not imported. {error} {error.detail[:600]}"
+            ) from None
+
+
+def _tasks(client: LabelStudio, id: int) -> list[Json]:
+    return [task for page in client.task_pages(id, "id,inner_id,data") for task in page]
+
+
+def _keys(data: Iterable[Json]) -> list[str]:
+    """A text's second copy has another key than its first."""
+    seen, keys = Counter[str](), []
+    for each in data:
+        text = str(each.get("text"))
+        seen[text] += 1
+        keys.append(files.digest(text, seen[text])[:16])
+    return keys

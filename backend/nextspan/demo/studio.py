@@ -28,11 +28,17 @@ _SETTINGS = {
 }
 
 
+class Server(NamedTuple):
+    process: subprocess.Popen[Any]
+    log: Path
+
+
 class Studio(NamedTuple):
     url: str
     user: str
     password: str
     token: str
+    server: Server | None = None
 
 
 @contextlib.contextmanager
@@ -66,8 +72,8 @@ def label_studio(
     }
     place = ["--internal-host", "127.0.0.1", "--port", str(port), "--host", studio.url]
     command = [str(program), "start", "--no-browser", *place]
-    with running(command, environment, folder / "server.log", studio.url, waiting):
-        yield studio
+    with running(command, environment, folder / "server.log", studio.url, waiting) as server:
+        yield studio._replace(server=server)
 
 
 @contextlib.contextmanager
@@ -77,7 +83,7 @@ def running(
     log: Path,
     url: str,
     waiting: Callable[[], object] = lambda: None,
-) -> Iterator[subprocess.Popen[Any]]:
+) -> Iterator[Server]:
     """A server, from when its `/health` answers until the block ends."""
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -90,7 +96,7 @@ def running(
                 raise NextspanError(f"The server stopped as it started. {log} ends:\n{end}")
             waiting()
             time.sleep(0.2)
-        yield process
+        yield Server(process, log)
     finally:
         process.kill()
         process.wait()

@@ -1,6 +1,7 @@
 """Runs the live loop's rounds on a labelled corpus, with the gold labels as the annotator."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -112,11 +113,11 @@ class Simulation:
 
     @cached_property
     def in_entity(self) -> Array:
-        return ~self._gold[:, 0]
+        return ~self.gold[0][:, 0]
 
     def lesson(self, labelled: Array) -> learning.Lesson:
         pool = np.setdiff1d(np.arange(len(self.pool)), labelled)
-        allowed = self._gold[self.tasks.tokens_of(labelled)]
+        allowed = self.gold[0][self.tasks.tokens_of(labelled)]
         return learning.Lesson(self.tasks, self.labels, labelled, allowed, pool)
 
     def score(self, tagger: Tagger | None) -> dict[str, Counts]:
@@ -199,8 +200,9 @@ class Simulation:
         return self._prepared[1:]
 
     @cached_property
-    def _gold(self) -> Array:
-        return known_tags(self.pool, self.labels)[0]
+    def gold(self) -> tuple[Array, Counter[str]]:
+        """The pool's allowed tags, and the spans that needed a rule."""
+        return known_tags(self.pool, self.labels)
 
     @cached_property
     def _test(self) -> tuple[Batch, list[list[Span]]]:

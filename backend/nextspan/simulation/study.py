@@ -1,10 +1,12 @@
 """Several strategies over several seeds, with progress bars."""
 
 import logging
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -17,6 +19,14 @@ from nextspan.text.slices import first_slice
 from nextspan.text.spans import Example, labels_in
 
 log = logging.getLogger(__name__)
+
+_ADJUSTED = {
+    "widened": "begin or end inside a word, and are widened to it",
+    "nested": "lie inside another, and are not learned",
+    "overlapping": "cross another, and are not learned",
+    "across_sentences": "cross a sentence's end, and are not learned",
+    "empty": "hold no word, and are left out",
+}
 
 
 def strategy_names(listed: str | None, settings: Settings) -> list[str]:
@@ -58,8 +68,10 @@ def prepare(
     if warning := settings.stray_terms(labels_in(pool)):
         log.warning("%s", warning)
     simulation = Simulation(pool, test, settings, plan, out=out, cache=settings.cache_dir)
+    for kind in _ADJUSTED.keys() & simulation.gold[1].keys():
+        log.warning("%d of the pool's spans %s", simulation.gold[1][kind], _ADJUSTED[kind])
     if tokens := simulation.unencoded_tokens():
-        with tqdm(desc="Encoding", total=tokens, unit=" tokens", unit_scale=True) as bar:
+        with tqdm(desc="Encoding", total=tokens, unit=" tokens", unit_scale=True, **_pace()) as bar:
             simulation.encode(bar.update)
     return simulation
 
@@ -67,10 +79,15 @@ def prepare(
 def run_all(simulation: Simulation, strategies: Sequence[str], seeds: int) -> list[Run]:
     runs: list[Run] = []
     layout = "{l_bar}{bar}| {elapsed}, {remaining} left"
-    with tqdm(total=seeds * len(strategies), bar_format=layout, smoothing=0) as bar:
+    with tqdm(total=seeds * len(strategies), bar_format=layout, smoothing=0, **_pace()) as bar:
         for seed in range(seeds):
             for name in strategies:
-                bar.set_description(f"{name}, seed {seed}")
+                bar.set_description(f"{name}, seed {seed}", refresh=sys.stderr.isatty())
                 run = simulation.run(name, seed, lambda done: bar.update(len(runs) + done - bar.n))
                 runs.append(run)
     return runs
+
+
+def _pace() -> dict[str, Any]:
+    """A log keeps every state of a bar, so it gets few."""
+    return {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 60}

@@ -1,1 +1,1 @@
-"""Tokens, sentences, spans and corpus files."""
+"""Tokens, sentences, spans and users' files."""

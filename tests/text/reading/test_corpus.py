@@ -3,8 +3,8 @@ import json
 import pytest
 
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.dumps import exported_example
-from nextspan.text.corpus import read_corpus
+from nextspan.labelstudio.dumps import examples_in
+from nextspan.text.reading.corpus import read_corpus
 
 CLEAN = "Zoë\tB-PER\nBerg\tI-PER\nBob\tB-PER\n#\tO\n\n#\tO\n#oslo\tB-LOC\n"
 EXPECTED = [("Zoë Berg Bob #", [(0, 8, "PER"), (9, 12, "PER")]), ("# #oslo", [(2, 7, "LOC")])]
@@ -59,7 +59,7 @@ VARIANTS = {
 
 def read(tmp_path, content, saved_as="utf-8", encoding="utf-8"):
     (tmp_path / "corpus").write_bytes(content.encode(saved_as))
-    examples = read_corpus(tmp_path / "corpus", encoding, read_other=exported_example)
+    examples = read_corpus(tmp_path / "corpus", encoding, read_tasks=examples_in)
     return [(each.document.text, [span[:3] for span in each.spans]) for each in examples]
 
 
@@ -89,7 +89,7 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
         ('{"text": "a", "spans": [["0", 1, "X"]]}', "should be whole numbers"),
         ('{"text": null, "spans": []}', "null, which is not a string"),
         (json.dumps([_task("a", [("0", 1, "X")])]), "item 1: .* whole numbers"),
-        ('[{"data": {"a": "x", "b": "y"}, "annotations": [{}]}]', "item 1: it is unclear which"),
+        ('[{"data": {"a": "x", "b": "y"}, "annotations": [{}]}]', "a, b. Choose one with --field"),
     ],
 )
 def test_a_broken_file_gets_its_name_line_and_cause(tmp_path, content, cause):

@@ -1,0 +1,82 @@
+"""JSON, whether it is one list, a record a line, or records one after another."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from nextspan.errors import NextspanError
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+_BEGINS = re.compile(r'\s*(?:\[\s*[{\[\]]|\[\s*"(?:[^"\\\n]|\\.)*"\s*[,\]]|\{\s*")')
+_NEXT = re.compile(r"[^\s\ufeff]")
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # NaN is a missing value
+_OF_A_RECORD = {"text", "tokens", "words", "spans", "paragraphs", "completions", "annotation_id"}
+
+
+def is_json(content: str) -> bool:
+    return bool(_BEGINS.match(content))
+
+
+def records(content: str) -> Iterator[tuple[str, Any]]:
+    """Each with its place."""
+    values = list(_values(content))
+    if len(values) != 1 or (listed := _listed(values[0][1])) is None:
+        return iter(values)
+    return ((f"item {number}", value) for number, value in enumerate(listed, 1))
+
+
+def with_cells_read(row: dict[str, Any]) -> dict[str, Any]:
+    """Label Studio's CSV, for one, holds its spans as JSON in a cell."""
+    read = dict(row)
+    for name, cell in row.items():
+        if isinstance(cell, str) and cell.startswith("[") and is_json(cell):
+            with contextlib.suppress(ValueError):
+                read[name] = json.loads(cell)
+    return read
+
+
+def _values(content: str) -> Iterator[tuple[str, Any]]:
+    line, start, end = 1, 0, 0
+    while found := _NEXT.search(content, end):
+        line, start = line + content.count("\n", start, found.start()), found.start()
+        try:
+            value, end = _DECODER.raw_decode(content, start)
+        except json.JSONDecodeError as error:
+            # A line that is cut short shows only in the next. Within one value, lines are indented.
+            cut_short = content[start] == "{" and not re.match(r".*\n[ \t]", content[start:])
+            raise NextspanError(
+                f"line {line if cut_short else error.lineno}: broken JSON ({error.msg}). Mend or "
+                "remove that record"
+            ) from None
+        except RecursionError:
+            raise NextspanError(f"line {line}: the JSON is nested too deeply") from None
+        yield f"line {line}", value
+
+
+def _listed(value: Any) -> list[Any] | None:
+    """The records in a file's only value, unless it is one itself."""
+    match value:
+        case [str(), {"entities": _}]:
+            return None
+        case list():
+            return value
+        case {"data": dict()}:
+            return None
+        case dict() if not _OF_A_RECORD & {key.lower() for key in value}:
+            # A wrapper, such as {"version": 2, "rows": [...]}. Spans are no records.
+            lists = [each for each in value.values() if isinstance(each, list) and each]
+            rows = [each for each in lists if len(value) == 1 or any(map(_holds_text, each))]
+            return rows[0] if len(rows) == 1 else None
+    return None
+
+
+def _holds_text(item: Any) -> bool:
+    match item:
+        case dict():
+            return not item.keys() & {"start", "start_offset"}
+        case [str(), *_]:
+            return True
+    return False

@@ -1,0 +1,190 @@
+"""The labelled records of other tools: doccano, Prodigy, spaCy, `datasets`, and our own."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.text.document import Document
+from nextspan.text.reading import schemes
+from nextspan.text.reading.fields import text_field, value_of
+from nextspan.text.reading.source import Source, at
+from nextspan.text.spans import Example, Span, are_offsets
+
+_SPANS = ("spans", "entities", "ents", "label", "labels", "annotations")
+_WORDS, _TAGS = ("tokens", "words"), ("tags", "ner_tags", "ner", "labels")
+_EXPECTED = (
+    'expected "text" and "spans", "tokens" and "tags", or a record of doccano, Prodigy, spaCy or '
+    "Label Studio"
+)
+
+Placed = tuple[str, Any]
+
+
+@dataclass
+class Reader:
+    source: Source
+    text_field: str | None
+    tag_names: Sequence[str]
+    _meaning: dict[str, schemes.Tag] = field(default_factory=dict)
+
+    def examples(self, placed: Iterable[Placed]) -> list[Example]:
+        records, examples = self._last_answers([*self._unfolded(placed)]), []
+        tags = {str(self._name(tag)) for _, each in records for tag in _tags_in(each) or ()}
+        self._meaning = schemes.meanings(tags - {"-", "None"})
+        if with_spans := [
+            each for _, each in records if _tags_in(each) is None and _spans_key(each)
+        ]:
+            plain = ({k: v for k, v in each.items() if k != "answer"} for each in with_spans)
+            self.text_field = text_field(plain, self.text_field)
+        for place, record in records:
+            with at(place):
+                try:
+                    example = self._example(record)
+                except KeyError as error:
+                    raise NextspanError(f"{error} is missing") from None
+                except (TypeError, AttributeError, ValueError) as error:
+                    raise NextspanError(f"a value has the wrong type ({error})") from None
+            examples += [example] if example else []
+        return examples
+
+    def _unfolded(self, placed: Iterable[Placed]) -> Iterator[tuple[str, Json]]:
+        """spaCy's forms as flat records."""
+        for place, record in placed:
+            match record:
+                case [str(text), dict(labels)]:
+                    yield place, {"text": text, **labels}
+                case {"paragraphs": list(paragraphs)}:
+                    for paragraph in paragraphs:
+                        with at(place):
+                            yield from ((place, each) for each in _sentences_of(paragraph))
+                case dict():
+                    yield place, record
+                case None:
+                    self.source.leave_out("rows with no labels")
+                case _:
+                    raise NextspanError(f"{place}: {_EXPECTED}")
+
+    def _last_answers(self, records: list[tuple[str, Json]]) -> list[tuple[str, Json]]:
+        """Prodigy saves a row for each answer, whatever it was and however many a text got."""
+        kept: dict[object, tuple[str, Json]] = {}
+        for number, (place, record) in enumerate(records):
+            if (answer := record.get("answer")) in ("reject", "ignore"):
+                self.source.leave_out(f"rows whose answer is {answer!r}")
+            elif record.get("_view_id") == "ner":
+                self.source.leave_out("yes-or-no answers, which speak of one span alone")
+            else:
+                key = str(record.get("_input_hash", f"row {number}"))
+                self.source.leave_out("earlier answers on the same text", key in kept)
+                kept[key] = place, ({"spans": []} | record if answer == "accept" else record)
+        return [*kept.values()]
+
+    def _example(self, record: Json) -> Example | None:
+        if (tags := _tags_in(record)) is not None:
+            return self._from_tags(next(record[key] for key in _WORDS if key in record), tags)
+        if not self.text_field or not any(key in record for key in (*_SPANS, "text")):
+            raise NextspanError(_EXPECTED)
+        if (key := _spans_key(record)) is None:
+            self.source.leave_out("rows with no labels")
+            return None
+        if not isinstance(text := value_of(record, self.text_field), str):
+            shown = json.dumps(text)[:40]
+            raise NextspanError(f'"{self.text_field}" is {shown}, which is not a string')
+        listed = record[key]
+        if isinstance(listed, dict):  # spaCy's groups of spans
+            self.source.leave_out("further groups of spans", max(len(listed) - 1, 0))
+            listed = listed.get("sc", next(iter(listed.values()), []))
+        named = [each for each in listed if isinstance(each, dict)]
+        dropped = [each for each in named if each.get("answer") in ("reject", "ignore")]
+        self.source.leave_out("spans that were rejected", len(dropped))
+        others = [each for each in named if each.get("user") != named[-1].get("user")]
+        self.source.leave_out("spans of a text's earlier annotators", len(others))
+        spans = (self._span(each, text) for each in listed if each not in (*dropped, *others))
+        return Example(Document.from_text(text), [*spans])
+
+    def _span(self, item: Any, text: str) -> Span:
+        match item:
+            case {"start": start, "end": end} | {"start_offset": start, "end_offset": end}:
+                label = next(
+                    (item[k] for k in ("label", "type", "entity_group") if k in item), None
+                )
+                quoted = item.get("text")
+            case [start, end, label, *_]:
+                quoted = None
+            case _:
+                raise NextspanError(
+                    f"{json.dumps(item)[:40]} is not a span, which has a start, an end and a label"
+                )
+        if not are_offsets(start, end):
+            raise NextspanError(f"the offsets {start!r} and {end!r} should be whole numbers")
+        if not 0 <= start < end <= len(text):
+            raise NextspanError(f"the span {start}-{end} is not within its {len(text)} characters")
+        if not isinstance(label, str | int) or label == "":
+            raise NextspanError(f'the span {start}-{end} needs a "label"')
+        covered = text[int(start) : int(end)]
+        if isinstance(quoted, str) and quoted.split() != covered.split():
+            raise NextspanError(
+                f"the span {start}-{end} covers {covered[:40]!r}, but quotes {quoted[:40]!r}. "
+                "Offsets count characters from 0, and the end is not included"
+            )
+        self.source.notes["Spans whose label is a number, and is named so"] += isinstance(
+            label, int
+        )
+        return Span(int(start), int(end), str(label))
+
+    def _from_tags(self, words: list[Any], given: list[Any]) -> Example | None:
+        if len(words) != len(given):
+            raise NextspanError(f"{len(words)} tokens, but {len(given)} tags")
+        tags = [*map(self._name, given)]
+        if "-" in tags or None in tags:  # spaCy's mark of a missing label
+            self.source.leave_out("rows in which some tokens have no label")
+            return None
+        if (number := next((tag for tag in tags if not isinstance(tag, str)), None)) is not None:
+            raise NextspanError(
+                f"tags should be names such as B-PER, and the number {number} does not say its "
+                "label. List the names in order, as in --tags O,B-PER,I-PER. In `datasets` they "
+                'are features["ner_tags"].feature.names'
+            )
+        pairs = [(word, tag) for word, tag in zip(words, tags, strict=True) if word.strip()]
+        self.source.leave_out("tokens that are blank", len(words) - len(pairs))
+        document = Document.from_words([word for word, _ in pairs])
+        return Example(document, schemes.spans_of(document, [t for _, t in pairs], self._meaning))
+
+    def _name(self, tag: Any) -> Any:
+        number = int(tag) if isinstance(tag, str) and tag.isdecimal() else tag
+        known = are_offsets(number) and 0 <= number < len(self.tag_names)
+        return self.tag_names[int(number)] if known else number
+
+
+def _tags_in(record: Json) -> list[Any] | None:
+    """Unless the record has spans, which say more."""
+    words = next((record[key] for key in _WORDS if key in record), None)
+    if not isinstance(words, list) or ("spans" in record and "text" in record):
+        return None
+    lists = (record[key] for key in _TAGS if isinstance(record.get(key), list))
+    return next((each for each in lists if not any(isinstance(x, list | dict) for x in each)), None)
+
+
+def _spans_key(record: Json) -> str | None:
+    """The first that has any: doccano's `label` may be empty beside its `entities`."""
+    keys = [key for key in _SPANS if isinstance(record.get(key), list | dict)]
+    return next((key for key in keys if record[key]), next(iter(keys), None))
+
+
+def _sentences_of(paragraph: Any) -> Iterator[Json]:
+    """Of spaCy 2's training JSON."""
+    match paragraph:
+        case {"raw": str(text), "entities": [_, *_] as spans}:
+            yield {"text": text, "spans": spans}
+        case {"sentences": list(sentences)}:
+            for sentence in sentences:
+                match sentence:
+                    case {"tokens": list(tokens)} if all(isinstance(t, dict) for t in tokens):
+                        words = [token.get("orth") for token in tokens]
+                        yield {"tokens": words, "tags": [token.get("ner") for token in tokens]}
+                    case _:
+                        raise NextspanError('a sentence needs "tokens"')
+        case _:
+            raise NextspanError('a paragraph needs "sentences"')

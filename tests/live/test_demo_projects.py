@@ -1,0 +1,74 @@
+"""The demo keeps what is the user's."""
+
+import json
+
+import pytest
+
+from nextspan.demo import outlines
+from nextspan.demo.projects import open_project
+from nextspan.labelstudio.client import LabelStudio
+from tests.support.forms import write
+from tests.support.studio import region
+
+
+@pytest.fixture
+def api(studio):
+    return LabelStudio(studio.url, studio.token)
+
+
+def tasks_of(api, id, fields="id,data"):
+    return [task for page in api.task_pages(id, fields) for task in page]
+
+
+def credits(api, id):
+    emails = {user["id"]: user["email"] for user in api.get("/api/users/")}
+    tasks = tasks_of(api, id, "id,annotations,completed_by,ground_truth")
+    return [(emails[a["completed_by"]], a["ground_truth"]) for t in tasks for a in t["annotations"]]
+
+
+@pytest.mark.alone
+def test_a_project_is_found_again_and_deleted_tasks_stay_deleted(api, tmp_path):
+    register, lines = tmp_path / "projects.json", [f"Crate {n} left." for n in (1, 1, 2, 3, 4)]
+
+    def opened(name, texts):
+        path = write(tmp_path / name, "\n".join(texts))
+        return open_project(api, outlines.own_texts(path, "Crate", "utf-8"), register)
+
+    id = opened("a.txt", lines)
+    api.call("PATCH", f"/api/projects/{id}/", {"title": "Mine", "description": "Edited"})
+    for task in tasks_of(api, id)[1:3]:
+        api.call("DELETE", f"/api/tasks/{task['id']}/")
+    assert opened("a.txt", lines) == id
+    register.unlink()  # as in format 1, which had none
+    assert opened("moved/b.txt", lines) == id == opened("moved/again.txt", [*lines, "New."])
+    assert [task["data"]["text"] for task in tasks_of(api, id)] == [lines[0], *lines[3:], "New."]
+    assert opened("other.txt", ["Nothing alike."]) != id
+
+
+@pytest.mark.alone
+def test_an_export_arrives_with_its_annotations_and_predictions(api, tmp_path):
+    span = [region(0, 4, "PER", from_name="ner")]
+    task = {
+        "id": 1,
+        "data": {"text": "Ines flew.", "source": "log"},
+        "annotations": [
+            {"id": 5, "result": span, "completed_by": 41, "parent_prediction": 999_999},
+            {"id": 6, "result": [], "completed_by": {"id": 42, "email": "lead@example.com"}},
+        ],
+        "predictions": [{"id": 9, "result": span, "model_version": "llm", "score": 0.5}],
+    }
+    outline = outlines.own_texts(write(tmp_path / "a.json", json.dumps([task])), "", "utf-8")
+    id = open_project(api, outline, tmp_path / "projects.json")
+    (stored,) = tasks_of(api, id, "id,data,annotations,predictions,result")
+    assert stored["data"] == task["data"] and stored["annotations"][0]["result"] == span
+    assert [(each["model_version"], each["result"]) for each in stored["predictions"]] == [
+        ("llm", span)
+    ]
+    assert credits(api, id) == [("annotator-41@example.com", False), ("lead@example.com", False)]
+
+
+@pytest.mark.alone
+def test_the_samples_labels_are_credited_to_a_model(api, tmp_path):
+    sample = outlines.sample()
+    id = open_project(api, sample._replace(tasks=sample.tasks[:13]), tmp_path / "projects.json")
+    assert credits(api, id) == [("model-labelled@example.com", False)] * 12
