@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from nextspan.demo.studio import Studio, free_port, label_studio
-from nextspan.labelstudio.client import LabelStudioError
 from tests.support.backend import Backend
 from tests.support.studio import Person, Project
 
@@ -58,7 +57,7 @@ def _see_guests_out(common):
 
 @pytest.fixture(autouse=True)
 def turn(request, common):
-    """A test marked `alone` changes Label Studio for everyone."""
+    """A test marked `alone` changes Label Studio for everyone, as deleting in bulk does."""
     alone = request.node.get_closest_marker("alone")
     with locked(common / "turn", fcntl.LOCK_EX if alone else fcntl.LOCK_SH):
         yield
@@ -85,17 +84,14 @@ def own_backend(studio, tmp_path):
 
 
 @pytest.fixture
-def new_project(studio):
-    made = []
+def new_project(studio, common):
+    """Projects are left behind: deleting one turns off Label Studio's signals for everyone."""
 
     def create(*arguments, **settings):
-        made.append(Project(studio, *arguments, **settings))
-        return made[-1]
+        with locked(common / "importing"):  # on SQLite, an import numbers its own tasks
+            return Project(studio, *arguments, **settings)
 
-    yield create
-    for project in made:
-        with contextlib.suppress(LabelStudioError):
-            project.delete()
+    return create
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.support.lessons import EXAMPLES
 from tests.support.studio import CONFIG, region, sample_tasks, spans_in
 from tests.support.waiting import until
@@ -67,6 +69,7 @@ def test_retrieving_predictions_twice_stores_them_once(backend, new_project):
     assert Counter(row["task"] for row in project.predictions(None)) == Counter(project.ids)
 
 
+@pytest.mark.alone
 def test_edits_that_leave_the_tasks_time_alone_are_learned(backend, new_project):
     """A change within seconds of the last reading would be seen anyway, so that is waited out."""
     other = {"text": "Zorb sailed to Quil today."}

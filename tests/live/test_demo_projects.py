@@ -70,5 +70,5 @@ def test_an_export_arrives_with_its_annotations_and_predictions(api, tmp_path):
 @pytest.mark.alone
 def test_the_samples_labels_are_credited_to_a_model(api, tmp_path):
     sample = outlines.sample()
-    id = open_project(api, sample._replace(tasks=sample.tasks[:13]), tmp_path / "projects.json")
+    id = open_project(api, sample, tmp_path / "projects.json")
     assert credits(api, id) == [("model-labelled@example.com", False)] * 12

@@ -7,14 +7,14 @@ from nextspan.service.commands.doctor import FAULT, examine
 from tests.support.faults import other_model
 from tests.support.studio import Person, sample_tasks
 
+LEXICAL = {"NEXTSPAN_TAGGER": "lexical"}
+
 
 @pytest.fixture
 def faults(backend, monkeypatch):
     def found(project=None, **settings):
         with monkeypatch.context() as patch:
-            for name, value in (
-                backend.settings | {"NEXTSPAN_TAGGER": "lexical"} | settings
-            ).items():
+            for name, value in (backend.settings | LEXICAL | settings).items():
                 patch.setenv(name, str(value))
             findings = examine(project and project.id)
             return "\n".join(f"{f.subject}: {f.message}" for f in findings if f.level == FAULT)
@@ -38,9 +38,7 @@ def test_each_fault_of_a_project_is_named(backend, new_project, faults):
     assert "Sequential sampling ignores our order" in faults(project)
     project.change(show_collab_predictions=False)
     assert all(name in faults(project) for name in ("pre-labelling: It is off", "model version"))
-    project.api.call("DELETE", f"/api/projects/{project.id}/tasks/")
-    project.change(label_config="<View></View>")
-    broken = backend.run("doctor", "--project", project.id)
+    broken = backend.run("doctor", "--project", new_project([], "<View></View>").id, **LEXICAL)
     assert broken.returncode == 1 and "no <Labels> tag" in broken.stdout
 
 

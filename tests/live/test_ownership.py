@@ -110,6 +110,7 @@ def test_disconnect_says_truly_what_it_gave_back(backend, new_project, lost):
     assert len(project.predictions(None)) == 1
 
 
+@pytest.mark.alone
 def test_nothing_is_written_to_a_project_that_was_disconnected_or_deleted(
     own_backend, new_project, studio
 ):

@@ -53,10 +53,9 @@ class Backend:
     def __enter__(self):
         return self.start()
 
-    def __exit__(self, kind, *_):
+    def __exit__(self, *_):
         self.stop()
-        if kind:
-            print(self.log)
+        print(self.log[-5000:], file=sys.stderr)
 
     @property
     def log(self):
