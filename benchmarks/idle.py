@@ -4,6 +4,9 @@ import time
 
 from benchmarks.common import kept, run_parts, show
 from benchmarks.live import fresh_studio
+from nextspan import files
+from nextspan.service.project.journal import Journal, Task
+from nextspan.settings import Settings
 from tests.support.backend import Backend
 from tests.support.studio import Project, sample_tasks
 from tests.support.waiting import until
@@ -46,6 +49,18 @@ def many():
     show(kept("idle/many", _many))
 
 
+def _as_if_read(stored, project):
+    """On SQLite, Label Studio would take over an hour to list so many tasks."""
+    journal = Journal.of(stored)
+    tasks = (Task(id, data["text"], []) for id, data in project.data.items())
+    journal.rewrite(["label", "text", False, Settings().max_task_characters], tasks)
+    time.sleep(6)  # a round also reads what changed in the seconds before its last reading
+    project.settings()
+    place = {"generation": journal.header["generation"], "offset": journal.offset}
+    read = {"read": project.ids[-1], "since": project.api.now.isoformat()}
+    files.write_json(stored.cursor, place | read)
+
+
 def _large():
     with (
         fresh_studio() as (studio, folder),
@@ -53,6 +68,7 @@ def _large():
     ):
         texts = [{"text": f"Parcel {number} went to Anna."} for number in range(399_700)]
         project = Project(studio, [*sample_tasks(300, labelled=300), *texts])
+        _as_if_read(backend.store.project(project.id), project)
         backend.connect(project)
         until(lambda: backend.status(project).get("tasks") == 400_000, 3600, pause=2)
         return _idle_share(backend, [project])
