@@ -175,6 +175,19 @@ def tag(
 
 
 @app.command()
+def merge(
+    file: Annotated[Path, Argument(metavar="FILE", help="Label Studio's JSON export.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Gets labelled.jsonl and report.html.")],
+    field: TextField = None,
+    encoding: FileEncoding = "utf-8",
+) -> None:
+    """Merge a team's annotations, and report on the team. It needs no server."""
+    from nextspan.merging import merge
+
+    typer.echo(merge(file, out, _settings(), encoding, field))
+
+
+@app.command()
 def strategies() -> None:
     """List the strategies."""
     from nextspan_strategies import STRATEGIES

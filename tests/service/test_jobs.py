@@ -6,7 +6,7 @@ import pytest
 
 from nextspan import files
 from nextspan.service.commands.export import export
-from nextspan.service.jobs import encode, excerpts, reviewing, train
+from nextspan.service.jobs import encode, reviewing, train, upcoming
 from nextspan.service.project import agenda
 from nextspan.service.project.journal import Journal
 from nextspan.service.project.material import material_of
@@ -27,7 +27,7 @@ def learn(project, link, settings):
         train.adopt(project, link, progress, material, ready, result.tagger)
     progress.round += 1
     progress.queue = [ready.ids[place] for place in result.ranking[:5]]
-    excerpts.save_next(project, progress, ready, result.ranker)
+    upcoming.save_next(project, progress, ready, result.ranker)
     progress.save(project)
     return progress
 
@@ -94,7 +94,7 @@ def test_the_score_is_on_the_random_tasks_and_needs_no_list_of_users(tmp_path):
     assert (review["score"]["kind"], review["score"]["tasks"]) == ("random", 20)
     assert review["score"]["low"] < review["score"]["f1"] < 95, "its tagger has not seen them"
     assert review["curve"] == [{"labelled": 80, **review["score"]}]
-    assert [(row["name"], row["tasks"]) for row in review["annotators"]] == [("User None", 80)]
+    assert [row["tasks"] for row in review["annotators"]] == [80] and review["names"] == {}
 
 
 def test_kept_spans_are_counted_against_those_that_were_shown():
@@ -103,8 +103,8 @@ def test_kept_spans_are_counted_against_those_that_were_shown():
     tasks[1].annotations.append(annotation(result=[region(0, 4, "Person") | shown]))
     tasks[2].annotations.append(annotation([(0, 4, "Person")]))
     tasks[3].annotations.append(annotation(lead_time=None, parent_prediction=1))
-    (row,) = reviewing.annotators(tasks, {})
-    assert (row["tasks"], row["kept"], row["shown"]) == (2, 1, 3)
+    (row,) = reviewing.habits(tasks).values()
+    assert (row["kept"], row["shown"]) == (1, 3)
 
 
 def test_an_export_says_what_it_leaves_out(tmp_path):
@@ -116,5 +116,8 @@ def test_an_export_says_what_it_leaves_out(tmp_path):
     learn(project, link, settings)
     Sample(drawn=[*tasks]).save(project)
     said = export(settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "out")
-    assert "all but one annotation of 1 tasks; 1 spans of other tags or texts (kinds)" in said
+    assert (
+        "1 annotations that a later one has replaced; 1 spans of other tags or texts (kinds)"
+        in said
+    )
     assert (tmp_path / "out/train.conll").read_text()

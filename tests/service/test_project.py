@@ -69,7 +69,7 @@ def test_fifty_projects_each_keep_their_journal(tmp_path):
 def test_a_copied_prediction_is_nobodys_label():
     copy = annotation([], 9, lead_time=None, parent_prediction=7)
     found = answers([copy], [annotation(ANNA), copy], [annotation(ANNA, parent_prediction=7)])
-    assert found.copied == [1] and [each.copied for each in found.learned.values()] == [False] * 2
+    assert found.copied == [1] and [each.copied for (each,) in found.heard.values()] == [False] * 2
     assert "task #1 were copied" in found.warnings()["copied"] and not found.warnings()["blank"]
     assert "#1 has no spans" in found.warnings(drawn=[1, 2])["blank"]
 
@@ -79,9 +79,7 @@ def test_a_copied_prediction_is_nobodys_label():
 )
 def test_spans_that_cannot_be_read_do_not_teach_that_there_are_none(fault):
     found = answers([annotation(result=[fault])])
-    assert (
-        not found.learned and found.unjudged == [1] and "'label'" in found.warnings()["unreadable"]
-    )
+    assert not found.heard and found.unjudged == [1] and "'label'" in found.warnings()["unreadable"]
 
 
 def test_a_ground_truth_that_overrules_a_correction_is_named():
@@ -94,9 +92,10 @@ def test_a_label_is_unknown_only_before_it_was_first_used():
     """We noticed the new labels at time 5, and one of them was used at time 3 already."""
     found = answers(*([annotation([(0, 4, "New")] * (at == 3), at)] for at in (2, 3, 4, 6)))
     noticed = annotation(at=5).updated
+    made = [each for (each,) in found.heard.values()]
     unseen = found.unseen_labels({"Person": "", "New": noticed, "Rare": noticed})
-    assert [*unseen.values()] == [{"New", "Rare"}, set(), set(), set()]
-    assert [*map(len, found.unseen_labels({"Rare": noticed}).values())] == [1, 1, 1, 0]
+    assert [*map(unseen, made)] == [{"New", "Rare"}, set(), set(), set()]
+    assert [*map(found.unseen_labels({"Rare": noticed}), made)] == [{"Rare"}] * 3 + [set()]
 
 
 def test_each_task_has_its_place():

@@ -185,9 +185,30 @@ def test_a_page_says_what_is_not_checked_yet_and_what_it_needs(client, tmp_path,
     Link().save(project)
     Progress(round=3, tasks=99, labelled=labelled, learned=labelled).save(project)
     labels = [{"label": "Place", "spans": 2, "score": None}]
-    files.write_json(project.review, {"labelled": labelled, "disputes": [], "labels": labels})
+    files.write_json(project.review, {"labelled": labelled, "items": [], "labels": labels})
     page = client().get("/projects/1").text
     mistakes = page.split('id="mistakes"')[1].split("</section>")[0]
     assert ("None found" in mistakes, "needs 30 labelled" in mistakes) == (looked, not looked)
     told = "It needs 60 labelled", "needs 10 of its spans", "waiting for labels", "A round retrains"
     assert all(each in page for each in told)
+
+
+def test_only_our_own_page_can_dismiss_an_item(client, tmp_path):
+    project, routes = Store(tmp_path).project(1), client()
+    item = {"task": 7, "key": "k", "answers": [["1", [["Anna ran", ""]]]], "suggested": []}
+    files.write_json(project.review, {"labelled": 40, "items": [item], "names": {}})
+    route, body = "/projects/1/dismissed", {"task": 7, "key": "k"}
+    for refused in (
+        {"data": json.dumps(body), "content_type": "text/plain"},
+        {"json": body, "headers": {"Origin": "http://other.example.com"}},
+        {"json": body, "headers": {"Sec-Fetch-Site": "same-site"}},
+    ):
+        assert routes.post(route, **refused).status_code == 403
+    assert routes.get(route).status_code == 405 and "Anna ran" in routes.get("/projects/1").text
+    assert routes.post(route, json={"task": 8}).status_code == 404
+    assert routes.post(route, json=body, headers={"Origin": "http://localhost"}).status_code == 200
+    assert "Anna ran" not in client().get("/projects/1").text
+    files.write_json(
+        project.review, {"labelled": 40, "items": [item | {"key": "new"}], "names": {}}
+    )
+    assert "Anna ran" in routes.get("/projects/1").text, "a new answer makes a new item"

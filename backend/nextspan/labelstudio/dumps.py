@@ -7,7 +7,14 @@ from typing import Any
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.labelstudio.results import annotation_of, decisive, is_labels, listed, spans_in
+from nextspan.labelstudio.results import (
+    annotation_of,
+    example_of,
+    is_labels,
+    listed,
+    spans_in,
+    voices,
+)
 from nextspan.text.document import Document
 from nextspan.text.reading.fields import flattened, text_field, value_of
 from nextspan.text.reading.source import Source, at
@@ -80,12 +87,27 @@ def examples_in(
     if (tasks := tasks_in(records)) is None:
         return None
     source.leave_out("rows that are no task", sum(not isinstance(r, dict) for _, r in records))
-    field, examples = _field_of((task for _, task in tasks), field), []
-    for place, task in tasks:
+    return [*labelled_in(tasks, source, field, labels_tag).values()]
+
+
+def labelled_in(
+    tasks: list[tuple[str, Json]], source: Source, field: str | None, labels_tag: str | None
+) -> dict[int, Example]:
+    """By place among the tasks."""
+    field, examples = _field_of((task for _, task in tasks), field), {}
+    for number, (place, task) in enumerate(tasks):
         with at(place):
-            example = _example(task, field, labels_tag, source)
-        examples += [example] if example else []
+            if example := _example(task, field, labels_tag, source):
+                examples[number] = example
     return examples
+
+
+def names_in(tasks: Iterable[Json]) -> dict[str, str]:
+    """Annotators' addresses by id, which some exports have."""
+    people = (each.get("completed_by") for task in tasks for each in task["annotations"])
+    return {
+        str(p.get("id")): str(p["email"]) for p in people if isinstance(p, dict) and "email" in p
+    }
 
 
 def _example(task: Json, field: str, labels_tag: str | None, source: Source) -> Example | None:
@@ -119,18 +141,18 @@ def _example(task: Json, field: str, labels_tag: str | None, source: Source) -> 
     read = [annotation_of(each, tag, text, other_texts=others) for each in records]
     if any(each.unreadable for each in read):
         raise NextspanError('a span needs "labels", and whole numbers for "start" and "end"')
-    if not (chosen := decisive(read)):
+    if not (heard := voices(read)):
         copied = any(each.copied for each in read)
         source.leave_out("copies of predictions" if copied else "tasks that are not labelled")
         return None
-    if chosen.misplaced:
-        source.leave_out("tasks in which a span's offsets disagree with its own text")
-        return None
-    if any(span.end > len(text) for span in chosen.spans):
+    if any(span.end > len(text) for each in heard for span in each.spans):
         raise NextspanError(f"a span ends after the text in {field!r}. Choose another with --field")
-    source.leave_out("further annotations of a task", sum(not each.skip for each in read) - 1)
-    source.leave_out("spans of other tags or texts", sum(chosen.elsewhere.values()))
-    return chosen.example(Document.from_text(text))
+    earlier = sum(not each.skip for each in read) - len(heard)
+    source.leave_out("a person's earlier annotations of a task", earlier)
+    misplaced = sum(len(each.misplaced) for each in heard)
+    source.leave_out("spans whose offsets disagree with their own text", misplaced)
+    source.leave_out("spans of other tags or texts", sum(sum(a.elsewhere.values()) for a in heard))
+    return example_of(heard, Document.from_text(text))
 
 
 def _unflattened(row: Json) -> Json:

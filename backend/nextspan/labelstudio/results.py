@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nextspan.files import Json
 from nextspan.labelstudio.config import Config
 from nextspan.text.document import Document
-from nextspan.text.spans import Example, Span, are_offsets
+from nextspan.text.spans import Answer, Example, Span, are_offsets
 
 # A region keeps its id in an annotation, so the id can tell how many spans were on show.
 _OUR_ID = re.compile(r"ns-\d+-\d+(?:-of(\d+))?")
@@ -33,12 +33,12 @@ class Annotation(NamedTuple):
     unreadable: int = 0  # regions of our tag that hold no span
     elsewhere: Mapping[str, int] = {}  # regions of other tags, or on other texts, by that name
 
-    def example(self, document: Document, unseen_labels: Collection[str] = ()) -> Example:
+    def answer(self, text: str, unseen_labels: Collection[str] = ()) -> Answer:
         """Where a misplaced region lies is unknown, and so is each place that it may have meant."""
         unknown = [(start, end) for start, end, _ in self.misplaced]
         for *_, quoted in self.misplaced:
-            unknown += [found.span() for found in re.finditer(re.escape(quoted), document.text)]
-        return Example(document, self.spans, unseen_labels, unknown)
+            unknown += [found.span() for found in re.finditer(re.escape(quoted), text)]
+        return Answer(self.annotator, self.spans, unseen_labels, unknown)
 
 
 def regions(spans: Iterable[Span], text: str, config: Config) -> list[Json]:
@@ -107,9 +107,35 @@ def annotation_of(
 
 
 def decisive(annotations: Iterable[Annotation]) -> Annotation | None:
-    """The one that is learned: a ground truth if there is one, and then the last to be saved."""
+    """The one that stands for all: a ground truth if there is one, and then the last saved."""
     judged = (each for each in annotations if not each.skip and not each.copied)
     return max(judged, key=lambda each: (each.ground_truth, each.updated, each.id), default=None)
+
+
+def voices(annotations: Iterable[Annotation]) -> list[Annotation]:
+    """One for each person, the `decisive` one first. All were made on the same text."""
+    own: dict[str, list[Annotation]] = {}
+    for each in annotations:
+        own.setdefault(each.annotator, []).append(each)
+    each_ones = [chosen for theirs in own.values() if (chosen := decisive(theirs))]
+    if not (first := decisive(each_ones)):
+        return []
+    return [
+        first,
+        *(a for a in each_ones if a is not first and a.earlier_text == first.earlier_text),
+    ]
+
+
+def example_of(
+    heard: Sequence[Annotation],
+    document: Document,
+    unseen: Callable[[Annotation], Collection[str]] = lambda _: (),
+) -> Example:
+    """From a task's `voices`. Several ground truths settle nothing: imports leave them."""
+    first, *others = (each.answer(document.text, unseen(each)) for each in heard)
+    is_truth = sum(each.ground_truth for each in heard) == 1
+    answers = sorted([first._replace(is_truth=is_truth), *others], key=lambda each: each.source)
+    return Example(document, first.spans, first.unseen_labels, first.unknown, answers)
 
 
 def listed(result: Any) -> list[Json]:

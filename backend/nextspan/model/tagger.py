@@ -38,9 +38,13 @@ class Tagger:
     weights: Weights
     terms: Terms = field(default_factory=Terms)
 
-    def infer(self, batch: Batch) -> Beliefs:
+    def emissions(self, batch: Batch) -> Array:
         emissions = self.weights.emissions(batch, FEATURES[self.recipe.name]).astype(np.float64)
         self.terms.vote(batch, emissions)
+        return emissions
+
+    def infer(self, batch: Batch) -> Beliefs:
+        emissions = self.emissions(batch)
         inputs = emissions, self.weights.transitions, batch.sentences
         return Beliefs(emissions, crf.posterior(*inputs), crf.best_paths(*inputs))
 

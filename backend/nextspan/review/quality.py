@@ -53,8 +53,13 @@ def _score(counts: Array, fewest_spans: int) -> Score | None:
     if len(counts) < FEWEST_TASKS or counts[:, 2].sum() < fewest_spans:
         return None
     whole = Counts(*counts.sum(axis=0).tolist())
-    low, high = _limit(counts, [0, 1, 1], 0.05), _limit(counts, [1, 1, 1], 0.95)
-    return Score(whole.precision, whole.recall, whole.f1, min(low, whole.f1), max(high, whole.f1))
+    return Score(whole.precision, whole.recall, whole.f1, *interval(counts))
+
+
+def interval(counts: Array) -> tuple[float, float]:
+    """Of the F1, from each task's `Counts`."""
+    f1 = Counts(*counts.sum(axis=0).tolist()).f1
+    return min(_limit(counts, [0, 1, 1], 0.05), f1), max(_limit(counts, [1, 1, 1], 0.95), f1)
 
 
 def _limit(counts: Array, imagined: list[int], quantile: float) -> float:

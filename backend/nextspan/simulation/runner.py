@@ -12,6 +12,7 @@ import numpy as np
 from nextspan import files, learning
 from nextspan.arrays import Array
 from nextspan.errors import NextspanError
+from nextspan.evidence import consensus
 from nextspan.files import Json
 from nextspan.model import positive
 from nextspan.model.basis import Basis
@@ -118,6 +119,9 @@ class Simulation:
     def lesson(self, labelled: Array) -> learning.Lesson:
         pool = np.setdiff1d(np.arange(len(self.pool)), labelled)
         allowed = self.gold[0][self.tasks.tokens_of(labelled)]
+        if consensus.is_team(examples := [self.pool[task] for task in labelled.tolist()]):
+            learned = self._weighed(examples, self.tasks.take(labelled))
+            allowed, _ = known_tags(map(consensus.learned, examples, learned), self.labels)
         return learning.Lesson(self.tasks, self.labels, labelled, allowed, pool)
 
     def score(self, tagger: Tagger | None) -> dict[str, Counts]:
@@ -206,7 +210,15 @@ class Simulation:
 
     @cached_property
     def _test(self) -> tuple[Batch, list[list[Span]]]:
-        return self._batch(self.test), [aligned(example) for example in self.test]
+        batch, examples = self._batch(self.test), self.test
+        if consensus.is_team(examples) and any(len(each.answers) > 1 for each in examples):
+            examples = [*map(consensus.exported, examples, self._weighed(examples, batch))]
+        return batch, [*map(aligned, examples)]
+
+    def _weighed(self, examples: Sequence[Example], batch: Batch) -> list[consensus.Verdict]:
+        """What the live loop's slow job does."""
+        recipe, labels = self.method.recipe, labels_in([*self.pool, *examples])
+        return consensus.weigh(examples, labels, batch, recipe)
 
     def _batch(self, examples: Sequence[Example]) -> Batch:
         documents = [example.document for example in examples]

@@ -7,10 +7,12 @@ unknown.
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from nextspan import files
 from nextspan.arrays import Array
 from nextspan.text import tags
 from nextspan.text.document import Document
@@ -23,6 +25,19 @@ class Span(NamedTuple):
     score: float = 1.0
 
 
+class Answer(NamedTuple):
+    """What one source, such as an annotator, says of a document. See `Example` for the fields."""
+
+    source: str
+    spans: Sequence[Span]
+    unseen_labels: Collection[str] = ()
+    unknown: Sequence[tuple[int, int]] = ()
+    is_truth: bool = False
+
+    def on(self, document: Document, unseen_too: Collection[str] = ()) -> "Example":
+        return Example(document, self.spans, {*self.unseen_labels, *unseen_too}, self.unknown)
+
+
 @dataclass(frozen=True)
 class Example:
     """A labelled document."""
@@ -31,6 +46,13 @@ class Example:
     spans: Sequence[Span]
     unseen_labels: Collection[str] = ()  # added after it was labelled
     unknown: Sequence[tuple[int, int]] = ()  # ranges of characters that may or may not hold a span
+    answers: Sequence[Answer] = ()  # where the sources are known; at most one of them `is_truth`
+
+    @cached_property
+    def answers_key(self) -> str:
+        """Changes when the text or an answer does."""
+        answers = [(a.source, a.spans, a.is_truth) for a in self.answers]
+        return files.digest(self.document.key, answers)[:12]
 
 
 def are_offsets(*values: object) -> bool:
@@ -106,7 +128,8 @@ def _token_ranges(example: Example, adjusted: Counter[str]) -> dict[tuple[int, i
 
 
 def labels_in(examples: Iterable[Example]) -> list[str]:
-    return sorted({span.label for example in examples for span in example.spans})
+    lists = ([each.spans, *(answer.spans for answer in each.answers)] for each in examples)
+    return sorted({span.label for own in lists for spans in own for span in spans})
 
 
 def known_tags(examples: Iterable[Example], labels: Sequence[str]) -> tuple[Array, Counter[str]]:

@@ -1,9 +1,11 @@
 """Labelled documents in the forms that other tools read."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from nextspan.files import Json
-from nextspan.text.spans import Example, aligned
+from nextspan.text.spans import Example, Span, aligned
 
 
 def tags_of(example: Example) -> list[str]:
@@ -22,10 +24,14 @@ def as_record(example: Example) -> Json:
     """The spans as they were labelled, and also as tags."""
     return {
         "text": example.document.text,
-        "spans": [{"start": s.start, "end": s.end, "label": s.label} for s in example.spans],
+        "spans": spans_as_json(example.spans),
         "tokens": example.document.words,
         "tags": tags_of(example),
     }
+
+
+def spans_as_json(spans: Iterable[Span]) -> list[Json]:
+    return [{"start": span.start, "end": span.end, "label": span.label} for span in spans]
 
 
 def as_conll(example: Example) -> str:

@@ -159,7 +159,7 @@ READ = {
             [MINIMAL | {"ner": [MINIMAL_SPAN], "updated_at": "2"}, MINIMAL | {"updated_at": "1"}]
         ),
         [(TEXT, [INES])],
-        ["further annotations of a task: 1"],
+        ["earlier annotations of a task: 1"],
     ),
 }
 

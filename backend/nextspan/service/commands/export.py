@@ -1,12 +1,16 @@
 """`nextspan export`: a project's tagger and its labelled data, as plain files."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from nextspan import exported, files
 from nextspan.errors import NextspanError
+from nextspan.evidence import consensus
 from nextspan.labelstudio.client import client_for
+from nextspan.merging import record_of, summary
+from nextspan.service.jobs import refine
 from nextspan.service.jobs.sync import Sync
 from nextspan.service.project import models
 from nextspan.service.project.answers import Answers
@@ -16,13 +20,13 @@ from nextspan.service.project.rows import open_ledger
 from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
-from nextspan.text.writing import as_conll, as_record
+from nextspan.text.writing import as_conll
 
 _MANIFEST = "export.json"
 _LEFT_OUT = {
     "copied": "{} tasks whose annotations were copied from predictions, with nobody looking",
     "unreadable_annotation": "{} tasks whose annotations have no span that can be read",
-    "several_annotations": "all but one annotation of {} tasks",
+    "superseded": "{} annotations that a later one has replaced",
     "misplaced": "{} spans whose offsets disagree with their own text",
     "elsewhere": "{} spans of other tags or texts ({names})",
 }
@@ -46,14 +50,18 @@ def export(settings: Settings, project_id: int, out: Path) -> str:
         )
     if settings.label_studio_url:
         _catch_up(project, link, settings)
+    with project.locked("refine", wait=-1):
+        refine.run(project, settings, patient=True)
     material = material_of(project, link, settings)
-    labelled = dict(sorted(material.labelled.items()))
+    given, verdicts = dict(sorted(material.given.items())), material.verdicts
+    labelled = {id: consensus.exported(each, verdicts.get(id)) for id, each in given.items()}
     drawn = Sample.of(project).test_split(labelled, link.settings.random_share)
     about = {name: progress.sound[name] for name in newest} if sound else newest
     files.write_json(out / _MANIFEST, {"project": project_id, **about})
     exported.save(tagger, out)
     records = (
-        {"id": id, "random": id in drawn, **as_record(each)} for id, each in labelled.items()
+        {"id": id, "random": id in drawn, **record_of(each, verdicts.get(id))}
+        for id, each in given.items()
     )
     _write(
         out / "labelled.jsonl", (json.dumps(each, ensure_ascii=False) + "\n" for each in records)
@@ -64,15 +72,16 @@ def export(settings: Settings, project_id: int, out: Path) -> str:
         f"{out} has the tagger of round {about['round']}, and {len(labelled)} labelled tasks, "
         f"{len(drawn)} of them drawn at random."
     )
+    merged = [summary(given, verdicts)] if material.is_team else []
     collapse = [progress.notices["collapse"]] if sound else []
-    return "\n".join([written, *collapse, *_left_out(material.answers)])
+    return "\n".join([written, *merged, *collapse, *_left_out(material.answers)])
 
 
 def _left_out(answers: Answers) -> list[str]:
     names = ", ".join(
-        sorted({name for each in answers.learned.values() for name in each.elsewhere})
+        sorted({name for own in answers.heard.values() for each in own for name in each.elsewhere})
     )
-    counts = answers.counts
+    counts = answers.counts + Counter(superseded=answers.superseded)
     parts = [text.format(counts[k], names=names) for k, text in _LEFT_OUT.items() if counts[k]]
     return [f"Left out, and only in Label Studio's own export: {'; '.join(parts)}."] * bool(parts)
 

@@ -3,22 +3,23 @@
 import logging
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
 from nextspan import files
+from nextspan.evidence.consensus import exported
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
-from nextspan.review import mistakes
+from nextspan.review import checklist, mistakes, team
 from nextspan.review.folds import Folds, Opinion
 from nextspan.review.quality import Quality, quality
 from nextspan.review.stopping import trend
-from nextspan.service.jobs.excerpts import excerpt
-from nextspan.service.project import agenda
+from nextspan.service.project import agenda, verdicts
 from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Journal, Task
-from nextspan.service.project.material import cache_of, material_of
+from nextspan.service.project.material import Material, cache_of, material_of
 from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
@@ -27,6 +28,7 @@ from nextspan.text.spans import Example
 log = logging.getLogger(__name__)
 
 _LISTED = 20
+_ITEMS = 200  # of the review list, whose page shows the first that are not dismissed
 _LINKS = 5  # for each way in which a phrase was labelled
 _CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace each other
 
@@ -39,23 +41,26 @@ def run(project: Project, settings: Settings) -> None:
     if len(places) < min(Progress.of(project).learned, len(material.labelled)):
         agenda.ask(project, force=True)  # the cache was lost, and this would be of a weaker tagger
         return
-    examples = {place: material.labelled[id] for id, place in places.items()}
+    # Our own corrections would flatter the tagger, so it is scored on what is exported.
+    judged = {id: exported(material.given[id], material.verdicts.get(id)) for id in places}
     folds = Folds(ready.lesson, link.settings)
     opinions = folds.opinions(ready.lesson.labelled)
 
-    drawn = {places[id]: material.labelled[id] for id in sample.drawn if id in places}
+    drawn = {places[id]: judged[id] for id in sample.drawn if id in places}
     at_random = _quality(drawn, folds.opinions(np.fromiter(drawn, np.int64)), labels)
-    unranked = {places[id]: material.labelled[id] for id in places.keys() - set(sample.ranked)}
+    unranked = {places[id]: judged[id] for id in places.keys() - set(sample.ranked)}
     kind, shown = "random", at_random
     if not at_random.overall and (crossed := _quality(unranked, opinions, labels)).overall:
         kind, shown = "cross-validated", crossed
     score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
 
     by_age = np.array([places[id] for id in reversed(material.labelled) if id in places], np.int64)
-    found, disputes = trend(folds, by_age, drawn), []
-    if len(places) >= mistakes.FEWEST_TO_DISPUTE:
-        disputes = mistakes.disputes(examples, opinions, folds.stiff_opinions())
-    spans = Counter(span.label for each in material.labelled.values() for span in each.spans)
+    found, gone = trend(folds, by_age, drawn), verdicts.dismissed(project)
+    items = _checklist(material, ready.ids, folds, opinions)
+    items = (item for item in items if gone.get(item["task"]) != item["key"])
+    weighed = {id: material.verdicts[id] for id in sorted(material.weighed)}
+    paces, names = habits(Journal.of(project).tasks), _names(client_for(settings))
+    spans = Counter(span.label for each in judged.values() for span in each.spans)
     tag, before = link.config.from_name, files.read_disposable(project.review)
     curve = before.get("curve", []) if before.get("tag", tag) == tag else []
     content = {
@@ -69,14 +74,17 @@ def run(project: Project, settings: Settings) -> None:
         ],
         "curve": _extended(curve, len(places), score),
         "trend": found and {"stop": found.is_flat, **found._asdict()},
-        "disputes": [
-            _described(d, examples[d.task], ready.ids[d.task]) for d in disputes[:_LISTED]
-        ],
+        "items": [*islice(items, _ITEMS)],
         "disagreements": [
             {"phrase": phrase, "uses": [[way, len(ids), ids[:_LINKS]] for way, ids in uses.items()]}
-            for phrase, uses in mistakes.disagreements(material.labelled)[:_LISTED]
+            for phrase, uses in mistakes.disagreements(judged)[:_LISTED]
         ],
-        "annotators": annotators(Journal.of(project).tasks, _names(client_for(settings))),
+        "annotators": [
+            row | paces.get(row["source"], {}) for row in team.annotators(material.given, weighed)
+        ],
+        "names": {source: names[source] for source in paces.keys() & names.keys()},
+        "agreement": team.agreement(material.given) if material.is_team else None,
+        "weighed": len(weighed),
     }
     files.write_json(project.review, content)
 
@@ -96,15 +104,17 @@ def _quality(
     return quality([examples[t] for t in tasks], [opinions[t].spans for t in tasks], labels)
 
 
-def _described(dispute: mistakes.Dispute, example: Example, id: int) -> Json:
-    text, around = example.document.text, min([*dispute.labelled, *dispute.suggested]).start
-    marks = dispute.labelled or [span._replace(label="?") for span in dispute.suggested]
-    return {
-        "task": id,
-        "runs": excerpt(text, marks, around),
-        "unlabelled": not dispute.labelled,
-        "suggested": [(text[span.start : span.end], span.label) for span in dispute.suggested],
-    }
+def _checklist(
+    material: Material, ids: Sequence[int], folds: Folds, opinions: Mapping[int, Opinion]
+) -> Iterator[Json]:
+    """`ids` are by place in the lesson."""
+    given, found = material.given, material.verdicts
+    if material.is_team:
+        yield from checklist.team_items(checklist.of_a_team(given, found), given, found)
+    elif len(folds.lesson.labelled) >= mistakes.FEWEST_TO_DISPUTE:
+        examples = {place: given[ids[place]] for place in folds.lesson.labelled.tolist()}
+        for dispute in mistakes.disputes(examples, opinions, folds.stiff_opinions()):
+            yield checklist.dispute_item(ids[dispute.task], examples[dispute.task], dispute)
 
 
 def _names(client: LabelStudio) -> dict[str, str]:
@@ -115,23 +125,18 @@ def _names(client: LabelStudio) -> dict[str, str]:
         return {}
 
 
-def annotators(tasks: Mapping[int, Task], names: Mapping[str, str]) -> list[Json]:
+def habits(tasks: Mapping[int, Task]) -> dict[str, Json]:
+    """By person: their pace, and the pre-filled spans that they were shown and kept."""
     by_person = defaultdict(list)
     for task in tasks.values():
         for annotation in task.annotations:
             if not annotation.skip and not annotation.copied:
                 by_person[annotation.annotator].append(annotation)
-    rows = []
-    for person, work in sorted(by_person.items(), key=lambda each: -len(each[1])):
-        seconds = [each.seconds for each in work if each.seconds]
-        prefilled = [each for each in work if each.shown]
-        rows.append(
-            {
-                "name": names.get(person) or f"User {person}",
-                "tasks": len(work),
-                "kept": sum(min(each.kept, each.shown or 0) for each in prefilled),
-                "shown": sum(each.shown or 0 for each in prefilled),
-                "seconds": statistics.median(seconds) if seconds else None,
-            }
-        )
-    return rows
+    return {
+        person: {
+            "kept": sum(min(each.kept, each.shown or 0) for each in work),
+            "shown": sum(each.shown or 0 for each in work),
+            "seconds": statistics.median([each.seconds for each in work if each.seconds] or [0]),
+        }
+        for person, work in by_person.items()
+    }

@@ -10,7 +10,7 @@ from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.jobs import encode, excerpts, publish, refresh, train
+from nextspan.service.jobs import encode, publish, refresh, train, upcoming
 from nextspan.service.jobs.attach import attach
 from nextspan.service.jobs.sync import Sync
 from nextspan.service.project import agenda, memory, models
@@ -102,11 +102,12 @@ def _note_new_labels(link: Link, journal: Journal) -> None:
 def _learn(
     project: Project, link: Link, progress: Progress, settings: Settings, stage: Stage
 ) -> Ledger:
+    slow_results = _slow_results(project)
     material, tasks = material_of(project, link, settings), Journal.of(project).tasks
     stage("encoding")
     cache = encode.prepare(project, link, progress, material, settings)
     stage("training")
-    ready, estimate = material.ready(cache, link.config.labels), files.stamp(project.positive_set)
+    ready = material.ready(cache, link.config.labels)
     length = publish.queue_length(tasks, material, progress)
     result, is_new = train.trained(project, link, progress, material, ready, length)
     stage("saving")
@@ -123,21 +124,26 @@ def _learn(
         progress.signature = ""  # until the reserve is in place too
         progress.save(project)
         publisher.tend_reserve()
-    excerpts.save_next(project, progress, ready, result.ranker)
+    upcoming.save_next(project, progress, ready, result.ranker)
     if is_new:
-        _ask_for_slow_jobs(project, link, progress, ready)
+        _ask_for_slow_jobs(project, link, progress, ready, material.is_team)
     else:
         progress.asked = {}
-    if estimate == files.stamp(project.positive_set):
+    if slow_results == _slow_results(project):
         progress.signature = _signature(project, link, progress, ledger)
     return ledger
 
 
-def _ask_for_slow_jobs(project: Project, link: Link, progress: Progress, ready: Ready) -> None:
+def _ask_for_slow_jobs(
+    project: Project, link: Link, progress: Progress, ready: Ready, is_team: bool
+) -> None:
     """Each is asked for only when what it reads has changed."""
     method, lesson = link.settings, ready.lesson
     labels = link.xml, Journal.of(project).revision, len(lesson.labelled)
-    wanted = {"review": files.digest(link.chosen, labels, len(lesson.pool).bit_length())}
+    pool, verdicts = len(lesson.pool).bit_length(), files.stamp(project.verdicts)
+    wanted = {"review": files.digest(link.chosen, labels, pool, verdicts)}
+    if is_team:
+        wanted["refine"] = files.digest(link.chosen, labels)
     if method.clusters:
         supervision = method.positive_set != "once" and labels
         wanted["estimate"] = files.digest(link.chosen, len(lesson.tasks.words), supervision)
@@ -147,6 +153,10 @@ def _ask_for_slow_jobs(project: Project, link: Link, progress: Progress, ready: 
     progress.asked = wanted
 
 
+def _slow_results(project: Project) -> list[int | None]:
+    return [files.stamp(project.positive_set), files.stamp(project.verdicts)]
+
+
 def _signature(project: Project, link: Link, progress: Progress, ledger: Ledger) -> str:
     """Of all that a round depends on. Working it out takes no look at the tasks."""
     encoding, title = link.settings.recipe.encoding, link.connection.title
@@ -154,6 +164,6 @@ def _signature(project: Project, link: Link, progress: Progress, ledger: Ledger)
         (link.chosen, link.xml, link.version, link.connection.held, encoding and encoding.key()),
         Journal.of(project).revision,
         sorted(row.score for row in ledger.rows.values() if row.version == title),
-        files.stamp(project.positive_set),
+        _slow_results(project),
         models.stamp(project, progress),
     )

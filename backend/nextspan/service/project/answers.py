@@ -1,11 +1,11 @@
-"""Which annotation of each task is learned, and what the lead must be told of the others."""
+"""Which annotations of each task count, and what the lead must be told of the others."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from nextspan.labelstudio.config import Config
-from nextspan.labelstudio.results import Annotation, decisive
+from nextspan.labelstudio.results import Annotation, voices
 from nextspan.service.project.journal import Task
 
 _COMMON = 0.02  # the share of misplaced spans that earns a warning
@@ -15,7 +15,7 @@ _NAMED = 5  # tasks in a warning
 @dataclass
 class Answers:
     config: Config
-    learned: dict[int, Annotation] = field(default_factory=dict)
+    heard: dict[int, list[Annotation]] = field(default_factory=dict)  # each task's `voices`
     # The rest hold tasks' ids.
     skipped: list[int] = field(default_factory=list)
     copied: list[int] = field(default_factory=list)  # from predictions, with nobody looking
@@ -24,6 +24,7 @@ class Answers:
     several: list[int] = field(default_factory=list)
     overruled: list[int] = field(default_factory=list)  # a later annotation, by a ground truth
     strays: set[str] = field(default_factory=set)  # the names of tags that the config lacks
+    superseded: int = 0  # annotations, by the same person's or by one on another text
 
     @classmethod
     def of(cls, tasks: Mapping[int, Task], config: Config) -> "Answers":
@@ -34,18 +35,22 @@ class Answers:
         return answers
 
     @property
+    def _all(self) -> list[Annotation]:
+        return [each for own in self.heard.values() for each in own]
+
+    @property
     def unjudged(self) -> list[int]:
         """Label Studio no longer serves them, and yet they tell us nothing."""
         return [*self.copied, *self.unreadable]
 
     @property
     def counts(self) -> Counter[str]:
-        learned = self.learned.values()
+        learned = self._all
         return +Counter(
             copied=len(self.copied),
             unreadable_annotation=len(self.unreadable),
             several_annotations=len(self.several),
-            edited_text=sum(each.earlier_text is not None for each in learned),
+            edited_text=sum(first.earlier_text is not None for first, *_ in self.heard.values()),
             misplaced=sum(len(each.misplaced) for each in learned),
             elsewhere=sum(sum(each.elsewhere.values()) for each in learned),
         )
@@ -53,8 +58,8 @@ class Answers:
     def warnings(self, drawn: Iterable[int] = ()) -> dict[str, str | bool]:
         """By name, a message or false."""
         blank = {*drawn} & {*self.blank_copies}
-        misplaced = [id for id, each in self.learned.items() if each.misplaced]
-        lost, spans = self.counts["misplaced"], sum(len(a.spans) for a in self.learned.values())
+        misplaced = [id for id, own in self.heard.items() if any(a.misplaced for a in own)]
+        lost, spans = self.counts["misplaced"], sum(len(a.spans) for a in self._all)
         names = ", ".join(map(repr, sorted(self.strays)[:_NAMED]))
         return {
             "copied": bool(self.copied)
@@ -94,34 +99,34 @@ class Answers:
                 readable.append(each)
         if submitted and not judged and not all(each.spans for each in submitted):
             self.blank_copies.append(task.id)
-        if not (chosen := decisive(readable)):
+        if not (heard := voices(readable)):
             (self.unreadable if judged else self.copied if submitted else self.skipped).append(
                 task.id
             )
             return
-        self.learned[task.id] = chosen
+        self.heard[task.id], chosen = heard, heard[0]
         if len(readable) > 1:
             self.several.append(task.id)
-        if any(a.updated > chosen.updated and {*a.spans} != {*chosen.spans} for a in readable):
+        self.superseded += len(readable) - len(heard)
+        later = (each for each in readable if each.updated > chosen.updated)
+        settles = sum(each.ground_truth for each in heard) == 1
+        if settles and any({*each.spans} != {*chosen.spans} for each in later):
             self.overruled.append(task.id)
 
-    def unseen_labels(self, label_since: Mapping[str, str]) -> dict[int, set[str]]:
-        """By task, the labels that did not exist yet when it was labelled.
+    def unseen_labels(self, label_since: Mapping[str, str]) -> Callable[[Annotation], set[str]]:
+        """For an annotation, the labels that did not exist yet when it was made.
 
         A change of the config is noticed late, and labels may be renamed in bulk. So labels that
         came together existed, at the latest, when one of them was first used.
         """
         first_use: dict[str, str] = {}
-        for each in self.learned.values() if any(label_since.values()) else ():
+        for each in self._all if any(label_since.values()) else ():
             for since in {label_since.get(span.label, "") for span in each.spans}:
                 first_use[since] = min(first_use.get(since, each.updated), each.updated)
-        return {
-            id: {
-                label
-                for label, since in label_since.items()
-                if since and each.updated <= since and each.updated < first_use.get(since, "~")
-            }
-            for id, each in self.learned.items()
+        return lambda each: {
+            label
+            for label, since in label_since.items()
+            if since and each.updated <= since and each.updated < first_use.get(since, "~")
         }
 
 

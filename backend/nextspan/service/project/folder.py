@@ -29,6 +29,7 @@ class Project:
         self.ledger = folder / "ledger.json"
         self.sample = folder / "sample.json"
         self.review = folder / "review.json"
+        self.verdicts, self.dismissed = folder / "verdicts.json", folder / "dismissed.json"
         self.upcoming = folder / "next.json"
         self.positive_set = folder / "positive.npz"
         self.counts = folder / "counts.json"

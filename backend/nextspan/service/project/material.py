@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 
+from nextspan.evidence import consensus
+from nextspan.evidence.consensus import Verdict
+from nextspan.labelstudio.results import example_of
 from nextspan.learning import Lesson
 from nextspan.model.batch import Batch
 from nextspan.model.cache import Cache, open_cache
 from nextspan.model.encoding import Encoding
-from nextspan.service.project import outcomes
+from nextspan.service.project import outcomes, verdicts
 from nextspan.service.project.answers import Answers
 from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Journal, Task
@@ -32,21 +35,43 @@ class Material:
     """Each part is by task id."""
 
     answers: Answers
-    labelled: dict[int, Example]  # the newest first
+    given: dict[int, Example]  # with their answers, the newest first
     pool: dict[int, Document]  # in seeded random order; unjudged tasks fill what room is left
     last: list[int]  # skipped tasks and their copies, then blank ones
     whole_pool: bool  # false if `pool` is a window
     adjusted: Counter[str]
+    verdicts: dict[int, Verdict] = field(default_factory=dict)
+    weighed: set[int] = field(default_factory=set)  # those of them that the slow job gave
+
+    @cached_property
+    def is_team(self) -> bool:
+        return consensus.is_team([*self.given.values()])
+
+    @cached_property
+    def labelled(self) -> dict[int, Example]:
+        """As they are learned."""
+        return {
+            id: consensus.learned(each, self.verdicts[id]) if id in self.verdicts else each
+            for id, each in self.given.items()
+        }
+
+    def with_verdicts(self, stored: dict[int, Verdict], labels: Sequence[str]) -> "Material":
+        """Until the slow job has weighed a task's several answers, they alone decide."""
+        new = {id: e for id, e in self.given.items() if len(e.answers) > 1 and id not in stored}
+        found = consensus.weigh([*new.values()], labels) if new else []
+        return replace(
+            self, verdicts=stored | dict(zip(new, found, strict=True)), weighed={*stored}
+        )
 
     @classmethod
     def of(
         cls, tasks: Mapping[int, Task], link: Link, *, tokens: int, documents: "Documents"
     ) -> "Material":
         answers = Answers.of(tasks, link.config)
-        done, unseen = answers.learned, answers.unseen_labels(link.label_since)
-        labelled = {
-            id: done[id].example(documents[done[id].earlier_text or tasks[id].text], unseen[id])
-            for id in sorted(done, key=lambda id: done[id].updated, reverse=True)
+        done, unseen = answers.heard, answers.unseen_labels(link.label_since)
+        given = {
+            id: example_of(done[id], documents[done[id][0].earlier_text or tasks[id].text], unseen)
+            for id in sorted(done, key=lambda id: max(a.updated for a in done[id]), reverse=True)
         }
         waiting = sorted((id for id, task in tasks.items() if not task.annotations), key=shuffled)
         blank = [id for id in waiting if not tasks[id].text.strip()]
@@ -63,7 +88,7 @@ class Material:
             task.left_out for task in tasks.values() if task.left_out
         )
         last = [*answers.skipped, *copies, *blank]
-        return cls(answers, labelled, pool, last, len(window) >= len(waiting), adjusted)
+        return cls(answers, given, pool, last, len(window) >= len(waiting), adjusted)
 
     def ready(self, cache: Cache | None, labels: Sequence[str]) -> "Ready":
         """The lesson from what is encoded so far."""
@@ -111,7 +136,9 @@ def material_of(project: Project, link: Link, settings: Settings) -> Material:
     while sum(tokens for _, tokens in _tokenised.values()) > _TOKENS_KEPT:
         del _tokenised[next(iter(_tokenised))]
     _tokenised[project.folder] = documents, sum(map(len, documents.values()))
-    return material
+    if not material.is_team:
+        return material
+    return material.with_verdicts(verdicts.current(project, material.given), link.config.labels)
 
 
 def cache_of(project: Project, settings: Settings, encoding: Encoding | None) -> Cache | None:

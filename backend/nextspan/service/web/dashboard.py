@@ -15,6 +15,7 @@ from nextspan.files import Json
 from nextspan.review.mistakes import FEWEST_TO_DISPUTE
 from nextspan.review.quality import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.review.stopping import FEWEST_LABELLED
+from nextspan.service.project import verdicts
 from nextspan.service.project.folder import Project, Store
 from nextspan.service.project.state import Link
 from nextspan.settings import Settings
@@ -22,6 +23,7 @@ from nextspan_strategies import STRATEGIES
 
 _PAGES = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
 _LEFT, _RIGHT, _TOP, _BOTTOM = 34, 500, 10, 190  # of the curve, in the picture's units
+_ITEMS = 20
 _ADJUSTED = {
     "trimmed": "spans trimmed of spaces",
     "widened": "spans widened to whole words",
@@ -31,7 +33,7 @@ _ADJUSTED = {
     "across_sentences": "spans across a sentence's end, not learned",
     "several_labels": "spans with several labels, of which any counts as right",
     "unknown_label": "spans whose label is not in the config, not learned",
-    "several_annotations": "tasks with several annotations, of which one is learned",
+    "several_annotations": "tasks with several annotations, which are merged",
     "edited_text": "tasks edited after labelling, learned with their earlier text",
     "misplaced": "spans whose offsets disagree with their own text, not learned",
     "elsewhere": "spans of other tags or texts, not learned",
@@ -54,9 +56,11 @@ def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
 
 
 def project_page(project: Project, status: Json, settings: Settings) -> Response:
-    link, review, upcoming = _link(project), {}, {}
+    link, review, upcoming, gone = _link(project), {}, {}, {}
     with contextlib.suppress(NextspanError):
         review, upcoming = map(files.read_disposable, (project.review, project.upcoming))
+        gone = verdicts.dismissed(project)
+    items = [item for item in review.get("items", []) if gone.get(item["task"]) != item["key"]]
     studio = settings.label_studio_public_url or settings.label_studio_url
     counts = status["adjusted"].items()
     return _page(
@@ -64,6 +68,8 @@ def project_page(project: Project, status: Json, settings: Settings) -> Response
         title=link.title or f"Project {project.id}",
         status=status,
         review=review,
+        items=items[:_ITEMS],
+        dismissed=bool(gone),
         curve=_curve(review.get("curve", [])),
         upcoming=upcoming.get("tasks", []),
         adjusted=[(count, _ADJUSTED[kind]) for kind, count in counts if kind in _ADJUSTED],
@@ -91,7 +97,7 @@ def _page(template: str, **values: Any) -> Response:
     page = _PAGES.get_template(template).render(nonce=nonce, **values)
     policy = (
         f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; "
-        "connect-src 'self'; img-src data:; base-uri 'none'"
+        "connect-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'self'"
     )
     headers = {"Content-Security-Policy": policy, "Cache-Control": "no-store"}
     return Response(page.encode("utf-8", "replace"), headers=headers, mimetype="text/html")

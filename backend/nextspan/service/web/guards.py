@@ -7,7 +7,7 @@ from hmac import compare_digest
 from typing import Any
 
 from flask import Flask, Response, jsonify, request
-from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, RequestEntityTooLarge
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
@@ -44,6 +44,15 @@ def guard(app: Flask, settings: Settings) -> None:
     @app.errorhandler(NextspanError)
     def explain(error: NextspanError) -> Response:
         return refusal(400, str(error))
+
+
+def refuse_other_sites() -> None:
+    """A browser sends our password along with any page's request, but JSON only with ours."""
+    origin, site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
+    hosts = request.host, request.headers.get("X-Forwarded-Host")
+    ours = site == "same-origin" if site else not origin or origin.partition("://")[2] in hosts
+    if not ours or not request.is_json:
+        raise Forbidden("Send this from the dashboard, or with Content-Type: application/json.")
 
 
 def refusal(code: int, message: str) -> Response:

@@ -15,11 +15,11 @@ from nextspan.files import Json
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.ledger import live_version
 from nextspan.labelstudio.results import listed
-from nextspan.service.project import agenda
+from nextspan.service.project import agenda, verdicts
 from nextspan.service.project.folder import Project, Store
 from nextspan.service.project.state import Link, Progress
 from nextspan.service.web import dashboard, metrics
-from nextspan.service.web.guards import body, guard, project_id, refusal
+from nextspan.service.web.guards import body, guard, project_id, refusal, refuse_other_sites
 from nextspan.service.web.predictor import Predictor
 from nextspan.service.web.status import status
 from nextspan.settings import Settings
@@ -124,6 +124,17 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     @app.get("/projects/<int:id>")
     def project_page(id: int) -> Response:
         return dashboard.project_page(known(id), status_of(known(id)), settings)
+
+    @app.post("/projects/<int:id>/dismissed")
+    def dismiss(id: int) -> Json:
+        refuse_other_sites()
+        project, given = known(id), body()
+        items = files.read_disposable(project.review).get("items", [])
+        for item in (each for each in items if each["task"] == given.get("task")):
+            verdicts.dismiss(project, item["task"], str(given.get("key", item["key"]))[:40])
+            agenda.ask(project, "review")  # which lists further items
+            return {"status": "dismissed"}
+        raise NotFound('"task" should be the id of a task in the review list.')
 
     @app.get("/projects")
     @app.get("/projects/")

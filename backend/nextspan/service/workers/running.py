@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable
 
 from nextspan.errors import NextspanError
-from nextspan.service.jobs import encode, estimate, refresh, reviewing, round
+from nextspan.service.jobs import encode, estimate, refine, refresh, reviewing, round
 from nextspan.service.jobs.attach import StrangerError
 from nextspan.service.project import agenda, outcomes
 from nextspan.service.project.folder import Project, Store
@@ -21,7 +21,12 @@ from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_SLOW_JOBS = {"estimate": estimate.run, "review": reviewing.run, "refresh": refresh.run}
+_SLOW_JOBS: dict[str, Callable[[Project, Settings], None]] = {
+    "estimate": estimate.run,
+    "refine": refine.run,
+    "review": reviewing.run,
+    "refresh": refresh.run,
+}
 
 # Each is told what this process is at: a kind, a project's id and perhaps a stage; or nothing.
 listeners: list[Callable[[str], None]] = []

@@ -1,33 +1,18 @@
-"""Pieces of tasks for the dashboard, as runs of text that each carry a mark or none."""
-
-from collections.abc import Sequence
+"""The next tasks, for the dashboard."""
 
 import numpy as np
 
 from nextspan import files
 from nextspan.files import Json
 from nextspan.model.tagger import Tagger
+from nextspan.review.excerpts import excerpt
 from nextspan.service.project.folder import Project
 from nextspan.service.project.material import Ready
 from nextspan.service.project.state import Progress
 from nextspan.text.spans import Span
 
-Runs = list[tuple[str, str]]
-
-_CONTEXT = 140  # characters on either side of what matters most
 _SHOWN = 5
 _DOUBTS = ((0.4, "high"), (0.1, "some"))  # by the probability of all other tags
-
-
-def excerpt(text: str, marks: Sequence[Span], around: int) -> Runs:
-    start = max(min(around - _CONTEXT, len(text) - 2 * _CONTEXT), 0)
-    end = start + 2 * _CONTEXT
-    runs, place = [("…" * bool(start), "")], start
-    for mark in sorted(marks):
-        if place <= mark.start < end:
-            runs += [(text[place : mark.start], ""), (text[mark.start : mark.end], mark.label)]
-            place = mark.end
-    return [*runs, (text[place:end] + "…" * (max(place, end) < len(text)), "")]
 
 
 def save_next(project: Project, progress: Progress, ready: Ready, tagger: Tagger | None) -> None:

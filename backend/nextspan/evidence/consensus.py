@@ -1,0 +1,199 @@
+"""The labels that a team's answers most likely stand for.
+
+Reliabilities and labels are estimated in turns. Taggers that have not seen a task have a say on
+it, which is what tells a careless annotator from a careful one where no task was labelled twice.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.evidence import reliability
+from nextspan.evidence.testimony import Testimony
+from nextspan.model import crf
+from nextspan.model.batch import Batch
+from nextspan.model.recipes import Recipe
+from nextspan.model.tagger import Tagger, spans_of
+from nextspan.text import tags
+from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.spans import Example, Span, aligned, allowed_tags
+
+FEWEST_TASKS = 30  # a tagger from fewer has no say
+_PASSES, _FOLDS, _TURNS = 3, 3, 5
+_OUTSIDE = 2.5  # the log odds for `O` where no tagger has a say
+_RECALL = 0.7  # taken off a tagger's `O`: it has learned from labels that miss much
+_UNSEEN_STEP = -10  # the score of a transition that a tagger has ruled out
+_OVERSURE = 2  # scores are divided by this before they are read as odds
+_CAREFUL = 93  # the F1 above which a source is not overruled, unless most others differ
+
+
+class Verdict(NamedTuple):
+    """Of one task."""
+
+    spans: list[Span]
+    errors: float = 0  # to expect in those spans
+    doubt: float = 0  # the errors to expect in what is exported, which may be a person's own
+
+
+def is_team(examples: Sequence[Example]) -> bool:
+    """One source's labels are taken as they are: nothing could tell its errors from a tagger's."""
+    return len({answer.source for example in examples for answer in example.answers}) > 1
+
+
+def weigh(
+    examples: Sequence[Example],
+    labels: Sequence[str],
+    batch: Batch | None = None,
+    recipe: Recipe | None = None,
+) -> list[Verdict]:
+    """`batch` holds the examples' documents. Without a recipe, the answers alone decide."""
+    batch = batch or Batch.of([example.document for example in examples])
+    testimony = Testimony.of(examples, labels)
+    flat: Array = np.zeros(testimony.certain.shape)
+    flat[:, tags.OUTSIDE] = _OUTSIDE
+    prior, steps = flat, tags.legal_transitions(flat.shape[1])
+    # Answers alone say something of their sources only where they overlap.
+    turns = _TURNS * (len(testimony.token) > 1.5 * len(flat))
+    heard = reliability.evidence(testimony, reliability.assumed(testimony))
+    by_taggers = bool(recipe) and len({each.key for each in batch.documents}) >= FEWEST_TASKS
+    for number in range(1 + _PASSES * by_taggers):
+        if number and recipe:
+            best = crf.best_paths(prior + heard, steps, batch.sentences).tags
+            emissions, steps = _held_out(batch, best, labels, recipe)
+            prior, turns = np.where(testimony.unaided[:, None], flat, emissions), _TURNS
+        for _ in range(turns):
+            truth = crf.posterior(prior + heard, steps, batch.sentences).marginals
+            heard = reliability.evidence(testimony, reliability.learned(testimony, truth))
+    best = crf.best_paths(prior + heard, steps, batch.sentences).tags
+    softened = (prior + heard) / _OVERSURE, steps / _OVERSURE, batch.sentences
+    marginals = crf.posterior(*softened).marginals
+    return _verdicts(examples, labels, batch, marginals, best, by_taggers=by_taggers)
+
+
+def learned(example: Example, verdict: Verdict) -> Example:
+    """What a tagger is taught. What no answer could judge stays unknown."""
+    if _same(example.spans, verdict.spans):
+        return example
+    answers = example.answers
+    unseen = set.intersection(*({*answer.unseen_labels} for answer in answers))
+    unknown = answers[0].unknown if len(answers) == 1 else ()
+    return replace(example, spans=verdict.spans, unseen_labels=unseen, unknown=unknown)
+
+
+def exported(example: Example, verdict: Verdict | None) -> Example:
+    """One person's work stays as they left it."""
+    return learned(example, verdict) if verdict and len(example.answers) > 1 else example
+
+
+def _held_out(
+    batch: Batch, best: Array, labels: Sequence[str], recipe: Recipe
+) -> tuple[Array, Array]:
+    """Emissions by taggers that saw neither the task nor a copy of it, and their transitions."""
+    allowed = best[:, None] == np.arange(tags.count(len(labels)))
+    _, texts = np.unique([document.key for document in batch.documents], return_inverse=True)
+    emissions, transitions, basis = np.zeros(allowed.shape), [], recipe.fit_basis(batch, 0)
+    for fold in range(_FOLDS):
+        held, rest = (np.flatnonzero((texts % _FOLDS == fold) == side) for side in (True, False))
+        weights = recipe.train(batch.take(rest), allowed[batch.tokens_of(rest)], basis)
+        emissions[batch.tokens_of(held)] = Tagger(recipe, labels, weights).emissions(
+            batch.take(held)
+        )
+        transitions.append(np.maximum(weights.transitions, _UNSEEN_STEP))
+    emissions[:, tags.OUTSIDE] -= _RECALL
+    return emissions, np.mean(transitions, axis=0) + tags.legal_transitions(allowed.shape[1])
+
+
+def _verdicts(
+    examples: Sequence[Example],
+    labels: Sequence[str],
+    batch: Batch,
+    marginals: Array,
+    best: Array,
+    *,
+    by_taggers: bool,
+) -> list[Verdict]:
+    """What most people gave stands as they wrote it, unless there is good reason against it."""
+    found = [[Span(*s[:3]) for s in own] for own in spans_of(batch, best, marginals, labels)]
+    careful, used = _careful_sources(examples, found), defaultdict[str, set[str]](set)
+    for answer in (answer for example in examples for answer in example.answers):
+        used[answer.source].update(span.label for span in answer.spans)
+    verdicts = []
+    for example, ours, (start, stop) in zip(examples, found, pairwise(batch.offsets), strict=True):
+        answers, document, path = example.answers, example.document, best[start:stop]
+        theirs, size = Counter(frozenset(answer.spans) for answer in answers).most_common(1)[0]
+        most = [a for a in answers if 2 * size > len(answers) and theirs == {*a.spans}]
+        if any(answer.is_truth for answer in answers):
+            spans = [*example.spans]
+        elif most and (
+            any(answer.source in careful for answer in most)
+            or (theirs and not by_taggers)
+            or allowed_tags(most[0].on(document), labels)[0][np.arange(len(path)), path].all()
+        ):
+            others = {span for answer in answers for span in answer.spans} - theirs
+            known = set.union(*(used[answer.source] for answer in most))
+            spans = _overlaid(most[0].spans, [s for s in {*ours} & others if s.label not in known])
+        else:
+            spans = sorted({*ours, *_beyond_tags(example, labels)})
+        errors = doubt = _expected_errors(Example(document, spans), labels, marginals[start:stop])
+        if len(answers) == 1 and not _same(spans, example.spans):
+            doubt = _expected_errors(example, labels, marginals[start:stop])
+        verdicts.append(Verdict(spans, errors, doubt))
+    return verdicts
+
+
+def _overlaid(spans: Sequence[Span], over: Sequence[Span]) -> list[Span]:
+    kept = [s for s in spans if not any(s.start < o.end and o.start < s.end for o in over)]
+    return sorted([*kept, *over]) if over else kept
+
+
+def _careful_sources(examples: Sequence[Example], found: Sequence[list[Span]]) -> set[str]:
+    pairs: dict[str, list[tuple[list[Span], list[Span]]]] = {}
+    for example, spans in zip(examples, found, strict=True):
+        for answer in example.answers:
+            pairs.setdefault(answer.source, []).append(
+                (spans, aligned(answer.on(example.document)))
+            )
+    scores = {
+        source: overall(counts_by_label(*zip(*own, strict=True))) for source, own in pairs.items()
+    }
+    return {source for source, score in scores.items() if score.f1 >= _CAREFUL}
+
+
+def _beyond_tags(example: Example, labels: Sequence[str]) -> list[Span]:
+    """Spans that tags cannot hold, such as one inside another, if most answers have them."""
+    votes = Counter[Span]()
+    for answer in example.answers:
+        own = answer.on(example.document)
+        mask, adjusted = allowed_tags(own, labels)
+        if adjusted.keys() - {"trimmed", "widened"}:
+            held = _held_by(example, mask, labels)
+            votes.update(span for span in aligned(own) if span not in held)
+    return [span for span, count in votes.items() if 2 * count > len(example.answers)]
+
+
+def _held_by(example: Example, mask: Array, labels: Sequence[str]) -> set[Span]:
+    document = example.document
+    return {
+        Span(int(document.starts[first]), int(document.ends[stop - 1]), labels[label])
+        for first, stop, label in tags.entities(mask.argmax(axis=1), document.sentences).tolist()
+    }
+
+
+def _expected_errors(example: Example, labels: Sequence[str], marginals: Array) -> float:
+    """Spans that are wrong, and spans that are missing."""
+    given = allowed_tags(example, labels)[0].argmax(axis=1)
+    belief, right = marginals[np.arange(len(given)), given], 0.0
+    spans = tags.entities(given, example.document.sentences).tolist()
+    for first, stop, label in spans:
+        goes_on = marginals[stop, tags.inside(label)] if stop < len(given) else 0
+        right += min(belief[first:stop].min(), 1 - goes_on)
+    return round(float(len(spans) + marginals[:, tags.BEGINS].sum() - 2 * right), 3)
+
+
+def _same(some: Sequence[Span], others: Sequence[Span]) -> bool:
+    return {*some} == {*others}

@@ -1,0 +1,20 @@
+"""Pieces of tasks for a page, as runs of text that each carry a mark or none."""
+
+from collections.abc import Sequence
+
+from nextspan.text.spans import Span
+
+Runs = list[tuple[str, str]]
+
+_CONTEXT = 140  # characters on either side of what matters most
+
+
+def excerpt(text: str, marks: Sequence[Span], around: int) -> Runs:
+    start = max(min(around - _CONTEXT, len(text) - 2 * _CONTEXT), 0)
+    end = start + 2 * _CONTEXT
+    runs, place = [("…" * bool(start), "")], start
+    for mark in sorted(marks):
+        if place <= mark.start < end:
+            runs += [(text[place : mark.start], ""), (text[mark.start : mark.end], mark.label)]
+            place = mark.end
+    return [*runs, (text[place:end] + "…" * (max(place, end) < len(text)), "")]
