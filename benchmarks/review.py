@@ -1,7 +1,6 @@
 """How far the dashboard can be trusted: python -m benchmarks.review [PART]..."""
 
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,18 +19,16 @@ from benchmarks.common import (
 )
 from benchmarks.labels import default_curves
 from nextspan import learning
-from nextspan.review import mistakes
 from nextspan.review.collapse import COMPARED_TOKENS, compare
 from nextspan.review.draws import Draws
 from nextspan.review.folds import Folds
 from nextspan.review.quality import quality
 from nextspan.review.stopping import trend
-from nextspan.settings import LIVE_AUDIT_SHARE, Settings
+from nextspan.settings import LIVE_AUDIT_SHARE
 from nextspan.simulation.plan import Plan
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.slices import first_slice
-from nextspan.text.spans import Span, labels_in
-from tests.support.lessons import lesson_of
+from nextspan.text.spans import labels_in
 
 CORPORA = ("CoNLL", "NCBI", "BC5CDR")
 
@@ -109,56 +106,6 @@ def cost():
         )
 
 
-def corrupted(example, labels, rng):
-    """One span is dropped, relabelled or stretched by a word, or one is invented."""
-    document, spans = example.document, list(example.spans)
-    free = [
-        n
-        for n, start in enumerate(document.starts)
-        if not any(s.start <= start < s.end for s in spans)
-    ]
-    options = []
-    if free:
-        word = rng.choice(free)
-        invented = Span(
-            int(document.starts[word]), int(document.ends[word]), str(rng.choice(labels))
-        )
-        options.append([*spans, invented])
-    if spans:
-        span = spans.pop(rng.integers(len(spans)))
-        options.append(spans)
-        if others := [label for label in labels if label != span.label]:
-            options.append([*spans, span._replace(label=str(rng.choice(others)))])
-        if (after := np.searchsorted(document.starts, span.end)) in free:
-            options.append([*spans, span._replace(end=int(document.ends[after]))])
-    return replace(example, spans=options[rng.integers(len(options))])
-
-
-def _found_mistakes(pool, seed):
-    rng, settings, labels = (
-        np.random.default_rng(seed),
-        Settings.from_environment(),
-        labels_in(pool),
-    )
-    examples = [pool[n] for n in rng.permutation(len(pool))[:500]]
-    examples[:25] = [corrupted(each, labels, rng) for each in examples[:25]]
-    lesson = lesson_of(examples, [], settings, settings.cache_dir, labels)
-    folds = Folds(lesson, settings)
-    opinions = folds.opinions(lesson.labelled), folds.stiff_opinions()
-    found = mistakes.disputes(dict(enumerate(examples)), *opinions)
-    return sum(each.task < 25 for each in found[:20]) / 20
-
-
-def likely_mistakes():
-    header("Corpus", "Corrupted among the top 20")
-    for corpus in CORPORA:
-        measure = partial(_found_mistakes, read(SPLITS[corpus][0]))
-        shares = [
-            kept(f"review/mistakes-{corpus}-{seed}", partial(measure, seed)) for seed in range(3)
-        ]
-        row(corpus, spread(100 * np.array(shares), 0) + "%")
-
-
 def commonest(pool, count):
     phrases = Counter(e.document.text[s.start : s.end] for e in pool for s in e.spans)
     return [phrase for phrase, _ in phrases.most_common(count)]
@@ -212,4 +159,4 @@ def collapses():
 
 
 if __name__ == "__main__":
-    run_parts(intervals, stopping, cost, likely_mistakes, terms, collapses)
+    run_parts(intervals, stopping, cost, terms, collapses)
