@@ -11,7 +11,7 @@ from tests.support.backend import Backend
 from tests.support.studio import Project, sample_tasks
 from tests.support.waiting import until
 
-_WATCHED = 300  # seconds, in which every project is polled twice or more
+_WATCHED = 300  # seconds, in which every project is polled
 
 
 def _idle_share(backend, projects):

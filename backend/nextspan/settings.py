@@ -217,7 +217,7 @@ class Settings(ProjectSettings):
     poll_seconds: float = Field(
         default=30,
         gt=0,
-        description="How often a quiet project is checked for lost events. Beyond ten projects, "
+        description="How often a quiet project is checked for lost events. Beyond five projects, "
         "they take turns",
     )
 

@@ -70,7 +70,7 @@ def test_the_waits():
     assert [due.rest_after(kind, 10) for kind in agenda.SLOW] == [10, 30, 30, 5]
     assert [due.retry_after(n, 30) for n in (1, 2, 5, 9999)] == [2, 4, 30, 30]
     assert [due.rest_after_crash(n) for n in (1, 2, 3, 9999)] == [2, 8, 32, 900]
-    assert [due.poll_after(30, projects) for projects in (0, 10, 50)] == [30, 30, 150]
+    assert [due.poll_after(30, projects) for projects in (0, 5, 50)] == [30, 30, 300]
 
 
 def test_a_watch_reads_the_projects_only_when_the_bell_rings(tmp_path, monkeypatch):

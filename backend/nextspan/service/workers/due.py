@@ -11,7 +11,7 @@ _AFTER_A_POLL = 0.2
 _REST = {"estimate": 1, "refine": 3, "review": 3, "refresh": 0.5}  # times a job's own length
 _LONGEST_REST = 300
 _LONGEST_AFTER_CRASH = 900
-_POLLED_FREELY = 10  # projects; more take turns, so that being idle costs no more
+_POLLED_FREELY = 5  # projects; more take turns, so that being idle costs no more
 
 
 class Job(NamedTuple):
