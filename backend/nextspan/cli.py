@@ -136,11 +136,31 @@ def doctor(
 def export(
     project: ProjectId,
     out: Annotated[Path, Option(metavar="DIR", help="An earlier export there is replaced.")],
+    everything: Annotated[
+        bool, Option("--all", help="Also write every task, with the tagger's spans on the rest.")
+    ] = False,
 ) -> None:
     """Write a project's tagger, and its labels as CoNLL and JSON Lines."""
     from nextspan.service.commands.export import export
 
-    typer.echo(export(_settings(), project, out))
+    typer.echo(export(_settings(), project, out, everything=everything))
+
+
+@app.command()
+def terms(
+    project: ProjectId,
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FILE", help="A table of term and label, or spaCy's or Prodigy's patterns."
+        ),
+    ],
+    encoding: FileEncoding = "utf-8",
+) -> None:
+    """Replace a project's term list with a file's. An empty file removes it."""
+    from nextspan.service.commands.listing import replace_terms
+
+    typer.echo(replace_terms(_settings(), project, file, encoding))
 
 
 @app.command()
@@ -172,6 +192,20 @@ def tag(
                 merged(item.record, {"text": item.text, "spans": spans}), ensure_ascii=False
             )
             typer.echo(line.encode("utf-8", "backslashreplace"))
+
+
+@app.command()
+def train(
+    folder: Annotated[Path, Argument(metavar="EXPORT", help="Written by `nextspan export --all`.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Gets the model and its card.")],
+    encoder: Annotated[
+        str | None, Option(metavar="E", help="A model's name or folder.  [default: the tagger's]")
+    ] = None,
+) -> None:
+    """Fine-tune a transformer on an export, for use without nextspan."""
+    from nextspan.production.finetuning import train
+
+    typer.echo(train(folder, out, encoder))
 
 
 @app.command()

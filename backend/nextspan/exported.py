@@ -28,13 +28,7 @@ class ExportedTagger:
     """What `nextspan.load` returns."""
 
     def __init__(self, folder: Path):
-        if not (folder / TAGGER).is_dir():
-            raise NextspanError(
-                f"{folder} holds no exported tagger. Write one with `nextspan export`."
-            )
-        self._tagger = Tagger.load(folder / TAGGER)
-        if (encoder := folder.absolute() / TAGGER / _ENCODER).is_dir():
-            self._tagger = _with_encoder(self._tagger, str(encoder))
+        self._tagger = read(folder)
 
     def tag(self, texts: Iterable[str]) -> list[list[Json]]:
         """Each text's spans, as dicts of `start`, `end`, `label` and `score`."""
@@ -62,9 +56,16 @@ class ExportedTagger:
         return Batch.of(documents, Vectors.of(matrix))
 
 
+def read(folder: Path) -> Tagger:
+    if not (folder / TAGGER).is_dir():
+        raise NextspanError(f"{folder} holds no exported tagger. Write one with `nextspan export`.")
+    tagger, encoder = Tagger.load(folder / TAGGER), folder.absolute() / TAGGER / _ENCODER
+    return _with_encoder(tagger, str(encoder)) if encoder.is_dir() else tagger
+
+
 def save(tagger: Tagger, folder: Path) -> None:
     """An encoder from a folder is copied in, so that the export works on another machine."""
-    encoding = tagger.recipe.encoding
+    tagger, encoding = tagger.alone, tagger.recipe.encoding
     with files.publishing(folder / TAGGER) as scratch:
         if encoding and Path(encoding.encoder).is_dir():
             _with_encoder(tagger, _ENCODER).save(scratch)

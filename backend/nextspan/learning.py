@@ -5,19 +5,26 @@ is never given the pool's gold labels.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 import nextspan_strategies as strategies
 from nextspan.arrays import Array
+from nextspan.evidence import teaching
 from nextspan.model import selftraining
 from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.positive import UNLABELLED, classes_of, from_marginals
 from nextspan.model.tagger import Beliefs, Tagger
+from nextspan.model.terms import WEIGHT as TERM_WEIGHT
 from nextspan.model.terms import Terms
+from nextspan.model.weights import Weights
 from nextspan.settings import Method
+
+_LEANING = 2.5  # towards `O`, before the first label, where a teacher may speak
+_STUDENT = 0.6  # the weight of a tagger that has learned from the teachers alone
 
 
 class Lesson(NamedTuple):
@@ -40,7 +47,7 @@ class Lesson(NamedTuple):
 
 
 class Round(NamedTuple):
-    tagger: Tagger | None  # none until a token is labelled, or there are terms
+    tagger: Tagger | None  # none until a token is labelled, or there are terms or teachers
     ranking: Array  # the pool's places in `tasks`, first to be labelled first
     useful: int  # how many lead the ranking on merit; blank tasks and copies follow them
     ranker: Tagger | None = None  # the tagger before self-training, whose doubts gave the ranking
@@ -52,54 +59,79 @@ def run_round(
     """`batch` tasks are expected to be labelled before the next round."""
     basis = basis or method.recipe.fit_basis(lesson.tasks, seed)
     tagger = train(lesson, method, seed=seed, basis=basis)
-    result, beliefs = _ranked(lesson, method, tagger, seed, batch)
+    if not tagger or not basis or tagger.recipe.name != "dense":
+        return rank(lesson, method, tagger, seed=seed, batch=batch)
+    useful, _ = _distinct(lesson)
+    pool, known = lesson.tasks.take(useful), len(lesson.allowed)
+    emissions, student = tagger.tempered.emissions(pool), None
+    if known < selftraining.TOKENS and (
+        taught := [each for each in tagger.teachers if each.weight]
+    ):
+        versions = [each.version for each in taught]
+        student = selftraining.student(pool, versions, lesson.labels, basis, seed)
+    if student:
+        learned = Tagger(tagger.recipe, lesson.labels, student).infer(pool).posterior.marginals
+        emissions += _STUDENT * learned @ np.array(taught[0].table)
+    beliefs = Beliefs.of(emissions, tagger.weights.transitions, pool)
     # Ranking comes first, because a tagger is too sure of the guesses that it has learned.
-    if tagger and beliefs and basis and tagger.recipe.name == "dense" and len(lesson.allowed):
-        useful = np.sort(result.ranking[: result.useful])
-        pool = lesson.tasks.take(useful)
-        guessed, guesses = selftraining.guesses(pool, beliefs, tagger, len(lesson.allowed), seed)
-        if len(guessed):
-            both = lesson.tasks.take(np.concatenate([lesson.labelled, useful[guessed]]))
-            tagger = selftraining.retrained(tagger, both, lesson.allowed, guesses, basis)
+    result = rank(lesson, method, tagger, seed=seed, batch=batch, beliefs=beliefs)
+    if not known:
+        return result._replace(tagger=replace(tagger, weights=student or tagger.weights))
+    guessed, guesses = selftraining.guesses(pool, beliefs, tagger, known, seed)
+    if len(guessed):
+        both = lesson.tasks.take(np.concatenate([lesson.labelled, useful[guessed]]))
+        tagger = selftraining.retrained(tagger, both, lesson.allowed, guesses, basis)
     return result._replace(tagger=tagger)
 
 
 def train(
     lesson: Lesson, method: Method, *, seed: int, basis: Basis | None = None
 ) -> Tagger | None:
-    """From the labelled tasks and the terms alone."""
-    recipe, terms = method.recipe.pinned(), Terms.of(method.terms, lesson.labels)
-    if not len(lesson.allowed):
-        return Tagger(recipe, lesson.labels, terms.alone(), terms) if terms else None
-    basis = basis or recipe.fit_basis(lesson.tasks, seed)
+    """From the labelled tasks alone. Terms and teachers vote beside it."""
+    recipe, labels, allowed = method.recipe.pinned(), lesson.labels, lesson.allowed
+    terms = Terms.of(method.terms, labels)
+    teachers = teaching.judged(lesson.tasks, labels, lesson.labelled, allowed, method.learns_from)
+    if not len(allowed):
+        # A term just outweighs `O`, so a strategy that looks for doubt serves the tasks with terms.
+        weights = Weights.blank(len(labels), _LEANING if teachers else TERM_WEIGHT - 1)
+        return Tagger(recipe, labels, weights, terms, teachers) if terms or teachers else None
     labelled = lesson.tasks.take(lesson.labelled)
-    weights = terms.admitted(recipe.train(labelled, lesson.allowed, basis))
-    return Tagger(recipe, lesson.labels, weights, terms.judged(labelled, lesson.allowed))
+    weights = recipe.train(labelled, allowed, basis or recipe.fit_basis(lesson.tasks, seed))
+    offered = [bool(teachers or method.terms.get(label)) for label in labels]
+    return Tagger(
+        recipe, labels, weights.admitting(offered), terms.judged(labelled, allowed), teachers
+    )
 
 
-def rank(lesson: Lesson, method: Method, tagger: Tagger, *, seed: int, batch: int) -> Round:
-    """A round's second half, for a tagger that is trained already."""
-    return _ranked(lesson, method, tagger, seed, batch)[0]
-
-
-def _ranked(
-    lesson: Lesson, method: Method, tagger: Tagger | None, seed: int, batch: int
-) -> tuple[Round, Beliefs | None]:
-    """The beliefs are about the useful tasks, in the order of their places."""
+def rank(
+    lesson: Lesson,
+    method: Method,
+    tagger: Tagger | None,
+    *,
+    seed: int,
+    batch: int,
+    beliefs: Beliefs | None = None,
+) -> Round:
+    """A round's second half. `beliefs` are of the pool's distinct texts, if not the tagger's."""
     rng = np.random.default_rng([seed, len(lesson.labelled)])
     useful, rest = _distinct(lesson)
     if tagger is None:
-        return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful)), None
+        return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful))
     pool = lesson.tasks.take(useful)
-    beliefs = tagger.infer(pool)
+    described = _describe(lesson, useful, pool, beliefs or tagger.tempered.infer(pool))
+    if tagger.teachers:
+        doubted = teaching.with_doubts(
+            described.marginals, pool, tagger.teachers, lesson.labels, lesson.allowed
+        )
+        described = replace(described, marginals=doubted)
     order = strategies.rank(
         strategies.STRATEGIES[method.strategy],
-        _describe(lesson, useful, pool, beliefs),
+        described,
         rng,
         batch=batch,
         similarity_filter=method.similarity_filter,
     )
-    return Round(tagger, np.concatenate([useful[order], rest]), len(useful), tagger), beliefs
+    return Round(tagger, np.concatenate([useful[order], rest]), len(useful), tagger.tempered)
 
 
 def _distinct(lesson: Lesson) -> tuple[Array, Array]:

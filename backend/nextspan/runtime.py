@@ -4,7 +4,9 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+from typing import Any
 
 import platformdirs
 
@@ -32,6 +34,11 @@ def set_environment() -> None:
 def start_logging() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("nextspan").setLevel(logging.INFO)
+
+
+def pace() -> dict[str, Any]:
+    """Options for a progress bar. A log keeps every state of one, so it gets few."""
+    return {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 60}
 
 
 def become_child() -> None:

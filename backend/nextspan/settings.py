@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -93,6 +93,17 @@ class Method(BaseModel):
         default={}, description='Terms by label, as JSON: `{"Drug": ["aspirin", "vitamin D"]}`'
     )
 
+    teachers: str = Field(
+        default="all",
+        description="Whose predictions to learn from: `all`, `none`, or model versions, "
+        "separated by commas",
+    )
+
+    @field_validator("teachers", mode="before")
+    @classmethod
+    def _teachers(cls, given: object) -> object:
+        return ",".join(map(str, given)) or "none" if isinstance(given, list) else given
+
     @field_validator("terms", mode="before")
     @classmethod
     def _terms(cls, given: object, info: ValidationInfo) -> object:
@@ -136,6 +147,26 @@ class Method(BaseModel):
         """Whether the strategy needs UMAP and HDBSCAN."""
         return STRATEGIES[self.strategy].needs_positive_set and self.positive_set != "tagger"
 
+    @property
+    def named_teachers(self) -> list[str]:
+        if self.teachers.lower() in ("all", "none"):
+            return []
+        return [name for name in map(str.strip, self.teachers.split(",")) if name]
+
+    def learns_from(self, version: str) -> bool:
+        return self.teachers.lower() == "all" or version.strip().lower() in map(
+            str.lower, self.named_teachers
+        )
+
+    def stray_teachers(self, versions: Collection[str]) -> str | None:
+        """A warning, if a teacher is named that has no prediction."""
+        found = {version.strip().lower() for version in versions}
+        stray = next((name for name in self.named_teachers if name.lower() not in found), None)
+        return stray and (
+            f"No prediction has the model version {stray!r}, which is named as a teacher."
+            f"{suggestion(stray, versions)}"
+        )
+
     def stray_terms(self, labels: Sequence[str]) -> str | None:
         """A warning, if there are terms for something that is not a label."""
         stray = next((label for label in self.terms if label not in labels), None)
@@ -167,6 +198,12 @@ class ProjectSettings(Method):
     )
     labels_tag: str | None = Field(
         default=None, description="The name of the `<Labels>` tag to learn, if there are several"
+    )
+    target_f1: float | None = Field(
+        default=None,
+        gt=1,
+        le=100,
+        description="The F1, such as 95, that the whole corpus should reach",
     )
 
     @property

@@ -18,7 +18,6 @@ def test_a_mode_limits_what_we_do(backend, new_project, ann, mode):
     theirs(project, project.ids[0])
     backend.connect(project, mode=mode)
     status = backend.settle(project, learned=10)
-    assert ("see nextspan's" in str(status["warnings"])) == (mode == "prefill")
     task = ann.next_task(project)
     assert any(each["result"] for each in task["predictions"]) == (mode == "prefill")
     assert task["id"] == (status["queue"][0] if mode == "order" else project.ids[10])
@@ -30,7 +29,7 @@ def test_a_mode_limits_what_we_do(backend, new_project, ann, mode):
 def test_a_change_by_hand_pauses_us_until_connect(backend, new_project, change):
     project = new_project(sample_tasks(20, labelled=5))
     theirs(project, project.ids[9])
-    backend.connect(project)
+    backend.connect(project, teachers="none")
     assert "1 predictions of other models" in backend.settle(project)["warnings"][0]
     project.change(**change)
     assert "nextspan connect" in backend.wait(project, state="paused")["error"]

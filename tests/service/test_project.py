@@ -117,7 +117,7 @@ def test_a_window_moves_on_with_each_label():
 def test_one_served_task_in_ten_is_drawn_and_the_test_split_stays_small():
     tasks, sample, served = tasks_of(EXAMPLES[:200], 0), Sample(), []
     while pool := (found := material(tasks)).pool:
-        drawn = sample.advance(tasks, found, share=0.1, queued=10, ranked=tasks)
+        drawn = sample.advance(tasks, found, share=0.1, queued=10, ranked=tasks, asked={})
         served += drawn
         for id in [*dict.fromkeys([*drawn, *sorted(pool)])][:10]:
             tasks[id].annotations.append(annotation())

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from nextspan.simulation.runner import Simulation
 from tests.support.backend import nextspan
 from tests.support.browser import new_page
 from tests.support.lessons import EXAMPLES
+from tests.support.studio import sample_tasks
 
 
 def simulation(folder, plan, **method):
@@ -43,7 +45,7 @@ def test_the_command_writes_curves_and_a_page_that_stands_alone(tmp_path, cache_
 
     page = new_page(browser)
     page.set_content((tmp_path / "report.html").read_text())
-    assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 4
     assert all(word in page.inner_text("main") for word in ("Organisation", "recall", "roberta"))
 
 
@@ -94,3 +96,23 @@ def test_a_folder_never_mixes_two_simulations(tmp_path):
     simulation(tmp_path, Plan(sentences=20))
     with pytest.raises(NextspanError, match="another sentences"):
         simulation(tmp_path, Plan(sentences=30))
+
+
+def test_an_exports_predictions_teach_from_before_the_first_label(tmp_path):
+    tasks = [
+        task
+        | {"predictions": [{"model_version": "llm", "result": task["annotations"][0]["result"]}]}
+        for task in sample_tasks(100, labelled=100)
+    ]
+    (tmp_path / "export.json").write_text(json.dumps(tasks))
+    flags = "--tagger", "lexical", "--strategy", "coverage", "--seeds", 1, "--tokens", 300
+    found = {}
+    for teachers in ("all", "none"):
+        out = tmp_path / teachers
+        done = nextspan(
+            "simulate", tmp_path / "export.json", "--out", out, *flags, NEXTSPAN_TEACHERS=teachers
+        )
+        assert done.returncode == 0, done.stderr
+        found[teachers] = list(csv.DictReader((out / "curves.csv").read_text().splitlines()))
+    assert (found["all"][0]["tokens"], float(found["all"][0]["f1"])) == ("0", 100)
+    assert float(found["all"][-1]["f1"]) > 98 > float(found["none"][-1]["f1"])

@@ -19,12 +19,14 @@ def example(text, *pieces):
     return Example(Document.from_text(text), spans)
 
 
+def batch_of(examples, encoding, cache):
+    batch = encoded_batch([each.document for each in examples], encoding, cache)
+    return batch.hearing(each.predicted for each in examples)
+
+
 def lesson_of(labelled, pool, method, cache, labels=LABELS):
-    documents = [each.document for each in (*labelled, *pool)]
-    tasks, places = (
-        encoded_batch(documents, method.recipe.encoding, cache),
-        np.arange(len(documents)),
-    )
+    tasks = batch_of([*labelled, *pool], method.recipe.encoding, cache)
+    places = np.arange(len(tasks))
     allowed, _ = known_tags(labelled, labels)
     return learning.Lesson(tasks, labels, places[: len(labelled)], allowed, places[len(labelled) :])
 

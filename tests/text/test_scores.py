@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from nextspan.text.conll import from_tags
 from seqeval.metrics import classification_report
 
-from nextspan.text.conll import from_tags
 from nextspan.text.scores import counts_by_label, overall
 
 

@@ -55,6 +55,12 @@ class Testimony:
             masks += heard
         return cls([*numbers], join(tokens), join(sources), np.concatenate(masks), certain, unaided)
 
+    @classmethod
+    def of_one(cls, allowed: Array) -> "Testimony":
+        """One source's answer on a run of tokens."""
+        tokens = np.arange(len(allowed))
+        return cls([""], tokens, 0 * tokens, allowed, np.ones_like(allowed), tokens < 0)
+
     @property
     def said(self) -> Array:
         """By row, the first tag that is allowed."""

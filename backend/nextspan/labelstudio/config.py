@@ -27,6 +27,10 @@ class Config:
     others: tuple[str, ...] = ()  # `<Labels>` tags that could have been chosen
     names: tuple[str, ...] = ()  # of all its tags
 
+    @property
+    def other_texts(self) -> list[str]:
+        return [name for name in self.names if name != self.to_name]
+
     def value_in(self, data: Any) -> str:
         """A task's text, or the address of it; empty if it has none."""
         whole = isinstance(data, dict) and self.key in data

@@ -39,6 +39,11 @@ class Connection:
     def orders(self) -> bool:
         return "sampling" in self.held
 
+    @property
+    def shown_before(self) -> str | None:
+        """The model version that annotators saw before we came."""
+        return self.earlier.get("model_version")
+
     def find(self, rows: list[Json], version: str) -> Json | None:
         """Our row among the project's backends: the one that reports what `/setup` answers."""
         known = [row for row in rows if row["id"] == self.backend]

@@ -12,6 +12,7 @@ from nextspan.labelstudio.results import (
     example_of,
     is_labels,
     listed,
+    predicted_in,
     spans_in,
     voices,
 )
@@ -152,7 +153,8 @@ def _example(task: Json, field: str, labels_tag: str | None, source: Source) -> 
     misplaced = sum(len(each.misplaced) for each in heard)
     source.leave_out("spans whose offsets disagree with their own text", misplaced)
     source.leave_out("spans of other tags or texts", sum(sum(a.elsewhere.values()) for a in heard))
-    return example_of(heard, Document.from_text(text))
+    predicted = predicted_in(task.get("predictions"), tag or None, text, others)
+    return example_of(heard, Document.from_text(text), predicted=predicted)
 
 
 def _unflattened(row: Json) -> Json:

@@ -41,13 +41,16 @@ class Ledger:
 
     def owns(self, prediction: Json) -> bool:
         version, regions = prediction["model_version"], listed(prediction["result"])
-        live = version in map(live_version, self.titles)
+        live = version in (*map(live_version, self.titles), *map(off_version, self.titles))
         if not live and version not in self.titles:
             return False
         if regions:
             return all(map(is_our_region, regions))
         score = prediction["score"] or 0
         return prediction["id"] in self.rows or (score == 1 if live else score == signed(score) > 0)
+
+    def is_ours(self, version: str) -> bool:
+        return any(version in (t, live_version(t), off_version(t)) for t in self.titles)
 
     def observe(self, task: int, predictions: Iterable[Json]) -> None:
         """Take in all that Label Studio holds for a task."""
@@ -97,3 +100,8 @@ def content_of(result: Any) -> str:
 def live_version(title: str) -> str:
     """The version of what `/predict` answers, which must not join the queue."""
     return f"{title}-live"
+
+
+def off_version(title: str) -> str:
+    """The version in a mode that does not pre-fill: `/predict` passes another model's spans on."""
+    return f"{title}-off"

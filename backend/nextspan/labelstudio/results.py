@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nextspan.files import Json
 from nextspan.labelstudio.config import Config
 from nextspan.text.document import Document
-from nextspan.text.spans import Answer, Example, Span, are_offsets
+from nextspan.text.spans import Answer, Example, Predicted, Span, are_offsets
 
 # A region keeps its id in an annotation, so the id can tell how many spans were on show.
 _OUR_ID = re.compile(r"ns-\d+-\d+(?:-of(\d+))?")
@@ -61,6 +61,24 @@ def regions(spans: Iterable[Span], text: str, config: Config) -> list[Json]:
     ]
 
 
+def as_task(data: Json, text: str, spans: Sequence[Span], config: Config, by: str | None) -> Json:
+    """For an import: spans by `people` are an annotation, and those by the `model` a prediction."""
+    result = regions(spans, text, config)
+    if by == "people":
+        plain = [{k: v for k, v in each.items() if k not in ("id", "score")} for each in result]
+        return {"data": data, "annotations": [{"result": plain, "ground_truth": False}]}
+    prediction = {
+        "model_version": "nextspan-export",
+        "score": least_score(result),
+        "result": result,
+    }
+    return {"data": data, "predictions": [prediction] if by else []}
+
+
+def least_score(result: Iterable[Json]) -> float:
+    return min((region["score"] for region in result), default=1.0)
+
+
 def annotation_of(
     record: Json,
     from_name: str,
@@ -106,6 +124,29 @@ def annotation_of(
     )
 
 
+def predicted_in(
+    predictions: Any, from_name: str | None, text: str, other_texts: Collection[str] = ()
+) -> dict[str, list[Span]]:
+    """By model version, its last prediction's spans; of any tag, if none is named.
+
+    Ours never count, under whatever name. Where a region quotes another text than it covers, as
+    an LLM's often do, the model is taken to say nothing: such a span has no label.
+    """
+    found = {}
+    for record in listed(predictions):
+        every = listed(record.get("result"))
+        if not any(map(is_our_region, every)):
+            tag = from_name or next((str(r.get("from_name")) for r in every if is_labels(r)), "")
+            answer = annotation_of(record, tag, text, other_texts=other_texts).answer(text)
+            unknown = [Span(start, end, "") for start, end in answer.unknown]
+            found[version_of(record)] = [*answer.spans, *unknown]
+    return found
+
+
+def version_of(prediction: Json) -> str:
+    return str(prediction.get("model_version") or "undefined")
+
+
 def decisive(annotations: Iterable[Annotation]) -> Annotation | None:
     """The one that stands for all: a ground truth if there is one, and then the last saved."""
     judged = (each for each in annotations if not each.skip and not each.copied)
@@ -130,12 +171,15 @@ def example_of(
     heard: Sequence[Annotation],
     document: Document,
     unseen: Callable[[Annotation], Collection[str]] = lambda _: (),
+    predicted: Predicted | None = None,
 ) -> Example:
     """From a task's `voices`. Several ground truths settle nothing: imports leave them."""
     first, *others = (each.answer(document.text, unseen(each)) for each in heard)
     is_truth = sum(each.ground_truth for each in heard) == 1
     answers = sorted([first._replace(is_truth=is_truth), *others], key=lambda each: each.source)
-    return Example(document, first.spans, first.unseen_labels, first.unknown, answers)
+    return Example(
+        document, first.spans, first.unseen_labels, first.unknown, answers, predicted or {}
+    )
 
 
 def listed(result: Any) -> list[Json]:

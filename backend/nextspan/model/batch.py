@@ -1,6 +1,6 @@
 """Many documents as flat arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from hashlib import blake2b
@@ -13,6 +13,7 @@ from scipy import sparse
 from nextspan.arrays import Array, join, offsets_of, ranges
 from nextspan.model.vectors import Vectors
 from nextspan.text.document import Document
+from nextspan.text.spans import Predicted
 
 Word = tuple[str, str]  # as written, and its part of speech or ""
 FeatureSet = Callable[[Word], list[str]]
@@ -61,6 +62,7 @@ class Batch:
     sentences: Array  # token offsets
     tasks: Array  # sentence offsets
     vectors: Vectors | None
+    predicted: Sequence[Predicted] = ()  # by document, if any has a prediction
 
     @classmethod
     def of(cls, documents: Sequence[Document], vectors: Vectors | None = None) -> "Batch":
@@ -75,6 +77,11 @@ class Batch:
         sentences = offsets_of(lengths[lengths > 0])
         tasks = offsets_of(len(document.sentences) - 1 for document in documents)
         return cls(documents, Vocabulary(list(first_use)), words, sentences, tasks, vectors)
+
+    def hearing(self, predicted: Iterable[Predicted]) -> "Batch":
+        """With what other models say of each document."""
+        listed = list(predicted)
+        return replace(self, predicted=listed if any(listed) else ())
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -106,6 +113,7 @@ class Batch:
             sentences=offsets_of(np.diff(self.sentences)[ranges(self.tasks[tasks], counts)]),
             tasks=offsets_of(counts),
             vectors=None if self.vectors is None else self.vectors.take(tokens),
+            predicted=self.predicted and [self.predicted[task] for task in tasks.tolist()],
         )
 
     def features(self, feature_set: FeatureSet) -> Features:

@@ -1,4 +1,4 @@
-"""A Hugging Face encoder that gives one vector a token. The only module that uses torch."""
+"""A Hugging Face encoder that gives one vector a token."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +33,15 @@ class _Window(NamedTuple):
     stop: int
 
 
+def fastest() -> tuple[Any, Any]:
+    """A device and a precision. bfloat16 is thrice as fast where it is native, and else slower."""
+    if on_gpu := torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.device("cuda" if on_gpu else "cpu"), torch.bfloat16 if native else torch.float32
+
+
 class Encoder:
     """The arguments are those of an `Encoding`, which is what loads one."""
 
@@ -55,8 +64,8 @@ class Encoder:
             self._load(**source, local_files_only=True)
         except (OSError, ValueError):
             self._load(**source, local_files_only=False)
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.model.to(self.device, self._precision(full_precision)).eval()
+        self.device, precision = fastest()
+        self.model.to(self.device, torch.float32 if full_precision else precision).eval()
         self.batch_pieces = 16384 if self.device.type == "cuda" else 768
         frame = self.tokenizer("a", return_special_tokens_mask=True)
         inner = np.flatnonzero(np.array(frame["special_tokens_mask"]) == 0)
@@ -86,14 +95,6 @@ class Encoder:
         # Without its files, transformers makes a tokenizer that knows only its special tokens.
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
             raise ValueError("Its tokenizer's files are missing. Save the tokenizer there too.")
-
-    def _precision(self, full: bool) -> Any:
-        """bfloat16 is three times as fast where the processor has it, and slower elsewhere."""
-        if self.device.type == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = torch.cpu.get_capabilities().get("avx512_bf16", False)
-        return torch.bfloat16 if native and not full else torch.float32
 
     def encode(self, documents: Sequence[Document]) -> Array:
         """The documents' tokens x dimensions, in half precision."""

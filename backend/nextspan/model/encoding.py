@@ -32,7 +32,7 @@ class Encoding:
             return self
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        with _explained(self.encoder):
+        with explained(self.encoder):
             found = try_to_load_from_cache(self.encoder, "config.json")
             path = found if isinstance(found, str) else hf_hub_download(self.encoder, "config.json")
         return replace(self, revision=Path(path).parent.name)
@@ -63,7 +63,7 @@ class Encoding:
 def _load(encoding: Encoding, _key: str) -> "Encoder":
     from nextspan.model.encoder import Encoder
 
-    with _explained(encoding.encoder):
+    with explained(encoding.encoder):
         return Encoder(
             encoding.encoder,
             revision=encoding.revision,
@@ -76,13 +76,13 @@ def _load(encoding: Encoding, _key: str) -> "Encoder":
 
 
 @contextmanager
-def _explained(encoder: str) -> Iterator[None]:
+def explained(encoder: str, setting: str = "NEXTSPAN_ENCODER") -> Iterator[None]:
     """Each architecture fails in its own way, and none of them has read a user's text yet."""
     try:
         yield
     except Exception as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise NextspanError(
-            f"Cannot load the encoder {encoder!r}. NEXTSPAN_ENCODER takes a Hugging Face name or "
+            f"Cannot load the encoder {encoder!r}. {setting} takes a Hugging Face name or "
             f"a model's folder. {cause}"
         ) from error

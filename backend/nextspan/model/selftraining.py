@@ -1,9 +1,11 @@
 """While labels are few, the `dense` tagger also learns from its own guesses on the pool.
 
 A guess is pulled towards what the tagger believes of the same word elsewhere, so that a name which
-is clear in one sentence teaches the contexts in which it is not.
+is clear in one sentence teaches the contexts in which it is not. Teachers have a say in the
+guesses, and that is how the tagger comes to need no prediction.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +15,14 @@ from nextspan.model import crf, dense
 from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.tagger import Beliefs, Tagger
-from nextspan.text.tags import by_class, classes
+from nextspan.model.teachers import SILENT, said
+from nextspan.model.weights import Weights
+from nextspan.text.slices import first_slice
+from nextspan.text.tags import by_class, classes, count
 
-_TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
+TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
 _TRUST = 0.02  # in a guess, where a label has 1
+_STUDIED, _STUDENT_TRUST = 7000, 0.02
 _RECALL = 0.7  # taken off the score of `O`: with few labels, a tagger misses more than it invents
 
 
@@ -25,7 +31,7 @@ def guesses(
 ) -> tuple[Array, Array]:
     """Some random places in the pool, and their tokens x tags mask."""
     shuffled = np.random.default_rng(seed).permutation(len(pool))
-    chosen = shuffled[np.cumsum(pool.lengths[shuffled]) <= _TOKENS - labelled]
+    chosen = shuffled[np.cumsum(pool.lengths[shuffled]) <= TOKENS - labelled]
     tokens, marginals = pool.tokens_of(chosen), beliefs.posterior.marginals
     if not len(chosen):
         return chosen, marginals[:0] > 0
@@ -40,6 +46,24 @@ def guesses(
     emissions[:, 0] -= _RECALL
     paths = crf.best_paths(emissions, tagger.weights.transitions, pool.take(chosen).sentences)
     return chosen, paths.tags[:, None] == tags
+
+
+def student(
+    pool: Batch, versions: Sequence[str], labels: Sequence[str], basis: Basis, seed: int
+) -> Weights | None:
+    """Learns from teachers alone, too stiffly to learn their slips. The best one comes first."""
+    best = np.array(
+        [next((n for n, v in enumerate(versions) if v in p), -1) for p in pool.predicted]
+    )
+    shuffled = np.random.default_rng([seed, 2]).permutation(np.flatnonzero(best >= 0))
+    chosen = np.array(first_slice(shuffled, _STUDIED, pool.lengths.item), np.int64)
+    if not len(chosen):
+        return None
+    batch = pool.take(chosen)
+    given = np.stack([said(batch, version, labels) for version in versions])
+    given = given[np.repeat(best[chosen], batch.lengths), np.arange(len(batch.words))][:, None]
+    allowed = (given == np.arange(count(len(labels)))) | (given == SILENT)
+    return dense.train(batch, allowed, basis, np.full(len(batch.sentences) - 1, _STUDENT_TRUST))
 
 
 def retrained(tagger: Tagger, batch: Batch, allowed: Array, guessed: Array, basis: Basis) -> Tagger:

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +15,13 @@ from nextspan.model import crf
 from nextspan.model.batch import Batch
 from nextspan.model.encoding import Encoding
 from nextspan.model.recipes import FEATURES, Recipe
+from nextspan.model.teachers import Teacher, vote
 from nextspan.model.terms import Terms
 from nextspan.model.weights import Weights
 from nextspan.text.spans import Span
 from nextspan.text.tags import entities
+
+_TEMPERED = 0.7  # the most that a teacher weighs in what we take for probabilities
 
 
 class DamagedModelError(NextspanError):
@@ -30,6 +33,11 @@ class Beliefs(NamedTuple):
     posterior: crf.Posterior
     paths: crf.Paths
 
+    @classmethod
+    def of(cls, emissions: Array, transitions: Array, batch: Batch) -> "Beliefs":
+        inputs = emissions, transitions, batch.sentences
+        return cls(emissions, crf.posterior(*inputs), crf.best_paths(*inputs))
+
 
 @dataclass(frozen=True)
 class Tagger:
@@ -37,24 +45,42 @@ class Tagger:
     labels: Sequence[str]
     weights: Weights
     terms: Terms = field(default_factory=Terms)
+    teachers: Sequence[Teacher] = ()  # the best first
+
+    @property
+    def alone(self) -> "Tagger":
+        """With what it has learned from teachers, and deaf to their predictions."""
+        return replace(self, teachers=())
+
+    @property
+    def tempered(self) -> "Tagger":
+        """A teacher is followed until it errs, but that is no reason to be sure of it."""
+        capped = [each._replace(weight=min(each.weight, _TEMPERED)) for each in self.teachers]
+        return replace(self, teachers=capped) if capped != [*self.teachers] else self
 
     def emissions(self, batch: Batch) -> Array:
         emissions = self.weights.emissions(batch, FEATURES[self.recipe.name]).astype(np.float64)
         self.terms.vote(batch, emissions)
+        vote(self.teachers, batch, self.labels, emissions)
         return emissions
 
     def infer(self, batch: Batch) -> Beliefs:
-        emissions = self.emissions(batch)
-        inputs = emissions, self.weights.transitions, batch.sentences
-        return Beliefs(emissions, crf.posterior(*inputs), crf.best_paths(*inputs))
+        return Beliefs.of(self.emissions(batch), self.weights.transitions, batch)
 
     def tag(self, batch: Batch) -> list[list[Span]]:
+        return spans_of(batch, *self.decide(batch), self.labels)
+
+    def decide(self, batch: Batch) -> tuple[Array, Array]:
+        """By token, the tag that it gives, and each tag's probability."""
         _, posterior, paths = self.infer(batch)
-        return spans_of(batch, paths.tags, posterior.marginals, self.labels)
+        if (tempered := self.tempered) is not self:
+            posterior = tempered.infer(batch).posterior
+        return paths.tags, posterior.marginals
 
     def save(self, folder: Path) -> None:
         with files.publishing(folder) as scratch:
-            about = {"labels": list(self.labels), "terms": asdict(self.terms)}
+            terms = {each.name: getattr(self.terms, each.name) for each in fields(self.terms)}
+            about = {"labels": list(self.labels), "terms": terms, "teachers": self.teachers}
             files.write_json(scratch / "tagger.json", about | asdict(self.recipe))
             np.savez(scratch / "weights.npz", allow_pickle=False, **self.weights._asdict())
 
@@ -66,7 +92,8 @@ class Tagger:
                 weights = Weights(**np.load(file))
             encoding = about["encoding"] and Encoding(**about["encoding"])
             recipe = Recipe(about["name"], encoding)
-            return cls(recipe, about["labels"], weights, Terms(**about["terms"]))
+            teachers = [Teacher(*each) for each in about.get("teachers", [])]
+            return cls(recipe, about["labels"], weights, Terms(**about["terms"]), teachers)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DamagedModelError(
                 f"The tagger in {folder} is missing or damaged ({type(error).__name__})."

@@ -1,21 +1,20 @@
 """A user's terms, as a feature whose weight follows how often the annotators agreed with each."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nextspan.arrays import Array
+from nextspan.arrays import Array, ranges
 from nextspan.model.batch import Batch
-from nextspan.model.weights import Weights
 from nextspan.text import tags
+from nextspan.text.document import Document
 from nextspan.text.tokens import token_ranges
 
-_WEIGHT = 12  # of a term that nobody has disputed
-_UNSEEN_TAG = -4  # the score of entering a tag that a trainer had ruled out
+WEIGHT = 12  # of a term that nobody has disputed
 
 
 @dataclass(frozen=True)
@@ -32,88 +31,103 @@ class Terms:
     def __bool__(self) -> bool:
         return bool(self.listed)
 
+    def record(self, labelled: Batch, allowed: Array) -> tuple[Array, Array, Array]:
+        """By term: its label, its uses in the labelled tasks, and those that people agreed with."""
+        index = self._index
+        first, stop, term = index.matches(labelled).T
+        fits = tags.by_class(allowed.astype(np.int8))[:, 1:] > 0
+        refused = np.concatenate([np.zeros((1, len(self.listed)), int), np.cumsum(~fits, axis=0)])
+        agreed = refused[stop, index.labels[term]] == refused[first, index.labels[term]]
+        size = len(index.labels)
+        return index.labels, np.bincount(term, minlength=size), np.bincount(term, agreed, size)
+
+    def written(self, term: int) -> str:
+        return self._index.written[self._index.spellings[term]]
+
     def judged(self, labelled: Batch, allowed: Array) -> "Terms":
         """A term begins with its label's record, and one refusal ends its own credit."""
-        seen, agreed = Counter[str](), Counter[str]()
-        for first, stop, spelling in self._matches(labelled):
-            own = tags.both(self._labels[spelling])
-            seen[spelling] += 1
-            agreed[spelling] += bool(allowed[first:stop, own].any(axis=1).all())
-        labels = np.array([self._labels[spelling] for spelling in seen], np.int64)
-        shares = np.array([agreed[spelling] / seen[spelling] for spelling in seen])
-        right, tried = (np.bincount(labels, each, len(self.listed)) for each in (shares, None))
-        by_label = ((right + 2) / (tried + 2)).tolist()
-        trust = {s: (agreed[s] + by_label[self._labels[s]]) / (seen[s] + 1) for s in seen}
-        return replace(self, trust=trust, label_trust=by_label)
+        if not self:
+            return self
+        labels, seen, agreed = self.record(labelled, allowed)
+        met = np.flatnonzero(seen)
+        labels, seen, agreed = labels[met], seen[met], agreed[met]
+        right, tried = (np.bincount(labels, x, len(self.listed)) for x in (agreed / seen, None))
+        by_label = (right + 2) / (tried + 2)
+        own = ((agreed + by_label[labels]) / (seen + 1)).tolist()
+        trust = dict(zip((self._index.spellings[term] for term in met), own, strict=True))
+        return replace(self, trust=trust, label_trust=by_label.tolist())
 
     def vote(self, batch: Batch, emissions: Array) -> None:
-        for first, stop, spelling in self._matches(batch):
-            label = self._labels[spelling]
-            trust = self.trust.get(spelling, self.label_trust[label])
-            weight = _WEIGHT * max(2 * trust - 1, 0)
-            # The edges stay the tagger's to choose: a term may be part of a longer span.
-            emissions[first, tags.begin(label)] += weight
-            emissions[first:stop, tags.inside(label)] += weight
-
-    def admitted(self, weights: Weights) -> Weights:
-        """CRFsuite rules out a label that has no example yet, though it may have terms."""
-        has_terms = np.array([False, *map(bool, self.listed)])
-        wanted = has_terms[tags.classes(np.arange(tags.count(len(self.listed))))]
-        if not self or np.isfinite(weights.transitions[:, wanted]).any(axis=0).all():
-            return weights
-        unseen = wanted & np.isinf(weights.transitions).all(axis=0)
-        opened = tags.legal_transitions(len(wanted)) + _UNSEEN_TAG
-        return weights._replace(transitions=np.where(unseen, opened, weights.transitions))
-
-    def alone(self) -> Weights:
-        """Weights for before the first label. A term just outweighs `O` and nothing else is in
-        doubt, so a strategy that looks for doubt serves the tasks that have terms."""
-        n_tags = tags.count(len(self.listed))
-        nothing = np.zeros((0, 3 * n_tags), np.float32)
-        edge, intercept = np.zeros((2, 3 * n_tags), np.float32)
-        intercept[0] = _WEIGHT - 1
-        transitions = tags.legal_transitions(n_tags)
-        transitions[1:-1, tags.BEGINS] -= 0.1  # a tie between one span and two goes to one
-        return Weights(nothing, intercept, np.zeros(0, np.int64), nothing, edge, transitions)
-
-    @cached_property
-    def _tokens(self) -> list[tuple[int, list[str]]]:
-        """Letter case is ignored, except in a term that is all capitals."""
-        cased = (
-            (label, term if term.isupper() else term.lower())
-            for label, terms in enumerate(self.listed)
-            for term in terms
-        )
-        return [(label, [term[a:b] for a, b in token_ranges(term)]) for label, term in cased]
-
-    @cached_property
-    def _labels(self) -> dict[str, int]:
-        """A spelling has no spaces, so that it matches however a corpus was tokenised."""
-        return {"".join(tokens): label for label, tokens in reversed(self._tokens)}
-
-    @cached_property
-    def _beginnings(self) -> set[str]:
-        return {begun.lower() for _, tokens in self._tokens for begun in accumulate(tokens)}
-
-    def _matches(self, batch: Batch) -> Iterator[tuple[int, int, str]]:
-        """First token, the token after the last, and spelling. The longest match wins."""
         if not self:
             return
-        words = [word for word, _ in batch.vocabulary.words]
-        begins = np.array([word.lower() in self._beginnings for word in words], bool)
-        firsts = np.flatnonzero(begins[batch.words])
-        ends = batch.sentences[np.searchsorted(batch.sentences, firsts, side="right")]
-        reach = 0
-        for first, end in zip(firsts.tolist(), ends.tolist(), strict=True):
-            written, match = "", None
-            for token in range(first, end) if first >= reach else ():
-                written += words[batch.words[token]]
-                if written.lower() not in self._beginnings:
-                    break
-                if (
-                    spelling := written if written in self._labels else written.lower()
-                ) in self._labels:
-                    match = first, token + 1, spelling
-            if match:
-                reach = match[1]
-                yield match
+        first, stop, term = self._index.matches(batch).T
+        label, weight, lengths = self._index.labels[term], self._weights[term], stop - first
+        # The edges stay the tagger's to choose: a term may be part of a longer span.
+        emissions[first, tags.begin(label)] += weight
+        inside = ranges(first, lengths), np.repeat(tags.inside(label), lengths)
+        emissions[inside] += np.repeat(weight, lengths)
+
+    @cached_property
+    def _weights(self) -> Array:
+        trust = np.array(self.label_trust)[self._index.labels]
+        trust[[self._index.numbers[spelling] for spelling in self.trust]] = [*self.trust.values()]
+        return WEIGHT * np.maximum(2 * trust - 1, 0)
+
+    @cached_property
+    def _index(self) -> "_Index":
+        return _index_of(tuple(map(tuple, self.listed)))
+
+
+class _Index:
+    """Built once for a list, and each document is searched once, so a long list costs little.
+
+    Letter case is ignored, except in a term that is all capitals. A spelling has no spaces, so
+    that it matches however a corpus was tokenised.
+    """
+
+    def __init__(self, listed: tuple[tuple[str, ...], ...]):
+        labels: dict[str, int] = {}
+        self.written: dict[str, str] = {}  # by spelling
+        self._beginnings: set[str] = set()
+        for label, terms in enumerate(listed):
+            for given in terms:
+                term = given if given.isupper() else given.lower()
+                tokens = [term[start:end] for start, end in token_ranges(term)]
+                labels.setdefault(spelling := "".join(tokens), label)
+                self.written.setdefault(spelling, given)
+                self._beginnings.update(begun.lower() for begun in accumulate(tokens))
+        self.spellings, self.labels = [*labels], np.array([*labels.values()], np.int64)
+        self.numbers = {spelling: number for number, spelling in enumerate(labels)}
+        self._found: WeakKeyDictionary[Document, Array] = WeakKeyDictionary()
+
+    def matches(self, batch: Batch) -> Array:
+        """Rows of first token, the token after the last, and term."""
+        found = [self._in(document) for document in batch.documents]
+        rows = np.concatenate([np.zeros((0, 3), np.int64), *found])
+        rows[:, :2] += np.repeat(batch.offsets[:-1], [*map(len, found)])[:, None]
+        return rows
+
+    def _in(self, document: Document) -> Array:
+        if (found := self._found.get(document)) is None:
+            found = np.array([*self._search(document)], np.int64).reshape(-1, 3)
+            self._found[document] = found
+        return found
+
+    def _search(self, document: Document) -> Iterator[tuple[int, int, int]]:
+        """The longest match wins."""
+        words = document.words
+        for first, end in pairwise(document.sentences.tolist()):
+            while first < end:
+                written, match = "", None
+                for token in range(first, end):
+                    written += words[token]
+                    if (lower := written.lower()) not in self._beginnings:
+                        break
+                    if (term := self.numbers.get(written, self.numbers.get(lower))) is not None:
+                        match = first, token + 1, term
+                if match:
+                    yield match
+                first = match[1] if match else first + 1
+
+
+_index_of = lru_cache(maxsize=8)(_Index)

@@ -1,5 +1,6 @@
 """The one form that every trained CRF takes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from nextspan.arrays import Array
 from nextspan.model.batch import Batch, FeatureSet
 from nextspan.model.usage import NO_USAGE, Usage
+from nextspan.text import tags
 
 # A token casts three blocks of votes, one vote a tag in each.
 OWN, FOR_NEXT, FOR_PREVIOUS = range(3)
+_UNSEEN_TAG = -4  # the score of entering a tag that a trainer had ruled out
 
 
 class Weights(NamedTuple):
@@ -23,6 +26,24 @@ class Weights(NamedTuple):
     usage_words: Array = NO_USAGE.words
     usage_shares: Array = NO_USAGE.shares
     usage_votes: Array = NO_USAGE.means
+
+    @classmethod
+    def blank(cls, labels: int, outside: float) -> "Weights":
+        """For before the first label: every token leans to `O` by so much."""
+        n_tags = tags.count(labels)
+        nothing = np.zeros((0, 3 * n_tags), np.float32)
+        edge, intercept = np.zeros((2, 3 * n_tags), np.float32)
+        intercept[tags.OUTSIDE] = outside
+        transitions = tags.legal_transitions(n_tags)
+        transitions[1:-1, tags.BEGINS] -= 0.1  # a tie between one span and two goes to one
+        return cls(nothing, intercept, np.zeros(0, np.int64), nothing, edge, transitions)
+
+    def admitting(self, labels: Sequence[bool]) -> "Weights":
+        """CRFsuite rules out a label that has no example yet, though terms or a teacher give it."""
+        wanted = np.array([False, *labels])[tags.classes(np.arange(tags.count(len(labels))))]
+        unseen = wanted & np.isinf(self.transitions).all(axis=0)
+        opened = tags.legal_transitions(len(wanted)) + _UNSEEN_TAG
+        return self._replace(transitions=np.where(unseen, opened, self.transitions))
 
     def emissions(self, batch: Batch, feature_set: FeatureSet) -> Array:
         ids, by_word = batch.vocabulary.features(feature_set)

@@ -35,7 +35,7 @@ class Comparison(NamedTuple):
 def compare(sound: Tagger, new: Tagger, texts: Batch) -> Comparison:
     before, after = (
         {(task, *span[:3]): span.score for task, own in enumerate(t.tag(texts)) for span in own}
-        for t in (sound, new)
+        for t in (sound.alone, new.alone)
     )
     sure = {span for span, score in before.items() if score >= _SURE}
     return Comparison(len(sure), len(sure & after.keys()), len(after) < len(before))

@@ -9,14 +9,17 @@ import numpy as np
 
 from nextspan import learning
 from nextspan.arrays import Array
-from nextspan.model import dense
+from nextspan.model import dense, selftraining
 from nextspan.model.basis import Basis
-from nextspan.model.tagger import Tagger, spans_of
+from nextspan.model.tagger import Tagger
+from nextspan.review.foresight import Foresight, of_beliefs
 from nextspan.settings import Method
+from nextspan.text.slices import first_slice
 from nextspan.text.spans import Span
 
 _MOST_FOLDS = 5
 _HELD_OUT = 1 / 7  # of the labelled tasks at a time, where that takes no more folds
+_POOL_TOKENS = 20_000
 _STIFF = 0.015  # the trust in labels at which `dense` learns their rules but not their exceptions
 
 
@@ -25,6 +28,8 @@ class Opinion(NamedTuple):
 
     spans: list[Span]
     belief: Array  # by token, the probability of what the annotator chose
+    alone: list[Span]  # without other models' predictions
+    foresight: Foresight
 
 
 @dataclass(frozen=True)
@@ -64,14 +69,28 @@ class Folds:
         """Copies of the tasks that are left out are left out too."""
         kept = tasks[~np.isin(self._keys[tasks], self._keys[without])]
         lesson = self.lesson._replace(labelled=kept, allowed=self.allowed(kept))
-        return learning.train(lesson, self.method, seed=0, basis=self._basis)
+        tagger = learning.train(lesson, self.method, seed=0, basis=self._basis)
+        if not tagger or not tagger.teachers or len(lesson.allowed) >= selftraining.TOKENS:
+            return tagger
+        # With few labels, most of what the published tagger knows is from its teachers.
+        pool = lesson.pool[~np.isin(self._keys[lesson.pool], self._keys[without])]
+        shuffled = np.random.default_rng(0).permutation(pool)
+        pool = np.sort(
+            np.array(first_slice(shuffled, _POOL_TOKENS, lesson.tasks.lengths.item), int)
+        )
+        unranked = self.method.model_copy(update={"strategy": "RS", "similarity_filter": False})
+        return learning.run_round(
+            lesson._replace(pool=pool), unranked, seed=0, batch=1, basis=self._basis
+        ).tagger
 
     def asked(self, tagger: Tagger, tasks: Array) -> dict[int, Opinion]:
         batch = self.lesson.tasks.take(tasks)
-        _, posterior, paths = tagger.infer(batch)
-        belief = (posterior.marginals * self.allowed(tasks)).sum(axis=1)
-        spans = spans_of(batch, paths.tags, posterior.marginals, tagger.labels)
-        opinions = map(Opinion, spans, np.split(belief, batch.offsets[1:-1]))
+        given, marginals = tagger.decide(batch)
+        belief = (marginals * self.allowed(tasks)).sum(axis=1)
+        foreseen = of_beliefs(batch, given, marginals, tagger.labels, len(self.lesson.labelled))
+        spans = [[*each.spans] for each in foreseen]
+        alone = tagger.alone.tag(batch) if tagger.teachers else spans
+        opinions = map(Opinion, spans, np.split(belief, batch.offsets[1:-1]), alone, foreseen)
         return dict(zip(tasks.tolist(), opinions, strict=False))
 
     def allowed(self, tasks: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,8 +25,13 @@ class Curves:
     name: str
     runs: Sequence[Run]
 
+    @cached_property
+    def paid(self) -> list[list[Json]]:
+        """Each run's rounds, but for the one that teachers give before any label."""
+        return [run.rounds[not run.rounds[0]["sentences"] :] or run.rounds for run in self.runs]
+
     def costs(self, unit: str) -> list[Array]:
-        return [np.maximum([record[unit] for record in run.rounds], 1) for run in self.runs]
+        return [np.maximum([record[unit] for record in rounds], 1) for rounds in self.paid]
 
     def span(self, unit: str) -> tuple[float, float]:
         """The costs that every seed covers."""
@@ -35,7 +41,7 @@ class Curves:
 
     def f1_at(self, unit: str, costs: Array | Sequence[float]) -> Array:
         """Seeds x costs."""
-        f1s = ([scores(record).f1 for record in run.rounds] for run in self.runs)
+        f1s = ([scores(record).f1 for record in rounds] for rounds in self.paid)
         pairs = zip(self.costs(unit), f1s, strict=True)
         return np.array([np.interp(np.log(costs), np.log(spent), f1) for spent, f1 in pairs])
 
@@ -47,10 +53,29 @@ class Curves:
         reached = np.flatnonzero(self.f1_at(unit, grid).mean(axis=0) >= level - 1e-9)
         return float(grid[reached[0]]) if len(reached) else None
 
+    def corpus_at(self, tokens: Array, figure: str = "true") -> Array:
+        """A figure of the whole corpus, as the mean over seeds; NaN where one of them has none."""
+        values = []
+        for run in self.runs:
+            known = [
+                (r["tokens"], r["corpus"][figure])
+                for r in run.rounds
+                if figure in r.get("corpus", ())
+            ]
+            spent, f1 = np.array(known or [(0, np.nan)]).T
+            values.append(np.interp(tokens, spent, f1, np.nan, np.nan))
+        return np.mean(values, axis=0)
+
+    def share_for(self, level: float, pool_tokens: int) -> float | None:
+        """Of the pool's tokens, where the whole corpus's mean F1 first reaches a level."""
+        grid = np.linspace(0, pool_tokens, 2001)
+        reached = np.flatnonzero(self.corpus_at(grid) >= level)
+        return float(grid[reached[0]] / pool_tokens) if len(reached) else None
+
     def label_f1(self, label: str, tokens: float) -> float:
         values = []
-        for run, spent in zip(self.runs, self.costs("tokens"), strict=True):
-            f1 = [Counts(*record["counts"].get(label, (0, 0, 0))).f1 for record in run.rounds]
+        for rounds, spent in zip(self.paid, self.costs("tokens"), strict=True):
+            f1 = [Counts(*record["counts"].get(label, (0, 0, 0))).f1 for record in rounds]
             values.append(np.interp(np.log(tokens), np.log(spent), f1))
         return float(np.mean(values))
 

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,8 +20,7 @@ def draw_curves(axes: Axes, curves: Sequence[Curves], unit: str) -> None:
     for number, each in enumerate(curves):
         costs = np.geomspace(*each.span(unit), 120)
         f1 = each.f1_at(unit, costs)
-        dashes, colour = divmod(number, len(_COLOURS))
-        style = ("#666666", "--") if each.name == "RS" else (_COLOURS[colour], _DASHES[dashes % 4])
+        style = _style(number, each.name)
         label = "RS (random)" if each.name == "RS" else each.name
         ends = {"marker": "o", "markersize": 4, "markevery": [-1]}
         axes.plot(costs, f1.mean(axis=0), color=style[0], ls=style[1], label=label, **ends)  # type: ignore[arg-type]
@@ -40,6 +40,27 @@ def learning_curves(curves: Sequence[Curves], unit: str) -> str:
     figure = Figure((5.4, 3.9), layout="constrained")
     draw_curves(figure.subplots(), curves, unit)
     return _address(figure, "svg")
+
+
+def whole_corpus(curves: Sequence[Curves], pool_tokens: int) -> str:
+    """The true F1 as a line, and the stated interval as a band."""
+    figure = Figure((5.4, 3.9), layout="constrained")
+    axes = figure.subplots()
+    for number, each in enumerate(curves):
+        tokens, (colour, dashes) = np.linspace(*each.span("tokens"), 200), _style(number, each.name)
+        true, low, high = (each.corpus_at(tokens, name) for name in ("true", "low", "high"))
+        axes.plot(100 * tokens / pool_tokens, true, color=colour, ls=dashes, label=each.name)
+        axes.fill_between(100 * tokens / pool_tokens, low, high, color=colour, alpha=0.12, lw=0)
+    axes.set(xlabel="Share of the tokens labelled, %", ylabel="F1 of the whole corpus")
+    axes.grid(color="#e6e6e6")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right", ncols=1 + len(curves) // 9)
+    return _address(figure, "svg")
+
+
+def _style(number: int, name: str) -> tuple[str, Any]:
+    dashes, colour = divmod(number, len(_COLOURS))
+    return ("#666666", "--") if name == "RS" else (_COLOURS[colour], _DASHES[dashes % 4])
 
 
 def positive_map(picture: Sequence[Sequence[float]]) -> str:

@@ -14,11 +14,13 @@ from nextspan import __version__, files
 from nextspan.arrays import Array
 from nextspan.simulation import plots
 from nextspan.simulation.curves import UNITS, Curves, by_strategy, scores, shared_span
-from nextspan.simulation.runner import Run, Simulation
+from nextspan.simulation.runner import Run, Simulation, versions_in
 from nextspan.text.spans import labels_in
 from nextspan_strategies import STRATEGIES
 
 COLUMNS = "strategy,seed,round,sentences,tokens,precision,recall,f1,seconds"
+CORPUS_COLUMNS = "strategy,seed,round,sentences,tokens,f1,low,high"
+TARGETS = (90, 95, 98)
 _LUCK = 0.05  # how often equal strategies may be told apart
 
 
@@ -31,6 +33,7 @@ class Standing(NamedTuple):
 def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -> str:
     """Returns the terminal's table."""
     _write_csv(simulation.out / "curves.csv", runs)
+    _write_corpus(simulation.out / "corpus.csv", runs)
     curves = by_strategy(runs)
     grid = np.geomspace(*shared_span(curves, "tokens"), 50)
     at_grid = ((each, each.f1_at("tokens", grid)) for each in curves)
@@ -45,6 +48,9 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
         tokens=round(grid[-1]),
         first_tokens=round(grid[0]),
         plots={unit: plots.learning_curves(ranked, unit) for unit in UNITS},
+        corpus=plots.whole_corpus(ranked, pool_tokens := len(simulation.tasks.words)),
+        shares={c.name: [c.share_for(f1, pool_tokens) for f1 in TARGETS] for c in ranked},
+        targets=TARGETS,
         levels=levels(standings),
         random=next((each for each in curves if each.name == "RS"), None),
         labels=labels_in([*simulation.pool, *simulation.test]),
@@ -99,11 +105,25 @@ def _write_csv(path: Path, runs: Sequence[Run]) -> None:
                 writer.writerow([run.strategy, run.seed, number, *costs, *np.round(figures, 3)])
 
 
+def _write_corpus(path: Path, runs: Sequence[Run]) -> None:
+    """Rounds that an earlier release ran have no figure."""
+    with files.publishing(path) as scratch, scratch.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(CORPUS_COLUMNS.split(","))
+        for run in runs:
+            for number, record in enumerate(run.rounds):
+                found, costs = record.get("corpus", {}), (record["sentences"], record["tokens"])
+                figures = (
+                    round(found[k], 3) if k in found else "" for k in ("true", "low", "high")
+                )
+                writer.writerow([run.strategy, run.seed, number, *costs, *figures])
+
+
 def levels(standings: Sequence[Standing]) -> list[int]:
     """A few whole F1 values that random order reaches, and that no shared first batch has."""
     random = [each for each in standings if each.curves.name == "RS"]
     top = math.floor((random or standings)[0].final.mean())
-    start = max(scores(run.rounds[0]).f1 for each in standings for run in each.curves.runs)
+    start = max(scores(rounds[0]).f1 for each in standings for rounds in each.curves.paid)
     return [level for level in (top - 10, top - 5, top - 2, top) if level > start]
 
 
@@ -121,6 +141,7 @@ def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
         "Similarity filter": "on" if method.similarity_filter else "off",
         "Share drawn at random": method.audit_share,
         "Terms": sum(map(len, method.terms.values())),
+        "Teachers": ", ".join(filter(method.learns_from, versions_in(simulation.pool))),
         "Schedule": plan.schedule,
         "Batch": plan.batch,
         "Token budgets": ", ".join(f"{budget:,}" for budget in plan.tokens),

@@ -20,6 +20,8 @@ from nextspan.model.batch import Batch
 from nextspan.model.cache import encoded_batch, open_cache
 from nextspan.model.tagger import Tagger
 from nextspan.review.draws import Draws
+from nextspan.review.forecast import Check, Forecast, forecast
+from nextspan.review.foresight import Foresight, foresee
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 from nextspan.text.scores import Counts, counts_by_label, overall
@@ -40,11 +42,17 @@ class Run:
     rounds: list[Json] = field(default_factory=list)
     picture: list[list[float]] = field(default_factory=list)  # x, y, flagged, in an entity
     draws: Json = field(default_factory=dict)
+    foreseen: Json = field(default_factory=dict)  # by task that was chosen
     finished: bool = False
 
 
 def was_run_on(out: Path, pool: Sequence[Example], test: Sequence[Example]) -> bool:
     return files.read_disposable(out / _ABOUT).get("corpus") == files.digest(_described(pool, test))
+
+
+def versions_in(examples: Sequence[Example]) -> list[str]:
+    """The models that predicted a span."""
+    return sorted({name for each in examples for name, spans in each.predicted.items() if spans})
 
 
 def _described(*parts: Sequence[Example]) -> object:
@@ -89,7 +97,7 @@ class Simulation:
         method = self.method.overridden(strategy=strategy)
         path = self.out / "runs" / f"{method.strategy}-{seed}.json"
         run = Run(**files.read_json(path)) if path.exists() else Run(method.strategy, seed)
-        if not run.chosen:
+        if not run.chosen and not self._is_taught:  # teachers give a tagger before any label
             shuffled = np.random.default_rng(seed).permutation(len(self.pool))
             self._label(run, shuffled[: self.plan.initial(len(self.pool))])
         while not run.finished:
@@ -136,7 +144,7 @@ class Simulation:
         return clustering.estimate(lesson.classes)
 
     def _round(self, run: Run, method: Method) -> float:
-        lesson = self.lesson(np.array(run.chosen))
+        lesson = self.lesson(np.array(run.chosen, np.int64))
         tokens, sentences = self._cost(run)
         share = max(self.plan.spent(tokens, sentences), len(run.chosen) / len(self.pool))
         basis, _ = self._prepare(run.seed)
@@ -145,19 +153,56 @@ class Simulation:
         if estimate:
             lesson = lesson._replace(positive=estimate.positive.astype(np.int8))
             run.picture = self._picture(estimate)
-        size = self.plan.next_batch(len(run.rounds), len(run.chosen))
+        size = self.plan.initial(len(self.pool))
+        if run.chosen:
+            size = self.plan.next_batch(len(run.rounds) - self._is_taught, len(run.chosen))
         result = learning.run_round(lesson, method, seed=run.seed, batch=size, basis=basis)
         seconds = time.perf_counter() - started
         counts = self.score(result.tagger)
         record = {"sentences": sentences, "tokens": tokens, "counts": counts, "seconds": seconds}
         if STRATEGIES[method.strategy].needs_positive_set and share < 1:
             record["positive_set"] = self._positive_counts(lesson, result.tagger)
-        run.rounds.append(record)
+        ahead = self._foresee(run, lesson, result.tagger)
+        run.rounds.append(record | {"corpus": self._corpus(run, lesson.pool, ahead)})
         target = self.full_f1 if self.plan.match_full else self.plan.target_f1
         run.finished = share >= 1 or (target is not None and overall(counts).f1 >= target)
-        if not run.finished:
+        if run.finished:
+            run.foreseen = {}
+        else:
             self._label(run, self._with_draws(run, result.ranking[:size]))
+            for task in run.chosen[len(lesson.labelled) :] if ahead else ():
+                run.foreseen[str(task)] = ahead[lesson.pool.searchsorted(task)].written()
         return share
+
+    def _foresee(self, run: Run, lesson: learning.Lesson, tagger: Tagger | None) -> list[Foresight]:
+        batch = self.tasks.take(lesson.pool)
+        return foresee(tagger, batch, len(run.chosen)) if tagger and len(batch) else []
+
+    def forecast(self, run: Run, ahead: Sequence[Foresight]) -> Forecast | None:
+        """What the live loop's review states. It is given no label of the pool."""
+        drawn = set(run.draws.get("drawn", ()))
+        checks = (
+            Check.of(Foresight.read(each), self.pool[int(task)], drawn=int(task) in drawn)
+            for task, each in run.foreseen.items()
+        )
+        return forecast([*filter(None, checks)], ahead, len(run.chosen))
+
+    def _corpus(self, run: Run, pool: Array, ahead: Sequence[Foresight]) -> Json:
+        """The F1 of people's labels and the tagger's together: the true one, and as stated."""
+        spans = sum(len(self._truth[task]) for task in run.chosen)
+        guessed = [each.spans for each in ahead] or [[] for _ in pool]
+        rest = overall(counts_by_label([self._truth[task] for task in pool.tolist()], guessed))
+        found = self.forecast(run, ahead)
+        stated = found.corpus(spans)._asdict() if found else {}
+        return {"true": Counts(*(count + spans for count in rest)).f1, **stated}
+
+    @cached_property
+    def _truth(self) -> list[list[Span]]:
+        return [*map(aligned, self.pool)]
+
+    @cached_property
+    def _is_taught(self) -> bool:
+        return any(map(self.method.learns_from, versions_in(self.pool)))
 
     def _with_draws(self, run: Run, tasks: Array) -> Array:
         """Lead a batch with its share of tasks drawn at random."""
@@ -222,15 +267,20 @@ class Simulation:
 
     def _batch(self, examples: Sequence[Example]) -> Batch:
         documents = [example.document for example in examples]
-        return encoded_batch(documents, self.method.recipe.encoding, self.cache)
+        batch = encoded_batch(documents, self.method.recipe.encoding, self.cache)
+        return batch.hearing(example.predicted for example in examples)
 
     def _claim_folder(self) -> None:
-        corpus = _described(self.pool, self.test)
-        method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
-        wanted = {"corpus": corpus, **method, **asdict(self.plan), "recipe": self.method.recipe}
-        digests = {name: files.digest(value) for name, value in wanted.items()}
         path = self.out / _ABOUT
-        found = files.read_json(path) if path.exists() else digests
+        found = files.read_json(path) if path.exists() else {}
+        method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
+        wanted = {"corpus": _described(self.pool, self.test), **method, **asdict(self.plan)}
+        wanted["recipe"] = self.method.recipe
+        wanted["set of predictions"] = [each.predicted for each in (*self.pool, *self.test)]
+        if found and "teachers" not in found:  # a folder that began without them goes on so
+            self.method = self.method.overridden(teachers="none")
+            del wanted["teachers"]
+        digests = {name: files.digest(value) for name, value in wanted.items()}
         if changed := [name for name in digests if found.get(name, digests[name]) != digests[name]]:
             raise NextspanError(
                 f"{self.out} holds a simulation with another {changed[0]}. "

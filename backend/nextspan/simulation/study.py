@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from nextspan.errors import NextspanError
+from nextspan.runtime import pace
 from nextspan.settings import Settings
 from nextspan.simulation.plan import Plan
-from nextspan.simulation.runner import Run, Simulation, was_run_on
+from nextspan.simulation.runner import Run, Simulation, versions_in, was_run_on
 from nextspan.text.slices import first_slice
 from nextspan.text.spans import Example, labels_in
 
@@ -65,13 +65,14 @@ def prepare(
         log.warning("The test set has labels that the pool lacks: %s", ", ".join(unseen))
     if not labels_in(test):
         log.warning("The test set has no labelled span, so every score will be 0")
-    if warning := settings.stray_terms(labels_in(pool)):
+    strays = settings.stray_terms(labels_in(pool)), settings.stray_teachers(versions_in(pool))
+    for warning in filter(None, strays):
         log.warning("%s", warning)
     simulation = Simulation(pool, test, settings, plan, out=out, cache=settings.cache_dir)
     for kind in _ADJUSTED.keys() & simulation.gold[1].keys():
         log.warning("%d of the pool's spans %s", simulation.gold[1][kind], _ADJUSTED[kind])
     if tokens := simulation.unencoded_tokens():
-        with tqdm(desc="Encoding", total=tokens, unit=" tokens", unit_scale=True, **_pace()) as bar:
+        with tqdm(desc="Encoding", total=tokens, unit=" tokens", unit_scale=True, **pace()) as bar:
             simulation.encode(bar.update)
     return simulation
 
@@ -79,15 +80,10 @@ def prepare(
 def run_all(simulation: Simulation, strategies: Sequence[str], seeds: int) -> list[Run]:
     runs: list[Run] = []
     layout = "{l_bar}{bar}| {elapsed}, {remaining} left"
-    with tqdm(total=seeds * len(strategies), bar_format=layout, smoothing=0, **_pace()) as bar:
+    with tqdm(total=seeds * len(strategies), bar_format=layout, smoothing=0, **pace()) as bar:
         for seed in range(seeds):
             for name in strategies:
                 bar.set_description(f"{name}, seed {seed}", refresh=sys.stderr.isatty())
                 run = simulation.run(name, seed, lambda done: bar.update(len(runs) + done - bar.n))
                 runs.append(run)
     return runs
-
-
-def _pace() -> dict[str, Any]:
-    """A log keeps every state of a bar, so it gets few."""
-    return {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 60}

@@ -5,8 +5,8 @@ unknown.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,6 +23,9 @@ class Span(NamedTuple):
     end: int
     label: str
     score: float = 1.0
+
+
+Predicted = Mapping[str, Sequence[Span]]  # other models' spans on one text, by model version
 
 
 class Answer(NamedTuple):
@@ -47,12 +50,19 @@ class Example:
     unseen_labels: Collection[str] = ()  # added after it was labelled
     unknown: Sequence[tuple[int, int]] = ()  # ranges of characters that may or may not hold a span
     answers: Sequence[Answer] = ()  # where the sources are known; at most one of them `is_truth`
+    predicted: Predicted = field(default_factory=dict)
 
     @cached_property
     def answers_key(self) -> str:
         """Changes when the text or an answer does."""
         answers = [(a.source, a.spans, a.is_truth) for a in self.answers]
         return files.digest(self.document.key, answers)[:12]
+
+
+def spellings(labels: Sequence[str]) -> Callable[[str], str | None]:
+    """Gives the label that another model means, whatever its letter case."""
+    known = {label.lower(): label for label in labels} | {label: label for label in labels}
+    return lambda name: known.get(name) or known.get(name.lower())
 
 
 def are_offsets(*values: object) -> bool:

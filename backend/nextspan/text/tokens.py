@@ -3,8 +3,8 @@
 import regex
 
 # Scripts written without spaces: each character, with its marks, is a token.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"
 # Soft hyphens, joiners and direction marks (Cf) are kept inside a word, and dropped around it.
 _INSIDE = r"[\p{Cf}--\u200b]"
 _WORD = rf"{_LETTER}(?:{_INSIDE}*+[{_LETTER}\p{{M}}])*+"

@@ -2,20 +2,26 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
+
+from tqdm import tqdm
 
 from nextspan import exported, files
 from nextspan.errors import NextspanError
-from nextspan.evidence import consensus
+from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.merging import record_of, summary
-from nextspan.service.jobs import refine
+from nextspan.model.tagger import Tagger
+from nextspan.runtime import pace
+from nextspan.service.jobs import refine, reviewing, whole
 from nextspan.service.jobs.sync import Sync
 from nextspan.service.project import models
 from nextspan.service.project.answers import Answers
 from nextspan.service.project.folder import Project, Store
-from nextspan.service.project.material import material_of
+from nextspan.service.project.journal import Journal
+from nextspan.service.project.material import Material, material_of
 from nextspan.service.project.rows import open_ledger
 from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Link, Progress
@@ -23,6 +29,8 @@ from nextspan.settings import Settings
 from nextspan.text.writing import as_conll
 
 _MANIFEST = "export.json"
+_ALWAYS = (exported.TAGGER, "labelled.jsonl", "train.conll", "test.conll")
+_DOCBINS = ("train.spacy", "test.spacy")
 _LEFT_OUT = {
     "copied": "{} tasks whose annotations were copied from predictions, with nobody looking",
     "unreadable_annotation": "{} tasks whose annotations have no span that can be read",
@@ -32,32 +40,36 @@ _LEFT_OUT = {
 }
 
 
-def export(settings: Settings, project_id: int, out: Path) -> str:
+def export(settings: Settings, project_id: int, out: Path, *, everything: bool = False) -> str:
     """Returns what was written, in words."""
     project = Store(settings.data_dir).project(project_id)
     link, progress = Link.of(project), Progress.of(project)
-    newest = {"round": progress.round, "learned": progress.learned}
-    sound = models.newest(project, [progress.sound["model"]] if progress.collapsed else [])
-    if not (tagger := sound or models.newest(project, progress.models)):
+    if not (tagger := models.best(project, progress)):
         raise NextspanError(
             f"{settings.data_dir} has no tagger for project {project_id}. Label a task first, and "
             "run this with the NEXTSPAN_DATA_DIR of `nextspan serve`."
         )
-    ours = (exported.TAGGER, "labelled.jsonl", "train.conll", "test.conll")
-    if not (out / _MANIFEST).exists() and (taken := [n for n in ours if (out / n).exists()]):
-        raise NextspanError(
-            f"{out / taken[0]} exists, and is not from an export. Choose another --out."
-        )
+    earlier = _claim(out, whole.FILES * everything)
+    # `spacy convert` gives the same names, and its files are left as they are.
+    docbins = [name for name in _DOCBINS if name in earlier or not (out / name).exists()]
+    optional = [*docbins * bool(find_spec("spacy")), *whole.FILES * everything]
     if settings.label_studio_url:
         _catch_up(project, link, settings)
     with project.locked("refine", wait=-1):
         refine.run(project, settings, patient=True)
     material = material_of(project, link, settings)
-    given, verdicts = dict(sorted(material.given.items())), material.verdicts
-    labelled = {id: consensus.exported(each, verdicts.get(id)) for id, each in given.items()}
+    given, verdicts, labelled = (
+        dict(sorted(material.given.items())),
+        material.verdicts,
+        material.exported,
+    )
     drawn = Sample.of(project).test_split(labelled, link.settings.random_share)
-    about = {name: progress.sound[name] for name in newest} if sound else newest
-    files.write_json(out / _MANIFEST, {"project": project_id, **about})
+    about = {"project": project_id, "round": progress.round, "learned": progress.learned}
+    about |= {name: progress.sound[name] for name in ("round", "learned") if progress.collapsed}
+    manifest: Json = {**about, "files": optional, "corpus": None}
+    for name in earlier:  # they would not fit the rest
+        files.remove(out / name)
+    files.write_json(out / _MANIFEST, manifest)
     exported.save(tagger, out)
     records = (
         {"id": id, "random": id in drawn, **record_of(each, verdicts.get(id))}
@@ -66,15 +78,65 @@ def export(settings: Settings, project_id: int, out: Path) -> str:
     _write(
         out / "labelled.jsonl", (json.dumps(each, ensure_ascii=False) + "\n" for each in records)
     )
-    for name, random in (("train.conll", False), ("test.conll", True)):
-        _write(out / name, (as_conll(e) for id, e in labelled.items() if (id in drawn) == random))
-    written = (
+    for name, random in (("train", False), ("test", True)):
+        part = [each for id, each in labelled.items() if (id in drawn) == random]
+        _write(out / f"{name}.conll", map(as_conll, part))
+        if f"{name}.spacy" in optional:
+            from nextspan.production.component import write_docbin
+
+            write_docbin(out / f"{name}.spacy", part)
+    said = [
         f"{out} has the tagger of round {about['round']}, and {len(labelled)} labelled tasks, "
         f"{len(drawn)} of them drawn at random."
-    )
+    ]
+    if everything:
+        manifest["corpus"] = _whole(project, settings, tagger, material, out)
+        files.write_json(out / _MANIFEST, manifest)
+        said += _about_whole(manifest["corpus"], offline=not settings.label_studio_url)
     merged = [summary(given, verdicts)] if material.is_team else []
-    collapse = [progress.notices["collapse"]] if sound else []
-    return "\n".join([written, *merged, *collapse, *_left_out(material.answers)])
+    collapse = [progress.notices["collapse"]] if progress.collapsed else []
+    return "\n".join([*said, *merged, *collapse, *_left_out(material.answers)])
+
+
+def _claim(out: Path, wanted: Sequence[str]) -> list[str]:
+    """Refuses to write over what is not ours. Returns an earlier export's optional files."""
+    listed = files.read_disposable(out / _MANIFEST).get("files", [])
+    earlier = [name for name in (*_DOCBINS, *whole.FILES) if name in listed]
+    always = () if (out / _MANIFEST).exists() else _ALWAYS
+    for name in (*always, *wanted):
+        if name not in earlier and (out / name).exists():
+            raise NextspanError(
+                f"{out / name} exists, and is not from an export. Choose another --out."
+            )
+    return earlier
+
+
+def _whole(
+    project: Project, settings: Settings, tagger: Tagger, material: Material, out: Path
+) -> Json:
+    with tqdm(
+        desc="Labelling", total=len(Journal.of(project).tasks), unit=" tasks", **pace()
+    ) as bar:
+        counts = whole.write(project, settings, tagger, material.exported, out, bar.update)
+    found = reviewing.of_the_corpus(project, settings, material, tagger)
+    figures = {name: found.get(name) and round(found[name], 2) for name in ("f1", "low", "high")}
+    return {name: counts[name] for name in ("people", "model", "left_out")} | figures
+
+
+def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
+    people, model = corpus["people"], corpus["model"]
+    yield f"corpus.jsonl has {people:,} tasks labelled by people, and {model:,} by the tagger."
+    if corpus["f1"] is None:
+        yield "Too few tasks are labelled to say how good it is."
+    elif corpus["model"]:
+        yield (
+            "Taking people's labels as the truth, its F1 is about {f1:.1f} (90% interval "
+            "{low:.1f} to {high:.1f})."
+        ).format(**corpus)
+    if corpus["left_out"]:
+        yield f"{corpus['left_out']:,} more are too long or cannot be read, and have no spans."
+    if offline:
+        yield "The tasks' other fields are missing, because LABEL_STUDIO_URL is not set."
 
 
 def _left_out(answers: Answers) -> list[str]:

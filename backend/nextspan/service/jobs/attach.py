@@ -9,7 +9,8 @@ from nextspan.labelstudio import backends
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.connection import NO_PRELABELLING, REFUSED
-from nextspan.labelstudio.ledger import live_version
+from nextspan.labelstudio.ledger import live_version, off_version
+from nextspan.service.project import termlist
 from nextspan.service.project.folder import Project
 from nextspan.service.project.state import Link
 from nextspan.settings import Settings
@@ -87,9 +88,10 @@ def _take_settings(
     link.paused = connection.claim(client, record, able, lambda: link.save(project))
     # Label Studio shows a stored prediction of this version, and else asks `/predict`.
     title, orders = connection.title, connection.orders and not link.paused
-    link.version = f"{title}-off" if not able.prefills else title if orders else live_version(title)
+    prefilled = title if orders else live_version(title)
+    link.version = prefilled if able.prefills else off_version(title)
     link.notice("refused", able.orders and not connection.orders and not link.paused and REFUSED)
-    link.notice("terms", chosen.stray_terms(config.labels))
+    link.notice("terms", termlist.method_of(project, link).stray_terms(config.labels))
     link.notice(
         "tags",
         bool(config.others)

@@ -1,5 +1,6 @@
 """From a round's ranking to what Label Studio holds: the queue, and the reserve behind it."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nextspan.errors import NextspanError
+from nextspan import files
+from nextspan.errors import NextspanError, suggestion
 from nextspan.files import Json
 from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.ordering import Order, is_low
@@ -20,6 +22,7 @@ from nextspan.service.project.journal import Task
 from nextspan.service.project.material import Material, Ready
 from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Link, Progress
+from nextspan.text.spans import spellings
 
 _SHORTEST, _LONGEST = 5, 60
 _ACTIVE = timedelta(minutes=10)
@@ -44,14 +47,33 @@ def check_version(link: Link, ledger: Ledger) -> None:
         )
 
 
-def hidden_predictions(link: Link, ledger: Ledger) -> str | None:
-    others, able = ledger.total - len(ledger.rows), link.settings.able
-    if others <= 0 or not able.writes:
+def hidden_predictions(link: Link, versions: Mapping[str, int]) -> str | None:
+    """`versions` counts each other model's tasks."""
+    others = sum(count for name, count in versions.items() if not link.settings.learns_from(name))
+    if not others or not link.settings.able.writes:
         return None
-    kept = f"{others} predictions of other models are kept, but annotators"
-    if able.prefills and not link.notices.keys() & {"prelabelling", "overshadowed", "unreachable"}:
-        return f"{kept} now see nextspan's in their place."
-    return f"{kept} are not shown them while the project's model version is nextspan's."
+    return (
+        f"{others} predictions of other models are kept, but neither learned from nor shown, "
+        f"because `teachers` is {link.settings.teachers!r}."
+    )
+
+
+def unknown_labels(link: Link, material: Material) -> str | None:
+    labels, learns_from = link.config.labels, link.settings.learns_from
+    given = Counter(
+        (version, span.label)
+        for own in material.predicted.values()
+        for version, spans in own.items()
+        for span in spans
+    )
+    meant = spellings(labels)
+    for (version, label), count in given.most_common():
+        if label and not meant(label) and learns_from(version):
+            return (
+                f"The model {version!r} gives {label!r} to {count:,} spans. The config has no such "
+                f"label, so they are neither shown nor learned.{suggestion(label, labels)}"
+            )
+    return None
 
 
 @dataclass
@@ -72,7 +94,10 @@ class Publisher:
         queued, progress.queue, progress.drawn = len(progress.queue), [], []
         if self.link.connection.orders:
             share, ranked = self.link.settings.random_share, self._order.scores
-            drawn = sample.advance(tasks, self.material, share=share, queued=queued, ranked=ranked)
+            asked = files.read_disposable(self.project.asked_draws)
+            drawn = sample.advance(
+                tasks, self.material, share=share, queued=queued, ranked=ranked, asked=asked
+            )
             sample.save(self.project)
             chosen = [id for id in self._useful[:length] if id not in drawn]
             results = self._results(chosen)

@@ -9,26 +9,30 @@ from itertools import islice
 import numpy as np
 
 from nextspan import files
-from nextspan.evidence.consensus import exported
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
-from nextspan.review import checklist, mistakes, team
+from nextspan.model.tagger import Tagger
+from nextspan.review import checklist, mistakes, sources, team
 from nextspan.review.folds import Folds, Opinion
 from nextspan.review.quality import Quality, quality
 from nextspan.review.stopping import trend
-from nextspan.service.project import agenda, verdicts
+from nextspan.service.jobs.outlook import described, outlook
+from nextspan.service.project import agenda, models, termlist, verdicts
 from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Journal, Task
 from nextspan.service.project.material import Material, cache_of, material_of
 from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
-from nextspan.text.spans import Example
+from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.spans import Example, aligned
 
 log = logging.getLogger(__name__)
 
 _LISTED = 20
 _ITEMS = 200  # of the review list, whose page shows the first that are not dismissed
+_FEWEST_DRAWN = 2  # before the forecast gives the tagger's score
+_PACED = 200  # the newest annotations, whose pace says how long the rest will take
 _LINKS = 5  # for each way in which a phrase was labelled
 _CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace each other
 
@@ -42,18 +46,30 @@ def run(project: Project, settings: Settings) -> None:
         agenda.ask(project, force=True)  # the cache was lost, and this would be of a weaker tagger
         return
     # Our own corrections would flatter the tagger, so it is scored on what is exported.
-    judged = {id: exported(material.given[id], material.verdicts.get(id)) for id in places}
-    folds = Folds(ready.lesson, link.settings)
+    judged = {id: material.exported[id] for id in places}
+    method, progress = termlist.method_of(project, link), Progress.of(project)
+    folds = Folds(ready.lesson, method)
     opinions = folds.opinions(ready.lesson.labelled)
 
     drawn = {places[id]: judged[id] for id in sample.drawn if id in places}
-    at_random = _quality(drawn, folds.opinions(np.fromiter(drawn, np.int64)), labels)
+    on_draws = folds.opinions(np.fromiter(drawn, np.int64))
+    at_random = _quality(drawn, on_draws, labels)
     unranked = {places[id]: judged[id] for id in places.keys() - set(sample.ranked)}
     kind, shown = "random", at_random
     if not at_random.overall and (crossed := _quality(unranked, opinions, labels)).overall:
         kind, shown = "cross-validated", crossed
     score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
 
+    ahead = outlook(project, material, ready, models.best(project, progress), opinions)
+    truth = [aligned(judged[ready.ids[place]]) for place in opinions]
+    held_out = overall(counts_by_label(truth, [each.spans for each in opinions.values()]))
+    if ahead.pool and ahead.drawn >= _FEWEST_DRAWN:
+        score = {
+            "kind": "random",
+            "tasks": ahead.drawn,
+            "checked": ahead.checked,
+            **ahead.pool.tagger(held_out)._asdict(),
+        }
     by_age = np.array([places[id] for id in reversed(material.labelled) if id in places], np.int64)
     found, gone = trend(folds, by_age, drawn), verdicts.dismissed(project)
     items = _checklist(material, ready.ids, folds, opinions)
@@ -67,6 +83,8 @@ def run(project: Project, settings: Settings) -> None:
         "tag": tag,
         "labelled": len(places),
         "score": score,
+        "corpus": described(ahead, material, method.target_f1),
+        "pace": pace(Journal.of(project).tasks),
         "drawn": {"tasks": at_random.tasks, "spans": at_random.spans},
         "labels": [
             {"label": label, "spans": spans[label], "score": each and each._asdict()}
@@ -85,8 +103,24 @@ def run(project: Project, settings: Settings) -> None:
         "names": {source: names[source] for source in paces.keys() & names.keys()},
         "agreement": team.agreement(material.given) if material.is_team else None,
         "weighed": len(weighed),
+        "teachers": sources.teachers(ready.lesson, [*progress.teachers], drawn, on_draws),
+        "terms": sources.terms(ready.lesson, method.terms),
+        "term_file": termlist.stored(project).get("file"),
     }
     files.write_json(project.review, content)
+
+
+def of_the_corpus(project: Project, settings: Settings, material: Material, tagger: Tagger) -> Json:
+    """For an export, which may have newer labels than the last review, or an earlier tagger."""
+    link, ranked = Link.of(project), {*Sample.of(project).ranked}
+    ready = material.ready(
+        cache_of(project, settings, link.settings.recipe.encoding), link.config.labels
+    )
+    unchosen = [place for place in ready.lesson.labelled.tolist() if ready.ids[place] not in ranked]
+    opinions = Folds(ready.lesson, termlist.method_of(project, link)).opinions(
+        np.array(unchosen, np.int64)
+    )
+    return described(outlook(project, material, ready, tagger, opinions), material, None)
 
 
 def _extended(curve: list[Json], labelled: int, score: Json | None) -> list[Json]:
@@ -123,6 +157,13 @@ def _names(client: LabelStudio) -> dict[str, str]:
     except LabelStudioError as error:
         log.warning("Annotators are shown by number. %s", error)
         return {}
+
+
+def pace(tasks: Mapping[int, Task]) -> float | None:
+    """The usual seconds of all the annotations of a task."""
+    timed = [own for task in tasks.values() if (own := [a for a in task.annotations if a.seconds])]
+    newest = sorted(timed, key=lambda own: own[-1].updated)[-_PACED:]
+    return statistics.median(sum(a.seconds or 0 for a in own) for own in newest) if timed else None
 
 
 def habits(tasks: Mapping[int, Task]) -> dict[str, Json]:

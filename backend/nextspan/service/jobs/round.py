@@ -81,7 +81,9 @@ def _read(
         predictions.read(titles)
     publish.check_version(link, ledger)
     before = dict(link.notices), link.label_since, link.label_tag
-    link.notice("others", publish.hidden_predictions(link, ledger))
+    versions = +Journal.of(project).versions
+    link.notice("others", publish.hidden_predictions(link, versions))
+    link.notice("teachers", whole and link.settings.stray_teachers(versions))
     _note_new_labels(link, Journal.of(project))
     if before != (link.notices, link.label_since, link.label_tag):
         link.save(project)
@@ -120,6 +122,7 @@ def _learn(
         publisher = publish.Publisher(project, link, progress, predictions, material, ready, result)
         publisher.publish_queue(tasks, length)
         progress.strategy, progress.adjusted = link.settings.strategy, dict(ready.adjusted)
+        progress.notice("labels", publish.unknown_labels(link, material))
         progress.tasks, progress.labelled = len(tasks), len(material.labelled)
         progress.signature = ""  # until the reserve is in place too
         progress.save(project)
@@ -141,7 +144,9 @@ def _ask_for_slow_jobs(
     method, lesson = link.settings, ready.lesson
     labels = link.xml, Journal.of(project).revision, len(lesson.labelled)
     pool, verdicts = len(lesson.pool).bit_length(), files.stamp(project.verdicts)
-    wanted = {"review": files.digest(link.chosen, labels, pool, verdicts)}
+    wanted = {
+        "review": files.digest(link.chosen, labels, pool, verdicts, files.stamp(project.terms))
+    }
     if is_team:
         wanted["refine"] = files.digest(link.chosen, labels)
     if method.clusters:
@@ -154,7 +159,7 @@ def _ask_for_slow_jobs(
 
 
 def _slow_results(project: Project) -> list[int | None]:
-    return [files.stamp(project.positive_set), files.stamp(project.verdicts)]
+    return [*map(files.stamp, (project.positive_set, project.verdicts, project.terms))]
 
 
 def _signature(project: Project, link: Link, progress: Progress, ledger: Ledger) -> str:

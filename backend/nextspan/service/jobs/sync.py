@@ -2,7 +2,7 @@
 
 Most changes show in a task's `updated_at`. Some bulk actions leave that alone, so the labelled
 tasks are also read again: at once if the counts or the config tell of a change, and else a page
-at each poll.
+at each poll. Importing predictions leaves it alone too, but shows in the counts by model version.
 """
 
 import logging
@@ -15,7 +15,7 @@ from nextspan import files
 from nextspan.files import Json
 from nextspan.labelstudio.client import client_for, condition
 from nextspan.labelstudio.ledger import Ledger
-from nextspan.labelstudio.results import annotation_of
+from nextspan.labelstudio.results import annotation_of, predicted_in, version_of
 from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Journal, Task
 from nextspan.service.project.state import Link
@@ -42,7 +42,7 @@ class Sync:
     def __init__(self, project: Project, link: Link, ledger: Ledger, settings: Settings):
         self.project, self.config, self.ledger = project, link.config, ledger
         self.client, self.settings = client_for(settings), settings
-        self.journal = Journal.of(project)
+        self.journal, self.shown = Journal.of(project), link.connection.shown_before
         self.cursor = self._open()
 
     def run(self, record: Json, *, thorough: bool = False) -> bool:
@@ -56,7 +56,9 @@ class Sync:
         else:
             cursor |= {"config": files.digest(self.config), "swept": time.time()}
         whole = self._read_on("read") and self._drop_deleted(record) and self._recheck(record)
-        if whole and (thorough or time.time() > cursor.get("swept", 0) + self._sweep_seconds):
+        sweeps = thorough or time.time() > cursor.get("swept", 0) + self._sweep_seconds
+        whole = whole and self._hear_others(record, sweeps)
+        if whole and sweeps:
             self._sweep(thorough)
         cursor |= {"generation": self.journal.header["generation"], "offset": self.journal.offset}
         cursor["since"] = started.isoformat()
@@ -127,6 +129,33 @@ class Sync:
         del cursor["recheck"]
         return True
 
+    def _hear_others(self, record: Json, sweeps: bool) -> bool:
+        """Have all tasks read again, if other models' predictions have changed unseen."""
+        cursor, ledger, held = self.cursor, self.ledger, +self.journal.versions
+        others = record["total_predictions_number"] - len(ledger.rows)
+        if "rehear" not in cursor and (others != cursor.get("others") or (sweeps and held)):
+            listed = self.client.get(
+                f"/api/projects/{self.project.id}/model-versions/", extended="true"
+            )
+            now = {
+                version_of(each): [each["count"], each["latest"]]
+                for each in listed["static"]
+                if each["count"] and not ledger.is_ours(version_of(each))
+            }
+            before = cursor.get("versions", {})
+            changed = (v for v in {*now, *held} if now.get(v) != before.get(v) or v not in now)
+            # A version that was deleted and imported again has only a new time.
+            if any(
+                now.get(v, [0])[0] != held[v] or held[v] == before.get(v, [0])[0]
+                for v in changed
+                if not ledger.is_ours(v)
+            ):
+                cursor["rehear"] = 0
+            cursor |= {"others": others, "versions": now}
+        if "rehear" in cursor and self._read_on("rehear"):
+            del cursor["rehear"]
+        return "rehear" not in cursor
+
     def _sweep(self, thorough: bool) -> None:
         cursor = self.cursor
         cursor |= {"swept": time.time(), "sweeps": cursor.get("sweeps", 0) + 1}
@@ -160,7 +189,7 @@ class Sync:
             left_out = "unreadable_file" if value is None else too_long
             text = "" if left_out else value or ""
         known = {each.id: each for each in before.annotations}
-        others = [name for name in config.names if name != config.to_name]
+        others = config.other_texts
         annotations = []
         for each in sorted(record["annotations"], key=lambda each: each["id"]):
             old = known.get(each["id"])
@@ -181,4 +210,7 @@ class Sync:
                     copied=new.copied or bool(same and same.copied),
                 )
             )
-        return Task(record["id"], text, annotations, left_out, address)
+        theirs = [each for each in record["predictions"] if not self.ledger.owns(each)]
+        theirs.sort(key=lambda each: (version_of(each) != self.shown, each["id"]))
+        predicted = predicted_in(theirs, config.from_name, text, others)
+        return Task(record["id"], text, annotations, left_out, address, predicted)

@@ -8,7 +8,7 @@ from nextspan import learning
 from nextspan.model.tagger import DamagedModelError, Tagger
 from nextspan.review.collapse import COMPARED_TOKENS, FEWEST_LEARNED, compare
 from nextspan.service.jobs import estimate
-from nextspan.service.project import models, outcomes
+from nextspan.service.project import foreseen, models, outcomes, termlist
 from nextspan.service.project.folder import Project
 from nextspan.service.project.material import Material, Ready
 from nextspan.service.project.state import Link, Progress
@@ -21,7 +21,7 @@ def trained(
     project: Project, link: Link, progress: Progress, material: Material, ready: Ready, batch: int
 ) -> tuple[learning.Round, bool]:
     """The round, and whether its tagger is new."""
-    method, lesson = link.settings, ready.lesson
+    method, lesson = termlist.method_of(project, link), ready.lesson
     if method.clusters:
         lesson = lesson._replace(positive=estimate.latest(project, lesson))
     stored = _stored(project, progress)
@@ -32,7 +32,7 @@ def trained(
     if (
         stored
         and (fewer_labels or (less_text and project.slices()))
-        and _reads_alike(stored, link)
+        and reads_alike(stored, link)
         and [*stored.labels] == [*lesson.labels]
     ):
         progress.learned = min(progress.learned, len(material.labelled))
@@ -50,11 +50,16 @@ def adopt(
 ) -> None:
     """Store the next round's tagger."""
     lesson = ready.lesson
+    last = models.newest(project, foreseen.model_of(project))
     progress.models = models.add(project, progress, tagger) if tagger else []
+    foreseen.advance(
+        project, last if last and reads_alike(last, link) else None, ready, progress.models
+    )
     progress.learned, progress.tokens_seen = len(lesson.labelled), len(lesson.tasks.words)
+    progress.teachers = {each.version: each.weight for each in tagger.teachers} if tagger else {}
     before, tag = progress.sound, link.config.from_name
     sound = models.newest(project, [before["model"]] if before.get("tag") == tag else [])
-    if tagger and sound and _reads_alike(sound, link) and {*sound.labels} <= {*tagger.labels}:
+    if tagger and sound and reads_alike(sound, link) and {*sound.labels} <= {*tagger.labels}:
         # On the oldest labels, which both taggers learned, even a ruined one agrees.
         shared = set([*material.labelled][-before["learned"] :])
         places = [place for place, id in enumerate(ready.ids) if id not in shared]
@@ -86,7 +91,7 @@ def _stored(project: Project, progress: Progress) -> Tagger | None:
         return None
 
 
-def _reads_alike(tagger: Tagger, link: Link) -> bool:
+def reads_alike(tagger: Tagger, link: Link) -> bool:
     """Whether it takes the vectors that the project's settings give now."""
     recipes = tagger.recipe, link.settings.recipe
     return len({(each.name, each.encoding and each.encoding.key()) for each in recipes}) == 1

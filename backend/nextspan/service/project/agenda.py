@@ -22,7 +22,7 @@ from typing import NamedTuple
 from nextspan.service.project.folder import Project, Store, names_in
 
 # The kinds of job, each group in order of priority.
-QUICK, SLOW = ("round", "encode"), ("estimate", "refine", "review", "refresh")
+QUICK, SLOW = ("round", "encode"), ("estimate", "refine", "review", "refresh", "corpus")
 KINDS = (*QUICK, *SLOW)
 
 

@@ -1,10 +1,12 @@
-"""A copy of a project's texts and annotations: a header, then a line for each task that changed.
+"""A copy of a project's texts, annotations and other models' predictions.
 
-Each process replays the lines that it has not seen. A damaged journal reads as an empty one.
+It is a header, then a line for each task that changed. Each process replays the lines that it has
+not seen. A damaged journal reads as an empty one.
 """
 
 import json
 import uuid
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +16,7 @@ from nextspan.files import Json
 from nextspan.labelstudio.results import Annotation
 from nextspan.service.project.folder import Project
 from nextspan.service.project.memory import remembered
-from nextspan.text.spans import Span
+from nextspan.text.spans import Predicted, Span
 
 _SLACK = 1000  # outdated lines that are not worth a rewrite
 
@@ -25,6 +27,7 @@ class Task(NamedTuple):
     annotations: list[Annotation]
     left_out: str | None = None  # why the text is missing
     address: str | None = None  # of the file that holds the text
+    predicted: Predicted = {}
 
 
 class Journal:
@@ -34,6 +37,7 @@ class Journal:
         self.tasks: dict[int, Task] = {}
         self.annotations = 0  # skips too
         self.unread: set[int] = set()  # tasks whose file could not be fetched
+        self.versions = Counter[str]()  # the tasks that each other model has predicted
         self.header: Json = {}
         self.offset = self._lines = 0
         self._first_line = b""
@@ -95,9 +99,11 @@ class Journal:
         if before := self.tasks.pop(task.id if task else change, None):
             self.annotations -= len(before.annotations)
             self.unread.discard(before.id)
+            self.versions.subtract(before.predicted.keys())
         if task:
             self.tasks[task.id] = task
             self.annotations += len(task.annotations)
+            self.versions.update(task.predicted.keys())
             if task.left_out == "unreadable_file":
                 self.unread.add(task.id)
 
@@ -126,4 +132,5 @@ def _task(stored: Any) -> Task:
         )
         for each in (Annotation(**one) if named else Annotation(*one) for one in listed)
     )
-    return task
+    predicted = {name: [Span(*span) for span in own] for name, own in task.predicted.items()}
+    return task._replace(predicted=predicted) if predicted else task

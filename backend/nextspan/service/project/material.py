@@ -24,7 +24,7 @@ from nextspan.service.project.state import Link
 from nextspan.settings import Settings
 from nextspan.text.document import Document
 from nextspan.text.slices import first_slice
-from nextspan.text.spans import Example, known_tags
+from nextspan.text.spans import Example, Predicted, known_tags
 
 _WINDOW_STEP = 4  # tasks by which the window over a large pool moves for each one labelled
 _TOKENS_KEPT = 4_000_000  # of the projects that were at work last
@@ -40,6 +40,7 @@ class Material:
     last: list[int]  # skipped tasks and their copies, then blank ones
     whole_pool: bool  # false if `pool` is a window
     adjusted: Counter[str]
+    predicted: dict[int, Predicted]  # where other models have predicted
     verdicts: dict[int, Verdict] = field(default_factory=dict)
     weighed: set[int] = field(default_factory=set)  # those of them that the slow job gave
 
@@ -54,6 +55,12 @@ class Material:
             id: consensus.learned(each, self.verdicts[id]) if id in self.verdicts else each
             for id, each in self.given.items()
         }
+
+    @cached_property
+    def exported(self) -> dict[int, Example]:
+        """One person's work as they left it, and several people's merged. By rising id."""
+        given = sorted(self.given.items())
+        return {id: consensus.exported(each, self.verdicts.get(id)) for id, each in given}
 
     def with_verdicts(self, stored: dict[int, Verdict], labels: Sequence[str]) -> "Material":
         """Until the slow job has weighed a task's several answers, they alone decide."""
@@ -88,7 +95,11 @@ class Material:
             task.left_out for task in tasks.values() if task.left_out
         )
         last = [*answers.skipped, *copies, *blank]
-        return cls(answers, given, pool, last, len(window) >= len(waiting), adjusted)
+        edited = {id for id, (first, *_) in done.items() if first.earlier_text}
+        predicted = {
+            id: own for id in (*given, *pool) if (own := tasks[id].predicted) and id not in edited
+        }
+        return cls(answers, given, pool, last, len(window) >= len(waiting), adjusted, predicted)
 
     def ready(self, cache: Cache | None, labels: Sequence[str]) -> "Ready":
         """The lesson from what is encoded so far."""
@@ -100,6 +111,7 @@ class Material:
         pool = {id: each for id, each in self.pool.items() if cache is None or each in cache}
         documents = [*(example.document for example in examples.values()), *pool.values()]
         batch = Batch.of(documents, cache.vectors(documents) if cache else None)
+        batch = batch.hearing(self.predicted.get(id, {}) for id in (*examples, *pool))
         allowed, adjusted = known_tags(examples.values(), labels)
         places = np.arange(len(documents))
         lesson = Lesson(batch, labels, places[: len(examples)], allowed, places[len(examples) :])

@@ -15,6 +15,7 @@ from nextspan.service.project.material import cache_of
 from nextspan.service.project.state import Progress
 from nextspan.settings import Settings
 from nextspan.text.document import Document
+from nextspan.text.spans import Predicted
 
 _KEPT = 3
 
@@ -36,6 +37,13 @@ def newest(project: Project, names: Iterable[str]) -> Tagger | None:
     return None
 
 
+def best(project: Project, progress: Progress) -> Tagger | None:
+    """The newest, or after a collapse the last sound one."""
+    return newest(
+        project, [*progress.models, *[progress.sound.get("model", "")] * progress.collapsed]
+    )
+
+
 def stamp(project: Project, progress: Progress) -> list[int | None]:
     """Changes when the newest model's files do, and costs far less than loading them."""
     folders = (project.models / name for name in progress.models[-1:])
@@ -43,10 +51,15 @@ def stamp(project: Project, progress: Progress) -> list[int | None]:
 
 
 def predict(
-    project: Project, settings: Settings, tagger: Tagger, texts: Sequence[str], config: Config
+    project: Project,
+    settings: Settings,
+    tagger: Tagger,
+    texts: Sequence[tuple[str, Predicted]],
+    config: Config,
 ) -> list[list[Json]]:
-    """Each text's regions."""
-    documents = [Document.from_text(text) for text in texts]
+    """The regions of each text, which comes with other models' predictions."""
+    documents = [Document.from_text(text) for text, _ in texts]
     cache = cache_of(project, settings, tagger.recipe.encoding)
-    found = tagger.tag(Batch.of(documents, cache.vectors(documents) if cache else None))
-    return [regions(spans, text, config) for spans, text in zip(found, texts, strict=True)]
+    batch = Batch.of(documents, cache.vectors(documents) if cache else None)
+    found = tagger.tag(batch.hearing(predicted for _, predicted in texts))
+    return [regions(spans, text, config) for spans, (text, _) in zip(found, texts, strict=True)]

@@ -1,13 +1,16 @@
 """A project's random draws as they are stored, and which labelled tasks we chose on purpose."""
 
+import time
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 
 from nextspan import files
+from nextspan.files import Json
 from nextspan.review.draws import Draws
 from nextspan.service.project.folder import Project
 from nextspan.service.project.material import Material, shuffled
 
+MOST_ASKED = 100  # draws at a time
 _TEST_SHARES = (0.2, 0.5)  # the bounds of the most that an export sets aside
 
 
@@ -15,6 +18,13 @@ _TEST_SHARES = (0.2, 0.5)  # the bounds of the most that an export sets aside
 class Sample(Draws):
     counted: int | None = None  # labelled tasks at the last draw
     ranked: list[int] = field(default_factory=list)  # labelled tasks that were in our order
+    answered: float = 0  # the time of the lead's last request for draws that was met
+    wanted: int = 0  # of the draws that wait, those that the lead asked for
+
+    @staticmethod
+    def ask(project: Project, tasks: int) -> None:
+        """Have the next round draw so many more. Only a round writes the sample itself."""
+        files.write_json(project.asked_draws, {"tasks": tasks, "time": time.time()})
 
     @classmethod
     def of(cls, project: Project) -> "Sample":
@@ -32,6 +42,7 @@ class Sample(Draws):
         share: float,
         queued: int,
         ranked: Collection[int],
+        asked: Json,
     ) -> list[int]:
         """Account for what was served since the last round. Returns the draws that wait."""
         labelled = material.labelled.keys()
@@ -41,10 +52,15 @@ class Sample(Draws):
         self.drawn = [id for id in self.drawn if id in tasks]
         closed = labelled | {*material.last, *material.answers.unjudged}
         more = share * max(served, 0)
+        if asked.get("time", self.answered) != self.answered:
+            more, self.answered = more + asked["tasks"], asked["time"]
+            self.wanted += asked["tasks"]
         waiting = self.draw(sorted(tasks, key=shuffled) if self.is_due(more) else [], closed, more)
-        if not share:
-            self.drawn = [id for id in self.drawn if id in closed]
-        return waiting if share else []
+        self.wanted = min(self.wanted, len(waiting))
+        if share or self.wanted:
+            return waiting
+        self.drawn = [id for id in self.drawn if id in closed]
+        return []
 
     def test_split(self, labelled: Collection[int], share: float) -> set[int]:
         """The first draws are as random as all. Late in a project, all would be half of it."""

@@ -114,6 +114,7 @@ class Progress(_Record):
     models: list[str] = field(default_factory=list)  # the newest last
     learned: int = 0  # tasks that the newest was trained on
     tokens_seen: int = 0  # by the newest, those of the pool too
+    teachers: dict[str, float] = field(default_factory=dict)  # its weights, the best one first
     sound: Json = field(default_factory=dict)  # the `model` to fall back on, and its making
 
     @property

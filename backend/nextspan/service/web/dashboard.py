@@ -4,6 +4,7 @@ import contextlib
 import math
 import secrets
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 import jinja2
@@ -12,12 +13,13 @@ from flask import Response
 from nextspan import files
 from nextspan.errors import NextspanError
 from nextspan.files import Json
+from nextspan.review.forecast import FEWEST_CHECKED
 from nextspan.review.mistakes import FEWEST_TO_DISPUTE
 from nextspan.review.quality import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.review.stopping import FEWEST_LABELLED
-from nextspan.service.project import verdicts
+from nextspan.service.project import agenda, verdicts
 from nextspan.service.project.folder import Project, Store
-from nextspan.service.project.state import Link
+from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
 from nextspan_strategies import STRATEGIES
 
@@ -45,6 +47,7 @@ _FEWEST = {
     "spans": FEWEST_SPANS,
     "of_a_label": FEWEST_OF_A_LABEL,
     "for_a_trend": FEWEST_LABELLED,
+    "checked": FEWEST_CHECKED,
     "to_dispute": FEWEST_TO_DISPUTE,
 }
 
@@ -56,16 +59,17 @@ def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
 
 
 def project_page(project: Project, status: Json, settings: Settings) -> Response:
-    link, review, upcoming, gone = _link(project), {}, {}, {}
+    link, review, upcoming, gone, weights = _link(project), {}, {}, {}, {}
     with contextlib.suppress(NextspanError):
         review, upcoming = map(files.read_disposable, (project.review, project.upcoming))
-        gone = verdicts.dismissed(project)
+        gone, weights = verdicts.dismissed(project), Progress.of(project).teachers
     items = [item for item in review.get("items", []) if gone.get(item["task"]) != item["key"]]
     studio = settings.label_studio_public_url or settings.label_studio_url
     counts = status["adjusted"].items()
     return _page(
         "dashboard.html",
         title=link.title or f"Project {project.id}",
+        id=project.id,
         status=status,
         review=review,
         items=items[:_ITEMS],
@@ -74,6 +78,9 @@ def project_page(project: Project, status: Json, settings: Settings) -> Response
         upcoming=upcoming.get("tasks", []),
         adjusted=[(count, _ADJUSTED[kind]) for kind, count in counts if kind in _ADJUSTED],
         tasks_url=f"{studio}/projects/{project.id}/data",
+        weights=weights,
+        download=_download(project),
+        orders=link.connection.orders,
         fewest=_FEWEST,
         strategy=STRATEGIES.get(status["strategy"]),
         draws=link.connection.orders and link.settings.random_share > 0,
@@ -84,6 +91,16 @@ def missing_page(message: str, path: str) -> Response:
     page = _page("missing.html", message=message, home="../" * (path.count("/") - 1) or "./")
     page.status_code = 404
     return page
+
+
+def _download(project: Project) -> Json:
+    busy = agenda.facts_of(project).is_pending("corpus")
+    note = {}
+    with contextlib.suppress(NextspanError):
+        note = files.read_disposable(project.download_note)
+    ready = not busy and "time" in note and project.download.exists()
+    made = ready and datetime.fromtimestamp(note["time"], UTC).strftime("%Y-%m-%d %H:%M UTC")
+    return note | {"busy": busy, "made": made}
 
 
 def _link(project: Project) -> Link:

@@ -12,17 +12,22 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
+from nextspan.labelstudio.results import predicted_in, regions
 from nextspan.runtime import SPAWN, become_child
 from nextspan.service.project import models
 from nextspan.service.project.folder import Store
-from nextspan.service.project.state import Progress
+from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
 from nextspan.text.slices import in_slices
+from nextspan.text.spans import spellings
 
 log = logging.getLogger(__name__)
 
 _CHUNK_CHARACTERS = 20_000  # requests take turns, a chunk at a time
 _FILE_CHARACTERS = 2000  # a guess, for a text that is known only by its address
+
+
+Value = tuple[str, Any]  # a task's text or the address of it, and its stored predictions
 
 
 class Predictor:
@@ -32,11 +37,11 @@ class Predictor:
         self._lock = threading.Lock()
         self._executor: ProcessPoolExecutor | None = None
 
-    def predict(self, project: int, config: Config, values: Sequence[str]) -> list[Any]:
+    def predict(self, project: int, config: Config, values: Sequence[Value]) -> list[Any]:
         """Each text's regions; `None` where there is no tagger or the time ran out."""
         deadline, request = time.monotonic() + self.seconds, object()
         results: list[Any] = []
-        size = (lambda _: _FILE_CHARACTERS) if config.is_url else (lambda text: len(text) + 1)
+        size = (lambda _: _FILE_CHARACTERS) if config.is_url else (lambda each: len(each[0]) + 1)
         for chunk in in_slices(values, _CHUNK_CHARACTERS, size):
             self._requests[request] = project, len(results), len(values)
             future = self._submit(project, config, chunk)
@@ -66,12 +71,35 @@ class Predictor:
             return self._executor.submit(_tag, self.settings, *arguments)
 
 
-def _tag(settings: Settings, id: int, config: Config, values: list[str]) -> list[Any]:
+def passed_on(task: Json, config: Config, link: Link, progress: Progress) -> list[Json] | None:
+    """The best teacher's regions, so that annotators see no less for our being connected."""
+    text = "" if config.is_url else config.value_in(task.get("data"))
+    predicted = predicted_in(task.get("predictions"), config.from_name, text, config.other_texts)
+    unjudged = (
+        name for name, spans in predicted.items() if spans and name not in progress.teachers
+    )
+    order = [
+        *(name for name, weight in progress.teachers.items() if weight and name in predicted),
+        *sorted(unjudged, key=lambda name: name != link.connection.shown_before),
+    ]
+    best, meant = next(filter(link.settings.learns_from, order), ""), spellings(config.labels)
+    spans = [span._replace(label=meant(span.label) or "") for span in predicted.get(best, ())]
+    found = regions(spans, text, config)
+    for region in found if config.is_url else ():
+        del region["value"]["text"]
+    return found or None
+
+
+def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> list[Any]:
     """A text that cannot be read gets no prediction: an empty one would say that it has no span."""
     project, limit = Store(settings.data_dir).project(id), settings.max_task_characters
     if not (tagger := models.newest(project, Progress.of(project).models)):
         return [None] * len(values)
-    read = [client_for(settings).file_text(id, v, limit) if config.is_url else v for v in values]
-    texts = {n: text for n, text in enumerate(read) if text is not None and len(text) <= limit}
+    read = [client_for(settings).file_text(id, v, limit) if config.is_url else v for v, _ in values]
+    texts = {
+        n: (text, predicted_in(values[n][1], config.from_name, text, config.other_texts))
+        for n, text in enumerate(read)
+        if text is not None and len(text) <= limit
+    }
     results = models.predict(project, settings, tagger, [*texts.values()], config)
     return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from flask import Flask, Response, redirect, request
+from flask import Flask, Response, redirect, request, send_file
 from prometheus_client import CONTENT_TYPE_LATEST
 from werkzeug import Response as BaseResponse
 from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge
@@ -13,14 +13,15 @@ from nextspan import __version__, files
 from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.ledger import live_version
-from nextspan.labelstudio.results import listed
+from nextspan.labelstudio.ledger import live_version, off_version
+from nextspan.labelstudio.results import least_score, listed
 from nextspan.service.project import agenda, verdicts
 from nextspan.service.project.folder import Project, Store
+from nextspan.service.project.sample import MOST_ASKED, Sample
 from nextspan.service.project.state import Link, Progress
 from nextspan.service.web import dashboard, metrics
 from nextspan.service.web.guards import body, guard, project_id, refusal, refuse_other_sites
-from nextspan.service.web.predictor import Predictor
+from nextspan.service.web.predictor import Predictor, passed_on
 from nextspan.service.web.status import status
 from nextspan.settings import Settings
 
@@ -99,18 +100,20 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         if values and min(map(len, values)) > settings.max_task_characters:
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
-        if (
-            not config
-            or not link.connection.titles
-            or not Progress.of(project).models
-            or not link.settings.able.prefills
-        ):
+        if not config or not link.connection.titles:
             return {"results": [[] for _ in tasks]}
-        version = live_version(link.connection.title)
+        progress, prefills = Progress.of(project), link.settings.able.prefills
+        version = (live_version if prefills else off_version)(link.connection.title)
         # Label Studio stores every answer. One task may be about to be shown, and then needs one.
         asked = [n for n, task in enumerate(tasks) if len(tasks) == 1 or not _has(task, version)]
-        results = predictor.predict(project.id, config, [values[n] for n in asked])
-        found = dict(zip(asked, results, strict=True))
+        found = dict.fromkeys(asked)
+        if prefills and progress.models:
+            texts = [(values[n], tasks[n].get("predictions")) for n in asked]
+            found = dict(zip(asked, predictor.predict(project.id, config, texts), strict=True))
+        for n in (
+            n for n in asked if found[n] is None and tasks[n].get("id") not in progress.drawn
+        ):
+            found[n] = passed_on(tasks[n], config, link, progress)
         return {"results": [_prediction(found.get(n), version) for n in range(len(tasks))]}
 
     @app.get("/api/projects/<int:id>")
@@ -135,6 +138,32 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
             agenda.ask(project, "review")  # which lists further items
             return {"status": "dismissed"}
         raise NotFound('"task" should be the id of a task in the review list.')
+
+    @app.post("/projects/<int:id>/draws")
+    def draw(id: int) -> tuple[Json, int]:
+        refuse_other_sites()
+        project, count = known(id), body().get("tasks")
+        if type(count) is not int or not 0 < count <= MOST_ASKED:
+            raise BadRequest(f'"tasks" should be a number from 1 to {MOST_ASKED}.')
+        if not Link.of(project).connection.orders:
+            raise BadRequest("nextspan does not set this project's order, so it cannot draw tasks.")
+        Sample.ask(project, count)
+        wake(project, force=True)
+        return {"status": "accepted"}, 202
+
+    @app.post("/projects/<int:id>/corpus")
+    def prepare_corpus(id: int) -> tuple[Json, int]:
+        refuse_other_sites()
+        if not Progress.of(project := known(id)).models:
+            raise BadRequest("There is no tagger yet. Label a task first.")
+        agenda.ask(project, "corpus")
+        return {"status": "accepted"}, 202
+
+    @app.get("/projects/<int:id>/corpus.zip")
+    def corpus(id: int) -> Response:
+        if not (path := known(id).download).exists():
+            raise NotFound("The corpus is not prepared yet. Ask for it on the project's dashboard.")
+        return send_file(path, as_attachment=True, download_name=f"corpus-{id}.zip", max_age=0)
 
     @app.get("/projects")
     @app.get("/projects/")
@@ -169,5 +198,4 @@ def _has(task: Json, version: str) -> bool:
 def _prediction(result: list[Json] | None, version: str) -> Json | list[Json]:
     if result is None:
         return []
-    score = min((region["score"] for region in result), default=1.0)
-    return {"result": result, "score": score, "model_version": version}
+    return {"result": result, "score": least_score(result), "model_version": version}

@@ -50,6 +50,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "encoded": dict(zip(("tokens", "of"), progress.encoded, strict=True)),
         "refreshing": looks[1].is_pending("refresh"),
         "score": review.get("score"),
+        "corpus": corpus if "f1" in (corpus := review.get("corpus", {})) else None,
         "stop": bool(review.get("trend") and review["trend"]["stop"]),
         "adjusted": adjusted,
         "warnings": warnings,

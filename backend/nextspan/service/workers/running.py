@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable
 
 from nextspan.errors import NextspanError
-from nextspan.service.jobs import encode, estimate, refine, refresh, reviewing, round
+from nextspan.service.jobs import encode, estimate, refine, refresh, reviewing, round, whole
 from nextspan.service.jobs.attach import StrangerError
 from nextspan.service.project import agenda, outcomes
 from nextspan.service.project.folder import Project, Store
@@ -26,6 +26,7 @@ _SLOW_JOBS: dict[str, Callable[[Project, Settings], None]] = {
     "refine": refine.run,
     "review": reviewing.run,
     "refresh": refresh.run,
+    "corpus": whole.run,
 }
 
 # Each is told what this process is at: a kind, a project's id and perhaps a stage; or nothing.

@@ -22,7 +22,7 @@ def is_json(content: str) -> bool:
 
 def records(content: str) -> Iterator[tuple[str, Any]]:
     """Each with its place."""
-    values = list(_values(content))
+    values = list(values_in(content))
     if len(values) != 1 or (listed := _listed(values[0][1])) is None:
         return iter(values)
     return ((f"item {number}", value) for number, value in enumerate(listed, 1))
@@ -38,7 +38,7 @@ def with_cells_read(row: dict[str, Any]) -> dict[str, Any]:
     return read
 
 
-def _values(content: str) -> Iterator[tuple[str, Any]]:
+def values_in(content: str) -> Iterator[tuple[str, Any]]:
     line, start, end = 1, 0, 0
     while found := _NEXT.search(content, end):
         line, start = line + content.count("\n", start, found.start()), found.start()

@@ -1,0 +1,70 @@
+"""Other models' predictions, as votes on each token. `evidence.teaching` finds their weights."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.arrays import Array, join, offsets_of, ranges
+from nextspan.model.batch import Batch
+from nextspan.text import tags
+from nextspan.text.spans import spellings
+
+SILENT = -1
+_SECOND_VOICE = 0.35  # the most that a teacher weighs where a better one has spoken
+
+
+class Teacher(NamedTuple):
+    version: str
+    weight: float  # 0 once it has stopped counting
+    table: Sequence[Sequence[float]]  # given tags x true tags: how well the true one explains it
+
+
+def vote(
+    teachers: Sequence[Teacher], batch: Batch, labels: Sequence[str], emissions: Array
+) -> None:
+    """The best teacher comes first."""
+    heard = np.zeros(len(emissions), bool)
+    for version, weight, table in teachers:
+        if weight and batch.predicted:
+            given = said(batch, version, labels)
+            own = np.flatnonzero(given != SILENT)
+            weights = np.where(heard[own], min(weight, _SECOND_VOICE), weight)
+            emissions[own] += weights[:, None] * np.array(table)[given[own]]
+            heard[own] = True
+
+
+def said(batch: Batch, version: str, labels: Sequence[str]) -> Array:
+    """By token, the tag that a model gave; `SILENT` off its tasks, and under an unknown label.
+
+    Spans are widened to whole tokens. Of those that overlap, the first and longest counts.
+    """
+    predicted = batch.predicted or [{}] * len(batch)
+    given = np.repeat([tags.OUTSIDE if version in p else SILENT for p in predicted], batch.lengths)
+    sizes = [len(document.text) + 1 for document in batch.documents]
+    bases, meant = offsets_of(sizes), spellings(labels)
+    numbers = {label: number for number, label in enumerate(labels)}
+    listed = [
+        (base + span.start, base + span.end, numbers.get(meant(span.label) or "", SILENT))
+        for own, base, size in zip(predicted, bases.tolist(), sizes, strict=False)
+        for span in own.get(version, ())
+        if 0 <= span.start < span.end < size
+    ]
+    if not listed:
+        return given.astype(np.int64)
+    shift, (start, end, label) = np.repeat(bases[:-1], batch.lengths), np.array(listed).T
+    first: Array = (join(each.ends for each in batch.documents) + shift).searchsorted(
+        start, "right"
+    )
+    stop: Array = (join(each.starts for each in batch.documents) + shift).searchsorted(end)
+    unknown = (first < stop) & (label == SILENT)
+    given[ranges(first[unknown], (stop - first)[unknown])] = SILENT
+    order = np.lexsort((-stop, first))
+    order = order[((first < stop) & ~unknown)[order]]
+    order = order[first[order] >= np.maximum.accumulate(np.append(0, stop[order]))[:-1]]
+    lengths = (stop - first)[order]
+    given[ranges(first[order], lengths)] = np.repeat(tags.inside(label[order]), lengths)
+    firsts = np.append(first[order], batch.sentences[:-1])
+    firsts = firsts[given[firsts] > tags.OUTSIDE]
+    given[firsts] = tags.begin(tags.classes(given[firsts]) - 1)
+    return given

@@ -1,0 +1,1 @@
+"""What leaves with the user: a fine-tuned transformer, and the tagger inside spaCy."""

@@ -1,0 +1,136 @@
+"""What a transformer is fed: people's labels many times over, and the tagger's beliefs once."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.errors import NextspanError
+from nextspan.files import Json
+from nextspan.text import tags
+from nextspan.text.document import Document
+from nextspan.text.slices import first_slice, in_slices
+from nextspan.text.spans import Example, Span, allowed_tags
+
+_WINDOW = 120  # tokens, and whole sentences where they fit
+_CANDIDATES = 40_000  # tasks of the corpus among which the most telling are chosen
+_PEOPLES_TOKENS, _PASSES = 70_000, (3, 16)  # people's labels are repeated to about so many
+_TAGGERS_TOKENS = 45_000
+_TRUST = 0.5  # in the tagger's beliefs, where people's labels have 1
+
+
+class Diet(NamedTuple):
+    labelled: list[Example]
+    guessed: list[Example]
+    held_out: list[Example]  # drawn at random, and in neither of the others
+
+
+class Window(NamedTuple):
+    ids: list[int]
+    targets: Array  # pieces x tags; a row's sum is its weight
+
+
+def diet_of(export: Path, scale: int) -> Diet:
+    """`scale` multiplies the tagger's share."""
+    records = list(_records(export / "labelled.jsonl"))
+    held_out = [_example(each) for each in records if each["random"]]
+    unseen = {each.document.key for each in held_out}
+    labelled = [e for r in records if (e := _example(r)).document.key not in unseen]
+    if not any(each.spans for each in labelled):
+        raise NextspanError(f"{export} has no labelled span to train on. Label more tasks first.")
+    rng, seen = np.random.default_rng(0), unseen | {each.document.key for each in labelled}
+    guessed, corpus = [], export / "corpus.jsonl"
+    if corpus.exists():
+        share = _CANDIDATES / max(sum(1 for _ in _lines(corpus)), 1)
+        for record in _records(corpus):
+            if record["by"] == "model" and rng.random() < share:
+                example = _example(record)
+                if len(example.document) and example.document.key not in seen:
+                    seen.add(example.document.key)
+                    guessed.append(example)
+    telling = first_slice(
+        _most_telling(guessed, rng), scale * _TAGGERS_TOKENS, lambda e: len(e.document)
+    )
+    return Diet(labelled, telling, held_out)
+
+
+def passes(diet: Diet) -> int:
+    tokens = sum(len(each.document) for each in diet.labelled)
+    return int(np.clip(round(_PEOPLES_TOKENS / tokens), *_PASSES))
+
+
+def windows(diet: Diet, tokenizer: Any, labels: Sequence[str]) -> list[list[Window]]:
+    """A list for each pass over people's labels, with its share of the tagger's."""
+    people, guessed = (
+        [window for each in part for window in _windows(each, tokenizer, labels, trust)]
+        for part, trust in ((diet.labelled, 1), (diet.guessed, _TRUST))
+    )
+    count = passes(diet)
+    return [people + guessed[number::count] for number in range(count)]
+
+
+def _most_telling(examples: list[Example], rng: np.random.Generator) -> list[Example]:
+    """In random order, which favours texts that are rich in names that few others have."""
+    names = [[e.document.text[s.start : s.end] for s in e.spans] for e in examples]
+    _, kinds, uses = np.unique(
+        np.array([hash(name) for own in names for name in own]),
+        return_inverse=True,
+        return_counts=True,
+    )
+    owners = np.repeat(np.arange(len(names)), [*map(len, names)])
+    worth = np.bincount(owners, 1 / uses[kinds], len(names)) + 0.2
+    rates = worth / np.array([len(each.document) + 4 for each in examples])
+    return [examples[n] for n in np.argsort(rng.exponential(size=len(rates)) / rates)]
+
+
+def _windows(
+    example: Example, tokenizer: Any, labels: Sequence[str], trust: float
+) -> Iterator[Window]:
+    document = example.document
+    allowed, _ = allowed_tags(example, labels)
+    targets = (allowed & (allowed.sum(axis=1, keepdims=True) == 1)).astype(np.float32)
+    for span in example.spans:
+        own = document.within(span.start, span.end) & targets.any(axis=1)
+        targets[own] *= span.score
+        targets[own, tags.OUTSIDE] += 1 - span.score
+    runs = (
+        range(start, min(start + 2 * _WINDOW, stop))
+        for first, stop in pairwise(document.sentences.tolist())
+        for start in range(first, stop, 2 * _WINDOW)
+    )
+    for group in in_slices(runs, _WINDOW):
+        begin, end = int(document.starts[group[0][0]]), int(document.ends[group[-1][-1]])
+        found = tokenizer(
+            readable(document.text[begin:end]), return_offsets_mapping=True, truncation=True
+        )
+        starts = begin + np.array(found.offset_mapping)[:, 0]
+        words = np.array([-1 if word is None else word for word in found.word_ids()])
+        leads = (words >= 0) & (words != np.roll(words, 1))  # the pipeline reads a word's first
+        tokens = np.searchsorted(document.ends[:-1], starts, side="right")
+        yield Window(found.input_ids, targets[tokens] * leads[:, None] * np.float32(trust))
+
+
+def readable(text: str) -> str:
+    """Half of an emoji, which JSON can hold, becomes a question mark."""
+    return text.encode("utf-8", "replace").decode()
+
+
+def _example(record: Json) -> Example:
+    return Example(Document.from_text(record["text"]), [Span(**span) for span in record["spans"]])
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from filter(bytes.strip, file)
+
+
+def _records(path: Path) -> Iterator[Json]:
+    for number, line in enumerate(_lines(path), 1):
+        try:
+            yield json.loads(line)
+        except ValueError:
+            raise NextspanError(f"{path}: line {number} is damaged. Export again.") from None

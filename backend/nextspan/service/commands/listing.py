@@ -1,0 +1,47 @@
+"""`nextspan terms`: a project's term list from a file."""
+
+from pathlib import Path
+
+from nextspan.errors import NextspanError, suggestion
+from nextspan.service.project import agenda, termlist
+from nextspan.service.project.folder import Store
+from nextspan.service.project.state import Link
+from nextspan.settings import Settings
+from nextspan.text.reading.patterns import read_terms
+from nextspan.text.spans import spellings
+
+_NAMED = 5  # labels that the config lacks
+
+
+def replace_terms(settings: Settings, project_id: int, path: Path, encoding: str) -> str:
+    """Returns what is in use, in words."""
+    project = Store(settings.data_dir).project(project_id)
+    if not (link := Link.of(project)).xml:
+        raise NextspanError(
+            f"{settings.data_dir} has no record of project {project_id}. Connect it first, and "
+            "run this with the NEXTSPAN_DATA_DIR of `nextspan serve`."
+        )
+    labels, terms, said = link.config.labels, dict[str, list[str]](), []
+    listed, meant = read_terms(path, encoding, labels), spellings(labels)
+    for name, own in listed.items():
+        if label := meant(name):
+            terms[label] = [*dict.fromkeys([*terms.get(label, []), *own])]
+        else:
+            said.append(
+                f"Left out: {len(own):,} terms of {name!r}, which is not a label."
+                + suggestion(name, labels)
+            )
+    if listed and not terms:
+        raise NextspanError(
+            f"{path}: No term has one of the project's labels ({', '.join(labels)}), so the list "
+            f"stays as it was. {said[0]}"
+        )
+    termlist.save(project, terms, path.name)
+    agenda.ask(project)
+    if len(said) > _NAMED:
+        said[_NAMED:] = [f"Left out: the terms of {len(said) - _NAMED:,} more such names."]
+    counts = ", ".join(f"{len(own):,} of {label}" for label, own in terms.items())
+    now = f"has these terms: {counts}" if terms else "no longer has a term list from a file"
+    if link.settings.terms:
+        said.append(f"The terms in its settings {'are set aside' if terms else 'count again'}.")
+    return "\n".join([f"Project {project_id} {now}.", *said])
