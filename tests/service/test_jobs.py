@@ -1,17 +1,23 @@
 """The parts of a round, and the review, on a data folder alone."""
 
+import json
 import shutil
 
 import pytest
 
+import nextspan
 from nextspan import files
+from nextspan.errors import NextspanError
 from nextspan.service.commands.export import export
 from nextspan.service.jobs import encode, reviewing, train, upcoming
 from nextspan.service.project import agenda
-from nextspan.service.project.journal import Journal
+from nextspan.service.project.journal import Journal, Task
 from nextspan.service.project.material import material_of
 from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Progress
+from nextspan.text.reading.corpus import read_corpus
+from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.spans import Span
 from tests.support.lessons import EXAMPLES, paragraphs
 from tests.support.stored import annotation, stored_project, tasks_of
 from tests.support.studio import region
@@ -121,3 +127,55 @@ def test_an_export_says_what_it_leaves_out(tmp_path):
         in said
     )
     assert (tmp_path / "out/train.conll").read_text()
+
+
+def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_path):
+    tasks = tasks_of(EXAMPLES, 10) | {900: Task(900, "", []), 901: Task(901, "", [], "too_long")}
+    project, link, settings = stored_project(tmp_path, tasks, tagger="lexical", target_f1=99)
+    order = [*range(1, 11)]
+    for _ in range(16):
+        order += (queue := learn(project, link, settings).queue)
+        label(project, queue)
+    learn(project, link, settings)
+    Sample(ranked=order[10:]).save(project)
+    reviewing.run(project, settings)
+    stated = files.read_json(project.review)["corpus"]
+    assert stated["checked"] == 90 and 0 < stated["remaining"] < stated["unlabelled"]
+
+    offline, out = settings.model_copy(update={"label_studio_url": None}), tmp_path / "out"
+    said = export(offline, 1, out, everything=True)
+    assert "90 tasks labelled by people" in said and "1 more are too long" in said
+    lines = [*map(json.loads, (out / "corpus.jsonl").read_text().splitlines())]
+    assert [line["id"] for line in lines if line["by"] == "people"] == sorted(order)
+    assert [line["by"] for line in lines[-2:]] == ["model", None]
+    found = [[Span(**span) for span in line["spans"]] for line in lines[:-2]]
+    true = overall(counts_by_label([each.spans for each in EXAMPLES], found)).f1
+    for figures in (stated, files.read_json(out / "export.json")["corpus"]):
+        width = figures["high"] - figures["low"]
+        assert abs(figures["f1"] - true) < width < 15
+    assert len(json.loads((out / "label-studio.json").read_text())) == len(tasks)
+    assert len(read_corpus(out / "train.spacy")) == 90
+
+    export(offline, 1, out)
+    assert not (out / "corpus.jsonl").exists(), "it would not fit the rest"
+    (out / "corpus.jsonl").write_text("mine")
+    with pytest.raises(NextspanError, match="not from an export"):
+        export(offline, 1, out, everything=True)
+
+
+def test_texts_beyond_the_window_are_tagged_alike_and_stay_out_of_the_cache(tmp_path):
+    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:60], 20))
+    settings = settings.model_copy(update={"label_studio_url": None, "pool_tokens": 100})
+    learn(project, link, settings)
+    cached = sorted(settings.cache_dir.rglob("*"))
+    export(settings, 1, tmp_path / "out", everything=True)
+    lines = [*map(json.loads, (tmp_path / "out/corpus.jsonl").read_text().splitlines())][20:]
+    alone = nextspan.load(tmp_path / "out").tag(line["text"] for line in lines)
+    places = [
+        [[*span.values()][:3] for span in own] for own in (*alone, *(e["spans"] for e in lines))
+    ]
+    assert (
+        places[:40] == places[40:]
+        and any(places)
+        and sorted(settings.cache_dir.rglob("*")) == cached
+    )

@@ -33,7 +33,7 @@ _SAMPLES = 2000
 
 _KIND, _FLAG, _STEP = np.unravel_index(np.arange(CELLS), SHAPE)
 _TERMS = np.column_stack([np.ones(CELLS), ODDS[_STEP], _FLAG])
-_DESIGN = np.hstack([_TERMS * (kind == _KIND)[:, None] for kind in (0, 1)])
+_DESIGN = np.hstack([_TERMS * np.equal(kind, _KIND)[:, None] for kind in (0, 1)])
 
 
 class Check(NamedTuple):

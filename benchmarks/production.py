@@ -1,0 +1,70 @@
+"""`nextspan train` against the tagger: python -m benchmarks.production [PART]..."""
+
+import json
+from functools import partial
+
+import numpy as np
+
+from benchmarks.common import OUT, header, kept, row, run_parts, simulation
+from benchmarks.speed import timed
+from nextspan import exported, learning
+from nextspan.production.finetuning import train
+from nextspan.simulation.plan import Plan
+from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.writing import as_record
+from tests.support.plain import tagged_plainly
+
+
+def _export(corpus, tokens, folder):
+    """As `export --all` leaves it."""
+    runs = simulation(f"production/{corpus}-{tokens}/runs", corpus, Plan(tokens=(tokens,)))
+    lesson = runs.lesson(np.array(runs.run("coverage", 0).chosen))
+    tagger = learning.run_round(lesson, runs.method, seed=0, batch=1).tagger
+    exported.save(tagger, folder)
+    guesses = zip(lesson.pool, tagger.tag(runs.tasks.take(lesson.pool)), strict=True)
+    files = {
+        "labelled": [{"random": False, **as_record(runs.pool[task])} for task in lesson.labelled],
+        "corpus": [
+            {
+                "by": "model",
+                "text": runs.pool[task].document.text,
+                "spans": [s._asdict() for s in spans],
+            }
+            for task, spans in guesses
+        ],
+    }
+    for name, records in files.items():
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+
+
+def _measured(corpus, tokens):
+    """A development split is scored with the model that its corpus has."""
+    pool = corpus.removesuffix("-dev")
+    folder = OUT / "production" / f"{pool}-{tokens}"
+    kept(f"production/{pool}-{tokens}/exported", partial(_export, pool, tokens, folder / "export"))
+    work = partial(train, folder / "export", folder / "model")
+    seconds = kept(f"production/{pool}-{tokens}/trained", lambda: timed(work)[0])
+    runs = simulation(f"production/scored-{corpus}", corpus, Plan())
+    found = tagged_plainly(folder / "model", [each.document.text for each in runs.test])
+    model = overall(counts_by_label([each.spans for each in runs.test], found))
+    return overall(runs.score(exported.read(folder / "export"))).f1, model.f1, seconds / 60
+
+
+def _show(corpora):
+    header("Corpus", "Labelled tokens", "The tagger", "The trained model", "Minutes")
+    for corpus in corpora:
+        for tokens in (2000, 16_000):
+            found = kept(f"production/{corpus}-{tokens}", partial(_measured, corpus, tokens))
+            row(corpus, f"{tokens:,}", *(f"{figure:.1f}" for figure in found))
+
+
+def models():
+    _show(("CoNLL", "NCBI"))
+
+
+def tuning():
+    _show(("NCBI-dev",))
+
+
+if __name__ == "__main__":
+    run_parts(models, tuning)

@@ -1,0 +1,73 @@
+"""The end of a project: a target, more random tasks, and the whole corpus."""
+
+import json
+import zipfile
+
+from playwright.sync_api import expect
+
+from nextspan.service.project.state import Progress
+from tests.support.browser import Screen, new_page
+from tests.support.studio import sample_tasks, spans_in
+
+AWKWARD = "🚀 Anna met the 👨‍👩‍👧 family.\r\nThen  Bob flew to Lisbon."
+
+
+def test_the_whole_corpus_is_imported_into_a_new_project(
+    backend, new_project, browser, ann, tmp_path
+):
+    tasks = [*sample_tasks(43, labelled=40), {"data": {"text": AWKWARD}}]
+    for number, task in enumerate(tasks):
+        task["data"] |= {"id": f"doc-{number}", "meta": {"page": number}}
+    project = new_project(tasks)
+    backend.connect(project)
+    backend.settle(project)
+    done = backend.run("export", "--project", project.id, "--out", tmp_path, "--all")
+    assert "40 tasks labelled by people, and 4 by the tagger" in done.stdout, done.stderr
+    lines = [*map(json.loads, (tmp_path / "corpus.jsonl").read_text().splitlines())]
+    assert [(line["id"], line["input_id"], line["meta"]) for line in lines] == [
+        (id, data["id"], data["meta"]) for id, data in project.data.items()
+    ]
+    imported = json.loads((tmp_path / "label-studio.json").read_text())
+    copy = new_project(imported, (tmp_path / "label-studio.xml").read_text())
+    spans = {
+        id: [(*span.values(),)[:3] for span in line["spans"]]
+        for id, line in zip(copy.ids, lines, strict=True)
+    }
+    assert [spans_in(t["annotations"][0]["result"]) for t in copy.users_work()[:40]] == [
+        *spans.values()
+    ][:40]
+    screen = Screen(browser, ann)
+    for id in copy.ids[40:]:
+        task = screen.label_all_tasks(copy.id) if id == copy.ids[40] else screen.submit()
+        text = task["data"]["text"]
+        assert task["id"] == id and spans[id]
+        assert screen.highlights(len(spans[id])) == [text[start:end] for start, end, _ in spans[id]]
+
+
+def test_the_lead_sees_the_target_asks_for_draws_and_downloads(
+    backend, new_project, browser, ann, tmp_path
+):
+    project = new_project(sample_tasks(120, labelled=60))
+    backend.connect(project, target_f1=99.9)
+    backend.settle(project)
+    page = new_page(browser, height=1500)
+    page.goto(f"{backend.url}/projects/{project.id}")
+    expect(page.locator("#corpus")).to_contain_text("takes people's labels as the truth")
+    expect(page.locator("#target")).to_contain_text("more tasks")
+    page.get_by_role("button", name="Serve 20 random tasks next").click()
+    backend.wait(project, lambda status: len(status["queue"]) > 20)
+    task = ann.next_task(project)
+    assert not task["predictions"][0]["result"]
+    ann.submit(task, project.gold(task["id"]))
+    backend.settle(project, labelled=61)
+    assert len(Progress.of(backend.store.project(project.id)).drawn) == 19
+
+    project.set_params(json.dumps({"target_f1": 70}))
+    backend.fit(project)
+    expect(page.locator("#target")).to_contain_text("The target of 70 is reached")
+    page.get_by_role("button", name="Prepare the whole corpus").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download it").click()
+    download.value.save_as(tmp_path / "corpus.zip")
+    lines = zipfile.ZipFile(tmp_path / "corpus.zip").read("corpus.jsonl").splitlines()
+    assert [json.loads(line)["by"] for line in lines].count("model") == 59

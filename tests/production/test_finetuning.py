@@ -1,0 +1,68 @@
+import json
+
+import pytest
+import transformers
+
+from nextspan import exported
+from nextspan.errors import NextspanError
+from nextspan.production import diet, finetuning
+from nextspan.production.pieces import word_aware
+from nextspan.text.scores import counts_by_label, overall
+from nextspan.text.tokens import token_ranges
+from nextspan.text.writing import as_record
+from tests.support.lessons import EXAMPLES, LABELS, example, paragraphs, round_of
+from tests.support.plain import tagged_plainly
+
+ROBERTA, SMALL = "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@pytest.fixture
+def export(tmp_path):
+    exported.save(round_of(EXAMPLES[:5], [], None, tagger="lexical").tagger, tmp_path)
+    labelled = [
+        as_record(e) | {"random": n < 30} for n, e in enumerate([*EXAMPLES[:90], EXAMPLES[0]])
+    ]
+    corpus = [as_record(e) | {"by": "model"} for e in [*EXAMPLES[20:200], example("")]]
+    for name, records in (("labelled", labelled), ("corpus", corpus)):
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    return tmp_path
+
+
+def test_no_random_task_is_trained_on_nor_a_copy_of_one(export):
+    parts = ({each.document.text for each in part} for part in diet.diet_of(export, 1))
+    texts = [each.document.text for each in EXAMPLES]
+    assert [*parts] == [{*texts[30:90]}, {*texts[90:200]}, {*texts[:30]}]
+
+
+def test_the_pipeline_takes_our_tokens_for_words_with_roberta_too(tmp_path):
+    text = "José flew to Łódź, and (Lima)-Peru.\n<s> 北京 🚀"
+    config = transformers.AutoConfig.from_pretrained(ROBERTA, num_hidden_layers=1, hidden_size=12)
+    config.id2label = {0: "B-Word"}
+    model = transformers.AutoModelForTokenClassification.from_config(config)
+    tokenizer = word_aware(transformers.AutoTokenizer.from_pretrained(ROBERTA), model, text)
+    assert tokenizer.unk_token_id not in tokenizer(text).input_ids
+    model.save_pretrained(tmp_path), tokenizer.save_pretrained(tmp_path)
+    assert [span[:2] for span in tagged_plainly(tmp_path, [text])[0]] == token_ranges(text)
+
+
+def test_a_long_text_is_learned_in_windows_that_miss_no_word():
+    tokenizer, (long,) = transformers.AutoTokenizer.from_pretrained(SMALL), paragraphs(1, 60)
+    (windows, *_) = diet.windows(diet.Diet([long], [], []), tokenizer, LABELS)
+    counts = sum(each.targets.sum(axis=0) for each in windows)
+    assert len(windows) > 4 and (counts.sum(), counts[1::2].sum()) == (
+        len(long.document),
+        len(long.spans),
+    )
+
+
+@pytest.mark.slow
+def test_the_model_tags_without_nextspan_and_its_card_has_its_score(export, monkeypatch):
+    monkeypatch.setattr(diet, "_PEOPLES_TOKENS", 9000)
+    monkeypatch.setattr(finetuning, "_PIECES", 130)
+    with pytest.raises(NextspanError, match="not empty"):
+        finetuning.train(export, export, SMALL)
+    said = finetuning.train(export, export / "model", SMALL)
+    found = tagged_plainly(export / "model", [each.document.text for each in EXAMPLES[:30]])
+    f1 = overall(counts_by_label([each.spans for each in EXAMPLES[:30]], found)).f1
+    assert f1 > 75 and f"On 30 random tasks that it did not train on, its F1 is {f1:.1f}" in said
+    assert f"{f1:.1f}" in (export / "model/README.md").read_text()

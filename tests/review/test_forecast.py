@@ -1,0 +1,72 @@
+"""A made-up tagger, whose errors follow its doubts by a rule that the forecast is not told."""
+
+import numpy as np
+from scipy.special import expit
+
+from nextspan.model.batch import Batch
+from nextspan.review.forecast import Check, forecast
+from nextspan.review.foresight import CELLS, ODDS, Foresight, of_beliefs
+from nextspan.text.spans import Span
+from tests.support.lessons import example
+
+
+def tasks(rng, count, level, doubt=-3):
+    """Each with two spans and twenty tokens: its foresight, and its errors by cell."""
+    for _ in range(count):
+        odds = np.append(rng.normal(doubt, 2, 2), rng.normal(doubt - 4, 2, 20))
+        steps = np.searchsorted(ODDS[:-1], odds)
+        cells = steps + 2 * len(ODDS) * (np.arange(22) >= 2)
+        errors = np.bincount(cells, rng.random(22) < expit(level + 0.7 * ODDS[steps]), CELLS)
+        yield Foresight([Span(0, 1, "A")] * 2, bytes(cells.tolist()), 100), errors
+
+
+def checks(made, drawn):
+    return [
+        Check(np.bincount([*each.cells], minlength=CELLS), errors, 100, drawn)
+        for each, errors in made
+    ]
+
+
+def outcome(rng, known, level):
+    pool, errors = zip(*tasks(rng, 300, level), strict=True)
+    wrong, missed = np.sum(errors, axis=0).reshape(2, -1).sum(axis=1)
+    true = 200 * (800 - wrong) / (1600 - wrong + missed)
+    return true, forecast(known, pool, 100)
+
+
+def test_the_interval_holds_whatever_the_level():
+    rng, held = np.random.default_rng(0), []
+    for level in np.linspace(-1, 1, 40):
+        known = checks(tasks(rng, 90, level), False) + checks(tasks(rng, 10, level), True)
+        true, found = outcome(rng, known, level)
+        stated = found.corpus(200)
+        held.append(stated.low <= true <= stated.high)
+        assert stated.sure < stated.low and stated.high - stated.low < 14
+    assert np.mean(held) >= 0.8
+
+
+def test_random_tasks_overrule_people_who_accept_whatever_they_are_shown():
+    rng = np.random.default_rng(0)
+    known = checks(tasks(rng, 400, -20), False) + checks(tasks(rng, 40, 0), True)
+    true, found = outcome(rng, known, 0)
+    assert found.corpus(200).low < true < 90
+
+
+def test_a_higher_target_is_further_and_few_tasks_say_nothing():
+    rng = np.random.default_rng(0)
+    known = checks(tasks(rng, 100, 0), False)
+    _, found = outcome(rng, known, 0)
+    passed, near, far, all = (found.remaining(target, 200, 2000) for target in (50, 90, 98, 100))
+    assert passed == 0 < near < far < all == 300
+    assert outcome(rng, known[:19], 0)[1] is None
+
+
+def test_a_wrong_edge_is_a_wrong_span_and_a_missed_one():
+    truth = example("Anna Lee met Bob", ("Anna Lee", "A"), ("Bob", "A"))
+    given = np.array([1, 0, 0, 1])
+    marginals = 0.85 * np.eye(3)[given] + 0.05
+    (found,) = of_beliefs(Batch.of([truth.document]), given, marginals, ["A"], 5)
+    places, errors = (
+        x.reshape(2, -1).sum(axis=1) for x in Foresight.read(found.written()).outcome(truth)
+    )
+    assert (places.tolist(), errors.tolist()) == ([2, 4], [1, 1])
