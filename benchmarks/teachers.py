@@ -1,12 +1,14 @@
 """Starting from another model's predictions: python -m benchmarks.teachers [PART]..."""
 
+import time
+import timeit
 from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
 from benchmarks.common import corpus_path, header, kept, row, run_parts, simulation, spread
-from benchmarks.speed import _lesson, timed
+from benchmarks.speed import _lesson
 from nextspan import learning
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
@@ -105,7 +107,7 @@ def random():
 
 
 def _rounds(count):
-    """The median of five rounds with so many terms, and the first, which builds their index."""
+    """Processor time: the median of five rounds, and the first, which builds the terms' index."""
     lesson, rng = _lesson(), np.random.default_rng(0)
     words = [word for word, _ in lesson.tasks.vocabulary.words]
     phrases = [
@@ -114,7 +116,7 @@ def _rounds(count):
     ]
     method = Method(terms={"ORG": phrases})
     run = partial(learning.run_round, lesson, method, seed=0, batch=10)
-    times = [timed(run)[0] for _ in range(6)]
+    times = timeit.repeat(run, timer=time.process_time, number=1, repeat=6)
     return float(np.median(times[1:])), times[0]
 
 
