@@ -9,6 +9,7 @@ from benchmarks.common import OUT, header, kept, row, run_parts, simulation
 from benchmarks.speed import timed
 from nextspan import exported, learning
 from nextspan.production.finetuning import train
+from nextspan.production.partner import Partners
 from nextspan.simulation.plan import Plan
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.writing import as_record
@@ -50,12 +51,19 @@ def _measured(corpus, tokens):
     return overall(runs.score(exported.read(folder / "export"))).f1, model.f1, seconds / 60
 
 
+def _together(corpus, tokens):
+    folder = OUT / "production" / f"{corpus.removesuffix('-dev')}-{tokens}"
+    runs = simulation(f"production/scored-{corpus}", corpus, Plan())
+    return overall(runs.score(Partners(exported.read(folder / "export"), folder / "model"))).f1
+
+
 def _show(corpora):
-    header("Corpus", "Labelled tokens", "The tagger", "The trained model", "Minutes")
+    header("Corpus", "Labelled tokens", "The tagger", "The trained model", "Both", "Minutes")
     for corpus in corpora:
         for tokens in (2000, 16_000):
             found = kept(f"production/{corpus}-{tokens}", partial(_measured, corpus, tokens))
-            row(corpus, f"{tokens:,}", *(f"{figure:.1f}" for figure in found))
+            both = kept(f"production/{corpus}-{tokens}-both", partial(_together, corpus, tokens))
+            row(corpus, f"{tokens:,}", *(f"{x:.1f}" for x in (*found[:2], both, found[2])))
 
 
 def models():

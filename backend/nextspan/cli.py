@@ -139,11 +139,15 @@ def export(
     everything: Annotated[
         bool, Option("--all", help="Also write every task, with the tagger's spans on the rest.")
     ] = False,
+    model: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="From `nextspan train`, to help the tagger in --all."),
+    ] = None,
 ) -> None:
     """Write a project's tagger, and its labels as CoNLL and JSON Lines."""
     from nextspan.service.commands.export import export
 
-    typer.echo(export(_settings(), project, out, everything=everything))
+    typer.echo(export(_settings(), project, out, everything=everything, model=model))
 
 
 @app.command()
@@ -239,7 +243,7 @@ def simulate(
             help="CoNLL, or an export of Label Studio, doccano, Prodigy, spaCy or brat.",
         ),
     ],
-    out: Annotated[Path, Option(metavar="DIR", help="Gets curves.csv and report.html.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Gets report.html and two CSV files.")],
     test: Annotated[
         Path | None, Option(metavar="FILE", help="To score on.  [default: a fifth of POOL]")
     ] = None,

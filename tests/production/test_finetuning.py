@@ -5,7 +5,9 @@ import transformers
 
 from nextspan import exported
 from nextspan.errors import NextspanError
+from nextspan.model.batch import Batch
 from nextspan.production import diet, finetuning
+from nextspan.production.partner import Partners
 from nextspan.production.pieces import word_aware
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.tokens import token_ranges
@@ -66,3 +68,14 @@ def test_the_model_tags_without_nextspan_and_its_card_has_its_score(export, monk
     f1 = overall(counts_by_label([each.spans for each in EXAMPLES[:30]], found)).f1
     assert f1 > 75 and f"On 30 random tasks that it did not train on, its F1 is {f1:.1f}" in said
     assert f"{f1:.1f}" in (export / "model/README.md").read_text()
+
+    tagger, batch = (
+        exported.read(export),
+        Batch.of([e.document for e in (*EXAMPLES[:30], example(""))]),
+    )
+    truth = [*(each.spans for each in EXAMPLES[:30]), []]
+    alone, both = (
+        overall(counts_by_label(truth, each.tag(batch))).f1
+        for each in (tagger, Partners(tagger, export / "model"))
+    )
+    assert both > alone + 10

@@ -7,6 +7,7 @@ import pytest
 from nextspan.demo.outlines import SAMPLE
 from nextspan.errors import NextspanError
 from nextspan.settings import Method
+from nextspan.simulation import report
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
@@ -116,3 +117,23 @@ def test_an_exports_predictions_teach_from_before_the_first_label(tmp_path):
         found[teachers] = list(csv.DictReader((out / "curves.csv").read_text().splitlines()))
     assert (found["all"][0]["tokens"], float(found["all"][0]["f1"])) == ("0", 100)
     assert float(found["all"][-1]["f1"]) > 98 > float(found["none"][-1]["f1"])
+
+
+def test_the_whole_corpus_has_its_true_f1_and_an_interval_that_resuming_leaves_alone(tmp_path):
+    def stop(share):
+        if share > 0.3:
+            raise KeyboardInterrupt
+
+    whole, resumed = (simulation(tmp_path / name, Plan(), audit_share=0.1) for name in "ab")
+    with pytest.raises(KeyboardInterrupt):
+        resumed.run("coverage", 0, stop)
+    for each in (whole, resumed):
+        report.write(each, [each.run("coverage", 0)], ["sample"])
+    first, second = ((tmp_path / name / "corpus.csv").read_text() for name in "ab")
+    assert first == second and first.startswith(
+        "strategy,seed,round,sentences,tokens,f1,low,high\n"
+    )
+    rows = [[row[name] for name in ("low", "f1", "high")] for row in csv.DictReader(first.split())]
+    assert rows[0][::2] == ["", ""] and [*map(float, rows[-1])] == [100] * 3
+    low, f1, high = np.array([row for row in rows if row[0]], float).T
+    assert len(f1) > 4 and ((low <= f1) & (f1 <= high)).mean() > 0.5 and (high - low)[-2] < 5

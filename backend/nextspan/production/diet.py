@@ -97,21 +97,27 @@ def _windows(
         own = document.within(span.start, span.end) & targets.any(axis=1)
         targets[own] *= span.score
         targets[own, tags.OUTSIDE] += 1 - span.score
+    for ids, pieces, tokens in cut(document, tokenizer):
+        own = np.zeros((len(ids), targets.shape[1]), np.float32)
+        own[pieces] = trust * targets[tokens]
+        yield Window(ids, own)
+
+
+def cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, Array]]:
+    """By window: its pieces, those that begin a word, and their tokens."""
     runs = (
-        range(start, min(start + 2 * _WINDOW, stop))
+        range(start, min(start + _WINDOW, stop))
         for first, stop in pairwise(document.sentences.tolist())
-        for start in range(first, stop, 2 * _WINDOW)
+        for start in range(first, stop, _WINDOW)
     )
     for group in in_slices(runs, _WINDOW):
         begin, end = int(document.starts[group[0][0]]), int(document.ends[group[-1][-1]])
-        found = tokenizer(
-            readable(document.text[begin:end]), return_offsets_mapping=True, truncation=True
-        )
-        starts = begin + np.array(found.offset_mapping)[:, 0]
+        text = readable(document.text[begin:end])
+        found = tokenizer(text, return_offsets_mapping=True, truncation=True)
         words = np.array([-1 if word is None else word for word in found.word_ids()])
-        leads = (words >= 0) & (words != np.roll(words, 1))  # the pipeline reads a word's first
-        tokens = np.searchsorted(document.ends[:-1], starts, side="right")
-        yield Window(found.input_ids, targets[tokens] * leads[:, None] * np.float32(trust))
+        leads = np.flatnonzero((words >= 0) & (words != np.roll(words, 1)))
+        starts = begin + np.array(found.offset_mapping)[leads, 0]
+        yield found.input_ids, leads, np.searchsorted(document.ends[:-1], starts, side="right")
 
 
 def readable(text: str) -> str:

@@ -21,6 +21,7 @@ from nextspan.production.diet import Diet, Window, diet_of, passes, readable, wi
 from nextspan.production.pieces import word_aware
 from nextspan.review.quality import quality
 from nextspan.runtime import pace
+from nextspan.text import tags
 from nextspan.text.slices import in_slices
 from nextspan.text.spans import Span
 
@@ -74,7 +75,14 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
     return f"{out} has the model, and its card in README.md. {said}"
 
 
-def spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
+def tag_names(labels: Sequence[str]) -> dict[int, str]:
+    names = {tags.OUTSIDE: "O"}
+    for number, label in enumerate(labels):
+        names |= {tags.begin(number): f"B-{label}", tags.inside(number): f"I-{label}"}
+    return names
+
+
+def _spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
     """As a user's program gets them."""
     tag = transformers.pipeline(
         "token-classification", str(folder), aggregation_strategy="first", stride=64
@@ -97,7 +105,7 @@ def _load(
     transformers.logging.disable_progress_bar()
     source = {"revision": revision, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(name, **source)
-    config.id2label = dict(enumerate(["O", *(f"{p}-{label}" for label in labels for p in "BI")]))
+    config.id2label = tag_names(labels)
     config.label2id = {tag: number for number, tag in config.id2label.items()}
     deep = not whole and config.num_hidden_layers == 12 and config.model_type in _TRIMMED
     config.num_hidden_layers = _LAYERS if deep else config.num_hidden_layers
@@ -153,7 +161,7 @@ def _fit(model: Any, steps: list[list[Window]], tokenizer: Any, precision: Any) 
 
 def _write_card(folder: Path, diet: Diet, labels: Sequence[str], encoder: str) -> str:
     """Returns the score, in words."""
-    found = spans_by(folder, [each.document.text for each in diet.held_out])
+    found = _spans_by(folder, [each.document.text for each in diet.held_out])
     scores = quality(diet.held_out, found, labels)
     said = f"{scores.tasks} random tasks with {scores.spans} spans are too few to score it."
     if score := scores.overall:

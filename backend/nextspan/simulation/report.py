@@ -1,8 +1,8 @@
-"""What a simulation leaves: `curves.csv`, a page, and a short table for the terminal."""
+"""What a simulation leaves: two CSV files, a page, and a short table for the terminal."""
 
 import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from scipy import stats
 
 from nextspan import __version__, files
 from nextspan.arrays import Array
+from nextspan.files import Json
 from nextspan.simulation import plots
 from nextspan.simulation.curves import UNITS, Curves, by_strategy, scores, shared_span
 from nextspan.simulation.runner import Run, Simulation, versions_in
@@ -32,8 +33,8 @@ class Standing(NamedTuple):
 
 def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -> str:
     """Returns the terminal's table."""
-    _write_csv(simulation.out / "curves.csv", runs)
-    _write_corpus(simulation.out / "corpus.csv", runs)
+    _write_csv(simulation.out / "curves.csv", runs, COLUMNS, _of_the_tagger)
+    _write_csv(simulation.out / "corpus.csv", runs, CORPUS_COLUMNS, _of_the_corpus)
     curves = by_strategy(runs)
     grid = np.geomspace(*shared_span(curves, "tokens"), 50)
     at_grid = ((each, each.f1_at("tokens", grid)) for each in curves)
@@ -94,29 +95,27 @@ def _is_clear(leads: Array, rivals: int) -> bool:
     return bool(leads.mean() > needed * stats.sem(leads))
 
 
-def _write_csv(path: Path, runs: Sequence[Run]) -> None:
+def _write_csv(
+    path: Path, runs: Sequence[Run], columns: str, figures: Callable[[Json], Iterable[object]]
+) -> None:
     with files.publishing(path) as scratch, scratch.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(COLUMNS.split(","))
+        writer.writerow(columns.split(","))
         for run in runs:
             for number, record in enumerate(run.rounds):
-                score, costs = scores(record), (record["sentences"], record["tokens"])
-                figures = score.precision, score.recall, score.f1, record["seconds"]
-                writer.writerow([run.strategy, run.seed, number, *costs, *np.round(figures, 3)])
+                costs = record["sentences"], record["tokens"]
+                writer.writerow([run.strategy, run.seed, number, *costs, *figures(record)])
 
 
-def _write_corpus(path: Path, runs: Sequence[Run]) -> None:
+def _of_the_tagger(record: Json) -> Iterable[object]:
+    score = scores(record)
+    return np.round([score.precision, score.recall, score.f1, record["seconds"]], 3)
+
+
+def _of_the_corpus(record: Json) -> Iterable[object]:
     """Rounds that an earlier release ran have no figure."""
-    with files.publishing(path) as scratch, scratch.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(CORPUS_COLUMNS.split(","))
-        for run in runs:
-            for number, record in enumerate(run.rounds):
-                found, costs = record.get("corpus", {}), (record["sentences"], record["tokens"])
-                figures = (
-                    round(found[k], 3) if k in found else "" for k in ("true", "low", "high")
-                )
-                writer.writerow([run.strategy, run.seed, number, *costs, *figures])
+    found = record.get("corpus", {})
+    return (round(found[name], 3) if name in found else "" for name in ("true", "low", "high"))
 
 
 def levels(standings: Sequence[Standing]) -> list[int]:

@@ -40,7 +40,14 @@ _LEFT_OUT = {
 }
 
 
-def export(settings: Settings, project_id: int, out: Path, *, everything: bool = False) -> str:
+def export(
+    settings: Settings,
+    project_id: int,
+    out: Path,
+    *,
+    everything: bool = False,
+    model: Path | None = None,
+) -> str:
     """Returns what was written, in words."""
     project = Store(settings.data_dir).project(project_id)
     link, progress = Link.of(project), Progress.of(project)
@@ -49,6 +56,8 @@ def export(settings: Settings, project_id: int, out: Path, *, everything: bool =
             f"{settings.data_dir} has no tagger for project {project_id}. Label a task first, and "
             "run this with the NEXTSPAN_DATA_DIR of `nextspan serve`."
         )
+    if model and not everything:
+        raise NextspanError("--model labels the tasks that people did not, so it needs --all.")
     earlier = _claim(out, whole.FILES * everything)
     # `spacy convert` gives the same names, and its files are left as they are.
     docbins = [name for name in _DOCBINS if name in earlier or not (out / name).exists()]
@@ -58,18 +67,17 @@ def export(settings: Settings, project_id: int, out: Path, *, everything: bool =
     with project.locked("refine", wait=-1):
         refine.run(project, settings, patient=True)
     material = material_of(project, link, settings)
-    given, verdicts, labelled = (
-        dict(sorted(material.given.items())),
-        material.verdicts,
-        material.exported,
-    )
+    given, verdicts = dict(sorted(material.given.items())), material.verdicts
+    labelled = material.exported
     drawn = Sample.of(project).test_split(labelled, link.settings.random_share)
     about = {"project": project_id, "round": progress.round, "learned": progress.learned}
     about |= {name: progress.sound[name] for name in ("round", "learned") if progress.collapsed}
-    manifest: Json = {**about, "files": optional, "corpus": None}
-    for name in earlier:  # they would not fit the rest
+    # The long part comes first, so that stopping it leaves an earlier export as it was.
+    corpus = _whole(project, settings, tagger, material, out, model) if everything else None
+    outdated = [name for name in earlier if name not in optional]
+    for name in outdated:
         files.remove(out / name)
-    files.write_json(out / _MANIFEST, manifest)
+    files.write_json(out / _MANIFEST, {**about, "files": optional, "corpus": corpus})
     exported.save(tagger, out)
     records = (
         {"id": id, "random": id in drawn, **record_of(each, verdicts.get(id))}
@@ -89,10 +97,10 @@ def export(settings: Settings, project_id: int, out: Path, *, everything: bool =
         f"{out} has the tagger of round {about['round']}, and {len(labelled)} labelled tasks, "
         f"{len(drawn)} of them drawn at random."
     ]
-    if everything:
-        manifest["corpus"] = _whole(project, settings, tagger, material, out)
-        files.write_json(out / _MANIFEST, manifest)
-        said += _about_whole(manifest["corpus"], offline=not settings.label_studio_url)
+    if corpus:
+        said += _about_whole(corpus, offline=not settings.label_studio_url)
+    if outdated:
+        said.append(f"Removed, as parts of the earlier export: {', '.join(outdated)}.")
     merged = [summary(given, verdicts)] if material.is_team else []
     collapse = [progress.notices["collapse"]] if progress.collapsed else []
     return "\n".join([*said, *merged, *collapse, *_left_out(material.answers)])
@@ -112,15 +120,29 @@ def _claim(out: Path, wanted: Sequence[str]) -> list[str]:
 
 
 def _whole(
-    project: Project, settings: Settings, tagger: Tagger, material: Material, out: Path
+    project: Project,
+    settings: Settings,
+    tagger: Tagger,
+    material: Material,
+    out: Path,
+    model: Path | None,
 ) -> Json:
+    tag = None
+    if model:
+        from nextspan.production.partner import Partners
+
+        tag = Partners(tagger, model).tag
     with tqdm(
         desc="Labelling", total=len(Journal.of(project).tasks), unit=" tasks", **pace()
     ) as bar:
-        counts = whole.write(project, settings, tagger, material.exported, out, bar.update)
+        counts = whole.write(project, settings, tagger, material.exported, out, bar.update, tag)
     found = reviewing.of_the_corpus(project, settings, material, tagger)
     figures = {name: found.get(name) and round(found[name], 2) for name in ("f1", "low", "high")}
-    return {name: counts[name] for name in ("people", "model", "left_out")} | figures
+    return (
+        {name: counts[name] for name in ("people", "model", "left_out")}
+        | figures
+        | {"with_model": bool(model)}
+    )
 
 
 def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
@@ -132,7 +154,7 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
         yield (
             "Taking people's labels as the truth, its F1 is about {f1:.1f} (90% interval "
             "{low:.1f} to {high:.1f})."
-        ).format(**corpus)
+        ).format(**corpus) + " That is without what --model adds." * corpus["with_model"]
     if corpus["left_out"]:
         yield f"{corpus['left_out']:,} more are too long or cannot be read, and have no spans."
     if offline:

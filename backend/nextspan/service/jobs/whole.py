@@ -33,6 +33,7 @@ from nextspan.text.reading.texts import merged
 from nextspan.text.slices import in_slices
 from nextspan.text.spans import Example, Span
 
+Tag = Callable[[Batch], list[list[Span]]]
 FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml")
 _CHARACTERS = 30_000  # tagged at a time
 
@@ -44,6 +45,7 @@ def write(
     labelled: Mapping[int, Example],
     out: Path,
     advance: Callable[[int], object],
+    tag: Tag | None = None,
 ) -> Counter[str]:
     """Returns the tasks by `people`, by the `model`, and `left_out`. `advance` is told of each."""
     link, counts = Link.of(project), Counter[str]()
@@ -67,7 +69,9 @@ def write(
                 for t, _ in some
                 if (e := labelled.get(t.id)) and e.document.text == t.text
             }
-            guessed = _tagged([task for task, _ in some if task.id not in done], tagger, cache)
+            guessed = _tagged(
+                [task for task, _ in some if task.id not in done], tag or tagger.tag, cache
+            )
             for task, data in some:
                 by = None if task.left_out else "people" if task.id in done else "model"
                 spans = done.get(task.id, guessed.get(task.id, []))
@@ -125,7 +129,7 @@ def _with_data(project: Project, link: Link, settings: Settings) -> Iterator[tup
             yield task, record["data"]
 
 
-def _tagged(tasks: list[Task], tagger: Tagger, cache: Cache | None) -> dict[int, list[Span]]:
+def _tagged(tasks: list[Task], tag: Tag, cache: Cache | None) -> dict[int, list[Span]]:
     """What the cache lacks is not added to it, since a corpus may be far larger."""
     documents = [Document.from_text(task.text) for task in tasks]
     found: dict[int, list[Span]] = {}
@@ -139,7 +143,7 @@ def _tagged(tasks: list[Task], tagger: Tagger, cache: Cache | None) -> dict[int,
                 else Vectors.of(cache.encoding.load().encode(chosen))
             )
         batch = Batch.of(chosen, vectors).hearing(tasks[n].predicted for n in own)
-        found |= {tasks[n].id: spans for n, spans in zip(own, tagger.tag(batch), strict=True)}
+        found |= {tasks[n].id: spans for n, spans in zip(own, tag(batch), strict=True)}
     return found
 
 
