@@ -131,3 +131,8 @@ def test_our_own_predictions_and_misplaced_spans_never_count():
         "llm": [Span(0, 3, ""), Span(9, 13, "")],
         "undefined": [Span(0, 4, "Person")],
     }
+
+
+def test_a_teacher_that_was_never_tried_does_not_overrule_a_trained_tagger(cache_dir):
+    pool = taught(EXAMPLES[100:160], llm=lambda e: careless(e, 0))
+    assert f1(round_of(EXAMPLES[:100], pool, cache_dir).tagger, pool, cache_dir) > 85

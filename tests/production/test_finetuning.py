@@ -34,8 +34,11 @@ def test_no_random_task_is_trained_on_nor_a_copy_of_one(export):
     parts = ({each.document.text for each in part} for part in diet.diet_of(export, 1))
     texts = [each.document.text for each in EXAMPLES]
     assert [*parts] == [{*texts[30:90]}, {*texts[90:200]}, {*texts[:30]}]
+    (export / "corpus.jsonl").unlink()
+    assert [*map(len, diet.diet_of(export, 1))] == [60, 0, 30]
 
 
+@pytest.mark.slow
 def test_the_pipeline_takes_our_tokens_for_words_with_roberta_too(tmp_path):
     text = "José flew to Łódź, and (Lima)-Peru.\n<s> 北京 🚀"
     config = transformers.AutoConfig.from_pretrained(ROBERTA, num_hidden_layers=1, hidden_size=12)

@@ -88,4 +88,7 @@ def _merit(given: Array, allowed: Array, unused: Array, sentences: Array) -> tup
         chance = entity[sure].mean()
         if entity[marked].mean() - chance < _LEAST_LIFT * (1 - chance):
             return f1, 0
+    if allowed[given == SILENT][:, tags.BEGINS].sum() > max(_FEWEST_MARKED, spans):
+        # The tagger knows much on which this model was not tried, so it does not overrule it.
+        errors, spans = errors + 1, spans + 3
     return f1, round(_WEIGHT * (spans / errors) ** 0.5, 3) if errors else _DECISIVE

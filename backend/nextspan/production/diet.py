@@ -75,6 +75,8 @@ def windows(diet: Diet, tokenizer: Any, labels: Sequence[str]) -> list[list[Wind
 
 def _most_telling(examples: list[Example], rng: np.random.Generator) -> list[Example]:
     """In random order, which favours texts that are rich in names that few others have."""
+    if not any(each.spans for each in examples):
+        return examples
     names = [[e.document.text[s.start : s.end] for s in e.spans] for e in examples]
     _, kinds, uses = np.unique(
         np.array([hash(name) for own in names for name in own]),

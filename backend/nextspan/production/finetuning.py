@@ -39,7 +39,7 @@ _LONGEST = 512  # pieces
 def train(export: Path, out: Path, encoder: str | None = None) -> str:
     """Returns what was written, in words."""
     tagger = exported.read(export)
-    if out.exists() and not (out / MANIFEST).exists() and (out.is_file() or any(out.iterdir())):
+    if out.exists() and not (out / MANIFEST).exists() and (out.is_file() or any(out.glob("[!.]*"))):
         raise NextspanError(
             f"{out} is not empty, and not from `nextspan train`. Choose another --out."
         )

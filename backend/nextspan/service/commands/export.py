@@ -132,11 +132,11 @@ def _whole(
         from nextspan.production.partner import Partners
 
         tag = Partners(tagger, model).tag
+    found = reviewing.of_the_corpus(project, settings, material, tagger)
     with tqdm(
         desc="Labelling", total=len(Journal.of(project).tasks), unit=" tasks", **pace()
     ) as bar:
         counts = whole.write(project, settings, tagger, material.exported, out, bar.update, tag)
-    found = reviewing.of_the_corpus(project, settings, material, tagger)
     figures = {name: found.get(name) and round(found[name], 2) for name in ("f1", "low", "high")}
     return (
         {name: counts[name] for name in ("people", "model", "left_out")}

@@ -140,7 +140,7 @@ class Sync:
             now = {
                 version_of(each): [each["count"], each["latest"]]
                 for each in listed["static"]
-                if each["count"] and not ledger.is_ours(version_of(each))
+                if not ledger.is_ours(version_of(each))
             }
             before = cursor.get("versions", {})
             changed = (v for v in {*now, *held} if now.get(v) != before.get(v) or v not in now)

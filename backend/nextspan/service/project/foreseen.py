@@ -24,6 +24,8 @@ def advance(project: Project, before: Tagger | None, ready: Ready, models: list[
     """`before` is the tagger that `model_of` names, and the last of `models` its successor."""
     stored, lesson = files.read_disposable(project.foresight), ready.lesson
     learned, tasks = {*stored.get("learned", ())}, stored.get("tasks", {})
+    if not {*stored.get("labels", ())} <= {*lesson.labels}:  # renamed, or of another tag
+        before, tasks = None, {}
     places = {ready.ids[place]: place for place in lesson.labelled.tolist()}
     new = [id for id in places if id not in learned]
     # Labels that come in bulk are better judged by the review's own taggers.
@@ -34,7 +36,7 @@ def advance(project: Project, before: Tagger | None, ready: Ready, models: list[
         tasks = fresh | {id: each for id, each in tasks.items() if id not in fresh}
     kept = first_slice(tasks, _TOKENS_KEPT, lambda id: len(tasks[id][2]) // 2)
     content = {"model": models[-1:], "learned": [*places], "tasks": {id: tasks[id] for id in kept}}
-    files.write_json(project.foresight, content)
+    files.write_json(project.foresight, content | {"labels": lesson.labels})
 
 
 def current(project: Project, examples: Mapping[int, Example]) -> dict[int, Foresight]:
