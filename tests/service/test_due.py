@@ -67,7 +67,7 @@ def test_what_is_due(name):
 
 def test_the_waits():
     assert [due.rest_after("round", s) for s in (0, 1, 10, 30, 100)] == [0.2, 0.1, 10, 60, 120]
-    assert [due.rest_after(kind, 10) for kind in agenda.SLOW] == [10, 30, 30, 5]
+    assert [due.rest_after(kind, 10) for kind in agenda.SLOW] == [10, 30, 30, 5, 0]
     assert [due.retry_after(n, 30) for n in (1, 2, 5, 9999)] == [2, 4, 30, 30]
     assert [due.rest_after_crash(n) for n in (1, 2, 3, 9999)] == [2, 8, 32, 900]
     assert [due.poll_after(30, projects) for projects in (0, 5, 50)] == [30, 30, 300]

@@ -14,7 +14,7 @@ from nextspan.simulation.runner import Simulation
 from tests.support.backend import nextspan
 from tests.support.browser import new_page
 from tests.support.lessons import EXAMPLES
-from tests.support.studio import sample_tasks
+from tests.support.studio import region, sample_tasks, spans_in
 
 
 def simulation(folder, plan, **method):
@@ -100,11 +100,10 @@ def test_a_folder_never_mixes_two_simulations(tmp_path):
 
 
 def test_an_exports_predictions_teach_from_before_the_first_label(tmp_path):
-    tasks = [
-        task
-        | {"predictions": [{"model_version": "llm", "result": task["annotations"][0]["result"]}]}
-        for task in sample_tasks(100, labelled=100)
-    ]
+    tasks = sample_tasks(100, labelled=100)
+    for task in tasks:
+        result = [region(*span) for span in spans_in(task["annotations"][0]["result"])]
+        task["predictions"] = [{"model_version": "llm", "result": result}]
     (tmp_path / "export.json").write_text(json.dumps(tasks))
     flags = "--tagger", "lexical", "--strategy", "coverage", "--seeds", 1, "--tokens", 300
     found = {}
