@@ -72,10 +72,22 @@ class Project:
     def add(self, tasks):
         for start in range(0, len(tasks), 2000):
             some = tasks[start : start + 2000]
-            path = f"/api/projects/{self.id}/import?return_task_ids=true"
-            ids = self.api.call("POST", path, some)["task_ids"]
+            ids = self._import(some)
             self.ids += ids
             self.data |= {id: task.get("data", task) for id, task in zip(ids, some, strict=True)}
+
+    def _import(self, tasks):
+        """If SQLite is busy, Label Studio tries again without the annotations and predictions."""
+        kinds = [k for k in ("annotation", "prediction") if any(t.get(f"{k}s") for t in tasks)]
+        for _ in range(5):
+            made = self.api.call(
+                "POST", f"/api/projects/{self.id}/import?return_task_ids=true", tasks
+            )
+            if all(made[f"{kind}_count"] for kind in kinds):
+                return made["task_ids"]
+            for id in made["task_ids"]:
+                self.api.call("DELETE", f"/api/tasks/{id}/")
+        raise AssertionError(f"the import lost its {kinds}")
 
     def settings(self):
         return self.api.project(self.id)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from nextspan.text.conll import from_tags
 from seqeval.metrics import classification_report
 
+from nextspan.text.document import Document
+from nextspan.text.reading.schemes import meanings, spans_of
 from nextspan.text.scores import counts_by_label, overall
 
 
@@ -10,7 +11,8 @@ def test_scores_agree_with_seqeval():
     rng, tags = np.random.default_rng(0), ["O", "O", "B-A", "I-A", "B-B", "I-B"]
     gold = rng.choice(tags, (200, 9))
     guess = np.where(rng.random(gold.shape) < 0.2, rng.choice(tags, gold.shape), gold)
-    spans = ([from_tags(["w"] * 9, row).spans for row in side.tolist()] for side in (gold, guess))
+    words, meaning = Document.from_words(["w"] * 9), meanings(tags)
+    spans = ([spans_of(words, row, meaning) for row in side.tolist()] for side in (gold, guess))
     counts = counts_by_label(*spans)
     theirs = classification_report(gold.tolist(), guess.tolist(), output_dict=True)
     for name, ours in (counts | {"micro avg": overall(counts)}).items():
