@@ -5,6 +5,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -138,7 +139,10 @@ def tuning():
 
 
 def _simulation(kind, part, plan, name):
-    pool = read_corpus(_export(kind, part), read_tasks=examples_in)
+    """In the corpus's own tokens: a pool that is cut otherwise than its test loses 1.5 F1."""
+    answered = read_corpus(_export(kind, part), read_tasks=examples_in)
+    pairs = zip(answered, read("crowd/truth.txt")[PARTS[part]], strict=True)
+    pool = [replace(each, document=true.document) for each, true in pairs]
     test = read("conll2003/eng.testa")
     return simulation(f"crowd/{name} {kind}, {part}", (pool, test), plan)
 
