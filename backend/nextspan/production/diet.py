@@ -18,8 +18,8 @@ from nextspan.text.spans import Example, Span, allowed_tags
 
 _WINDOW = 120  # tokens, and whole sentences where they fit
 _CANDIDATES = 40_000  # tasks of the corpus among which the most telling are chosen
-_PEOPLES_TOKENS, _PASSES = 70_000, (3, 16)  # people's labels are repeated to about so many
-_TAGGERS_TOKENS = 45_000
+_PEOPLES_TOKENS, _PASSES = 90_000, (3, 16)  # people's labels are repeated to about so many
+_TAGGERS_TOKENS = 130_000  # a third of this, on nine layers, left it 1 F1 behind the tagger
 _TRUST = 0.5  # in the tagger's beliefs, where people's labels have 1
 
 

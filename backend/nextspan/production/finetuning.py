@@ -30,8 +30,7 @@ log = logging.getLogger(__name__)
 MANIFEST = "nextspan.json"
 _PIECES = 380  # in a step
 _RATE, _HEAD_RATE, _WARM = 1e-4, 2e-3, 0.08
-_LAYERS, _FROZEN = 9, 2  # of twelve, on a processor
-_TRIMMED = ("bert", "roberta", "xlm-roberta")
+_FROZEN, _DEEP = 2, 12  # the lowest layers, in a model that has so many
 _ON_A_GPU = 4  # times as many of the tagger's beliefs
 _LONGEST = 512  # pieces
 
@@ -56,9 +55,7 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
     name = encoder or (own.encoder if own else DEFAULT_ENCODERS["dense"])
     torch.manual_seed(0)
     with explained(name, "--encoder"):
-        model, tokenizer = _load(
-            name, own.revision if own else None, labels, whole=device.type == "cuda"
-        )
+        model, tokenizer = _load(name, own.revision if own else None, labels)
         texts = (each.document.text for part in diet for each in part)
         tokenizer = word_aware(tokenizer, model, {sign for text in texts for sign in text})
     _fit(model.to(device), [*_steps(windows(diet, tokenizer, labels))], tokenizer, precision)
@@ -98,23 +95,20 @@ def _spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
     ]
 
 
-def _load(
-    name: str, revision: str | None, labels: Sequence[str], *, whole: bool
-) -> tuple[Any, Any]:
+def _load(name: str, revision: str | None, labels: Sequence[str]) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()  # a new head is no news
     transformers.logging.disable_progress_bar()
     source = {"revision": revision, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(name, **source)
     config.id2label = tag_names(labels)
     config.label2id = {tag: number for number, tag in config.id2label.items()}
-    deep = not whole and config.num_hidden_layers == 12 and config.model_type in _TRIMMED
-    config.num_hidden_layers = _LAYERS if deep else config.num_hidden_layers
     config.attention_probs_dropout_prob = 0.0
     model = transformers.AutoModelForTokenClassification.from_pretrained(
         name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True, **source
     )
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
     tokenizer.model_max_length = min(tokenizer.model_max_length, _LONGEST)
+    deep = config.num_hidden_layers >= _DEEP
     frozen = ("embeddings.", *(f"layer.{number}." for number in range(_FROZEN * deep)))
     for part, weights in model.named_parameters():
         weights.requires_grad_(not any(each in part for each in frozen))
