@@ -156,7 +156,7 @@ class AtTheLast(Simulation):
         drawn = [task for task in run.draws["drawn"] if task in run.chosen]
         opinions = folds.opinions(np.array(drawn))
         plain = quality(
-            [self.pool[t] for t in drawn], [opinions[t].spans for t in drawn], self.labels
+            [self.pool[t] for t in drawn], [opinions[t].spans for t in drawn], lesson.labels
         )
         crossed = {task: each.spans for task, each in folds.opinions(lesson.labelled).items()}
         for spans in (crossed, dict(zip(pool.tolist(), (e.spans for e in ahead), strict=True))):

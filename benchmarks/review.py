@@ -44,7 +44,9 @@ def _reviews(corpus, seed, tokens):
         tagger, ranking = learning.run_round(lesson, run.method, seed=seed, batch=size)[:2]
         folds, drawn = Folds(lesson, run.method), {task: run.pool[task] for task in draws.drawn}
         opinions = folds.opinions(np.fromiter(drawn, np.int64))
-        score = quality([*drawn.values()], [opinions[t].spans for t in drawn], run.labels).overall
+        score = quality(
+            [*drawn.values()], [opinions[t].spans for t in drawn], labels_in(run.pool)
+        ).overall
         found = seed == 0 and trend(folds, lesson.labelled, drawn)
         spans = tagger.tag(run.tasks.take(lesson.pool))
         true = overall(counts_by_label([run.pool[task].spans for task in lesson.pool], spans)).f1

@@ -15,8 +15,9 @@ from nextspan.model.vectors import Vectors
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 from nextspan.text.document import Document
+from nextspan.text.layers import known_tags
 from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import known_tags, labels_in
+from nextspan.text.spans import Layer, labels_in
 
 BERT = "google-bert/bert-base-cased"
 
@@ -115,11 +116,14 @@ def _plain_encoder():
 
 
 def _f1_by_halving(examples, tasks, seed):
-    order, labels = np.random.default_rng(seed).permutation(len(examples)), labels_in(examples)
+    order, layers = (
+        np.random.default_rng(seed).permutation(len(examples)),
+        [Layer(tuple(labels_in(examples)))],
+    )
     labelled, test = np.split(order, 2)
-    allowed = known_tags([examples[n] for n in labelled], labels)[0]
+    allowed = known_tags([examples[n] for n in labelled], layers)[0]
     tagger = learning.train(
-        learning.Lesson(tasks, labels, labelled, allowed, test), Method(), seed=0
+        learning.Lesson(tasks, layers, labelled, allowed, test), Method(), seed=0
     )
     return overall(
         counts_by_label([examples[n].spans for n in test], tagger.tag(tasks.take(test)))

@@ -181,15 +181,13 @@ def tag(
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Tag a file with an export, and print JSON Lines."""
-    from nextspan.labelstudio.dumps import field_in
-    from nextspan.text.reading.texts import Item, merged, read_lines, read_texts
+    from nextspan.exported import project_of
+    from nextspan.labelstudio.inputs import items_to_tag
+    from nextspan.text.reading.texts import merged
     from nextspan.text.slices import in_slices
 
     tagger = load(folder)
-    if field:
-        items = read_texts(file, encoding, field, field_of=field_in).items
-    else:
-        items = [Item(line, {}) for line in read_lines(file, encoding)]
+    items = items_to_tag(file, encoding, field, **project_of(folder))
     for some in in_slices(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
         for item, spans in zip(some, tagger.tag(item.text for item in some), strict=True):
             line = json.dumps(

@@ -15,11 +15,11 @@ from nextspan.model.tagger import Tagger
 from nextspan.model.vectors import Vectors
 from nextspan.settings import Method
 from nextspan.text.document import Document
+from nextspan.text.layers import known_tags
 from nextspan.text.slices import in_slices
-from nextspan.text.spans import known_tags
 
 TAGGER = "tagger"
-_ENCODER = "encoder"
+_ENCODER, _PROJECT = "encoder", "project.json"
 _SLICE_TOKENS = 10_000
 _CHOSEN_TOGETHER = 10
 
@@ -41,9 +41,9 @@ class ExportedTagger:
     def rank(self, texts: Iterable[str], *, strategy: str = "coverage") -> list[int]:
         """The texts' indices, the most useful to label first. Copies and blanks come last."""
         method = Method(positive_set="tagger").overridden(strategy=strategy)
-        tasks, labels = self._batch(_documents(texts)), self._tagger.labels
-        places, nothing = np.arange(len(tasks)), known_tags([], labels)[0]
-        lesson = learning.Lesson(tasks, labels, places[:0], nothing, places)
+        tasks, layers = self._batch(_documents(texts)), self._tagger.layers
+        places, nothing = np.arange(len(tasks)), known_tags([], layers)[0]
+        lesson = learning.Lesson(tasks, layers, places[:0], nothing, places)
         ranked = learning.rank(lesson, method, self._tagger, seed=0, batch=_CHOSEN_TOGETHER)
         return ranked.ranking.tolist()
 
@@ -63,8 +63,11 @@ def read(folder: Path) -> Tagger:
     return _with_encoder(tagger, str(encoder)) if encoder.is_dir() else tagger
 
 
-def save(tagger: Tagger, folder: Path) -> None:
-    """An encoder from a folder is copied in, so that the export works on another machine."""
+def save(tagger: Tagger, folder: Path, project: Json | None = None) -> None:
+    """An encoder from a folder is copied in, so that the export works on another machine.
+
+    `project` says how its tasks are read, for `nextspan tag`.
+    """
     tagger, encoding = tagger.alone, tagger.recipe.encoding
     with files.publishing(folder / TAGGER) as scratch:
         if encoding and Path(encoding.encoder).is_dir():
@@ -72,7 +75,12 @@ def save(tagger: Tagger, folder: Path) -> None:
             shutil.copytree(encoding.encoder, scratch / _ENCODER)
         else:
             replace(tagger, recipe=tagger.recipe.pinned()).save(scratch)
+        files.write_json(scratch / _PROJECT, project or {})
         files.remove(folder / TAGGER)
+
+
+def project_of(folder: Path) -> Json:
+    return files.read_disposable(folder / TAGGER / _PROJECT)
 
 
 def _with_encoder(tagger: Tagger, encoder: str) -> Tagger:

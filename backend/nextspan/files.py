@@ -11,7 +11,7 @@ from typing import Any
 
 from nextspan.errors import NextspanError
 
-FORMAT = 2
+FORMAT = 3
 Json = dict[str, Any]
 
 

@@ -16,6 +16,7 @@ from nextspan.labelstudio import dumps
 from nextspan.model.cache import encoded_batch
 from nextspan.review import checklist, team
 from nextspan.settings import Settings
+from nextspan.text.layers import layers_in
 from nextspan.text.reading import jsons
 from nextspan.text.reading.source import reading
 from nextspan.text.spans import Example, labels_in
@@ -69,13 +70,13 @@ def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str |
 
 def weighed(examples: list[Example], settings: Settings) -> list[Verdict]:
     """None for one source, or where nobody has marked a span."""
-    if not consensus.is_team(examples) or not (labels := labels_in(examples)):
+    if not consensus.is_team(examples) or not labels_in(examples):
         return []
     if len(examples) < consensus.FEWEST_TASKS:  # and no encoder is needed
-        return consensus.weigh(examples, labels)
+        return consensus.weigh(examples, layers_in(examples))
     documents, recipe = [example.document for example in examples], settings.recipe
     batch = encoded_batch(documents, recipe.encoding, settings.cache_dir)
-    return consensus.weigh(examples, labels, batch, recipe)
+    return consensus.weigh(examples, layers_in(examples), batch, recipe)
 
 
 def record_of(example: Example, verdict: Verdict | None) -> Json:

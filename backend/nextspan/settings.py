@@ -197,7 +197,8 @@ class ProjectSettings(Method):
         description="`full`; `order` or `prefill` to do only that; `observe` to only learn",
     )
     labels_tag: str | None = Field(
-        default=None, description="The name of the `<Labels>` tag to learn, if there are several"
+        default=None,
+        description="The name of the one tag to learn. Unset: every tag that draws spans",
     )
     target_f1: float | None = Field(
         default=None,

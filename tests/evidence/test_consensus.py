@@ -8,7 +8,7 @@ from nextspan.review import checklist, team
 from nextspan.settings import Method
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.spans import Answer, Span
-from tests.support.lessons import EXAMPLES, LABELS, example
+from tests.support.lessons import EXAMPLES, LABELS, example, flat
 from tests.support.teams import answered, careless, two_careful_and_cy
 
 
@@ -17,7 +17,7 @@ def weigh(cache_dir):
     def with_taggers(examples, labels=LABELS, tagger="dense"):
         recipe = Method(tagger=tagger).recipe
         batch = encoded_batch([each.document for each in examples], recipe.encoding, cache_dir)
-        return consensus.weigh(examples, labels, batch, recipe)
+        return consensus.weigh(examples, flat(labels), batch, recipe)
 
     return with_taggers
 
@@ -86,14 +86,14 @@ def test_what_tags_cannot_hold_stays_if_most_gave_it():
     bank = example("Bank of Oslo paid Anna", ("Bank of Oslo", "Organisation"), ("Oslo", "Place"))
     anna = Span(18, 22, "Person")
     both = [*bank.spans, anna]
-    (verdict,) = consensus.weigh([answered(bank, a=both, b=both, c=bank.spans[:1])], LABELS)
+    (verdict,) = consensus.weigh([answered(bank, a=both, b=both, c=bank.spans[:1])], flat())
     assert verdict.spans == both
 
 
 def test_blank_texts_and_empty_answers_are_normal():
     examples = [answered(example(text), a=[], b=[]) for text in ("", "It rained.")]
-    assert [verdict.spans for verdict in consensus.weigh(examples, LABELS)] == [[], []]
-    assert consensus.weigh(examples[:1], LABELS)[0].spans == []
+    assert [verdict.spans for verdict in consensus.weigh(examples, flat())] == [[], []]
+    assert consensus.weigh(examples[:1], flat())[0].spans == []
 
 
 def test_agreement_is_by_pair_and_by_label():

@@ -16,7 +16,8 @@ from nextspan.text import tags
 from nextspan.text.document import Document
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.spans import Span
-from tests.support.lessons import EXAMPLES, LABELS, batch_of, example, round_of
+from tests.support.lessons import EXAMPLES, LABELS, batch_of, example, flat, round_of
+from tests.support.stored import page
 from tests.support.studio import region
 from tests.support.teams import careless
 from tests.support.texts import texts
@@ -46,7 +47,7 @@ def f1(tagger, examples, cache):
 def test_any_spans_become_tags_that_a_tagger_could_give(text, spans):
     batch = Batch.of([Document.from_text(text)] * 3)
     spans = [Span(*each) for each in spans]
-    given = said(batch.hearing([{"m": spans}, {}, {"m": spans}]), "m", ["A", "B"])
+    given = said(batch.hearing([{"m": spans}, {}, {"m": spans}]), "m", *flat("AB"))
     first, unheard, last = np.split(given, 3)
     assert (first == last).all() and (unheard == -1).all()
     before = np.roll(given, 1)
@@ -83,11 +84,11 @@ def test_the_best_teacher_leads_and_a_bad_one_stops_counting(cache_dir):
         EXAMPLES[:120], noise=noise, sloppy=lambda e: careless(e, 0), good=good, mute=lambda e: []
     )
     tagger = round_of(examples[:30], examples[30:], cache_dir, tagger="lexical").tagger
-    counted = [(each.version, bool(each.weight)) for each in tagger.teachers]
+    counted = [(version, bool(weight)) for version, weight in tagger.teachers.items()]
     assert counted == [("good", True), ("sloppy", True), ("noise", False)]
     assert f1(tagger, examples[30:], cache_dir) > 98
     chosen = round_of(examples[:30], [], cache_dir, tagger="lexical", teachers=" Sloppy, x").tagger
-    assert [each.version for each in chosen.teachers] == ["sloppy"]
+    assert [*chosen.teachers] == ["sloppy"]
 
 
 def test_a_teacher_says_nothing_of_labels_that_it_lacks_or_that_we_lack(cache_dir):
@@ -100,7 +101,7 @@ def test_a_teacher_says_nothing_of_labels_that_it_lacks_or_that_we_lack(cache_di
         round_of(examples[:40], examples[40:], cache_dir, teachers=t).tagger
         for t in ("all", "none")
     )
-    assert heard.teachers[0].weight > 1
+    assert max(heard.teachers.values()) > 1
     assert f1(heard, examples[40:], cache_dir) >= f1(deaf, examples[40:], cache_dir) - 1
 
 
@@ -127,7 +128,7 @@ def test_our_own_predictions_and_misplaced_spans_never_count():
         {"model_version": "llm", "result": [wrong, region(0, 4, "X", from_name="other")]},
         {"model_version": None, "result": [region(0, 4, "Person")]},
     ]
-    assert predicted_in(stored, "label", "Anna saw Lima") == {
+    assert predicted_in(stored, page("Anna saw Lima")) == {
         "llm": [Span(0, 3, ""), Span(9, 13, "")],
         "undefined": [Span(0, 4, "Person")],
     }

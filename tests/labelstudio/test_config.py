@@ -3,12 +3,14 @@ import pytest
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.results import annotation_of, decisive
+from tests.support.stored import page
 
 TEXT = '<Text name="body" value="$doc.body"/>'
 LABELS = (
     '<Labels name="ner" toName="body"><Label value="Organisation" alias="ORG"/>'
     '<Label value="Titre 2"/><Label value="人-名"/></Labels>'
 )
+TAXONOMY = '<Taxonomy name="kind" toName="body" labeling="true">{}</Taxonomy>'
 CHOICES = '<Choices name="c" toName="body"><Choice value="x"/></Choices>'
 
 
@@ -20,16 +22,24 @@ def test_names_aliases_and_nested_keys():
     config = parse_config(
         view(CHOICES, '<Relations><Relation value="r"/></Relations>', LABELS, TEXT)
     )
-    assert (config.from_name, config.to_name) == ("ner", "body")
+    assert (config.from_name, config.fields[0].name) == ("ner", "body")
     assert config.labels == ("ORG", "Titre 2", "人-名")
-    found = [config.value_in({"doc": {"body": value}}) for value in ("a", 7, None, ["a"])]
-    assert [*found, config.value_in({}), config.value_in(None)] == ["a", "7", "", "", "", ""]
+    found = [config.fields[0].value_in({"doc": {"body": value}}) for value in ("a", 7, None, ["a"])]
+    assert [*found, config.fields[0].value_in({}), config.fields[0].value_in(None)] == [
+        "a",
+        "7",
+        "",
+        "",
+        "",
+        "",
+    ]
 
 
 def test_a_setting_chooses_between_several_tags():
     second = '<Text name="t" value="$t"/><Labels name="more" toName="t"><Label value="X"/></Labels>'
     xml = view(LABELS, TEXT, second)
-    assert parse_config(xml).others == ("more",) and parse_config(xml, "MORE").key == "t"
+    assert [field.key for field in parse_config(xml).fields] == ["doc.body", "t"]
+    assert [field.key for field in parse_config(xml, "MORE").fields] == ["t"]
     with pytest.raises(NextspanError, match="Did you mean more"):
         parse_config(xml, "mor")
 
@@ -39,10 +49,12 @@ def test_a_setting_chooses_between_several_tags():
     [
         ("", "no <Labels>.*needs a <Labels"),
         (view(CHOICES, TEXT), "no <Labels>.*needs a <Labels"),
-        (view(LABELS, TEXT.replace("Text", "HyperText")), "<HyperText> is not supported"),
+        (view(LABELS, TEXT.replace("Text", "Paragraphs")), "<Labels> on <Paragraphs> is not"),
+        (view(LABELS, TEXT.replace("Text", "Image")), "<Image> is not supported"),
+        (view(TEXT, TAXONOMY.format("")), "lists no <Choice>"),
         (
-            view(LABELS.replace("Labels", "ParagraphLabels"), TEXT.replace("Text", "Paragraphs")),
-            "<Paragraphs>",
+            view(TEXT, TAXONOMY.format("".join(f'<Choice value="{n}"/>' for n in range(401)))),
+            "401 labels, and nextspan learns up to 400",
         ),
         (view(LABELS, TEXT.replace("$doc.body", "$a and $b")), "not a single field"),
         (view('<Labels name="ner" toName="body" value="$options"/>', TEXT), "lists no <Label>"),
@@ -57,7 +69,7 @@ def test_a_refusal_says_what_is_needed(xml, cause):
 
 def test_ground_truth_wins_and_then_the_last_saved():
     def winner(*records):
-        return decisive(annotation_of({"id": n, **each}, "ner") for n, each in enumerate(records))
+        return decisive(annotation_of({"id": n, **each}, page()) for n, each in enumerate(records))
 
     old, new, skip = (
         {"updated_at": "1"},
@@ -73,4 +85,25 @@ def test_only_our_tags_offsets_are_read():
     value = {"start": 2, "end": 6, "text": "wrong", "labels": ["A"]}
     ours = {"type": "labels", "from_name": "ner", "value": value}
     result = [ours, ours | {"from_name": "other"}, ours | {"value": None}, {"type": "relation"}, 3]
-    assert [span[:3] for span in annotation_of({"result": result}, "ner").spans] == [(2, 6, "A")]
+    assert [
+        span[:3] for span in annotation_of({"result": result}, page("", view(LABELS, TEXT))).spans
+    ] == [(2, 6, "A")]
+
+
+def test_a_taxonomys_labels_are_its_paths():
+    choices = (
+        '<Choice value="Being"><Choice value="Person" alias="PER"/></Choice><Choice value="X"/>'
+    )
+    xml = view(TEXT, TAXONOMY.format(choices))
+    assert parse_config(xml).labels == ("Being", "Being/PER", "X")
+    assert (
+        parse_config(xml.replace("labeling", 'leafsOnly="true" labeling')).labels[0] == "Being/PER"
+    )
+
+
+def test_tags_learn_as_one_only_with_the_same_labels_on_other_texts():
+    title = '<Text name="t" value="$t"/>'
+    again = LABELS.replace('"ner"', '"more"')
+    (shared,) = parse_config(view(LABELS, title, TEXT, again.replace('"body"', '"t"'))).layers
+    first, second = parse_config(view(LABELS, TEXT, again)).layers
+    assert shared == first and second.labels == ("more:ORG", "more:Titre 2", "more:人-名")

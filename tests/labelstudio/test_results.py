@@ -1,13 +1,13 @@
 import pytest
 
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.results import annotation_of, regions
+from nextspan.labelstudio.results import annotation_of
 from nextspan.text.document import Document
 from nextspan.text.spans import Span, allowed_tags
+from tests.support.stored import page
 from tests.support.studio import CONFIG, region
 
 TEXT = "Mira sailed to Lima\ntoday."
-OURS = regions([Span(0, 4, "Person"), Span(15, 19, "Place")], TEXT, parse_config(CONFIG))
+OURS = page(TEXT).regions([Span(0, 4, "Person"), Span(15, 19, "Place")])
 
 
 def quoting(text, *span):
@@ -18,20 +18,23 @@ def quoting(text, *span):
 
 def test_offsets_that_disagree_with_their_text_leave_both_places_unknown():
     result = [quoting("Mira ", 0, 4, "A"), quoting("Lima", 5, 11, "A")]
-    read = annotation_of({"result": result}, "label", TEXT)
+    read = annotation_of({"result": result}, page(TEXT))
     allowed, _ = allowed_tags(read.answer(TEXT).on(Document.from_text(TEXT)), ["A"])
     assert read.spans == [Span(0, 4, "A")]
     assert allowed.sum(axis=1).tolist() == [1, 3, 1, 3, 1, 1]
 
 
 def test_the_editors_line_break_is_no_disagreement():
-    read = annotation_of({"result": [quoting("Lima\\ntoday", 15, 25, "A")]}, "label", TEXT)
+    read = annotation_of({"result": [quoting("Lima\\ntoday", 15, 25, "A")]}, page(TEXT))
     assert read.spans and not read.misplaced
 
 
 def test_regions_are_told_apart_by_their_text():
     result = [region(0, 4, "A"), region(10, 14, "A", to_name="title")]
-    read = annotation_of({"result": result}, "label", TEXT, other_texts=["title"])
+    read = annotation_of(
+        {"result": result},
+        page(TEXT, CONFIG.replace("</View>", '<Text name="title" value="$t"/></View>')),
+    )
     assert (read.spans, read.elsewhere) == ([Span(0, 4, "A")], {"title": 1})
 
 
@@ -46,13 +49,13 @@ def test_regions_are_told_apart_by_their_text():
     ],
 )
 def test_a_copy_is_told_from_a_persons_work(record, copied):
-    assert annotation_of(record, "label").copied == copied
+    assert annotation_of(record, page()).copied == copied
 
 
 def test_what_was_shown_is_known_after_its_prediction_is_rewritten():
     def shown(result, **more):
         now = [{"id": 1, "result": OURS[:1]}]
-        return annotation_of({"result": result, **more}, "label", predictions=now).shown
+        return annotation_of({"result": result, **more}, page(), predictions=now).shown
 
     assert shown([OURS[0] | {"origin": "prediction-changed"}], parent_prediction=1) == 2
     assert shown([], parent_prediction=1) == 1 and shown([]) is None

@@ -35,7 +35,7 @@ def test_aliases_nested_data_and_awkward_spans(backend, new_project):
     tasks = [{"data": data, "annotations": [{"result": result}]}, {"data": data}]
     project = new_project(tasks, config.replace("</View>", f"{CHOICES}</View>"))
     backend.connect(project)
-    assert backend.settle(project)["adjusted"] == {"nested": 1, "several_labels": 1}
+    assert backend.settle(project)["adjusted"] == {"several_labels": 1}
     (row,) = project.predictions()
     assert spans_in(row["result"])[:2] == [(0, 12, "Organisation"), (16, 20, "Titre 2")]
 

@@ -11,7 +11,7 @@ from nextspan.model.basis import standardised
 from nextspan.model.batch import Batch
 from nextspan.model.vectors import Vectors
 from nextspan.text.document import Document
-from nextspan.text.tags import legal_transitions
+from nextspan.text.tags import legal_transitions, linked
 
 TAGS, OFFSETS = 5, np.array([0, 1, 5, 8])
 
@@ -52,6 +52,19 @@ def test_a_thousand_tokens_and_huge_weights_stay_finite(scale):
     posterior = crf.posterior(*inputs)
     assert all(np.isfinite(part).all() for part in (*posterior, *crf.best_paths(*inputs)))
     assert posterior.marginals.sum(axis=1) == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("scale", [0.1, 3, 80])
+def test_many_labels_give_what_the_full_table_of_transitions_gives(scale):
+    rng, n_tags, offsets = np.random.default_rng(0), 61, np.array([0, 1, 9, 40])
+    own = linked(n_tags)
+    transitions = rng.normal(size=own.shape) * min(scale, 5) * own + legal_transitions(n_tags)
+    emissions, full = rng.normal(size=(40, n_tags)) * scale, transitions + 1e-12 * ~own
+    quick, slow = (crf.posterior(emissions, each, offsets) for each in (transitions, full))
+    for ours, theirs in zip(quick, slow._replace(transition_counts=slow[3] * own), strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-6)
+    quick, slow = (crf.best_paths(emissions, each, offsets) for each in (transitions, full))
+    assert np.concatenate(quick) == pytest.approx(np.concatenate(slow))
 
 
 def partly_known():

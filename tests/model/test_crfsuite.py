@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nextspan.model import crfsuite
+from nextspan.model.chain import Chain
 from nextspan.model.recipes import FEATURES
-from nextspan.model.tagger import Tagger
 from nextspan.settings import Method
 from nextspan.text.document import Document
 from nextspan.text.spans import Example
@@ -20,7 +20,7 @@ def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
     items = crfsuite.Items(lesson.tasks, FEATURES[name], basis, edges=name == "lexical")
     model = crfsuite.fit(items, labelled.sentences, lesson.allowed)
     weights = crfsuite.weights_of(model, items, basis, lesson.allowed.shape[1])
-    _, posterior, paths = Tagger(method.recipe, lesson.labels, weights).infer(pool)
+    _, posterior, paths = Chain(method.recipe.features, *lesson.layers, weights).infer(pool)
 
     edges = pool.sentences + len(labelled.words)
     sentences = [items.sentence(*each) for each in zip(edges, edges[1:], strict=False)]

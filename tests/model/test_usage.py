@@ -6,6 +6,7 @@ from nextspan.model.basis import standardised
 from nextspan.model.batch import Batch
 from nextspan.model.vectors import Vectors
 from nextspan.text.document import Document
+from nextspan.text.spans import Layer
 
 
 def batch_of(text, vectors):
@@ -34,7 +35,7 @@ def test_a_trained_tagger_sees_its_tokens_as_its_trainer_did():
     rng = np.random.default_rng(0)
     tasks = batch_of("in Rome and in rome and Paris", rng.normal(size=(7, 4)) + 2)
     allowed = np.eye(3, dtype=bool)[[0, 1, 0, 0, 1, 0, 1]]
-    objective = dense.Objective(tasks, allowed, standardised(tasks, rng))
+    objective = dense.Objective(tasks, allowed, standardised(tasks, rng), np.ones(1))
     point = rng.normal(size=objective.size).astype(np.float32)
     weights = objective.weights(point)
     loss, *_ = objective.likelihood(weights.emissions(tasks, features.dense), weights.transitions)
@@ -45,6 +46,8 @@ def test_a_trained_tagger_sees_its_tokens_as_its_trainer_did():
 def test_training_stays_in_single_precision():
     rng = np.random.default_rng(0)
     tasks = batch_of("in Rome", rng.normal(size=(2, 4)))
-    weights = dense.train(tasks, np.eye(3, dtype=bool)[[0, 1]], standardised(tasks, rng))
+    weights = dense.train(
+        tasks, np.eye(3, dtype=bool)[[0, 1]], standardised(tasks, rng), Layer(("A",))
+    )
     assert weights.dense.any()
     assert weights.dense.dtype == weights.sparse.dtype == weights.usage_votes.dtype == np.float32

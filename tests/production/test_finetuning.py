@@ -12,7 +12,7 @@ from nextspan.production.pieces import word_aware
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.tokens import token_ranges
 from nextspan.text.writing import as_record
-from tests.support.lessons import EXAMPLES, LABELS, example, paragraphs, round_of
+from tests.support.lessons import EXAMPLES, example, flat, paragraphs, round_of
 from tests.support.plain import tagged_plainly
 
 ROBERTA, SMALL = "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"
@@ -52,7 +52,7 @@ def test_the_pipeline_takes_our_tokens_for_words_with_roberta_too(tmp_path):
 
 def test_a_long_text_is_learned_in_windows_that_miss_no_word():
     tokenizer, (long,) = transformers.AutoTokenizer.from_pretrained(SMALL), paragraphs(1, 60)
-    (windows, *_) = diet.windows(diet.Diet([long], [], []), tokenizer, LABELS)
+    (windows, *_) = diet.windows(diet.Diet([long], [], []), tokenizer, *flat())
     counts = sum(each.targets.sum(axis=0) for each in windows)
     assert len(windows) > 4 and (counts.sum(), counts[1::2].sum()) == (
         len(long.document),

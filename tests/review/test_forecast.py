@@ -4,10 +4,11 @@ import numpy as np
 from scipy.special import expit
 
 from nextspan.model.batch import Batch
+from nextspan.model.decoding import Decision
 from nextspan.review.forecast import Check, forecast
 from nextspan.review.foresight import CELLS, ODDS, Foresight, of_beliefs
 from nextspan.text.spans import Span
-from tests.support.lessons import example
+from tests.support.lessons import example, flat
 
 
 def tasks(rng, count, level, doubt=-3):
@@ -65,7 +66,8 @@ def test_a_wrong_edge_is_a_wrong_span_and_a_missed_one():
     truth = example("Anna Lee met Bob", ("Anna Lee", "A"), ("Bob", "A"))
     given = np.array([1, 0, 0, 1])
     marginals = 0.85 * np.eye(3)[given] + 0.05
-    (found,) = of_beliefs(Batch.of([truth.document]), given, marginals, ["A"], 5)
+    batch = Batch.of([truth.document])
+    (found,) = of_beliefs(batch, [Decision.by_path(*flat("A"), given, marginals, batch)], 5)
     places, errors = (
         x.reshape(2, -1).sum(axis=1) for x in Foresight.read(found.written()).outcome(truth)
     )

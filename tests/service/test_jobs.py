@@ -27,7 +27,7 @@ def learn(project, link, settings):
     """A round, without Label Studio."""
     progress, material = Progress.of(project), material_of(project, link, settings)
     cache = encode.prepare(project, link, progress, material, settings)
-    ready = material.ready(cache, link.config.labels)
+    ready = material.ready(cache)
     result, is_new = train.trained(project, link, progress, material, ready, 5)
     if is_new:
         train.adopt(project, link, progress, material, ready, result.tagger)

@@ -5,22 +5,39 @@ import shutil
 
 from playwright.sync_api import expect, sync_playwright
 
-_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-_TEXT = ".lsf-htx-richtext"
+from tests.support.waiting import PATIENCE, until
 
-# Where a range of UTF-16 units lies on the screen. A line break is a <br>.
+_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_TEXTS = ".lsf-htx-richtext, .lsf-paragraphs"
+# Where the last use of some words begins and ends on the screen, in whichever nodes they lie.
 _BOX = """([selector, piece]) => {
-  const walker = document.createTreeWalker(document.querySelector(selector), NodeFilter.SHOW_TEXT);
-  while (walker.nextNode()) {
-    const at = walker.currentNode.data.indexOf(piece);
-    if (at < 0) continue;
-    const range = document.createRange();
-    range.setStart(walker.currentNode, at);
-    range.setEnd(walker.currentNode, at + piece.length);
-    const box = range.getBoundingClientRect();
-    return [box.left, box.right, box.top + box.height / 2];
+  let found;
+  for (const shown of document.querySelectorAll(selector)) {
+    const frame = shown.contentDocument, at = frame ? shown.getBoundingClientRect() : {x: 0, y: 0};
+    const walker = document.createTreeWalker(frame?.body ?? shown, NodeFilter.SHOW_TEXT);
+    let text = "", places = [];
+    while (walker.nextNode()) {
+      const node = walker.currentNode;
+      if (node.parentNode.closest("[class*=name]")) continue;
+      text += node.data;
+      places.push(...Array.from({length: node.length}, (_, n) => [node, n]));
+    }
+    const first = text.lastIndexOf(piece);
+    if (first < 0) continue;
+    const [a, b] = [first, first + piece.length - 1].map(n => {
+      const [node, offset] = places[n], range = node.ownerDocument.createRange();
+      range.setStart(node, offset);
+      range.setEnd(node, offset + 1);
+      return range.getBoundingClientRect();
+    });
+    const middle = box => at.y + box.top + box.height / 2;
+    found = [[at.x + a.left + 1, middle(a)], [at.x + b.right - 1, middle(b)]];
   }
+  return found;
 }"""
+# The words under each region, from all the pieces in which it is drawn.
+_DRAWN = """() => Htx.annotationStore.selected.regions.map(region =>
+  (region._spans ?? []).filter(s => s.isConnected).map(s => s.textContent).join(""))"""
 
 
 @contextlib.contextmanager
@@ -32,7 +49,7 @@ def chromium():
 
 def new_page(browser, width=1280, height=720):
     page = browser.new_context(viewport={"width": width, "height": height}).new_page()
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(PATIENCE * 300)
     page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
     return page
 
@@ -55,32 +72,29 @@ class Screen:
 
     def highlights(self, count):
         """The text under each span that is drawn."""
-        drawn = self.page.locator(f"{_TEXT} .htx-highlight")
-        expect(drawn).to_have_count(count)
-        return drawn.all_text_contents()
+        return until(lambda: len(d := self.page.evaluate(_DRAWN)) == count and all(d) and [d])[0]
 
     def remove_span(self, number):
-        drawn = self.page.locator(f"{_TEXT} .htx-highlight")
-        count = drawn.count()
-        drawn.nth(number).click()
+        count = len(self.page.evaluate(_DRAWN))
+        self.page.locator(".htx-highlight").nth(number).click()
         self.page.keyboard.press("Backspace")
-        expect(drawn).to_have_count(count - 1)
+        self.highlights(count - 1)
 
     def drag(self, label, piece):
-        drawn = self.page.locator(f"{_TEXT} .htx-highlight")
-        count = drawn.count()
+        count = len(self.page.evaluate(_DRAWN))
         self.page.locator(".lsf-label", has_text=label).first.click()
-        left, right, middle = self.page.evaluate(_BOX, [_TEXT, piece])
-        self.page.mouse.move(left + 1, middle)
+        start, end = until(lambda: self.page.evaluate(_BOX, [_TEXTS, piece]))
+        self.page.mouse.move(*start)
         self.page.mouse.down()
-        self.page.mouse.move(right - 1, middle, steps=5)
+        self.page.mouse.move(*end, steps=5)
         self.page.mouse.up()
-        expect(drawn).to_have_count(count + 1)
+        self.highlights(count + 1)
 
     def _next_task(self, click):
         with self.page.expect_response(lambda answer: "id=next_task" in answer.url) as served:
             click()
         task = served.value.json()
-        text = next(value for value in task["data"].values() if isinstance(value, str))
-        expect(self.page.locator(_TEXT)).to_contain_text(text.splitlines()[-1])
+        self.page.wait_for_function(
+            "id => window.Htx?.task?.id == id && !Htx.isLoading", arg=task["id"]
+        )
         return task

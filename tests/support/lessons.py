@@ -7,8 +7,9 @@ from nextspan.demo.outlines import LABELS, SAMPLE
 from nextspan.model.cache import encoded_batch
 from nextspan.settings import Method
 from nextspan.text.document import Document
+from nextspan.text.layers import known_tags, with_depths
 from nextspan.text.reading.corpus import read_corpus
-from nextspan.text.spans import Example, Span, known_tags
+from nextspan.text.spans import Example, Layer, Span
 
 EXAMPLES = read_corpus(SAMPLE)
 
@@ -19,6 +20,10 @@ def example(text, *pieces):
     return Example(Document.from_text(text), spans)
 
 
+def flat(labels=LABELS):
+    return [Layer(tuple(labels))]
+
+
 def batch_of(examples, encoding, cache):
     batch = encoded_batch([each.document for each in examples], encoding, cache)
     return batch.hearing(each.predicted for each in examples)
@@ -27,8 +32,11 @@ def batch_of(examples, encoding, cache):
 def lesson_of(labelled, pool, method, cache, labels=LABELS):
     tasks = batch_of([*labelled, *pool], method.recipe.encoding, cache)
     places = np.arange(len(tasks))
-    allowed, _ = known_tags(labelled, labels)
-    return learning.Lesson(tasks, labels, places[: len(labelled)], allowed, places[len(labelled) :])
+    layers = with_depths(
+        labelled[0].layers if labelled and labelled[0].layers else flat(labels), labelled
+    )
+    allowed, _ = known_tags(labelled, layers)
+    return learning.Lesson(tasks, layers, places[: len(labelled)], allowed, places[len(labelled) :])
 
 
 def round_of(labelled, pool, cache, labels=LABELS, **settings):

@@ -1,7 +1,9 @@
 """Projects in a data folder, made with no server."""
 
 from nextspan.demo.studio import free_port
+from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.connection import Connection
+from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.results import annotation_of
 from nextspan.service.project.folder import Store
 from nextspan.service.project.journal import Journal, Task
@@ -10,10 +12,14 @@ from nextspan.settings import Settings
 from tests.support.studio import CONFIG, region
 
 
+def page(text="", config=CONFIG):
+    return Page(parse_config(config), [text])
+
+
 def annotation(spans=(), at=0, **record):
     """`at` orders annotations in time."""
     record = {"result": [region(*span[:3]) for span in spans], "lead_time": 2, **record}
-    return annotation_of(record | {"updated_at": f"2026-01-01T00:00:00.{at:06}Z"}, "label")
+    return annotation_of(record | {"updated_at": f"2026-01-01T00:00:00.{at:06}Z"}, page())
 
 
 def tasks_of(examples, labelled):

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextspan.model.batch import Batch
-from nextspan.model.tagger import spans_of
+from nextspan.model.decoding import Decision, spans_of
 from nextspan.text.document import Document
-from nextspan.text.spans import Example, Span, allowed_tags
+from nextspan.text.spans import Example, Layer, Span, allowed_tags
 from nextspan.text.writing import as_conll, tags_of
 from tests.support.lessons import example
 from tests.support.texts import texts
@@ -62,7 +62,12 @@ def test_spans_survive_the_trip_to_tags_and_back(text, random):
                 spans.append(Span(document.starts[first], document.ends[stop - 1], label))
             first = stop
     allowed, adjusted = allowed_tags(Example(document, spans), LABELS)
-    assert spans_of(Batch.of([document]), allowed.argmax(axis=1), allowed, LABELS) == [spans]
+    batch, layer = Batch.of([document]), Layer(tuple(LABELS))
+    for decision in (
+        Decision.by_path(layer, allowed.argmax(axis=1), allowed, batch),
+        Decision.by_chance(layer, allowed * 1.0, batch),
+    ):
+        assert spans_of(batch, [decision]) == [spans]
     assert not adjusted
 
 

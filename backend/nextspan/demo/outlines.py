@@ -12,8 +12,10 @@ from nextspan import files
 from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio import dumps
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.results import is_labels, listed, regions, spans_in
+from nextspan.labelstudio.config import label_of, parse_config
+from nextspan.labelstudio.inferring import regions_of
+from nextspan.labelstudio.page import Page, paths_in
+from nextspan.labelstudio.results import listed
 from nextspan.text.reading.corpus import read_corpus
 from nextspan.text.reading.fields import value_of
 from nextspan.text.reading.source import at
@@ -73,7 +75,7 @@ def label_config(labels: Sequence[str]) -> str:
 def result_of(example: Example) -> list[Json]:
     """An example's spans as an annotation's result, for `label_config`."""
     config = parse_config(label_config([span.label for span in example.spans] or LABELS))
-    found = regions(example.spans, example.document.text, config)
+    found = Page(config, [example.document.text]).regions(example.spans)
     return [{name: value for name, value in each.items() if name != "score"} for each in found]
 
 
@@ -99,11 +101,15 @@ def _imported(task: Json, field: str) -> Json:
     ]
     predictions = [
         {name: each[name] for name in ("model_version", "score") if each.get(name) is not None}
-        | {"result": [*filter(is_labels, listed(each.get("result")))]}
+        | {"result": [*filter(_is_labels, listed(each.get("result")))]}
         for each in listed(task.get("predictions"))
     ]
     data = _data(task["data"], field, str(value_of(task["data"], field)))
     return {"data": data, "annotations": annotations, "predictions": predictions}
+
+
+def _is_labels(region: Json) -> bool:
+    return region.get("type") == "labels"
 
 
 def _account(person: Any) -> Json | None:
@@ -126,7 +132,7 @@ def _say_what_is_lost(exported: list[Json], tasks: list[Json], path: Path) -> No
     if lost := given - sum(len(task["predictions"]) for task in tasks):
         log.warning("%s: Left out: predictions of which the export has only the id: %d", path, lost)
     results = (each["result"] for task in tasks for each in task["annotations"])
-    if others := sum(not is_labels(region) for result in results for region in result):
+    if others := sum(not _is_labels(region) for result in results for region in result):
         log.warning("%s: Results that are no spans, and are kept but not shown: %d", path, others)
 
 
@@ -135,12 +141,13 @@ def _config_for(tasks: Iterable[Json], asked: Sequence[str]) -> str:
     found = [
         r
         for t in tasks
-        for r in dumps.regions_of(t.get("annotations", []) + t.get("predictions", []))
+        for r in regions_of(t.get("annotations", []) + t.get("predictions", []))
+        if _is_labels(r)
     ]
     tags: dict[str, dict[str, None]] = {}
     for region in found:
         own = tags.setdefault(str(region.get("from_name")), {} if tags else dict.fromkeys(asked))
-        own |= dict.fromkeys(span.label for span in spans_in(region.get("value")) if span.label)
+        own |= dict.fromkeys(filter(None, map(label_of, paths_in(region.get("value")) or ())))
     if len(targets := sorted({str(region.get("to_name")) for region in found})) > 1:
         raise NextspanError(
             f"it has spans on several texts ({', '.join(targets)}), and the demo shows one. "

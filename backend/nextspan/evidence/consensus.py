@@ -17,11 +17,13 @@ from nextspan.evidence import reliability
 from nextspan.evidence.testimony import Testimony
 from nextspan.model import crf
 from nextspan.model.batch import Batch
+from nextspan.model.chain import Chain
+from nextspan.model.decoding import Decision, spans_in
 from nextspan.model.recipes import Recipe
-from nextspan.model.tagger import Tagger, spans_of
 from nextspan.text import tags
+from nextspan.text.layers import in_layer, outermost
 from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Example, Span, aligned, allowed_tags
+from nextspan.text.spans import Example, Layer, Span, aligned, allowed_tags
 
 FEWEST_TASKS = 30  # a tagger from fewer has no say
 _PASSES, _FOLDS, _TURNS = 3, 3, 5
@@ -47,15 +49,37 @@ def is_team(examples: Sequence[Example]) -> bool:
 
 def weigh(
     examples: Sequence[Example],
-    labels: Sequence[str],
+    layers: Sequence[Layer],
     batch: Batch | None = None,
     recipe: Recipe | None = None,
 ) -> list[Verdict]:
-    """`batch` holds the examples' documents. Without a recipe, the answers alone decide."""
+    """`batch` holds the examples' documents. Without a recipe, the answers alone decide.
+
+    Each tag is weighed on its outermost spans. One within another stands if most answers have it.
+    """
     batch = batch or Batch.of([example.document for example in examples])
-    testimony = Testimony.of(examples, labels)
+    outer = [Layer(layer.labels, layer.parts) for layer in layers if not layer.depth]
+    by_layer = [
+        _weigh([in_layer(example, layer, outer) for example in examples], layer, batch, recipe)
+        for layer in outer
+    ]
+    return [
+        Verdict(
+            [*dict.fromkeys(span for each in own for span in each.spans)],
+            sum(each.errors for each in own),
+            sum(each.doubt for each in own),
+        )
+        for own in zip(*by_layer, strict=True)
+    ]
+
+
+def _weigh(
+    examples: Sequence[Example], layer: Layer, batch: Batch, recipe: Recipe | None
+) -> list[Verdict]:
+    testimony = Testimony.of(examples, layer.labels)
     flat: Array = np.zeros(testimony.certain.shape)
     flat[:, tags.OUTSIDE] = _OUTSIDE
+    flat[batch.beyond(layer), 1:] = -np.inf
     prior, steps = flat, tags.legal_transitions(flat.shape[1])
     # Answers alone say something of their sources only where they overlap.
     turns = _TURNS * (len(testimony.token) > 1.5 * len(flat))
@@ -64,7 +88,7 @@ def weigh(
     for number in range(1 + _PASSES * by_taggers):
         if number and recipe:
             best = crf.best_paths(prior + heard, steps, batch.sentences).tags
-            emissions, steps = _held_out(batch, best, labels, recipe)
+            emissions, steps = _held_out(batch, best, layer, recipe)
             prior, turns = np.where(testimony.unaided[:, None], flat, emissions), _TURNS
         for _ in range(turns):
             truth = crf.posterior(prior + heard, steps, batch.sentences).marginals
@@ -72,7 +96,7 @@ def weigh(
     best = crf.best_paths(prior + heard, steps, batch.sentences).tags
     softened = (prior + heard) / _OVERSURE, steps / _OVERSURE, batch.sentences
     marginals = crf.posterior(*softened).marginals
-    return _verdicts(examples, labels, batch, marginals, best, by_taggers=by_taggers)
+    return _verdicts(examples, layer.labels, batch, marginals, best, by_taggers=by_taggers)
 
 
 def learned(example: Example, verdict: Verdict) -> Example:
@@ -90,17 +114,15 @@ def exported(example: Example, verdict: Verdict | None) -> Example:
     return learned(example, verdict) if verdict and len(example.answers) > 1 else example
 
 
-def _held_out(
-    batch: Batch, best: Array, labels: Sequence[str], recipe: Recipe
-) -> tuple[Array, Array]:
+def _held_out(batch: Batch, best: Array, layer: Layer, recipe: Recipe) -> tuple[Array, Array]:
     """Emissions by taggers that saw neither the task nor a copy of it, and their transitions."""
-    allowed = best[:, None] == np.arange(tags.count(len(labels)))
+    allowed = best[:, None] == np.arange(tags.count(len(layer.labels)))
     _, texts = np.unique([document.key for document in batch.documents], return_inverse=True)
     emissions, transitions, basis = np.zeros(allowed.shape), [], recipe.fit_basis(batch, 0)
     for fold in range(_FOLDS):
         held, rest = (np.flatnonzero((texts % _FOLDS == fold) == side) for side in (True, False))
-        weights = recipe.train(batch.take(rest), allowed[batch.tokens_of(rest)], basis)
-        emissions[batch.tokens_of(held)] = Tagger(recipe, labels, weights).emissions(
+        weights = recipe.train(batch.take(rest), allowed[batch.tokens_of(rest)], basis, layer)
+        emissions[batch.tokens_of(held)] = Chain(recipe.features, layer, weights).emissions(
             batch.take(held)
         )
         transitions.append(np.maximum(weights.transitions, _UNSEEN_STEP))
@@ -118,7 +140,8 @@ def _verdicts(
     by_taggers: bool,
 ) -> list[Verdict]:
     """What most people gave stands as they wrote it, unless there is good reason against it."""
-    found = [[Span(*s[:3]) for s in own] for own in spans_of(batch, best, marginals, labels)]
+    decision = Decision.by_path(Layer(tuple(labels)), best, marginals, batch)
+    found = [[Span(*span[:3]) for span in own] for own in spans_in(batch, decision)]
     careful, used = _careful_sources(examples, found), defaultdict[str, set[str]](set)
     for answer in (answer for example in examples for answer in example.answers):
         used[answer.source].update(span.label for span in answer.spans)
@@ -156,7 +179,7 @@ def _careful_sources(examples: Sequence[Example], found: Sequence[list[Span]]) -
     for example, spans in zip(examples, found, strict=True):
         for answer in example.answers:
             pairs.setdefault(answer.source, []).append(
-                (spans, aligned(answer.on(example.document)))
+                (spans, aligned(outermost(answer.on(example.document))))
             )
     scores = {
         source: overall(counts_by_label(*zip(*own, strict=True))) for source, own in pairs.items()

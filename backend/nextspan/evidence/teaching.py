@@ -14,7 +14,7 @@ from nextspan.evidence.testimony import Testimony
 from nextspan.model.batch import Batch
 from nextspan.model.teachers import SILENT, Teacher, said
 from nextspan.text import tags
-from nextspan.text.spans import spellings
+from nextspan.text.spans import Layer, spellings
 
 _WEIGHT = 0.25  # of a teacher whose F1 is 0; it grows as one over the root of its errors
 _DECISIVE = 12.0  # the weight of one that has made no error yet
@@ -24,7 +24,7 @@ _LEAST_LIFT = 0.15  # the share of the way from chance to always that its marks 
 
 def judged(
     tasks: Batch,
-    labels: Sequence[str],
+    layer: Layer,
     labelled: Array,
     allowed: Array,
     wanted: Callable[[str], bool],
@@ -35,19 +35,19 @@ def judged(
         for version, spans in own.items():
             used.setdefault(version, set()).update(span.label for span in spans)
     leads = Counter(next(iter(own)) for own in tasks.predicted if own)
-    batch, meant, found = tasks.take(labelled), spellings(labels), []
+    batch, meant, found = tasks.take(labelled), spellings(layer.labels), []
     for version in sorted(filter(wanted, used), key=lambda version: (-leads[version], version)):
         if known := {*map(meant, used[version])} - {None}:
-            given = said(batch, version, labels)
-            unused = np.array([False, *(label not in known for label in labels)])
+            given = said(batch, version, layer)
+            unused = np.array([False, *(label not in known for label in layer.labels)])
             table = _table(given, allowed, unused[tags.classes(np.arange(allowed.shape[1]))])
-            f1, weight = _merit(given, allowed, unused, batch.sentences)
+            f1, weight = _merit(given, allowed, unused, batch.breaks(layer))
             found.append((-f1 * bool(weight), Teacher(version, weight, table.round(3).tolist())))
     return [teacher for _, teacher in sorted(found, key=lambda each: each[0])]
 
 
 def with_doubts(
-    marginals: Array, pool: Batch, teachers: Sequence[Teacher], labels: Sequence[str], known: Array
+    marginals: Array, pool: Batch, teachers: Sequence[Teacher], layer: Layer, known: Array
 ) -> Array:
     """For ranking: a teacher's span is in doubt until people have given its label a few times."""
     n_tags = marginals.shape[1]
@@ -55,7 +55,7 @@ def with_doubts(
     doubt = np.append(0, 1 / (1 + examples) ** 2)[tags.classes(np.arange(n_tags))]
     marginals = marginals.copy()
     for teacher in (each for each in teachers if each.weight):
-        given = said(pool, teacher.version, labels)
+        given = said(pool, teacher.version, layer)
         own = np.flatnonzero(given > tags.OUTSIDE)
         marginals[own] *= 1 - doubt[given[own], None]
         marginals[own, given[own]] += doubt[given[own]] / 2
@@ -73,13 +73,13 @@ def _table(given: Array, allowed: Array, unused: Array) -> Array:
     return table - table.max(axis=1, keepdims=True)
 
 
-def _merit(given: Array, allowed: Array, unused: Array, sentences: Array) -> tuple[float, float]:
+def _merit(given: Array, allowed: Array, unused: Array, breaks: Array) -> tuple[float, float]:
     """Its F1 on the labels that it uses, drawn towards a half, and its weight."""
     truth = allowed.argmax(axis=1)
     sure = (given != SILENT) & (allowed.sum(axis=1) == 1)
     truth[unused[tags.classes(truth)]] = tags.OUTSIDE
     ours, theirs = (
-        {*map(tuple, tags.entities(each * sure, sentences).tolist())} for each in (truth, given)
+        {*map(tuple, tags.entities(each * sure, breaks).tolist())} for each in (truth, given)
     )
     errors, spans = len(ours ^ theirs), len(ours) + len(theirs)
     f1 = 1 - (errors + 1) / (spans + 2)

@@ -3,7 +3,7 @@
 import json
 import posixpath
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -14,6 +14,7 @@ import requests
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
+from nextspan.labelstudio.config import Config
 from nextspan.settings import Settings
 
 _PAGE = 1000
@@ -95,6 +96,16 @@ class LabelStudio:
             if len(page["tasks"]) >= page["total"] or not page["tasks"]:
                 return
             after = page["tasks"][-1]["id"]
+
+    def contents(
+        self, project: int, config: Config, values: Sequence[str], limit: int
+    ) -> tuple[str, ...] | None:
+        """A task's fields, with each file in place of its address; `None` if one is not served."""
+        found = [
+            self.file_text(project, value, limit) if field.is_url and value else value
+            for field, value in zip(config.fields, values, strict=True)
+        ]
+        return None if None in found else tuple(map(str, found))
 
     def file_text(self, project: int, address: str, limit: int) -> str | None:
         """A file that Label Studio serves, as a browser reads it; `None` for any other address."""

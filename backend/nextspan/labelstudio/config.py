@@ -1,93 +1,219 @@
 """What a project's labelling config asks for."""
 
+import json
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
 from nextspan.errors import NextspanError, one_of
+from nextspan.text.layers import MOST_LABELS, labels_of
+from nextspan.text.spans import Layer
 
 _NEEDED = (
     'nextspan needs a <Labels toName="text"> tag that lists its <Label> tags, and a '
-    '<Text name="text" value="$text"> tag, as in the Named Entity Recognition template.'
+    '<Text name="text" value="$text"> tag, as in the Named Entity Recognition template. '
+    "docs/labels.md lists the other tags that it reads."
 )
 _VARIABLE = re.compile(r"\$([^\s${}]+)")
+# By the type of a tag's results, the kinds of text on which the editor lets people draw with it.
+KINDS = {
+    "labels": ("text", "hypertext"),
+    "hypertextlabels": ("hypertext",),
+    "paragraphlabels": ("paragraphs",),
+    "taxonomy": ("text", "hypertext"),
+}
+Path = tuple[str, ...]  # a label as results spell it; in a taxonomy, with its ancestors
 
 
-@dataclass(frozen=True)
-class Config:
-    from_name: str
-    to_name: str
+class Field(NamedTuple):
+    """A tag that shows a text."""
+
+    name: str
     key: str  # where a task's data holds the text
-    is_url: bool
-    labels: tuple[str, ...]  # as results spell them: by alias, where there is one
-    others: tuple[str, ...] = ()  # `<Labels>` tags that could have been chosen
-    names: tuple[str, ...] = ()  # of all its tags
-
-    @property
-    def other_texts(self) -> list[str]:
-        return [name for name in self.names if name != self.to_name]
+    kind: str = "text"
+    is_url: bool = False
+    text_key: str = "text"  # of a turn
+    by_time: bool = False  # whether the editor sorts the turns
+    inline: bool = False  # whether HTML is shown without a frame
 
     def value_in(self, data: Any) -> str:
-        """A task's text, or the address of it; empty if it has none."""
+        """A task's text, its HTML, its turns as JSON, or the address of one; or empty."""
         whole = isinstance(data, dict) and self.key in data
         for step in [self.key] if whole else re.findall(r"[^.\[\]]+", self.key):
             if isinstance(data, list):
                 data = {str(place): item for place, item in enumerate(data)}
             data = data.get(step) if isinstance(data, dict) else None
+        if self.kind == "paragraphs" and not self.is_url:
+            return json.dumps(data, ensure_ascii=False) if isinstance(data, list) else ""
         return str(data) if type(data) in (str, int, float) else ""
+
+
+class Control(NamedTuple):
+    """A tag with which people draw spans."""
+
+    name: str
+    kind: str
+    targets: tuple[str, ...]
+    paths: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Config:
+    controls: tuple[Control, ...]
+    fields: tuple[Field, ...]  # in the order in which their texts are joined
+    names: tuple[str, ...] = ()  # of all its tags
+    faults: tuple[str, ...] = ()  # why other tags of spans are not learned
+
+    @property
+    def from_name(self) -> str:
+        """The first tag's, by which stored files know what they are of."""
+        return self.controls[0].name
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a task's one field is its text."""
+        return [field.kind for field in self.fields] == ["text"]
+
+    @property
+    def is_url(self) -> bool:
+        return any(field.is_url for field in self.fields)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(labels_of(self.layers))
+
+    @property
+    def layers(self) -> list[Layer]:
+        return self._arranged[0]
+
+    @property
+    def paths(self) -> dict[str, dict[str, Path]]:
+        """By tag, and by our name for each of its labels."""
+        return self._arranged[1]
+
+    def values_in(self, data: Any) -> tuple[str, ...]:
+        return tuple(field.value_in(data) for field in self.fields)
+
+    @cached_property
+    def _arranged(self) -> tuple[list[Layer], dict[str, dict[str, Path]]]:
+        """Tags with the same labels on different texts learn as one.
+
+        Otherwise a label that an earlier tag has too is named with its tag.
+        """
+        groups: list[tuple[Control, list[str], dict[str, Path]]] = []
+        paths: dict[str, dict[str, Path]] = {}
+        for control in self.controls:
+            for first, targets, named in groups:
+                if {*first.paths} == {*control.paths} and not {*targets} & {*control.targets}:
+                    targets += control.targets
+                    paths[control.name] = named
+                    break
+            else:
+                taken = {label for named in paths.values() for label in named}
+                paths[control.name] = {
+                    f"{control.name}:{name}" if name in taken else name: path
+                    for path in control.paths
+                    for name in [label_of(path)]
+                }
+                groups.append((control, [*control.targets], paths[control.name]))
+        return [self._layer(named, targets) for _, targets, named in groups], paths
+
+    def _layer(self, labels: Iterable[str], targets: Sequence[str]) -> Layer:
+        parts = tuple(n for n, field in enumerate(self.fields) if field.name in targets)
+        crosses = any(self.fields[n].kind != "text" for n in parts)
+        return Layer(tuple(labels), parts * (len(parts) < len(self.fields)), crosses)
+
+
+def label_of(path: Iterable[object]) -> str:
+    return "/".join(map(str, path))
 
 
 @lru_cache(maxsize=256)
 def parse_config(xml: str, labels_tag: str | None = None) -> Config:
-    """The `<Labels>` tag of that name, or else the first that we can serve."""
+    """With the tag of that name, or else with all that we can serve."""
     try:
         root = ElementTree.fromstring(xml.strip() or "<View/>")
     except (ParseError, DefusedXmlException, UnicodeError) as error:
         raise NextspanError(f"The labelling config is not valid XML ({error}).") from None
     named = {tag.attrib["name"]: tag for tag in root.iter() if "name" in tag.attrib}
-    controls = {name: tag for name, tag in named.items() if tag.tag.lower().endswith("labels")}
-    faults = {name: _fault(tag, named.get(_target(tag))) for name, tag in controls.items()}
-    usable = [name for name, fault in faults.items() if not fault]
-    if not controls:
+    drawn = {name: tag for name, tag in named.items() if _draws_spans(tag)}
+    if not drawn:
         raise NextspanError(f"The labelling config has no <Labels> tag. {_NEEDED}")
-    name = one_of(labels_tag, controls, what="labels_tag") if labels_tag else [*usable, *faults][0]
-    if faults[name]:
-        raise NextspanError(f"In the labelling config, {faults[name]}. {_NEEDED}")
-    text = named[_target(controls[name])]
-    return Config(
-        from_name=name,
-        to_name=text.attrib["name"],
-        key=text.attrib["value"].strip()[1:],
-        is_url=_attribute(text, "valuetype").lower() == "url",
-        labels=_labels(controls[name]),
-        others=() if labels_tag else tuple(usable[1:]),
-        names=tuple(named),
-    )
+    controls, faults = list[Control](), list[str]()
+    for name in [one_of(labels_tag, drawn, what="labels_tag")] if labels_tag else drawn:
+        tag = drawn[name]
+        targets = map(str.strip, _attribute(tag, "toname").split(","))
+        found = {target: _fault(tag, named.get(target)) for target in targets}
+        if usable := tuple(target for target, fault in found.items() if not fault):
+            controls.append(Control(name, tag.tag.lower(), usable, _paths(tag)))
+        faults += filter(None, found.values())
+    if not controls:
+        raise NextspanError(f"In the labelling config, {faults[0]}. {_NEEDED}")
+    shown = {target for control in controls for target in control.targets}
+    fields = tuple(_field(tag) for name, tag in named.items() if name in shown)
+    config = Config(tuple(controls), fields, tuple(named), tuple(faults))
+    if len(config.labels) > MOST_LABELS:
+        raise NextspanError(
+            f"The labelling config has {len(config.labels):,} labels, and nextspan learns up to "
+            f'{MOST_LABELS}. Remove some, or choose one tag with "labels_tag" in the extra params.'
+        )
+    return config
+
+
+def _draws_spans(tag: Element) -> bool:
+    kind = tag.tag.lower()
+    return kind.endswith("labels") or (kind == "taxonomy" and _is_on(tag, "labeling"))
 
 
 def _fault(control: Element, text: Element | None) -> str | None:
     if text is None:
         return f"the toName of <{control.tag}> names no tag"
-    if text.tag.lower() != "text" or control.tag.lower() != "labels":
+    if text.tag.lower() not in KINDS.get(control.tag.lower(), ()):
         return f"<{control.tag}> on <{text.tag}> is not supported"
     if not _VARIABLE.fullmatch(text.get("value", "").strip()):
-        return "the value of <Text> is not a single field of the task's data"
+        return f"the value of <{text.tag}> is not a single field of the task's data"
     if (encoding := _attribute(text, "encoding")).lower() not in ("", "none"):
-        return f'<Text encoding="{encoding}"> is not supported; import the decoded texts'
-    return None if _labels(control) else "<Labels> lists no <Label>"
+        return f'<{text.tag} encoding="{encoding}"> is not supported; import the decoded texts'
+    child = "Choice" if control.tag.lower() == "taxonomy" else "Label"
+    return None if _paths(control) else f"<{control.tag}> lists no <{child}>"
 
 
-def _labels(control: Element) -> tuple[str, ...]:
-    tags = (tag for tag in control.iter() if tag.tag.lower() == "label")
-    return tuple(dict.fromkeys(filter(None, (t.get("alias") or t.get("value") for t in tags))))
+def _field(tag: Element) -> Field:
+    return Field(
+        name=tag.attrib["name"],
+        key=tag.attrib["value"].strip()[1:],
+        kind=tag.tag.lower(),
+        is_url=_attribute(tag, "valuetype").lower() == "url",
+        text_key=_attribute(tag, "textkey") or "text",
+        by_time=_is_on(tag, "contextscroll"),
+        inline=_is_on(tag, "inline"),
+    )
 
 
-def _target(control: Element) -> str:
-    return _attribute(control, "toname").partition(",")[0].strip()
+def _paths(control: Element) -> tuple[Path, ...]:
+    """By alias, where there is one."""
+
+    def below(parent: Element, above: Path) -> Iterator[Path]:
+        for tag in parent:
+            name = tag.get("alias") or tag.get("value")
+            if name and tag.tag.lower() in ("label", "choice"):
+                children = [*below(tag, (*above, name))]
+                if not (children and _is_on(control, "leafsonly")):
+                    yield (*above, name)
+                yield from children
+            else:
+                yield from below(tag, above)
+
+    return tuple(dict.fromkeys(below(control, ())))
+
+
+def _is_on(tag: Element, lower_name: str) -> bool:
+    return _attribute(tag, lower_name).lower() == "true"
 
 
 def _attribute(tag: Element, lower_name: str) -> str:

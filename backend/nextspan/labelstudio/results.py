@@ -1,4 +1,4 @@
-"""Label Studio's results and annotations, to spans and back."""
+"""Label Studio's results and annotations, as spans."""
 
 import re
 from collections import Counter
@@ -6,13 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nextspan.files import Json
-from nextspan.labelstudio.config import Config
+from nextspan.labelstudio.config import KINDS
+from nextspan.labelstudio.page import OUR_ID, Page
 from nextspan.text.document import Document
-from nextspan.text.spans import Answer, Example, Predicted, Span, are_offsets
-
-# A region keeps its id in an annotation, so the id can tell how many spans were on show.
-_OUR_ID = re.compile(r"ns-\d+-\d+(?:-of(\d+))?")
-_LAYOUT = re.compile(r"\s|\\[nrt]")  # the editor writes a line break as a backslash and n
+from nextspan.text.spans import Answer, Example, Layer, Predicted, Span
 
 
 class Annotation(NamedTuple):
@@ -41,29 +38,8 @@ class Annotation(NamedTuple):
         return Answer(self.annotator, self.spans, unseen_labels, unknown)
 
 
-def regions(spans: Iterable[Span], text: str, config: Config) -> list[Json]:
-    known = [span for span in spans if span.label in config.labels]
-    return [
-        {
-            "id": f"ns-{span.start}-{span.end}-of{len(known)}",
-            "from_name": config.from_name,
-            "to_name": config.to_name,
-            "type": "labels",
-            "score": span.score,
-            "value": {
-                "start": span.start,
-                "end": span.end,
-                "text": text[span.start : span.end],
-                "labels": [span.label],
-            },
-        }
-        for span in known
-    ]
-
-
-def as_task(data: Json, text: str, spans: Sequence[Span], config: Config, by: str | None) -> Json:
+def as_task(data: Json, result: list[Json], by: str | None) -> Json:
     """For an import: spans by `people` are an annotation, and those by the `model` a prediction."""
-    result = regions(spans, text, config)
     if by == "people":
         plain = [{k: v for k, v in each.items() if k not in ("id", "score")} for each in result]
         return {"data": data, "annotations": [{"result": plain, "ground_truth": False}]}
@@ -79,34 +55,20 @@ def least_score(result: Iterable[Json]) -> float:
     return min((region["score"] for region in result), default=1.0)
 
 
-def annotation_of(
-    record: Json,
-    from_name: str,
-    text: str = "",
-    *,
-    other_texts: Collection[str] = (),
-    predictions: Iterable[Json] = (),
-) -> Annotation:
-    """`text` is what it was made on, and `predictions` are those of its task."""
-
-    def home(region: Json) -> str | None:
-        """The name of the tag or text to which a region belongs, unless that is ours."""
-        if region.get("from_name") != from_name:
-            return str(region.get("from_name"))
-        return next((name for name in other_texts if name == region.get("to_name")), None)
-
+def annotation_of(record: Json, page: Page, predictions: Iterable[Json] = ()) -> Annotation:
+    """`page` is what it was made on, and `predictions` are those of its task."""
     every = listed(record.get("result"))
-    ours = [each for each in every if home(each) is None]
-    misplaced = [each for each in ours if _is_misplaced(each.get("value"), text)]
+    ours = [each for each in every if page.home(each) is None]
+    read = [*map(page.read, ours)]
     parents = [each for each in predictions if each["id"] == record.get("parent_prediction")]
-    offered = [sum(home(each) is None for each in listed(parent["result"])) for parent in parents]
+    offered = [sum(page.home(r) is None for r in listed(parent["result"])) for parent in parents]
     # The editor gives every region an origin, and every annotation a lead time.
     untouched = any(is_our_region(r) and "score" in r and "origin" not in r for r in every)
     person, seconds = record.get("completed_by"), record.get("lead_time")
     kept = sum(region.get("origin") == "prediction" for region in ours)
     return Annotation(
         id=record.get("id", 0),
-        spans=[span for r in ours if r not in misplaced for span in spans_in(r.get("value"))],
+        spans=[span for spans, quoted in read if quoted is None for span in spans],
         skip=bool(record.get("was_cancelled")),
         ground_truth=bool(record.get("ground_truth")),
         updated=record.get("updated_at") or "",
@@ -115,29 +77,22 @@ def annotation_of(
         kept=kept,
         shown=_shown(ours) or (max(offered[0], kept) if offered else None),
         copied=seconds is None and bool(record.get("parent_prediction") or untouched),
-        misplaced=tuple(
-            (int(value["start"]), int(value["end"]), value["text"].strip())
-            for value in (region["value"] for region in misplaced)
-        ),
-        unreadable=sum(not spans_in(region.get("value")) for region in ours),
-        elsewhere=dict(Counter(name for r in every if is_labels(r) and (name := home(r)))),
+        misplaced=tuple((*spans[0][:2], quoted) for spans, quoted in read if quoted is not None),
+        unreadable=sum(not each.spans for each in read),
+        elsewhere=dict(Counter(name for r in every if is_span(r) and (name := page.home(r)))),
     )
 
 
-def predicted_in(
-    predictions: Any, from_name: str | None, text: str, other_texts: Collection[str] = ()
-) -> dict[str, list[Span]]:
-    """By model version, its last prediction's spans; of any tag, if none is named.
+def predicted_in(predictions: Any, page: Page) -> dict[str, list[Span]]:
+    """By model version, its last prediction's spans.
 
     Ours never count, under whatever name. Where a region quotes another text than it covers, as
     an LLM's often do, the model is taken to say nothing: such a span has no label.
     """
     found = {}
     for record in listed(predictions):
-        every = listed(record.get("result"))
-        if not any(map(is_our_region, every)):
-            tag = from_name or next((str(r.get("from_name")) for r in every if is_labels(r)), "")
-            answer = annotation_of(record, tag, text, other_texts=other_texts).answer(text)
+        if not any(map(is_our_region, listed(record.get("result")))):
+            answer = annotation_of(record, page).answer(page.text)
             unknown = [Span(start, end, "") for start, end in answer.unknown]
             found[version_of(record)] = [*answer.spans, *unknown]
     return found
@@ -172,13 +127,14 @@ def example_of(
     document: Document,
     unseen: Callable[[Annotation], Collection[str]] = lambda _: (),
     predicted: Predicted | None = None,
+    layers: Sequence[Layer] = (),
 ) -> Example:
     """From a task's `voices`. Several ground truths settle nothing: imports leave them."""
     first, *others = (each.answer(document.text, unseen(each)) for each in heard)
     is_truth = sum(each.ground_truth for each in heard) == 1
     answers = sorted([first._replace(is_truth=is_truth), *others], key=lambda each: each.source)
     return Example(
-        document, first.spans, first.unseen_labels, first.unknown, answers, predicted or {}
+        document, first.spans, first.unseen_labels, first.unknown, answers, predicted or {}, layers
     )
 
 
@@ -187,29 +143,17 @@ def listed(result: Any) -> list[Json]:
     return [each for each in result if isinstance(each, dict)] if isinstance(result, list) else []
 
 
-def is_labels(region: Json) -> bool:
-    return region.get("type") == "labels"
+def is_span(region: Json) -> bool:
+    """A taxonomy may also be of the whole task."""
+    kind, value = str(region.get("type")), region.get("value")
+    return kind in KINDS and (kind != "taxonomy" or (isinstance(value, dict) and "start" in value))
 
 
 def is_our_region(region: Json) -> bool:
-    return bool(_OUR_ID.fullmatch(str(region.get("id"))))
-
-
-def spans_in(value: Any) -> list[Span]:
-    match value:
-        case {"start": start, "end": end, "labels": list(labels)} if are_offsets(start, end):
-            return [Span(int(start), int(end), str(label)) for label in labels or [""]]
-    return []
-
-
-def _is_misplaced(value: Any, text: str) -> bool:
-    if not text or not (spans := spans_in(value)) or not isinstance(value.get("text"), str):
-        return False
-    quoted = _LAYOUT.sub("", value["text"])
-    return bool(quoted) and quoted != _LAYOUT.sub("", text[spans[0].start : spans[0].end])
+    return bool(OUR_ID.fullmatch(str(region.get("id"))))
 
 
 def _shown(regions: Iterable[Json]) -> int:
     prefilled = (each for each in regions if str(each.get("origin")).startswith("prediction"))
-    ids = (_OUR_ID.fullmatch(str(each.get("id"))) for each in prefilled)
+    ids = (OUR_ID.fullmatch(str(each.get("id"))) for each in prefilled)
     return max((int(found[1] or 0) for found in ids if found), default=0)

@@ -13,7 +13,7 @@ from scipy import sparse
 from nextspan.arrays import Array, join, offsets_of, ranges
 from nextspan.model.vectors import Vectors
 from nextspan.text.document import Document
-from nextspan.text.spans import Predicted
+from nextspan.text.spans import Layer, Predicted
 
 Word = tuple[str, str]  # as written, and its part of speech or ""
 FeatureSet = Callable[[Word], list[str]]
@@ -99,6 +99,15 @@ class Batch:
     def encoded(self) -> Vectors:
         assert self.vectors is not None, "this batch was made for a tagger that has no encoder"
         return self.vectors
+
+    def breaks(self, layer: Layer) -> Array:
+        """The token offsets at which a span must end."""
+        return self.offsets if layer.crosses else self.sentences
+
+    def beyond(self, layer: Layer) -> Array:
+        """The tokens in which the layer has no span, since its tag is of other texts."""
+        own = (each.in_parts(layer.parts) for each in self.documents) if layer.parts else ()
+        return np.flatnonzero(~join(own, bool))
 
     def tokens_of(self, tasks: Array) -> Array:
         return ranges(self.offsets[tasks], self.lengths[tasks])

@@ -1,5 +1,7 @@
 """Our own trainer: L-BFGS on the likelihood of all tag sequences that the labels allow."""
 
+from functools import cache
+
 import numpy as np
 
 from nextspan.arrays import Array, offsets_of, ranges
@@ -8,36 +10,40 @@ from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.lbfgs import minimise
 from nextspan.model.weights import Weights, tally, untally
-from nextspan.text.tags import classes, legal_transitions, places
+from nextspan.text import tags
+from nextspan.text.spans import Layer
 
 # Under one L2 penalty, a smaller scale means a stronger pull towards zero.
 _L2 = 0.006
-_NEIGHBOUR_SCALE = 0.5
+_SHARES = np.array([1, 0.5, 0.5], np.float32)  # of the three blocks of votes
 _FEATURE_SCALE = 0.3
 _TRANSITION_SCALE = 0.3
 # The shares of a tag's weights that are its own, its label's, and those of all `B` or all `I`.
 _OWN, _SAME_LABEL, _SAME_PLACE = 0.2, 0.55, 0.25
+_NESTED = 0.05  # the trust in labels where spans nest, and their edges are less sure
 _DOUBT = 0.001  # how much a typical token bends the loss, once the tagger fits
 _ITERATIONS, _TOLERANCE = 60, 0.03
 
 
-def train(batch: Batch, allowed: Array, basis: Basis, trust: Array | None = None) -> Weights:
+def train(
+    batch: Batch, allowed: Array, basis: Basis, layer: Layer, trust: Array | None = None
+) -> Weights:
     """`trust` weighs each sentence's likelihood; 1 if not given."""
-    objective = Objective(batch, allowed, basis, trust)
+    trust = np.ones(len(batch.sentences) - 1) if trust is None else trust
+    objective = Objective(batch, allowed, basis, trust * (_NESTED if layer.nests else 1))
     start = np.zeros(objective.size, np.float32)
     scale = 1 / objective.curvature()
     found = minimise(objective, start, scale, iterations=_ITERATIONS, tolerance=_TOLERANCE)
     return objective.weights(found)
 
 
+@cache
 def _mixing(n_tags: int) -> Array:
-    """Votes x votes. Related tags learn from each other, and a neighbour's votes count less."""
-    tags = np.arange(n_tags)
-    label, place = classes(tags), places(tags)
+    """Tags x tags, by which related ones learn from each other."""
+    label, place = tags.classes(np.arange(n_tags)), tags.places(np.arange(n_tags))
     related = _OWN * np.eye(n_tags) + _SAME_LABEL * (label[:, None] == label)
     values, axes = np.linalg.eigh(related + _SAME_PLACE * (place[:, None] == place))
-    blocks = np.diag([1, _NEIGHBOUR_SCALE, _NEIGHBOUR_SCALE])
-    return np.kron(blocks, axes * np.sqrt(values) @ axes.T).astype(np.float32)
+    return (axes * np.sqrt(values) @ axes.T).astype(np.float32)
 
 
 class Likelihood:
@@ -53,10 +59,10 @@ class Likelihood:
         self.open_sentences, self.open_trust = offsets_of(lengths[partly]), trust[partly]
         self.open_mask = np.where(allowed[self.open_tokens], 0, -np.inf)
         self.tokens = ranges(sentences[:-1][~partly], lengths[~partly])
-        tags = allowed.argmax(axis=1)
-        before = np.roll(tags, 1)
+        given = allowed.argmax(axis=1)
+        before = np.roll(given, 1)
         before[sentences[:-1]] = allowed.shape[1]
-        self.tags, self.before = tags[self.tokens], before[self.tokens]
+        self.tags, self.before = given[self.tokens], before[self.tokens]
         self.counts = np.zeros((allowed.shape[1] + 1, allowed.shape[1]))
         np.add.at(self.counts, (self.before, self.tags), self.by_token[self.tokens])
 
@@ -76,39 +82,50 @@ class Likelihood:
 
 
 class Objective:
-    """The penalised loss of one flat vector of parameters."""
+    """The penalised loss of one flat vector of parameters.
 
-    def __init__(self, batch: Batch, allowed: Array, basis: Basis, trust: Array | None = None):
+    They are a table of votes, with rows for the dimensions, the features, the intercept and the
+    edge; and then the transitions.
+    """
+
+    def __init__(self, batch: Batch, allowed: Array, basis: Basis, trust: Array):
         self.basis, self.sentences = basis, batch.sentences
         self.n_tags = allowed.shape[1]
-        self.legal = legal_transitions(self.n_tags)
-        trust = np.ones(len(batch.sentences) - 1) if trust is None else trust
+        self.legal, self.linked = tags.legal_transitions(self.n_tags), tags.linked(self.n_tags)
+        if not (allowed[batch.sentences[:-1]] & self.linked[-1]).any(axis=1).all():
+            self.legal[-1], self.linked[-1] = 0, True  # a span goes on from the sentence before
         self.likelihood = Likelihood(allowed, batch.sentences, trust)
         self.vectors = basis.standardise(batch)
         self.feature_ids, matrix = batch.features(features.dense)
         self.features = matrix * np.float32(_FEATURE_SCALE)
         self.by_feature = self.features.T.tocsr()
         self.mixing = _mixing(self.n_tags)
-        self.rows = self.vectors.shape[1] + len(self.feature_ids) + 2
-        self.size = self.rows * 3 * self.n_tags + self.legal.size
+        self.shares = np.repeat(_SHARES, self.n_tags)
+        self.shape = self.vectors.shape[1] + len(self.feature_ids) + 2, 3 * self.n_tags
+        self.free = self._free_votes(allowed)
+        self.votes = int(np.prod(self.shape)) if isinstance(self.free, slice) else len(self.free)
+        self.size = self.votes + int(self.linked.sum())
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         dense, sparse, intercept, edge, transitions = self._parts(point)
-        votes = (self.vectors @ dense + self.features @ sparse + intercept) @ self.mixing
-        emissions = tally(votes, edge @ self.mixing, self.sentences)
+        votes = self.vectors @ dense
+        votes += self.features @ sparse
+        votes += intercept
+        votes *= self.shares
+        emissions = tally(votes, edge * self.shares, self.sentences) @ self.mixing
         loss, by_emission, by_transition = self.likelihood(emissions, transitions)
         # Denormal numbers would slow the matrix product a hundredfold.
         by_emission[np.abs(by_emission) < 1e-12] = 0
-        by_vote, by_edge = untally(by_emission.astype(np.float32), self.sentences)
-        by_vote = by_vote @ self.mixing
-        parts = (
+        by_vote, by_edge = untally(by_emission.astype(np.float32) @ self.mixing, self.sentences)
+        by_vote *= self.shares
+        rows = (
             (by_vote.T @ self.vectors).T,
             self.by_feature @ by_vote,
             by_vote.sum(axis=0) * _TRANSITION_SCALE,
-            by_edge @ self.mixing,
-            by_transition * _TRANSITION_SCALE,
+            by_edge * self.shares,
         )
-        gradient = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
+        parts = np.vstack(rows).ravel()[self.free], by_transition[self.linked] * _TRANSITION_SCALE
+        gradient = np.concatenate(parts, dtype=np.float32)
         gradient += _L2 * point
         # A NumPy double here would turn the weights, and so every product, to double precision.
         return float(loss + _L2 / 2 * float(point @ point)), gradient
@@ -122,30 +139,47 @@ class Objective:
                 np.full(width, trust.sum() / width),
                 self.by_feature @ trust * _FEATURE_SCALE,
                 [every_token, self.likelihood.trust.sum()],
-            ]
+            ],
+            dtype=np.float32,
         )
-        uses = [by_row.repeat(3 * self.n_tags), np.full(self.legal.size, every_token / self.n_tags)]
+        steps = np.full(self.size - self.votes, every_token / self.n_tags)
+        uses = by_row.repeat(self.shape[1])[self.free], steps
         return _DOUBT * np.concatenate(uses, dtype=np.float32) + _L2
 
     def weights(self, point: Array) -> Weights:
-        dense, sparse, intercept, edge, transitions = self._parts(point)
-        plain, shift = self.basis.fold(dense @ self.mixing)
+        *table, transitions = self._parts(point)
+        dense, sparse, intercept, edge = (
+            ((each * self.shares).reshape(-1, self.n_tags) @ self.mixing).reshape(each.shape)
+            for each in table
+        )
+        plain, shift = self.basis.fold(dense)
         usage = self.basis.usage
         return Weights(
             plain,
-            shift + intercept @ self.mixing,
+            shift + intercept,
             self.feature_ids,
-            sparse @ self.mixing * _FEATURE_SCALE,
-            edge @ self.mixing,
+            sparse * _FEATURE_SCALE,
+            edge,
             transitions,
             usage.words,
             usage.shares,
             usage.means @ plain,
         )
 
+    def _free_votes(self, allowed: Array) -> Array | slice:
+        """With many labels, a feature votes only for `O` and the tags that it was seen with."""
+        if self.n_tags <= tags.count(tags.MANY_LABELS):
+            return slice(None)
+        sure = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
+        sure[:, tags.OUTSIDE] = True
+        free = np.ones(self.shape, bool)
+        seen, _ = untally(sure.astype(np.float32), self.sentences)
+        free[self.vectors.shape[1] : -2] = self.by_feature @ seen > 0
+        return np.flatnonzero(free)
+
     def _parts(self, point: Array) -> tuple[Array, Array, Array, Array, Array]:
-        table = point[: -self.legal.size].reshape(self.rows, -1)
-        width = self.vectors.shape[1]
-        transitions = point[-self.legal.size :].reshape(self.legal.shape) * _TRANSITION_SCALE
-        intercept = table[-2] * _TRANSITION_SCALE
-        return table[:width], table[width:-2], intercept, table[-1], transitions + self.legal
+        table, width = np.zeros(self.shape, point.dtype), self.vectors.shape[1]
+        table.ravel()[self.free] = point[: self.votes]
+        transitions = self.legal.copy()
+        transitions[self.linked] = point[self.votes :] * _TRANSITION_SCALE
+        return table[:width], table[width:-2], table[-2] * _TRANSITION_SCALE, table[-1], transitions

@@ -9,6 +9,7 @@ from nextspan.model import basis, crfsuite, dense, features
 from nextspan.model.batch import Batch, FeatureSet
 from nextspan.model.encoding import Encoding
 from nextspan.model.weights import Weights
+from nextspan.text.spans import Layer
 
 DEFAULT_ENCODERS = {"dense": "FacebookAI/roberta-base", "paper": "google-bert/bert-base-cased"}
 FEATURES: dict[str, FeatureSet] = {
@@ -33,6 +34,10 @@ class Recipe:
             return cls(name, Encoding(encoder, paper_vectors, "sum", full_precision=True))
         return cls(name, Encoding(encoder, "middle", "mean"))
 
+    @property
+    def features(self) -> FeatureSet:
+        return FEATURES[self.name]
+
     def pinned(self) -> "Recipe":
         return replace(self, encoding=self.encoding and self.encoding.pinned())
 
@@ -44,9 +49,11 @@ class Recipe:
             return basis.principal(tasks.vectors, rng)
         return basis.standardised(tasks, rng)
 
-    def train(self, batch: Batch, allowed: Array, fitted: basis.Basis | None) -> Weights:
+    def train(
+        self, batch: Batch, allowed: Array, fitted: basis.Basis | None, layer: Layer
+    ) -> Weights:
         if self.name == "dense":
             assert fitted is not None
-            return dense.train(batch, allowed, fitted)
+            return dense.train(batch, allowed, fitted, layer)
         edges = self.name == "lexical"
-        return crfsuite.train(batch, allowed, FEATURES[self.name], fitted, edges=edges)
+        return crfsuite.train(batch, allowed, self.features, fitted, edges=edges)

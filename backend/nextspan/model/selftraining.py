@@ -14,10 +14,11 @@ from nextspan.arrays import Array
 from nextspan.model import crf, dense
 from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
-from nextspan.model.tagger import Beliefs, Tagger
+from nextspan.model.chain import Beliefs, Chain
 from nextspan.model.teachers import SILENT, said
 from nextspan.model.weights import Weights
 from nextspan.text.slices import first_slice
+from nextspan.text.spans import Layer
 from nextspan.text.tags import by_class, classes, count
 
 TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
@@ -27,7 +28,7 @@ _RECALL = 0.7  # taken off the score of `O`: with few labels, a tagger misses mo
 
 
 def guesses(
-    pool: Batch, beliefs: Beliefs, tagger: Tagger, labelled: int, seed: int
+    pool: Batch, beliefs: Beliefs, chain: Chain, labelled: int, seed: int
 ) -> tuple[Array, Array]:
     """Some random places in the pool, and their tokens x tags mask."""
     shuffled = np.random.default_rng(seed).permutation(len(pool))
@@ -44,12 +45,16 @@ def guesses(
     tags = np.arange(marginals.shape[1])
     emissions = beliefs.emissions[tokens] + np.log(elsewhere + 0.02)[:, classes(tags)]
     emissions[:, 0] -= _RECALL
-    paths = crf.best_paths(emissions, tagger.weights.transitions, pool.take(chosen).sentences)
-    return chosen, paths.tags[:, None] == tags
+    batch = pool.take(chosen)
+    mask = (
+        crf.best_paths(emissions, chain.weights.transitions, batch.sentences).tags[:, None] == tags
+    )
+    mask[batch.beyond(chain.layer)] = True
+    return chosen, mask
 
 
 def student(
-    pool: Batch, versions: Sequence[str], labels: Sequence[str], basis: Basis, seed: int
+    pool: Batch, versions: Sequence[str], layer: Layer, basis: Basis, seed: int
 ) -> Weights | None:
     """Learns from teachers alone, too stiffly to learn their slips. The best one comes first."""
     best = np.array(
@@ -60,14 +65,17 @@ def student(
     if not len(chosen):
         return None
     batch = pool.take(chosen)
-    given = np.stack([said(batch, version, labels) for version in versions])
+    given = np.stack([said(batch, version, layer) for version in versions])
     given = given[np.repeat(best[chosen], batch.lengths), np.arange(len(batch.words))][:, None]
-    allowed = (given == np.arange(count(len(labels)))) | (given == SILENT)
-    return dense.train(batch, allowed, basis, np.full(len(batch.sentences) - 1, _STUDENT_TRUST))
+    allowed = (given == np.arange(count(len(layer.labels)))) | (given == SILENT)
+    allowed[batch.beyond(layer)] = True
+    return dense.train(
+        batch, allowed, basis, layer, np.full(len(batch.sentences) - 1, _STUDENT_TRUST)
+    )
 
 
-def retrained(tagger: Tagger, batch: Batch, allowed: Array, guessed: Array, basis: Basis) -> Tagger:
+def retrained(chain: Chain, batch: Batch, allowed: Array, guessed: Array, basis: Basis) -> Chain:
     """`batch` holds the labelled tasks, and then the guessed ones."""
     trust = np.where(batch.sentences[:-1] < len(allowed), 1, _TRUST)
-    weights = dense.train(batch, np.concatenate([allowed, guessed]), basis, trust)
-    return replace(tagger, weights=weights)
+    weights = dense.train(batch, np.concatenate([allowed, guessed]), basis, chain.layer, trust)
+    return replace(chain, weights=weights)

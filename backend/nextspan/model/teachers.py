@@ -8,7 +8,7 @@ import numpy as np
 from nextspan.arrays import Array, join, offsets_of, ranges
 from nextspan.model.batch import Batch
 from nextspan.text import tags
-from nextspan.text.spans import spellings
+from nextspan.text.spans import Layer, spellings
 
 SILENT = -1
 _SECOND_VOICE = 0.35  # the most that a teacher weighs where a better one has spoken
@@ -20,21 +20,19 @@ class Teacher(NamedTuple):
     table: Sequence[Sequence[float]]  # given tags x true tags: how well the true one explains it
 
 
-def vote(
-    teachers: Sequence[Teacher], batch: Batch, labels: Sequence[str], emissions: Array
-) -> None:
+def vote(teachers: Sequence[Teacher], batch: Batch, layer: Layer, emissions: Array) -> None:
     """The best teacher comes first."""
     heard = np.zeros(len(emissions), bool)
     for version, weight, table in teachers:
         if weight and batch.predicted:
-            given = said(batch, version, labels)
+            given = said(batch, version, layer)
             own = np.flatnonzero(given != SILENT)
             weights = np.where(heard[own], min(weight, _SECOND_VOICE), weight)
             emissions[own] += weights[:, None] * np.array(table)[given[own]]
             heard[own] = True
 
 
-def said(batch: Batch, version: str, labels: Sequence[str]) -> Array:
+def said(batch: Batch, version: str, layer: Layer) -> Array:
     """By token, the tag that a model gave; `SILENT` off its tasks, and under an unknown label.
 
     Spans are widened to whole tokens. Of those that overlap, the first and longest counts.
@@ -42,8 +40,8 @@ def said(batch: Batch, version: str, labels: Sequence[str]) -> Array:
     predicted = batch.predicted or [{}] * len(batch)
     given = np.repeat([tags.OUTSIDE if version in p else SILENT for p in predicted], batch.lengths)
     sizes = [len(document.text) + 1 for document in batch.documents]
-    bases, meant = offsets_of(sizes), spellings(labels)
-    numbers = {label: number for number, label in enumerate(labels)}
+    bases, meant = offsets_of(sizes), spellings(layer.labels)
+    numbers = {label: number for number, label in enumerate(layer.labels)}
     listed = [
         (base + span.start, base + span.end, numbers.get(meant(span.label) or "", SILENT))
         for own, base, size in zip(predicted, bases.tolist(), sizes, strict=False)
@@ -61,10 +59,15 @@ def said(batch: Batch, version: str, labels: Sequence[str]) -> Array:
     given[ranges(first[unknown], (stop - first)[unknown])] = SILENT
     order = np.lexsort((-stop, first))
     order = order[((first < stop) & ~unknown)[order]]
-    order = order[first[order] >= np.maximum.accumulate(np.append(0, stop[order]))[:-1]]
+    for depth in range(layer.depth + 1):
+        begins, ends = first[order], stop[order]
+        leads = begins >= np.maximum.accumulate(np.append(0, ends))[:-1]
+        holds = (ends[1:] <= ends[:-1]) & (np.diff(ends - begins) < 0)
+        order = order[leads if depth == layer.depth else ~(leads & np.append(holds, False))]
     lengths = (stop - first)[order]
     given[ranges(first[order], lengths)] = np.repeat(tags.inside(label[order]), lengths)
-    firsts = np.append(first[order], batch.sentences[:-1])
+    firsts = np.append(first[order], batch.breaks(layer)[:-1])
+    firsts = firsts[firsts < len(given)]
     firsts = firsts[given[firsts] > tags.OUTSIDE]
     given[firsts] = tags.begin(tags.classes(given[firsts]) - 1)
     return given

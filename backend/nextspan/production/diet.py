@@ -13,8 +13,9 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.text import tags
 from nextspan.text.document import Document
+from nextspan.text.layers import in_layer, known_tags, outermost
 from nextspan.text.slices import first_slice, in_slices
-from nextspan.text.spans import Example, Span, allowed_tags
+from nextspan.text.spans import Example, Layer, Span
 
 _WINDOW = 120  # tokens, and whole sentences where they fit
 _CANDIDATES = 40_000  # tasks of the corpus among which the most telling are chosen
@@ -27,6 +28,11 @@ class Diet(NamedTuple):
     labelled: list[Example]
     guessed: list[Example]
     held_out: list[Example]  # drawn at random, and in neither of the others
+
+    def of_layer(self, layer: Layer, layers: Sequence[Layer]) -> "Diet":
+        if len(layers) == 1:
+            return self
+        return Diet(*([outermost(in_layer(e, layer, layers)) for e in part] for part in self))
 
 
 class Window(NamedTuple):
@@ -63,10 +69,10 @@ def passes(diet: Diet) -> int:
     return int(np.clip(round(_PEOPLES_TOKENS / tokens), *_PASSES))
 
 
-def windows(diet: Diet, tokenizer: Any, labels: Sequence[str]) -> list[list[Window]]:
+def windows(diet: Diet, tokenizer: Any, layer: Layer) -> list[list[Window]]:
     """A list for each pass over people's labels, with its share of the tagger's."""
     people, guessed = (
-        [window for each in part for window in _windows(each, tokenizer, labels, trust)]
+        [window for each in part for window in _windows(each, tokenizer, layer, trust)]
         for part, trust in ((diet.labelled, 1), (diet.guessed, _TRUST))
     )
     count = passes(diet)
@@ -89,11 +95,9 @@ def _most_telling(examples: list[Example], rng: np.random.Generator) -> list[Exa
     return [examples[n] for n in np.argsort(rng.exponential(size=len(rates)) / rates)]
 
 
-def _windows(
-    example: Example, tokenizer: Any, labels: Sequence[str], trust: float
-) -> Iterator[Window]:
+def _windows(example: Example, tokenizer: Any, layer: Layer, trust: float) -> Iterator[Window]:
     document = example.document
-    allowed, _ = allowed_tags(example, labels)
+    allowed, _ = known_tags([example], [layer])
     targets = (allowed & (allowed.sum(axis=1, keepdims=True) == 1)).astype(np.float32)
     for span in example.spans:
         own = document.within(span.start, span.end) & targets.any(axis=1)

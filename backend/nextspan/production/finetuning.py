@@ -23,7 +23,7 @@ from nextspan.review.quality import quality
 from nextspan.runtime import pace
 from nextspan.text import tags
 from nextspan.text.slices import in_slices
-from nextspan.text.spans import Span
+from nextspan.text.spans import Layer, Span
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ _PIECES = 380  # in a step
 _RATE, _HEAD_RATE, _WARM = 1e-4, 2e-3, 0.08
 _FROZEN, _DEEP = 2, 12  # the lowest layers, in a model that has so many
 _ON_A_GPU = 4  # times as many of the tagger's beliefs
+_NAMED = 5  # labels
 _LONGEST = 512  # pieces
 
 
@@ -44,7 +45,7 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
         )
     out.mkdir(parents=True, exist_ok=True)
     device, precision = fastest()
-    diet, labels = diet_of(export, _ON_A_GPU if device.type == "cuda" else 1), tagger.labels
+    diet = diet_of(export, _ON_A_GPU if device.type == "cuda" else 1)
     if not (export / "corpus.jsonl").exists():
         log.warning(
             "%s has no unlabelled texts, so the model learns from people's labels alone. With few "
@@ -53,23 +54,41 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
         )
     own = tagger.recipe.encoding if tagger.recipe.name == "dense" and not encoder else None
     name = encoder or (own.encoder if own else DEFAULT_ENCODERS["dense"])
-    torch.manual_seed(0)
-    with explained(name, "--encoder"):
-        model, tokenizer = _load(name, own.revision if own else None, labels)
-        texts = (each.document.text for part in diet for each in part)
-        tokenizer = word_aware(tokenizer, model, {sign for text in texts for sign in text})
-    _fit(model.to(device), [*_steps(windows(diet, tokenizer, labels))], tokenizer, precision)
+    said = []
     with TemporaryDirectory(dir=out, prefix=".") as folder:
-        model.save_pretrained(scratch := Path(folder))
-        tokenizer.save_pretrained(scratch)
-        said = _write_card(scratch, diet, labels, Path(name).name if Path(name).is_dir() else name)
-        written = sorted(each.name for each in scratch.iterdir())
+        for number, layer in enumerate(layers := tagger.layers):
+            torch.manual_seed(0)
+            with explained(name, "--encoder"):
+                model, tokenizer = _load(name, own.revision if own else None, layer.labels)
+                texts = (each.document.text for part in diet for each in part)
+                tokenizer = word_aware(tokenizer, model, {sign for text in texts for sign in text})
+            part = diet.of_layer(layer, layers)
+            _fit(model.to(device), [*_steps(windows(part, tokenizer, layer))], tokenizer, precision)
+            model.save_pretrained(scratch := folder_of(Path(folder), number))
+            tokenizer.save_pretrained(scratch)
+            shown = Path(name).name if Path(name).is_dir() else name
+            holds = _described(layer) if len(layers) > 1 else ""
+            score = _write_card(scratch, part, layer.labels, shown, holds)
+            about = f"the model of {holds}" if holds else "the model"
+            said.append(f"{folder_of(out, number)} has {about}, and its card in README.md. {score}")
+        written = sorted(each.name for each in Path(folder).iterdir())
         for earlier in files.read_disposable(out / MANIFEST).get("files", []):
-            (out / Path(earlier).name).unlink(missing_ok=True)
+            if Path(earlier).name not in ("", ".."):
+                files.remove(out / Path(earlier).name)
         files.write_json(out / MANIFEST, {"files": written})
         for each in written:
-            (scratch / each).replace(out / each)
-    return f"{out} has the model, and its card in README.md. {said}"
+            (Path(folder) / each).replace(out / each)
+    return "\n".join(said)
+
+
+def folder_of(out: Path, layer: int) -> Path:
+    return out / f"layer-{layer + 1}" if layer else out
+
+
+def _described(layer: Layer) -> str:
+    labels = ", ".join(layer.labels[:_NAMED]) + ", …" * (len(layer.labels) > _NAMED)
+    depth = f"inner spans (depth {layer.depth})" if layer.depth else "outermost spans"
+    return f"the {depth} of {labels}"
 
 
 def tag_names(labels: Sequence[str]) -> dict[int, str]:
@@ -153,7 +172,7 @@ def _fit(model: Any, steps: list[list[Window]], tokenizer: Any, precision: Any) 
         schedule.step()
 
 
-def _write_card(folder: Path, diet: Diet, labels: Sequence[str], encoder: str) -> str:
+def _write_card(folder: Path, diet: Diet, labels: Sequence[str], encoder: str, holds: str) -> str:
     """Returns the score, in words."""
     found = _spans_by(folder, [each.document.text for each in diet.held_out])
     scores = quality(diet.held_out, found, labels)
@@ -167,6 +186,7 @@ def _write_card(folder: Path, diet: Diet, labels: Sequence[str], encoder: str) -
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), keep_trailing_newline=True)
     card = pages.get_template("card.md").render(
         encoder=encoder,
+        holds=holds,
         said=said,
         scores=scores,
         sizes=sizes,

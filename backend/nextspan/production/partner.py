@@ -1,6 +1,7 @@
 """A model from `nextspan train`, tagging together with the tagger: they err in different places."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,10 +10,11 @@ import transformers
 from nextspan.errors import NextspanError
 from nextspan.model import crf
 from nextspan.model.batch import Batch
+from nextspan.model.decoding import Decision, spans_of
 from nextspan.model.encoder import fastest
-from nextspan.model.tagger import Tagger, spans_of
+from nextspan.model.tagger import Tagger
 from nextspan.production.diet import cut
-from nextspan.production.finetuning import MANIFEST, tag_names
+from nextspan.production.finetuning import MANIFEST, folder_of, tag_names
 from nextspan.text import tags
 from nextspan.text.slices import in_slices
 from nextspan.text.spans import Span
@@ -27,19 +29,24 @@ class Partners:
         transformers.logging.disable_progress_bar()
         self.tagger, (device, precision) = tagger, fastest()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        model = transformers.AutoModelForTokenClassification.from_pretrained(
-            folder, dtype=precision
-        )
-        self.model = model.to(device).eval()
-        if model.config.id2label != tag_names(tagger.labels):
-            raise NextspanError(
-                f"The model in {folder} has other labels than the project. Train it again."
-            )
+        self.models = []
+        for number, layer in enumerate(tagger.layers):
+            own, load = folder_of(folder, number), transformers.AutoModelForTokenClassification
+            model = load.from_pretrained(own, dtype=precision) if own.is_dir() else None
+            if not model or model.config.id2label != tag_names(layer.labels):
+                raise NextspanError(
+                    f"The model in {folder} has other labels than the project. Train it again."
+                )
+            self.models.append(model.to(device).eval())
+
+    def tag(self, batch: Batch) -> list[list[Span]]:
+        both = zip(self.tagger.decide(batch), self.models, strict=True)
+        return spans_of(batch, [self._together(batch, *each) for each in both])
 
     @torch.inference_mode()
-    def tag(self, batch: Batch) -> list[list[Span]]:
+    def _together(self, batch: Batch, ours: Decision, model: Any) -> Decision:
         """By the mean of the two's probabilities."""
-        _, marginals = self.tagger.decide(batch)
+        layer, marginals = ours.layer, ours.marginals
         theirs = marginals.copy()
         windows = [
             (ids, pieces, tokens + offset)
@@ -51,11 +58,13 @@ class Partners:
             inputs = self.tokenizer.pad(
                 {"input_ids": [ids for ids, *_ in some]}, return_tensors="pt"
             )
-            found = (
-                self.model(**inputs.to(self.model.device)).logits.float().softmax(-1).cpu().numpy()
-            )
+            found = model(**inputs.to(model.device)).logits.float().softmax(-1).cpu().numpy()
             for own, (_, pieces, tokens) in zip(found, some, strict=True):
                 theirs[tokens] = own[pieces]
+        beyond = batch.beyond(layer)
+        theirs[beyond] = marginals[beyond]
         mean, legal = (marginals + theirs) / 2, tags.legal_transitions(marginals.shape[1])
+        if layer.nests:
+            return Decision.by_chance(layer, mean, batch)
         best = crf.best_paths(np.log(mean + 1e-12), legal, batch.sentences).tags
-        return spans_of(batch, best, mean, self.tagger.labels)
+        return Decision.by_path(layer, best, mean, batch)

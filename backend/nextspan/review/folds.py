@@ -11,9 +11,11 @@ from nextspan import learning
 from nextspan.arrays import Array
 from nextspan.model import dense, selftraining
 from nextspan.model.basis import Basis
+from nextspan.model.chain import Chain
 from nextspan.model.tagger import Tagger
 from nextspan.review.foresight import Foresight, of_beliefs
 from nextspan.settings import Method
+from nextspan.text.layers import in_use
 from nextspan.text.slices import first_slice
 from nextspan.text.spans import Span
 
@@ -62,8 +64,11 @@ class Folds:
             return {}
         batch = lesson.tasks.take(lesson.labelled)
         trust = np.full(len(batch.sentences) - 1, _STIFF)
-        weights = dense.train(batch, lesson.allowed, self._basis, trust)
-        return self.asked(Tagger(recipe, lesson.labels, weights), lesson.labelled)
+        chains = [
+            Chain(recipe.features, layer, dense.train(batch, allowed, self._basis, layer, trust))
+            for layer, allowed in in_use(lesson.layers, lesson.allowed)
+        ]
+        return self.asked(Tagger(recipe, chains), lesson.labelled)
 
     def trained(self, tasks: Array, *, without: Array) -> Tagger | None:
         """Copies of the tasks that are left out are left out too."""
@@ -85,9 +90,9 @@ class Folds:
 
     def asked(self, tagger: Tagger, tasks: Array) -> dict[int, Opinion]:
         batch = self.lesson.tasks.take(tasks)
-        given, marginals = tagger.decide(batch)
-        belief = (marginals * self.allowed(tasks)).sum(axis=1)
-        foreseen = of_beliefs(batch, given, marginals, tagger.labels, len(self.lesson.labelled))
+        decisions, held = tagger.decide(batch), self.lesson._replace(allowed=self.allowed(tasks))
+        belief = np.min([(d.marginals * held.allowed_in(d.layer)).sum(1) for d in decisions], 0)
+        foreseen = of_beliefs(batch, decisions, len(self.lesson.labelled))
         spans = [[*each.spans] for each in foreseen]
         alone = tagger.alone.tag(batch) if tagger.teachers else spans
         opinions = map(Opinion, spans, np.split(belief, batch.offsets[1:-1]), alone, foreseen)

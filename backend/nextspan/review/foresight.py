@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextspan.arrays import Array
+from nextspan.arrays import Array, ranges
 from nextspan.model.batch import Batch
-from nextspan.model.tagger import Tagger, spans_of
+from nextspan.model.decoding import Decision, spans_in, united
+from nextspan.model.tagger import Tagger
 from nextspan.text import tags
 from nextspan.text.spans import Example, Span, aligned
 
@@ -42,37 +43,39 @@ class Foresight(NamedTuple):
         cells, truth = np.frombuffer(self.cells, np.uint8), {s[:3] for s in aligned(example)}
         wrong = [span[:3] not in truth for span in self.spans]
         found = {span[:2] for span in self.spans if span[:3] in truth}
-        starts = [start for start, end, _ in truth if (start, end) not in found]
+        starts = [start for start, _ in {span[:2] for span in truth} - found]
         errors = np.append(wrong, np.zeros(len(example.document)))
-        errors[len(wrong) + example.document.starts.searchsorted(starts)] = 1
+        np.add.at(errors, len(wrong) + example.document.starts.searchsorted(starts), 1)
         return np.bincount(cells, minlength=CELLS), np.bincount(cells, errors, CELLS)
 
 
 def foresee(tagger: Tagger, batch: Batch, learned: int) -> list[Foresight]:
-    return of_beliefs(batch, *tagger.decide(batch), tagger.labels, learned)
+    return of_beliefs(batch, tagger.decide(batch), learned)
 
 
-def of_beliefs(
-    batch: Batch, given: Array, marginals: Array, labels: Sequence[str], learned: int
-) -> list[Foresight]:
-    first, stop, label = tags.entities(given, batch.sentences).T
-    belief = np.append(marginals[np.arange(len(given)), given], 1)
-    least = np.minimum.reduceat(belief, np.column_stack([first, stop]).ravel())[::2]
-    goes_on = marginals[stop % max(len(given), 1), tags.inside(label)]
-    right, missed = np.minimum(least, 1 - goes_on), marginals[:, tags.BEGINS].sum(axis=1)
-    missed[first] -= right
-    of_spans, of_tokens = _cells(0, stop - first > 1, 1 - right), _cells(1, given > 0, missed)
-    edges = zip(
-        pairwise(first.searchsorted(batch.offsets).tolist()),
-        pairwise(batch.offsets.tolist()),
-        strict=True,
-    )
-    return [
-        Foresight(spans, of_spans[a:b] + of_tokens[c:d], learned)
-        for spans, ((a, b), (c, d)) in zip(
-            spans_of(batch, given, marginals, labels), edges, strict=True
-        )
-    ]
+def of_beliefs(batch: Batch, decisions: Sequence[Decision], learned: int) -> list[Foresight]:
+    """A span has the cell that its surest layer gives it, and a token the doubts of all layers."""
+    layers, by_layer = [each.layer for each in decisions], [spans_in(batch, d) for d in decisions]
+    doubts, marked = [*map(_doubts, decisions)], np.zeros(len(batch.words), bool)
+    for first, stop, _ in (each.found.T for each in decisions):
+        marked[ranges(first, stop - first)] = True
+    of_tokens = _cells(1, marked, np.sum([missed for _, missed in doubts], axis=0))
+    of_spans, found = [iter(cells) for cells, _ in doubts], []
+    for (start, stop), *own in zip(pairwise(batch.offsets.tolist()), *by_layer, strict=True):
+        cell = {s: next(cells) for spans, cells in zip(own, of_spans, strict=True) for s in spans}
+        spans = united(own, layers)
+        cells = bytes(map(cell.__getitem__, spans)) + of_tokens[start:stop]
+        found.append(Foresight(spans, cells, learned))
+    return found
+
+
+def _doubts(decision: Decision) -> tuple[bytes, Array]:
+    """Its spans' cells; and by token, the chance that a span begins there that it lacks."""
+    (first, stop, label), marginals = decision.found.T, decision.marginals
+    goes_on = marginals[stop % max(len(marginals), 1), tags.inside(label)]
+    right, missed = np.minimum(decision.scores, 1 - goes_on), marginals[:, tags.BEGINS].sum(axis=1)
+    np.subtract.at(missed, first, right)
+    return _cells(0, stop - first > 1, 1 - right), missed
 
 
 def _cells(kind: int, flags: Array, doubt: Array) -> bytes:

@@ -9,7 +9,7 @@ from nextspan.learning import Lesson
 from nextspan.model.terms import Terms
 from nextspan.review.folds import Opinion
 from nextspan.review.quality import quality
-from nextspan.text.spans import Example, Span, aligned, spellings
+from nextspan.text.spans import Example, Layer, Span, aligned, spellings
 
 _REFUSED = 3  # terms named for a label
 
@@ -44,11 +44,18 @@ def teachers(
 
 def terms(lesson: Lesson, by_label: Mapping[str, Sequence[str]]) -> list[Json]:
     """By label: its terms, their uses in labelled tasks, and those that people agreed with."""
-    if not (listed := Terms.of(by_label, lesson.labels)):
+    outer = (layer for layer in lesson.layers if not layer.depth)
+    return [row for layer in outer for row in _terms(lesson, layer, by_label)]
+
+
+def _terms(lesson: Lesson, layer: Layer, by_label: Mapping[str, Sequence[str]]) -> list[Json]:
+    if not (listed := Terms.of(by_label, layer.labels)):
         return []
-    labels, seen, agreed = listed.record(lesson.tasks.take(lesson.labelled), lesson.allowed)
+    depths = (lesson.allowed_in(each) for each in lesson.layers if each.labels == layer.labels)
+    allowed = np.logical_or.reduce([*depths])
+    labels, seen, agreed = listed.record(lesson.tasks.take(lesson.labelled), allowed)
     rows = []
-    for number, label in enumerate(lesson.labels):
+    for number, label in enumerate(layer.labels):
         if len(own := np.flatnonzero(labels == number)):
             refusals = (seen - agreed)[own]
             worst = [n for n in np.argsort(-refusals, kind="stable")[:_REFUSED] if refusals[n]]

@@ -45,7 +45,9 @@ def _judged(examples: Mapping[int, Example], verdicts: Mapping[int, Verdict]) ->
         for answer in (each for each in examples[task].answers if not each.is_truth):
             known = [span for span in truth if span.label not in answer.unseen_labels]
             given = aligned(answer.on(document))
-            counts[answer.source].append(overall(counts_by_label([known], [given])))
+            counts[answer.source].append(
+                overall(counts_by_label([known], [given], examples[task].layers))
+            )
             unsure[answer.source] += verdict.errors
             errors[answer.source] += (
                 (error, task, document.text[span.start : span.end])
@@ -70,7 +72,7 @@ def agreement(examples: Mapping[int, Example]) -> Json:
         spans = [(a.source, aligned(a.on(example.document))) for a in answers if len(answers) > 1]
         for (one, own), (other, theirs) in combinations(spans, 2):
             tasks[one, other] += 1
-            for label, found in counts_by_label([own], [theirs]).items():
+            for label, found in counts_by_label([own], [theirs], example.layers).items():
                 by_label[label] = Counts(*map(sum, zip(by_label[label], found, strict=True)))
                 pairs[one, other] = Counts(*map(sum, zip(pairs[one, other], found, strict=True)))
     return {

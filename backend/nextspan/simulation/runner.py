@@ -24,8 +24,9 @@ from nextspan.review.forecast import Check, Forecast, forecast
 from nextspan.review.foresight import Foresight, foresee
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
+from nextspan.text.layers import known_tags, layers_in
 from nextspan.text.scores import Counts, counts_by_label, overall
-from nextspan.text.spans import Example, Span, aligned, known_tags, labels_in
+from nextspan.text.spans import Example, Span, aligned, labels_in
 from nextspan_strategies import STRATEGIES
 
 _ABOUT = "runs/simulation.json"
@@ -72,8 +73,8 @@ class Simulation:
     ):
         self.pool, self.test, self.method, self.plan = pool, test, method, plan
         self.out, self.cache = out, cache
-        self.labels = labels_in(pool)
-        if not self.labels:
+        self.layers = layers_in(pool)
+        if not labels_in(pool):
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Basis | None, positive.Clustering | None] | None = None
         self._claim_folder()
@@ -129,12 +130,14 @@ class Simulation:
         allowed = self.gold[0][self.tasks.tokens_of(labelled)]
         if consensus.is_team(examples := [self.pool[task] for task in labelled.tolist()]):
             learned = self._weighed(examples, self.tasks.take(labelled))
-            allowed, _ = known_tags(map(consensus.learned, examples, learned), self.labels)
-        return learning.Lesson(self.tasks, self.labels, labelled, allowed, pool)
+            allowed, _ = known_tags(map(consensus.learned, examples, learned), self.layers)
+        return learning.Lesson(self.tasks, self.layers, labelled, allowed, pool)
 
     def score(self, tagger: Tagger | None) -> dict[str, Counts]:
         batch, gold = self._test
-        return counts_by_label(gold, tagger.tag(batch) if tagger else [[] for _ in gold])
+        return counts_by_label(
+            gold, tagger.tag(batch) if tagger else [[] for _ in gold], self.layers
+        )
 
     def estimate(self, lesson: learning.Lesson, seed: int) -> positive.Estimate:
         basis, clustering = self._prepare(seed)
@@ -191,7 +194,9 @@ class Simulation:
         """The F1 of people's labels and the tagger's together: the true one, and as stated."""
         spans = sum(len(self._truth[task]) for task in run.chosen)
         guessed = [each.spans for each in ahead] or [[] for _ in pool]
-        rest = overall(counts_by_label([self._truth[task] for task in pool.tolist()], guessed))
+        rest = overall(
+            counts_by_label([self._truth[task] for task in pool.tolist()], guessed, self.layers)
+        )
         found = self.forecast(run, ahead)
         stated = found.corpus(spans)._asdict() if found else {}
         return {"true": Counts(*(count + spans for count in rest)).f1, **stated}
@@ -232,8 +237,8 @@ class Simulation:
         if lesson.positive is not None:
             flagged = lesson.positive[tokens] > 0
         elif tagger:
-            beliefs = tagger.infer(self.tasks.take(lesson.pool))
-            flagged = positive.from_marginals(beliefs.posterior.marginals)
+            for decision in tagger.decide(self.tasks.take(lesson.pool)):
+                flagged |= positive.from_marginals(decision.marginals)
         return [int((flagged & truth).sum()), int(flagged.sum()), int(truth.sum()), len(tokens)]
 
     def _picture(self, estimate: positive.Estimate) -> list[list[float]]:
@@ -251,7 +256,7 @@ class Simulation:
     @cached_property
     def gold(self) -> tuple[Array, Counter[str]]:
         """The pool's allowed tags, and the spans that needed a rule."""
-        return known_tags(self.pool, self.labels)
+        return known_tags(self.pool, self.layers)
 
     @cached_property
     def _test(self) -> tuple[Batch, list[list[Span]]]:
@@ -262,8 +267,8 @@ class Simulation:
 
     def _weighed(self, examples: Sequence[Example], batch: Batch) -> list[consensus.Verdict]:
         """What the live loop's slow job does."""
-        recipe, labels = self.method.recipe, labels_in([*self.pool, *examples])
-        return consensus.weigh(examples, labels, batch, recipe)
+        layers = layers_in([*self.pool, *examples])
+        return consensus.weigh(examples, layers, batch, self.method.recipe)
 
     def _batch(self, examples: Sequence[Example]) -> Batch:
         documents = [example.document for example in examples]

@@ -12,6 +12,10 @@ from nextspan.arrays import Array, offsets_of
 from nextspan.text.sentences import sentence_starts
 from nextspan.text.tokens import token_ranges
 
+# A task's several texts, such as a title and a body, are joined as the parts of one.
+PART_MARK = "\f"
+NEW_PART = f"\n{PART_MARK}\n"
+
 
 @dataclass(frozen=True, eq=False)
 class Document:
@@ -39,6 +43,11 @@ class Document:
     def within(self, start: int, end: int) -> Array:
         """By token, whether it has a character in this range."""
         return (self.ends > start) & (self.starts < end)
+
+    def in_parts(self, parts: Sequence[int]) -> Array:
+        """By token, whether it lies in one of these. A text of one part may be any of them."""
+        edges = offsets_of(len(part) + len(NEW_PART) for part in self.text.split(NEW_PART))[1:]
+        return np.isin(edges.searchsorted(self.starts, "right"), parts) | (len(edges) == 1)
 
     @cached_property
     def words(self) -> list[str]:

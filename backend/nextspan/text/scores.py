@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nextspan.text.spans import Span
+from nextspan.text.spans import Layer, Span
 
 
 class Counts(NamedTuple):
@@ -26,17 +26,21 @@ class Counts(NamedTuple):
 
 
 def counts_by_label(
-    gold: Iterable[Sequence[Span]], predicted: Iterable[Sequence[Span]]
+    gold: Iterable[Sequence[Span]],
+    predicted: Iterable[Sequence[Span]],
+    layers: Sequence[Layer] = (),
 ) -> dict[str, Counts]:
     """Compare two lists of spans for each document.
 
-    Gold labels on the same range make one span, for which any of them is right.
+    Gold labels of one tag on the same range make one span, for which any of them is right.
     """
+    tag_of = {label: layer.labels[0] for layer in layers for label in layer.labels}
     right, given, wanted = Counter[str](), Counter[str](), Counter[str]()
     for gold_spans, predicted_spans in zip(gold, predicted, strict=True):
         guess = {span[:3] for span in predicted_spans}
         matched_last = sorted((span[:3] for span in gold_spans), key=guess.__contains__)
-        truth = set({span[:2]: span for span in matched_last}.values())
+        truth = {*{(*span[:2], tag_of.get(span[2])): span for span in matched_last}.values()}
+        truth |= guess & {*matched_last}
         for counter, spans in ((right, truth & guess), (given, guess), (wanted, truth)):
             for *_, label in spans:
                 counter[label] += 1

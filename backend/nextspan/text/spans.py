@@ -25,6 +25,16 @@ class Span(NamedTuple):
     score: float = 1.0
 
 
+class Layer(NamedTuple):
+    """Spans that do not overlap, which one CRF learns."""
+
+    labels: tuple[str, ...]
+    parts: tuple[int, ...] = ()  # of the text, unless it has spans in all
+    crosses: bool = False  # whether a span may go on in the next sentence, as over turns
+    depth: int = 0  # a span this near the top gives way to those within it
+    nests: bool = False  # whether its tag's spans often hold others
+
+
 Predicted = Mapping[str, Sequence[Span]]  # other models' spans on one text, by model version
 
 
@@ -51,6 +61,7 @@ class Example:
     unknown: Sequence[tuple[int, int]] = ()  # ranges of characters that may or may not hold a span
     answers: Sequence[Answer] = ()  # where the sources are known; at most one of them `is_truth`
     predicted: Predicted = field(default_factory=dict)
+    layers: Sequence[Layer] = ()  # the outer ones, where its file tells of several tags
 
     @cached_property
     def answers_key(self) -> str:
@@ -70,7 +81,9 @@ def are_offsets(*values: object) -> bool:
     return all(isinstance(value, int | float) and value % 1 == 0 for value in values)
 
 
-def allowed_tags(example: Example, labels: Sequence[str]) -> tuple[Array, Counter[str]]:
+def allowed_tags(
+    example: Example, labels: Sequence[str], *, crosses: bool = False
+) -> tuple[Array, Counter[str]]:
     """The tokens x tags mask, and how many spans each rule in docs/labels.md adjusted."""
     document = example.document
     numbers = {label: k for k, label in enumerate(labels)}
@@ -96,7 +109,7 @@ def allowed_tags(example: Example, labels: Sequence[str]) -> tuple[Array, Counte
         elif not names <= numbers.keys():
             adjusted["unknown_label"] += 1
             allowed[first:stop] = True
-        elif sentence[0] != sentence[1]:
+        elif sentence[0] != sentence[1] and not crosses:
             adjusted["across_sentences"] += 1
             allowed[first:stop] = True
         else:
@@ -140,14 +153,3 @@ def _token_ranges(example: Example, adjusted: Counter[str]) -> dict[tuple[int, i
 def labels_in(examples: Iterable[Example]) -> list[str]:
     lists = ([each.spans, *(answer.spans for answer in each.answers)] for each in examples)
     return sorted({span.label for own in lists for spans in own for span in spans})
-
-
-def known_tags(examples: Iterable[Example], labels: Sequence[str]) -> tuple[Array, Counter[str]]:
-    """`allowed_tags` for several documents in a row."""
-    masks = [np.zeros((0, tags.count(len(labels))), bool)]
-    adjusted: Counter[str] = Counter()
-    for example in examples:
-        mask, counts = allowed_tags(example, labels)
-        masks.append(mask)
-        adjusted.update(counts)
-    return np.concatenate(masks), adjusted

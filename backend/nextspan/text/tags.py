@@ -12,6 +12,7 @@ from nextspan.arrays import Array
 Numbers = TypeVar("Numbers", int, Array)
 
 OUTSIDE = 0
+MANY_LABELS = 20
 BEGINS, INSIDES = slice(1, None, 2), slice(2, None, 2)
 
 
@@ -53,6 +54,19 @@ def legal_transitions(n_tags: int) -> Array:
     for label in range(n_tags // 2):
         scores[both(label), inside(label)] = 0
     return scores
+
+
+def linked(n_tags: int) -> Array:
+    """The transitions that get a weight of their own; the other legal ones score 0.
+
+    With many labels, those from one label straight to another do not. They are too many to learn,
+    and would make a token's cost grow with the square of the labels.
+    """
+    own = np.isfinite(legal_transitions(n_tags))
+    if n_tags > count(MANY_LABELS):
+        label = classes(np.arange(n_tags))
+        own[1:-1, 1:] &= label[1:, None] == label[1:]
+    return own
 
 
 def entities(tags: Array, sentences: Array) -> Array:

@@ -20,6 +20,11 @@ def tags_of(example: Example) -> list[str]:
     return tags
 
 
+def beyond_tags(example: Example) -> int:
+    """How many spans `tags_of` leaves out."""
+    return len(aligned(example)) - sum(tag.startswith("B-") for tag in tags_of(example))
+
+
 def as_record(example: Example) -> Json:
     """The spans as they were labelled, and also as tags."""
     return {

@@ -149,10 +149,13 @@ def test_the_demo_keeps_other_columns_and_an_exports_work(tmp_path):
     }
     outline = own_texts(write(tmp_path / "b.json", json.dumps([task])), "Drug", "utf-8")
     config, (imported,) = parse_config(outline.config), outline.tasks
-    assert (config.from_name, config.to_name, config.labels) == (
+    assert (config.from_name, config.fields[0].name, config.labels) == (
         "ner",
         "doc",
         ("Drug", "PER", "LOC"),
     )
-    assert config.value_in(imported["data"]) == A and imported["predictions"] == task["predictions"]
+    assert (
+        config.fields[0].value_in(imported["data"]) == A
+        and imported["predictions"] == task["predictions"]
+    )
     assert imported["annotations"][0]["result"] == task["annotations"][0]["result"]

@@ -76,8 +76,51 @@ def test_a_random_corpus_reads_back(tmp_path, name):
 SPAN = {"start": 0, "end": 8, "label": "PER"}
 MINIMAL = {"text": TEXT, "id": 4, "annotation_id": 1}
 MINIMAL_SPAN = {"start": 0, "end": 8, "labels": ["PER"]}
+
+
 # A file; what it holds; and what the user is told.
+def drawn(kind, value):
+    return {"type": kind, "from_name": "ner", "to_name": "t", "value": value}
+
+
+TWO_TAGS = export({"text": TEXT}, region(*INES), region(*RIGA, from_name="where"))
+IN_A_NODE = {
+    "start": "/p[1]/text()[1]",
+    "end": "/p[1]/b[1]/text()[1]",
+    "startOffset": 0,
+    "endOffset": 3,
+}
+IN_A_TURN = {"start": "1", "end": "1", "startOffset": 0, "endOffset": 4, "text": "Ines"}
 READ = {
+    "two-tags.json": (TWO_TAGS, [(TEXT, [INES, RIGA])], []),
+    "two-texts.json": (
+        export({"t": "Riga", "b": "Ines"}, region(0, 4, "LOC"), region(0, 4, "PER", to_name="b")),
+        [("Riga\n\f\nInes", [(0, 4, "LOC"), (7, 11, "PER")])],
+        [],
+    ),
+    "taxonomy.json": (
+        export(
+            {"t": TEXT}, drawn("taxonomy", {"start": 0, "end": 8, "taxonomy": [["Being", "PER"]]})
+        ),
+        [(TEXT, [(0, 8, "Being/PER")])],
+        [],
+    ),
+    "html.json": (
+        export(
+            {"id": "a 1", "page": "<p>Ines <b>Bay</b> ran"},
+            drawn("labels", IN_A_NODE | {"labels": ["PER"]}),
+        ),
+        [("Ines Bay ran", [INES])],
+        [],
+    ),
+    "dialogue.json": (
+        export(
+            {"chat": [{"by": "Agent", "said": "Who?"}, {"by": "Caller", "said": "Ines."}]},
+            drawn("paragraphlabels", IN_A_TURN | {"paragraphlabels": ["PER"]}),
+        ),
+        [("Who?\n\nInes.", [(6, 10, "PER")])],
+        [],
+    ),
     "prodigy.jsonl": (
         jsonl(
             {"text": TEXT, "spans": [], "answer": "accept", "_input_hash": 1},
@@ -171,11 +214,8 @@ def test_what_is_left_out_is_counted(tmp_path, caplog, name):
     assert len(caplog.records) == len(notes) and all(note in caplog.text for note in notes)
 
 
-TWO_TAGS = export({"text": TEXT}, region(*INES), region(*RIGA, from_name="where"))
 REFUSED = {
     "address.json": (export({"text": "/data/upload/1/ab-c.txt"}, region(*INES)), "file's address"),
-    "two-tags.json": (TWO_TAGS, "NEXTSPAN_LABELS_TAG=ner"),
-    "taxonomy.json": (export({"text": TEXT}, region(*INES, type="taxonomy")), "<Taxonomy>"),
     "numbers.jsonl": (jsonl({"tokens": ["a"], "ner_tags": [1]}), "line 1: .*--tags O,B-PER"),
     "classes.jsonl": (jsonl({"text": TEXT, "label": ["happy"]}), "line 1: .* is not a span"),
     "inclusive.jsonl": (jsonl({"text": TEXT, "spans": [SPAN | {"text": "Ines Bay f"}]}), "quotes"),

@@ -131,7 +131,8 @@ def _project(
         return
     chosen = settings.for_project(row and row["extra_params"])
     config = parse_config(record["label_config"] or "", chosen.labels_tag)
-    yield Finding(OK, "config", f"{len(config.labels)} labels on ${config.key}.")
+    texts = " and ".join(f"${field.key}" for field in config.fields)
+    yield Finding(OK, "config", f"{len(config.labels)} labels on {texts}.")
     if not row:
         hint = f'If that is refused for a "reserved network address": {backends.BLOCKED}'
         yield Finding(FAULT, "connection", f"nextspan is not connected. {again}. {hint}")

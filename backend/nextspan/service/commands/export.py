@@ -26,7 +26,7 @@ from nextspan.service.project.rows import open_ledger
 from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
-from nextspan.text.writing import as_conll
+from nextspan.text.writing import as_conll, beyond_tags
 
 _MANIFEST = "export.json"
 _ALWAYS = (exported.TAGGER, "labelled.jsonl", "train.conll", "test.conll")
@@ -78,7 +78,7 @@ def export(
     for name in outdated:
         files.remove(out / name)
     files.write_json(out / _MANIFEST, {**about, "files": optional, "corpus": corpus})
-    exported.save(tagger, out)
+    exported.save(tagger, out, {"config": link.xml, "labels_tag": link.settings.labels_tag})
     records = (
         {"id": id, "random": id in drawn, **record_of(each, verdicts.get(id))}
         for id, each in given.items()
@@ -101,6 +101,11 @@ def export(
         said += _about_whole(corpus, offline=not settings.label_studio_url)
     if outdated:
         said.append(f"Removed, as parts of the earlier export: {', '.join(outdated)}.")
+    if flattened := sum(map(beyond_tags, labelled.values())):
+        said.append(
+            f"{flattened:,} spans overlap another, so the .conll files and `tags` leave them out. "
+            "`spans` in labelled.jsonl has them all."
+        )
     merged = [summary(given, verdicts)] if material.is_team else []
     collapse = [progress.notices["collapse"]] if progress.collapsed else []
     return "\n".join([*said, *merged, *collapse, *_left_out(material.answers)])

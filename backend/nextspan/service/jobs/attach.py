@@ -94,9 +94,8 @@ def _take_settings(
     link.notice("terms", termlist.method_of(project, link).stray_terms(config.labels))
     link.notice(
         "tags",
-        bool(config.others)
-        and f"The config has several <Labels> tags, and {config.from_name!r} is learned. To "
-        'choose another, set "labels_tag" in the model\'s extra params.',
+        bool(config.faults)
+        and f"Some spans are not learned, because in the labelling config {config.faults[0]}.",
     )
 
 

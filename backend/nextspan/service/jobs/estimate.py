@@ -20,7 +20,7 @@ def run(project: Project, settings: Settings) -> None:
     if not link.settings.clusters:
         return
     cache = cache_of(project, settings, link.settings.recipe.encoding)
-    lesson = material_of(project, link, settings).ready(cache, link.config.labels).lesson
+    lesson = material_of(project, link, settings).ready(cache).lesson
     tasks, method = lesson.tasks, link.settings.positive_set
     if not len(tasks.words):
         return

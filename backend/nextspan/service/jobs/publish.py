@@ -14,7 +14,6 @@ from nextspan.files import Json
 from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.ordering import Order, is_low
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.labelstudio.results import regions
 from nextspan.learning import Round
 from nextspan.service.project import agenda
 from nextspan.service.project.folder import Project
@@ -84,11 +83,12 @@ class Publisher:
     link: Link
     progress: Progress
     predictions: Predictions
+    tasks: Mapping[int, Task]
     material: Material
     ready: Ready
     result: Round
 
-    def publish_queue(self, tasks: Mapping[int, Task], length: int) -> None:
+    def publish_queue(self, length: int) -> None:
         """Tasks drawn at random lead, and come without spans: people accept what they are shown."""
         progress, sample = self.progress, Sample.of(self.project)
         queued, progress.queue, progress.drawn = len(progress.queue), [], []
@@ -96,7 +96,7 @@ class Publisher:
             share, ranked = self.link.settings.random_share, self._order.scores
             asked = files.read_disposable(self.project.asked_draws)
             drawn = sample.advance(
-                tasks, self.material, share=share, queued=queued, ranked=ranked, asked=asked
+                self.tasks, self.material, share=share, queued=queued, ranked=ranked, asked=asked
             )
             sample.save(self.project)
             chosen = [id for id in self._useful[:length] if id not in drawn]
@@ -147,6 +147,6 @@ class Publisher:
         encoded = [id for id in tasks if id in places]
         batch = self.ready.lesson.tasks.take(np.array([places[id] for id in encoded], np.int64))
         return {
-            id: regions(spans, document.text, config)
-            for id, spans, document in zip(encoded, tagger.tag(batch), batch.documents, strict=True)
+            id: self.tasks[id].page(config).regions(spans)
+            for id, spans in zip(encoded, tagger.tag(batch), strict=True)
         }

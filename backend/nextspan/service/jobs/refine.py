@@ -26,7 +26,7 @@ def run(project: Project, settings: Settings, *, patient: bool = False) -> None:
         return
     documents = [each.document for each in given.values()]
     batch = Batch.of(documents, cache.vectors(documents) if cache else None)
-    found = consensus.weigh([*given.values()], link.config.labels, batch, recipe)
+    found = consensus.weigh([*given.values()], link.config.layers, batch, recipe)
     before = files.stamp(project.verdicts)
     verdicts.save(project, given, dict(zip(given, found, strict=True)))
     if files.stamp(project.verdicts) != before:

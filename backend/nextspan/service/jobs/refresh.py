@@ -46,8 +46,10 @@ def run(project: Project, settings: Settings) -> None:
         return
     oldest = sorted(rows, key=lambda id: (rows[id].round, rows[id].score))
     some = first_slice(oldest, _CHARACTERS, lambda id: len(tasks[rows[id].task].text) + 1)
-    texts = [(task.text, task.predicted) for task in (tasks[rows[id].task] for id in some)]
-    results = models.predict(project, settings, tagger, texts, link.config)
+    texts = [
+        (task.page(link.config), task.predicted) for task in (tasks[rows[id].task] for id in some)
+    ]
+    results = models.predict(project, settings, tagger, texts)
     with open_ledger(project, link) as ledger:
         # A round may have come meanwhile. Older spans will do, but not over what it wrote.
         link, newer = Link.of(project), Progress.of(project)

@@ -40,7 +40,7 @@ _CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace ea
 def run(project: Project, settings: Settings) -> None:
     link, sample = Link.of(project), Sample.of(project)
     material, labels = material_of(project, link, settings), link.config.labels
-    ready = material.ready(cache_of(project, settings, link.settings.recipe.encoding), labels)
+    ready = material.ready(cache_of(project, settings, link.settings.recipe.encoding))
     places = {ready.ids[place]: place for place in ready.lesson.labelled.tolist()}
     if len(places) < min(Progress.of(project).learned, len(material.labelled)):
         agenda.ask(project, force=True)  # the cache was lost, and this would be of a weaker tagger
@@ -62,7 +62,9 @@ def run(project: Project, settings: Settings) -> None:
 
     ahead = outlook(project, material, ready, models.best(project, progress), opinions)
     truth = [aligned(judged[ready.ids[place]]) for place in opinions]
-    held_out = overall(counts_by_label(truth, [each.spans for each in opinions.values()]))
+    held_out = overall(
+        counts_by_label(truth, [each.spans for each in opinions.values()], link.config.layers)
+    )
     if ahead.pool and ahead.drawn >= _FEWEST_DRAWN:
         score = {
             "kind": "random",
@@ -113,9 +115,7 @@ def run(project: Project, settings: Settings) -> None:
 def of_the_corpus(project: Project, settings: Settings, material: Material, tagger: Tagger) -> Json:
     """For an export, which may have newer labels than the last review, or an earlier tagger."""
     link, ranked = Link.of(project), {*Sample.of(project).ranked}
-    ready = material.ready(
-        cache_of(project, settings, link.settings.recipe.encoding), link.config.labels
-    )
+    ready = material.ready(cache_of(project, settings, link.settings.recipe.encoding))
     unchosen = [place for place in ready.lesson.labelled.tolist() if ready.ids[place] not in ranked]
     opinions = Folds(ready.lesson, termlist.method_of(project, link)).opinions(
         np.array(unchosen, np.int64)

@@ -109,7 +109,7 @@ def _learn(
     stage("encoding")
     cache = encode.prepare(project, link, progress, material, settings)
     stage("training")
-    ready = material.ready(cache, link.config.labels)
+    ready = material.ready(cache)
     length = publish.queue_length(tasks, material, progress)
     result, is_new = train.trained(project, link, progress, material, ready, length)
     stage("saving")
@@ -119,8 +119,10 @@ def _learn(
     with open_ledger(project, link) as ledger:
         predictions = Predictions(client_for(settings), project.id, ledger)
         progress.round += 1
-        publisher = publish.Publisher(project, link, progress, predictions, material, ready, result)
-        publisher.publish_queue(tasks, length)
+        publisher = publish.Publisher(
+            project, link, progress, predictions, tasks, material, ready, result
+        )
+        publisher.publish_queue(length)
         progress.strategy, progress.adjusted = link.settings.strategy, dict(ready.adjusted)
         progress.notice("labels", publish.unknown_labels(link, material))
         progress.tasks, progress.labelled = len(tasks), len(material.labelled)

@@ -15,6 +15,7 @@ from nextspan import files
 from nextspan.files import Json
 from nextspan.labelstudio.client import client_for, condition
 from nextspan.labelstudio.ledger import Ledger
+from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.results import annotation_of, predicted_in, version_of
 from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Journal, Task
@@ -75,9 +76,16 @@ class Sync:
 
     def _open(self) -> Json:
         journal, config = self.journal, self.config
-        source = [config.from_name, config.key, config.is_url, self.settings.max_task_characters]
-        if journal.header.get("source") != source:
-            journal.rewrite(source, [])
+        tags, limit = (
+            ",".join(each.name for each in config.controls),
+            self.settings.max_task_characters,
+        )
+        texts = config.fields[0].key if config.is_plain else [[*each] for each in config.fields]
+        source = [tags, texts, config.is_url, limit]
+        if (known := journal.header.get("source", [""])) != source:
+            # With a further tag, all is read again, but what only we know of a task is kept.
+            grown = known[1:] == source[1:] and tags.startswith(f"{known[0]},")
+            journal.rewrite(source, journal.tasks.values() if grown else [])
         cursor = files.read_disposable(self.project.cursor)
         if cursor.get("generation") != journal.header["generation"] or (
             cursor["offset"] > journal.offset
@@ -179,29 +187,27 @@ class Sync:
     def _task(self, record: Json) -> Task:
         config, limit = self.config, self.settings.max_task_characters
         before = self.journal.tasks.get(record["id"], Task(0, "", []))
-        value: str | None = config.value_in(record["data"])
-        address = value if config.is_url and value else None
+        values = config.values_in(record["data"])
+        address = "\n".join(values) if config.is_url and any(values) else None
         if address and address == before.address and before.left_out != "unreadable_file":
-            text, left_out = before.text, before.left_out
+            contents, left_out = before.contents or (before.text,), before.left_out
         else:
-            value = self.client.file_text(self.project.id, address, limit) if address else value
-            too_long = "too_long" if len(value or "") > limit else None
-            left_out = "unreadable_file" if value is None else too_long
-            text = "" if left_out else value or ""
+            read = self.client.contents(self.project.id, config, values, limit)
+            too_long = "too_long" if sum(map(len, read or ())) > limit else None
+            contents, left_out = read or (), "unreadable_file" if read is None else too_long
+        page = Page(config, [""] * len(values) if left_out else contents)
+        text = "" if left_out else page.text
         known = {each.id: each for each in before.annotations}
-        others = config.other_texts
         annotations = []
         for each in sorted(record["annotations"], key=lambda each: each["id"]):
             old = known.get(each["id"])
             same = old if old and old.updated == each["updated_at"] else None
             made_on = (same.earlier_text or before.text or text) if same else text
-            new = annotation_of(
-                each,
-                config.from_name,
-                made_on,
-                other_texts=others,
-                predictions=record["predictions"],
-            )
+            if made_on == text or config.is_plain:
+                then = page if made_on == text else Page(config, [made_on])
+                new = annotation_of(each, then, record["predictions"])
+            else:  # the markup of that time is not kept
+                new = known[each["id"]]
             # Its prediction may since have been rewritten or deleted.
             annotations.append(
                 new._replace(
@@ -212,5 +218,6 @@ class Sync:
             )
         theirs = [each for each in record["predictions"] if not self.ledger.owns(each)]
         theirs.sort(key=lambda each: (version_of(each) != self.shown, each["id"]))
-        predicted = predicted_in(theirs, config.from_name, text, others)
-        return Task(record["id"], text, annotations, left_out, address, predicted)
+        kept = () if config.is_plain or left_out else tuple(contents)
+        predicted = predicted_in(theirs, page)
+        return Task(record["id"], text, annotations, left_out, address, predicted, kept)

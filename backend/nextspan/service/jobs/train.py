@@ -33,7 +33,8 @@ def trained(
         stored
         and (fewer_labels or (less_text and project.slices()))
         and reads_alike(stored, link)
-        and [*stored.labels] == [*lesson.labels]
+        and {each[:4] for each in stored.layers} <= {each[:4] for each in lesson.layers}
+        and stored.labels == lesson.labels
     ):
         progress.learned = min(progress.learned, len(material.labelled))
         return learning.rank(lesson, method, stored, seed=project.id, batch=batch), False
@@ -56,7 +57,7 @@ def adopt(
         project, last if last and reads_alike(last, link) else None, ready, progress.models
     )
     progress.learned, progress.tokens_seen = len(lesson.labelled), len(lesson.tasks.words)
-    progress.teachers = {each.version: each.weight for each in tagger.teachers} if tagger else {}
+    progress.teachers = tagger.teachers if tagger else {}
     before, tag = progress.sound, link.config.from_name
     sound = models.newest(project, [before["model"]] if before.get("tag") == tag else [])
     if tagger and sound and reads_alike(sound, link) and {*sound.labels} <= {*tagger.labels}:

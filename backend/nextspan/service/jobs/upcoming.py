@@ -25,7 +25,7 @@ def save_next(project: Project, progress: Progress, ready: Ready, tagger: Tagger
         batch = ready.lesson.tasks.take(np.array([ready.ids.index(id)]))
         document, doubt = batch.documents[0], np.zeros(len(batch.words))
         if tagger:
-            doubt = 1 - tagger.infer(batch).posterior.marginals.max(axis=1)
+            doubt = 1 - np.min([each.marginals.max(axis=1) for each in tagger.decide(batch)], 0)
         levels = np.select([doubt > least for least, _ in _DOUBTS], [n for _, n in _DOUBTS], "")
         words = map(Span, document.starts.tolist(), document.ends.tolist(), levels.tolist())
         marks, around = [word for word in words if word.label], int(document.starts[doubt.argmax()])

@@ -17,6 +17,8 @@ from nextspan import files
 from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
+from nextspan.labelstudio.config import Config
+from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.results import as_task
 from nextspan.model.batch import Batch
 from nextspan.model.cache import Cache
@@ -50,6 +52,7 @@ def write(
     """Returns the tasks by `people`, by the `model`, and `left_out`. `advance` is told of each."""
     link, counts = Link.of(project), Counter[str]()
     config, cache = link.config, cache_of(project, settings, tagger.recipe.encoding)
+    keys = {field.key for field in config.fields}
     with ExitStack() as stack:
         scratch = [stack.enter_context(files.publishing(out / name)) for name in FILES]
         lines, tasks, xml = (
@@ -81,9 +84,9 @@ def write(
                     "spans": [s._asdict() for s in spans],
                     "by": by,
                 }
-                others = {k: v for k, v in data.items() if k != config.key or v != task.text}
+                others = {k: v for k, v in data.items() if k not in keys or v != task.text}
                 lines.write(_json(own | merged(others, own)) + "\n")
-                imported = as_task(data, task.text, spans, config, by)
+                imported = as_task(data, task.page(config).regions(spans), by)
                 tasks.write(("," if counts else "") + "\n" + _json(imported))
                 counts[by or "left_out"] += 1
             advance(len(some))
@@ -119,14 +122,26 @@ def _with_data(project: Project, link: Link, settings: Settings) -> Iterator[tup
     """The journal keeps no field but the text, so the others come from Label Studio."""
     tasks, config = Journal.of(project).tasks, link.config
     if not settings.label_studio_url:
-        yield from ((t, {config.key: t.address or t.text}) for _, t in sorted(tasks.items()))
+        yield from ((task, _data_of(task, config)) for _, task in sorted(tasks.items()))
         return
     for page in client_for(settings).task_pages(project.id, "id,data"):
         for record in (each for each in page if each["id"] in tasks):
-            task, text = tasks[record["id"]], config.value_in(record["data"])
-            if not (config.is_url or task.left_out) and text != task.text:  # edited just now
-                task = task._replace(text=text, predicted={})
+            task, values = tasks[record["id"]], config.values_in(record["data"])
+            if not (config.is_url or task.left_out) and values != (task.contents or (task.text,)):
+                text = Page(config, values).text  # it was edited just now
+                task = task._replace(text=text, predicted={}, contents=values)
             yield task, record["data"]
+
+
+def _data_of(task: Task, config: Config) -> Json:
+    addresses = (task.address or "").split("\n", len(config.fields) - 1)
+    values = addresses if all(field.is_url for field in config.fields) else task.contents
+    return {
+        field.key: json.loads(value or "[]")
+        if field.kind == "paragraphs" and not field.is_url
+        else value
+        for field, value in zip(config.fields, values or [task.text], strict=False)
+    }
 
 
 def _tagged(tasks: list[Task], tag: Tag, cache: Cache | None) -> dict[int, list[Span]]:

@@ -61,6 +61,7 @@ class Answers:
         misplaced = [id for id, own in self.heard.items() if any(a.misplaced for a in own)]
         lost, spans = self.counts["misplaced"], sum(len(a.spans) for a in self._all)
         names = ", ".join(map(repr, sorted(self.strays)[:_NAMED]))
+        ours = " or ".join(repr(each.name) for each in self.config.controls)
         return {
             "copied": bool(self.copied)
             and f"The annotations of {_tasks(self.copied)} were copied from predictions in bulk. "
@@ -71,12 +72,13 @@ class Answers:
             "is drawn at random has an empty prediction, so that people label it unaided.",
             "strays": bool(self.strays)
             and f"Some annotations have spans whose from_name is {names}, where the config's "
-            f"<Labels> is named {self.config.from_name!r}. Those spans are not learned. Give the "
+            f"<Labels> is named {ours}. Those spans are not learned. Give the "
             "tag their name, or import them again with its name.",
             "unreadable": bool(self.unreadable)
             and f"The annotations of {_tasks(self.unreadable)} are not learned. Each span needs "
-            f'the from_name {self.config.from_name!r}, "labels", and whole numbers for "start" '
-            'and "end".',
+            f'the from_name {ours}, "labels", and whole numbers for "start" '
+            'and "end"'
+            + ("." if self.config.is_plain else ", or a place that its page has."),
             "misplaced": lost > _COMMON * (lost + spans)
             and f"In {_tasks(misplaced)}, a span's offsets point at another text than it quotes. "
             "Such spans are not learned. The text may have been edited, or the offsets counted in "

@@ -7,12 +7,14 @@ not seen. A damaged journal reads as an empty one.
 import json
 import uuid
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nextspan import files
 from nextspan.files import Json
+from nextspan.labelstudio.config import Config
+from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.results import Annotation
 from nextspan.service.project.folder import Project
 from nextspan.service.project.memory import remembered
@@ -26,8 +28,14 @@ class Task(NamedTuple):
     text: str
     annotations: list[Annotation]
     left_out: str | None = None  # why the text is missing
-    address: str | None = None  # of the file that holds the text
+    address: str | None = None  # of the file that holds the text; of several, a line each
     predicted: Predicted = {}
+    contents: Sequence[str] = ()  # by field, unless the text is all there is
+
+    def page(self, config: Config) -> Page:
+        fits = len(self.contents) == len(config.fields)
+        blank = [self.text * config.is_plain] * len(config.fields)
+        return Page(config, self.contents if fits else blank)
 
 
 class Journal:
@@ -133,4 +141,6 @@ def _task(stored: Any) -> Task:
         for each in (Annotation(**one) if named else Annotation(*one) for one in listed)
     )
     predicted = {name: [Span(*span) for span in own] for name, own in task.predicted.items()}
-    return task._replace(predicted=predicted) if predicted else task
+    if predicted or task.contents:
+        return task._replace(predicted=predicted, contents=tuple(task.contents))
+    return task

@@ -1,7 +1,7 @@
 """What a project offers to learn from and to rank."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from hashlib import blake2b
@@ -22,11 +22,14 @@ from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Journal, Task
 from nextspan.service.project.state import Link
 from nextspan.settings import Settings
+from nextspan.text import tags
 from nextspan.text.document import Document
+from nextspan.text.layers import known_tags, with_depths
 from nextspan.text.slices import first_slice
-from nextspan.text.spans import Example, Predicted, known_tags
+from nextspan.text.spans import Example, Predicted
 
 _WINDOW_STEP = 4  # tasks by which the window over a large pool moves for each one labelled
+_MOST_BELIEFS = 20_000_000  # tokens times tags, so that many labels narrow the window
 _TOKENS_KEPT = 4_000_000  # of the projects that were at work last
 
 
@@ -62,10 +65,10 @@ class Material:
         given = sorted(self.given.items())
         return {id: consensus.exported(each, self.verdicts.get(id)) for id, each in given}
 
-    def with_verdicts(self, stored: dict[int, Verdict], labels: Sequence[str]) -> "Material":
+    def with_verdicts(self, stored: dict[int, Verdict]) -> "Material":
         """Until the slow job has weighed a task's several answers, they alone decide."""
         new = {id: e for id, e in self.given.items() if len(e.answers) > 1 and id not in stored}
-        found = consensus.weigh([*new.values()], labels) if new else []
+        found = consensus.weigh([*new.values()], self.answers.config.layers) if new else []
         return replace(
             self, verdicts=stored | dict(zip(new, found, strict=True)), weighed={*stored}
         )
@@ -76,8 +79,14 @@ class Material:
     ) -> "Material":
         answers = Answers.of(tasks, link.config)
         done, unseen = answers.heard, answers.unseen_labels(link.label_since)
+        layers = link.config.layers
         given = {
-            id: example_of(done[id], documents[done[id][0].earlier_text or tasks[id].text], unseen)
+            id: example_of(
+                done[id],
+                documents[done[id][0].earlier_text or tasks[id].text],
+                unseen,
+                layers=layers,
+            )
             for id in sorted(done, key=lambda id: max(a.updated for a in done[id]), reverse=True)
         }
         waiting = sorted((id for id, task in tasks.items() if not task.annotations), key=shuffled)
@@ -101,7 +110,7 @@ class Material:
         }
         return cls(answers, given, pool, last, len(window) >= len(waiting), adjusted, predicted)
 
-    def ready(self, cache: Cache | None, labels: Sequence[str]) -> "Ready":
+    def ready(self, cache: Cache | None) -> "Ready":
         """The lesson from what is encoded so far."""
         examples = {
             id: self.labelled[id]
@@ -112,9 +121,10 @@ class Material:
         documents = [*(example.document for example in examples.values()), *pool.values()]
         batch = Batch.of(documents, cache.vectors(documents) if cache else None)
         batch = batch.hearing(self.predicted.get(id, {}) for id in (*examples, *pool))
-        allowed, adjusted = known_tags(examples.values(), labels)
+        layers = with_depths(self.answers.config.layers, examples.values())
+        allowed, adjusted = known_tags(examples.values(), layers)
         places = np.arange(len(documents))
-        lesson = Lesson(batch, labels, places[: len(examples)], allowed, places[len(examples) :])
+        lesson = Lesson(batch, layers, places[: len(examples)], allowed, places[len(examples) :])
         return Ready(lesson, [*examples, *pool], adjusted + self.adjusted)
 
 
@@ -143,14 +153,15 @@ _tokenised: dict[Path, tuple[Documents, int]] = {}  # the project that was at wo
 def material_of(project: Project, link: Link, settings: Settings) -> Material:
     documents = Documents(_tokenised.pop(project.folder, ({}, 0))[0])
     tasks = Journal.of(project).tasks
-    material = Material.of(tasks, link, tokens=settings.pool_tokens, documents=documents)
+    tokens = min(settings.pool_tokens, _MOST_BELIEFS // tags.count(len(link.config.labels)))
+    material = Material.of(tasks, link, tokens=tokens, documents=documents)
     documents.before = {}
     while sum(tokens for _, tokens in _tokenised.values()) > _TOKENS_KEPT:
         del _tokenised[next(iter(_tokenised))]
     _tokenised[project.folder] = documents, sum(map(len, documents.values()))
     if not material.is_team:
         return material
-    return material.with_verdicts(verdicts.current(project, material.given), link.config.labels)
+    return material.with_verdicts(verdicts.current(project, material.given))
 
 
 def cache_of(project: Project, settings: Settings, encoding: Encoding | None) -> Cache | None:

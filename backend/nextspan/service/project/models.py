@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from nextspan import files
 from nextspan.files import Json
-from nextspan.labelstudio.config import Config
-from nextspan.labelstudio.results import regions
+from nextspan.labelstudio.page import Page
 from nextspan.model.batch import Batch
 from nextspan.model.tagger import DamagedModelError, Tagger
 from nextspan.service.project.folder import Project, names_in
@@ -54,12 +53,11 @@ def predict(
     project: Project,
     settings: Settings,
     tagger: Tagger,
-    texts: Sequence[tuple[str, Predicted]],
-    config: Config,
+    texts: Sequence[tuple[Page, Predicted]],
 ) -> list[list[Json]]:
     """The regions of each text, which comes with other models' predictions."""
-    documents = [Document.from_text(text) for text, _ in texts]
+    documents = [Document.from_text(page.text) for page, _ in texts]
     cache = cache_of(project, settings, tagger.recipe.encoding)
     batch = Batch.of(documents, cache.vectors(documents) if cache else None)
     found = tagger.tag(batch.hearing(predicted for _, predicted in texts))
-    return [regions(spans, text, config) for spans, (text, _) in zip(found, texts, strict=True)]
+    return [page.regions(spans) for spans, (page, _) in zip(found, texts, strict=True)]

@@ -30,7 +30,7 @@ _ADJUSTED = {
     "trimmed": "spans trimmed of spaces",
     "widened": "spans widened to whole words",
     "empty": "spans with no word, left out",
-    "nested": "spans inside another, left out",
+    "nested": "spans inside five others, left out",
     "overlapping": "overlapping spans, not learned",
     "across_sentences": "spans across a sentence's end, not learned",
     "several_labels": "spans with several labels, of which any counts as right",

@@ -12,7 +12,8 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
-from nextspan.labelstudio.results import predicted_in, regions
+from nextspan.labelstudio.page import Page
+from nextspan.labelstudio.results import predicted_in
 from nextspan.runtime import SPAWN, become_child
 from nextspan.service.project import models
 from nextspan.service.project.folder import Store
@@ -27,7 +28,7 @@ _CHUNK_CHARACTERS = 20_000  # requests take turns, a chunk at a time
 _FILE_CHARACTERS = 2000  # a guess, for a text that is known only by its address
 
 
-Value = tuple[str, Any]  # a task's text or the address of it, and its stored predictions
+Value = tuple[Sequence[str], Any]  # a task's fields as it has them, and its stored predictions
 
 
 class Predictor:
@@ -41,8 +42,8 @@ class Predictor:
         """Each text's regions; `None` where there is no tagger or the time ran out."""
         deadline, request = time.monotonic() + self.seconds, object()
         results: list[Any] = []
-        size = (lambda _: _FILE_CHARACTERS) if config.is_url else (lambda each: len(each[0]) + 1)
-        for chunk in in_slices(values, _CHUNK_CHARACTERS, size):
+        more = _FILE_CHARACTERS if config.is_url else 1
+        for chunk in in_slices(values, _CHUNK_CHARACTERS, lambda v: sum(map(len, v[0])) + more):
             self._requests[request] = project, len(results), len(values)
             future = self._submit(project, config, chunk)
             try:
@@ -73,8 +74,9 @@ class Predictor:
 
 def passed_on(task: Json, config: Config, link: Link, progress: Progress) -> list[Json] | None:
     """The best teacher's regions, so that annotators see no less for our being connected."""
-    text = "" if config.is_url else config.value_in(task.get("data"))
-    predicted = predicted_in(task.get("predictions"), config.from_name, text, config.other_texts)
+    values = config.values_in(task.get("data"))
+    page = Page(config, [""] * len(values) if config.is_url else values)
+    predicted = predicted_in(task.get("predictions"), page)
     unjudged = (
         name for name, spans in predicted.items() if spans and name not in progress.teachers
     )
@@ -84,7 +86,7 @@ def passed_on(task: Json, config: Config, link: Link, progress: Progress) -> lis
     ]
     best, meant = next(filter(link.settings.learns_from, order), ""), spellings(config.labels)
     spans = [span._replace(label=meant(span.label) or "") for span in predicted.get(best, ())]
-    found = regions(spans, text, config)
+    found = page.regions(spans)
     for region in found if config.is_url else ():
         del region["value"]["text"]
     return found or None
@@ -95,11 +97,13 @@ def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> li
     project, limit = Store(settings.data_dir).project(id), settings.max_task_characters
     if not (tagger := models.newest(project, Progress.of(project).models)):
         return [None] * len(values)
-    read = [client_for(settings).file_text(id, v, limit) if config.is_url else v for v, _ in values]
-    texts = {
-        n: (text, predicted_in(values[n][1], config.from_name, text, config.other_texts))
-        for n, text in enumerate(read)
-        if text is not None and len(text) <= limit
+    read = [
+        client_for(settings).contents(id, config, v, limit) if config.is_url else v
+        for v, _ in values
+    ]
+    pages = {
+        n: Page(config, own) for n, own in enumerate(read) if own and sum(map(len, own)) <= limit
     }
-    results = models.predict(project, settings, tagger, [*texts.values()], config)
+    texts = {n: (page, predicted_in(values[n][1], page)) for n, page in pages.items()}
+    results = models.predict(project, settings, tagger, [*texts.values()])
     return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]

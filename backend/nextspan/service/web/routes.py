@@ -96,8 +96,8 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         link = Link.of(project)
         xml = _xml(given.get("label_config")) or link.xml
         config = parse_config(xml, link.chosen.get("labels_tag")) if xml else None
-        values = [config.value_in(task.get("data")) for task in tasks] if config else []
-        if values and min(map(len, values)) > settings.max_task_characters:
+        values = [config.values_in(task.get("data")) for task in tasks] if config else []
+        if values and min(sum(map(len, own)) for own in values) > settings.max_task_characters:
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
         if not config or not link.connection.titles:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from nextspan.errors import NextspanError
@@ -20,10 +20,10 @@ def is_json(content: str) -> bool:
     return bool(_BEGINS.match(content))
 
 
-def records(content: str) -> Iterator[tuple[str, Any]]:
-    """Each with its place."""
+def records(content: str, keys: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
+    """Each with its place. An object that has one of `keys` is a record, and no wrapper."""
     values = list(values_in(content))
-    if len(values) != 1 or (listed := _listed(values[0][1])) is None:
+    if len(values) != 1 or (listed := _listed(values[0][1], keys)) is None:
         return iter(values)
     return ((f"item {number}", value) for number, value in enumerate(listed, 1))
 
@@ -56,7 +56,7 @@ def values_in(content: str) -> Iterator[tuple[str, Any]]:
         yield f"line {line}", value
 
 
-def _listed(value: Any) -> list[Any] | None:
+def _listed(value: Any, keys: Collection[str]) -> list[Any] | None:
     """The records in a file's only value, unless it is one itself."""
     match value:
         case [str(), {"entities": _}]:
@@ -65,7 +65,7 @@ def _listed(value: Any) -> list[Any] | None:
             return value
         case {"data": dict()}:
             return None
-        case dict() if not _OF_A_RECORD & {key.lower() for key in value}:
+        case dict() if not any(key in keys or key.lower() in _OF_A_RECORD for key in value):
             # A wrapper, such as {"version": 2, "rows": [...]}. Spans are no records.
             lists = [each for each in value.values() if isinstance(each, list) and each]
             rows = [each for each in lists if len(value) == 1 or any(map(_holds_text, each))]

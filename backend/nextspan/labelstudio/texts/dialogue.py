@@ -1,0 +1,55 @@
+"""`<Paragraphs>`: a place is a turn's number, as a string, and UTF-16 units within that turn."""
+
+import json
+from bisect import bisect_right
+from itertools import accumulate
+from typing import Any
+
+from nextspan.files import Json
+from nextspan.labelstudio.config import Field
+from nextspan.labelstudio.texts.plain import characters_in, units_in
+from nextspan.text.spans import are_offsets
+
+_BETWEEN = "\n\n"
+
+
+class Dialogue:
+    def __init__(self, content: str, field: Field):
+        """`content` is JSON. Speakers' names are no part of the text, since no span covers them."""
+        try:
+            given = json.loads(content)
+        except ValueError:
+            given = []
+        turns = [t if isinstance(t, dict) else {} for t in given] if isinstance(given, list) else []
+        if field.by_time:
+            turns.sort(key=_time)
+        said = (turn.get(field.text_key) for turn in turns)
+        self.turns = [str(each) if type(each) in (str, int, float) else "" for each in said]
+        self.text = _BETWEEN.join(self.turns)
+        self._starts = [0, *accumulate(len(turn) + len(_BETWEEN) for turn in self.turns)]
+
+    def ranges_of(self, value: Json) -> list[tuple[int, int]]:
+        start, end = (self._offset(value.get(e), value.get(f"{e}Offset")) for e in ("start", "end"))
+        return [] if start is None or end is None else [(start, end)]
+
+    def value_of(self, start: int, end: int) -> Json:
+        value: Json = {"text": self.text[start:end]}
+        for edge, offset in (("start", start), ("end", end)):
+            turn = bisect_right(self._starts, offset) - 1
+            before = self.turns[turn][: offset - self._starts[turn]]
+            value |= {edge: str(turn), f"{edge}Offset": units_in(before)}
+        return value
+
+    def _offset(self, turn: Any, units: Any) -> int | None:
+        if not (str(turn).isdecimal() and int(turn) < len(self.turns) and are_offsets(units)):
+            return None
+        return self._starts[int(turn)] + characters_in(self.turns[int(turn)], int(units))
+
+
+def _time(turn: Json) -> tuple[bool, float, float]:
+    """The editor takes a start of 0 for none, and shows such a turn last."""
+    start, end, duration = (
+        each if isinstance(each := turn.get(name), int | float) else 0
+        for name in ("start", "end", "duration")
+    )
+    return not start, start, start and (end or start + duration)

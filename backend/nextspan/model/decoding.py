@@ -1,0 +1,85 @@
+"""From what each layer's CRF believes of the tokens to a task's spans."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.arrays import Array
+from nextspan.model.batch import Batch
+from nextspan.text import tags
+from nextspan.text.spans import Layer, Span
+
+_LIKELY = 0.23  # at 0.3, F1 is half a point higher, but a sixth of the inner spans found are lost
+
+
+class Decision(NamedTuple):
+    """Of one layer."""
+
+    layer: Layer
+    found: Array  # rows of first token, token after the last, and label; by first token
+    scores: Array  # by row
+    marginals: Array  # tokens x tags
+
+    @classmethod
+    def by_path(cls, layer: Layer, given: Array, marginals: Array, batch: Batch) -> "Decision":
+        """`given` is a tag for each token. A span's score is that of its least sure one."""
+        found = tags.entities(given, batch.breaks(layer))
+        belief = np.append(marginals[np.arange(len(given)), given], 1)
+        return cls(layer, found, np.minimum.reduceat(belief, found[:, :2].ravel())[::2], marginals)
+
+    @classmethod
+    def by_chance(cls, layer: Layer, marginals: Array, batch: Batch) -> "Decision":
+        """Every likely span. Where spans nest, a CRF often wavers between two that are right."""
+        inside = np.roll(marginals[:, tags.INSIDES], -1, axis=0)
+        breaks = batch.breaks(layer)
+        inside[breaks[breaks > 0] - 1] = 0
+        goes_on = np.minimum(inside / (tags.by_class(marginals)[:, 1:] + 1e-12), 1)
+        first, label = np.nonzero(marginals[:, tags.BEGINS] > _LIKELY)
+        last, chance, rows = first, marginals[first, tags.begin(label)], [np.zeros((0, 4))]
+        while len(first):
+            onward = chance * goes_on[last, label]
+            ending = np.column_stack([first, last + 1, label, chance - onward])
+            rows.append(ending[ending[:, 3] > _LIKELY])
+            more = onward > _LIKELY
+            first, last, label, chance = first[more], last[more] + 1, label[more], onward[more]
+        every = np.concatenate(rows)
+        every = every[every[:, 0].argsort(kind="stable")]
+        return cls(layer, every[:, :3].astype(np.int64), every[:, 3], marginals)
+
+
+def spans_in(batch: Batch, decision: Decision) -> list[list[Span]]:
+    """Each document's spans in one layer."""
+    layer, found, scores, _ = decision
+    tasks = np.searchsorted(batch.offsets, found[:, 0], side="right") - 1
+    spans: list[list[Span]] = [[] for _ in batch.documents]
+    rows = zip(tasks.tolist(), found.tolist(), scores.tolist(), strict=True)
+    for task, (first, stop, label), score in rows:
+        document, base = batch.documents[task], batch.offsets[task]
+        start, end = int(document.starts[first - base]), int(document.ends[stop - 1 - base])
+        spans[task].append(Span(start, end, layer.labels[label], min(round(score, 3), 1.0)))
+    return spans
+
+
+def spans_of(batch: Batch, decisions: Sequence[Decision]) -> list[list[Span]]:
+    by_layer, layers = [spans_in(batch, d) for d in decisions], [d.layer for d in decisions]
+    return [united(own, layers) for own in zip(*by_layer, strict=True)]
+
+
+def united(by_layer: Sequence[list[Span]], layers: Sequence[Layer]) -> list[Span]:
+    """Of two spans of one tag that cross or coincide, the surer stands. One may hold the other."""
+    if len(layers) == 1:
+        return by_layer[0]
+    listed = [(s, layer.labels) for own, layer in zip(by_layer, layers, strict=True) for s in own]
+    kept: list[Span] = []
+    for labels in dict.fromkeys(layer.labels for layer in layers):
+        own = sorted((s for s, of in listed if of == labels), key=lambda s: (s.start, -s.end))
+        beaten, around = set(), list[int]()
+        for place, span in enumerate(own):
+            around = [n for n in around if own[n].end > span.start]
+            rivals = [n for n in around if own[n].end < span.end or own[n][:2] == span[:2]]
+            surest = max((own[n].score for n in rivals if n not in beaten), default=-1)
+            beaten.update(rivals if surest < span.score else [place])
+            around.append(place)
+        kept += (span for place, span in enumerate(own) if place not in beaten)
+    return sorted(kept, key=lambda span: (span.start, -span.end))

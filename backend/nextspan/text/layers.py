@@ -1,0 +1,146 @@
+"""A project as layers of flat spans: one for each tag, and one more for each depth of nesting.
+
+A tag's first layer has its outermost spans. In each further one, a span that holds others gives
+way to them, and the rest stay, so that a name within a name is learned from all such names.
+
+Whatever is known by token and tag, such as a mask, has each layer's columns side by side.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from nextspan.arrays import Array, offsets_of
+from nextspan.text import tags
+from nextspan.text.document import Document
+from nextspan.text.spans import Example, Layer, Span, allowed_tags, labels_in
+
+MOST_LABELS = 400  # of all tags together
+_OFTEN = 0.02  # of the spans, that lie within another
+_DEEPEST = 4  # spans around a span
+
+
+def labels_of(layers: Iterable[Layer]) -> list[str]:
+    return [*dict.fromkeys(label for layer in layers for label in layer.labels)]
+
+
+def layers_in(examples: Sequence[Example]) -> list[Layer]:
+    """Of a corpus: the tags that it was labelled with, or else one for all its labels."""
+    given = next((each.layers for each in examples if each.layers), ())
+    return with_depths(given or [Layer(tuple(labels_in(examples)))], examples)
+
+
+def with_depths(outer: Sequence[Layer], examples: Iterable[Example]) -> list[Layer]:
+    """Each tag's layer, followed by as many inner ones as the examples need."""
+    deepest = [0] * len(outer)
+    for example in examples:
+        for spans in (example.spans, *(answer.spans for answer in example.answers)):
+            for number, layer in enumerate(outer if _overlap(spans) else ()):
+                own = [span for span in spans if span.label in layer.labels]
+                deepest[number] = max([deepest[number], *_depths(own, example.document)])
+    return [
+        layer._replace(depth=depth)
+        for layer, most in zip(outer, deepest, strict=True)
+        for depth in range(min(most, _DEEPEST) + 1)
+    ]
+
+
+def spans_in_layer(
+    spans: Sequence[Span], document: Document, layer: Layer, layers: Sequence[Layer]
+) -> list[Span]:
+    """Those within others are still among them. One whose label no layer has is in every layer."""
+    own = [span for span in spans if span.label in layer.labels]
+    strays = [span for span in spans if not any(span.label in each.labels for each in layers)]
+    for _ in range(layer.depth):
+        depths = _depths(own, document)
+        inner = [span for span, depth in zip(own, depths, strict=True) if depth]
+        own = [
+            span
+            for span, depth in zip(own, depths, strict=True)
+            if depth or not any(span.start < i.end and i.start < span.end for i in inner)
+        ]
+    return own + strays
+
+
+def outermost(example: Example) -> Example:
+    found = zip(example.spans, _depths(example.spans, example.document), strict=True)
+    return replace(example, spans=[span for span, depth in found if not depth])
+
+
+def in_layer(example: Example, layer: Layer, layers: Sequence[Layer]) -> Example:
+    if len(layers) == 1:
+        return example
+
+    def own(spans: Sequence[Span]) -> Sequence[Span]:
+        return spans_in_layer(spans, example.document, layer, layers)
+
+    answers = [answer._replace(spans=own(answer.spans)) for answer in example.answers]
+    return replace(example, spans=own(example.spans), answers=answers)
+
+
+def known_tags(examples: Iterable[Example], layers: Sequence[Layer]) -> tuple[Array, Counter[str]]:
+    """`allowed_tags` for several documents in a row, and for each layer."""
+    masks = [np.zeros((0, sum(tags.count(len(each.labels)) for each in layers)), bool)]
+    adjusted, left_out = Counter[str](), 0
+    for example in examples:
+        found = [
+            allowed_tags(in_layer(example, layer, layers), layer.labels, crosses=layer.crosses)
+            for layer in layers
+        ]
+        for (mask, counts), layer in zip(found, layers, strict=True):
+            if layer.depth:  # what the last layer of a tag leaves out is not learned
+                adjusted["nested"] -= left_out
+            adjusted.update({"nested": counts["nested"]} if layer.depth else counts)
+            left_out = counts["nested"]
+            if layer.parts:
+                mask[~example.document.in_parts(layer.parts)] = True
+        masks.append(np.hstack([mask for mask, _ in found]))
+    return np.concatenate(masks), +adjusted
+
+
+def columns(matrix: Array, layers: Sequence[Layer]) -> list[Array]:
+    """Each layer's part of a tokens x tags matrix."""
+    return np.hsplit(matrix, offsets_of(tags.count(len(each.labels)) for each in layers)[1:-1])
+
+
+def in_use(layers: Sequence[Layer], allowed: Array) -> list[tuple[Layer, Array]]:
+    """Each with its mask, but for the depths that these labels do not reach."""
+    masks = columns(allowed, layers)
+    used = [
+        (layer, masks[n])
+        for n, layer in enumerate(layers)
+        if not layer.depth or (masks[n] != masks[n - 1]).any()
+    ]
+    deep = set()
+    for (_, above), (layer, mask) in pairwise(used):
+        if layer.depth:
+            outer, inner = (
+                tags.entities(each.argmax(axis=1), np.array([0])) for each in (above, mask)
+            )
+            if len({*map(tuple, inner)} - {*map(tuple, outer)}) > _OFTEN * len(inner):
+                deep.add(layer.labels)
+    return [(layer._replace(nests=layer.labels in deep), mask) for layer, mask in used]
+
+
+def _overlap(spans: Sequence[Span]) -> bool:
+    ordered = sorted(spans)
+    return any(b.start < a.end for a, b in pairwise(ordered))
+
+
+def _depths(spans: Sequence[Span], document: Document) -> list[int]:
+    """How many other ranges of whole tokens lie around each span."""
+    if not _overlap(spans):
+        return [0] * len(spans)
+    firsts = document.ends.searchsorted([span.start for span in spans], "right").tolist()
+    stops = document.starts.searchsorted([span.end for span in spans]).tolist()
+    ranges, depth = [*zip(firsts, stops, strict=True)], dict[tuple[int, int], int]()
+    around: list[tuple[int, int]] = []
+    for first, stop in sorted({*ranges}, key=lambda edges: (edges[0], -edges[1])):
+        around = [each for each in around if each[1] > first]
+        holding = (depth[each] + 1 for each in around if each[1] >= stop > first)
+        depth[first, stop] = max(holding, default=0)
+        around.append((first, stop))
+    return [depth[each] for each in ranges]
