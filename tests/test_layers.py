@@ -17,16 +17,9 @@ from nextspan.text.layers import columns, known_tags, layers_in
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.spans import Answer, Example, Layer, Span
 from tests.support.backend import nextspan as command
-from tests.support.lessons import EXAMPLES, batch_of, example, round_of, tagged
+from tests.support.lessons import BANKS, EXAMPLES, TOWNS, batch_of, example, round_of, tagged
 from tests.support.pages import TWO_TAGS, dialogue_config, html_config
 
-TOWNS = ["Lima", "Oslo", "Riga", "Cairo", "Quito", "Perth", "Turin", "Dakar"]
-BANKS = [
-    example(
-        f"She left the Bank of {town} today.", (f"Bank of {town}", "Organisation"), (town, "Place")
-    )
-    for town in TOWNS
-]
 DEEP = example(
     "The Bank of New York Club met Ann",
     *[("Bank of New York Club", "A"), ("Bank of New York", "A"), ("New York", "B"), ("Ann", "B")],

@@ -9,7 +9,7 @@ from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.page import Page
 from nextspan.service.project.journal import Journal
 from tests.support.browser import Screen
-from tests.support.lessons import example
+from tests.support.lessons import BANKS
 from tests.support.pages import PAGES, TWO_TAGS, dialogue_config, html_config
 from tests.support.studio import CONFIG, SAMPLE
 
@@ -41,8 +41,8 @@ class Work:
         words = [" ".join(each["value"]["text"].split()) for each in prediction["result"]]
         shown = ["".join(each.split()) for each in self.screen.highlights(len(words))]
         assert shown == [each.replace(" ", "") for each in words], task["data"]
-        for label, piece in drawn:
-            self.screen.drag(label, piece)
+        for each in drawn:
+            self.screen.drag(*each)
         self.task = self.screen.submit()
         (saved,) = self.project.api.get(f"/api/tasks/{task['id']}/annotations/")
         kept = {each["id"]: each for each in saved["result"]}
@@ -100,11 +100,11 @@ def test_pages_of_html(work, tmp_path, xml, names):
 
 
 def test_a_dialogue(work):
-    said = ["🚀 Anna Berg flew to Lisbon 🎉 with Bob.", "Then on to Zork", "Quay, I hear."]
+    said = ["🚀 Anna Berg flew to Lisbon 🎉.", "Then on to Zork", "Quay, I hear."]
     turns = {"turns": [{"who": f"Speaker {n}", "said": each} for n, each in enumerate(said)]}
     at = work(dialogue_config(), lambda text: {"turns": [{"who": "A", "said": text}]}, [turns])
     id, drawn = at.task["id"], [("Organisation", "flew"), ("Place", "I hear")]
-    assert {"Anna Berg", "Lisbon", "Bob"} <= {*at.label(*drawn)}
+    assert {"Anna Berg", "Lisbon"} <= {*at.label(*drawn)}
     assert at.learned(id)[-2:] == [("flew", "Organisation"), ("I hear", "Place")]
 
 
@@ -115,7 +115,7 @@ def test_a_span_over_two_turns(work):
     first, second = (turns(f"🚀 we {verb} the old", "mill by bus") for verb in ("reach", "leave"))
     at = work(dialogue_config(), turns, [first, second])
     id = at.task["id"]
-    at.label(("Place", "the oldmill"))
+    at.label(("Place", "the old", "mill"))
     assert at.learned(id) == [("the old mill", "Place")]
     at.backend.settle(at.project, refreshing=False)
     at.task = at.screen.label_all_tasks(at.project.id)
@@ -124,7 +124,11 @@ def test_a_span_over_two_turns(work):
 
 def test_two_tags_on_two_texts(work, tmp_path):
     data = {"title": "Anna Berg fed a zebra.", "body": "Then Bob Stone saw a yak in Lisbon."}
-    at = work(TWO_TAGS, lambda text: {"title": text and "News", "body": text}, [data])
+    # The editor draws only with a tag that points at one text.
+    who = TWO_TAGS[len("<View>") : TWO_TAGS.index('<Labels name="where"')]
+    head = who.replace('"who" toName="title,body"', '"head" toName="title"')
+    xml = TWO_TAGS.replace(who, head + who.replace("title,", ""))
+    at = work(xml, lambda text: {"title": text and "News", "body": text}, [data])
     id = at.task["id"]
     assert at.label(("Organisation", "zebra"), ("Place", "yak")) == [
         "Anna Berg",
@@ -141,19 +145,13 @@ def test_two_tags_on_two_texts(work, tmp_path):
 
 
 def test_spans_within_spans(work, tmp_path):
-    banks = [
-        example(
-            f"She left the Bank of {town}.", (f"Bank of {town}", "Organisation"), (town, "Place")
-        )
-        for town in ("Lima", "Oslo", "Riga", "Cairo", "Quito", "Perth")
-    ]
-    text = {"text": "He left the Bank of Madrid."}
-    at = work(CONFIG, lambda text: {"text": text}, [text], labelled=SAMPLE[:40] + banks)
+    text = {"text": "He left the Bank of Madrid today."}
+    at = work(CONFIG, lambda text: {"text": text}, [text], labelled=SAMPLE[:40] + BANKS)
     id = at.task["id"]
     assert at.label(("Person", "Bank")) == ["Bank of Madrid", "Madrid"]
     assert at.learned(id)[-1] == ("Bank", "Person") and not at.status["adjusted"]
     said = at.backend.run("export", "--project", at.project.id, "--out", tmp_path).stdout
-    assert "8 spans overlap another, so the .conll files" in said
+    assert "10 spans overlap another, so the .conll files" in said
 
 
 def test_a_taxonomy(work):

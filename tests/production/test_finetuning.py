@@ -12,7 +12,7 @@ from nextspan.production.pieces import word_aware
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.tokens import token_ranges
 from nextspan.text.writing import as_record
-from tests.support.lessons import EXAMPLES, example, flat, paragraphs, round_of
+from tests.support.lessons import BANKS, EXAMPLES, example, flat, paragraphs, round_of
 from tests.support.plain import tagged_plainly
 
 ROBERTA, SMALL = "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"
@@ -82,3 +82,21 @@ def test_the_model_tags_without_nextspan_and_its_card_has_its_score(export, monk
         for each in (tagger, Partners(tagger, export / "model"))
     )
     assert both > alone + 10
+
+
+@pytest.mark.slow
+def test_each_layer_gets_a_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(diet, "_PASSES", (30, 30))
+    tagger, out = (
+        round_of(BANKS + EXAMPLES[:9], [], None, tagger="lexical").tagger,
+        tmp_path / "out",
+    )
+    exported.save(tagger, tmp_path)
+    records = (as_record(each) | {"random": False} for each in BANKS + EXAMPLES[:9])
+    (tmp_path / "labelled.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    assert "layer-2 has the model of the inner spans" in finetuning.train(tmp_path, out, SMALL)
+    text, spans = BANKS[0].document.text, [span[:3] for span in BANKS[0].spans]
+    for folder, span in zip((out, out / "layer-2"), spans, strict=True):
+        assert [tuple(each[:3]) for each in tagged_plainly(folder, [text])[0]] == [span]
+    (both,) = Partners(tagger, out).tag(Batch.of([BANKS[0].document]))
+    assert [span[:3] for span in both] == spans

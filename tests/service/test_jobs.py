@@ -9,7 +9,7 @@ import nextspan
 from nextspan import files
 from nextspan.errors import NextspanError
 from nextspan.service.commands.export import export
-from nextspan.service.jobs import encode, reviewing, train, upcoming
+from nextspan.service.jobs import encode, refine, reviewing, train, upcoming
 from nextspan.service.project import agenda
 from nextspan.service.project.journal import Journal, Task
 from nextspan.service.project.material import material_of
@@ -18,9 +18,9 @@ from nextspan.service.project.state import Progress
 from nextspan.text.reading.corpus import read_corpus
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.spans import Span
-from tests.support.lessons import EXAMPLES, paragraphs
+from tests.support.lessons import BANKS, EXAMPLES, paragraphs
 from tests.support.stored import annotation, stored_project, tasks_of
-from tests.support.studio import region
+from tests.support.studio import CONFIG, region, spans_in
 
 
 def learn(project, link, settings):
@@ -179,3 +179,39 @@ def test_texts_beyond_the_window_are_tagged_alike_and_stay_out_of_the_cache(tmp_
         and any(places)
         and sorted(settings.cache_dir.rglob("*")) == cached
     )
+
+
+def test_a_team_with_a_teacher_on_nested_spans_and_two_tags_is_reviewed_and_exported(tmp_path):
+    xml = CONFIG.replace(
+        "<Text", '<Labels name="b" toName="text"><Label value="Start"/></Labels><Text'
+    )
+
+    def given(id, each, by):
+        first = [region(0, int(each.document.ends[0]), "Start", from_name="b")]
+        result = [region(*span[:3]) for span in each.spans[: 9 if by == 1 or id % 4 else 1]] + first
+        return annotation(at=id, config=xml, result=result, completed_by=by)
+
+    tasks = {
+        id: Task(
+            id,
+            e.document.text,
+            [given(id, e, by) for by in (1, 2) if id <= 48],
+            predicted={"m": e.spans[:2]},
+        )
+        for id, e in enumerate(BANKS + EXAMPLES[:70], 1)
+    }
+    project, link, settings = stored_project(tmp_path, tasks, xml, tagger="lexical")
+    assert learn(project, link, settings).teachers["m"]
+    refine.run(project, settings)
+    reviewing.run(project, settings)
+    review = files.read_json(project.review)
+    assert review["score"]["f1"] > 70 and review["items"] and "f1" in review["corpus"]
+    export(
+        settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "o", everything=True
+    )
+    first, *_, last = json.loads((tmp_path / "o/label-studio.json").read_text())
+    assert spans_in(first["annotations"][0]["result"]) == [
+        (0, 3, "Start"),
+        *(s[:3] for s in BANKS[0].spans),
+    ]
+    assert {each["from_name"] for each in last["predictions"][0]["result"]} == {"label", "b"}

@@ -18,7 +18,6 @@ _BOX = """([selector, piece]) => {
     let text = "", places = [];
     while (walker.nextNode()) {
       const node = walker.currentNode;
-      if (node.parentNode.closest("[class*=name]")) continue;
       text += node.data;
       places.push(...Array.from({length: node.length}, (_, n) => [node, n]));
     }
@@ -80,13 +79,14 @@ class Screen:
         self.page.keyboard.press("Backspace")
         self.highlights(count - 1)
 
-    def drag(self, label, piece):
+    def drag(self, label, *pieces):
+        """From the start of the first piece of text to the end of the last."""
         count = len(self.page.evaluate(_DRAWN))
         self.page.locator(".lsf-label", has_text=label).first.click()
-        start, end = until(lambda: self.page.evaluate(_BOX, [_TEXTS, piece]))
-        self.page.mouse.move(*start)
+        boxes = [until(lambda p=piece: self.page.evaluate(_BOX, [_TEXTS, p])) for piece in pieces]
+        self.page.mouse.move(*boxes[0][0])
         self.page.mouse.down()
-        self.page.mouse.move(*end, steps=5)
+        self.page.mouse.move(*boxes[-1][1], steps=5)
         self.page.mouse.up()
         self.highlights(count + 1)
 

@@ -20,6 +20,15 @@ def example(text, *pieces):
     return Example(Document.from_text(text), spans)
 
 
+TOWNS = ["Lima", "Oslo", "Riga", "Cairo", "Quito", "Perth", "Turin", "Dakar"]
+BANKS = [
+    example(
+        f"She left the Bank of {town} today.", (f"Bank of {town}", "Organisation"), (town, "Place")
+    )
+    for town in TOWNS
+]
+
+
 def flat(labels=LABELS):
     return [Layer(tuple(labels))]
 

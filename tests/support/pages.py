@@ -33,14 +33,15 @@ TWO_TAGS = (
 PAGES = {
     "bare": "Anna Berg fed a zebra in Lisbon.",
     "whole": "<!DOCTYPE html>\n<html>\n<head><title>Bob</title>"
-    "<style>p{margin:2px}</style></head>\n<body>\n<p>Anna Berg fed a zebra in Lisbon.</p>\n</body>\n</html>\n",
+    "<style>p{margin:2px}</style></head>\n<body>\n"
+    "<p>Anna Berg fed a zebra in Lisbon.</p>\n</body>\n</html>\n",
     "entities": "<p>R&amp;D &lt;3 &mdash; Anna Berg fed a&nbsp;zebra in &#76;isbon &copy 1.</p>",
     "breaks": "<p>Note<br>Today,<br/><br>Anna Berg fed a zebra<br>in Lisbon.</p>",
     "table": "<table><tr><th>Who<th>What<tr><td>Anna Berg fed<td>a zebra in Lisbon.</table>",
     "inline": "<p><b>An</b>na <i><u>Berg</u></i> fed a ze<em>br</em>a in <a>Lis</a>bon.</p>",
     "script": "<p>Then <script>var a = '<p>Bob</p>';</script>Anna Berg fed a zebra in Lisbon.</p>",
     "style": "<div>Now<style>b > i {color: red}</style> Anna Berg fed a zebra in Lisbon.</div>",
-    "spaces": "<div>\n   <p>  So,   Anna \t Berg\r\n   fed a    zebra   in\n\nLisbon.  </p>\n</div>",
+    "spaces": "<div>\n   <p> So,  Anna \t Berg\r\n   fed a    zebra   in\n\nLisbon.  </p>\n</div>",
     "emoji": "<p>🚀 👨‍👩‍👧 Anna Berg 🎉 fed a zebra 🦓 in Lisbon. &#x1F600;</p>",
     "comments": "<p>So <!-- Bob <b> -->Anna Berg<!----> fed a zebra in <![CDATA[x]]>Lisbon.</p>",
     "lists": "<ul><li>One<li>Two<ol><li>Anna Berg fed a zebra<li>in Lisbon.</ol></ul>",

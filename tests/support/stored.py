@@ -16,10 +16,10 @@ def page(text="", config=CONFIG):
     return Page(parse_config(config), [text])
 
 
-def annotation(spans=(), at=0, **record):
+def annotation(spans=(), at=0, config=CONFIG, **record):
     """`at` orders annotations in time."""
     record = {"result": [region(*span[:3]) for span in spans], "lead_time": 2, **record}
-    return annotation_of(record | {"updated_at": f"2026-01-01T00:00:00.{at:06}Z"}, page())
+    return annotation_of(record | {"updated_at": f"2026-01-01T00:00:00.{at:06}Z"}, page("", config))
 
 
 def tasks_of(examples, labelled):
@@ -30,11 +30,11 @@ def tasks_of(examples, labelled):
     }
 
 
-def stored_project(folder, tasks, **chosen):
+def stored_project(folder, tasks, config=CONFIG, **chosen):
     """With its link, and settings whose Label Studio does not answer."""
     nowhere = {"label_studio_url": f"http://127.0.0.1:{free_port()}", "label_studio_api_key": "x"}
     project = Store(folder).project(1)
-    link = Link(xml=CONFIG, chosen=chosen, connection=Connection(1, titles=["ours"]))
+    link = Link(xml=config, chosen=chosen, connection=Connection(1, titles=["ours"]))
     link.save(project)
     Journal.of(project).rewrite([], tasks.values())
     return project, link, Settings(data_dir=folder, **nowhere)
