@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 import nextspan_strategies as strategies
-from nextspan.arrays import Array
+from nextspan.arrays import Array, look_up
 from nextspan.evidence import teaching
 from nextspan.model import selftraining
 from nextspan.model.basis import Basis
@@ -20,12 +20,14 @@ from nextspan.model.batch import Batch
 from nextspan.model.chain import Beliefs, Chain
 from nextspan.model.positive import UNLABELLED, classes_of, from_marginals
 from nextspan.model.tagger import Tagger
+from nextspan.model.teachers import Teacher
 from nextspan.model.terms import WEIGHT as TERM_WEIGHT
 from nextspan.model.terms import Terms
 from nextspan.model.weights import Weights
 from nextspan.settings import Method
 from nextspan.text.layers import columns, in_use, labels_of
 from nextspan.text.spans import Layer
+from nextspan_strategies import measures
 
 _LEANING = 2.5  # towards `O`, before the first label, where a teacher may speak
 _STUDENT = 0.6  # the weight of a tagger that has learned from the teachers alone
@@ -58,11 +60,19 @@ class Lesson(NamedTuple):
         return classes
 
 
+class Doubts(NamedTuple):
+    """Of a whole pool."""
+
+    words: Array  # sorted hashes
+    entropy: Array  # summed over each one's uses
+
+
 class Round(NamedTuple):
     tagger: Tagger | None  # none until a token is labelled, or there are terms or teachers
     ranking: Array  # the pool's places in `tasks`, first to be labelled first
     useful: int  # how many lead the ranking on merit; blank tasks and copies follow them
     ranker: Tagger | None = None  # the tagger before self-training, whose doubts gave the ranking
+    doubts: Doubts | None = None
 
 
 def run_round(
@@ -73,7 +83,7 @@ def run_round(
     tagger = train(lesson, method, seed=seed, basis=basis)
     if not tagger or not basis or tagger.recipe.name != "dense":
         return rank(lesson, method, tagger, seed=seed, batch=batch)
-    useful, _ = _distinct(lesson)
+    useful, _ = distinct(lesson)
     pool = lesson.tasks.take(useful)
     studied = [_studied(lesson, chain, useful, pool, basis, seed) for chain in tagger.chains]
     # Ranking is by the earlier beliefs, because a tagger is too sure of the guesses it has learned.
@@ -88,10 +98,7 @@ def train(
     """From the labelled tasks alone. Terms and teachers vote beside it."""
     recipe, labelled, chains = method.recipe.pinned(), lesson.tasks.take(lesson.labelled), []
     for layer, allowed in in_use(lesson.layers, lesson.allowed):
-        terms = Terms.of(method.terms, layer.labels).judged(labelled, allowed)
-        teachers = teaching.judged(
-            lesson.tasks, layer, lesson.labelled, allowed, method.learns_from
-        )
+        terms, teachers = voters(lesson, method, layer)
         if len(allowed):
             basis = basis or recipe.fit_basis(lesson.tasks, seed)
             offered = [bool(teachers or method.terms.get(label)) for label in layer.labels]
@@ -104,6 +111,14 @@ def train(
     return Tagger(recipe, chains) if knows else None
 
 
+def voters(lesson: Lesson, method: Method, layer: Layer) -> tuple[Terms, list[Teacher]]:
+    """Judged by the labels."""
+    allowed, terms = lesson.allowed_in(layer), Terms.of(method.terms, layer.labels)
+    if terms and len(allowed):
+        terms = terms.judged(lesson.tasks.take(lesson.labelled), allowed)
+    return terms, teaching.judged(lesson.tasks, layer, lesson.labelled, allowed, method.learns_from)
+
+
 def rank(
     lesson: Lesson,
     method: Method,
@@ -112,22 +127,32 @@ def rank(
     seed: int,
     batch: int,
     beliefs: Sequence[Beliefs] = (),
+    doubts: Doubts | None = None,
 ) -> Round:
-    """A round's second half. `beliefs` are of the pool's distinct texts, if not the tagger's."""
+    """A round's second half. `beliefs` are of the pool's distinct texts, if not the tagger's.
+
+    `doubts` are of a larger pool, of which this one is a part.
+    """
     rng = np.random.default_rng([seed, len(lesson.labelled)])
-    useful, rest = _distinct(lesson)
+    useful, rest = distinct(lesson)
     if tagger is None:
         return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful))
     pool = lesson.tasks.take(useful)
     beliefs = beliefs or [chain.tempered.infer(pool) for chain in tagger.chains]
+    described, (ids, words) = _describe(lesson, useful, pool, tagger, beliefs), pool.folded
+    if doubts and len(doubts.words):
+        rows, known = look_up(doubts.words, ids)
+        described = replace(described, word_entropy=doubts.entropy[rows] * known)
     order = strategies.rank(
         strategies.STRATEGIES[method.strategy],
-        _describe(lesson, useful, pool, tagger, beliefs),
+        described,
         rng,
         batch=batch,
         similarity_filter=method.similarity_filter,
     )
-    return Round(tagger, np.concatenate([useful[order], rest]), len(useful), tagger.tempered)
+    ranking = np.concatenate([useful[order], rest])
+    doubts = Doubts(ids, np.bincount(words, measures.entropy(described)))
+    return Round(tagger, ranking, len(useful), tagger.tempered, doubts)
 
 
 def _studied(
@@ -154,15 +179,13 @@ def _studied(
     return beliefs, chain
 
 
-def _distinct(lesson: Lesson) -> tuple[Array, Array]:
+def distinct(lesson: Lesson) -> tuple[Array, Array]:
     """Split the pool into texts that can teach something, and copies followed by blanks."""
-    documents = lesson.tasks.documents
-    seen = {documents[task].key for task in lesson.labelled.tolist()}
-    new = lesson.tasks.lengths[lesson.pool] > 0
-    for place, task in enumerate(lesson.pool.tolist()):
-        if documents[task].key in seen:
-            new[place] = False
-        seen.add(documents[task].key)
+    keys, new = lesson.tasks.keys, np.zeros(len(lesson.pool), bool)
+    new[np.unique(keys[lesson.pool], return_index=True)[1]] = True
+    new &= (lesson.tasks.lengths[lesson.pool] > 0) & ~np.isin(
+        keys[lesson.pool], keys[lesson.labelled]
+    )
     rest = lesson.pool[~new]
     return lesson.pool[new], rest[np.argsort(lesson.tasks.lengths[rest] == 0, kind="stable")]
 
@@ -189,7 +212,7 @@ def _describe(
         tasks=batch.tasks,
         texts=[document.text for document in batch.documents],
         labelled_lengths=lesson.tasks.lengths[lesson.labelled],
-        words=batch.vocabulary.folded[batch.words],
+        words=batch.folded[1],
         marginals=marginals,
         best_tags=best_tags,
         positive=positive,

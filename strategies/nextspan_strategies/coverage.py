@@ -56,7 +56,8 @@ def _worth(pool: Pool, entropy: Array) -> Array:
     A word's first use in a task takes the highest worth among its uses there, and the rest have
     none. Otherwise an article that repeats one name would lead the queue.
     """
-    each = np.sqrt(entropy * np.bincount(pool.words, entropy)[pool.words])
+    summed = np.maximum(np.bincount(pool.words, entropy), pool.word_entropy)
+    each = np.sqrt(entropy * summed[pool.words])
     pairs = np.arange(len(pool.lengths)).repeat(pool.lengths) * (pool.words.max() + 1) + pool.words
     _, firsts, pair = np.unique(pairs, return_index=True, return_inverse=True)
     worth = np.zeros_like(each)

@@ -30,6 +30,8 @@ class Pool:
     log_best: Array
     log_second: Array
     entropy: Array
+    # By word, its summed entropy in a larger pool, if these tasks are only the head of one.
+    word_entropy: Array | float = 0
 
     @cached_property
     def offsets(self) -> Array:

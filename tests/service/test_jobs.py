@@ -28,12 +28,12 @@ def learn(project, link, settings):
     progress, material = Progress.of(project), material_of(project, link, settings)
     cache = encode.prepare(project, link, progress, material, settings)
     ready = material.ready(cache)
-    result, is_new = train.trained(project, link, progress, material, ready, 5)
+    step, is_new = train.trained(project, link, progress, material, ready, 5)
     if is_new:
-        train.adopt(project, link, progress, material, ready, result.tagger)
+        train.adopt(project, link, progress, material, ready, step)
     progress.round += 1
-    progress.queue = [ready.ids[place] for place in result.ranking[:5]]
-    upcoming.save_next(project, progress, ready, result.ranker)
+    progress.queue = [ready.ids[place] for place in step.result.ranking[:5]]
+    upcoming.save_next(project, progress, ready, step.result.ranker)
     progress.save(project)
     return progress
 

@@ -30,6 +30,8 @@ def judged(
     wanted: Callable[[str], bool],
 ) -> list[Teacher]:
     """The best first. Among equals, that is the one that most tasks list first."""
+    if not tasks.predicted:
+        return []
     used: dict[str, set[str]] = {}
     for own in tasks.predicted:
         for version, spans in own.items():

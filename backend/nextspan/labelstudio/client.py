@@ -17,7 +17,7 @@ from nextspan.files import Json
 from nextspan.labelstudio.config import Config
 from nextspan.settings import Settings
 
-_PAGE = 1000
+PAGE = 1000
 _TIMEOUT = (5, 120)
 _FILE_ROUTES = ("/data/", "/storage-data/")
 _GATEWAY = (502, 503, 504)
@@ -47,6 +47,10 @@ class LabelStudio:
         self._personal = token.count(".") == 2
         self._authorization = "" if self._personal else f"Token {token}"
         self._session = requests.Session()
+        if url.startswith("http://"):
+            # Label Studio's own server answers in two writes. On a connection that is used
+            # again, the second waits 40 ms for the first to be acknowledged.
+            self._session.headers["Connection"] = "close"
 
     def get(self, path: str, **params: Any) -> Any:
         return self.call("GET", path, params=params)
@@ -76,7 +80,7 @@ class LabelStudio:
         return bool(min(first, last) <= count <= max(first, last))
 
     def task_pages(
-        self, project: int, fields: str, *conditions: Json, after: int = 0, size: int = _PAGE
+        self, project: int, fields: str, *conditions: Json, after: int = 0, size: int = PAGE
     ) -> Iterator[list[Json]]:
         """Tasks by rising id. Paging by id misses nothing when tasks change meanwhile."""
         while True:

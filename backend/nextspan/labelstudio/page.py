@@ -32,7 +32,10 @@ def reader_of(field: Field, content: str) -> Plain | Hypertext | Dialogue:
 
 
 def agree(quoted: str, covered: str, kind: str) -> bool:
-    """A page's styles may show its words in capitals."""
+    """Styles may show a page in capitals, and between two turns the editor quotes their times."""
+    if kind == "paragraphs" and len(lines := covered.strip().split("\n")) > 1:
+        whole, first, last = (_LAYOUT.sub("", each) for each in (quoted, lines[0], lines[-1]))
+        return whole.startswith(first) and whole.endswith(last)
     one, other = (_LAYOUT.sub("", each) for each in (quoted, covered))
     return one == other or (kind == "hypertext" and one.casefold() == other.casefold())
 

@@ -1,11 +1,13 @@
 """Many documents as flat arrays."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from hashlib import blake2b
-from itertools import chain, count, repeat
+from itertools import islice, repeat
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -24,31 +26,52 @@ class Features(NamedTuple):
     matrix: sparse.csr_matrix  # words x features
 
 
-@dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """The distinct words of a batch. Features are worked out once a word, not once a token."""
+    """Numbers the words that it meets. Features are worked out once a word, not once a token.
 
-    words: list[Word]
-    _features: dict[FeatureSet, Features] = field(default_factory=dict)
+    It only grows, so rounds can share one, in any thread. No result depends on what else it holds.
+    """
 
-    def features(self, feature_set: FeatureSet) -> Features:
-        if feature_set not in self._features:
-            rows = [_hashes(feature_set, word) for word in self.words]
-            ids, columns = np.unique(np.frombuffer(b"".join(rows), "<i8"), return_inverse=True)
-            parts = np.ones(len(columns), np.float32), columns, offsets_of(map(len, rows)) // 8
-            matrix = sparse.csr_matrix(parts, shape=(len(rows), len(ids)))
-            self._features[feature_set] = Features(ids, matrix)
-        return self._features[feature_set]
+    def __init__(self) -> None:
+        self._numbers: dict[Word, int] = {}
+        self._by_document: WeakKeyDictionary[Document, Array] = WeakKeyDictionary()
+        self._hashes: dict[FeatureSet, tuple[Array, Array]] = {}  # all in a row, and offsets
+        self._lock = threading.Lock()
 
-    @cached_property
-    def folded(self) -> Array:
-        """Equal numbers for words that are equal in lower case."""
-        numbers: dict[str, int] = {}
-        lower = (word[0].lower() for word in self.words)
-        return np.fromiter((numbers.setdefault(word, len(numbers)) for word in lower), np.int64)
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def numbers(self, documents: Iterable[Document]) -> Array:
+        """By token."""
+        with self._lock:
+            known = self._by_document.get
+            return join(self._add(d) if (own := known(d)) is None else own for d in documents)
+
+    def hashes(self, feature_set: FeatureSet, words: Array) -> tuple[Array, Array]:
+        """These words' features in a row, and how many each word has."""
+        with self._lock:
+            flat, offsets = self._hashes.get(feature_set) or (join([]), offsets_of([]))
+            if len(offsets) <= len(self):
+                rows = [
+                    _hashes(feature_set, w) for w in islice(self._numbers, len(offsets) - 1, None)
+                ]
+                offsets = np.append(offsets, offsets_of(map(len, rows))[1:] // 8 + len(flat))
+                flat = np.append(flat, np.frombuffer(b"".join(rows), "<i8"))
+                self._hashes[feature_set] = flat, offsets
+        counts = offsets[words + 1] - offsets[words]
+        return flat[ranges(offsets[words], counts)], counts
+
+    def _add(self, document: Document) -> Array:
+        numbers, words = (
+            self._numbers,
+            zip(document.words, document.pos or repeat(""), strict=False),
+        )
+        own = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
+        self._by_document[document] = own
+        return own
 
 
-@lru_cache(maxsize=200_000)
+@lru_cache(maxsize=50_000)
 def _hashes(feature_set: FeatureSet, word: Word) -> bytes:
     names = (name.encode("utf-8", "surrogatepass") for name in feature_set(word))
     return b"".join(blake2b(name, digest_size=8).digest() for name in names)
@@ -65,18 +88,19 @@ class Batch:
     predicted: Sequence[Predicted] = ()  # by document, if any has a prediction
 
     @classmethod
-    def of(cls, documents: Sequence[Document], vectors: Vectors | None = None) -> "Batch":
-        tokens = chain.from_iterable(
-            zip(document.words, document.pos or repeat(""), strict=False) for document in documents
-        )
-        first_use: dict[Word, int] = {}
-        uses = np.fromiter(map(first_use.setdefault, tokens, count()), np.int64)
-        words = np.searchsorted(np.fromiter(first_use.values(), np.int64), uses)
+    def of(
+        cls,
+        documents: Sequence[Document],
+        vectors: Vectors | None = None,
+        vocabulary: Vocabulary | None = None,
+    ) -> "Batch":
+        vocabulary = Vocabulary() if vocabulary is None else vocabulary
+        words = vocabulary.numbers(documents)
         edges = join(document.sentences for document in documents)
         lengths = np.diff(edges)
         sentences = offsets_of(lengths[lengths > 0])
         tasks = offsets_of(len(document.sentences) - 1 for document in documents)
-        return cls(documents, Vocabulary(list(first_use)), words, sentences, tasks, vectors)
+        return cls(documents, vocabulary, words, sentences, tasks, vectors)
 
     def hearing(self, predicted: Iterable[Predicted]) -> "Batch":
         """With what other models say of each document."""
@@ -94,6 +118,17 @@ class Batch:
     @cached_property
     def lengths(self) -> Array:
         return np.diff(self.offsets)
+
+    @cached_property
+    def keys(self) -> Array:
+        """By document, its `key` as a number."""
+        return np.fromiter((each.number for each in self.documents), np.int64, len(self))
+
+    @cached_property
+    def distinct(self) -> tuple[Array, Array]:
+        """The words that occur; and by token, its place among them."""
+        occurs = np.bincount(self.words) > 0
+        return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[self.words]
 
     @property
     def encoded(self) -> Vectors:
@@ -125,9 +160,24 @@ class Batch:
             predicted=self.predicted and [self.predicted[task] for task in tasks.tolist()],
         )
 
+    def word_features(self, feature_set: FeatureSet) -> Features:
+        """The `distinct` words x the features that they have."""
+        hashes, counts = self.vocabulary.hashes(feature_set, self.distinct[0])
+        ids, columns = np.unique(hashes, return_inverse=True)
+        parts = np.ones(len(columns), np.float32), columns, offsets_of(counts)
+        return Features(ids, sparse.csr_matrix(parts, shape=(len(counts), len(ids))))
+
     def features(self, feature_set: FeatureSet) -> Features:
-        """Tokens x the features that occur in this batch."""
-        ids, by_word = self.vocabulary.features(feature_set)
-        by_token = by_word[self.words]
-        used = np.unique(by_token.indices)
-        return Features(ids[used], by_token[:, used])
+        """Tokens x the features that occur."""
+        ids, by_word = self.word_features(feature_set)
+        return Features(ids, by_word[self.distinct[1]])
+
+    @cached_property
+    def folded(self) -> tuple[Array, Array]:
+        """Sorted hashes of the words in lower case; and by token, its place among them."""
+        ids, by_word = self.word_features(_in_lower_case)
+        return ids, by_word.indices[self.distinct[1]]
+
+
+def _in_lower_case(word: Word) -> list[str]:
+    return [word[0].lower()]

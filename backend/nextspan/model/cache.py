@@ -23,6 +23,7 @@ from nextspan.text.slices import in_slices
 log = logging.getLogger(__name__)
 
 _SHARD_TOKENS = 4000
+_STEP_TOKENS = 500
 _IN_USE_SECONDS = 600  # a shard used since then is not evicted, whatever the limit
 
 
@@ -61,6 +62,19 @@ class Cache:
             self._write(group, self.encoding.load().encode(group))
             if progress:
                 progress(sum(map(len, group)))
+
+    def fill_until(self, documents: Iterable[Document], interrupted: Callable[[], bool]) -> bool:
+        """As one shard, of at least a few of them. Returns whether all are here."""
+        missing = {document.key: document for document in documents if document not in self}
+        done, parts = list[Document](), []
+        for group in in_slices(sorted(missing.values(), key=len), _STEP_TOKENS):
+            done += group
+            parts.append(self.encoding.load().encode(group))
+            if interrupted():
+                break
+        if done:
+            self._write(done, np.concatenate(parts))
+        return len(done) == len(missing)
 
     def vectors(self, documents: Sequence[Document]) -> Vectors:
         self.fill(documents)

@@ -1,10 +1,11 @@
 """Our own trainer: L-BFGS on the likelihood of all tag sequences that the labels allow."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.arrays import Array, offsets_of, ranges
+from nextspan.arrays import Array, look_up, offsets_of, ranges
 from nextspan.model import crf, features
 from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
@@ -22,19 +23,50 @@ _TRANSITION_SCALE = 0.3
 _OWN, _SAME_LABEL, _SAME_PLACE = 0.2, 0.55, 0.25
 _NESTED = 0.05  # the trust in labels where spans nest, and their edges are less sure
 _DOUBT = 0.001  # how much a typical token bends the loss, once the tagger fits
+_HELD = 0.002  # the same, for the tokens behind a `Prior`
 _ITERATIONS, _TOLERANCE = 60, 0.03
 
 
+class Prior(NamedTuple):
+    """Weights to go on from, and how much of each part the labels behind them have seen."""
+
+    weights: Weights
+    feature_ids: Array  # sorted
+    feature_uses: Array
+    tokens: int
+    sentences: int
+
+    @classmethod
+    def of(cls, weights: Weights, labelled: Batch) -> "Prior":
+        ids, by_word = labelled.word_features(features.dense)
+        uses = np.bincount(labelled.distinct[1]) @ by_word
+        return cls(weights, ids, uses, len(labelled.words), len(labelled.sentences) - 1)
+
+
 def train(
-    batch: Batch, allowed: Array, basis: Basis, layer: Layer, trust: Array | None = None
+    batch: Batch,
+    allowed: Array,
+    basis: Basis,
+    layer: Layer,
+    trust: Array | None = None,
+    prior: Prior | None = None,
 ) -> Weights:
-    """`trust` weighs each sentence's likelihood; 1 if not given."""
-    trust = np.ones(len(batch.sentences) - 1) if trust is None else trust
-    objective = Objective(batch, allowed, basis, trust * (_NESTED if layer.nests else 1))
+    """`trust` weighs each sentence's likelihood; 1 if not given.
+
+    With a `prior`, it learns a change to those weights. The earlier labels are not read: they
+    hold each weight back by about their loss's curvature along it, as in Laplace's approximation.
+    """
+    trust, share = (
+        np.ones(len(batch.sentences) - 1) if trust is None else trust,
+        _NESTED**layer.nests,
+    )
+    objective = Objective(batch, allowed, basis, trust * share)
+    if prior:
+        objective.go_on_from(prior, batch, _HELD * share**0.5)
     start = np.zeros(objective.size, np.float32)
     scale = 1 / objective.curvature()
     found = minimise(objective, start, scale, iterations=_ITERATIONS, tolerance=_TOLERANCE)
-    return objective.weights(found)
+    return prior.weights.plus(objective.weights(found)) if prior else objective.weights(found)
 
 
 @cache
@@ -105,6 +137,18 @@ class Objective:
         self.free = self._free_votes(allowed)
         self.votes = int(np.prod(self.shape)) if isinstance(self.free, slice) else len(self.free)
         self.size = self.votes + int(self.linked.sum())
+        self.penalty: Array | float = _L2
+        self.earlier: tuple[Array | float, Array | float] = 0.0, 0.0  # emissions and transitions
+
+    def go_on_from(self, prior: Prior, batch: Batch, held: float) -> None:
+        weights = prior.weights
+        self.earlier = weights.emissions(batch, features.dense), weights.transitions
+        self.linked &= np.isfinite(weights.transitions)
+        self.legal = np.where(np.isfinite(weights.transitions), 0, -np.inf)
+        self.size = self.votes + int(self.linked.sum())
+        rows, known = look_up(prior.feature_ids, self.feature_ids)
+        uses = np.where(known, prior.feature_uses[rows], 0)
+        self.penalty = held * self._uses(prior.tokens, uses, prior.sentences) + _L2
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         dense, sparse, intercept, edge, transitions = self._parts(point)
@@ -113,7 +157,8 @@ class Objective:
         votes += intercept
         votes *= self.shares
         emissions = tally(votes, edge * self.shares, self.sentences) @ self.mixing
-        loss, by_emission, by_transition = self.likelihood(emissions, transitions)
+        scores = emissions + self.earlier[0], transitions + self.earlier[1]
+        loss, by_emission, by_transition = self.likelihood(*scores)
         # Denormal numbers would slow the matrix product a hundredfold.
         by_emission[np.abs(by_emission) < 1e-12] = 0
         by_vote, by_edge = untally(by_emission.astype(np.float32) @ self.mixing, self.sentences)
@@ -126,25 +171,15 @@ class Objective:
         )
         parts = np.vstack(rows).ravel()[self.free], by_transition[self.linked] * _TRANSITION_SCALE
         gradient = np.concatenate(parts, dtype=np.float32)
-        gradient += _L2 * point
+        gradient += (pull := self.penalty * point)
         # A NumPy double here would turn the weights, and so every product, to double precision.
-        return float(loss + _L2 / 2 * float(point @ point)), gradient
+        return float(loss + float(pull @ point) / 2), gradient
 
     def curvature(self) -> Array:
         """Roughly, by parameter. A common feature's is thousands of times that of a rare one."""
-        trust, width = self.likelihood.by_token, self.vectors.shape[1]
-        every_token = trust.sum() * _TRANSITION_SCALE**2
-        by_row = np.concatenate(
-            [
-                np.full(width, trust.sum() / width),
-                self.by_feature @ trust * _FEATURE_SCALE,
-                [every_token, self.likelihood.trust.sum()],
-            ],
-            dtype=np.float32,
-        )
-        steps = np.full(self.size - self.votes, every_token / self.n_tags)
-        uses = by_row.repeat(self.shape[1])[self.free], steps
-        return _DOUBT * np.concatenate(uses, dtype=np.float32) + _L2
+        trust, sentences = self.likelihood.by_token, self.likelihood.trust.sum()
+        uses = self.by_feature @ trust / _FEATURE_SCALE
+        return _DOUBT * self._uses(trust.sum(), uses, sentences) + self.penalty
 
     def weights(self, point: Array) -> Weights:
         *table, transitions = self._parts(point)
@@ -165,6 +200,18 @@ class Objective:
             usage.shares,
             usage.means @ plain,
         )
+
+    def _uses(self, tokens: float, by_feature: Array, sentences: float) -> Array:
+        """By parameter, the summed squares of what it multiplies."""
+        width, every_token = self.vectors.shape[1], tokens * _TRANSITION_SCALE**2
+        parts = (
+            np.full(width, tokens / width),
+            by_feature * _FEATURE_SCALE**2,
+            [every_token, sentences],
+        )
+        votes = np.concatenate(parts, dtype=np.float32).repeat(self.shape[1])[self.free]
+        steps = np.full(self.size - self.votes, every_token / self.n_tags)
+        return np.concatenate([votes, steps], dtype=np.float32)
 
     def _free_votes(self, allowed: Array) -> Array | slice:
         """With many labels, a feature votes only for `O` and the tags that it was seen with."""

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +13,13 @@ import transformers
 from scipy import sparse
 
 from nextspan.arrays import Array, join, offsets_of, ranges
+from nextspan.model import quantising
 from nextspan.text.document import Document
 
 _SURROGATE = regex.compile(r"\p{Cs}")
 _HALF_MAX = float(np.finfo(np.float16).max)
 _PADDED_TO = 4
+_LEAST_BATCH = 128  # pieces that are worth a core
 
 
 class _Pieces(NamedTuple):
@@ -73,7 +77,11 @@ class Encoder:
         positions = getattr(self.model.config, "max_position_embeddings", 2 * window) - 2
         longest = min(window, positions, self.tokenizer.model_max_length)
         self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
-        self.encode([Document.from_text("A trial.")])  # a model that cannot serve fails here
+        trial = partial(self.encode, [Document.from_text(quantising.TRIAL)])
+        is_x86 = self.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2", False)
+        if is_x86 and precision == torch.float32 and not full_precision:
+            quantising.quantise(self.model, trial)
+        trial()  # a model that cannot serve fails here
 
     def _load(self, **where: Any) -> None:
         name = self.name
@@ -152,32 +160,52 @@ class Encoder:
             yield _Window(begin, keep, until, end)
             keep = until
 
-    def _batches(self, windows: list[_Window]) -> Iterator[tuple[int, list[_Window]]]:
+    def _batches(self, windows: list[_Window], size: int) -> Iterator[tuple[int, list[_Window]]]:
         """A window's padding depends on its own length alone, and so its rounding does too."""
         by_width = defaultdict(list)
         for window in windows:
             length = len(self.before) + window.stop - window.start + len(self.after)
             by_width[length + -length % _PADDED_TO].append(window)
         for width, same in by_width.items():
-            rows = max(1, self.batch_pieces // width)
+            rows = max(1, size // width)
             yield from ((width, same[row : row + rows]) for row in range(0, len(same), rows))
 
-    @torch.inference_mode()
     def _states(self, ids: Array, windows: list[_Window]) -> Array:
         states = np.empty((len(ids), self.model.config.hidden_size * len(self.groups)), np.float32)
-        for width, group in self._batches(windows):
-            inputs = np.full((len(group), width), self.tokenizer.pad_token_id or 0)
-            mask = np.zeros_like(inputs)
-            for row, window in enumerate(group):
-                framed = [*self.before, *ids[window.start : window.stop], *self.after]
-                inputs[row, : len(framed)], mask[row, : len(framed)] = framed, 1
-            layers = self.model(
-                input_ids=torch.from_numpy(inputs).to(self.device),
-                attention_mask=torch.from_numpy(mask).to(self.device),
-                output_hidden_states=True,
-            ).hidden_states
-            summed = [sum(layers[layer].float() for layer in each) for each in self.groups]
-            for output, window in zip(torch.cat(summed, dim=-1).cpu().numpy(), group, strict=True):
-                kept = output[len(self.before) + window.keep - window.start :]
-                states[window.keep : window.until] = kept[: window.until - window.keep]
+        threads = torch.get_num_threads() if self.device.type == "cpu" else 1
+        size = min(max(len(ids) // threads, _LEAST_BATCH), self.batch_pieces)
+        batches = sorted(self._batches(windows, size), key=lambda each: -each[0] * len(each[1]))
+        read = partial(self._read, ids, states)
+        if len(batches) >= threads > 1 and len(ids) >= threads * _LEAST_BATCH:
+            # A batch for each core is faster than all cores on each batch.
+            try:
+                with ThreadPoolExecutor(threads, initializer=_on_one_core) as pool:
+                    list(pool.map(read, batches))
+            finally:
+                torch.set_num_threads(threads)
+        else:
+            list(map(read, batches))
         return states
+
+    @torch.inference_mode()
+    def _read(self, ids: Array, states: Array, batch: tuple[int, list[_Window]]) -> None:
+        width, group = batch
+        inputs = np.full((len(group), width), self.tokenizer.pad_token_id or 0)
+        mask = np.zeros_like(inputs)
+        for row, window in enumerate(group):
+            framed = [*self.before, *ids[window.start : window.stop], *self.after]
+            inputs[row, : len(framed)], mask[row, : len(framed)] = framed, 1
+        layers = self.model(
+            input_ids=torch.from_numpy(inputs).to(self.device),
+            attention_mask=torch.from_numpy(mask).to(self.device),
+            output_hidden_states=True,
+        ).hidden_states
+        summed = [sum(layers[layer].float() for layer in each) for each in self.groups]
+        for output, window in zip(torch.cat(summed, dim=-1).cpu().numpy(), group, strict=True):
+            kept = output[len(self.before) + window.keep - window.start :]
+            states[window.keep : window.until] = kept[: window.until - window.keep]
+
+
+def _on_one_core() -> None:
+    torch.get_num_threads()  # or a thread's first use would undo the next line
+    torch.set_num_threads(1)

@@ -23,11 +23,6 @@ def dense(word: Word) -> list[str]:
     ]
 
 
-def folded(word: Word) -> list[str]:
-    """Names a word, whatever its letter case."""
-    return [word[0].lower()]
-
-
 def paper(word: Word) -> list[str]:
     """Şapcı et al., section 5.3.2."""
     text, pos = word[:2]

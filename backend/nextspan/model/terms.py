@@ -46,7 +46,7 @@ class Terms:
 
     def judged(self, labelled: Batch, allowed: Array) -> "Terms":
         """A term begins with its label's record, and one refusal ends its own credit."""
-        if not self or not len(allowed):
+        if not self:
             return self
         labels, seen, agreed = self.record(labelled, allowed)
         met = np.flatnonzero(seen)

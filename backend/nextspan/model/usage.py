@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nextspan.arrays import Array
-from nextspan.model import features
+from nextspan.arrays import Array, look_up
 from nextspan.model.batch import Batch
 
 _SHARE = 0.5  # of the mean in a token's blend, for a common word
@@ -28,10 +27,9 @@ class Usage(NamedTuple):
         """Move each token's row of `values` towards its word's mean, in place."""
         if not len(self.words) or not len(values):
             return
-        ids, by_word = batch.vocabulary.features(features.folded)
-        rows = np.searchsorted(self.words[:-1], ids)
-        shares = np.where(self.words[rows] == ids, self.shares[rows], 0)
-        _move(values, by_word.indices[batch.words], self.means, rows, shares)
+        ids, words = batch.folded
+        rows, known = look_up(self.words, ids)
+        _move(values, words, self.means, rows, np.where(known, self.shares[rows], 0))
 
 
 @numba.njit(cache=True, nogil=True)
@@ -47,8 +45,7 @@ NO_USAGE = Usage(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 0)
 
 
 def usage_in(tasks: Batch, rng: np.random.Generator) -> Usage:
-    ids, by_word = tasks.vocabulary.features(features.folded)
-    words = by_word.indices[tasks.words]
+    ids, words = tasks.folded
     counts = np.bincount(words, minlength=len(ids))
     common = np.zeros(len(ids), bool)
     common[np.argsort(-counts, kind="stable")[:_WORDS]] = True

@@ -1,7 +1,10 @@
 """The encoder's vectors for a run of tokens, left where they lie until they are needed."""
 
+import math
+import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numba
@@ -72,10 +75,19 @@ class Vectors:
                 yield some, _widen(bits, self.row[some])
 
 
+@lru_cache(maxsize=100_000)
+def _layout(shard: Path) -> tuple[int, tuple[int, ...]]:
+    """Where its rows begin, and their shape. A shard never changes, and NumPy reads this slowly."""
+    matrix = np.load(str(shard), mmap_mode="r")
+    return matrix.offset, matrix.shape
+
+
 def _mapped(shard: Path) -> Array:
     try:
-        # Given a `Path`, NumPy resolves it on every load.
-        return np.asarray(np.load(str(shard), mmap_mode="r"))
+        offset, shape = _layout(shard)
+        with open(shard, "rb", buffering=0) as file:
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return np.frombuffer(memory, np.float16, math.prod(shape), offset).reshape(shape)
     except (FileNotFoundError, ValueError, EOFError) as error:
         raise NextspanError(
             "A file in the cache was damaged or removed while in use. "

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.arrays import Array
+from nextspan.arrays import Array, look_up
 from nextspan.model.batch import Batch, FeatureSet
 from nextspan.model.usage import NO_USAGE, Usage
 from nextspan.text import tags
@@ -45,10 +45,23 @@ class Weights(NamedTuple):
         opened = tags.legal_transitions(len(wanted)) + _UNSEEN_TAG
         return self._replace(transitions=np.where(unseen, opened, self.transitions))
 
+    def plus(self, change: "Weights") -> "Weights":
+        """Both have the same `Usage`."""
+        rows, known = look_up(self.feature_ids, change.feature_ids)
+        sparse = self.sparse.copy()
+        sparse[rows[known]] += change.sparse[known]
+        places = self.feature_ids.searchsorted(change.feature_ids[~known])
+        added = ("dense", "intercept", "edge", "transitions", "usage_votes")
+        return self._replace(
+            feature_ids=np.insert(self.feature_ids, places, change.feature_ids[~known]),
+            sparse=np.insert(sparse, places, change.sparse[~known], axis=0),
+            **{name: getattr(self, name) + getattr(change, name) for name in added},
+        )
+
     def emissions(self, batch: Batch, feature_set: FeatureSet) -> Array:
-        ids, by_word = batch.vocabulary.features(feature_set)
-        _, here, known = np.intersect1d(ids, self.feature_ids, True, return_indices=True)
-        votes = (by_word[:, here] @ self.sparse[known] + self.intercept)[batch.words]
+        ids, by_word = batch.word_features(feature_set)
+        rows, known = look_up(self.feature_ids, ids)
+        votes = (by_word[:, known] @ self.sparse[rows[known]] + self.intercept)[batch.distinct[1]]
         if len(self.dense) and len(votes):
             by_vector = batch.encoded.times(self.dense)
             Usage(self.usage_words, self.usage_shares, self.usage_votes).blend(batch, by_vector)

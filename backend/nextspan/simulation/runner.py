@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextspan import files, learning
+from nextspan import files, learning, updating
 from nextspan.arrays import Array
 from nextspan.errors import NextspanError
 from nextspan.evidence import consensus
@@ -45,6 +45,7 @@ class Run:
     draws: Json = field(default_factory=dict)
     foreseen: Json = field(default_factory=dict)  # by task that was chosen
     finished: bool = False
+    fitted: list[int] = field(default_factory=list)  # the last fit's labelled tasks, and its batch
 
 
 def was_run_on(out: Path, pool: Sequence[Example], test: Sequence[Example]) -> bool:
@@ -77,6 +78,7 @@ class Simulation:
         if not labels_in(pool):
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Basis | None, positive.Clustering | None] | None = None
+        self._fit: updating.Fit | None = None  # of the run at hand
         self._claim_folder()
 
     def unencoded_tokens(self) -> int:
@@ -101,6 +103,7 @@ class Simulation:
         if not run.chosen and not self._is_taught:  # teachers give a tagger before any label
             shuffled = np.random.default_rng(seed).permutation(len(self.pool))
             self._label(run, shuffled[: self.plan.initial(len(self.pool))])
+        self._fit = self._refitted(run, method) if run.fitted and not run.finished else None
         while not run.finished:
             share = self._round(run, method)
             files.write_json(path, asdict(run))
@@ -159,8 +162,13 @@ class Simulation:
         size = self.plan.initial(len(self.pool))
         if run.chosen:
             size = self.plan.next_batch(len(run.rounds) - self._is_taught, len(run.chosen))
-        result = learning.run_round(lesson, method, seed=run.seed, batch=size, basis=basis)
-        seconds = time.perf_counter() - started
+        step = updating.next_round(
+            lesson, method, self._fit, seed=run.seed, batch=size, basis=basis, patient=True
+        )
+        result, seconds = step.result, time.perf_counter() - started
+        if step.wants_fit or step.fit is not self._fit:
+            run.fitted = [len(run.chosen), size] if step.fit else []
+        self._fit = self._refitted(run, method) if step.wants_fit else step.fit
         counts = self.score(result.tagger)
         record = {"sentences": sentences, "tokens": tokens, "counts": counts, "seconds": seconds}
         if STRATEGIES[method.strategy].needs_positive_set and share < 1:
@@ -176,6 +184,16 @@ class Simulation:
             for task in run.chosen[len(lesson.labelled) :] if ahead else ():
                 run.foreseen[str(task)] = ahead[lesson.pool.searchsorted(task)].written()
         return share
+
+    def _refitted(self, run: Run, method: Method) -> updating.Fit | None:
+        """What the live loop does in the background, and what a resumed run needs again."""
+        (labelled, batch), (basis, _) = run.fitted, self._prepare(run.seed)
+        lesson = self.lesson(np.array(run.chosen[:labelled], np.int64))
+        if method.clusters:
+            lesson = lesson._replace(
+                positive=self.estimate(lesson, run.seed).positive.astype(np.int8)
+            )
+        return updating.afresh(lesson, method, seed=run.seed, batch=batch, basis=basis).fit
 
     def _foresee(self, run: Run, lesson: learning.Lesson, tagger: Tagger | None) -> list[Foresight]:
         batch = self.tasks.take(lesson.pool)

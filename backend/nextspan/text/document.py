@@ -62,3 +62,8 @@ class Document:
         name.update((self.starts[1:] > self.ends[:-1]).tobytes())
         name.update(self.sentences.astype(np.int32).tobytes())
         return name.hexdigest()
+
+    @cached_property
+    def number(self) -> int:
+        """The start of its `key`, for arrays."""
+        return int(self.key[:15], 16)

@@ -22,6 +22,8 @@ MOST_LABELS = 400  # of all tags together
 _OFTEN = 0.02  # of the spans, that lie within another
 _DEEPEST = 4  # spans around a span
 
+Masks = dict[object, tuple[Array, Counter[str]]]
+
 
 def labels_of(layers: Iterable[Layer]) -> list[str]:
     return [*dict.fromkeys(label for layer in layers for label in layer.labels)]
@@ -81,24 +83,38 @@ def in_layer(example: Example, layer: Layer, layers: Sequence[Layer]) -> Example
     return replace(example, spans=own(example.spans), answers=answers)
 
 
-def known_tags(examples: Iterable[Example], layers: Sequence[Layer]) -> tuple[Array, Counter[str]]:
-    """`allowed_tags` for several documents in a row, and for each layer."""
+def known_tags(
+    examples: Iterable[Example], layers: Sequence[Layer], kept: Masks | None = None
+) -> tuple[Array, Counter[str]]:
+    """`allowed_tags` for several documents in a row, and for each layer.
+
+    `kept` carries each example's from one call to the next.
+    """
     masks = [np.zeros((0, sum(tags.count(len(each.labels)) for each in layers)), bool)]
-    adjusted, left_out = Counter[str](), 0
-    for example in examples:
-        found = [
-            allowed_tags(in_layer(example, layer, layers), layer.labels, crosses=layer.crosses)
-            for layer in layers
-        ]
-        for (mask, counts), layer in zip(found, layers, strict=True):
-            if layer.depth:  # what the last layer of a tag leaves out is not learned
-                adjusted["nested"] -= left_out
-            adjusted.update({"nested": counts["nested"]} if layer.depth else counts)
-            left_out = counts["nested"]
-            if layer.parts:
-                mask[~example.document.in_parts(layer.parts)] = True
-        masks.append(np.hstack([mask for mask, _ in found]))
-    return np.concatenate(masks), +adjusted
+    adjusted, now, before, scheme = Counter[str](), Masks(), kept or {}, hash(tuple(layers))
+    for each in examples:
+        key = scheme, each.document, *map(tuple, (each.spans, each.unseen_labels, each.unknown))
+        mask, counts = now[key] = before.get(key) or _known(each, layers)
+        masks.append(mask)
+        if counts:
+            adjusted.update(counts)
+    if kept is not None:
+        kept.clear()
+        kept.update(now)
+    return np.concatenate(masks), adjusted
+
+
+def _known(example: Example, layers: Sequence[Layer]) -> tuple[Array, Counter[str]]:
+    masks, by_tag = [], dict[tuple[str, ...], Counter[str]]()
+    for layer in layers:
+        own = in_layer(example, layer, layers)
+        mask, counts = allowed_tags(own, layer.labels, crosses=layer.crosses)
+        if layer.parts:
+            mask[~example.document.in_parts(layer.parts)] = True
+        masks.append(mask)
+        # Only what a tag's last layer leaves out is not learned.
+        by_tag.setdefault(layer.labels, counts)["nested"] = counts["nested"]
+    return np.hstack(masks), sum(by_tag.values(), Counter())
 
 
 def columns(matrix: Array, layers: Sequence[Layer]) -> list[Array]:

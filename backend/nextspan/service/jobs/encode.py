@@ -1,6 +1,7 @@
 """Encoding: a round does what it needs, and leaves slices that any worker may take."""
 
 import random
+import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import chain, zip_longest
@@ -10,7 +11,7 @@ from nextspan.model.cache import Cache, evict
 from nextspan.model.encoding import Encoding
 from nextspan.service.project import agenda
 from nextspan.service.project.folder import Project
-from nextspan.service.project.material import Material, cache_of, shuffled
+from nextspan.service.project.material import Material, cache_of, in_turn
 from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
 from nextspan.text.document import Document
@@ -83,13 +84,21 @@ def free_slices(project: Project) -> Iterator[str]:
 def run(project: Project, settings: Settings, name: str) -> None:
     content = files.read_disposable(project.slice(name))  # the next round lists a lost one again
     if content and (cache := cache_of(project, settings, Encoding(**content["encoding"]))):
-        cache.fill(map(Document.from_text, content["texts"]))
+        documents = map(Document.from_text, content["texts"])
+        if not cache.fill_until(documents, lambda: _round_waits(project)):
+            return
     # Asked first too, so that the project never looks idle between its last slice and the round.
     if project.slices() == [name]:
         agenda.ask(project)
     project.slice(name).unlink(missing_ok=True)
     if not project.slices():
         agenda.ask(project)
+
+
+def _round_waits(project: Project) -> bool:
+    facts = agenda.facts_of(project)
+    is_due = facts.asked("round") is not None and facts.rests_until("round") < time.time()
+    return is_due and not facts.is_running("round")
 
 
 def _encode_first(material: Material, cache: Cache) -> None:
@@ -103,7 +112,7 @@ def _encode_first(material: Material, cache: Cache) -> None:
 
 def _missing(material: Material, cache: Cache) -> list[Document]:
     """Labelled tasks and the pool in turns, each in seeded random order."""
-    labelled = (material.labelled[id].document for id in sorted(material.labelled, key=shuffled))
+    labelled = (material.labelled[id].document for id in in_turn(material.labelled))
     sides = [
         [each for each in side if each not in cache] for side in (labelled, material.pool.values())
     ]

@@ -102,7 +102,7 @@ class Publisher:
             chosen = [id for id in self._useful[:length] if id not in drawn]
             results = self._results(chosen)
             queue = {id: results.get(id, []) for id in (*drawn, *chosen)}
-            self._order.lead_with(queue, progress.round)
+            self._order.lead_with(queue, progress.round, self.material.given)
             progress.queue, progress.drawn = list(queue), drawn
         for name, warning in self.material.answers.warnings(sample.drawn).items():
             progress.notice(name, warning)

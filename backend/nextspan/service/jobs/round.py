@@ -10,7 +10,7 @@ from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.jobs import encode, publish, refresh, train, upcoming
+from nextspan.service.jobs import encode, fits, publish, refresh, train, upcoming
 from nextspan.service.jobs.attach import attach
 from nextspan.service.jobs.sync import Sync
 from nextspan.service.project import agenda, memory, models
@@ -40,6 +40,7 @@ def run(project: Project, settings: Settings, stage: Stage) -> Ending:
         encode.discard(project)
         if link.has_ended:
             memory.release(project)
+            fits.release(project)
             ending = Ending(polled=not link.connection.titles and not project.holds_texts())
     else:
         with open_ledger(project, link) as ledger:
@@ -61,6 +62,7 @@ def run(project: Project, settings: Settings, stage: Stage) -> Ending:
             # One slow round is no trend: it may have loaded the encoder, or imported a reserve.
             ending, progress.seconds = Ending(min(seconds, progress.seconds)), seconds
             progress.save(project)
+            fits.renew(project)
         if refresh.stale(ledger, Journal.of(project).tasks, link, progress):
             agenda.ask(project, "refresh")
         if not whole:
@@ -111,10 +113,11 @@ def _learn(
     stage("training")
     ready = material.ready(cache)
     length = publish.queue_length(tasks, material, progress)
-    result, is_new = train.trained(project, link, progress, material, ready, length)
+    step, is_new = train.trained(project, link, progress, material, ready, length)
+    result = step.result
     stage("saving")
     if is_new:
-        train.adopt(project, link, progress, material, ready, result.tagger)
+        train.adopt(project, link, progress, material, ready, step)
     stage("publishing")
     with open_ledger(project, link) as ledger:
         predictions = Predictions(client_for(settings), project.id, ledger)
@@ -134,7 +137,7 @@ def _learn(
         _ask_for_slow_jobs(project, link, progress, ready, material.is_team)
     else:
         progress.asked = {}
-    if slow_results == _slow_results(project):
+    if step.is_whole and slow_results == _slow_results(project):
         progress.signature = _signature(project, link, progress, ledger)
     return ledger
 

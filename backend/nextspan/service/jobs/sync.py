@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 
 from nextspan import files
 from nextspan.files import Json
-from nextspan.labelstudio.client import client_for, condition
+from nextspan.labelstudio.client import PAGE, client_for, condition
 from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.results import annotation_of, predicted_in, version_of
@@ -30,11 +30,13 @@ _FIELDS = (
     "result,was_cancelled,ground_truth,completed_by,lead_time,updated_at,parent_prediction"
 )
 _OVERLAP = timedelta(seconds=5)  # a change is stamped before it is committed
-_READING_SECONDS = 15  # a round goes on with what it has read by then
+_READING_SECONDS = 5  # a round goes on with what it has read by then; the first, with one page
+_FIRST_POOL = 1000  # tasks that are read out of turn, since labelled ones often come first
 _SWEPT = 200  # tasks at a time
 _ALL_EVERY = 4  # sweeps, at which unlabelled tasks have a turn too
 _COUNTERS = ("total_annotations_number", "skipped_annotations_number")
 _LABELLED = condition("total_annotations", "greater", 0)
+_UNLABELLED = condition("total_annotations", "equal", 0)
 
 
 class Sync:
@@ -49,15 +51,22 @@ class Sync:
     def run(self, record: Json, *, thorough: bool = False) -> bool:
         """`record` is Label Studio's, of the project. Returns whether all is read."""
         cursor, started = self.cursor, self.client.now
-        self.deadline = time.monotonic() + _READING_SECONDS
+        self.deadline = time.monotonic() + _READING_SECONDS * bool(cursor["read"])
+        sweeps = thorough or time.time() > cursor.get("swept", 0) + self._sweep_seconds
+        # Unless tasks were added, one request tells all.
+        settled = not sweeps and len(self.journal.tasks) == record["task_number"] > 0
         if cursor["read"]:
             since = datetime.fromisoformat(cursor["since"]) - _OVERLAP
-            known = condition("id", "less_or_equal", cursor["read"])
-            list(self._pages(condition("updated_at", "greater", since), known))
+            since = max(since, datetime.fromisoformat(cursor.get("begun", since.isoformat())))
+            known = [] if settled else [condition("id", "less_or_equal", cursor["read"])]
+            list(self._pages(condition("updated_at", "greater", since), *known))
         else:
             cursor |= {"config": files.digest(self.config), "swept": time.time()}
-        whole = self._read_on("read") and self._drop_deleted(record) and self._recheck(record)
-        sweeps = thorough or time.time() > cursor.get("swept", 0) + self._sweep_seconds
+            cursor["begun"], sweeps, settled = started.isoformat(), thorough, False
+            if record["total_annotations_number"] and record["task_number"] > _FIRST_POOL:
+                next(self._pages(_UNLABELLED, size=_FIRST_POOL), [])
+        whole = settled or self._read_on("read")
+        whole = whole and self._drop_deleted(record) and self._recheck(record)
         whole = whole and self._hear_others(record, sweeps)
         if whole and sweeps:
             self._sweep(thorough)
@@ -100,7 +109,7 @@ class Sync:
         """From where the cursor of that name stands, to the end or until time is up."""
         for page in self._pages(*conditions, after=self.cursor[name]):
             self.cursor[name] = page[-1]["id"]
-            if time.monotonic() > self.deadline:
+            if len(page) == PAGE and time.monotonic() > self.deadline:
                 return False
         return True
 

@@ -1,4 +1,4 @@
-"""A round's tagger: trained anew unless the stored one is better, and watched for a collapse."""
+"""A round's tagger: trained unless the stored one is better, and watched for a collapse."""
 
 import logging
 
@@ -7,19 +7,22 @@ import numpy as np
 from nextspan import learning
 from nextspan.model.tagger import DamagedModelError, Tagger
 from nextspan.review.collapse import COMPARED_TOKENS, FEWEST_LEARNED, compare
-from nextspan.service.jobs import estimate
+from nextspan.service.jobs import estimate, fits
 from nextspan.service.project import foreseen, models, outcomes, termlist
 from nextspan.service.project.folder import Project
 from nextspan.service.project.material import Material, Ready
 from nextspan.service.project.state import Link, Progress
 from nextspan.text.slices import first_slice
+from nextspan.updating import Step
 
 log = logging.getLogger(__name__)
+
+_COMPARED_EVERY = 1.04  # times the labelled tasks
 
 
 def trained(
     project: Project, link: Link, progress: Progress, material: Material, ready: Ready, batch: int
-) -> tuple[learning.Round, bool]:
+) -> tuple[Step, bool]:
     """The round, and whether its tagger is new."""
     method, lesson = termlist.method_of(project, link), ready.lesson
     if method.clusters:
@@ -37,8 +40,9 @@ def trained(
         and stored.labels == lesson.labels
     ):
         progress.learned = min(progress.learned, len(material.labelled))
-        return learning.rank(lesson, method, stored, seed=project.id, batch=batch), False
-    return learning.run_round(lesson, method, seed=project.id, batch=batch), True
+        result = learning.rank(lesson, method, stored, seed=project.id, batch=batch)
+        return Step(result, None, progress.learned), False
+    return fits.next_round(project, lesson, method, batch), True
 
 
 def adopt(
@@ -47,18 +51,22 @@ def adopt(
     progress: Progress,
     material: Material,
     ready: Ready,
-    tagger: Tagger | None,
+    step: Step,
 ) -> None:
     """Store the next round's tagger."""
-    lesson = ready.lesson
+    lesson, tagger = ready.lesson, step.result.tagger
     last = models.newest(project, foreseen.model_of(project))
     progress.models = models.add(project, progress, tagger) if tagger else []
     foreseen.advance(
         project, last if last and reads_alike(last, link) else None, ready, progress.models
     )
-    progress.learned, progress.tokens_seen = len(lesson.labelled), len(lesson.tasks.words)
+    progress.learned, progress.tokens_seen = step.learned, len(lesson.tasks.words)
     progress.teachers = tagger.teachers if tagger else {}
     before, tag = progress.sound, link.config.from_name
+    # An update is too small a step to tell much, so most of them are spared the comparison.
+    compared = before.get("compared", 0) if step.fit and before.get("tag") == tag else 0
+    if compared < progress.learned < _COMPARED_EVERY * compared and not progress.collapsed:
+        return
     sound = models.newest(project, [before["model"]] if before.get("tag") == tag else [])
     if tagger and sound and reads_alike(sound, link) and {*sound.labels} <= {*tagger.labels}:
         # On the oldest labels, which both taggers learned, even a ruined one agrees.
@@ -80,6 +88,8 @@ def adopt(
     if tagger and advances and progress.learned >= FEWEST_LEARNED:
         about = {"round": progress.round + 1, "learned": progress.learned, "tag": tag}
         progress.sound = {"model": progress.models[-1], **about}
+    if progress.sound:
+        progress.sound["compared"] = progress.learned
     progress.notice("collapse", warning)
 
 

@@ -1,19 +1,20 @@
 """What a project offers to learn from and to rank."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 
+from nextspan.arrays import look_up
 from nextspan.evidence import consensus
 from nextspan.evidence.consensus import Verdict
 from nextspan.labelstudio.results import example_of
 from nextspan.learning import Lesson
-from nextspan.model.batch import Batch
+from nextspan.model.batch import Batch, Vocabulary
 from nextspan.model.cache import Cache, open_cache
 from nextspan.model.encoding import Encoding
 from nextspan.service.project import outcomes, verdicts
@@ -24,12 +25,13 @@ from nextspan.service.project.state import Link
 from nextspan.settings import Settings
 from nextspan.text import tags
 from nextspan.text.document import Document
-from nextspan.text.layers import known_tags, with_depths
+from nextspan.text.layers import Masks, known_tags, with_depths
 from nextspan.text.slices import first_slice
 from nextspan.text.spans import Example, Predicted
 
 _WINDOW_STEP = 4  # tasks by which the window over a large pool moves for each one labelled
 _MOST_BELIEFS = 20_000_000  # tokens times tags, so that many labels narrow the window
+_MOST_WORDS = 500_000  # that a moving window leaves in a vocabulary
 _TOKENS_KEPT = 4_000_000  # of the projects that were at work last
 
 
@@ -44,6 +46,7 @@ class Material:
     whole_pool: bool  # false if `pool` is a window
     adjusted: Counter[str]
     predicted: dict[int, Predicted]  # where other models have predicted
+    documents: "Documents"
     verdicts: dict[int, Verdict] = field(default_factory=dict)
     weighed: set[int] = field(default_factory=set)  # those of them that the slow job gave
 
@@ -89,13 +92,13 @@ class Material:
             )
             for id in sorted(done, key=lambda id: max(a.updated for a in done[id]), reverse=True)
         }
-        waiting = sorted((id for id, task in tasks.items() if not task.annotations), key=shuffled)
-        blank = [id for id in waiting if not tasks[id].text.strip()]
-        waiting = [id for id in waiting if tasks[id].text.strip()]
+        unlabelled = [task for task in tasks.values() if not task.annotations]
+        blank = in_turn(task.id for task in unlabelled if not task.text or task.text.isspace())
+        waiting = in_turn(task.id for task in unlabelled if task.text and not task.text.isspace())
         start = _WINDOW_STEP * len(done) % max(len(waiting), 1)
         turns = [*waiting[start:], *waiting[:start], *answers.unjudged]
         window = set(first_slice(turns, tokens, lambda id: len(documents[tasks[id].text])))
-        pool = {id: documents[tasks[id].text] for id in waiting if id in window}
+        pool = {id: documents[tasks[id].text] for id in in_turn(window - {*answers.unjudged})}
         unwanted = {documents[tasks[id].text].key for id in answers.skipped}
         copies = [id for id, document in pool.items() if document.key in unwanted]
         pool = {id: document for id, document in pool.items() if document.key not in unwanted}
@@ -108,7 +111,9 @@ class Material:
         predicted = {
             id: own for id in (*given, *pool) if (own := tasks[id].predicted) and id not in edited
         }
-        return cls(answers, given, pool, last, len(window) >= len(waiting), adjusted, predicted)
+        return cls(
+            answers, given, pool, last, len(window) >= len(waiting), adjusted, predicted, documents
+        )
 
     def ready(self, cache: Cache | None) -> "Ready":
         """The lesson from what is encoded so far."""
@@ -119,10 +124,12 @@ class Material:
         }
         pool = {id: each for id, each in self.pool.items() if cache is None or each in cache}
         documents = [*(example.document for example in examples.values()), *pool.values()]
-        batch = Batch.of(documents, cache.vectors(documents) if cache else None)
+        batch = Batch.of(
+            documents, cache.vectors(documents) if cache else None, self.documents.vocabulary
+        )
         batch = batch.hearing(self.predicted.get(id, {}) for id in (*examples, *pool))
         layers = with_depths(self.answers.config.layers, examples.values())
-        allowed, adjusted = known_tags(examples.values(), layers)
+        allowed, adjusted = known_tags(examples.values(), layers, self.documents.masks)
         places = np.arange(len(documents))
         lesson = Lesson(batch, layers, places[: len(examples)], allowed, places[len(examples) :])
         return Ready(lesson, [*examples, *pool], adjusted + self.adjusted)
@@ -136,10 +143,13 @@ class Ready:
 
 
 class Documents(dict[str, Document]):
-    """By text. What the last round tokenised is not tokenised again."""
+    """By text. What the last round tokenised is not tokenised again, nor its labels read."""
 
-    def __init__(self, before: Mapping[str, Document] | None = None):
-        self.before = before or {}
+    def __init__(self, before: "Documents | None" = None):
+        self.before: Mapping[str, Document] = before or {}
+        goes_on = before is not None and len(before.vocabulary) < _MOST_WORDS
+        self.vocabulary: Vocabulary = before.vocabulary if before and goes_on else Vocabulary()
+        self.masks: Masks = before.masks if before else {}
 
     def __missing__(self, text: str) -> Document:
         known = self.before.get(text)
@@ -151,7 +161,7 @@ _tokenised: dict[Path, tuple[Documents, int]] = {}  # the project that was at wo
 
 
 def material_of(project: Project, link: Link, settings: Settings) -> Material:
-    documents = Documents(_tokenised.pop(project.folder, ({}, 0))[0])
+    documents = Documents(_tokenised.pop(project.folder, (None, 0))[0])
     tasks = Journal.of(project).tasks
     tokens = min(settings.pool_tokens, _MOST_BELIEFS // tags.count(len(link.config.labels)))
     material = Material.of(tasks, link, tokens=tokens, documents=documents)
@@ -175,7 +185,23 @@ def cache_of(project: Project, settings: Settings, encoding: Encoding | None) ->
     return cache
 
 
-@cache
 def shuffled(task: int) -> bytes:
     """A sort key for a random order that every process agrees on."""
     return blake2b(str(task).encode(), digest_size=8).digest()
+
+
+def in_turn(tasks: Iterable[int]) -> list[int]:
+    """Sorted by `shuffled`. Each key is worked out once, which matters with a million."""
+    global _keys
+    ids = np.fromiter(tasks, np.int64)
+    rows, known = look_up(_keys[0], ids)
+    if not known.all():
+        new = ids[~known]
+        keys = np.frombuffer(b"".join(map(shuffled, new.tolist())), ">u8") >> 1
+        both = np.hstack([_keys, np.vstack([new, keys.astype(np.int64)])])
+        _keys = both[:, both[0].argsort(kind="stable")]
+        rows, _ = look_up(_keys[0], ids)
+    return ids[_keys[1, rows].argsort()].tolist()
+
+
+_keys = np.zeros((2, 0), np.int64)  # rising ids, and each one's key

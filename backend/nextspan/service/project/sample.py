@@ -8,7 +8,7 @@ from nextspan import files
 from nextspan.files import Json
 from nextspan.review.draws import Draws
 from nextspan.service.project.folder import Project
-from nextspan.service.project.material import Material, shuffled
+from nextspan.service.project.material import Material, in_turn
 
 MOST_ASKED = 100  # draws at a time
 _TEST_SHARES = (0.2, 0.5)  # the bounds of the most that an export sets aside
@@ -55,7 +55,7 @@ class Sample(Draws):
         if asked.get("time", self.answered) != self.answered:
             more, self.answered = more + asked["tasks"], asked["time"]
             self.wanted += asked["tasks"]
-        waiting = self.draw(sorted(tasks, key=shuffled) if self.is_due(more) else [], closed, more)
+        waiting = self.draw(in_turn(tasks) if self.is_due(more) else [], closed, more)
         self.wanted = min(self.wanted, len(waiting))
         if share or self.wanted:
             return waiting

@@ -17,6 +17,7 @@ from nextspan import runtime
 from nextspan.service.project.agenda import QUICK, SLOW
 from nextspan.service.project.folder import Store
 from nextspan.service.workers import running
+from nextspan.service.workers.warming import warm_up
 from nextspan.service.workers.watch import Watch
 from nextspan.settings import Settings
 
@@ -50,6 +51,8 @@ def _child(loop: Loop, settings: Settings, kinds: tuple[str, ...], at_work: Any)
     if hasattr(os, "nice"):
         os.nice(5 if kinds == QUICK else 19)
     with threadpool_limits(None if kinds == QUICK else 1):
+        if kinds == QUICK and not Watch(Store(settings.data_dir), kinds).free_jobs():
+            warm_up(settings)
         loop(settings, kinds)
 
 
