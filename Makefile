@@ -50,9 +50,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev $(STUDIO)/.installed
-	$(BIN)/python -m benchmarks.labels budgets
+	$(BIN)/python -m benchmarks.labels budgets updates
 	$(BIN)/python -m benchmarks.speed a_round a_large_pool encoding
-	$(BIN)/python -m benchmarks.live labelling
+	$(BIN)/python -m benchmarks.release
 
 install: .venv/.installed
 

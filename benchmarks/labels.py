@@ -19,10 +19,12 @@ from benchmarks.common import (
     spread,
 )
 from benchmarks.reproduction import table_s1_simulation
+from nextspan import updating
 from nextspan.model.recipes import Recipe
 from nextspan.simulation.curves import Curves
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.plots import draw_curves
+from nextspan.text.scores import overall
 
 SEEDS = 3
 SENTENCES = (50, 100, 200, 300)
@@ -48,6 +50,32 @@ def budgets():
     for corpus in ("CoNLL", "NCBI"):
         whole = simulation(f"labels-{corpus}", corpus, Plan(tokens=BUDGETS)).full_f1
         print(f"{corpus}, trained on everything: {whole:.1f}")
+
+
+def _along_the_way(corpus, seed, updates):
+    """F1 after every 25 sentences, from 100 random ones to 250, with a round after every five."""
+    pool, test = map(read, SPLITS[corpus])
+    run = simulation(f"updates-{corpus}", (pool[:4000], test[:2000]), Plan())
+    chosen, fit, scores = np.random.default_rng(seed).permutation(len(run.pool))[:100], None, []
+    for turn in range(31):
+        lesson, options = run.lesson(chosen), {"seed": seed, "batch": 5}
+        step = updating.next_round(lesson, run.method, fit if updates else None, **options)
+        fit = updating.afresh(lesson, run.method, **options).fit if step.wants_fit else step.fit
+        if turn and not turn % 5:
+            scores.append(overall(run.score(step.result.tagger)).f1)
+        chosen = np.append(chosen, step.result.ranking[:5])
+    return np.mean(scores)
+
+
+def updates():
+    """Rounds that go on from the last fit, against a fit in every round. Each chooses its tasks."""
+    header("Corpus", "Updates", "Fits")
+    for corpus in ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17"):
+        found = kept(
+            f"updates-{corpus}",
+            lambda c=corpus: [[_along_the_way(c, n, side) for n in range(2)] for side in (1, 0)],
+        )
+        row(corpus, *(spread(each, 2) for each in found))
 
 
 def rivals():
@@ -114,4 +142,4 @@ def encoders():
 
 
 if __name__ == "__main__":
-    run_parts(budgets, rivals, plot, encoders)
+    run_parts(budgets, updates, rivals, plot, encoders)

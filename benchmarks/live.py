@@ -24,6 +24,8 @@ from tests.support.lessons import round_of
 from tests.support.studio import Person, Project
 from tests.support.waiting import until
 
+_SUBMITS = 100
+
 
 @contextlib.contextmanager
 def fresh_studio(**settings):
@@ -52,12 +54,15 @@ def _f1(tagger, test):
 def _random_f1(pool, test, seed):
     shuffled = [pool[n] for n in np.random.default_rng(seed).permutation(len(pool))]
     cache = Settings.from_environment().cache_dir
-    return _f1(round_of(shuffled[:200], shuffled[200:], cache, labels_in(pool)).tagger, test)
+    return _f1(
+        round_of(shuffled[:_SUBMITS], shuffled[_SUBMITS:], cache, labels_in(pool)).tagger, test
+    )
 
 
-def _labelling():
+def one_annotator(**settings):
+    """100 of NCBI-disease's sentences, each submitted once the last has reached the queue."""
     pool, test = map(read, SPLITS["NCBI"])
-    with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
+    with fresh_studio() as (studio, folder), Backend(studio, folder, **settings) as backend:
         project, person = project_of(studio, pool), Person(studio)
         gold, waits, answers, filled = (
             dict(zip(project.ids, pool, strict=True)),
@@ -77,7 +82,7 @@ def _labelling():
         started = time.monotonic()
         backend.connect(project)
         with Memory(backend.family) as memory, repeating(probe, 1):
-            for count in range(1, 201):
+            for count in range(1, _SUBMITS + 1):
                 task = person.next_task(project)
                 if any(each["result"] for each in task["predictions"]):
                     filled.append(time.monotonic() - started)
@@ -99,15 +104,10 @@ def _labelling():
         "Peak memory, GB": memory.peak / 1e9,
         "F1 on test.tsv": _f1(tagger, test),
         "F1 that the dashboard showed": score and score["f1"],
-        "F1 from 200 random tasks, mean of 3": np.mean(
+        "F1 from as many random tasks, mean of 3": np.mean(
             [_random_f1(pool, test, n) for n in range(3)]
         ),
     }
-
-
-def labelling():
-    """200 of NCBI-disease's sentences, each submitted once the last has reached the queue."""
-    show(kept("live/labelling", _labelling))
 
 
 def _arriving():
@@ -150,4 +150,4 @@ def arriving():
 
 
 if __name__ == "__main__":
-    run_parts(labelling, arriving)
+    run_parts(arriving)

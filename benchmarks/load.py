@@ -1,11 +1,11 @@
-"""A team on a large project, on PostgreSQL and Redis: python -m benchmarks.load [PART]...
+"""A team on a large project, on PostgreSQL and Redis: python -m benchmarks.load [PART]..."""
 
-The POSTGRE_HOST, _PORT, _NAME, _USER and _PASSWORD variables name an empty database.
-"""
-
+import contextlib
 import os
 import re
-import sys
+import shutil
+import subprocess
+import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -17,12 +17,35 @@ import requests
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, show
 from benchmarks.live import fresh_studio, project_of
 from nextspan.demo.outlines import result_of
+from nextspan.demo.studio import free_port
 from nextspan.text.document import Document
 from nextspan.text.spans import Example
 from tests.support.backend import Backend
 from tests.support.faults import RedisServer
 from tests.support.studio import Person
 from tests.support.waiting import until
+
+_SHIFT_SECONDS = 300
+
+
+@contextlib.contextmanager
+def postgres():
+    """Label Studio's settings for a new database. PostgreSQL's programs must be on the PATH."""
+    user, port = "postgres" if os.geteuid() == 0 else None, free_port()  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(*command):
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-D", "data", "-U", "studio", "-A", "trust", "-E", "UTF8")
+        run("pg_ctl", "-D", "data", "-l", "log", "-o", f"-p {port} -k {folder}", "start")
+        names = {"HOST": "127.0.0.1", "PORT": str(port), "NAME": "postgres", "USER": "studio"}
+        try:
+            yield {"DJANGO_DB": "default", **{f"POSTGRE_{k}": v for k, v in names.items()}}
+        finally:
+            run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
 
 
 def distinct(count):
@@ -78,53 +101,58 @@ class Team:
             return np.concatenate(list(threads.map(shift, range(len(people)))))
 
 
-def _team():
-    if "POSTGRE_NAME" not in os.environ:
-        sys.exit(__doc__)
-    examples = distinct(100_000)
-    with fresh_studio(DJANGO_DB="default") as (studio, folder), RedisServer() as redis:
+def teams(sources):
+    """100,000 tasks, 10,000 of them labelled, and ten annotators. Each source serves in turn."""
+    examples, figures = distinct(100_000), []
+    with (
+        postgres() as database,
+        fresh_studio(**database) as (studio, folder),
+        RedisServer() as redis,
+    ):
         project, people = project_of(studio, examples, 10_000), [Person(studio) for _ in range(11)]
-        team = Team(project, dict(zip(project.ids, examples, strict=True)))
-        alone = team.work(people[:10], 60)
-        with (
-            Backend(studio, folder, REDIS_URL=redis.url) as backend,
-            Memory(backend.family) as memory,
-        ):
-            for _ in range(2):
-                backend.spawn("worker", OMP_NUM_THREADS=1)
-            started = time.monotonic()
-            backend.connect(project)
-            until(lambda: len(project.predictions()) > 100, 900)
-            ready = time.monotonic() - started
-            connected = team.work(people[:10], 600)
-            status, reserve = backend.status(project), set(project.order())
-            rounds = [*map(float, re.findall(r"labelled tasks in ([\d.]+) s", backend.log))]
+        gold = dict(zip(project.ids, examples, strict=True))
+        alone = np.median(Team(project, gold).work(people[:10], 20)[:, 0])
+        for number, source in enumerate(sources):
+            team = Team(project, gold)
+            with Backend(studio, folder / str(number), REDIS_URL=redis.url, **source) as backend:
+                figures.append(_shift(team, people[:10], backend))
+            if source is not sources[-1]:
+                assert not backend.run("disconnect", "--project", project.id).returncode
+        reserve, ranked = set(project.order()), 0
         team.open_next(people[10])  # and leaves it locked
-        ranked = 0
-        for _ in range(300):
+        for _ in range(100):
             _, task = team.open_next(people[0])
             team.submit(people[0], task)
             ranked += task.get("id") in reserve
+    figures[-1]["Seconds for a next task with no backend, median"] = alone
+    figures[-1]["Of 100 served with the backend stopped, from the reserve"] = ranked
+    return figures
+
+
+def _shift(team, people, backend):
+    project = team.project
+    with Memory(backend.family) as memory:
+        for _ in range(2):
+            backend.spawn("worker", OMP_NUM_THREADS=1)
+        started = time.monotonic()
+        backend.connect(project)
+        until(lambda: len(project.predictions()) > 100, 900, pause=1)
+        ready = time.monotonic() - started
+        connected, status = team.work(people, _SHIFT_SECONDS), backend.status(project)
+    rounds = [*map(float, re.findall(r"labelled tasks in ([\d.]+) s", backend.log))]
     return {
         "Seconds to a queue and a reserve": ready,
-        "Submits in ten minutes": len(connected),
+        "Seconds a round, median": np.median(rounds),
+        "Peak memory, GB": memory.peak / 1e9,
+        "Rounds": status["round"],
+        "Tasks learned by the end": status["learned"],
+        "Submits": len(connected),
         "Of them served from our order": connected[:, 1].sum(),
         "Failed submits": team.faults["failed submit"],
         "Tasks served twice": sum(count > 1 for count in team.served.values()),
         "No more tasks": team.faults["no more tasks"],
-        "Peak memory, GB": memory.peak / 1e9,
-        "Seconds for a next task with no backend, median": np.median(alone[:, 0]),
-        "The same, connected": np.median(connected[:, 0]),
-        "Rounds": status["round"],
-        "Seconds a round, median": np.median(rounds),
-        "Tasks learned by the end": status["learned"],
-        "Of 300 served with the backend stopped, from the reserve": ranked,
+        "Seconds for a next task, median": np.median(connected[:, 0]),
     }
-
-
-def team():
-    """100,000 tasks, 10,000 of them labelled, and ten annotators."""
-    show(kept("load/team", _team))
 
 
 def _workers():
@@ -154,4 +182,4 @@ def workers():
 
 
 if __name__ == "__main__":
-    run_parts(team, workers)
+    run_parts(workers)

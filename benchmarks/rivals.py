@@ -2,12 +2,12 @@
 
 import random
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import SPLITS, header, kept, read, row, run_parts
-from benchmarks.speed import timed
 from nextspan import learning
 from nextspan.model.encoder import fastest
 from nextspan.production import diet, finetuning
@@ -20,6 +20,13 @@ from nextspan.text.spans import Span, labels_in
 from tests.support.lessons import batch_of, lesson_of
 
 _TESTED = 900  # sentences
+
+
+def timed(work):
+    """In processor seconds, so that the number of cores matters little."""
+    started = time.process_time()
+    result = work()
+    return time.process_time() - started, result
 
 
 def _nextspan(labelled, pool, test):

@@ -1,5 +1,6 @@
 """How our own processes are set up. A program that imports nextspan keeps its own set-up."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -44,6 +45,7 @@ def pace() -> dict[str, Any]:
 def become_child() -> None:
     """A spawned process logs as its parent does, and ends with it."""
     start_logging()
+    gc.set_threshold(100_000, 20, 20)  # or it walks a large project and all of torch, over and over
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

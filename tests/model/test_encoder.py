@@ -39,6 +39,27 @@ def test_the_papers_vectors_are_those_of_plain_transformers(layers, width):
     assert np.allclose(vectors, expected, rtol=2e-3, atol=2e-3)
 
 
+def test_eight_bits_stay_near_full_precision_in_any_batch():
+    from nextspan.model import encoding, quantising
+
+    exact = replace(ENCODING, full_precision=True).pinned()
+    encoder = encoding._load.__wrapped__(exact, "")
+    before = encoder.encode(DOCUMENTS).astype(float)
+    quantising.quantise(
+        encoder.model, lambda: encoder.encode([Document.from_text(quantising.TRIAL)])
+    )
+    after, alone = (encoder.encode(each).astype(float) for each in (DOCUMENTS, DOCUMENTS[:1]))
+    assert 0 < ((after - before) / before.std(axis=0)).std() < 0.1
+    assert ((alone - after[: len(alone)]) / before.std(axis=0)).std() < 0.05
+
+
+def test_a_slice_that_is_interrupted_keeps_what_it_has_encoded(tmp_path):
+    cache = Cache(tmp_path, ENCODING)
+    assert not cache.fill_until(DOCUMENTS, lambda: True)
+    assert 0 < sum(each in cache for each in DOCUMENTS) < len(DOCUMENTS)
+    assert cache.fill_until(DOCUMENTS, lambda: False) and all(each in cache for each in DOCUMENTS)
+
+
 def test_an_encoder_that_cannot_load_names_the_setting(tmp_path):
     with pytest.raises(NextspanError, match="NEXTSPAN_ENCODER"):
         Encoding(str(tmp_path), "middle", "mean").load()

@@ -16,7 +16,9 @@ NEVER = math.inf
 CASES = {
     "nothing is asked": ([({}, 0)], "", NEVER),
     "an event": ([({"round": 99}, 0)], "round 1", NEVER),
-    "a burst gathers": ([({"round": 99.95}, 0)], "", 100.05),
+    "a burst gathers": ([({"round": 99.99}, 0)], "", 100.02),
+    "a review waits for a pause": ([({"review": 95, "rest-round": 99}, 0)], "", 100.5),
+    "but not for ever": ([({"refresh": 80, "rest-round": 99}, 0)], "refresh 1", NEVER),
     "an event waits for the rest": ([({"round": 90, "rest-round": 103}, 0)], "", 103),
     "a poll waits": ([({"poll": 130}, 0)], "", 130),
     "a poll is due": ([({"poll": 99}, 0)], "round 1", NEVER),

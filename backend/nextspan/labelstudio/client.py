@@ -47,10 +47,6 @@ class LabelStudio:
         self._personal = token.count(".") == 2
         self._authorization = "" if self._personal else f"Token {token}"
         self._session = requests.Session()
-        if url.startswith("http://"):
-            # Label Studio's own server answers in two writes. On a connection that is used
-            # again, the second waits 40 ms for the first to be acknowledged.
-            self._session.headers["Connection"] = "close"
 
     def get(self, path: str, **params: Any) -> Any:
         return self.call("GET", path, params=params)
@@ -162,6 +158,10 @@ class LabelStudio:
                 "is running, and LABEL_STUDIO_URL. Inside a container, localhost is that "
                 "container: use the service's name or host.docker.internal."
             ) from None
+        if self.url.startswith("http://"):
+            # Label Studio's own server answers in two writes. On a connection that is used
+            # again, the second waits 40 ms for the first to be acknowledged.
+            self._session.close()
         if date := response.headers.get("Date"):
             self.now = parsedate_to_datetime(date)
         return response
@@ -209,7 +209,7 @@ class LabelStudio:
 
 
 def client_for(settings: Settings) -> LabelStudio:
-    """One for the process, which keeps its connection and access token between jobs."""
+    """One for the process, which keeps its access token between jobs."""
     public = settings.label_studio_public_url
     return _client(settings.label_studio_url, settings.label_studio_api_key, public)
 

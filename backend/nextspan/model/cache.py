@@ -23,7 +23,7 @@ from nextspan.text.slices import in_slices
 log = logging.getLogger(__name__)
 
 _SHARD_TOKENS = 4000
-_STEP_TOKENS = 500
+_STEP_TOKENS = 250
 _IN_USE_SECONDS = 600  # a shard used since then is not evicted, whatever the limit
 
 

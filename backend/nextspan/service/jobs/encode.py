@@ -19,6 +19,7 @@ from nextspan.text.slices import first_slice, in_slices
 
 _SLICE_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
+_ENOUGH_POOL = 20_000  # tokens
 _FEWEST_SLICES, _MOST_SLICES = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
 
@@ -111,12 +112,15 @@ def _encode_first(material: Material, cache: Cache) -> None:
 
 
 def _missing(material: Material, cache: Cache) -> list[Document]:
-    """Labelled tasks and the pool in turns, each in seeded random order."""
+    """Labelled tasks and the pool in turns, until there is enough to choose from; then labels."""
     labelled = (material.labelled[id].document for id in in_turn(material.labelled))
-    sides = [
-        [each for each in side if each not in cache] for side in (labelled, material.pool.values())
-    ]
-    return [each for each in chain.from_iterable(zip_longest(*sides)) if each is not None]
+    pool = [*material.pool.values()]
+    enough = len(first_slice(pool, _ENOUGH_POOL))
+    labels, first, rest = (
+        [each for each in side if each not in cache]
+        for side in (labelled, pool[:enough], pool[enough:])
+    )
+    return [e for e in chain.from_iterable(zip_longest(labels, first)) if e is not None] + rest
 
 
 def _refill(project: Project, documents: list[Document], encoding: Encoding, done: int) -> None:

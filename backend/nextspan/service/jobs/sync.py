@@ -30,8 +30,8 @@ _FIELDS = (
     "result,was_cancelled,ground_truth,completed_by,lead_time,updated_at,parent_prediction"
 )
 _OVERLAP = timedelta(seconds=5)  # a change is stamped before it is committed
-_READING_SECONDS = 5  # a round goes on with what it has read by then; the first, with one page
-_FIRST_POOL = 1000  # tasks that are read out of turn, since labelled ones often come first
+# A round goes on with what it has read by then, and sooner while it knows fewer than many tasks.
+_READING_SECONDS, _MANY = 5, 20_000
 _SWEPT = 200  # tasks at a time
 _ALL_EVERY = 4  # sweeps, at which unlabelled tasks have a turn too
 _COUNTERS = ("total_annotations_number", "skipped_annotations_number")
@@ -51,7 +51,9 @@ class Sync:
     def run(self, record: Json, *, thorough: bool = False) -> bool:
         """`record` is Label Studio's, of the project. Returns whether all is read."""
         cursor, started = self.cursor, self.client.now
-        self.deadline = time.monotonic() + _READING_SECONDS * bool(cursor["read"])
+        self.deadline = time.monotonic() + _READING_SECONDS * min(
+            len(self.journal.tasks) / _MANY, 1
+        )
         sweeps = thorough or time.time() > cursor.get("swept", 0) + self._sweep_seconds
         # Unless tasks were added, one request tells all.
         settled = not sweeps and len(self.journal.tasks) == record["task_number"] > 0
@@ -63,8 +65,8 @@ class Sync:
         else:
             cursor |= {"config": files.digest(self.config), "swept": time.time()}
             cursor["begun"], sweeps, settled = started.isoformat(), thorough, False
-            if record["total_annotations_number"] and record["task_number"] > _FIRST_POOL:
-                next(self._pages(_UNLABELLED, size=_FIRST_POOL), [])
+            if record["total_annotations_number"] > PAGE / 2:  # the first page may hold no pool
+                next(self._pages(_UNLABELLED), [])
         whole = settled or self._read_on("read")
         whole = whole and self._drop_deleted(record) and self._recheck(record)
         whole = whole and self._hear_others(record, sweeps)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from nextspan.service.project.agenda import Facts
 
-_GATHER_SECONDS = 0.1  # events that follow this closely share a round
+_GATHER_SECONDS = 0.03  # events that follow this closely share a round
+# These wait for a pause between rounds, since they take the processor and Label Studio from them.
+_YIELDING, _PAUSE, _LONGEST_YIELD = ("review", "refresh"), 1.5, 15
 _AFTER_A_POLL = 0.2
 _REST = {"estimate": 1, "refine": 3, "review": 3, "refresh": 0.5}  # times a job's own length
 _LONGEST_REST = 300
@@ -25,7 +27,8 @@ def due_at(kind: str, facts: Facts) -> float:
     if facts.is_running(kind) or (kind == "encode" and facts.slices):
         calls.append(0)
     if (asked := facts.asked(kind)) is not None:
-        calls.append(asked + _GATHER_SECONDS if kind == "round" else 0)
+        pause = min(facts.rests_until("round") + _PAUSE, asked + _LONGEST_YIELD)
+        calls.append(asked + _GATHER_SECONDS if kind == "round" else pause * (kind in _YIELDING))
     if kind == "round" and facts.poll is not None:
         calls.append(facts.poll)
     return max(min(calls), facts.rests_until(kind))
