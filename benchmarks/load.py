@@ -25,7 +25,7 @@ from tests.support.faults import RedisServer
 from tests.support.studio import Person
 from tests.support.waiting import until
 
-_SHIFT_SECONDS = 300
+_SHIFT_SECONDS = 200
 
 
 @contextlib.contextmanager

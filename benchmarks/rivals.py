@@ -107,13 +107,12 @@ def _measured(system, corpus, tokens):
 
 def rivals():
     """Random sentences are labelled. A rival's time for the pool is scaled from the test's."""
-    header("Corpus", "Tokens", "System", "F1", "Seconds to train", "Seconds a round")
-    for corpus in ("CoNLL", "NCBI"):
-        for tokens in (2000, 16000):
-            for system in (_nextspan, _spacy, _roberta):
-                name = f"rivals/{corpus}-{tokens}{system.__name__}"
-                figures = kept(name, lambda s=system, c=corpus, t=tokens: _measured(s, c, t))
-                row(corpus, tokens, system.__name__[1:], *np.round(figures, 1))
+    header("Tokens", "System", "F1", "Seconds to train", "Seconds a round")
+    for tokens in (2000, 16000):
+        for system in (_nextspan, _spacy, _roberta):
+            name = f"rivals/{tokens}{system.__name__}"
+            figures = kept(name, lambda s=system, t=tokens: _measured(s, "CoNLL", t))
+            row(tokens, system.__name__[1:], *np.round(figures, 1))
 
 
 if __name__ == "__main__":

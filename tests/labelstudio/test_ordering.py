@@ -52,17 +52,6 @@ def test_a_queue_leads_its_reserve_which_leads_the_last_queue(order):
     assert len(order.reserve([], range(5000), [])) == RESERVE
 
 
-def test_only_the_rows_that_must_move_or_change_are_written(order):
-    rows = order.predictions.client
-    order.lead_with({1: [], 2: [], 3: [], 4: []}, 1)
-    before = {id: dict(row) for id, row in rows.items()}
-    order.lead_with({5: [], 2: [], 3: OUR_SPAN, 4: []}, 2, closed={1})
-    assert rows.served() == [5, 1, 2, 3, 4]
-    assert [id for id in before if rows[id] != before[id]] == [3]
-    order.lead_with({3: OUR_SPAN, 4: []}, 3, closed={1})
-    assert rows.served()[:2] == [3, 4]
-
-
 def test_a_deleted_row_is_written_again_and_demoting_takes_turns(order):
     rows = order.predictions.client
     order.lead_with(dict.fromkeys(range(30), []), 1)

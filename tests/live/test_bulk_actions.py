@@ -98,8 +98,7 @@ def test_edits_that_leave_the_tasks_time_alone_are_learned(backend, new_project)
 
 
 def test_imports_that_would_teach_the_wrong_thing_are_named(backend, new_project):
-    config = CONFIG.replace('toName="text"', 'toName="text,title"')
-    config = config.replace("</View>", '<Text name="title" value="$title"/></View>')
+    config = CONFIG.replace("</View>", '<Text name="title" value="$title"/></View>')
     shifted = region(5, 11, "Place")
     shifted["value"]["text"] = "Lima"
     results = (

@@ -22,6 +22,12 @@ def test_rounds_the_dashboard_the_review_and_the_export(
     status = backend.wait(project, lambda status: status["learned"] == 30 or status["error"], None)
     assert status["error"] is None
     backend.settle(project)
+    page = new_page(browser)
+    page.goto(f"{backend.url}/projects/{project.id}")
+    expect(page.locator("#mistakes tr", has_text=f"#{project.ids[0]}")).to_contain_text(
+        last["text"]
+    )
+
     task = ann.next_task(project)
     gold = result_of(documents[project.ids.index(task["id"])])
     right = {*spans_in(gold)} & {*spans_in(task["predictions"][0]["result"])}
@@ -29,13 +35,8 @@ def test_rounds_the_dashboard_the_review_and_the_export(
     ann.submit(task, gold)
     backend.settle(project, learned=31, last_fault=None)
 
-    page = new_page(browser)
-    page.goto(f"{backend.url}/projects/{project.id}")
     expect(page.locator("#next td.text").first).to_contain_text("…")
     expect(page.locator("#score")).to_contain_text("Cross-validated on 30 tasks")
-    expect(page.locator("#mistakes tr", has_text=f"#{project.ids[0]}")).to_contain_text(
-        last["text"]
-    )
     assert backend.run("export", "--project", project.id, "--out", tmp_path).returncode == 0
     exported = read_corpus(tmp_path / "labelled.jsonl")
     assert [each.spans for each in exported[1:30]] == [each.spans for each in documents[1:30]]

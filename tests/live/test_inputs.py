@@ -37,7 +37,7 @@ def test_aliases_nested_data_and_awkward_spans(backend, new_project):
     backend.connect(project)
     assert backend.settle(project)["adjusted"] == {"several_labels": 1}
     (row,) = project.predictions()
-    assert spans_in(row["result"])[:2] == [(0, 12, "Organisation"), (16, 20, "Titre 2")]
+    assert spans_in(row["result"])[:3] == spans_in(result)[:3]
 
 
 def test_a_url_is_read_only_from_label_studio(backend, new_project, studio):

@@ -119,7 +119,7 @@ def test_a_span_over_two_turns(work):
     assert at.learned(id) == [("the old mill", "Place")]
     at.backend.settle(at.project, refreshing=False)
     at.task = at.screen.label_all_tasks(at.project.id)
-    assert at.label() == ["the old mill"]
+    assert at.label() == ["the oldmill"]
 
 
 def test_two_tags_on_two_texts(work, tmp_path):

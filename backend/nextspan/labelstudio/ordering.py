@@ -5,7 +5,7 @@ deleting one that an annotator has open makes Submit fail. Each round's scores l
 earlier ones, so earlier queues fall back into the reserve without a write.
 """
 
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
@@ -30,26 +30,14 @@ class Order:
         rows = self.predictions.ledger.rows.values()
         return {row.task: row.score for row in rows if row.version == self.version}
 
-    def lead_with(
-        self, queue: Mapping[int, list[Json]], round: int, closed: Container[int] = ()
-    ) -> None:
-        """Put these tasks, with these results, before all others that are open, first one first.
-
-        The end of the queue keeps its scores, as far as it leads the others already.
-        """
-        scores, tasks = self.scores, [*queue]
-        floor = min([_FIRST_FLOOR, *filter(None, scores.values())])
-        others = (s for task, s in scores.items() if task not in queue and task not in closed)
-        moved, bound = len(tasks), min([_FIRST_FLOOR, *others])
-        while moved and 0 < scores.get(tasks[moved - 1], 1) < bound:
-            moved, bound = moved - 1, scores[tasks[moved - 1]]
+    def lead_with(self, queue: Mapping[int, list[Json]], round: int) -> None:
+        """Put these tasks, with these results, before all others, first one first."""
+        floor = min([_FIRST_FLOOR, *filter(None, self.scores.values())])
         for place, (task, result) in enumerate(queue.items()):
             # Room is left for a reserve between this queue and the one before.
             score = signed(floor * (1 - _STEP * (len(queue) + RESERVE + 1 - place)))
-            row, score = self._row_of(task), score if place < moved else scores[task]
-            if row is not None and place >= moved and self.predictions.holds(row, result):
-                self.predictions.confirm(row, round)
-            elif row is None or not self.predictions.update(row, score, result, round):
+            row = self._row_of(task)
+            if row is None or not self.predictions.update(row, score, result, round):
                 self.predictions.create(task, self.version, score, result, round)
 
     def demote(self, tasks: Collection[int]) -> bool:
@@ -90,6 +78,14 @@ class Order:
                 f"Label Studio kept {created} of {len(body)} predictions. This happens when the "
                 "labelling config changes during a round."
             )
+
+    def add_singly(
+        self, scores: Mapping[int, float], results: Mapping[int, list[Json]], round: int
+    ) -> None:
+        """As `top_up`, for a project that is too large to import into."""
+        for task, score in scores.items():
+            result, checked = results.get(task, []), round * (task in results)
+            self.predictions.create(task, self.version, score, result, checked)
 
     def _row_of(self, task: int) -> int | None:
         return self.predictions.ledger.row_of(task, self.version)

@@ -46,9 +46,6 @@ class Predictions:
             self.ledger.drop(id)
         return found
 
-    def holds(self, id: int, result: list[Json]) -> bool:
-        return self.ledger.rows[id].content == content_of(result)
-
     def confirm(self, id: int, round: int) -> None:
         """Note that a row holds what this round's tagger gives."""
         self.ledger.put(id, self.ledger.rows[id]._replace(round=round))

@@ -33,12 +33,16 @@ class Dialogue:
         return [] if start is None or end is None else [(start, end)]
 
     def value_of(self, start: int, end: int) -> Json:
-        value: Json = {"text": self.text[start:end]}
+        value: Json = {}
         for edge, offset in (("start", start), ("end", end)):
             turn = bisect_right(self._starts, offset) - 1
             before = self.turns[turn][: offset - self._starts[turn]]
             value |= {edge: str(turn), f"{edge}Offset": units_in(before)}
-        return value
+        crossed = range(int(value["start"]), int(value["end"]) + 1)
+        pieces = (
+            self.turns[n][max(start - self._starts[n], 0) : end - self._starts[n]] for n in crossed
+        )
+        return value | {"text": "".join(pieces)}  # as the editor joins them
 
     def _offset(self, turn: Any, units: Any) -> int | None:
         if not (str(turn).isdecimal() and int(turn) < len(self.turns) and are_offsets(units)):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -26,6 +27,9 @@ from nextspan.text.spans import spellings
 _SHORTEST, _LONGEST = 5, 60
 _ACTIVE = timedelta(minutes=10)
 _WORTH_AN_IMPORT = 150  # tasks, while more are on their way from the encoder
+# An import has Label Studio count every task again: for over a minute, with 100,000 of them.
+_MOST_IMPORTED_INTO = 20_000
+_LEAST_RESERVE, _ADDED_SINGLY = 2 * _LONGEST, 10  # rows at once, and then in each round
 
 
 def queue_length(tasks: Mapping[int, Task], material: Material, progress: Progress) -> int:
@@ -83,6 +87,7 @@ class Publisher:
     link: Link
     progress: Progress
     predictions: Predictions
+    project_size: int  # its tasks, read or not
     tasks: Mapping[int, Task]
     material: Material
     ready: Ready
@@ -102,14 +107,15 @@ class Publisher:
             chosen = [id for id in self._useful[:length] if id not in drawn]
             results = self._results(chosen)
             queue = {id: results.get(id, []) for id in (*drawn, *chosen)}
-            self._order.lead_with(queue, progress.round, self.material.given)
+            self._order.lead_with(queue, progress.round)
             progress.queue, progress.drawn = list(queue), drawn
         for name, warning in self.material.answers.warnings(sample.drawn).items():
             progress.notice(name, warning)
 
-    def tend_reserve(self) -> None:
+    def tend_reserve(self) -> bool:
+        """Returns whether it has left some of that to the next round."""
         if not self.link.connection.orders:
-            return
+            return False
         material, queue, useful = self.material, self.progress.queue, self._useful
         last = [*self._servable(self.result.ranking[self.result.useful :].tolist()), *material.last]
         if self._order.demote(set(last) - set(queue)):
@@ -121,10 +127,14 @@ class Publisher:
         unranked = len(useful) - len(waiting.intersection(useful))
         done, total = self.progress.encoded
         wanted = len(waiting) < 4 * len(queue) or done == total or unranked >= _WORTH_AN_IMPORT
-        if is_low(len(waiting)) and wanted:
-            scores = self._order.reserve(queue, useful, last if complete else [])
-            if scores:
-                self._order.top_up(scores, self._results(scores), self.progress.round)
+        scores = self._order.reserve(queue, useful, last * complete) if is_low(len(waiting)) else {}
+        if self.project_size > _MOST_IMPORTED_INTO:
+            some = dict(islice(scores.items(), max(_LEAST_RESERVE - len(waiting), _ADDED_SINGLY)))
+            self._order.add_singly(some, self._results(some), self.progress.round)
+            return len(some) < len(scores)
+        if scores and wanted:
+            self._order.top_up(scores, self._results(scores), self.progress.round)
+        return False
 
     @cached_property
     def _order(self) -> Order:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 
 from nextspan.labelstudio.client import client_for
-from nextspan.labelstudio.ledger import Ledger
+from nextspan.labelstudio.ledger import Ledger, content_of
 from nextspan.labelstudio.predictions import Predictions
 from nextspan.service.project import agenda, models
 from nextspan.service.project.folder import Project
@@ -59,7 +59,7 @@ def run(project: Project, settings: Settings) -> None:
         for id, result in zip(some, results, strict=True):
             if id not in wanted or ledger.rows[id].round > progress.round > rows[id].round:
                 continue
-            if predictions.holds(id, result):
+            if ledger.rows[id].content == content_of(result):
                 predictions.confirm(id, progress.round)
             elif writes < _FEWEST_WRITES or (
                 time.monotonic() < deadline and not project.is_busy("round")

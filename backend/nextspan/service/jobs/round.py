@@ -23,6 +23,7 @@ from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_READING_SECONDS, _LEAST_TURN = 5, 0.5
 Stage = Callable[[str], None]  # is told each step, so that a crash can be placed
 
 
@@ -43,26 +44,34 @@ def run(project: Project, settings: Settings, stage: Stage) -> Ending:
             fits.release(project)
             ending = Ending(polled=not link.connection.titles and not project.holds_texts())
     else:
+        # A backlog and the rounds take turns, so that neither waits long for the other.
+        turn = (progress := Progress.of(project)).reading
+        reading = _READING_SECONDS * bool(progress.round) if turn is None else turn or None
         with open_ledger(project, link) as ledger:
-            whole = _read(project, link, ledger, record, settings, thorough=forced)
-        progress = Progress.of(project)
+            whole = _read(project, link, ledger, record, settings, forced, reading)
+        progress.reading = None if whole else 0 if turn else _LEAST_TURN
         unfinished = not project.slices() and encode.has_more(progress)
-        if (
+        if turn and not whole and not forced:
+            progress.save(project)
+        elif (
             forced
             or unfinished
             or _signature(project, link, progress, ledger) != progress.signature
         ):
             agenda.show_running(project, "round")
-            ledger = _learn(project, link, progress, settings, stage)
+            ledger = _learn(project, link, progress, settings, stage, record["task_number"])
             seconds = time.monotonic() - started
             log.info(
                 "Round %d learned %d of %d labelled tasks in %.1f s",
                 *(progress.round, progress.learned, progress.labelled, seconds),
             )
             # One slow round is no trend: it may have loaded the encoder, or imported a reserve.
-            ending, progress.seconds = Ending(min(seconds, progress.seconds)), seconds
+            usual, progress.seconds = min(seconds, progress.seconds), seconds
+            ending, progress.reading = Ending(usual * whole), None if whole else usual + _LEAST_TURN
             progress.save(project)
             fits.renew(project)
+        elif progress.reading != turn:
+            progress.save(project)
         if refresh.stale(ledger, Journal.of(project).tasks, link, progress):
             agenda.ask(project, "refresh")
         if not whole:
@@ -72,13 +81,19 @@ def run(project: Project, settings: Settings, stage: Stage) -> Ending:
 
 
 def _read(
-    project: Project, link: Link, ledger: Ledger, record: Json, settings: Settings, thorough: bool
+    project: Project,
+    link: Link,
+    ledger: Ledger,
+    record: Json,
+    settings: Settings,
+    thorough: bool,
+    seconds: float | None,
 ) -> bool:
     client, titles = client_for(settings), link.connection.titles
     predictions = Predictions(client, project.id, ledger)
     if unread := ledger.titles != titles:
         predictions.read(titles)
-    whole = Sync(project, link, ledger, settings).run(record, thorough=thorough)
+    whole = Sync(project, link, ledger, settings).run(record, thorough=thorough, seconds=seconds)
     if not unread and not client.could_count(record, ledger.total, "total_predictions_number"):
         predictions.read(titles)
     publish.check_version(link, ledger)
@@ -104,7 +119,7 @@ def _note_new_labels(link: Link, journal: Journal) -> None:
 
 
 def _learn(
-    project: Project, link: Link, progress: Progress, settings: Settings, stage: Stage
+    project: Project, link: Link, progress: Progress, settings: Settings, stage: Stage, size: int
 ) -> Ledger:
     slow_results = _slow_results(project)
     material, tasks = material_of(project, link, settings), Journal.of(project).tasks
@@ -123,7 +138,7 @@ def _learn(
         predictions = Predictions(client_for(settings), project.id, ledger)
         progress.round += 1
         publisher = publish.Publisher(
-            project, link, progress, predictions, tasks, material, ready, result
+            project, link, progress, predictions, size, tasks, material, ready, result
         )
         publisher.publish_queue(length)
         progress.strategy, progress.adjusted = link.settings.strategy, dict(ready.adjusted)
@@ -131,13 +146,14 @@ def _learn(
         progress.tasks, progress.labelled = len(tasks), len(material.labelled)
         progress.signature = ""  # until the reserve is in place too
         progress.save(project)
-        publisher.tend_reserve()
+        if is_short := publisher.tend_reserve():
+            agenda.ask(project)
     upcoming.save_next(project, progress, ready, result.ranker)
     if is_new:
         _ask_for_slow_jobs(project, link, progress, ready, material.is_team)
     else:
         progress.asked = {}
-    if step.is_whole and slow_results == _slow_results(project):
+    if step.is_whole and not is_short and slow_results == _slow_results(project):
         progress.signature = _signature(project, link, progress, ledger)
     return ledger
 

@@ -30,8 +30,6 @@ _FIELDS = (
     "result,was_cancelled,ground_truth,completed_by,lead_time,updated_at,parent_prediction"
 )
 _OVERLAP = timedelta(seconds=5)  # a change is stamped before it is committed
-# A round goes on with what it has read by then, and sooner while it knows fewer than many tasks.
-_READING_SECONDS, _MANY = 5, 20_000
 _SWEPT = 200  # tasks at a time
 _ALL_EVERY = 4  # sweeps, at which unlabelled tasks have a turn too
 _COUNTERS = ("total_annotations_number", "skipped_annotations_number")
@@ -48,32 +46,37 @@ class Sync:
         self.journal, self.shown = Journal.of(project), link.connection.shown_before
         self.cursor = self._open()
 
-    def run(self, record: Json, *, thorough: bool = False) -> bool:
-        """`record` is Label Studio's, of the project. Returns whether all is read."""
+    def run(self, record: Json, *, thorough: bool = False, seconds: float | None = 15) -> bool:
+        """`record` is Label Studio's, of the project. Returns whether all is read.
+
+        What has changed is always read. Of a backlog, it reads a page and then so many `seconds`;
+        or none at all.
+        """
         cursor, started = self.cursor, self.client.now
-        self.deadline = time.monotonic() + _READING_SECONDS * min(
-            len(self.journal.tasks) / _MANY, 1
-        )
+        self.deadline = None if seconds is None else time.monotonic() + seconds
         sweeps = thorough or time.time() > cursor.get("swept", 0) + self._sweep_seconds
         # Unless tasks were added, one request tells all.
-        settled = not sweeps and len(self.journal.tasks) == record["task_number"] > 0
+        settled = (
+            cursor.get("whole") and not sweeps and len(self.journal.tasks) == record["task_number"]
+        )
         if cursor["read"]:
             since = datetime.fromisoformat(cursor["since"]) - _OVERLAP
             since = max(since, datetime.fromisoformat(cursor.get("begun", since.isoformat())))
-            known = [] if settled else [condition("id", "less_or_equal", cursor["read"])]
+            last = 0 if settled else max(cursor["read"], max(self.journal.tasks, default=0))
+            known = [] if settled else [condition("id", "less_or_equal", last)]
             list(self._pages(condition("updated_at", "greater", since), *known))
         else:
             cursor |= {"config": files.digest(self.config), "swept": time.time()}
-            cursor["begun"], sweeps, settled = started.isoformat(), thorough, False
+            cursor["begun"], sweeps = started.isoformat(), thorough
             if record["total_annotations_number"] > PAGE / 2:  # the first page may hold no pool
                 next(self._pages(_UNLABELLED), [])
-        whole = settled or self._read_on("read")
+        whole = bool(settled) or self._read_on("read")
         whole = whole and self._drop_deleted(record) and self._recheck(record)
         whole = whole and self._hear_others(record, sweeps)
         if whole and sweeps:
             self._sweep(thorough)
         cursor |= {"generation": self.journal.header["generation"], "offset": self.journal.offset}
-        cursor["since"] = started.isoformat()
+        cursor["since"], cursor["whole"] = started.isoformat(), whole
         files.write_json(self.project.cursor, cursor)
         return whole
 
@@ -109,6 +112,8 @@ class Sync:
 
     def _read_on(self, name: str, *conditions: Json) -> bool:
         """From where the cursor of that name stands, to the end or until time is up."""
+        if self.deadline is None:
+            return False
         for page in self._pages(*conditions, after=self.cursor[name]):
             self.cursor[name] = page[-1]["id"]
             if len(page) == PAGE and time.monotonic() > self.deadline:

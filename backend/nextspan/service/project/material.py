@@ -1,7 +1,7 @@
 """What a project offers to learn from and to rank."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -12,7 +12,7 @@ import numpy as np
 from nextspan.arrays import look_up
 from nextspan.evidence import consensus
 from nextspan.evidence.consensus import Verdict
-from nextspan.labelstudio.results import example_of
+from nextspan.labelstudio.results import Annotation, example_of
 from nextspan.learning import Lesson
 from nextspan.model.batch import Batch, Vocabulary
 from nextspan.model.cache import Cache, open_cache
@@ -27,7 +27,7 @@ from nextspan.text import tags
 from nextspan.text.document import Document
 from nextspan.text.layers import Masks, known_tags, with_depths
 from nextspan.text.slices import first_slice
-from nextspan.text.spans import Example, Predicted
+from nextspan.text.spans import Example, Layer, Predicted
 
 _WINDOW_STEP = 4  # tasks by which the window over a large pool moves for each one labelled
 _MOST_BELIEFS = 20_000_000  # tokens times tags, so that many labels narrow the window
@@ -84,12 +84,7 @@ class Material:
         done, unseen = answers.heard, answers.unseen_labels(link.label_since)
         layers = link.config.layers
         given = {
-            id: example_of(
-                done[id],
-                documents[done[id][0].earlier_text or tasks[id].text],
-                unseen,
-                layers=layers,
-            )
+            id: documents.example(tasks[id], done[id], unseen, layers)
             for id in sorted(done, key=lambda id: max(a.updated for a in done[id]), reverse=True)
         }
         unlabelled = [task for task in tasks.values() if not task.annotations]
@@ -149,7 +144,25 @@ class Documents(dict[str, Document]):
         self.before: Mapping[str, Document] = before or {}
         goes_on = before is not None and len(before.vocabulary) < _MOST_WORDS
         self.vocabulary: Vocabulary = before.vocabulary if before and goes_on else Vocabulary()
+        self.examples: dict[int, tuple[object, Example]] = before.examples if before else {}
         self.masks: Masks = before.masks if before else {}
+
+    def example(
+        self,
+        task: Task,
+        heard: list[Annotation],
+        unseen: Callable[[Annotation], set[str]],
+        layers: Sequence[Layer],
+    ) -> Example:
+        """The same object while nothing changes, with all that it has worked out."""
+        document = self[heard[0].earlier_text or task.text]
+        made_of = document, heard, [*map(unseen, heard)], layers
+        if (known := self.examples.get(task.id)) is None or known[0] != made_of:
+            known = self.examples[task.id] = (
+                made_of,
+                example_of(heard, document, unseen, layers=layers),
+            )
+        return known[1]
 
     def __missing__(self, text: str) -> Document:
         known = self.before.get(text)

@@ -99,6 +99,7 @@ class Progress(_Record):
 
     round: int = 0
     seconds: float = 0
+    reading: float | None = None  # while a backlog is read, the seconds that it gets next
     signature: str = ""  # of everything that the published round depended on
     strategy: str = ""
     queue: list[int] = field(default_factory=list)
