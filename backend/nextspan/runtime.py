@@ -26,7 +26,8 @@ def set_environment() -> None:
         "NUMBA_CACHE_DIR": str(platformdirs.user_cache_path("nextspan") / "numba"),
         # glibc would otherwise hand each large tensor back, and fault it in again.
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
-        "MALLOC_TRIM_THRESHOLD_": str(2**28),
+        "MALLOC_TRIM_THRESHOLD_": str(2**26),
+        "MALLOC_ARENA_MAX": "1",  # or each thread keeps freed memory of its own
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)

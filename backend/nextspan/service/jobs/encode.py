@@ -19,6 +19,7 @@ from nextspan.text.slices import first_slice, in_slices
 
 _SLICE_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
+_FEW_TOKENS = 300  # the same, while the encoder has a backlog
 _ENOUGH_POOL = 20_000  # tokens
 _FEWEST_SLICES, _MOST_SLICES = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
@@ -36,7 +37,7 @@ def prepare(
         return None
     encoding = cache.encoding
     documents = [*material.pool.values(), *(each.document for each in material.labelled.values())]
-    _encode_first(material, cache)
+    _encode_first(material, cache, _FEW_TOKENS if project.slices() else _NEW_LABEL_TOKENS)
     missing = _missing(material, cache)
     total = sum(map(len, documents))
     progress.encoded = total - sum(map(len, missing)), total
@@ -102,10 +103,10 @@ def _round_waits(project: Project) -> bool:
     return is_due and not facts.is_running("round")
 
 
-def _encode_first(material: Material, cache: Cache) -> None:
+def _encode_first(material: Material, cache: Cache, tokens: int) -> None:
     """What a round cannot do without: the newest labels, and something to rank."""
     newest = (example.document for example in material.labelled.values())
-    cache.fill(first_slice(newest, _NEW_LABEL_TOKENS))
+    cache.fill(first_slice(newest, tokens))
     ready = (document for document in material.pool.values() if document in cache)
     if sum(map(len, first_slice(ready, _SLICE_TOKENS))) < _SLICE_TOKENS:
         cache.fill(first_slice(material.pool.values(), _SLICE_TOKENS))

@@ -129,7 +129,8 @@ class Publisher:
         wanted = len(waiting) < 4 * len(queue) or done == total or unranked >= _WORTH_AN_IMPORT
         scores = self._order.reserve(queue, useful, last * complete) if is_low(len(waiting)) else {}
         if self.project_size > _MOST_IMPORTED_INTO:
-            some = dict(islice(scores.items(), max(_LEAST_RESERVE - len(waiting), _ADDED_SINGLY)))
+            more = _ADDED_SINGLY * (self.progress.reading is None)  # a backlog is read first
+            some = dict(islice(scores.items(), max(_LEAST_RESERVE - len(waiting), more)))
             self._order.add_singly(some, self._results(some), self.progress.round)
             return len(some) < len(scores)
         if scores and wanted:
