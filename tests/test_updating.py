@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from nextspan import files, updating
+from nextspan.labelstudio.config import parse_config
 from nextspan.service.jobs import fits
 from nextspan.service.project import agenda
 from nextspan.service.project.folder import Store
@@ -15,6 +16,7 @@ from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 from nextspan.text.scores import counts_by_label, overall
 from tests.support.lessons import BANKS, EXAMPLES, batch_of, example, lesson_of, tagged
+from tests.support.pages import dialogue_config
 from tests.support.waiting import until
 
 METHOD, POOL, TEST = Method(), EXAMPLES[:200], EXAMPLES[200:]
@@ -73,6 +75,15 @@ def test_an_update_learns_a_correction_in_every_layer_and_ranks_new_texts(cache_
         [(text[a:b], k) for a, b, k, _ in new.spans]
     ]
     assert len(POOL) + len(BANKS) + 1 in step.result.ranking[:10]
+
+
+def test_the_first_span_over_two_turns_is_learned_by_an_update(cache_dir):
+    layers, text = parse_config(dialogue_config()).layers, "We fly to New\n\nZork soon."
+    labelled = [replace(each, layers=layers) for each in POOL[:70]]
+    fit = next_round(cache_dir, labelled, POOL[70:], None).fit
+    step = next_round(cache_dir, [*labelled, example(text, ("New\n\nZork", "Place"))], [], fit)
+    assert step.fit is fit
+    assert tagged(step.result.tagger, cache_dir, text) == [[("New\n\nZork", "Place")]]
 
 
 def test_labels_in_bulk_are_counted_as_they_are_learned(cache_dir, monkeypatch, tmp_path):

@@ -24,6 +24,7 @@ _OWN, _SAME_LABEL, _SAME_PLACE = 0.2, 0.55, 0.25
 _NESTED = 0.05  # the trust in labels where spans nest, and their edges are less sure
 _DOUBT = 0.001  # how much a typical token bends the loss, once the tagger fits
 _HELD = 0.002  # the same, for the tokens behind a `Prior`
+_FIRST_STEP = -3
 _ITERATIONS, _TOLERANCE = 60, 0.03
 
 
@@ -62,6 +63,9 @@ def train(
     )
     objective = Objective(batch, allowed, basis, trust * share)
     if prior:
+        steps = prior.weights.transitions  # the new labels may be the first to cross a sentence
+        steps = np.where(np.isinf(steps), objective.legal + _FIRST_STEP, steps)
+        prior = prior._replace(weights=prior.weights._replace(transitions=steps))
         objective.go_on_from(prior, batch, _HELD * share**0.5)
     start = np.zeros(objective.size, np.float32)
     scale = 1 / objective.curvature()

@@ -67,7 +67,10 @@ def run(project: Project, settings: Settings, stage: Stage) -> Ending:
             )
             # One slow round is no trend: it may have loaded the encoder, or imported a reserve.
             usual, progress.seconds = min(seconds, progress.seconds), seconds
-            ending, progress.reading = Ending(usual * whole), None if whole else usual / 2 + _LEAST_TURN
+            ending, progress.reading = (
+                Ending(usual * whole),
+                None if whole else usual / 2 + _LEAST_TURN,
+            )
             progress.save(project)
             fits.renew(project)
         elif progress.reading != turn:

@@ -5,7 +5,6 @@ import contextlib
 import numpy as np
 
 from nextspan import learning
-from nextspan.errors import NextspanError
 from nextspan.model.batch import Batch
 from nextspan.model.vectors import Vectors
 from nextspan.settings import Settings
@@ -16,7 +15,7 @@ from nextspan.text.spans import Example, Layer, Span
 
 def warm_up(settings: Settings) -> None:
     """Loads the encoder and the compiled code while nobody waits. A round reports any fault."""
-    with contextlib.suppress(NextspanError):
+    with contextlib.suppress(Exception):
         if encoding := settings.recipe.encoding:
             documents, layer = [Document.from_text("A trial.")], Layer(("A",))
             batch = Batch.of(documents, Vectors.of(encoding.load().encode(documents)))
