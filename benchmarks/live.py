@@ -24,7 +24,7 @@ from tests.support.lessons import round_of
 from tests.support.studio import Person, Project
 from tests.support.waiting import until
 
-_SUBMITS = 100
+_SUBMITS = 60
 
 
 @contextlib.contextmanager
@@ -60,7 +60,7 @@ def _random_f1(pool, test, seed):
 
 
 def one_annotator(**settings):
-    """100 of NCBI-disease's sentences, each submitted once the last has reached the queue."""
+    """60 of NCBI-disease's sentences, each submitted once the last has reached the queue."""
     pool, test = map(read, SPLITS["NCBI"])
     with fresh_studio() as (studio, folder), Backend(studio, folder, **settings) as backend:
         project, person = project_of(studio, pool), Person(studio)

@@ -45,7 +45,7 @@ def rounds(labelled):
     return {
         "round": np.median(times),
         "fit": first,
-        "with fits": (sum(times) + sum(fits)) / len(times),
+        "with fits": bool(fits) and (sum(times) + sum(fits)) / len(times),
     }
 
 

@@ -53,7 +53,7 @@ def rounds():
     header("Seconds", RELEASE, "Today", "Ratio")
     for labelled in ("500", "10000"):
         old, new = _probed("rounds", labelled)
-        for name in new:
+        for name in filter(new.get, new):
             _compare(f"{labelled} labelled: {name}", old["round"], new[name])
 
 
@@ -76,7 +76,13 @@ def _table(old, new):
 
 
 def labelling():
-    _table(*kept("release/labelling", lambda: [live.one_annotator(**each) for each in _sources()]))
+    runs = enumerate(_sources())
+    _table(
+        *(
+            kept(f"release/labelling-{n}", lambda s=each: live.one_annotator(**s))
+            for n, each in runs
+        )
+    )
 
 
 def team():

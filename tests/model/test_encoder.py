@@ -55,9 +55,11 @@ def test_eight_bits_stay_near_full_precision_in_any_batch():
 
 def test_a_slice_that_is_interrupted_keeps_what_it_has_encoded(tmp_path):
     cache = Cache(tmp_path, ENCODING)
-    assert not cache.fill_until(DOCUMENTS, lambda: True)
+    assert not cache.fill_until(DOCUMENTS, lambda: True, 100)
     assert 0 < sum(each in cache for each in DOCUMENTS) < len(DOCUMENTS)
-    assert cache.fill_until(DOCUMENTS, lambda: False) and all(each in cache for each in DOCUMENTS)
+    assert cache.fill_until(DOCUMENTS, lambda: False, 100) and all(
+        each in cache for each in DOCUMENTS
+    )
 
 
 def test_an_encoder_that_cannot_load_names_the_setting(tmp_path):

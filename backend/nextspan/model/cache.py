@@ -23,7 +23,6 @@ from nextspan.text.slices import in_slices
 log = logging.getLogger(__name__)
 
 _SHARD_TOKENS = 4000
-_STEP_TOKENS = 250
 _IN_USE_SECONDS = 600  # a shard used since then is not evicted, whatever the limit
 
 
@@ -63,11 +62,13 @@ class Cache:
             if progress:
                 progress(sum(map(len, group)))
 
-    def fill_until(self, documents: Iterable[Document], interrupted: Callable[[], bool]) -> bool:
-        """As one shard, of at least a few of them. Returns whether all are here."""
+    def fill_until(
+        self, documents: Iterable[Document], interrupted: Callable[[], bool], step: int
+    ) -> bool:
+        """As one shard, looking up after each `step` of tokens. Returns whether all are here."""
         missing = {document.key: document for document in documents if document not in self}
         done, parts = list[Document](), []
-        for group in in_slices(sorted(missing.values(), key=len), _STEP_TOKENS):
+        for group in in_slices(sorted(missing.values(), key=len), step):
             done += group
             parts.append(self.encoding.load().encode(group))
             if interrupted():

@@ -19,7 +19,8 @@ from nextspan.text.slices import first_slice, in_slices
 
 _SLICE_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
-_FEW_TOKENS = 300  # the same, while the encoder has a backlog
+_FEW_TOKENS = 250  # the same, while the encoder has a backlog
+_BUSY_SECONDS = 2
 _ENOUGH_POOL = 20_000  # tokens
 _FEWEST_SLICES, _MOST_SLICES = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
@@ -87,7 +88,10 @@ def run(project: Project, settings: Settings, name: str) -> None:
     content = files.read_disposable(project.slice(name))  # the next round lists a lost one again
     if content and (cache := cache_of(project, settings, Encoding(**content["encoding"]))):
         documents = map(Document.from_text, content["texts"])
-        if not cache.fill_until(documents, lambda: _round_waits(project)):
+        # Small steps are slower, and pay only while rounds follow each other closely.
+        is_busy = time.time() < agenda.facts_of(project).rests_until("round") + _BUSY_SECONDS
+        step = _FEW_TOKENS if is_busy else _SLICE_TOKENS
+        if not cache.fill_until(documents, lambda: _round_waits(project), step):
             return
     # Asked first too, so that the project never looks idle between its last slice and the round.
     if project.slices() == [name]:
