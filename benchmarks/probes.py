@@ -8,13 +8,21 @@ import sys
 
 import numpy as np
 
-from benchmarks.common import SPLITS, read, simulation
+from benchmarks.common import OUT, SPLITS, read, simulation
 from benchmarks.speed import _f1_by_halving, timed
 from nextspan import learning
 from nextspan.model.batch import Batch
 from nextspan.model.vectors import Vectors
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
+from nextspan.text.spans import labels_in
+from tests.support.lessons import round_of
+
+
+def compiled():
+    """numba compiles once in an installation's life, which is not what is being timed."""
+    pool = read(SPLITS["NCBI"][0])[:100]
+    return len(round_of(pool[:30], pool[30:], OUT / "cache", labels_in(pool)).ranking)
 
 
 def rounds(labelled):

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from benchmarks import live, load
 from benchmarks.common import CORPORA, OUT, header, kept, row, run_parts
-from nextspan import runtime
 
 RELEASE, ROOT = "b143f7c", Path(__file__).parents[1]
+# What the release ran with. It would otherwise inherit today's settings from this process.
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_ARENA_MAX": str(8 * os.cpu_count())}
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
@@ -27,7 +28,8 @@ def _sources():
         )
         subprocess.run(["tar", "-xC", old], input=archive.stdout, check=True)
     paths = ([root / "backend", root / "strategies", root] for root in (old, ROOT))
-    return [{"PYTHONPATH": os.pathsep.join(map(str, each))} for each in paths]
+    released, today = ({"PYTHONPATH": os.pathsep.join(map(str, each))} for each in paths)
+    return [released | ALLOCATOR, today]
 
 
 def _probed(*arguments, **more):
@@ -40,7 +42,6 @@ def _probed(*arguments, **more):
         environment = os.environ | source | places | more
         return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
 
-    runtime.set_environment()
     name = "-".join(["release/probe", *arguments])
     return kept(name, lambda: [run(*each) for each in enumerate(_sources())])
 
@@ -76,6 +77,7 @@ def _table(old, new):
 
 
 def labelling():
+    _probed("compiled")
     runs = enumerate(_sources())
     _table(
         *(
@@ -86,6 +88,7 @@ def labelling():
 
 
 def team():
+    _probed("compiled")
     _table(*kept("release/team", lambda: load.teams(_sources())))
 
 
