@@ -74,6 +74,11 @@ def has_more(progress: Progress) -> bool:
     )
 
 
+def is_starting(project: Project, progress: Progress) -> bool:
+    """Whether the first slices are still under way. The last of them asks for a round."""
+    return progress.encoded[0] < _FEWEST_SLICES * _SLICE_TOKENS and bool(project.slices())
+
+
 def discard(project: Project) -> None:
     for name in project.slices():
         project.slice(name).unlink(missing_ok=True)

@@ -46,6 +46,8 @@ def run(project: Project, settings: Settings, stage: Stage) -> Ending:
     else:
         # A backlog and the rounds take turns, so that neither waits long for the other.
         turn = (progress := Progress.of(project)).reading
+        if turn and not forced and encode.is_starting(project, progress):
+            turn = 0  # more tasks would only wait for the encoder, and the first spans for them
         reading = _READING_SECONDS * bool(progress.round) if turn is None else turn or None
         with open_ledger(project, link) as ledger:
             whole = _read(project, link, ledger, record, settings, forced, reading)
@@ -77,7 +79,7 @@ def run(project: Project, settings: Settings, stage: Stage) -> Ending:
             progress.save(project)
         if refresh.stale(ledger, Journal.of(project).tasks, link, progress):
             agenda.ask(project, "refresh")
-        if not whole:
+        if not whole and not encode.is_starting(project, progress):
             agenda.ask(project)
     agenda.finish(project, "force")
     return ending
