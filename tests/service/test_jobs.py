@@ -91,6 +91,15 @@ def test_a_lost_cache_costs_neither_the_tagger_nor_the_curve(tmp_path, monkeypat
     assert catch_up().models != before.models
 
 
+def test_the_start_lasts_until_the_first_slices_are_encoded(tmp_path):
+    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:200], 0))
+    progress = learn(project, link, settings)
+    for name in project.slices():
+        assert encode.is_starting(project, progress)
+        encode.run(project, settings, name)
+    assert not encode.is_starting(project, progress) and agenda.facts_of(project).asked("round")
+
+
 def test_the_score_is_on_the_random_tasks_and_needs_no_list_of_users(tmp_path):
     tasks = tasks_of(EXAMPLES[:90], 80)
     project, _, settings = stored_project(tmp_path, tasks, tagger="lexical")
