@@ -11,7 +11,12 @@ from benchmarks.common import CORPORA, OUT, header, kept, row, run_parts
 
 RELEASE, ROOT = "b143f7c", Path(__file__).parents[1]
 # What the release ran with. It would otherwise inherit today's settings from this process.
-ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_ARENA_MAX": str(8 * os.cpu_count())}
+MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_ARENA_MAX": str(8 * os.cpu_count()),
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "1024",
+    "LRU_CACHE_CAPACITY": "1024",
+}
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
@@ -29,7 +34,7 @@ def _sources():
         subprocess.run(["tar", "-xC", old], input=archive.stdout, check=True)
     paths = ([root / "backend", root / "strategies", root] for root in (old, ROOT))
     released, today = ({"PYTHONPATH": os.pathsep.join(map(str, each))} for each in paths)
-    return [released | ALLOCATOR, today]
+    return [released | MEMORY, today]
 
 
 def _probed(*arguments, **more):

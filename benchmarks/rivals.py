@@ -13,10 +13,11 @@ from nextspan.model.encoder import fastest
 from nextspan.production import diet, finetuning
 from nextspan.production.pieces import word_aware
 from nextspan.settings import Method, Settings
+from nextspan.text.document import Document
 from nextspan.text.layers import layers_in
 from nextspan.text.scores import counts_by_label, overall
 from nextspan.text.slices import first_slice
-from nextspan.text.spans import Span, labels_in
+from nextspan.text.spans import Example, Span, labels_in
 from tests.support.lessons import batch_of, lesson_of
 
 _TESTED = 900  # sentences
@@ -45,6 +46,7 @@ def _roberta(labelled, pool, test):
     (layer,), (device, precision) = layers_in(pool), fastest()
     model, tokenizer = finetuning._load("FacebookAI/roberta-base", None, layer.labels)
     tokenizer = word_aware(tokenizer, model, {sign for e in pool for sign in e.document.text})
+    labelled = [Example(Document.from_text(e.document.text), e.spans) for e in labelled]
     steps = [*finetuning._steps(diet.windows(diet.Diet(labelled, [], []), tokenizer, layer))]
     training, _ = timed(lambda: finetuning._fit(model.to(device), steps, tokenizer, precision))
     by_length = sorted((each.document.text for each in test), key=len)
@@ -69,7 +71,7 @@ def _spacy(labelled, pool, test):
     """Its default `ner` from a blank pipeline, for 20 passes, on the corpus's own tokens."""
     import spacy
     from spacy.tokens import Doc
-    from spacy.training import Example
+    from spacy.training import Example as Pair
 
     spacy.util.fix_random_seed(0)
     nlp = spacy.blank("en")
@@ -78,7 +80,7 @@ def _spacy(labelled, pool, test):
     def doc(each):
         return Doc(nlp.vocab, each.document.words)
 
-    data = [Example.from_dict(doc(e), {"entities": [s[:3] for s in e.spans]}) for e in labelled]
+    data = [Pair.from_dict(doc(e), {"entities": [s[:3] for s in e.spans]}) for e in labelled]
 
     def train():
         optimiser = nlp.initialize(lambda: data)

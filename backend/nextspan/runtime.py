@@ -28,6 +28,9 @@ def set_environment() -> None:
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
         "MALLOC_TRIM_THRESHOLD_": str(2**26),
         "MALLOC_ARENA_MAX": "1",  # or each thread keeps freed memory of its own
+        # torch would otherwise keep code for a thousand shapes of batch, and be no faster.
+        "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+        "LRU_CACHE_CAPACITY": "64",
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
