@@ -25,7 +25,7 @@ from tests.support.faults import RedisServer
 from tests.support.studio import Person
 from tests.support.waiting import until
 
-_SHIFT_SECONDS = 200
+_SHIFT_SECONDS = 600  # memory grows with what is learned, so a shorter shift misses the peak
 
 
 @contextlib.contextmanager

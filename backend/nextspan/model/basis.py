@@ -10,8 +10,11 @@ import numpy as np
 
 from nextspan.arrays import Array
 from nextspan.model.batch import Batch
+from nextspan.model.packed import Packed
 from nextspan.model.usage import NO_USAGE, Usage, usage_in
 from nextspan.model.vectors import Vectors
+
+_PACKED_BEYOND = 25_000  # tokens
 
 
 class Basis(NamedTuple):
@@ -23,12 +26,15 @@ class Basis(NamedTuple):
         """On the components of a `principal` basis."""
         return vectors.times(self.scale) - self.mean @ self.scale
 
-    def standardise(self, batch: Batch) -> Array:
+    def standardise(self, batch: Batch) -> Array | Packed:
         """In a `standardised` basis."""
-        matrix = batch.encoded.matrix()
-        self.usage.blend(batch, matrix)
-        matrix -= self.mean
-        matrix *= self.scale
+        shape, blend = (len(batch.encoded), len(self.mean)), self.usage.blender(batch)
+        matrix = Packed(*shape) if shape[0] > _PACKED_BEYOND else np.empty(shape, np.float32)
+        for tokens, chunk in batch.encoded.chunks():
+            blend(tokens, chunk)
+            chunk -= self.mean
+            chunk *= self.scale
+            matrix[tokens] = chunk
         return matrix
 
     def fold(self, weights: Array) -> tuple[Array, Array]:

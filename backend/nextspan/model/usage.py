@@ -5,6 +5,7 @@ sentences is found in the others too. A tagger keeps what the means vote, and so
 text when it tags one.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numba
@@ -25,11 +26,17 @@ class Usage(NamedTuple):
 
     def blend(self, batch: Batch, values: Array) -> None:
         """Move each token's row of `values` towards its word's mean, in place."""
-        if not len(self.words) or not len(values):
-            return
+        if len(values):
+            self.blender(batch)(np.arange(len(values)), values)
+
+    def blender(self, batch: Batch) -> Callable[[Array, Array], None]:
+        """`blend` for some of the batch's tokens, and their rows."""
+        if not len(self.words):
+            return lambda tokens, values: None
         ids, words = batch.folded
         rows, known = look_up(self.words, ids)
-        _move(values, words, self.means, rows, np.where(known, self.shares[rows], 0))
+        shares = np.where(known, self.shares[rows], 0)
+        return lambda tokens, values: _move(values, words[tokens], self.means, rows, shares)
 
 
 @numba.njit(cache=True, nogil=True)

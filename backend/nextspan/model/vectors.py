@@ -39,7 +39,7 @@ class Vectors:
     def matrix(self) -> Array:
         """Tokens x dimensions, in single precision."""
         matrix = np.zeros((0, 0), np.float32)
-        for tokens, chunk in self._chunks():
+        for tokens, chunk in self.chunks():
             if not matrix.size:
                 matrix = np.empty((len(self), chunk.shape[1]), np.float32)
             matrix[tokens] = chunk
@@ -48,20 +48,21 @@ class Vectors:
     def times(self, weights: Array) -> Array:
         """`matrix() @ weights`, without ever holding the matrix."""
         product = np.empty((len(self), weights.shape[1]), np.float32)
-        for tokens, chunk in self._chunks():
+        for tokens, chunk in self.chunks():
             product[tokens] = chunk @ weights
         return product
 
     def means(self, groups: Array, sizes: Array) -> Array:
         """Groups x dimensions. `groups` is by token, and `sizes` counts each group's tokens."""
         means = np.zeros((0, 0), np.float32)
-        for tokens, chunk in self._chunks():
+        for tokens, chunk in self.chunks():
             if not means.size:
                 means = np.zeros((len(sizes), chunk.shape[1]), np.float32)
             _add_shares(means, groups[tokens], sizes, chunk)
         return means
 
-    def _chunks(self) -> Iterator[tuple[Array, Array]]:
+    def chunks(self) -> Iterator[tuple[Array, Array]]:
+        """Some tokens at a time, with their vectors in single precision."""
         # One shard is mapped at a time: a mapping holds a file descriptor.
         order = np.argsort(self.shard, kind="stable")
         used, firsts = np.unique(self.shard[order], return_index=True)
