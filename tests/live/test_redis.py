@@ -2,9 +2,13 @@
 
 import json
 import zlib
+from collections import Counter
 from pathlib import Path
 
+import psutil
 import pytest
+from rq import Worker
+from rq.serializers import JSONSerializer
 
 from tests.live.test_browser import test_two_annotators_label_in_our_order as the_live_loop
 from tests.live.test_faults import recovering, stays
@@ -63,3 +67,27 @@ def test_redis_is_restarted_and_emptied(own_backend, redis, new_project):
             label()
             redis.client.flushall()
     assert "is restarted" not in backend.log, "five rounds ran on one worker"
+
+
+def test_rounds_stay_with_one_worker_until_it_is_gone(own_backend, redis, new_project):
+    backend = own_backend(REDIS_URL=redis.url, NEXTSPAN_TAGGER="lexical")
+    backend.spawn("worker"), backend.spawn("worker")
+    until(lambda: "Workers: 2." in backend.run("doctor").stdout)
+    project = new_project(sample_tasks(40, labelled=10))
+    backend.connect(project)
+    backend.settle(project)
+
+    def jobs_done():
+        workers = Worker.all(redis.client, serializer=JSONSerializer)
+        quick = (each for each in workers if any("round" in name for name in each.queue_names()))
+        return Counter({each.pid: each.successful_job_count for each in quick})
+
+    before = jobs_done()
+    for _ in range(4):
+        backend.fit(project)
+    (pid,) = jobs_done() - before
+    (parent,) = (each for each in backend.processes if each.pid == psutil.Process(pid).ppid())
+    parent.kill()
+    until(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie")
+    assert backend.fit(project)["warnings"] == []
+    until(lambda: not redis.client.keys("rq:job:round*"))
