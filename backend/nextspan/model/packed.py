@@ -10,8 +10,7 @@ import numba
 import numpy as np
 
 from nextspan.arrays import Array
-
-_CHUNK = 512  # rows widened at a time, so that they stay in the processor's cache
+from nextspan.model.vectors import CHUNK
 
 
 class Packed:
@@ -38,8 +37,8 @@ class Packed:
         return product
 
     def _chunks(self) -> Iterator[tuple[slice, Array]]:
-        for start in range(0, self.shape[0], _CHUNK):
-            rows = slice(start, start + _CHUNK)
+        for start in range(0, self.shape[0], CHUNK):
+            rows = slice(start, start + CHUNK)
             yield rows, _widen(self._whole[rows], self._steps[rows])
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from nextspan.arrays import Array
 from nextspan.errors import NextspanError
 
-_CHUNK = 512  # rows widened at a time, so that they stay in the processor's cache
+CHUNK = 512  # rows widened at a time, so that they stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,8 @@ class Vectors:
             halves = _mapped(shard) if isinstance(shard, Path) else shard
             bits = halves.view(np.uint16)
             bits.flags.writeable = False
-            for start in range(0, len(tokens), _CHUNK):
-                some = tokens[start : start + _CHUNK]
+            for start in range(0, len(tokens), CHUNK):
+                some = tokens[start : start + CHUNK]
                 yield some, _widen(bits, self.row[some])
 
 

@@ -54,8 +54,12 @@ def queue_of(name: str, redis: Redis, store: Store) -> Queue:
     return Queue(f"{store.placeholder}-{name}", redis, serializer=JSONSerializer)
 
 
+def _lane(kind: str) -> str:
+    return _LANES.get(kind, kind)
+
+
 def _lane_key(store: Store, kind: str, project: int) -> str:
-    return f"{store.placeholder}-worker-of-{_LANES.get(kind, kind)}-{project}"
+    return f"{store.placeholder}-worker-of-{_lane(kind)}-{project}"
 
 
 class Dispatcher(threading.Thread):
@@ -83,17 +87,17 @@ class Dispatcher(threading.Thread):
     def _send(self) -> str | None:
         stuck = False
         for kind, project in self.watch.free_jobs():
-            is_new = self._offer(kind, project)
-            if kind in QUICK and is_new:
+            if not self._offer(kind, project):
+                stuck |= kind in QUICK
+            elif kind in QUICK:
                 self._moved = time.monotonic()
-            stuck |= kind in QUICK and not is_new
         if not stuck or self._any_at_work():
             self._moved = time.monotonic()
         return NO_WORKER if time.monotonic() - self._moved > _PATIENCE_SECONDS else None
 
     def _offer(self, kind: str, project: int) -> bool:
         """Returns whether the job was sent now: not if its lane has one, waiting or at work."""
-        lane = [each for each in KINDS if _LANES.get(each, each) == _LANES.get(kind, kind)]
+        lane = [each for each in KINDS if _lane(each) == _lane(kind)]
         if any(map(self.store.project(project).is_busy, lane)):
             return False
         prefixes = tuple(f"{each}-{project}-" for each in lane)
