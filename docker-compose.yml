@@ -4,7 +4,7 @@ name: nextspan
 
 x-settings: &settings
   LABEL_STUDIO_URL: ${LABEL_STUDIO_URL:-http://label-studio:8080}
-  LABEL_STUDIO_PUBLIC_URL: ${LABEL_STUDIO_PUBLIC_URL:-http://localhost:8080}
+  LABEL_STUDIO_PUBLIC_URL: ${LABEL_STUDIO_PUBLIC_URL:-${LABEL_STUDIO_URL:-http://localhost:8080}}
   REDIS_URL: redis://redis:6379/0
   # A name without a value is passed on from the environment, or from --env-file.
   LABEL_STUDIO_API_KEY:
@@ -22,6 +22,7 @@ x-settings: &settings
   NEXTSPAN_TARGET_F1:
   NEXTSPAN_MODE:
   NEXTSPAN_LABELS_TAG:
+  NEXTSPAN_ALLOWED_HOSTS:
   NEXTSPAN_ALLOWED_ENCODERS:
   NEXTSPAN_CACHE_GB:
   NEXTSPAN_POOL_TOKENS:

@@ -59,9 +59,6 @@ class StandIn:
                     "total_predictions_number": len(self.rows),
                 }
                 return self.settings | counts
-            case _, ["ml"]:
-                about = {"id": 1, "url": "http://127.0.0.1", "title": "nextspan", "state": "CO"}
-                return [about | {"model_version": self.version, "extra_params": ""}]
             case _, ["tasks"]:
                 return self._page(json.loads(request.args["query"])["filters"]["items"])
             case (("POST" | "PATCH"), ["predictions", *_]):
@@ -69,7 +66,9 @@ class StandIn:
             case _, [*_, "import", "predictions"]:
                 return {"created": len([*map(self._put, body)])}
             case _, [*_, "model-versions"]:
-                return {"static": []}
+                about = {"id": 1, "url": "http://127.0.0.1", "title": "nextspan", "state": "CO"}
+                about |= {"model_version": self.version, "extra_params": ""}
+                return {"static": [], "live": [about]}
         return []
 
     def _put(self, row):
@@ -96,6 +95,7 @@ class StandIn:
     def _task(self, id):
         return {
             "id": id,
+            "created_at": "2026-01-01T00:00:00Z",
             "data": {"text": f"{self.pool[id % len(self.pool)].document.text} {id}"},
             "annotations": [self.annotations[id]] if id in self.annotations else [],
             "predictions": [self.rows[id]] if id in self.rows else [],

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.common import OUT, header, kept, row, run_parts, simulation
+from benchmarks.common import OUT, SPLITS, header, kept, read, row, run_parts, show, simulation
 from benchmarks.speed import timed
 from nextspan import exported, learning
 from nextspan.production.finetuning import train
@@ -16,9 +16,9 @@ from nextspan.text.writing import as_record
 from tests.support.plain import tagged_plainly
 
 
-def _export(corpus, tokens, folder):
+def _export(corpus, tokens, folder, parts=None):
     """As `export --all` leaves it."""
-    runs = simulation(f"production/{corpus}-{tokens}/runs", corpus, Plan(tokens=(tokens,)))
+    runs = simulation(f"production/{corpus}-{tokens}/runs", parts or corpus, Plan(tokens=(tokens,)))
     lesson = runs.lesson(np.array(runs.run("coverage", 0).chosen))
     tagger = learning.run_round(lesson, runs.method, seed=0, batch=1).tagger
     exported.save(tagger, folder)
@@ -70,9 +70,32 @@ def models():
     _show(("CoNLL", "NCBI"))
 
 
+def _small():
+    pool, test = map(read, SPLITS["NCBI"])
+    parts = [pool[n] for n in np.random.default_rng(0).permutation(len(pool))[:520]], test
+    folder = OUT / "production" / "small-4000"
+    _export("small", 4000, folder / "export", parts)
+    train(folder / "export", folder / "model")
+    runs, tagger = (
+        simulation("production/scored-small", parts, Plan()),
+        exported.read(folder / "export"),
+    )
+    found = tagged_plainly(folder / "model", [each.document.text for each in test])
+    return {
+        "The tagger": overall(runs.score(tagger)).f1,
+        "The trained model": overall(counts_by_label([each.spans for each in test], found)).f1,
+        "Both": overall(runs.score(Partners(tagger, folder / "model"))).f1,
+    }
+
+
+def small():
+    """A project of 520 of NCBI's sentences, with 4,000 tokens labelled."""
+    show(kept("production/small", _small))
+
+
 def tuning():
     _show(("NCBI-dev",))
 
 
 if __name__ == "__main__":
-    run_parts(models, tuning)
+    run_parts(models, small, tuning)

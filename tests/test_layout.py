@@ -45,3 +45,14 @@ def test_composes_backend_has_a_name_that_a_webhook_may_have():
 def test_make_stops_where_it_cannot_install(version, system, machine, cause):
     assert cause in obstacle(version, system, machine, True)
     assert obstacle((3, 13, 9), "Darwin", "arm64", True) is None
+
+
+def test_a_windows_checkout_keeps_the_line_ends_that_the_images_scripts_need():
+    assert "* text=auto eol=lf" in (ROOT / ".gitattributes").read_text().splitlines()
+
+
+def test_composes_dashboard_links_to_the_label_studio_that_it_is_given():
+    assert (
+        "${LABEL_STUDIO_PUBLIC_URL:-${LABEL_STUDIO_URL:-"
+        in (ROOT / "docker-compose.yml").read_text()
+    )

@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
-import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -99,10 +98,7 @@ def connect(
 
 @app.command()
 def disconnect(project: ProjectId) -> None:
-    """Remove the backend from a project, and undo our changes.
-
-    Run it while nobody is labelling: Label Studio refuses a Submit whose prediction is gone.
-    """
+    """Remove the backend from a project, and undo our changes."""
     from nextspan.service.commands.connect import disconnect
 
     typer.echo(disconnect(_settings(), project))
@@ -114,6 +110,30 @@ def forget(project: ProjectId) -> None:
     from nextspan.service.commands.connect import forget
 
     typer.echo(forget(_settings(), project))
+
+
+@app.command()
+def rename(
+    project: ProjectId,
+    old: Annotated[str, Argument(metavar="OLD", help="A label that the config no longer has.")],
+    new: Annotated[
+        list[str] | None,
+        Argument(metavar="NEW...", help="Its label now; several, if it was split."),
+    ] = None,
+    drop: Annotated[bool, Option("--drop", help="Its spans are no entities any more.")] = False,
+) -> None:
+    """Say what became of a label, so that its earlier spans are learned again."""
+    from nextspan.service.commands.mending import rename
+
+    typer.echo(rename(_settings(), project, old, new or [], drop=drop))
+
+
+@app.command()
+def restore(project: ProjectId) -> None:
+    """Put back the annotations that Label Studio dropped from an uploaded file."""
+    from nextspan.service.commands.mending import restore
+
+    typer.echo(restore(_settings(), project))
 
 
 @app.command()
@@ -182,6 +202,7 @@ def tag(
 ) -> None:
     """Tag a file with an export, and print JSON Lines."""
     from nextspan.exported import project_of
+    from nextspan.files import json_line
     from nextspan.labelstudio.inputs import items_to_tag
     from nextspan.text.reading.texts import merged
     from nextspan.text.slices import in_slices
@@ -190,10 +211,7 @@ def tag(
     items = items_to_tag(file, encoding, field, **project_of(folder))
     for some in in_slices(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
         for item, spans in zip(some, tagger.tag(item.text for item in some), strict=True):
-            line = json.dumps(
-                merged(item.record, {"text": item.text, "spans": spans}), ensure_ascii=False
-            )
-            typer.echo(line.encode("utf-8", "backslashreplace"))
+            typer.echo(json_line(merged(item.record, {"text": item.text, "spans": spans})).encode())
 
 
 @app.command()

@@ -1,18 +1,24 @@
 """Stored files: published whole or not at all, and each with a format version."""
 
 import json
+import re
 import shutil
+import time
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
 from nextspan.errors import NextspanError
 
-FORMAT = 3
+FORMAT = 4
 Json = dict[str, Any]
+_SCRATCH = re.compile(r"\.[0-9a-f]{32}\.partial")
+_ABANDONED_SECONDS = 600
+# JSON may hold these raw, but `str.splitlines` and some editors end a line at them.
+_LINE_ENDS = {ord(sign): f"\\u{ord(sign):04x}" for sign in "\x85\u2028\u2029"}
 
 
 class NewerFormatError(NextspanError):
@@ -31,11 +37,42 @@ def publishing(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
+def remove_abandoned(folder: Path) -> None:
+    """Remove what `publishing` left in a folder when its process was killed."""
+    for path in folder.glob(".*.partial"):
+        with suppress(FileNotFoundError):
+            if (
+                _SCRATCH.fullmatch(path.name)
+                and path.stat().st_mtime < time.time() - _ABANDONED_SECONDS
+            ):
+                remove(path)
+
+
+def make_private(folder: Path) -> None:
+    """Create a folder of ours that no other local user can read, or close one that they can."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.stat().st_mode & 0o007:
+        with suppress(PermissionError):  # it is another user's, who has shared it
+            folder.chmod(0o700)
+
+
+def json_line(value: Any) -> str:
+    """One line of JSON for people and other programs, in which any text stays readable."""
+    line = json.dumps(value, ensure_ascii=False).translate(_LINE_ENDS)
+    return line.encode("utf-8", "backslashreplace").decode()  # half of an emoji stays escaped
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, pieces: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
+        file.writelines(pieces)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

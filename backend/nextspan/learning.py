@@ -6,7 +6,7 @@ is never given the pool's gold labels.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,15 @@ from nextspan.model import selftraining
 from nextspan.model.basis import Basis
 from nextspan.model.batch import Batch
 from nextspan.model.chain import Beliefs, Chain
+from nextspan.model.imputation import imputed
 from nextspan.model.positive import UNLABELLED, classes_of, from_marginals
+from nextspan.model.recipes import Recipe
 from nextspan.model.tagger import Tagger
-from nextspan.model.teachers import Teacher
 from nextspan.model.terms import WEIGHT as TERM_WEIGHT
 from nextspan.model.terms import Terms
 from nextspan.model.weights import Weights
 from nextspan.settings import Method
+from nextspan.text import tags
 from nextspan.text.layers import columns, in_use, labels_of
 from nextspan.text.spans import Layer
 from nextspan_strategies import measures
@@ -80,12 +82,15 @@ def run_round(
 ) -> Round:
     """`batch` tasks are expected to be labelled before the next round."""
     basis = basis or method.recipe.fit_basis(lesson.tasks, seed)
-    tagger = train(lesson, method, seed=seed, basis=basis)
+    tagger, taught = _trained(lesson, method, basis)
     if not tagger or not basis or tagger.recipe.name != "dense":
         return rank(lesson, method, tagger, seed=seed, batch=batch)
     useful, _ = distinct(lesson)
     pool = lesson.tasks.take(useful)
-    studied = [_studied(lesson, chain, useful, pool, basis, seed) for chain in tagger.chains]
+    studied = [
+        _studied(lesson, chain, allowed, useful, pool, basis, seed)
+        for chain, allowed in zip(tagger.chains, taught, strict=True)
+    ]
     # Ranking is by the earlier beliefs, because a tagger is too sure of the guesses it has learned.
     beliefs = [each for each, _ in studied]
     result = rank(lesson, method, tagger, seed=seed, batch=batch, beliefs=beliefs)
@@ -96,27 +101,51 @@ def train(
     lesson: Lesson, method: Method, *, seed: int, basis: Basis | None = None
 ) -> Tagger | None:
     """From the labelled tasks alone. Terms and teachers vote beside it."""
-    recipe, labelled, chains = method.recipe.pinned(), lesson.tasks.take(lesson.labelled), []
-    for layer, allowed in in_use(lesson.layers, lesson.allowed):
-        terms, teachers = voters(lesson, method, layer)
-        if len(allowed):
-            basis = basis or recipe.fit_basis(lesson.tasks, seed)
-            offered = [bool(teachers or method.terms.get(label)) for label in layer.labels]
-            weights = recipe.train(labelled, allowed, basis, layer).admitting(offered)
-        else:
-            # A term just outweighs `O`, so a strategy that seeks doubt serves the tasks with terms.
-            weights = Weights.blank(len(layer.labels), _LEANING if teachers else TERM_WEIGHT - 1)
-        chains.append(Chain(recipe.features, layer, weights, terms, teachers))
-    knows = len(lesson.allowed) or any(chain.terms or chain.teachers for chain in chains)
-    return Tagger(recipe, chains) if knows else None
+    return _trained(lesson, method, basis or method.recipe.fit_basis(lesson.tasks, seed))[0]
 
 
-def voters(lesson: Lesson, method: Method, layer: Layer) -> tuple[Terms, list[Teacher]]:
-    """Judged by the labels."""
+def with_voters(chain: Chain, lesson: Lesson, method: Method) -> Chain:
+    """The chain with its terms and teachers, as the labels judge them."""
+    layer = chain.layer
     allowed, terms = lesson.allowed_in(layer), Terms.of(method.terms, layer.labels)
     if terms and len(allowed):
         terms = terms.judged(lesson.tasks.take(lesson.labelled), allowed)
-    return terms, teaching.judged(lesson.tasks, layer, lesson.labelled, allowed, method.learns_from)
+    teachers = teaching.judged(lesson.tasks, layer, lesson.labelled, allowed, method.learns_from)
+    offered = {label for each in teachers if each.weight for label in each.labels}
+    examples = tags.by_class(allowed[~allowed[:, tags.OUTSIDE]])[:, 1:].sum(axis=0)
+    barred = [
+        number
+        for number, label in enumerate(layer.labels)
+        if not (examples[number] or method.terms.get(label) or label in offered)
+    ]
+    return replace(chain, terms=terms, teachers=teachers, barred=barred)
+
+
+def _trained(
+    lesson: Lesson, method: Method, basis: Basis | None
+) -> tuple[Tagger | None, list[Array]]:
+    """The tagger, and for each of its chains the mask of tags that it was trained on."""
+    recipe, labelled = method.recipe.pinned(), lesson.tasks.take(lesson.labelled)
+    chains, taught = [], []
+    for layer, allowed in in_use(lesson.layers, lesson.allowed):
+        blank = Chain(recipe.features, layer, Weights.blank(len(layer.labels), 0))
+        fit = partial(_fitted, with_voters(blank, lesson, method), recipe, basis)
+        taught.append(imputed(labelled, allowed, fit))
+        chains.append(fit(labelled, taught[-1]))
+    knows = len(lesson.allowed) or any(chain.terms or chain.teachers for chain in chains)
+    return Tagger(recipe, chains) if knows else None, taught
+
+
+def _fitted(
+    chain: Chain, recipe: Recipe, basis: Basis | None, batch: Batch, allowed: Array
+) -> Chain:
+    labels = range(len(chain.layer.labels))
+    if allowed.all():  # nothing is known of its tag
+        # A term just outweighs `O`, so a strategy that seeks doubt serves the tasks with terms.
+        leaning = _LEANING if chain.teachers else TERM_WEIGHT - 1
+        return replace(chain, weights=Weights.blank(len(labels), leaning))
+    weights = recipe.train(batch, allowed, basis, chain.layer)
+    return replace(chain, weights=weights.admitting([n not in chain.barred for n in labels]))
 
 
 def rank(
@@ -156,10 +185,15 @@ def rank(
 
 
 def _studied(
-    lesson: Lesson, chain: Chain, useful: Array, pool: Batch, basis: Basis, seed: int
+    lesson: Lesson,
+    chain: Chain,
+    allowed: Array,
+    useful: Array,
+    pool: Batch,
+    basis: Basis,
+    seed: int,
 ) -> tuple[Beliefs, Chain]:
     """What a chain believes of the pool, and the chain once it has learned from that."""
-    allowed = lesson.allowed_in(chain.layer)
     emissions, student = chain.tempered.emissions(pool), None
     if len(allowed) < selftraining.TOKENS and (
         taught := [each for each in chain.teachers if each.weight]
@@ -170,7 +204,7 @@ def _studied(
         learned = Chain(chain.features, chain.layer, student).infer(pool).posterior.marginals
         emissions += _STUDENT * learned @ np.array(taught[0].table)
     beliefs = Beliefs.of(emissions, chain.weights.transitions, pool)
-    if not len(allowed):
+    if allowed.all():
         return beliefs, replace(chain, weights=student or chain.weights)
     guessed, guesses = selftraining.guesses(pool, beliefs, chain, len(allowed), seed)
     if len(guessed):

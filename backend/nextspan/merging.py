@@ -1,7 +1,7 @@
 """`nextspan merge`: one set of labels from a team's export, and a page on the team."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -14,26 +14,28 @@ from nextspan.evidence.consensus import Verdict
 from nextspan.files import Json
 from nextspan.labelstudio import dumps
 from nextspan.model.cache import encoded_batch
+from nextspan.outputs import Output
 from nextspan.review import checklist, team
+from nextspan.review.completion import decided
 from nextspan.settings import Settings
 from nextspan.text.layers import layers_in
 from nextspan.text.reading import jsons
 from nextspan.text.reading.source import reading
-from nextspan.text.spans import Example, labels_in
-from nextspan.text.writing import as_record, spans_as_json
+from nextspan.text.spans import Example, Span, labels_in
+from nextspan.text.writing import as_record, left_open, names_in_tags, spans_as_json, tags_of
 
-_MANIFEST = "merge.json"
+_OUTPUT = Output(
+    "a merge", "merge.json", ("review", "annotators"), ("labelled.jsonl", "report.html")
+)
 _FIGURES = ("source", "tasks", "f1", "precision", "recall")
 _LISTED = 500
 
 
 def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str | None) -> str:
     """Returns what was written, in words."""
-    ours = out / "labelled.jsonl", out / "report.html"
-    if not (out / _MANIFEST).exists() and (taken := [each for each in ours if each.exists()]):
-        raise NextspanError(f"{taken[0]} exists, and is not from a merge. Choose another --out.")
+    _OUTPUT.check(out, ())
     with reading(path, encoding) as source:
-        if not (tasks := dumps.tasks_in(jsons.records(source.text()))):
+        if not (tasks := dumps.tasks_in(jsons.records_in(source))):
             raise NextspanError("this is no export of Label Studio. Export the project as JSON")
         if not (examples := dumps.labelled_in(tasks, source, field, settings.labels_tag)):
             raise NextspanError("it holds no labelled task")
@@ -43,14 +45,6 @@ def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str |
     agreement = team.agreement(examples)
     annotators = team.annotators(examples, verdicts)
     figures = [{name: row[name] for name in _FIGURES if name in row} for row in annotators]
-    files.write_json(out / _MANIFEST, {"review": [ids[n] for n in listed], "annotators": figures})
-    with (
-        files.publishing(ours[0]) as scratch,
-        scratch.open("w", encoding="utf-8", errors="replace") as file,
-    ):
-        for place, example in examples.items():
-            record = {"id": ids[place], "random": False, **record_of(example, verdicts.get(place))}
-            file.write(json.dumps(record, ensure_ascii=False) + "\n")
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
     page = pages.get_template("merged.html").render(
         source=path.name,
@@ -63,9 +57,18 @@ def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str |
         listed=len(listed),
         weighed=bool(verdicts),
     )
-    with files.publishing(ours[1]) as scratch:
-        scratch.write_text(page, "utf-8", "replace")
-    return f"{ours[0]} has {len(examples):,} tasks. {said}\nReport: {ours[1]}"
+    names = names_in_tags(labels_in(examples.values()))
+    records = (
+        {"id": ids[place], "random": False, **record_of(example, verdicts.get(place), names)}
+        for place, example in examples.items()
+    )
+    with _OUTPUT.replacing(out) as new:
+        about = {"review": [ids[n] for n in listed], "annotators": figures}
+        files.write_json(new / _OUTPUT.manifest, about)
+        files.write_text(new / "labelled.jsonl", (files.json_line(each) + "\n" for each in records))
+        files.write_text(new / "report.html", [page])
+    lines, report = (out / name for name in _OUTPUT.always)
+    return f"{lines} has {len(examples):,} tasks. {said}\nReport: {report}"
 
 
 def weighed(examples: list[Example], settings: Settings) -> list[Verdict]:
@@ -79,9 +82,19 @@ def weighed(examples: list[Example], settings: Settings) -> list[Verdict]:
     return consensus.weigh(examples, layers_in(examples), batch, recipe)
 
 
-def record_of(example: Example, verdict: Verdict | None) -> Json:
-    """A task's line of `labelled.jsonl`, but for its `id` and `random`."""
-    record = as_record(consensus.exported(example, verdict))
+def record_of(
+    example: Example, verdict: Verdict | None, names: Mapping[str, str], filled: Sequence[Span] = ()
+) -> Json:
+    """A task's line of `labelled.jsonl`, but for its `id` and `random`.
+
+    `filled` is what the tagger adds where the task's labels leave something open.
+    """
+    merged = consensus.exported(example, verdict)
+    people = decided(merged)
+    record = as_record(replace(merged, spans=people), names) | left_open(merged)
+    if filled:
+        record["tags"] = tags_of(replace(merged, spans=[*people, *filled]), names)
+        record["filled"] = [span._asdict() for span in filled]
     if len(example.answers) > 1:
         record["annotations"] = [
             {"annotator": answer.source, "spans": spans_as_json(answer.spans)}

@@ -240,6 +240,10 @@ class Settings(ProjectSettings):
         default=None, description="Protects every route but `/health`"
     )
     basic_auth_pass: str | None = Field(default=None, repr=False, description="Its password")
+    allowed_hosts: str = Field(
+        default="",
+        description="With no password: further host names to answer to, separated by commas",
+    )
     allowed_encoders: str = Field(
         default="",
         description="Further encoders that a project may choose, separated by commas",

@@ -33,6 +33,7 @@ class Fit(NamedTuple):
     basis: Basis
     prior: dense.Prior  # of the first chain; the others differ in their weights alone
     labelled: Array  # each task's text and labels, as a number
+    settled: Array  # by layer, the labelled tokens whose tag is known
     order: Array  # the keys of the pool's texts, first to be labelled first
 
 
@@ -62,7 +63,9 @@ def next_round(
         np.flatnonzero(~np.isin(marks, fit.labelled)),
         not np.isin(fit.labelled, marks).all(),
     )
-    growth = lengths[new].sum() / fit.prior.tokens
+    # Of a label or tag that was added midway, the fit knows far less than its size suggests.
+    gained = (_settled(lesson) / np.maximum(fit.settled, 1)).max() - 1
+    growth = max(lengths[new].sum() / fit.prior.tokens, gained)
     taken = new[::-1][offsets_of(lengths[new[::-1]])[:-1] < _MOST_NEW]
     partial = edited or len(taken) < len(new)
     if (partial or growth > _OUTGROWN) and (patient or len(lesson.allowed) < _QUICK):
@@ -82,13 +85,19 @@ def afresh(
     if is_large and basis and result.tagger and method.recipe.name == "dense":
         prior = dense.Prior.of(result.tagger.chains[0].weights, lesson.tasks.take(lesson.labelled))
         order = lesson.tasks.keys[result.ranking[: result.useful]]
-        fit = Fit(method, result, basis, prior, _marks(lesson), order)
+        fit = Fit(method, result, basis, prior, _marks(lesson), _settled(lesson), order)
     return Step(result, fit, len(lesson.labelled))
 
 
 def _suits(fit: Fit, lesson: Lesson, method: Method) -> bool:
     tagger, layers = fit.result.tagger, [each for each, _ in in_use(lesson.layers, lesson.allowed)]
-    return bool(tagger and tagger.layers == layers and fit.method == method)
+    is_blank = not fit.settled.all()  # a chain that knows no label has no weights to go on from
+    return bool(tagger and tagger.layers == layers and fit.method == method and not is_blank)
+
+
+def _settled(lesson: Lesson) -> Array:
+    masks = (mask for _, mask in in_use(lesson.layers, lesson.allowed))
+    return np.array([np.count_nonzero(mask.sum(axis=1) == 1) for mask in masks])
 
 
 def _marks(lesson: Lesson) -> Array:
@@ -120,8 +129,7 @@ def _updated(
 
     chains, ranking = list[Chain](), list[Chain]()
     for chain, before in zip(tagger.chains, ranker.chains, strict=True):
-        terms, teachers = learning.voters(lesson, method, chain.layer)
-        chains.append(changed(replace(chain, terms=terms, teachers=teachers)))
+        chains.append(changed(learning.with_voters(chain, lesson, method)))
         is_same = before.weights is chain.weights  # else it has learned from its own guesses too
         ranking.append(
             chains[-1] if is_same else changed(replace(chains[-1], weights=before.weights))

@@ -128,8 +128,8 @@ def test_our_own_predictions_and_misplaced_spans_never_count():
         {"model_version": "llm", "result": [wrong, region(0, 4, "X", from_name="other")]},
         {"model_version": None, "result": [region(0, 4, "Person")]},
     ]
-    assert predicted_in(stored, page("Anna saw Lima")) == {
-        "llm": [Span(0, 3, ""), Span(9, 13, "")],
+    assert predicted_in(stored, page("Anna saw, far from where she began, Lima")) == {
+        "llm": [Span(0, 3, ""), Span(36, 40, "")],
         "undefined": [Span(0, 4, "Person")],
     }
 

@@ -22,7 +22,7 @@ def test_names_aliases_and_nested_keys():
     config = parse_config(
         view(CHOICES, '<Relations><Relation value="r"/></Relations>', LABELS, TEXT)
     )
-    assert (config.from_name, config.fields[0].name) == ("ner", "body")
+    assert (config.controls[0].name, config.fields[0].name) == ("ner", "body")
     assert config.labels == ("ORG", "Titre 2", "人-名")
     found = [config.fields[0].value_in({"doc": {"body": value}}) for value in ("a", 7, None, ["a"])]
     assert [*found, config.fields[0].value_in({}), config.fields[0].value_in(None)] == [

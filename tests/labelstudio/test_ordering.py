@@ -3,9 +3,10 @@
 import pytest
 
 from nextspan.labelstudio.client import LabelStudioError
-from nextspan.labelstudio.ledger import Ledger, signed
+from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.ordering import RESERVE, Order
 from nextspan.labelstudio.predictions import Predictions
+from nextspan.labelstudio.signature import signed
 from tests.support.studio import region
 
 OUR_SPAN = [region(0, 4, "A") | {"id": "ns-0-4-of1"}]
@@ -73,7 +74,9 @@ def test_the_order_holds_after_many_rounds(order):
         ("ours", OUR_SPAN, None, True),
         ("ours", [], signed(0.5), True),
         ("older-live", [], 1.0, True),
-        ("ours", [region(0, 4, "A")], signed(0.5), False),
+        ("ours", [region(0, 4, "A")], 0.5, False),
+        ("ours", [region(0, 4, "A")], signed(0.5), True),  # all that it holds is passed on
+        ("ours", [*OUR_SPAN, {"type": "relation", "from_id": "a", "to_id": "b"}], None, True),
         ("older", [], 0.5, False),
         ("ours", [], None, False),
         ("ours", {"odd": 1}, 0.9, False),

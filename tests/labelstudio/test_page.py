@@ -110,3 +110,30 @@ def test_each_region_returns_to_its_own_tag_and_text():
     for ours, theirs in zip(written, drawn, strict=True):
         assert (ours["from_name"], ours["to_name"]) == (theirs["from_name"], theirs["to_name"])
         assert ours["value"].items() >= theirs["value"].items()
+
+
+@pytest.mark.parametrize("before", ["So  ", " ", "Hi\n\n"])
+def test_the_editor_misquotes_a_prefilled_span_after_odd_white_space(before):
+    shown = page(json.dumps([{"said": f"{before}Marie Curie ran."}]), dialogue_config())
+    spans = [Span(len(before), len(before) + 11, "Person")]
+    (found,) = shown.regions(spans)
+    found["value"]["text"] = "arie Curie "
+    assert read(shown, [found]).spans == spans
+    found["value"]["text"] = "Lisbon"
+    assert read(shown, [found]).misplaced
+
+
+@pytest.mark.parametrize(
+    ("before", "counted"),  # as the editor counted them in Chromium
+    [
+        ("<noscript>Turn on</noscript>", 0),
+        ("<p>a</p><noscript>Turn <b>on</b> &amp; go</noscript>", 24),
+        ("<p>a<noscript><img src=x></noscript></p>", 16),
+        ("<p>a</p><iframe src='https://www.youtube.com/x'>No <b>frame</b></iframe>", 16),
+        ("<p>a</p><template><p>Bobby</p></template>", 1),
+    ],
+)
+def test_markup_that_a_browser_takes_for_text_is_counted(before, counted):
+    shown = page(f"{before}<p>Lima</p>", html_config())
+    (found,) = shown.regions([Span(len(shown.text) - 4, len(shown.text), "Place")])
+    assert found["value"]["globalOffsets"]["start"] == counted and "Turn" not in shown.text

@@ -17,10 +17,10 @@ def quoting(text, *span):
 
 
 def test_offsets_that_disagree_with_their_text_leave_both_places_unknown():
-    result = [quoting("Mira ", 0, 4, "A"), quoting("Lima", 5, 11, "A")]
+    result = [quoting("Mira ", 0, 4, "Person"), quoting("Lima", 5, 11, "Person")]
     read = annotation_of({"result": result}, page(TEXT))
-    allowed, _ = allowed_tags(read.answer(TEXT).on(Document.from_text(TEXT)), ["A"])
-    assert read.spans == [Span(0, 4, "A")]
+    allowed, _ = allowed_tags(read.answer().on(Document.from_text(TEXT)), ["Person"])
+    assert read.spans == [Span(0, 4, "Person")]
     assert allowed.sum(axis=1).tolist() == [1, 3, 1, 3, 1, 1]
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.support.lessons import EXAMPLES
+from tests.support.standin import lines_of
 from tests.support.studio import CONFIG, region, sample_tasks, spans_in
 from tests.support.waiting import until
 
@@ -38,9 +39,7 @@ def test_accepted_predictions_are_real_spans_and_are_not_learned(backend, new_pr
     assert (status["labelled"], status["adjusted"], status["queue"]) == (30, {"copied": 40}, [])
     assert "40 tasks" in status["warnings"][0] and f"#{drawn} has no spans" in status["warnings"][1]
     after = [*map(spans_in, backend.predict(project, *map(project.data.get, rest)))]
-    # No pool is left to train itself on, so a doubtful span may change.
-    changed = sum(now != before for now, before in zip(after, wanted, strict=True))
-    assert status["learned"] == 30 and changed <= len(rest) // 5
+    assert status["learned"] == 30 and after == wanted
 
     copy = next(task for task in project.users_work() if task["id"] == rest[0])["annotations"][0]
     checked = {"result": project.gold(rest[0]), "lead_time": 4}
@@ -97,7 +96,7 @@ def test_edits_that_leave_the_tasks_time_alone_are_learned(backend, new_project)
     assert spans_in(*backend.predict(project, MIRA)) == [PERSON, (15, 19, "Organisation")]
 
 
-def test_imports_that_would_teach_the_wrong_thing_are_named(backend, new_project):
+def test_imports_that_would_teach_the_wrong_thing_are_named(backend, new_project, tmp_path):
     config = CONFIG.replace("</View>", '<Text name="title" value="$title"/></View>')
     shifted = region(5, 11, "Place")
     shifted["value"]["text"] = "Lima"
@@ -116,5 +115,6 @@ def test_imports_that_would_teach_the_wrong_thing_are_named(backend, new_project
     told = "\n".join(status["warnings"])
     assert "from_name is 'ner', where the config's <Labels> is named 'label'" in told
     assert f"#{project.ids[1]}, a span's offsets" in told
-    assert f"#{project.ids[3]}, a later annotation" in told
-    assert spans_in(*backend.predict(project, MIRA)) == [PERSON, PLACE]
+    assert backend.run("export", "--project", project.id, "--out", tmp_path).returncode == 0
+    *_, corrected = lines_of(tmp_path / "labelled.jsonl")
+    assert [tuple(span.values()) for span in corrected["spans"]] == [PERSON], "not the import's"

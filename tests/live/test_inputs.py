@@ -77,7 +77,7 @@ def test_several_annotations_an_edited_text_and_changed_labels(backend, new_proj
     assert backend.fit(project)["adjusted"]["edited_text"] == 1
     assert spans_in(*backend.predict(project, text)) == [(0, 4, "Person")]
 
-    project.change(label_config=CONFIG.replace("Organisation", "Firm"))
+    project.change(label_config=CONFIG.replace("</Labels>", '<Label value="Firm"/></Labels>'))
     backend.fit(project)
     project.add([{"text": "Zorb met Quill!"}])
     project.label(project.ids[-1], [region(0, 4, "Person"), region(9, 14, "Firm")])

@@ -108,6 +108,21 @@ def test_a_dialogue(work):
     assert at.learned(id)[-2:] == [("flew", "Organisation"), ("I hear", "Place")]
 
 
+def test_a_dialogue_with_odd_white_space(work, tmp_path):
+    said = ["So  Anna Berg flew to Lisbon.", " Then Bob Stone left.", "Hm.\n\nIda Roe fed a  yak."]
+    turns = {"turns": [{"who": "A", "said": each} for each in said]}
+    at = work(dialogue_config(), lambda text: {"turns": [{"who": "A", "said": text}]}, [turns])
+    id, names = at.task["id"], ["Anna Berg", "Lisbon", "Bob Stone", "Ida Roe"]
+    assert at.screen.highlights(4) == names
+    at.screen.drag("Organisation", "yak")
+    at.screen.submit()
+    assert [text for text, _ in at.learned(id)] == [*names, "yak"] and not at.status["adjusted"]
+    assert at.predicted(turns) == [*names, "yak"]
+    at.backend.run("export", "--project", at.project.id, "--out", tmp_path)
+    line = json.loads((tmp_path / "labelled.jsonl").read_text().splitlines()[-1])
+    assert [line["text"][s["start"] : s["end"]] for s in line["spans"]] == [*names, "yak"]
+
+
 def test_a_span_over_two_turns(work):
     def turns(*said):
         return {"turns": [{"who": f"Speaker {n}", "said": each} for n, each in enumerate(said)]}

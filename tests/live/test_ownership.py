@@ -52,10 +52,14 @@ def test_disconnect_gives_back_the_settings_and_removes_only_ours(backend, new_p
     backend.settle(project, labelled=6)
     work = project.users_work()
     said = backend.run("disconnect", "--project", project.id).stdout
-    assert "has its earlier settings back" in said and "reload the page" in said
+    assert "has its earlier settings back" in said and "15 of our predictions are emptied" in said
     backend.post("/fit", {"project": project.id})
     assert backend.wait(project, state="paused")["warnings"] == []
     assert f'projects/{project.id}"' not in backend.get("/").text
+    assert [row["model_version"] for row in project.predictions(None) if row["result"]] == [
+        "theirs"
+    ]
+    assert backend.run("forget", "--project", project.id).returncode == 0
     assert [row["model_version"] for row in project.predictions(None)] == ["theirs"]
     settings = project.settings()
     assert (settings["sampling"], settings["model_version"]) == ("Uniform sampling", "theirs")
@@ -73,7 +77,7 @@ def test_disconnect_spares_predictions_whose_version_we_have_or_had(backend, new
     backend.settle(project)
     users += [theirs(project, project.ids[2 + n], "v2", spans=n) for n in (0, 1)]
     before = [row for row in project.predictions(None) if row["id"] in users]
-    said = backend.run("disconnect", "--project", project.id).stdout
+    said = backend.leave(project)
     assert [row["result"] for row in project.predictions(None)] == [row["result"] for row in before]
     assert len(before) == 4 and project.settings()["model_version"] == "v1"
     assert "2 predictions of version 'v2' are not ours" in said
@@ -85,7 +89,7 @@ def test_a_backend_with_a_blank_name_works_and_leaves(backend, new_project, ann)
     project.api.call("POST", "/api/ml/", {"project": project.id, "url": backend.url, "title": ""})
     queue = backend.settle(project)["queue"]
     assert ann.next_task(project)["id"] == queue[0]
-    assert backend.run("disconnect", "--project", project.id).returncode == 0
+    backend.leave(project)
     assert [row["id"] for row in project.predictions(None)] == [kept]
     assert project.settings()["sampling"] == "Sequential sampling" and project.webhooks() == []
 
@@ -102,7 +106,7 @@ def test_disconnect_says_truly_what_it_gave_back(backend, new_project, lost):
     else:
         (backend.store.project(project.id).folder / lost).unlink()
         backend.fit(project)
-    said, now = backend.run("disconnect", "--project", project.id).stdout, project.settings()
+    said, now = backend.leave(project), project.settings()
     back = (now["sampling"], now["model_version"]) == ("Uniform sampling", "theirs")
     assert back == ("has its earlier settings back" in said) == (lost != "connection.json")
     assert back or "no other is on record" in said

@@ -37,7 +37,7 @@ def test_the_first_task_shows_the_imported_spans_and_they_outlive_us(
     ]
     screen.submit()
     backend.settle(project, labelled=1)
-    assert backend.run("disconnect", "--project", project.id).returncode == 0
+    backend.leave(project)
     assert project.predictions(None) == imported and project.settings()["model_version"] == "llm"
 
 
@@ -50,7 +50,7 @@ def test_a_mode_that_does_not_prefill_passes_the_teachers_spans_on(backend, new_
     assert not any(each["result"] for each in drawn["predictions"])
     theirs = next(row for row in imported if row["task"] == chosen["id"])
     assert spans_in(chosen["predictions"][0]["result"]) == spans_in(theirs["result"]) != []
-    assert backend.run("disconnect", "--project", project.id).returncode == 0
+    backend.leave(project)
     assert project.predictions(None) == imported
 
 

@@ -45,7 +45,9 @@ def test_the_pipeline_takes_our_tokens_for_words_with_roberta_too(tmp_path):
     config.id2label = {0: "B-Word"}
     model = transformers.AutoModelForTokenClassification.from_config(config)
     tokenizer = word_aware(transformers.AutoTokenizer.from_pretrained(ROBERTA), model, text)
-    assert tokenizer.unk_token_id not in tokenizer(text).input_ids
+    for words in (text, "Dvořák Пётр Ἀθῆναι Nguyễn", "Aնa"):  # whether or not the corpus has them
+        assert tokenizer.unk_token_id not in tokenizer(words).input_ids
+    assert "ř" in "".join(tokenizer.tokenize("Dvořák"))
     model.save_pretrained(tmp_path), tokenizer.save_pretrained(tmp_path)
     assert [span[:2] for span in tagged_plainly(tmp_path, [text])[0]] == token_ranges(text)
 
@@ -60,9 +62,23 @@ def test_a_long_text_is_learned_in_windows_that_miss_no_word():
     )
 
 
+def test_a_script_that_takes_many_pieces_is_not_cut_short():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL, model_max_length=128)
+    russian = example("Достопримечательность " * 120)
+    (windows, *_) = diet.windows(diet.Diet([russian], [], []), tokenizer, *flat())
+    assert sum(each.targets.sum() for each in windows) == 120
+
+
+def test_a_small_corpus_is_repeated_so_that_it_gives_enough_steps():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL)
+    by_pass = diet.windows(diet.Diet(EXAMPLES[:10], EXAMPLES[10:50], []), tokenizer, *flat())
+    assert sum(map(len, by_pass)) == 16 * 10 + 6 * 40
+
+
 @pytest.mark.slow
 def test_the_model_tags_without_nextspan_and_its_card_has_its_score(export, monkeypatch):
     monkeypatch.setattr(diet, "_PEOPLES_TOKENS", 9000)
+    monkeypatch.setattr(diet, "_MOST_REPEATS", 1)
     monkeypatch.setattr(finetuning, "_PIECES", 130)
     with pytest.raises(NextspanError, match="not empty"):
         finetuning.train(export, export, SMALL)

@@ -7,8 +7,11 @@ from nextspan.model.batch import Batch
 from nextspan.model.decoding import Decision
 from nextspan.review.forecast import Check, forecast
 from nextspan.review.foresight import CELLS, ODDS, Foresight, of_beliefs
+from nextspan.text.scores import Counts
 from nextspan.text.spans import Span
 from tests.support.lessons import example, flat
+
+PEOPLE = Counts(200, 200, 200)
 
 
 def tasks(rng, count, level, doubt=-3):
@@ -40,7 +43,7 @@ def test_the_interval_holds_whatever_the_level():
     for level in np.linspace(-1, 1, 40):
         known = checks(tasks(rng, 90, level), False) + checks(tasks(rng, 10, level), True)
         true, found = outcome(rng, known, level)
-        stated = found.corpus(200)
+        stated = found.corpus(PEOPLE)
         held.append(stated.low <= true <= stated.high)
         assert stated.sure < stated.low and stated.high - stated.low < 14
     assert np.mean(held) >= 0.8
@@ -50,14 +53,14 @@ def test_random_tasks_overrule_people_who_accept_whatever_they_are_shown():
     rng = np.random.default_rng(0)
     known = checks(tasks(rng, 400, -20), False) + checks(tasks(rng, 40, 0), True)
     true, found = outcome(rng, known, 0)
-    assert found.corpus(200).low < true < 90
+    assert found.corpus(PEOPLE).low < true < 90
 
 
 def test_a_higher_target_is_further_and_few_tasks_say_nothing():
     rng = np.random.default_rng(0)
     known = checks(tasks(rng, 100, 0), False)
     _, found = outcome(rng, known, 0)
-    passed, near, far, all = (found.remaining(target, 200, 2000) for target in (50, 90, 98, 100))
+    passed, near, far, all = (found.remaining(target, PEOPLE, 2000) for target in (50, 90, 98, 100))
     assert passed == 0 < near < far < all == 300
     assert outcome(rng, known[:19], 0)[1] is None
 

@@ -33,7 +33,7 @@ def answers(*by_task):
 def test_another_process_reads_the_journal_and_drops_an_unfinished_line(tmp_path):
     tasks = tasks_of(EXAMPLES[:5], 3)
     project, *_ = stored_project(tmp_path, tasks)
-    tasks[2] = tasks[2]._replace(annotations=[annotation()._replace(misplaced=((1, 2, "x"),))])
+    tasks[2] = tasks[2]._replace(annotations=[annotation()._replace(unknown=((1, 2),))])
     Journal.of(project).append([tasks[2], tasks.pop(1).id])
     with project.journal.open("a") as file:
         file.write('{"id": 9, "te')
@@ -75,7 +75,7 @@ def test_a_copied_prediction_is_nobodys_label():
 
 
 @pytest.mark.parametrize(
-    "fault", [region(0, 4, "Person", from_name="ner"), region("0", 4, "Person")]
+    "fault", [region(0, 4, "Person", from_name="ner"), region("O", 4, "Person")]
 )
 def test_spans_that_cannot_be_read_do_not_teach_that_there_are_none(fault):
     found = answers([annotation(result=[fault])])
@@ -86,16 +86,6 @@ def test_a_ground_truth_that_overrules_a_correction_is_named():
     truth = annotation(ANNA, 1, ground_truth=True)
     found = answers([truth, annotation([], 2)], [truth, annotation(ANNA, 2)], [annotation(), truth])
     assert "In task #1, a later annotation" in found.warnings()["overruled"]
-
-
-def test_a_label_is_unknown_only_before_it_was_first_used():
-    """We noticed the new labels at time 5, and one of them was used at time 3 already."""
-    found = answers(*([annotation([(0, 4, "New")] * (at == 3), at)] for at in (2, 3, 4, 6)))
-    noticed = annotation(at=5).updated
-    made = [each for (each,) in found.heard.values()]
-    unseen = found.unseen_labels({"Person": "", "New": noticed, "Rare": noticed})
-    assert [*map(unseen, made)] == [{"New", "Rare"}, set(), set(), set()]
-    assert [*map(found.unseen_labels({"Rare": noticed}), made)] == [{"Rare"}] * 3 + [set()]
 
 
 def test_each_task_has_its_place():
@@ -121,10 +111,11 @@ def test_one_served_task_in_ten_is_drawn_and_the_test_split_stays_small():
         served += drawn
         for id in [*dict.fromkeys([*drawn, *sorted(pool)])][:10]:
             tasks[id].annotations.append(annotation())
-        assert len(sample.test_split(found.labelled, 0.1)) <= len(found.labelled) / 5
+        assert len(sample.test_split(found, 0.1)) <= len(found.labelled) / 5
     assert len(served) == 19 and len(sample.drawn) > 40
-    assert sample.test_split(tasks, 0.1) == set(sample.drawn[:40])
-    assert len(sample.test_split(tasks, 1)) <= 100 and not sample.test_split([served[0]], 1)
+    assert sample.test_split(found, 0.1) == set(sample.drawn[:40])
+    one = material({served[0]: tasks[served[0]]})
+    assert len(sample.test_split(found, 1)) <= 100 and not sample.test_split(one, 1)
 
 
 def test_losing_the_progress_keeps_the_earlier_settings(tmp_path):

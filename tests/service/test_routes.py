@@ -212,3 +212,33 @@ def test_only_our_own_page_can_dismiss_an_item(client, tmp_path):
         project.review, {"labelled": 40, "items": [item | {"key": "new"}], "names": {}}
     )
     assert "Anna ran" in routes.get("/projects/1").text, "a new answer makes a new item"
+
+
+@pytest.mark.parametrize(
+    ("host", "is_served"),
+    [
+        *((name, True) for name in ("127.0.0.1:9090", "localhost", "[::1]:9090", "backend:9090")),
+        *(
+            (name, True)
+            for name in ("host.docker.internal:9090", "nextspan.internal", "Ours.example")
+        ),
+        *((name, False) for name in ("other.example", "localhost.example:9090", "1.2.3.example.")),
+    ],
+)
+def test_with_no_password_a_web_sites_name_is_not_served(client, host, is_served):
+    headers = {"Host": host, "X-Forwarded-Host": "localhost"}
+    settings = {"allowed_hosts": " ours.example, x"} if "Ours" in host else {}
+    assert client(**settings).get("/", headers=headers).status_code == (200 if is_served else 403)
+    locked = client(basic_auth_user="a", basic_auth_pass="b")
+    assert locked.get("/", headers=headers, auth=("a", "b")).status_code == 200
+
+
+@pytest.mark.parametrize("route", POSTS)
+def test_another_sites_page_can_post_to_no_route(client, route):
+    def post(**headers):
+        body = {"data": '{"project": 1, "tasks": []}', "content_type": "text/plain"}
+        return client().post(route, headers=headers, **body).status_code
+
+    assert post() < 300 and post(Origin="http://localhost") < 300
+    assert post(Origin="http://other.example") == post(Origin="null") == 403
+    assert post(Origin="http://localhost", **{"Sec-Fetch-Site": "cross-site"}) == 403

@@ -17,6 +17,7 @@ from nextspan.service.project.folder import Store
 from nextspan.service.project.journal import Journal
 from nextspan.service.project.state import Link
 from nextspan.settings import Settings
+from tests.support.studio import spans_in
 
 STORED = Path(__file__).with_name("format-2")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -28,19 +29,39 @@ def test_a_data_folder_exports_as_it_did(tmp_path):
     project = Store(data).project(1)
     for _ in ("as found", "migrated"):
         export(Settings(data_dir=data), 1, out, everything=True)
-        for name in ("labelled.jsonl", "train.conll", "corpus.jsonl", "label-studio.json"):
-            found, stored = ((folder / name).read_text() for folder in (out, STORED / "export"))
-            assert found == stored, name
+        # One task has been given another text, and the earlier one is no longer kept.
+        for name, end in (
+            ("labelled.jsonl", "\n"),
+            ("train.conll", "\n\n"),
+            ("corpus.jsonl", "\n"),
+        ):
+            found, stored = (
+                (each / name).read_text().split(end) for each in (out, STORED / "export")
+            )
+            assert found == [each for each in stored if "Tallinn" not in each], name
+        found, stored = (
+            json.loads((e / "label-studio.json").read_text()) for e in (out, STORED / "export")
+        )
+        for task, before in zip(found, stored, strict=True):
+            assert task["data"] == before["data"]
+            results = [each["result"] for each in task["predictions"] + task["annotations"]]
+            (earlier,) = before.get("annotations") or before["predictions"]
+            assert spans_in(earlier["result"]) == spans_in(results[0])
         Sync(project, Link.of(project), Ledger(), Settings(data_dir=data, **NOWHERE))
         assert Journal.of(project).header["format"] == files.FORMAT
 
 
-def test_a_second_tag_is_read_without_losing_an_earlier_text(tmp_path):
+def test_a_second_tag_has_all_read_again_and_loses_nothing(tmp_path):
     project = Store(shutil.copytree(STORED / "data", tmp_path / "data")).project(1)
     link, more = Link.of(project), '<Labels name="b" toName="text"><Label value="X"/></Labels>'
-    link.xml = link.xml.replace("</View>", f"{more}</View>")
-    assert Sync(project, link, Ledger(), Settings(**NOWHERE)).cursor == {"read": 0}
-    assert Journal.of(project).tasks[3].annotations[0].earlier_text
+    link.xml, before = (
+        link.xml.replace("</View>", f"{more}</View>"),
+        dict(Journal.of(project).tasks),
+    )
+    assert Sync(project, link, Ledger(), Settings(data_dir=tmp_path, **NOWHERE)).cursor == {
+        "read": 0
+    }
+    assert Journal.of(project).tasks == before and "Tallinn" not in project.journal.read_text()
 
 
 def test_an_export_tags_as_it_did():

@@ -113,6 +113,12 @@ class Backend:
         body = {"project": project.id, "url": self.url, "title": "nextspan"}
         project.api.call("POST", "/api/ml/", body | {"extra_params": json.dumps(params)})
 
+    def leave(self, project):
+        """Disconnect and forget. Returns what the first said."""
+        done = [self.run(command, "--project", project.id) for command in ("disconnect", "forget")]
+        assert not any(each.returncode for each in done), done
+        return done[0].stdout
+
     def status(self, project):
         return self.get(f"/api/projects/{project.id}").json()
 

@@ -66,6 +66,11 @@ class Screen:
         self.page.goto(f"{self.url}/projects/{project}/data")
         return self._next_task(self.page.get_by_role("button", name="Label All Tasks").click)
 
+    def open(self, project, task):
+        """As a click on its row does, which takes no lock on it."""
+        self.page.goto(f"{self.url}/projects/{project}/data?task={task}")
+        self.page.wait_for_function("id => window.Htx?.task?.id == id && !Htx.isLoading", arg=task)
+
     def submit(self):
         return self._next_task(self.page.get_by_role("button", name="Submit").first.click)
 

@@ -1,6 +1,7 @@
 """Configs with markup, and pages that are awkward to count in."""
 
 from nextspan.demo.outlines import LABELS
+from tests.support.studio import CONFIG, region
 
 
 def _labels(labels):
@@ -28,6 +29,33 @@ TWO_TAGS = (
     f'<Labels name="where" toName="body">{_labels(["Place"])}</Labels>'
     '<Text name="title" value="$title"/><Text name="body" value="$body"/></View>'
 )
+
+# Another model's work on "She left the Bank of Lima today."
+RICH_CONFIG = CONFIG.replace(
+    "</View>",
+    "<Relations/>"
+    '<Choices name="sure" toName="text" perRegion="true"><Choice value="yes"/></Choices>'
+    '<Choices name="mood" toName="text"><Choice value="calm"/></Choices></View>',
+)
+MOOD = {
+    "id": "m",
+    "from_name": "mood",
+    "to_name": "text",
+    "type": "choices",
+    "value": {"choices": ["calm"]},
+}
+EXTRAS = [
+    {"type": "relation", "from_id": "bank", "to_id": "she", "direction": "right"},
+    MOOD
+    | {"id": "bank", "from_name": "sure", "value": {"start": 13, "end": 25, "choices": ["yes"]}},
+    MOOD,
+]
+THEIRS = [
+    region(13, 25, "Organisation") | {"id": "bank"},
+    region(21, 25, "Place") | {"id": "town"},
+    region(0, 3, "Person") | {"id": "she"},
+    *EXTRAS,
+]
 
 # Each shows "Anna Berg", then "zebra", then "Lisbon".
 PAGES = {
@@ -57,5 +85,7 @@ PAGES = {
     "strays": "<table>Above<tr><td>Cell</td></tr></table><h2>Anna Berg fed a zebra in Lisbon.</h2>",
     "scripts": "<p>שלום 北京 e\u0301 <span>Anna Berg fed a zebra in Lisbon.</span></p>"
     "<template><p>Bob</p></template>",
+    "noscript": "<noscript>On</noscript><p>So <noscript><b>Bob</b><img src=a></noscript></p>"
+    "<p>Anna Berg fed a zebra in Lisbon.</p>",
     "capitals": '<p style="text-transform: uppercase">Anna Berg fed a zebra in Lisbon.</p>',
 }

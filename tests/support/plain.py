@@ -13,7 +13,7 @@ import importlib.util, json, sys
 sys.path.append(sys.argv[1])
 assert not importlib.util.find_spec("nextspan")
 from transformers import pipeline
-tag = pipeline("token-classification", sys.argv[2], aggregation_strategy="first")
+tag = pipeline("token-classification", sys.argv[2], aggregation_strategy="first", stride=64)
 texts = json.load(sys.stdin)
 order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
 found = dict(zip(order, tag([texts[n] for n in order], batch_size=16)))

@@ -1,5 +1,6 @@
 """A Label Studio project, as its owner and its annotators use it."""
 
+import json
 import re
 import uuid
 from datetime import datetime
@@ -88,6 +89,11 @@ class Project:
             for id in made["task_ids"]:
                 self.api.call("DELETE", f"/api/tasks/{id}/")
         raise AssertionError(f"the import lost its {kinds}")
+
+    def upload(self, name, tasks):
+        """Import a file, which Label Studio keeps. Returns its answer."""
+        file = {"file": (name, json.dumps(tasks))}
+        return self.api.call("POST", f"/api/projects/{self.id}/import", files=file)
 
     def settings(self):
         return self.api.project(self.id)

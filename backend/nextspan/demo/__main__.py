@@ -35,7 +35,10 @@ def demo(program: Path, folder: Path, outline: outlines.Outline) -> None:
             encoding.load()
         with waiting("Starting Label Studio, a minute at first") as tick:
             port, data = studio.free_port(8080), folder / "label-studio"
-            login = stack.enter_context(studio.label_studio(program, data, port, waiting=tick))
+            safe = studio.safe_imports(data)
+            login = stack.enter_context(
+                studio.label_studio(program, data, port, settings=safe, waiting=tick)
+            )
         client = LabelStudio(login.url, login.token)
         _say(f"Opening the project, with {len(outline.tasks):,} texts")
         project = projects.open_project(client, outline, folder / _REGISTER)

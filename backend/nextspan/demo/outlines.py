@@ -131,6 +131,14 @@ def _say_what_is_lost(exported: list[Json], tasks: list[Json], path: Path) -> No
     )
     if lost := given - sum(len(task["predictions"]) for task in tasks):
         log.warning("%s: Left out: predictions of which the export has only the id: %d", path, lost)
+    theirs = (
+        r
+        for task in exported
+        for p in listed(task.get("predictions"))
+        for r in listed(p.get("result"))
+    )
+    if dropped := sum(not _is_labels(region) for region in theirs):
+        log.warning("%s: Left out: predictions' results that are no spans: %d", path, dropped)
     results = (each["result"] for task in tasks for each in task["annotations"])
     if others := sum(not _is_labels(region) for result in results for region in result):
         log.warning("%s: Results that are no spans, and are kept but not shown: %d", path, others)

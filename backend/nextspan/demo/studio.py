@@ -26,6 +26,13 @@ _SETTINGS = {
     "FRONTEND_SENTRY_DSN": "",
     "PYTHONUNBUFFERED": "1",
 }
+# With this, SQLite has an import wait for other writers. Otherwise it fails, and Label Studio tries
+# it again without the annotations.
+_PATIENT_SQLITE = """from label_studio.core.settings.label_studio import *
+
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    DATABASES["default"]["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 60}
+"""
 
 
 class Server(NamedTuple):
@@ -74,6 +81,14 @@ def label_studio(
     command = [str(program), "start", "--no-browser", *place]
     with running(command, environment, folder / "server.log", studio.url, waiting) as server:
         yield studio._replace(server=server)
+
+
+def safe_imports(folder: Path) -> dict[str, str]:
+    """Settings for `label_studio` under which no import loses anything, whoever else writes."""
+    files.make_private(folder)
+    (modules := folder.absolute() / "settings").mkdir(exist_ok=True)
+    (modules / "patient_sqlite.py").write_text(_PATIENT_SQLITE, "utf-8")
+    return {"DJANGO_SETTINGS_MODULE": "patient_sqlite", "PYTHONPATH": str(modules)}
 
 
 @contextlib.contextmanager

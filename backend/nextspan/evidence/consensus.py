@@ -23,7 +23,7 @@ from nextspan.model.recipes import Recipe
 from nextspan.text import tags
 from nextspan.text.layers import in_layer, outermost
 from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Example, Layer, Span, aligned, allowed_tags
+from nextspan.text.spans import Example, Layer, Span, aligned, allowed_tags, overlap, trimmed
 
 FEWEST_TASKS = 30  # a tagger from fewer has no say
 _PASSES, _FOLDS, _TURNS = 3, 3, 5
@@ -100,18 +100,42 @@ def _weigh(
 
 
 def learned(example: Example, verdict: Verdict) -> Example:
-    """What a tagger is taught. What no answer could judge stays unknown."""
-    if _same(example.spans, verdict.spans):
+    """The example as a tagger is taught it. What no answer could judge stays unknown."""
+    if len(answers := example.answers) == 1 and _same(example.spans, verdict.spans):
         return example
-    answers = example.answers
     unseen = set.intersection(*({*answer.unseen_labels} for answer in answers))
-    unknown = answers[0].unknown if len(answers) == 1 else ()
-    return replace(example, spans=verdict.spans, unseen_labels=unseen, unknown=unknown)
+    unknown = sorted(set.intersection(*({*answer.unknown} for answer in answers)))
+    spans = example.spans if _same(example.spans, verdict.spans) else verdict.spans
+    return replace(example, spans=spans, unseen_labels=unseen, unknown=unknown)
 
 
 def exported(example: Example, verdict: Verdict | None) -> Example:
-    """One person's work stays as they left it."""
-    return learned(example, verdict) if verdict and len(example.answers) > 1 else example
+    """The example as it is exported: only what some person marked, and all that everyone did.
+
+    So the verdict only chooses where people differ, and one person's work stays as they left it.
+    """
+    if not verdict or len(example.answers) == 1:
+        return example
+    merged = learned(example, verdict)
+    views = [{*trimmed(answer.on(example.document))} for answer in example.answers]
+    agreed, marked = set.intersection(*views), set.union(*views)
+    chosen = {*trimmed(replace(example, spans=as_marked(example, merged.spans)))}
+    for span in sorted(chosen - marked):  # the verdict's own edges: the nearest that someone drew
+        near = [each for each in marked if each.label == span.label and overlap(each, span)]
+        free = [each for each in near if not any(overlap(each, s) for s in chosen & marked)]
+        chosen.update(sorted(free, key=lambda s: (-sum(s in view for view in views), s))[:1])
+    spans = agreed | chosen & marked
+    return merged if spans == {*trimmed(merged)} else replace(merged, spans=sorted(spans))
+
+
+def as_marked(example: Example, spans: Sequence[Span]) -> list[Span]:
+    """Spans of whole tokens, each on the offsets that most people gave it, if any marked it."""
+    document, drawn = example.document, dict[Span, Span]()
+    votes = Counter(span for each in example.answers for span in trimmed(each.on(document)))
+    for span, _ in votes.most_common():
+        for widened in aligned(Example(document, [span])):
+            drawn.setdefault(widened, span)
+    return [span if span in votes else drawn.get(span, span) for span in spans]
 
 
 def _held_out(batch: Batch, best: Array, layer: Layer, recipe: Recipe) -> tuple[Array, Array]:
@@ -170,7 +194,7 @@ def _verdicts(
 
 
 def _overlaid(spans: Sequence[Span], over: Sequence[Span]) -> list[Span]:
-    kept = [s for s in spans if not any(s.start < o.end and o.start < s.end for o in over)]
+    kept = [s for s in spans if not any(overlap(s, each) for each in over)]
     return sorted([*kept, *over]) if over else kept
 
 

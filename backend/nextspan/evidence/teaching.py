@@ -39,12 +39,13 @@ def judged(
     leads = Counter(next(iter(own)) for own in tasks.predicted if own)
     batch, meant, found = tasks.take(labelled), spellings(layer.labels), []
     for version in sorted(filter(wanted, used), key=lambda version: (-leads[version], version)):
-        if known := {*map(meant, used[version])} - {None}:
+        if known := {*filter(None, map(meant, used[version]))}:
             given = said(batch, version, layer)
             unused = np.array([False, *(label not in known for label in layer.labels)])
             table = _table(given, allowed, unused[tags.classes(np.arange(allowed.shape[1]))])
             f1, weight = _merit(given, allowed, unused, batch.breaks(layer))
-            found.append((-f1 * bool(weight), Teacher(version, weight, table.round(3).tolist())))
+            teacher = Teacher(version, weight, table.round(3).tolist(), sorted(known))
+            found.append((-f1 * bool(weight), teacher))
     return [teacher for _, teacher in sorted(found, key=lambda each: each[0])]
 
 

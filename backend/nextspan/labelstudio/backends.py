@@ -18,6 +18,16 @@ BLOCKED = (
 Credentials = tuple[str, str] | None
 
 
+def listed_backends(client: LabelStudio, project: int) -> list[Json]:
+    """The project's models as Label Studio last found them.
+
+    `/api/ml/` would call each and save the answer. On SQLite, any write can cost an import that is
+    under way its annotations.
+    """
+    path = f"/api/projects/{project}/model-versions/"
+    return client.get(path, extended="true", include_live_models="true", limit=1)["live"] or []
+
+
 def add_backend(client: LabelStudio, project: int, url: str, credentials: Credentials) -> None:
     """Add us to a project, or mend the row that an earlier attempt left."""
     rows = client.get("/api/ml/", project=project)

@@ -89,6 +89,8 @@ class LabelStudio:
                 fields="all" if "annotations" in fields or "predictions" in fields else "task_only",
                 include=fields,
                 resolve_uri="false",
+                # Otherwise it may call `/predict` for the page. But it then names no upload.
+                review=str("file_upload" not in fields).lower(),
                 query=json.dumps(query),
             )
             if page["tasks"]:
@@ -217,12 +219,13 @@ def client_for(settings: Settings) -> LabelStudio:
 _client = cache(LabelStudio)
 
 
-def condition(field: str, operator: str, value: int | datetime | list[str]) -> Json:
+def condition(field: str, operator: str, value: int | str | datetime | list[str]) -> Json:
     """One of the Data Manager's filters."""
     stamp = isinstance(value, datetime) and value.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    kinds = {datetime: "Datetime", list: "List", str: "String", int: "Number"}
     return {
         "filter": f"filter:tasks:{field}",
         "operator": operator,
-        "type": "Datetime" if stamp else "List" if isinstance(value, list) else "Number",
+        "type": kinds[type(value)],
         "value": stamp or value,
     }

@@ -1,9 +1,9 @@
 """What a project's labelling config asks for."""
 
+import dataclasses
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError
@@ -20,6 +20,7 @@ _NEEDED = (
     "docs/labels.md lists the other tags that it reads."
 )
 _VARIABLE = re.compile(r"\$([^\s${}]+)")
+_ADDRESS = re.compile(r"(?:\w[\w+-]*://|(?:/[^\s/]+)*?/(?:storage-)?data/|upload/)\S+")
 # By the type of a tag's results, the kinds of text on which the editor lets people draw with it.
 KINDS = {
     "labels": ("text", "hypertext"),
@@ -28,6 +29,16 @@ KINDS = {
     "taxonomy": ("text", "hypertext"),
 }
 Path = tuple[str, ...]  # a label as results spell it; in a taxonomy, with its ancestors
+Key = tuple[str, str]  # a tag's name, and one of its labels
+
+
+class Offer(NamedTuple):
+    """A label as annotators see it."""
+
+    tag: str
+    label: str
+    caption: str  # its `value`, which an alias may stand for in results
+    colour: str
 
 
 class Field(NamedTuple):
@@ -62,17 +73,16 @@ class Control(NamedTuple):
     paths: tuple[Path, ...]
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Config:
     controls: tuple[Control, ...]
     fields: tuple[Field, ...]  # in the order in which their texts are joined
     names: tuple[str, ...] = ()  # of all its tags
     faults: tuple[str, ...] = ()  # why other tags of spans are not learned
-
-    @property
-    def from_name(self) -> str:
-        """The first tag's, by which stored files know what they are of."""
-        return self.controls[0].name
+    offers: tuple[Offer, ...] = ()  # of all tags that draw spans, learned or not
+    # From the project's history: what has become of labels that are gone, and the tags that are.
+    renamed: Mapping[Key, Sequence[Key]] = dataclasses.field(default_factory=dict)
+    former_tags: tuple[str, ...] = ()
 
     @property
     def is_plain(self) -> bool:
@@ -98,6 +108,28 @@ class Config:
 
     def values_in(self, data: Any) -> tuple[str, ...]:
         return tuple(field.value_in(data) for field in self.fields)
+
+    def name_of(self, tag: str, label: str) -> str | None:
+        """Our name for a tag's label, if the config has it and it is learned."""
+        known = self.paths.get(tag, {})
+        return next((name for name in (f"{tag}:{label}", label) if name in known), None)
+
+    def successors(self, tag: str, label: str) -> list[str] | None:
+        """Our names for a label today: none if it was dropped, and several if it was split.
+
+        `None` if the config lacks it, and nobody has said what became of it.
+        """
+        if (keys := self.renamed.get((tag, label))) is not None:
+            return [name for key in keys if (name := self.name_of(*key))]
+        return [name] if (name := self.name_of(tag, label)) else None
+
+    def current_name(self, name: str) -> str:
+        """For a name from a term list or an earlier round: what that label is called today."""
+        for tag, label in self.renamed if name not in self.labels else ():
+            now = self.successors(tag, label) or []
+            if name in (label, f"{tag}:{label}") and len(now) == 1:
+                return now[0]
+        return name
 
     @cached_property
     def _arranged(self) -> tuple[list[Layer], dict[str, dict[str, Path]]]:
@@ -129,6 +161,11 @@ class Config:
         return Layer(tuple(labels), parts * (len(parts) < len(self.fields)), crosses)
 
 
+def is_address(text: str) -> bool:
+    """Whether a task's whole text is the address of a file. Label Studio may be under a path."""
+    return bool(_ADDRESS.fullmatch(text.strip()))
+
+
 def label_of(path: Iterable[object]) -> str:
     return "/".join(map(str, path))
 
@@ -150,13 +187,20 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
         targets = map(str.strip, _attribute(tag, "toname").split(","))
         found = {target: _fault(tag, named.get(target)) for target in targets}
         if usable := tuple(target for target, fault in found.items() if not fault):
-            controls.append(Control(name, tag.tag.lower(), usable, _paths(tag)))
+            controls.append(Control(name, tag.tag.lower(), usable, tuple(_labels_in(tag))))
         faults += filter(None, found.values())
+        if usable and (source := tag.get("value", "").strip()):
+            faults.append(f"<{tag.tag}> takes labels from {source}, and only those it lists count")
     if not controls:
         raise NextspanError(f"In the labelling config, {faults[0]}. {_NEEDED}")
     shown = {target for control in controls for target in control.targets}
     fields = tuple(_field(tag) for name, tag in named.items() if name in shown)
-    config = Config(tuple(controls), fields, tuple(named), tuple(faults))
+    offers = tuple(
+        Offer(name, label_of(path), child.get("value", ""), child.get("background", "").lower())
+        for name, tag in drawn.items()
+        for path, child in _labels_in(tag).items()
+    )
+    config = Config(tuple(controls), fields, tuple(named), tuple(faults), offers)
     if len(config.labels) > MOST_LABELS:
         raise NextspanError(
             f"The labelling config has {len(config.labels):,} labels, and nextspan learns up to "
@@ -175,12 +219,14 @@ def _fault(control: Element, text: Element | None) -> str | None:
         return f"the toName of <{control.tag}> names no tag"
     if text.tag.lower() not in KINDS.get(control.tag.lower(), ()):
         return f"<{control.tag}> on <{text.tag}> is not supported"
+    if "{{" in text.attrib["name"]:
+        return f"<{text.tag}> inside <Repeater> is not supported; show the lines as <Paragraphs>"
     if not _VARIABLE.fullmatch(text.get("value", "").strip()):
         return f"the value of <{text.tag}> is not a single field of the task's data"
     if (encoding := _attribute(text, "encoding")).lower() not in ("", "none"):
         return f'<{text.tag} encoding="{encoding}"> is not supported; import the decoded texts'
     child = "Choice" if control.tag.lower() == "taxonomy" else "Label"
-    return None if _paths(control) else f"<{control.tag}> lists no <{child}>"
+    return None if _labels_in(control) else f"<{control.tag}> lists no <{child}>"
 
 
 def _field(tag: Element) -> Field:
@@ -195,21 +241,21 @@ def _field(tag: Element) -> Field:
     )
 
 
-def _paths(control: Element) -> tuple[Path, ...]:
-    """By alias, where there is one."""
+def _labels_in(control: Element) -> dict[Path, Element]:
+    """A tag's <Label> or <Choice> tags. Results spell one by its alias, where it has one."""
 
-    def below(parent: Element, above: Path) -> Iterator[Path]:
+    def below(parent: Element, above: Path) -> Iterator[tuple[Path, Element]]:
         for tag in parent:
             name = tag.get("alias") or tag.get("value")
             if name and tag.tag.lower() in ("label", "choice"):
                 children = [*below(tag, (*above, name))]
                 if not (children and _is_on(control, "leafsonly")):
-                    yield (*above, name)
+                    yield (*above, name), tag
                 yield from children
             else:
                 yield from below(tag, above)
 
-    return tuple(dict.fromkeys(below(control, ())))
+    return dict(below(control, ()))
 
 
 def _is_on(tag: Element, lower_name: str) -> bool:

@@ -87,9 +87,8 @@ class Connection:
         backend and predictions went. Returns a sentence on each that is not as it was."""
         for name in self.earlier:
             self._give_back(client, project, name)
-        version = project["model_version"]
-        if version and version not in self.titles:  # deleting a version may have emptied it
-            _set(client, project, "model_version", version)
+        if project["model_version"] not in self.titles:
+            keep_version(client, project)
         now, notes = client.project(project["id"]), []
         if now["sampling"] == UNCERTAINTY == self.earlier.get("sampling"):
             notes.append(
@@ -109,6 +108,12 @@ class Connection:
             client, project, name, self.earlier[name] or ""
         ):
             _set(client, project, name, "")
+
+
+def keep_version(client: LabelStudio, project: Json) -> None:
+    """Put back the model version in `project`: deleting another one's rows may have emptied it."""
+    if project["model_version"]:
+        _set(client, project, "model_version", project["model_version"])
 
 
 def _changed_by_hand(project: Json, name: str) -> str:

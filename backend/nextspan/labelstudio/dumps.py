@@ -1,12 +1,11 @@
 """The files that Label Studio exports: JSON, JSON-MIN and CSV, and the `completions` of old."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.labelstudio.config import KINDS, Config
+from nextspan.labelstudio.config import KINDS, Config, is_address
 from nextspan.labelstudio.inferring import config_of, field_of, regions_of
 from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.results import annotation_of, example_of, listed, predicted_in, voices
@@ -18,22 +17,25 @@ from nextspan.text.reading.tools import Placed
 from nextspan.text.spans import Example
 
 _OF_AN_ANNOTATION = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
-_ADDRESS = re.compile(r"(?:\w[\w+-]*://|/data/|/storage-data/|upload/)\S+")
 
 
 def tasks_in(records: Iterable[Placed]) -> list[tuple[str, Json]] | None:
     """In the full JSON form; `None` if these are not Label Studio's."""
     placed = [(place, record) for place, record in records if isinstance(record, dict)]
-    if not any(is_task(record) or "annotation_id" in record for _, record in placed):
+    if not any(is_task(each) or _is_stored(each) or "annotation_id" in each for _, each in placed):
         return None
     tasks: dict[object, tuple[str, Json]] = {}
     for number, (place, record) in enumerate(placed):
-        if is_task(record):
+        if _is_stored(record):
+            task, key = record["task"], f"task {record['task'].get('id', place)}"
+            same = tasks.setdefault(key, (place, task | {"annotations": []}))[1]
+            same["annotations"].append({k: v for k, v in record.items() if k != "task"})
+        elif is_task(record):
             found = listed(record.get("annotations") or record.get("completions"))
             tasks[number] = place, record | {"annotations": found}
         else:  # a row for each annotation
             task = _unflattened(record)
-            key = (str(record["id"]), str(task["data"].get("text"))) if "id" in record else number
+            key = f"{record['id']} {task['data'].get('text')}" if "id" in record else f"#{number}"
             same = tasks.setdefault(key, (place, task | {"annotations": []}))[1]
             same["annotations"] += task["annotations"]
     return [*tasks.values()]
@@ -80,7 +82,7 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
     if not any(isinstance(each, str if config.is_plain else str | list) for each in given):
         source.leave_out("tasks with no text")
         return None
-    if regions_of(records) and any(_ADDRESS.fullmatch(str(each).strip()) for each in given):
+    if regions_of(records) and any(is_address(str(each)) for each in given):
         raise NextspanError(
             "the task holds only a file's address, and not the text that was labelled. Put each "
             "file's text in its task, or use the labelled.jsonl of `nextspan export`"
@@ -91,7 +93,7 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
     read = [annotation_of(each, page) for each in records]
     if any(each.unreadable for each in read):
         raise NextspanError(
-            'a span needs "labels", and whole numbers for "start" and "end"'
+            'a span needs whole numbers for "start" and "end"'
             + ", or a place that its page has" * (not config.is_plain)
         )
     if not (heard := voices(read)):
@@ -103,12 +105,18 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
         raise NextspanError(f"a span ends after the text in {key!r}. Choose another with --field")
     earlier = sum(not each.skip for each in read) - len(heard)
     source.leave_out("a person's earlier annotations of a task", earlier)
-    misplaced = sum(len(each.misplaced) for each in heard)
+    misplaced = sum(each.misplaced for each in heard)
     source.leave_out("spans whose offsets disagree with their own text", misplaced)
+    source.leave_out("regions without a label", sum(each.unlabelled for each in heard))
     source.leave_out("spans of other tags or texts", sum(sum(a.elsewhere.values()) for a in heard))
     predicted, document = predicted_in(task.get("predictions"), page), Document.from_text(page.text)
     layers = config.layers if len(config.controls) > 1 or not config.is_plain else ()
     return example_of(heard, document, predicted=predicted, layers=layers)
+
+
+def _is_stored(record: Json) -> bool:
+    """Whether it is from a target storage: a file for each annotation, with its task inside."""
+    return "result" in record and isinstance(record.get("task"), dict) and is_task(record["task"])
 
 
 def _unflattened(row: Json) -> Json:

@@ -9,7 +9,7 @@ from nextspan.errors import NextspanError, one_of
 from nextspan.files import Json
 from nextspan.labelstudio.config import KINDS, Config, Control, Field
 from nextspan.labelstudio.page import agree, paths_in, reader_of
-from nextspan.labelstudio.results import is_span, listed
+from nextspan.labelstudio.results import attributes_in, is_span, listed
 from nextspan.labelstudio.texts.plain import Plain
 from nextspan.text.reading.fields import flattened, text_field
 
@@ -17,7 +17,9 @@ _TRIED = 50  # tasks with markup, whose regions tell which field they are on
 
 
 def regions_of(annotations: Iterable[Json]) -> list[Json]:
-    return [r for each in annotations for r in listed(each.get("result")) if is_span(r)]
+    results = (listed(each.get("result")) for each in annotations)
+    both = ((result, attributes_in(result)) for result in results)
+    return [r for result, others in both for r in result if is_span(r) and r not in others]
 
 
 def config_of(tasks: Sequence[Json], field: str | None, labels_tag: str | None) -> Config:

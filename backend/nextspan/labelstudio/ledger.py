@@ -1,10 +1,9 @@
 """Which of a project's predictions are ours. Only those are ever changed or deleted.
 
 A version's name proves nothing, since a user's own model may have it too. Our spans are known by
-their regions' ids, and a prediction without spans by a signature in its score's last bits.
+their regions' ids, and a prediction without any by the signature in its score.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -12,9 +11,7 @@ from typing import Any, NamedTuple
 
 from nextspan import files
 from nextspan.files import Json
-from nextspan.labelstudio.results import is_our_region, listed
-
-_SIGNATURE, _SIGNED_BITS = 0x6E737, 20  # they move a score by under 3e-10 of itself
+from nextspan.labelstudio.results import is_our_prediction, listed
 
 
 class Row(NamedTuple):
@@ -40,17 +37,20 @@ class Ledger:
             self._by_task[row.task].add(id)
 
     def owns(self, prediction: Json) -> bool:
-        version, regions = prediction["model_version"], listed(prediction["result"])
-        live = version in (*map(live_version, self.titles), *map(off_version, self.titles))
-        if not live and version not in self.titles:
+        version = prediction["model_version"]
+        if not self.is_ours(version):
             return False
-        if regions:
-            return all(map(is_our_region, regions))
-        score = prediction["score"] or 0
-        return prediction["id"] in self.rows or (score == 1 if live else score == signed(score) > 0)
+        if is_our_prediction(prediction):
+            return True
+        # An empty answer of `/predict` has the score 1, and format 1 signed nothing.
+        is_known = prediction["id"] in self.rows or (
+            version not in self.titles and prediction["score"] == 1
+        )
+        return is_known and not listed(prediction["result"])
 
     def is_ours(self, version: str) -> bool:
-        return any(version in (t, live_version(t), off_version(t)) for t in self.titles)
+        kinds = str, live_version, off_version, retired_version
+        return any(version == kind(title) for title in self.titles for kind in kinds)
 
     def observe(self, task: int, predictions: Iterable[Json]) -> None:
         """Take in all that Label Studio holds for a task."""
@@ -86,15 +86,9 @@ class Ledger:
         self.unsigned = False
 
 
-def signed(score: float) -> float:
-    fraction, exponent = math.frexp(score)
-    bits = int(math.ldexp(fraction, 53)) >> _SIGNED_BITS << _SIGNED_BITS
-    return math.ldexp(bits | _SIGNATURE, exponent - 53) if score else score
-
-
 def content_of(result: Any) -> str:
     """A span's confidence is left out: it moves in every round, and a rewrite costs a request."""
-    return files.digest([(each["from_name"], each["value"]) for each in listed(result)])[:12]
+    return files.digest([(r.get("from_name"), r.get("value") or r) for r in listed(result)])[:12]
 
 
 def live_version(title: str) -> str:
@@ -105,3 +99,8 @@ def live_version(title: str) -> str:
 def off_version(title: str) -> str:
     """The version in a mode that does not pre-fill: `/predict` passes another model's spans on."""
     return f"{title}-off"
+
+
+def retired_version(title: str) -> str:
+    """The version of the emptied rows that `disconnect` leaves, in case their tasks are open."""
+    return f"{title}-disconnected"

@@ -7,10 +7,9 @@ earlier ones, so earlier queues fall back into the reserve without a write.
 
 from collections.abc import Collection, Mapping, Sequence
 
-from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.labelstudio.ledger import signed
 from nextspan.labelstudio.predictions import Predictions
+from nextspan.labelstudio.signature import signed
 
 RESERVE = 600
 _LOW_RESERVE = 400
@@ -69,15 +68,13 @@ class Order:
             {"task": task, "score": score, "result": results.get(task, [])}
             for task, score in scores.items()
         ]
-        created = self.predictions.import_all(self.version, body)
+        self.predictions.import_all(self.version, body)
         for task in results:
             if (row := self._row_of(task)) is not None:
                 self.predictions.confirm(row, round)
-        if created < len(body):
-            raise NextspanError(
-                f"Label Studio kept {created} of {len(body)} predictions. This happens when the "
-                "labelling config changes during a round."
-            )
+        # An import drops a row that fails its checks, as what another model pre-filled may.
+        dropped = {task: score for task, score in scores.items() if self._row_of(task) is None}
+        self.add_singly(dropped, results, round)
 
     def add_singly(
         self, scores: Mapping[int, float], results: Mapping[int, list[Json]], round: int

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from nextspan.files import Json
-from nextspan.labelstudio.config import KINDS, Config, Control, Field, label_of
+from nextspan.labelstudio.config import KINDS, Config, Control, Field, Path, label_of
 from nextspan.labelstudio.texts.dialogue import Dialogue
 from nextspan.labelstudio.texts.hypertext import Hypertext
 from nextspan.labelstudio.texts.plain import Plain
@@ -15,14 +16,24 @@ from nextspan.text.spans import Span
 
 # A region keeps its id in an annotation, so the id can tell how many spans were on show.
 OUR_ID = re.compile(r"ns-\d+-\d+(?:-t\d+)?(?:-of(\d+))?")
+PLACE = ("start", "end", "startOffset", "endOffset", "globalOffsets")  # keys of a region's value
+_NOWHERE_IN_HTML: Json = {"start": "", "end": "", "startOffset": 0, "endOffset": 0, "text": ""}
+_NOWHERE_IN_HTML["globalOffsets"] = {"start": 0, "end": 0}
 _LAYOUT = re.compile(r"\s|\\[nrt]")  # the editor writes a line break as a backslash and n
 
 
 class Reading(NamedTuple):
-    """Of one region."""
+    """What one of Label Studio's regions marks in a page's text."""
 
-    spans: list[Span]  # none if it cannot be read
-    quoted: str | None = None  # its own text, if its offsets cover another
+    start: int
+    end: int
+    labels: Sequence[str] = ()  # by today's names: none if its label was dropped, several if split
+    misquoted: str | None = None  # its own text, if its offsets cover another
+    is_settled: bool = True  # false if it has no label, or one that is gone or was split
+
+    @property
+    def spans(self) -> list[Span]:
+        return [Span(self.start, self.end, label) for label in self.labels]
 
 
 def reader_of(field: Field, content: str) -> Plain | Hypertext | Dialogue:
@@ -38,6 +49,13 @@ def agree(quoted: str, covered: str, kind: str) -> bool:
         return whole.startswith(first) and whole.endswith(last)
     one, other = (_LAYOUT.sub("", each) for each in (quoted, covered))
     return one == other or (kind == "hypertext" and one.casefold() == other.casefold())
+
+
+def _is_widened(quoted: str, text: str, start: int, end: int) -> bool:
+    """Old editors widened a region to whole words, and still quoted what was dragged."""
+    before, _, after = (covered := text[start:end]).partition(quoted)
+    is_cut = text[max(start - 1, 0) : start].isalnum() or text[end : end + 1].isalnum()
+    return quoted in covered and not is_cut and not any(map(str.isspace, before + after))
 
 
 def paths_in(value: Any) -> list[Any] | None:
@@ -61,34 +79,69 @@ class Page:
 
     def home(self, region: Json) -> str | None:
         """The name of the tag or text to which a region belongs, unless that is learned."""
-        if not (control := self._control(region)):
-            return str(region.get("from_name"))
-        target = region.get("to_name")
-        return target if target not in control.targets and target in self.config.names else None
+        tag, target = str(region.get("from_name")), region.get("to_name")
+        if not (targets := self._targets(tag)):
+            return tag
+        return target if target not in targets and target in self.config.names else None
 
-    def read(self, region: Json) -> Reading:
-        """A region that has no other `home`."""
-        control, value = self._control(region), region.get("value")
-        if not control or not isinstance(value, dict) or (paths := paths_in(value)) is None:
-            return Reading([])
-        target = region.get("to_name")
-        target = target if target in control.targets else control.targets[0]
-        part = [field.name for field in self.config.fields].index(str(target))
-        reader, kind = self._readers[part], self.config.fields[part].kind
+    def read(self, region: Json) -> Reading | None:
+        """A region that has no other `home`; `None` if its offsets cannot be read."""
+        if not (found := self.locate(region)):
+            return None
+        tag, labels, is_settled = str(region.get("from_name")), [], True
+        for label in (given := [*map(label_of, paths_in(region["value"]) or ())]):
+            names = self.config.successors(tag, label)
+            is_settled &= names is not None and len(names) < 2
+            stray = f"{tag}:{label}" if label in self.config.labels else label
+            labels += [stray] if names is None else names
+        return found._replace(labels=labels, is_settled=is_settled and bool(given))
+
+    def locate(self, region: Json) -> Reading | None:
+        """The place of any result on one of our texts, such as a span's attribute."""
+        part, value = self._part(region), region.get("value")
+        if part is None or not isinstance(value, dict):
+            return None
+        reader, base = self._readers[part], self._starts[part]
         if not (ranges := reader.ranges_of(value)):
-            return Reading([])
+            return None
         quoted = value.get("text") if reader.text else None
         quoted = quoted.strip() if isinstance(quoted, str) and _LAYOUT.sub("", quoted) else None
-        right = [(a, b) for a, b in ranges if not quoted or agree(quoted, reader.text[a:b], kind)]
+        right = [each for each in ranges if not quoted or self._confirms(quoted, part, *each)]
         start, end = [*right, *ranges][0]
         if len(self._readers) > 1 and not 0 <= start <= end <= len(reader.text):
             start = end = 0  # or it would lie in another field
-        ours, base = self.config.paths[control.name], self._starts[part]
-        labels = [label_of(path) for path in paths] or [""]
-        labels = [own if (own := f"{control.name}:{name}") in ours else name for name in labels]
-        return Reading(
-            [Span(base + start, base + end, n) for n in labels], None if right else quoted
-        )
+        return Reading(base + start, base + end, misquoted=None if right else quoted)
+
+    def has_words(self, quoted: str) -> bool:
+        return _LAYOUT.sub("", quoted).casefold() in self._unspaced
+
+    def moved(self, region: Json, start: int, end: int) -> Json:
+        """The region on another range of the text, which may be empty."""
+        part, value = self._part(region) or 0, region["value"]
+        reader, base = self._readers[part], self._starts[part]
+        start, end = (min(max(each - base, 0), len(reader.text)) for each in (start, end))
+        can_be_said = start < end or not isinstance(reader, Hypertext)
+        place = reader.value_of(start, end) if can_be_said else _NOWHERE_IN_HTML
+        keys = (*PLACE, "text") if isinstance(value.get("text"), str) else PLACE
+        return region | {"value": value | {key: place[key] for key in keys if key in place}}
+
+    def renamed(self, region: Json) -> Json:
+        """The region under today's names of its label, tag and text."""
+        config, tag, value = self.config, str(region.get("from_name")), region.get("value")
+        labels = [label_of(path) for path in paths_in(value) or ()]
+        heirs = [config.renamed.get((tag, label), [(tag, label)]) for label in labels]
+        if any((tag, label) in config.renamed for label in labels) and {*map(len, heirs)} == {1}:
+            names = [(new[0], config.name_of(*new)) for (new,) in heirs]
+            control = next((c for c in config.controls if c.name == names[0][0]), None)
+            if control and all(own == control.name and name for own, name in names):
+                paths = [config.paths[control.name][str(name)] for _, name in names]
+                place = {key: each for key, each in region["value"].items() if key not in KINDS}
+                tagged = {"from_name": control.name, "type": control.kind}
+                region = region | tagged | {"value": place | _labels_value(control, paths)}
+        if "to_name" in region and region["to_name"] not in config.names and config.names:
+            part = self._part(region)
+            return region if part is None else region | {"to_name": config.fields[part].name}
+        return region
 
     def regions(self, spans: Iterable[Span]) -> list[Json]:
         """A span is left out unless a tag on its text has its label."""
@@ -104,16 +157,53 @@ class Page:
         for number, control in enumerate(self.config.controls):
             path = self.config.paths[control.name].get(span.label)
             if path and field.name in control.targets:
-                given = [[*path]] if control.kind == "taxonomy" else [*path]
                 return {
                     "id": f"ns-{span.start}-{span.end}" + f"-t{number}" * bool(number),
                     "from_name": control.name,
                     "to_name": field.name,
                     "type": control.kind,
                     "score": span.score,
-                    "value": reader.value_of(start, end) | {control.kind: given},
+                    "value": reader.value_of(start, end) | _labels_value(control, [path]),
                 }
         return None
 
-    def _control(self, region: Json) -> Control | None:
-        return next((c for c in self.config.controls if c.name == region.get("from_name")), None)
+    def _targets(self, tag: str) -> Sequence[str]:
+        """The texts on which a tag's spans are learned."""
+        if tag in self.config.former_tags:
+            return [field.name for field in self.config.fields]
+        return next((each.targets for each in self.config.controls if each.name == tag), ())
+
+    def _part(self, region: Json) -> int | None:
+        """The number of the text that a result is on, whose tag may have been renamed since."""
+        names, target = [field.name for field in self.config.fields], region.get("to_name")
+        own = self._targets(str(region.get("from_name"))) or names
+        if target in own:
+            return names.index(str(target))
+        if target in self.config.names:
+            return None
+        parts, value = [*map(names.index, own)], region.get("value")
+        quoted = value.get("text") if isinstance(value, dict) and len(parts) > 1 else None
+        fitting = (
+            part
+            for part in (parts if isinstance(quoted, str) else ())
+            for found in self._readers[part].ranges_of(region["value"])
+            if self._confirms(str(quoted), part, *found)
+        )
+        return next(fitting, parts[0])
+
+    def _confirms(self, quoted: str, part: int, start: int, end: int) -> bool:
+        """Whether a region's own text shows that its offsets are right."""
+        reader, kind = self._readers[part], self.config.fields[part].kind
+        if agree(quoted, reader.text[start:end], kind):
+            return True
+        if isinstance(reader, Dialogue):
+            return reader.may_misquote(quoted, start, end)
+        return _is_widened(quoted, reader.text, start, end)
+
+    @cached_property
+    def _unspaced(self) -> str:
+        return _LAYOUT.sub("", self.text).casefold()
+
+
+def _labels_value(control: Control, paths: Sequence[Path]) -> Json:
+    return {control.kind: [[*path] if control.kind == "taxonomy" else path[0] for path in paths]}

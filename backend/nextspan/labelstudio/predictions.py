@@ -1,16 +1,24 @@
 """Reading and writing our predictions, with the ledger kept in step."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, condition
-from nextspan.labelstudio.ledger import Ledger, Row, content_of
+from nextspan.labelstudio.ledger import Ledger, Row, content_of, retired_version
+from nextspan.labelstudio.signature import signed
 
 
 class Predictions:
-    def __init__(self, client: LabelStudio, project: int, ledger: Ledger):
+    def __init__(
+        self,
+        client: LabelStudio,
+        project: int,
+        ledger: Ledger,
+        before_write: Callable[[], None] = lambda: None,
+    ):
         self.client, self.project, self.ledger = client, project, ledger
+        self._before_write = before_write
 
     def read(self, titles: Sequence[str]) -> Counter[str]:
         """Learn what Label Studio holds. Counts, by version, other models' rows on the way."""
@@ -29,6 +37,7 @@ class Predictions:
 
     def create(self, task: int, version: str, score: float, result: list[Json], round: int) -> None:
         body = {"task": task, "model_version": version, "score": score, "result": result}
+        self._before_write()
         id = self.client.call("POST", "/api/predictions/", body)["id"]
         self.ledger.put(id, Row(task, version, score, content_of(result), round))
 
@@ -50,29 +59,47 @@ class Predictions:
         """Note that a row holds what this round's tagger gives."""
         self.ledger.put(id, self.ledger.rows[id]._replace(round=round))
 
-    def import_all(self, version: str, rows: Sequence[Json]) -> int:
-        """Returns how many Label Studio kept."""
+    def import_all(self, version: str, rows: Sequence[Json]) -> None:
+        self._before_write()
         body = [row | {"model_version": version} for row in rows]
-        answer = self.client.call("POST", f"/api/projects/{self.project}/import/predictions", body)
+        self.client.call("POST", f"/api/projects/{self.project}/import/predictions", body)
         # An import does not tell its rows' ids.
         unlabelled = condition("total_annotations", "equal", 0)
         for task, predictions in self._tasks([version], unlabelled).items():
             self.ledger.observe(task, predictions)
-        return int(answer["created"])
 
-    def remove_all(self, titles: Sequence[str]) -> Counter[str]:
-        """Returns, by version, the rows that share a name with ours and were left."""
-        theirs = self.read(titles)
-        versions = {row.version for row in self.ledger.rows.values()}
-        whole = versions - theirs.keys() - {"", None}
+    def withdraw(self, titles: Sequence[str], finished: Collection[int]) -> Counter[str]:
+        """Delete our rows of the `finished` tasks, and empty the others under another version.
+
+        Submit fails if the prediction on screen is gone, and Label Studio does not tell which tasks
+        are on someone's screen. Returns, by version, the rows that only share a name with ours.
+        """
+        theirs, retired = self.read(titles), retired_version(titles[-1])
+        for id, row in list(self.ledger.rows.items()):
+            if row.task not in finished and row.version != retired:
+                row = Row(row.task, retired, signed(0.5), content_of([]))
+                body = {
+                    "task": row.task,
+                    "model_version": retired,
+                    "score": row.score,
+                    "result": [],
+                }
+                if self._on_row("PATCH", id, body):
+                    self.ledger.put(id, row)
+        self.delete({row.version for row in self.ledger.rows.values()} - {retired}, theirs)
+        return Counter({name: count for name, count in theirs.items() if name in titles})
+
+    def delete(self, versions: Collection[str], shared: Collection[str] = ()) -> None:
+        """Delete our rows of these versions. Another model has rows of the `shared` ones too."""
+        whole = {*versions} - {*shared, "", None}
         for version in whole:
             path = f"/api/projects/{self.project}/model-versions/"
             self.client.call("DELETE", path, {"model_version": version})
         for id, row in list(self.ledger.rows.items()):
-            if row.version not in whole:
-                self._on_row("DELETE", id)
-            self.ledger.drop(id)
-        return Counter({name: count for name, count in theirs.items() if name in titles})
+            if row.version in versions:
+                if row.version not in whole:
+                    self._on_row("DELETE", id)
+                self.ledger.drop(id)
 
     def _tasks(self, titles: Sequence[str], *conditions: Json) -> dict[int, list[Json]]:
         named = condition("predictions_model_versions", "contains", list(titles))
@@ -80,6 +107,7 @@ class Predictions:
         return {task["id"]: task["predictions"] for page in pages for task in page}
 
     def _on_row(self, method: str, id: int, body: Json | None = None) -> bool:
+        self._before_write()
         try:
             self.client.call(method, f"/api/predictions/{id}/", body)
         except LabelStudioError as error:

@@ -1,5 +1,6 @@
 """Label Studio's results and annotations, as spans."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -7,13 +8,17 @@ from typing import Any, NamedTuple
 
 from nextspan.files import Json
 from nextspan.labelstudio.config import KINDS
-from nextspan.labelstudio.page import OUR_ID, Page
+from nextspan.labelstudio.page import OUR_ID, Page, Reading, paths_in
+from nextspan.labelstudio.signature import is_signed
 from nextspan.text.document import Document
-from nextspan.text.spans import Answer, Example, Layer, Predicted, Span
+from nextspan.text.spans import Answer, Example, Layer, Predicted, Span, overlap
+
+Range = tuple[int, int]
+_NEARBY = 20  # characters by which a model's offsets may miss the words that it quotes
 
 
 class Annotation(NamedTuple):
-    """Its first nine fields are in the order of format 1."""
+    """One person's work on a task, as Label Studio gave it and as we read it."""
 
     id: int
     spans: Sequence[Span]
@@ -23,52 +28,66 @@ class Annotation(NamedTuple):
     annotator: str
     seconds: float | None
     kept: int  # pre-filled spans that were submitted unchanged
-    earlier_text: str | None = None  # what the task said then, if it was edited since
     shown: int | None = None  # pre-filled spans, if it began from a prediction
     copied: bool = False  # from a prediction, without the editor
-    misplaced: Sequence[tuple[int, int, str]] = ()  # regions that quote another text than theirs
-    unreadable: int = 0  # regions of our tag that hold no span
+    provisional: bool = False  # a ground truth only because it was imported
+    unknown: Sequence[Range] = ()  # where it leaves open whether there is a span, or which
+    misplaced: int = 0  # regions that quote another text than they cover
+    unlabelled: int = 0  # regions without a label
+    unreadable: int = 0  # regions of our tag whose offsets cannot be read
     elsewhere: Mapping[str, int] = {}  # regions of other tags, or on other texts, by that name
+    rewritten: Sequence[Range] | None = None  # what has changed, if the text was edited since
+    result: str | None = None  # all its results, as JSON; formats 1 to 3 did not keep them
 
-    def answer(self, text: str, unseen_labels: Collection[str] = ()) -> Answer:
-        """Where a misplaced region lies is unknown, and so is each place that it may have meant."""
-        unknown = [(start, end) for start, end, _ in self.misplaced]
-        for *_, quoted in self.misplaced:
-            unknown += [found.span() for found in re.finditer(re.escape(quoted), text)]
-        return Answer(self.annotator, self.spans, unseen_labels, unknown)
+    @property
+    def is_aided(self) -> bool:
+        return bool(self.shown or self.kept)
 
+    def answer(self, unseen_labels: Collection[str] = ()) -> Answer:
+        return Answer(self.annotator, self.spans, unseen_labels, self.unknown)
 
-def as_task(data: Json, result: list[Json], by: str | None) -> Json:
-    """For an import: spans by `people` are an annotation, and those by the `model` a prediction."""
-    if by == "people":
-        plain = [{k: v for k, v in each.items() if k not in ("id", "score")} for each in result]
-        return {"data": data, "annotations": [{"result": plain, "ground_truth": False}]}
-    prediction = {
-        "model_version": "nextspan-export",
-        "score": least_score(result),
-        "result": result,
-    }
-    return {"data": data, "predictions": [prediction] if by else []}
+    def results(self, page: Page) -> list[Json]:
+        """Every result with its id, under today's names of labels and tags."""
+        if self.result is None:
+            made = page.regions(self.spans)
+            return [{k: v for k, v in each.items() if k not in ("id", "score")} for each in made]
+        return [page.renamed(each) for each in json.loads(self.result)]
 
 
 def least_score(result: Iterable[Json]) -> float:
-    return min((region["score"] for region in result), default=1.0)
+    return min((region["score"] for region in result if is_our_region(region)), default=1.0)
 
 
-def annotation_of(record: Json, page: Page, predictions: Iterable[Json] = ()) -> Annotation:
-    """`page` is what it was made on, and `predictions` are those of its task."""
+def annotation_of(
+    record: Json,
+    page: Page,
+    predictions: Iterable[Json] = (),
+    rewritten: Sequence[Range] | None = None,
+) -> Annotation:
+    """Read an annotation. `predictions` are its task's, and `rewritten` is as in `Annotation`."""
     every = listed(record.get("result"))
-    ours = [each for each in every if page.home(each) is None]
-    read = [*map(page.read, ours)]
+    others = attributes_in(every)
+    ours = [each for each in every if page.home(each) is None and each not in others]
+    read = [reading for each in ours if (reading := page.read(each))]
+    spans, unknown = list[Span](), [*(rewritten or ())]
+    for reading in read:
+        if rewritten is not None and (
+            reading.start == reading.end or any(overlap(reading, each) for each in rewritten)
+        ):
+            continue  # an edit has changed or deleted its words
+        spans += reading.spans * (reading.misquoted is None)
+        if reading.misquoted or not reading.is_settled:
+            unknown += may_mean(reading, page.text)
     parents = [each for each in predictions if each["id"] == record.get("parent_prediction")]
     offered = [sum(page.home(r) is None for r in listed(parent["result"])) for parent in parents]
     # The editor gives every region an origin, and every annotation a lead time.
     untouched = any(is_our_region(r) and "score" in r and "origin" not in r for r in every)
     person, seconds = record.get("completed_by"), record.get("lead_time")
     kept = sum(region.get("origin") == "prediction" for region in ours)
+    homes = (page.home(each) for each in every if is_span(each) and each not in others)
     return Annotation(
         id=record.get("id", 0),
-        spans=[span for spans, quoted in read if quoted is None for span in spans],
+        spans=spans,
         skip=bool(record.get("was_cancelled")),
         ground_truth=bool(record.get("ground_truth")),
         updated=record.get("updated_at") or "",
@@ -77,25 +96,68 @@ def annotation_of(record: Json, page: Page, predictions: Iterable[Json] = ()) ->
         kept=kept,
         shown=_shown(ours) or (max(offered[0], kept) if offered else None),
         copied=seconds is None and bool(record.get("parent_prediction") or untouched),
-        misplaced=tuple((*spans[0][:2], quoted) for spans, quoted in read if quoted is not None),
-        unreadable=sum(not each.spans for each in read),
-        elsewhere=dict(Counter(name for r in every if is_span(r) and (name := page.home(r)))),
+        unknown=tuple(dict.fromkeys(unknown)),
+        misplaced=sum(each.misquoted is not None for each in read),
+        unlabelled=sum(not paths_in(each.get("value")) for each in ours),
+        unreadable=len(ours) - len(read),
+        elsewhere=dict(Counter(filter(None, homes))),
+        rewritten=None if rewritten is None else tuple(rewritten),
+        result=json.dumps([without_lost_words(each, page) for each in every]),
     )
 
 
-def predicted_in(predictions: Any, page: Page) -> dict[str, list[Span]]:
-    """By model version, its last prediction's spans.
+def attributes_in(result: Sequence[Json]) -> list[Json]:
+    """Per-region taxonomies. Each looks like a span, but shares the id of the span it describes."""
+    spans = {str(r["id"]) for r in result if "id" in r and is_span(r) and r["type"] != "taxonomy"}
+    return [r for r in result if r.get("type") == "taxonomy" and str(r.get("id")) in spans]
 
-    Ours never count, under whatever name. Where a region quotes another text than it covers, as
-    an LLM's often do, the model is taken to say nothing: such a span has no label.
+
+def without_lost_words(region: Json, page: Page) -> Json:
+    """Without its `text`, if that quotes words which the task no longer has, as after redaction."""
+    found = page.locate(region)
+    if not found or not found.misquoted or page.has_words(found.misquoted):
+        return region
+    return region | {"value": {k: v for k, v in region["value"].items() if k != "text"}}
+
+
+def predicted_in(predictions: Any, page: Page) -> dict[str, list[Span]]:
+    """By model version, its last prediction's spans. Ours never count, under whatever name.
+
+    An LLM's offsets often miss the words that it quotes. If those are near, the span is moved to
+    them. Otherwise the model is taken to say nothing: such a span has no label.
     """
-    found = {}
-    for record in listed(predictions):
-        if not any(map(is_our_region, listed(record.get("result")))):
-            answer = annotation_of(record, page).answer(page.text)
-            unknown = [Span(start, end, "") for start, end in answer.unknown]
-            found[version_of(record)] = [*answer.spans, *unknown]
+    found: dict[str, list[Span]] = {}
+    for record in (each for each in listed(predictions) if not is_our_prediction(each)):
+        every, spans = listed(record.get("result")), list[Span]()
+        others = attributes_in(every)
+        for region in (each for each in every if page.home(each) is None and each not in others):
+            if reading := placed(region, page):
+                is_clear = not reading.misquoted and (
+                    reading.is_settled or len(reading.labels) == 1
+                )
+                unknown = (Span(*each, "") for each in may_mean(reading, page.text))
+                spans += reading.spans if is_clear else unknown
+        found[version_of(record)] = spans
     return found
+
+
+def placed(region: Json, page: Page) -> Reading | None:
+    """A model's region, moved to the words that it quotes if its offsets just miss them."""
+    if not (found := page.read(region)) or not found.misquoted:
+        return found
+    first = max(found.start - _NEARBY, 0)
+    words = re.compile(re.escape(found.misquoted))
+    near = [each.span() for each in words.finditer(page.text, first, found.end + _NEARBY)]
+    if not near:
+        return found
+    start, end = min(near, key=lambda each: abs(each[0] - found.start))
+    return found._replace(start=start, end=end, misquoted=None)
+
+
+def may_mean(reading: Reading, text: str) -> list[Range]:
+    """A region's range, and if it is misplaced, each place that has the words it quotes."""
+    quotes = re.finditer(re.escape(reading.misquoted), text) if reading.misquoted else ()
+    return [(reading.start, reading.end), *(each.span() for each in quotes)]
 
 
 def version_of(prediction: Json) -> str:
@@ -109,17 +171,19 @@ def decisive(annotations: Iterable[Annotation]) -> Annotation | None:
 
 
 def voices(annotations: Iterable[Annotation]) -> list[Annotation]:
-    """One for each person, the `decisive` one first. All were made on the same text."""
+    """The annotations that count: one for each person, the `decisive` one first.
+
+    Label Studio marks an import as ground truth unless it is told not to. Such an annotation gives
+    way once a person has labelled its task anew.
+    """
+    judged = [each for each in annotations if not each.skip and not each.copied]
+    judged = [each for each in judged if not each.provisional] or judged
     own: dict[str, list[Annotation]] = {}
-    for each in annotations:
+    for each in judged:
         own.setdefault(each.annotator, []).append(each)
     each_ones = [chosen for theirs in own.values() if (chosen := decisive(theirs))]
-    if not (first := decisive(each_ones)):
-        return []
-    return [
-        first,
-        *(a for a in each_ones if a is not first and a.earlier_text == first.earlier_text),
-    ]
+    first = decisive(each_ones)
+    return [first, *(each for each in each_ones if each is not first)] if first else []
 
 
 def example_of(
@@ -130,7 +194,7 @@ def example_of(
     layers: Sequence[Layer] = (),
 ) -> Example:
     """From a task's `voices`. Several ground truths settle nothing: imports leave them."""
-    first, *others = (each.answer(document.text, unseen(each)) for each in heard)
+    first, *others = (each.answer(unseen(each)) for each in heard)
     is_truth = sum(each.ground_truth for each in heard) == 1
     answers = sorted([first._replace(is_truth=is_truth), *others], key=lambda each: each.source)
     return Example(
@@ -151,6 +215,12 @@ def is_span(region: Json) -> bool:
 
 def is_our_region(region: Json) -> bool:
     return bool(OUR_ID.fullmatch(str(region.get("id"))))
+
+
+def is_our_prediction(prediction: Json) -> bool:
+    """Whether we wrote it, under whatever version. It may also hold another model's results."""
+    regions = listed(prediction.get("result"))
+    return any(map(is_our_region, regions)) or is_signed(prediction.get("score"))
 
 
 def _shown(regions: Iterable[Json]) -> int:

@@ -1,4 +1,4 @@
-"""The embedding cache: immutable shards, each published by rename. Deleting any of it is safe."""
+"""The embedding cache: shards, each published by rename. Deleting any of it is safe."""
 
 import contextlib
 import logging
@@ -99,6 +99,7 @@ class Cache:
         shard = uuid.uuid4().hex
         rows = offsets_of(map(len, documents)).tolist()
         index = {document.key: row for document, row in zip(documents, rows, strict=False)}
+        files.make_private(self.folder.parent)
         with files.publishing(self.folder / shard) as scratch:
             scratch.mkdir()
             np.save(scratch / "vectors.npy", matrix)
@@ -110,7 +111,8 @@ class Cache:
         folder = self.folder / shard
         try:
             index = files.read_json(folder / "index.json")
-            if verify and _checksum(folder, index["rows"]) != index["checksum"]:
+            is_checked = verify and "erasing" not in index
+            if is_checked and _checksum(folder, index["rows"]) != index["checksum"]:
                 raise ValueError("wrong checksum")
         except (FileNotFoundError, ValueError, KeyError):
             if folder.exists():
@@ -159,6 +161,34 @@ def evict(root: Path, limit: float) -> int:
         _discard(folder)
         size -= shard_size
     return size
+
+
+def erase(root: Path, texts: Iterable[str], *, drop_empty: bool = False) -> None:
+    """Remove these texts' vectors, whichever encoder made them: a text can be guessed from them.
+
+    They are overwritten where they lie, since other jobs may be reading the shard.
+    """
+    if not (indexes := [*root.glob("*/*/index.json")]):
+        return
+    lengths = {each.key: len(each) for each in map(Document.from_text, texts)}
+    for path in indexes if lengths else ():
+        index = files.read_disposable(path)
+        rows = index.get("rows", {}) | index.get("erasing", {})
+        if gone := {key: row for key, row in rows.items() if key in lengths}:
+            kept = {key: row for key, row in index["rows"].items() if key not in gone}
+            files.write_json(path, {"rows": kept, "erasing": gone})
+            try:
+                matrix = np.load(path.with_name("vectors.npy"), mmap_mode="r+")
+            except (FileNotFoundError, ValueError, EOFError):
+                _discard(path.parent)
+                continue
+            for key, row in gone.items():
+                matrix[row : row + lengths[key]] = 0
+            matrix.flush()
+            files.write_json(path, {"rows": kept, "checksum": _checksum(path.parent, kept)})
+            os.utime(path.with_name("vectors.npy"))  # has every process read the index again
+            if drop_empty and not kept:
+                _discard(path.parent)
 
 
 def _discard(folder: Path) -> None:

@@ -66,7 +66,7 @@ def fit(items: Items, sentences: Array, allowed: Array) -> Any:
     model = CRF(
         c1=0.1, c2=0.1, max_iterations=100, all_possible_states=True, all_possible_transitions=True
     )
-    # CRFsuite cannot leave one label open, so a token that is `O` or a later label is read as `O`.
+    # CRFsuite cannot leave one label open, so such a token that is not imputed is read as `O`.
     outside = allowed[:, 0] & ~allowed.all(axis=1)
     allowed = np.where(outside[:, None], np.arange(allowed.shape[1]) == 0, allowed)
     runs = list(_known_runs(sentences, allowed))

@@ -40,10 +40,15 @@ class Tagger:
         return labels_of(self.layers)
 
     @property
+    def nests(self) -> bool:
+        """Whether it gives spans within spans."""
+        return any(layer.depth for layer in self.layers)
+
+    @property
     def teachers(self) -> dict[str, float]:
         """By model version, the best first: the most that it weighs in any layer."""
         weights: dict[str, float] = {}
-        for version, weight, _ in (each for chain in self.chains for each in chain.teachers):
+        for version, weight, *_ in (each for chain in self.chains for each in chain.teachers):
             weights[version] = max(weight, weights.get(version, 0))
         return weights
 
@@ -88,7 +93,8 @@ def _weights(folder: Path, number: int) -> Path:
 
 def _described(chain: Chain) -> Json:
     terms = {each.name: getattr(chain.terms, each.name) for each in fields(chain.terms)}
-    return chain.layer._asdict() | {"terms": terms, "teachers": chain.teachers}
+    voters = {"terms": terms, "teachers": chain.teachers, "barred": chain.barred}
+    return chain.layer._asdict() | voters
 
 
 def _chain(recipe: Recipe, about: Json, path: Path) -> Chain:
@@ -97,4 +103,5 @@ def _chain(recipe: Recipe, about: Json, path: Path) -> Chain:
     layer = Layer(**{name: about[name] for name in Layer._fields if name in about})
     layer = layer._replace(labels=tuple(layer.labels), parts=tuple(layer.parts))
     teachers = [Teacher(*each) for each in about.get("teachers", [])]
-    return Chain(recipe.features, layer, weights, Terms(**about["terms"]), teachers)
+    terms, barred = Terms(**about["terms"]), about.get("barred", ())
+    return Chain(recipe.features, layer, weights, terms, teachers, barred)

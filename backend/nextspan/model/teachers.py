@@ -18,12 +18,13 @@ class Teacher(NamedTuple):
     version: str
     weight: float  # 0 once it has stopped counting
     table: Sequence[Sequence[float]]  # given tags x true tags: how well the true one explains it
+    labels: Sequence[str] = ()  # of the layer's, those that it gives
 
 
 def vote(teachers: Sequence[Teacher], batch: Batch, layer: Layer, emissions: Array) -> None:
     """The best teacher comes first."""
     heard = np.zeros(len(emissions), bool)
-    for version, weight, table in teachers:
+    for version, weight, table, _ in teachers:
         if weight and batch.predicted:
             given = said(batch, version, layer)
             own = np.flatnonzero(given != SILENT)

@@ -1,4 +1,4 @@
-"""What a transformer is fed: people's labels many times over, and the tagger's beliefs once."""
+"""What a transformer is fed: people's labels many times over, and the tagger's beliefs."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,7 @@ _WINDOW = 120  # tokens, and whole sentences where they fit
 _CANDIDATES = 40_000  # tasks of the corpus among which the most telling are chosen
 _PEOPLES_TOKENS, _PASSES = 90_000, (3, 16)  # people's labels are repeated to about so many
 _TAGGERS_TOKENS = 130_000  # a third of this, on nine layers, left it 1 F1 behind the tagger
+_MOST_REPEATS = 6  # of the tagger's spans, so that a small corpus gives enough steps too
 _TRUST = 0.5  # in the tagger's beliefs, where people's labels have 1
 
 
@@ -69,13 +70,19 @@ def passes(diet: Diet) -> int:
     return int(np.clip(round(_PEOPLES_TOKENS / tokens), *_PASSES))
 
 
+def repeats(diet: Diet) -> int:
+    tokens = sum(len(each.document) for each in diet.guessed)
+    return int(np.clip(_TAGGERS_TOKENS // max(tokens, 1), 1, _MOST_REPEATS))
+
+
 def windows(diet: Diet, tokenizer: Any, layer: Layer) -> list[list[Window]]:
     """A list for each pass over people's labels, with its share of the tagger's."""
     people, guessed = (
         [window for each in part for window in _windows(each, tokenizer, layer, trust)]
         for part, trust in ((diet.labelled, 1), (diet.guessed, _TRUST))
     )
-    count = passes(diet)
+    count, times = passes(diet), repeats(diet)
+    guessed = [window for window in guessed for _ in range(times)]
     return [people + guessed[number::count] for number in range(count)]
 
 
@@ -116,10 +123,15 @@ def cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, 
         for first, stop in pairwise(document.sentences.tolist())
         for start in range(first, stop, _WINDOW)
     )
-    for group in in_slices(runs, _WINDOW):
-        begin, end = int(document.starts[group[0][0]]), int(document.ends[group[-1][-1]])
+    waiting = [range(group[0][0], group[-1].stop) for group in in_slices(runs, _WINDOW)][::-1]
+    while waiting:
+        tokens = waiting.pop()
+        begin, end = int(document.starts[tokens[0]]), int(document.ends[tokens[-1]])
         text = readable(document.text[begin:end])
         found = tokenizer(text, return_offsets_mapping=True, truncation=True)
+        if found.encodings[0].overflowing and len(tokens) > 1:  # some scripts take a piece a letter
+            waiting += tokens[len(tokens) // 2 :], tokens[: len(tokens) // 2]
+            continue
         words = np.array([-1 if word is None else word for word in found.word_ids()])
         leads = np.flatnonzero((words >= 0) & (words != np.roll(words, 1)))
         starts = begin + np.array(found.offset_mapping)[leads, 0]
@@ -132,7 +144,9 @@ def readable(text: str) -> str:
 
 
 def _example(record: Json) -> Example:
-    return Example(Document.from_text(record["text"]), [Span(**span) for span in record["spans"]])
+    """Where people's labels leave something open, it has the tagger's spans."""
+    spans = [Span(**span) for span in (*record["spans"], *record.get("filled", ()))]
+    return Example(Document.from_text(record["text"]), spans)
 
 
 def _lines(path: Path) -> Iterator[bytes]:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import jinja2
@@ -17,7 +16,8 @@ from nextspan.errors import NextspanError
 from nextspan.model.encoder import fastest
 from nextspan.model.encoding import explained
 from nextspan.model.recipes import DEFAULT_ENCODERS
-from nextspan.production.diet import Diet, Window, diet_of, passes, readable, windows
+from nextspan.outputs import Output
+from nextspan.production.diet import Diet, Window, diet_of, passes, readable, repeats, windows
 from nextspan.production.pieces import word_aware
 from nextspan.review.quality import quality
 from nextspan.runtime import pace
@@ -27,7 +27,7 @@ from nextspan.text.spans import Layer, Span
 
 log = logging.getLogger(__name__)
 
-MANIFEST = "nextspan.json"
+OUTPUT = Output("`nextspan train`", "nextspan.json", ("files",))
 _PIECES = 380  # in a step
 _RATE, _HEAD_RATE, _WARM = 1e-4, 2e-3, 0.08
 _FROZEN, _DEEP = 2, 12  # the lowest layers, in a model that has so many
@@ -39,11 +39,10 @@ _LONGEST = 512  # pieces
 def train(export: Path, out: Path, encoder: str | None = None) -> str:
     """Returns what was written, in words."""
     tagger = exported.read(export)
-    if out.exists() and not (out / MANIFEST).exists() and (out.is_file() or any(out.glob("[!.]*"))):
+    if not OUTPUT.earlier(out) and (out.is_file() or any(out.glob("[!.]*"))):
         raise NextspanError(
             f"{out} is not empty, and not from `nextspan train`. Choose another --out."
         )
-    out.mkdir(parents=True, exist_ok=True)
     device, precision = fastest()
     diet = diet_of(export, _ON_A_GPU if device.type == "cuda" else 1)
     if not (export / "corpus.jsonl").exists():
@@ -55,7 +54,7 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
     own = tagger.recipe.encoding if tagger.recipe.name == "dense" and not encoder else None
     name = encoder or (own.encoder if own else DEFAULT_ENCODERS["dense"])
     said = []
-    with TemporaryDirectory(dir=out, prefix=".") as folder:
+    with OUTPUT.replacing(out) as folder:
         for number, layer in enumerate(layers := tagger.layers):
             torch.manual_seed(0)
             with explained(name, "--encoder"):
@@ -64,20 +63,15 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
                 tokenizer = word_aware(tokenizer, model, {sign for text in texts for sign in text})
             part = diet.of_layer(layer, layers)
             _fit(model.to(device), [*_steps(windows(part, tokenizer, layer))], tokenizer, precision)
-            model.save_pretrained(scratch := folder_of(Path(folder), number))
+            model.save_pretrained(scratch := folder_of(folder, number))
             tokenizer.save_pretrained(scratch)
             shown = Path(name).name if Path(name).is_dir() else name
             holds = _described(layer) if len(layers) > 1 else ""
             score = _write_card(scratch, part, layer.labels, shown, holds)
             about = f"the model of {holds}" if holds else "the model"
             said.append(f"{folder_of(out, number)} has {about}, and its card in README.md. {score}")
-        written = sorted(each.name for each in Path(folder).iterdir())
-        for earlier in files.read_disposable(out / MANIFEST).get("files", []):
-            if Path(earlier).name not in ("", ".."):
-                files.remove(out / Path(earlier).name)
-        files.write_json(out / MANIFEST, {"files": written})
-        for each in written:
-            (Path(folder) / each).replace(out / each)
+        written = sorted(each.name for each in folder.iterdir())
+        files.write_json(folder / OUTPUT.manifest, {"files": written})
     return "\n".join(said)
 
 
@@ -191,6 +185,7 @@ def _write_card(folder: Path, diet: Diet, labels: Sequence[str], encoder: str, h
         scores=scores,
         sizes=sizes,
         passes=passes(diet),
+        repeats=repeats(diet),
         version=__version__,
     )
     (folder / "README.md").write_text(card, "utf-8", "replace")

@@ -14,7 +14,7 @@ from nextspan.model.decoding import Decision, spans_of
 from nextspan.model.encoder import fastest
 from nextspan.model.tagger import Tagger
 from nextspan.production.diet import cut
-from nextspan.production.finetuning import MANIFEST, folder_of, tag_names
+from nextspan.production.finetuning import OUTPUT, folder_of, tag_names
 from nextspan.text import tags
 from nextspan.text.slices import in_slices
 from nextspan.text.spans import Span
@@ -24,7 +24,7 @@ _PIECES = 1000  # read at a time
 
 class Partners:
     def __init__(self, tagger: Tagger, folder: Path):
-        if not (folder / MANIFEST).exists():
+        if not OUTPUT.earlier(folder):
             raise NextspanError(f"{folder} holds no model. Make one with `nextspan train`.")
         transformers.logging.disable_progress_bar()
         self.tagger, (device, precision) = tagger, fastest()

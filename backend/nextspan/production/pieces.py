@@ -5,6 +5,7 @@ With any but WordPiece, that pipeline takes all between two spaces for one word,
 """
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import torch
@@ -14,18 +15,21 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from nextspan.text.tokens import UNSPACED
 
 _GOES_ON = "##"
+_OTHER = "\u0294"  # a letter that stands for any that the vocabulary lacks
 _WORD = rf"[{UNSPACED}]\p{{M}}*|[\p{{L}}\p{{N}}\p{{M}}&&[^{UNSPACED}]]+|\S"
+# The Latin, Greek and Cyrillic alphabets with their accents, and punctuation and currency signs.
+_ALWAYS = (range(0x21, 0x530), range(0x1E00, 0x1F00), range(0x2010, 0x20C0))
 _ROLES = ("unk_token", "pad_token", "cls_token", "sep_token")
 
 
 def word_aware(tokenizer: Any, model: Any, characters: Iterable[str]) -> Any:
-    """The model gains embeddings for those of `characters` that no piece of its own spells."""
+    """The model gains an embedding for each common character, or given one, that it lacks."""
     backend = tokenizer.backend_tokenizer
     if isinstance(backend.model, models.WordPiece):
         return tokenizer
     names = _respelt(tokenizer)
     vocabulary = {name: id for id, name in enumerate(names)}
-    wanted = sorted({*characters, *map(chr, range(33, 127))})
+    wanted = sorted({*characters, *map(chr, chain(*_ALWAYS)), _OTHER})
     added = {
         prefix + sign: tokenizer(space + sign, add_special_tokens=False).input_ids
         for prefix, space in (("", " "), (_GOES_ON, ""))
@@ -40,8 +44,13 @@ def word_aware(tokenizer: Any, model: Any, characters: Iterable[str]) -> Any:
             table[vocabulary[name]] = table[ids or [tokenizer.unk_token_id]].mean(dim=0)
     special = {role: token for role in _ROLES if (token := getattr(tokenizer, role))}
     new = Tokenizer(models.WordPiece(vocabulary, unk_token=tokenizer.unk_token))
-    if tokenizer("A").input_ids == tokenizer("a").input_ids:
-        new.normalizer = normalizers.Lowercase()
+    # With WordPiece, one unknown letter would make its whole word the unknown token.
+    letters = (name for name in vocabulary if len(name) == 1 and _GOES_ON + name in vocabulary)
+    known = "".join(rf"\x{{{ord(letter):x}}}" for letter in letters)
+    unknown = Regex(rf"[\p{{L}}\p{{N}}\p{{M}}&&[^{known}{UNSPACED}]]")
+    is_uncased = tokenizer("A").input_ids == tokenizer("a").input_ids
+    steps = [*[normalizers.Lowercase()] * is_uncased, normalizers.Replace(unknown, _OTHER)]
+    new.normalizer = normalizers.Sequence(steps)
     new.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), "removed", invert=True)
     new.decoder = decoders.WordPiece()
     new.post_processor = processors.BertProcessing(

@@ -7,7 +7,7 @@ from nextspan.files import Json
 from nextspan.review.excerpts import excerpt
 from nextspan.review.mistakes import Dispute
 from nextspan.review.team import disagree
-from nextspan.text.spans import Example, Span, aligned
+from nextspan.text.spans import Example, Span, aligned, trimmed
 
 
 def of_a_team(examples: Mapping[int, Example], verdicts: Mapping[int, Verdict]) -> list[int]:
@@ -50,6 +50,6 @@ def _item(task: int, example: Example, suggested: Sequence[Span], around: int) -
 
 
 def _contested(example: Example, ours: Sequence[Span]) -> set[Span]:
-    views = [{*aligned(answer.on(example.document))} for answer in example.answers]
-    views.append({*aligned(Example(example.document, ours))})
+    views = [{*trimmed(answer.on(example.document))} for answer in example.answers]
+    views.append({*trimmed(Example(example.document, ours))})
     return set.union(*views) - set.intersection(*views)

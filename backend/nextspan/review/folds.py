@@ -1,7 +1,7 @@
 """What taggers make of labelled tasks that they were not trained on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -40,18 +40,27 @@ class Folds:
 
     lesson: learning.Lesson
     method: Method
+    _taggers: dict[bytes, list[tuple[Tagger, Array]]] = field(default_factory=dict)
 
     def opinions(self, tasks: Array) -> dict[int, Opinion]:
         """A task is missing if nothing is left to train on without it."""
-        count = math.ceil(len(tasks) / (_HELD_OUT * max(len(self.lesson.labelled), 1)))
-        count = min(count, _MOST_FOLDS)
-        _, texts = np.unique(self._keys[tasks], return_inverse=True)
         found: dict[int, Opinion] = {}
-        for fold in range(count):
-            held = tasks[texts % count == fold]
-            if len(held) and (tagger := self.trained(self.lesson.labelled, without=held)):
-                found |= self.asked(tagger, held)
+        for tagger, held in self.taggers(tasks):
+            found |= self.asked(tagger, held)
         return found
+
+    def taggers(self, tasks: Array) -> list[tuple[Tagger, Array]]:
+        """A tagger for each fold of these tasks, with the tasks that were held out from it."""
+        if (key := tasks.tobytes()) not in self._taggers:
+            count = math.ceil(len(tasks) / (_HELD_OUT * max(len(self.lesson.labelled), 1)))
+            count = min(count, _MOST_FOLDS)
+            _, texts = np.unique(self._keys[tasks], return_inverse=True)
+            self._taggers[key] = [
+                (tagger, held)
+                for held in (tasks[texts % count == fold] for fold in range(count))
+                if len(held) and (tagger := self.trained(self.lesson.labelled, without=held))
+            ]
+        return self._taggers[key]
 
     def stiff_opinions(self) -> dict[int, Opinion]:
         """Of all labelled tasks, by a tagger that saw them but cannot learn them by heart.

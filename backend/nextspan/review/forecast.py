@@ -43,13 +43,16 @@ class Check(NamedTuple):
     errors: Array
     learned: int
     drawn: bool  # at random, and labelled unaided
+    near_misses: int = 0  # spans that are wrong only in a part of a word, which no doubt foretells
 
     @classmethod
     def of(cls, foresight: Foresight, example: Example, *, drawn: bool) -> "Check | None":
         """None if its labels leave something open."""
-        if example.unknown or example.unseen_labels:
+        if example.is_partial:
             return None
-        return cls(*foresight.outcome(example), foresight.learned, drawn)
+        return cls(
+            *foresight.outcome(example), foresight.learned, drawn, foresight.near_misses(example)
+        )
 
 
 class Estimate(NamedTuple):
@@ -69,10 +72,20 @@ class Forecast(NamedTuple):
     tokens: Array  # by such task
     scale: float  # the pool's size, over that of those tasks
 
-    def corpus(self, labelled_spans: int) -> Estimate:
-        """Takes people's spans as the truth."""
-        right = Counts(labelled_spans, labelled_spans, labelled_spans)
-        return Estimate(*np.quantile(self._scores(right)[2], [0.5, 0.05, 0.95, _SURE]).tolist())
+    def plus(self, other: "Forecast") -> "Forecast":
+        """The forecast for both sets of tasks together."""
+        return Forecast(
+            self.given + other.given,
+            self.wrong + other.wrong,
+            self.missed + other.missed,
+            np.append(self.risks, other.risks),
+            np.append(self.tokens, other.tokens),
+            self.scale,
+        )
+
+    def corpus(self, people: Counts) -> Estimate:
+        """The whole corpus's F1. `people` counts the spans that are not the tagger's."""
+        return Estimate(*np.quantile(self._scores(people)[2], [0.5, 0.05, 0.95, _SURE]).tolist())
 
     def tagger(self, held_out: Counts) -> Score:
         """On the whole project; `held_out` is of the labelled tasks, by taggers that lack them."""
@@ -80,9 +93,9 @@ class Forecast(NamedTuple):
         middle = (float(np.median(each)) for each in (precision, recall))
         return Score(*middle, *np.quantile(f1, [0.5, 0.05, 0.95]).tolist())
 
-    def remaining(self, target: float, labelled_spans: int, labelled_tokens: int) -> int:
+    def remaining(self, target: float, people: Counts, labelled_tokens: int) -> int:
         """About how many more tasks it takes, the riskiest for their length first."""
-        sure = self.corpus(labelled_spans).sure
+        sure = self.corpus(people).sure
         if sure >= target:
             return 0
         order = np.argsort(-self.risks / (self.tokens + 4))
@@ -106,11 +119,19 @@ def forecast(
     checks: Sequence[Check], pool: Sequence[Foresight], learned: int, scale: float = 1
 ) -> Forecast | None:
     """`pool` is by today's tagger, which has `learned` tasks. It may be a share of 1 / `scale`."""
-    if len(checks) < FEWEST_CHECKED:
+    spans = sum(
+        (c.places - c.errors)[_KIND == 0].sum() + c.errors[_KIND == 1].sum() for c in checks
+    )
+    if len(checks) < FEWEST_CHECKED or spans < FEWEST_SPANS:
         return None
+    return expected_errors(checks, pool, learned, scale)
+
+
+def expected_errors(
+    checks: Sequence[Check], pool: Sequence[Foresight], learned: int = 1, scale: float = 1
+) -> Forecast:
+    """As `forecast`, however few spans the checks have. The usual rates then decide."""
     places, errors = np.array([c.places for c in checks]), np.array([c.errors for c in checks])
-    if (places - errors)[:, _KIND == 0].sum() + errors[:, _KIND == 1].sum() < FEWEST_SPANS:
-        return None
     cells = np.frombuffer(b"".join(each.cells for each in pool), np.uint8)
     ahead, drawn = np.bincount(cells, minlength=CELLS), np.array([c.drawn for c in checks])
     # A weaker tagger's errors say less of today's.
@@ -125,7 +146,7 @@ def forecast(
     clumping = _clumping(
         places, errors, expit(_DESIGN @ free[:-1] + ~drawn[:, None] * free[-1]), weights
     )
-    if (
+    if drawn.any() and (
         abs(free[-1] - harder)
         > _SURPRISE * (doubt[-1, -1] * clumping / _CLUMPING + unsure**2) ** 0.5
     ):
@@ -136,12 +157,17 @@ def forecast(
     wrong, missed = (rates @ (ahead * (kind == _KIND)) for kind in (0, 1))
     expected = np.maximum(wrong + missed, 1e-9) / clumping
     luck, given = rng.poisson(expected) / expected, float(ahead[_KIND == 0].sum())
+    wrong, missed = np.minimum(wrong * luck, given), missed * luck
+    if near := sum(check.near_misses for check in checks):
+        exact = (places - errors)[:, _KIND == 0].sum() - near
+        more = (given - wrong) * rng.beta(near / clumping, (exact + 1) / clumping, _SAMPLES)
+        wrong, missed = wrong + more, missed + more
     sizes = np.array([len(each.cells) for each in pool], np.int64)
     owners = np.repeat(np.arange(len(pool)), sizes)
     return Forecast(
         scale * given,
-        scale * np.minimum(wrong * luck, given),
-        scale * missed * luck,
+        scale * wrong,
+        scale * missed,
         np.bincount(owners, rates.mean(axis=0)[cells], len(pool)),
         sizes - np.array([len(each.spans) for each in pool], np.int64),
         scale,

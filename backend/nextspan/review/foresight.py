@@ -15,7 +15,7 @@ from nextspan.model.batch import Batch
 from nextspan.model.decoding import Decision, spans_in, united
 from nextspan.model.tagger import Tagger
 from nextspan.text import tags
-from nextspan.text.spans import Example, Span, aligned
+from nextspan.text.spans import Example, Span, aligned, trimmed
 
 ODDS = np.arange(-16, 8, 0.5)  # of an error as the tagger has it, in logarithms
 # A cell is by these three: span or token; whether long, or in a span; and the odds.
@@ -39,7 +39,7 @@ class Foresight(NamedTuple):
         return cls([Span(*span) for span in spans], bytes.fromhex(cells), learned)
 
     def outcome(self, example: Example) -> tuple[Array, Array]:
-        """By cell: its places, and the errors among them."""
+        """By cell: its places, and the errors among them, in whole tokens."""
         cells, truth = np.frombuffer(self.cells, np.uint8), {s[:3] for s in aligned(example)}
         wrong = [span[:3] not in truth for span in self.spans]
         found = {span[:2] for span in self.spans if span[:3] in truth}
@@ -47,6 +47,11 @@ class Foresight(NamedTuple):
         errors = np.append(wrong, np.zeros(len(example.document)))
         np.add.at(errors, len(wrong) + example.document.starts.searchsorted(starts), 1)
         return np.bincount(cells, minlength=CELLS), np.bincount(cells, errors, CELLS)
+
+    def near_misses(self, example: Example) -> int:
+        """Its spans that have the right tokens, where a person marked only a part of a word."""
+        widened = {span[:3] for span in {*aligned(example)} - {*trimmed(example)}}
+        return sum(span[:3] in widened for span in self.spans)
 
 
 def foresee(tagger: Tagger, batch: Batch, learned: int) -> list[Foresight]:

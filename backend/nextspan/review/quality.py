@@ -7,7 +7,7 @@ import numpy as np
 
 from nextspan.arrays import Array
 from nextspan.text.scores import Counts, counts_by_label
-from nextspan.text.spans import Example, Span, aligned
+from nextspan.text.spans import Example, Span, trimmed
 
 FEWEST_TASKS, FEWEST_SPANS = 10, 20  # for a score overall
 FEWEST_OF_A_LABEL = 10
@@ -37,7 +37,7 @@ def quality(
     counts = np.zeros((len(examples), len(labels), 3))
     judged = np.zeros(counts.shape[:2], bool)
     for task, (example, spans) in enumerate(zip(examples, predicted, strict=True)):
-        found = counts_by_label([aligned(example)], [spans], example.layers)
+        found = counts_by_label([trimmed(example)], [spans], example.layers)
         counts[task] = [found.get(label, (0, 0, 0)) for label in labels]
         judged[task] = [not (example.unknown or name in example.unseen_labels) for name in labels]
     total = counts[judged.all(axis=1)].sum(axis=1)

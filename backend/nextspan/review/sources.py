@@ -9,7 +9,7 @@ from nextspan.learning import Lesson
 from nextspan.model.terms import Terms
 from nextspan.review.folds import Opinion
 from nextspan.review.quality import quality
-from nextspan.text.spans import Example, Layer, Span, aligned, spellings
+from nextspan.text.spans import Example, Layer, Span, spellings, trimmed
 
 _REFUSED = 3  # terms named for a label
 
@@ -28,7 +28,7 @@ def teachers(
         for task in tasks:
             named = ((s, meant(s.label)) for s in lesson.tasks.predicted[task][version])
             spans = [Span(span.start, span.end, label) for span, label in named if label]
-            theirs.append(aligned(Example(drawn[task].document, spans)))
+            theirs.append(trimmed(Example(drawn[task].document, spans)))
         sides = {
             "score": theirs,
             "tagger": [opinions[task].spans for task in tasks],

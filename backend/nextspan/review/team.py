@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from nextspan.arrays import Array
-from nextspan.evidence.consensus import FEWEST_TASKS, Verdict
+from nextspan.evidence.consensus import FEWEST_TASKS, Verdict, as_marked
 from nextspan.files import Json
 from nextspan.review.quality import interval
 from nextspan.text.scores import Counts, counts_by_label, overall
-from nextspan.text.spans import Example, Span, aligned
+from nextspan.text.spans import Example, Span, trimmed
 
 FEWEST_SPANS = 10  # for a person's or a pair's figures
 _EXAMPLES = 3
@@ -38,13 +38,13 @@ def _judged(examples: Mapping[int, Example], verdicts: Mapping[int, Verdict]) ->
     unsure = defaultdict[str, float](float)
     for task, verdict in verdicts.items():
         document = examples[task].document
-        truth = aligned(Example(document, verdict.spans))
+        truth = trimmed(Example(document, as_marked(examples[task], verdict.spans)))
         # With no tagger's say, a lone answer would be measured against itself.
         if len(examples[task].answers) == 1 and len(verdicts) < FEWEST_TASKS:
             continue
         for answer in (each for each in examples[task].answers if not each.is_truth):
             known = [span for span in truth if span.label not in answer.unseen_labels]
-            given = aligned(answer.on(document))
+            given = trimmed(answer.on(document))
             counts[answer.source].append(
                 overall(counts_by_label([known], [given], examples[task].layers))
             )
@@ -69,7 +69,7 @@ def agreement(examples: Mapping[int, Example]) -> Json:
     by_label = defaultdict[str, Counts](lambda: Counts(0, 0, 0))
     for example in examples.values():
         answers = sorted(example.answers, key=lambda answer: answer.source)
-        spans = [(a.source, aligned(a.on(example.document))) for a in answers if len(answers) > 1]
+        spans = [(a.source, trimmed(a.on(example.document))) for a in answers if len(answers) > 1]
         for (one, own), (other, theirs) in combinations(spans, 2):
             tasks[one, other] += 1
             for label, found in counts_by_label([own], [theirs], example.layers).items():
@@ -88,7 +88,7 @@ def agreement(examples: Mapping[int, Example]) -> Json:
 
 def disagree(example: Example) -> bool:
     answers = example.answers if len(example.answers) > 1 else ()
-    return len({frozenset(aligned(answer.on(example.document))) for answer in answers}) > 1
+    return len({frozenset(trimmed(answer.on(example.document))) for answer in answers}) > 1
 
 
 def _f1(counts: Counts) -> float | None:

@@ -26,7 +26,7 @@ from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 from nextspan.text.layers import known_tags, layers_in
 from nextspan.text.scores import Counts, counts_by_label, overall
-from nextspan.text.spans import Example, Span, aligned, labels_in
+from nextspan.text.spans import Example, Span, labels_in, trimmed
 from nextspan_strategies import STRATEGIES
 
 _ABOUT = "runs/simulation.json"
@@ -216,12 +216,12 @@ class Simulation:
             counts_by_label([self._truth[task] for task in pool.tolist()], guessed, self.layers)
         )
         found = self.forecast(run, ahead)
-        stated = found.corpus(spans)._asdict() if found else {}
+        stated = found.corpus(Counts(spans, spans, spans))._asdict() if found else {}
         return {"true": Counts(*(count + spans for count in rest)).f1, **stated}
 
     @cached_property
     def _truth(self) -> list[list[Span]]:
-        return [*map(aligned, self.pool)]
+        return [*map(trimmed, self.pool)]
 
     @cached_property
     def _is_taught(self) -> bool:
@@ -281,7 +281,7 @@ class Simulation:
         batch, examples = self._batch(self.test), self.test
         if consensus.is_team(examples) and any(len(each.answers) > 1 for each in examples):
             examples = [*map(consensus.exported, examples, self._weighed(examples, batch))]
-        return batch, [*map(aligned, examples)]
+        return batch, [*map(trimmed, examples)]
 
     def _weighed(self, examples: Sequence[Example], batch: Batch) -> list[consensus.Verdict]:
         """What the live loop's slow job does."""

@@ -4,11 +4,12 @@ What is known about a document is a mask of the tags allowed at each token, so t
 unknown.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from nextspan import files
 from nextspan.arrays import Array
 from nextspan.text import tags
 from nextspan.text.document import Document
+
+_NUMBER = re.compile(r"\s*[0-9]{1,12}(\.0+)?\s*")
 
 
 class Span(NamedTuple):
@@ -63,6 +66,11 @@ class Example:
     predicted: Predicted = field(default_factory=dict)
     layers: Sequence[Layer] = ()  # the outer ones, where its file tells of several tags
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether its labels leave something open, so that it cannot score a tagger."""
+        return bool(self.unknown or self.unseen_labels)
+
     @cached_property
     def answers_key(self) -> str:
         """Changes when the text or an answer does."""
@@ -79,6 +87,15 @@ def spellings(labels: Sequence[str]) -> Callable[[str], str | None]:
 def are_offsets(*values: object) -> bool:
     """Whole numbers. JSON that has been through a data frame writes 11 as 11.0."""
     return all(isinstance(value, int | float) and value % 1 == 0 for value in values)
+
+
+def as_offsets(start: object, end: object) -> tuple[int, int] | None:
+    """A span's start and end, which a table or a form may have saved as text."""
+    both: list[Any] = [
+        float(each) if isinstance(each, str) and _NUMBER.fullmatch(each) else each
+        for each in (start, end)
+    ]
+    return (int(both[0]), int(both[1])) if are_offsets(*both) else None
 
 
 def allowed_tags(
@@ -122,8 +139,23 @@ def allowed_tags(
     return allowed, +adjusted
 
 
+def trimmed(example: Example) -> list[Span]:
+    """The example's spans without the spaces around them. Every score is taken against these."""
+    text, found = example.document.text, dict[Span, None]()
+    for start, end, label, _ in example.spans:
+        if 0 <= start < end <= len(text) and (words := (covered := text[start:end]).strip()):
+            start += len(covered) - len(covered.lstrip())
+            found[Span(start, start + len(words), label)] = None
+    return [*found]
+
+
+def overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    """Whether two spans, or pairs of start and end, share a character."""
+    return bool(one[0] < other[1] and other[0] < one[1])
+
+
 def aligned(example: Example) -> list[Span]:
-    """The example's spans, trimmed or widened to whole tokens."""
+    """The example's spans, trimmed or widened to whole tokens, as a tagger learns them."""
     starts, ends = example.document.starts, example.document.ends
     return [
         Span(int(starts[first]), int(ends[stop - 1]), label)

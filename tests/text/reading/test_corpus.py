@@ -86,9 +86,9 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
         ('{"tokens": ["a"], "tags": [3]}', "line 1: tags should be names"),
         ('{"tokens": ["a"], "tags": []}', "1 tokens, but 0 tags"),
         ('{"text": "a", "spans": [[0, 5, "X"]]}', "0-5 is not within"),
-        ('{"text": "a", "spans": [["0", 1, "X"]]}', "should be whole numbers"),
+        ('{"text": "a", "spans": [["O", 1, "X"]]}', "should be whole numbers"),
         ('{"text": null, "spans": []}', "null, which is not a string"),
-        (json.dumps([_task("a", [("0", 1, "X")])]), "item 1: .* whole numbers"),
+        (json.dumps([_task("a", [("O", 1, "X")])]), "item 1: .* whole numbers"),
         ('[{"data": {"a": "x", "b": "y"}, "annotations": [{}]}]', "a, b. Choose one with --field"),
     ],
 )

@@ -149,7 +149,7 @@ def test_the_demo_keeps_other_columns_and_an_exports_work(tmp_path):
     }
     outline = own_texts(write(tmp_path / "b.json", json.dumps([task])), "Drug", "utf-8")
     config, (imported,) = parse_config(outline.config), outline.tasks
-    assert (config.from_name, config.fields[0].name, config.labels) == (
+    assert (config.controls[0].name, config.fields[0].name, config.labels) == (
         "ner",
         "doc",
         ("Drug", "PER", "LOC"),

@@ -7,8 +7,8 @@ from typing import Any
 
 from nextspan.files import Json
 from nextspan.labelstudio.config import Field
-from nextspan.labelstudio.texts.plain import characters_in, units_in
 from nextspan.text.spans import are_offsets
+from nextspan.text.utf16 import characters_in, units_in
 
 _BETWEEN = "\n\n"
 
@@ -43,6 +43,17 @@ class Dialogue:
             self.turns[n][max(start - self._starts[n], 0) : end - self._starts[n]] for n in crossed
         )
         return value | {"text": "".join(pieces)}  # as the editor joins them
+
+    def may_misquote(self, quoted: str, start: int, end: int) -> bool:
+        """Whether the editor could have saved this text with these, right, offsets.
+
+        It reads a pre-filled region's text again from turns whose white space it has collapsed.
+        """
+        first, last = (bisect_right(self._starts, offset) - 1 for offset in (start, end))
+        turns = self.turns[first : last + 1]
+        if all(turn == " ".join(turn.split()) for turn in turns):
+            return False
+        return first < last or "".join(quoted.split()) in "".join(turns[0].split())
 
     def _offset(self, turn: Any, units: Any) -> int | None:
         if not (str(turn).isdecimal() and int(turn) < len(self.turns) and are_offsets(units)):

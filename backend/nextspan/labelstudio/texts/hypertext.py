@@ -14,9 +14,9 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from nextspan.files import Json
 from nextspan.labelstudio.config import Field
-from nextspan.labelstudio.texts.plain import characters_in, units_in
 from nextspan.labelstudio.texts.sanitising import sanitised
 from nextspan.text.spans import are_offsets
+from nextspan.text.utf16 import characters_in, units_in
 
 _BLOCKS = re.compile(
     "address|article|aside|blockquote|caption|center|dd|details|dialog|div|dl|dt|fieldset"
@@ -24,7 +24,7 @@ _BLOCKS = re.compile(
     "|section|summary|table|td|th|tr|ul"
 )
 _APART = re.compile("img|button|input|select|textarea|svg")  # they part words, as a space does
-_UNSEEN = re.compile("style|title|noscript|noframes|iframe|select|datalist|textarea|desc|rp|rt")
+_UNSEEN = re.compile("style|title|noembed|noframes|iframe|select|datalist|textarea|desc|rp|rt")
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _KEEPING_SPACE = re.compile(r"white-space\s*:\s*pre", re.IGNORECASE)
 _RUN = re.compile(r"([^ \t\n\r\f]+)|[ \t\n\r\f]+")

@@ -36,6 +36,8 @@ _CLOSES = {
     )
     for tag in opened.split()
 }
+# Our parser runs no script, so it would read <noscript> as markup. A browser reads it as this tag.
+_AS = {"noscript": "noframes"}
 _VIDEO_HOSTS = ("youtube.com", "youtube-nocookie.com", "youtu.be")  # whose frames stay
 
 
@@ -62,8 +64,9 @@ class _Sanitiser(HTMLParser):
             dropped = tag == "script" or (tag == "iframe" and not _is_video(given.get("src")))
             self._open.append(tag)
             self._dropped_from.append(len(self.out) if dropped else None)
-        kept = (f' {n}="{escape(given[n] or "")}"' for n in ("hidden", "style") if n in given)
-        self.out.append(f"<{tag}{''.join(kept)}>")
+        # Inside <noscript>, a browser takes this very spelling for text, and the editor counts it.
+        kept = (f' {name}="{_quoted(value)}"' if value else f" {name}" for name, value in attrs)
+        self.out.append(f"<{_AS.get(tag, tag)}{''.join(kept)}{' /' * bool(_VOID.fullmatch(tag))}>")
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.handle_starttag(tag, attrs)
@@ -81,9 +84,14 @@ class _Sanitiser(HTMLParser):
 
     def close_down_to(self, depth: int) -> None:
         while len(self._open) > depth:
-            self.out.append(f"</{self._open.pop()}>")
+            tag = self._open.pop()
+            self.out.append(f"</{_AS.get(tag, tag)}>")
             if (start := self._dropped_from.pop()) is not None:
                 del self.out[start:]
+
+
+def _quoted(value: str) -> str:
+    return escape(value, quote=False).replace('"', "&quot;")
 
 
 def _is_video(address: str | None) -> bool:

@@ -18,6 +18,7 @@ from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_fo
 from nextspan.labelstudio.config import parse_config
 from nextspan.service.commands.connect import still_stored
 from nextspan.service.jobs.attach import not_connected
+from nextspan.service.project import agenda, outcomes
 from nextspan.service.project.folder import Project, Store
 from nextspan.service.project.state import Link
 from nextspan.service.web.status import status
@@ -120,7 +121,12 @@ def _label_studio(settings: Settings, store: Store, project_id: int | None) -> I
 def _project(
     client: LabelStudio, project: Project, settings: Settings, *, named: bool
 ) -> Iterator[Finding]:
-    record, link = client.project(project.id), Link.of(project)
+    # The first round sets the project up, and so does the one after `connect` has resumed it.
+    is_due, link = agenda.facts_of(project).is_pending("round"), Link.of(project)
+    is_new = (
+        is_due and not link.connection.held and not outcomes.fault_of(project, "round").failures
+    )
+    record = client.project(project.id)
     again = f"Run: nextspan connect --project {project.id}"
     rows = client.get("/api/ml/", project=project.id)
     row = link.connection.find(rows, link.version) if link.version else None
@@ -145,10 +151,12 @@ def _project(
     yield _webhook(backends.webhooks(client, project.id, url), url, settings, again)
     if chosen.recipe != settings.recipe:
         yield from _encoder(chosen)
-    if chosen.able.orders and record["sampling"] != connection.UNCERTAINTY:
+    if is_new:
+        yield Finding(OK, "settings", "The next round sets the sampling and the model version.")
+    if not is_new and chosen.able.orders and record["sampling"] != connection.UNCERTAINTY:
         cause = link.notices.get("refused") or f"{record['sampling']} ignores our order. {again}"
         yield Finding(FAULT, "sampling", cause)
-    if chosen.able.writes and record["model_version"] != row["title"]:
+    if not is_new and chosen.able.writes and record["model_version"] != row["title"]:
         cause = (
             f"It is {record['model_version']!r}, and only {row['title']!r} has our order and spans."
         )

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from nextspan.errors import NextspanError, suggestion
+from nextspan.service.commands.connect import connected
 from nextspan.service.project import agenda, termlist
-from nextspan.service.project.folder import Store
 from nextspan.service.project.state import Link
 from nextspan.settings import Settings
 from nextspan.text.reading.patterns import read_terms
@@ -15,12 +15,7 @@ _NAMED = 5  # labels that the config lacks
 
 def replace_terms(settings: Settings, project_id: int, path: Path, encoding: str) -> str:
     """Returns what is in use, in words."""
-    project = Store(settings.data_dir).project(project_id)
-    if not (link := Link.of(project)).xml:
-        raise NextspanError(
-            f"{settings.data_dir} has no record of project {project_id}. Connect it first, and "
-            "run this with the NEXTSPAN_DATA_DIR of `nextspan serve`."
-        )
+    link = Link.of(project := connected(settings, project_id))
     labels, terms, said = link.config.labels, dict[str, list[str]](), []
     listed, meant = read_terms(path, encoding, labels), spellings(labels)
     for name, own in listed.items():

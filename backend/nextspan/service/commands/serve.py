@@ -10,6 +10,7 @@ from ipaddress import ip_address
 
 from waitress.server import create_server
 
+from nextspan import files
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import client_for
 from nextspan.service.project import agenda, outcomes
@@ -22,22 +23,28 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
+    if not settings.credentials and not _is_loopback(host):
+        raise NextspanError(
+            f"Anyone who can reach {host}:{port} could read your tasks. To listen beyond this "
+            "machine, set BASIC_AUTH_USER and BASIC_AUTH_PASS, and connect with them."
+        )
     store = _prepare(settings)
     dispatcher = queues.Dispatcher(settings) if settings.redis_url else None
     app = create_app(settings, lambda: dispatcher.trouble if dispatcher else None)
     try:
         # Waiting on `/predict` costs a thread, and `/health` must always find one free.
-        server = create_server(app, host=host, port=port, threads=48, ident="nextspan")
+        server = create_server(
+            app,
+            host=host,
+            port=port,
+            threads=48,
+            ident="nextspan",
+            clear_untrusted_proxy_headers=False,  # X-Forwarded-Host tells our own pages' origin
+        )
     except (OSError, ValueError) as error:
         raise NextspanError(
             f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
         ) from None
-    if not settings.credentials and not _is_loopback(host):
-        log.warning(
-            "Anyone who can reach %s:%d can read your tasks and use the tagger. "
-            "Set BASIC_AUTH_USER and BASIC_AUTH_PASS.",
-            *(host, port),
-        )
     for project in store.projects():
         _start_anew(project)
     if dispatcher:
@@ -60,9 +67,9 @@ def work(settings: Settings) -> None:
 def _prepare(settings: Settings) -> Store:
     client_for(settings)
     try:
-        settings.data_dir.mkdir(parents=True, exist_ok=True)
+        (store := Store(settings.data_dir)).make_private()
         tempfile.TemporaryFile(dir=settings.data_dir).close()
-        agenda.ring(store := Store(settings.data_dir))
+        agenda.ring(store)
     except OSError as error:
         raise NextspanError(
             f"Cannot write to {settings.data_dir} ({error.strerror}). Check NEXTSPAN_DATA_DIR."
@@ -78,6 +85,7 @@ def _start_anew(project: Project) -> None:
     with contextlib.suppress(NextspanError):  # the project's status names a file that is too new
         for kind in agenda.KINDS:
             outcomes.note_success(project, kind)
+    files.remove_abandoned(project.folder)
     agenda.rest(project, "round", 0)
     agenda.ask(project)
 

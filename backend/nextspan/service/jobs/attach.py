@@ -10,7 +10,7 @@ from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_fo
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.connection import NO_PRELABELLING, REFUSED
 from nextspan.labelstudio.ledger import live_version, off_version
-from nextspan.service.project import termlist
+from nextspan.service.project import agenda, termlist
 from nextspan.service.project.folder import Project
 from nextspan.service.project.state import Link
 from nextspan.settings import Settings
@@ -41,9 +41,15 @@ def attach(project: Project, settings: Settings) -> tuple[Link, Json]:
         project.start_afresh()
         link = Link()
     link.created, link.title, link.deleted = record["created_at"], record["title"], False
-    # This read makes Label Studio call `/setup`, and note its answer in the backend's row.
-    rows = client.get("/api/ml/", project=project.id)
-    row = link.connection.find(rows, link.version or project.store.placeholder)
+    rows, version = (
+        backends.listed_backends(client, project.id),
+        link.version or project.store.placeholder,
+    )
+    is_ours = any(link.connection.backend == r["id"] or version == r["model_version"] for r in rows)
+    if rows and not is_ours and agenda.facts_of(project).is_running("round"):  # never on a poll
+        # This read makes Label Studio call `/setup`, and note its answer in the backend's row.
+        rows = client.get("/api/ml/", project=project.id)
+    row = link.connection.find(rows, version)
     if not row and is_stranger and time.time() > link.first_seen + _TRIAL_SECONDS:
         raise StrangerError(f"Project {project.id} never connected.")
     if row and not row["title"]:  # the order needs a model version, which is the backend's name
@@ -82,8 +88,8 @@ def _take_settings(
 ) -> None:
     connection = link.connection
     chosen = settings.for_project(row["extra_params"])
-    config, able = parse_config(record["label_config"] or "", chosen.labels_tag), chosen.able
-    link.xml, link.chosen = record["label_config"], chosen.model_dump()
+    link.take_config(record["label_config"] or "", chosen.model_dump())
+    config, able = link.config, chosen.able
     backends.sign_webhooks(client, project.id, connection.url, settings.credentials)
     link.paused = connection.claim(client, record, able, lambda: link.save(project))
     # Label Studio shows a stored prediction of this version, and else asks `/predict`.
@@ -108,6 +114,6 @@ def _check_spans_show(link: Link, record: Json, row: Json, rows: list[Json]) -> 
     link.notice(
         "unreachable",
         row["state"] != "CO"
-        and f"Label Studio cannot reach nextspan at {link.connection.url}, so it shows no spans. "
-        "`nextspan doctor` says why.",
+        and f"Label Studio could not reach nextspan at {link.connection.url} when it last tried, "
+        "and then shows no spans. `nextspan doctor` has it try again, and says why it fails.",
     )

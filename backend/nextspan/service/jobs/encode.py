@@ -108,7 +108,8 @@ def run(project: Project, settings: Settings, name: str) -> None:
 
 def _round_waits(project: Project) -> bool:
     facts = agenda.facts_of(project)
-    is_due = facts.asked("round") is not None and facts.rests_until("round") < time.time()
+    start = max(facts.rests_until("round"), facts.importing_until)
+    is_due = facts.asked("round") is not None and start < time.time()
     return is_due and not facts.is_running("round")
 
 

@@ -1,10 +1,10 @@
 """From a round's ranking to what Label Studio holds: the queue, and the reserve behind it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -12,24 +12,35 @@ import numpy as np
 from nextspan import files
 from nextspan.errors import NextspanError, suggestion
 from nextspan.files import Json
+from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.ordering import Order, is_low
+from nextspan.labelstudio.passthrough import of_the_whole_task, prefilled
 from nextspan.labelstudio.predictions import Predictions
 from nextspan.learning import Round
+from nextspan.model.tagger import Tagger
 from nextspan.service.project import agenda
 from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Task
 from nextspan.service.project.material import Material, Ready
 from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Link, Progress
-from nextspan.text.spans import spellings
+from nextspan.settings import Settings
+from nextspan.text.spans import Span, spellings
 
 _SHORTEST, _LONGEST = 5, 60
+_MANY_MISPLACED = 0.2  # for each of a model's spans that can be used
 _ACTIVE = timedelta(minutes=10)
 _WORTH_AN_IMPORT = 150  # tasks, while more are on their way from the encoder
 # An import has Label Studio count every task again: for over a minute, with 100,000 of them.
 _MOST_IMPORTED_INTO = 20_000
 _LEAST_RESERVE, _ADDED_SINGLY = 2 * _LONGEST, 10  # rows at once, and then in each round
+
+
+def predictions_of(project: Project, settings: Settings, ledger: Ledger) -> Predictions:
+    """For a job, which stops writing as soon as we hear of an import."""
+    before_write = partial(agenda.check_no_import, project.store)
+    return Predictions(client_for(settings), project.id, ledger, before_write)
 
 
 def queue_length(tasks: Mapping[int, Task], material: Material, progress: Progress) -> int:
@@ -79,6 +90,24 @@ def unknown_labels(link: Link, material: Material) -> str | None:
     return None
 
 
+def misquoting_teacher(link: Link, material: Material) -> str | None:
+    """A warning, if many of a model's spans have offsets that are far from the words it quotes."""
+    given = Counter(
+        (version, bool(span.label))
+        for own in material.predicted.values()
+        for version, spans in own.items()
+        for span in spans
+    )
+    for version in sorted({version for version, _ in given if link.settings.learns_from(version)}):
+        if given[version, False] > _MANY_MISPLACED * given[version, True]:
+            return (
+                f"Many spans of the model {version!r} have no label, or offsets far from the text "
+                "that they quote. They are not learned. Offsets count characters from 0, and the "
+                "end is not included."
+            )
+    return None
+
+
 @dataclass
 class Publisher:
     """Writes nothing in a project whose order is not ours to set."""
@@ -92,6 +121,7 @@ class Publisher:
     material: Material
     ready: Ready
     result: Round
+    tagger: Tagger | None  # the round's, or after a collapse the last sound one
 
     def publish_queue(self, length: int) -> None:
         """Tasks drawn at random lead, and come without spans: people accept what they are shown."""
@@ -106,7 +136,9 @@ class Publisher:
             sample.save(self.project)
             chosen = [id for id in self._useful[:length] if id not in drawn]
             results = self._results(chosen)
-            queue = {id: results.get(id, []) for id in (*drawn, *chosen)}
+            queue = {id: self._unaided(id) for id in drawn} | {
+                id: results.get(id, []) for id in chosen
+            }
             self._order.lead_with(queue, progress.round)
             progress.queue, progress.drawn = list(queue), drawn
         for name, warning in self.material.answers.warnings(sample.drawn).items():
@@ -151,13 +183,19 @@ class Publisher:
 
     def _results(self, tasks: Iterable[int]) -> dict[int, list[Json]]:
         """Of those tasks that can be tagged now."""
-        tagger, config = self.result.tagger, self.link.config
-        if tagger is None or not self.link.settings.able.prefills:
+        tagger, config, settings = self.tagger, self.link.config, self.link.settings
+        if not settings.able.prefills:
             return {}
         places = {id: place for place, id in enumerate(self.ready.ids)}
         encoded = [id for id in tasks if id in places]
         batch = self.ready.lesson.tasks.take(np.array([places[id] for id in encoded], np.int64))
+        found: Sequence[list[Span] | None] = tagger.tag(batch) if tagger else [None] * len(batch)
+        nests = bool(tagger and tagger.nests)
         return {
-            id: self.tasks[id].page(config).regions(spans)
-            for id, spans in zip(encoded, tagger.tag(batch), strict=True)
+            task.id: prefilled(task.page(config), spans, task.shown_too(settings), nests=nests)
+            for task, spans in zip(map(self.tasks.__getitem__, encoded), found, strict=True)
         }
+
+    def _unaided(self, id: int) -> list[Json]:
+        task = self.tasks[id]
+        return of_the_whole_task(task.shown_too(self.link.settings), task.page(self.link.config))

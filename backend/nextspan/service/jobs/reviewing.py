@@ -11,13 +11,13 @@ import numpy as np
 from nextspan import files
 from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
-from nextspan.model.tagger import Tagger
 from nextspan.review import checklist, mistakes, sources, team
+from nextspan.review.completion import complete
 from nextspan.review.folds import Folds, Opinion
 from nextspan.review.quality import Quality, quality
 from nextspan.review.stopping import trend
 from nextspan.service.jobs.outlook import described, outlook
-from nextspan.service.project import agenda, models, termlist, verdicts
+from nextspan.service.project import agenda, models, reviews, termlist, verdicts
 from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Journal, Task
 from nextspan.service.project.material import Material, cache_of, material_of
@@ -25,7 +25,7 @@ from nextspan.service.project.sample import Sample
 from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
 from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Example, aligned
+from nextspan.text.spans import Example, trimmed
 
 log = logging.getLogger(__name__)
 
@@ -38,20 +38,23 @@ _CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace ea
 
 
 def run(project: Project, settings: Settings) -> None:
-    link, sample = Link.of(project), Sample.of(project)
+    link, progress, sample = Link.of(project), Progress.of(project), Sample.of(project)
+    if progress.models and progress.scheme != link.scheme:
+        return  # the round that learns the new labels asks for a review
+    generation = Journal.of(project).header.get("generation")
     material, labels = material_of(project, link, settings), link.config.labels
     ready = material.ready(cache_of(project, settings, link.settings.recipe.encoding))
     places = {ready.ids[place]: place for place in ready.lesson.labelled.tolist()}
-    if len(places) < min(Progress.of(project).learned, len(material.labelled)):
+    if len(places) < min(progress.learned, len(material.labelled)):
         agenda.ask(project, force=True)  # the cache was lost, and this would be of a weaker tagger
         return
     # Our own corrections would flatter the tagger, so it is scored on what is exported.
     judged = {id: material.exported[id] for id in places}
-    method, progress = termlist.method_of(project, link), Progress.of(project)
+    method = termlist.method_of(project, link)
     folds = Folds(ready.lesson, method)
     opinions = folds.opinions(ready.lesson.labelled)
 
-    drawn = {places[id]: judged[id] for id in sample.drawn if id in places}
+    drawn = {places[id]: judged[id] for id in sample.unaided(material) if id in places}
     on_draws = folds.opinions(np.fromiter(drawn, np.int64))
     at_random = _quality(drawn, on_draws, labels)
     unranked = {places[id]: judged[id] for id in places.keys() - set(sample.ranked)}
@@ -60,10 +63,12 @@ def run(project: Project, settings: Settings) -> None:
         kind, shown = "cross-validated", crossed
     score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
 
-    ahead = outlook(project, material, ready, models.best(project, progress), opinions)
-    truth = [aligned(judged[ready.ids[place]]) for place in opinions]
+    ahead = outlook(project, link, material, ready, models.best(project, progress), opinions)
+    completion = complete(folds, {places[id]: each for id, each in judged.items()})
+    scored = [place for place in opinions if not judged[ready.ids[place]].is_partial]
+    truth = [trimmed(judged[ready.ids[place]]) for place in scored]
     held_out = overall(
-        counts_by_label(truth, [each.spans for each in opinions.values()], link.config.layers)
+        counts_by_label(truth, [opinions[place].spans for place in scored], link.config.layers)
     )
     if ahead.pool and ahead.drawn >= _FEWEST_DRAWN:
         score = {
@@ -79,13 +84,17 @@ def run(project: Project, settings: Settings) -> None:
     weighed = {id: material.verdicts[id] for id in sorted(material.weighed)}
     paces, names = habits(Journal.of(project).tasks), _names(client_for(settings))
     spans = Counter(span.label for each in judged.values() for span in each.spans)
-    tag, before = link.config.from_name, files.read_disposable(project.review)
-    curve = before.get("curve", []) if before.get("tag", tag) == tag else []
+    before = files.read_disposable(project.review)
+    earlier = [link.config.current_name(row["label"]) for row in before.get("labels", ())]
+    curve = before.get("curve", []) if sorted(earlier) == sorted(labels) else []
+    corpus = described(ahead, completion, material, method.target_f1)
+    score = None if corpus["waits_for_rename"] else score
     content = {
-        "tag": tag,
+        "basis": reviews.basis(link, progress)
+        | {"labelled": len(material.labelled), "tasks": len(Journal.of(project).tasks)},
         "labelled": len(places),
         "score": score,
-        "corpus": described(ahead, material, method.target_f1),
+        "corpus": corpus,
         "pace": pace(Journal.of(project).tasks),
         "drawn": {"tasks": at_random.tasks, "spans": at_random.spans},
         "labels": [
@@ -109,18 +118,10 @@ def run(project: Project, settings: Settings) -> None:
         "terms": sources.terms(ready.lesson, method.terms),
         "term_file": termlist.stored(project).get("file"),
     }
-    files.write_json(project.review, content)
-
-
-def of_the_corpus(project: Project, settings: Settings, material: Material, tagger: Tagger) -> Json:
-    """For an export, which may have newer labels than the last review, or an earlier tagger."""
-    link, ranked = Link.of(project), {*Sample.of(project).ranked}
-    ready = material.ready(cache_of(project, settings, link.settings.recipe.encoding))
-    unchosen = [place for place in ready.lesson.labelled.tolist() if ready.ids[place] not in ranked]
-    opinions = Folds(ready.lesson, termlist.method_of(project, link)).opinions(
-        np.array(unchosen, np.int64)
-    )
-    return described(outlook(project, material, ready, tagger, opinions), material, None)
+    if Journal.of(project).header.get("generation") == generation:
+        files.write_json(project.review, content)
+    else:  # a task that it quotes may have been deleted meanwhile
+        agenda.ask(project, "review")
 
 
 def _extended(curve: list[Json], labelled: int, score: Json | None) -> list[Json]:

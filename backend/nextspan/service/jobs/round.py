@@ -10,7 +10,7 @@ from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.jobs import encode, fits, publish, refresh, train, upcoming
+from nextspan.service.jobs import encode, fits, imports, publish, refresh, renames, train, upcoming
 from nextspan.service.jobs.attach import attach
 from nextspan.service.jobs.sync import Sync
 from nextspan.service.project import agenda, memory, models
@@ -102,25 +102,22 @@ def _read(
     if not unread and not client.could_count(record, ledger.total, "total_predictions_number"):
         predictions.read(titles)
     publish.check_version(link, ledger)
-    before = dict(link.notices), link.label_since, link.label_tag
-    versions = +Journal.of(project).versions
+    if whole:
+        imports.check(project, link, client)
+    before, versions = dict(link.notices), +Journal.of(project).versions
     link.notice("others", publish.hidden_predictions(link, versions))
     link.notice("teachers", whole and link.settings.stray_teachers(versions))
-    _note_new_labels(link, Journal.of(project))
-    if before != (link.notices, link.label_since, link.label_tag):
+    link.notice("renamed", renames.followed(project.id, link))
+    link.notice("import", imports.warning(project))
+    link.notice(
+        "addresses",
+        bool(count := Journal.of(project).addresses)
+        and f"{count:,} tasks hold only an address, which is shown and learned as their text. To "
+        'label the files, give the text\'s tag valueType="url" in the config.',
+    )
+    if before != link.notices:
         link.save(project)
     return whole
-
-
-def _note_new_labels(link: Link, journal: Journal) -> None:
-    """Annotations up to now may say nothing about a label that has just been added."""
-    config = link.config
-    known = link.label_since if link.label_tag in ("", config.from_name) else {}
-    if {*config.labels} != known.keys():
-        times = (each.updated for task in journal.tasks.values() for each in task.annotations)
-        now = max(times, default="") if link.label_since else ""
-        link.label_since = {label: known.get(label, now) for label in config.labels}
-    link.label_tag = config.from_name
 
 
 def _learn(
@@ -140,14 +137,17 @@ def _learn(
         train.adopt(project, link, progress, material, ready, step)
     stage("publishing")
     with open_ledger(project, link) as ledger:
-        predictions = Predictions(client_for(settings), project.id, ledger)
+        predictions = publish.predictions_of(project, settings, ledger)
         progress.round += 1
+        tagger = models.best(project, progress) if progress.collapsed else result.tagger
         publisher = publish.Publisher(
-            project, link, progress, predictions, size, tasks, material, ready, result
+            project, link, progress, predictions, size, tasks, material, ready, result, tagger
         )
         publisher.publish_queue(length)
         progress.strategy, progress.adjusted = link.settings.strategy, dict(ready.adjusted)
         progress.notice("labels", publish.unknown_labels(link, material))
+        progress.notice("misquoting", publish.misquoting_teacher(link, material))
+        progress.notice("held", renames.question(project.id, material.answers))
         progress.tasks, progress.labelled = len(tasks), len(material.labelled)
         progress.signature = ""  # until the reserve is in place too
         progress.save(project)
@@ -168,10 +168,12 @@ def _ask_for_slow_jobs(
 ) -> None:
     """Each is asked for only when what it reads has changed."""
     method, lesson = link.settings, ready.lesson
-    labels = link.xml, Journal.of(project).revision, len(lesson.labelled)
+    labels = link.xml, link.scheme, Journal.of(project).revision, len(lesson.labelled)
     pool, verdicts = len(lesson.pool).bit_length(), files.stamp(project.verdicts)
     wanted = {
-        "review": files.digest(link.chosen, labels, pool, verdicts, files.stamp(project.terms))
+        "review": files.digest(
+            link.chosen, labels, pool, verdicts, files.stamp(project.terms), progress.collapsed
+        )
     }
     if is_team:
         wanted["refine"] = files.digest(link.chosen, labels)
@@ -192,7 +194,8 @@ def _signature(project: Project, link: Link, progress: Progress, ledger: Ledger)
     """Of all that a round depends on. Working it out takes no look at the tasks."""
     encoding, title = link.settings.recipe.encoding, link.connection.title
     return files.digest(
-        (link.chosen, link.xml, link.version, link.connection.held, encoding and encoding.key()),
+        (link.chosen, link.xml, link.scheme, link.version, link.connection.held),
+        encoding and encoding.key(),
         Journal.of(project).revision,
         sorted(row.score for row in ledger.rows.values() if row.version == title),
         _slow_results(project),

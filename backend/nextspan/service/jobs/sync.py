@@ -12,23 +12,21 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from nextspan import files
+from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.client import PAGE, client_for, condition
 from nextspan.labelstudio.ledger import Ledger
-from nextspan.labelstudio.page import Page
-from nextspan.labelstudio.results import annotation_of, predicted_in, version_of
+from nextspan.labelstudio.results import version_of
+from nextspan.service.jobs import erase
+from nextspan.service.jobs.reading import FIELDS, task_of
 from nextspan.service.project.folder import Project
 from nextspan.service.project.journal import Journal, Task
+from nextspan.service.project.rows import open_ledger
 from nextspan.service.project.state import Link
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# This list also chooses the fields of the nested annotations.
-_FIELDS = (
-    "id,data,predictions,annotations,"
-    "result,was_cancelled,ground_truth,completed_by,lead_time,updated_at,parent_prediction"
-)
 _OVERLAP = timedelta(seconds=5)  # a change is stamped before it is committed
 _SWEPT = 200  # tasks at a time
 _ALL_EVERY = 4  # sweeps, at which unlabelled tasks have a turn too
@@ -37,13 +35,30 @@ _LABELLED = condition("total_annotations", "greater", 0)
 _UNLABELLED = condition("total_annotations", "equal", 0)
 
 
+def catch_up(project: Project, settings: Settings) -> Link:
+    """Read all that has changed in a project, its config too, for work outside of a round."""
+    with project.locked("round", wait=-1):
+        link, record = Link.of(project), client_for(settings).project(project.id)
+        if record["created_at"] != link.created:
+            raise NextspanError(f"Project {project.id} is not the one that nextspan served.")
+        if record["label_config"] != link.xml:
+            link.take_config(record["label_config"] or "", link.chosen)
+            link.save(project)
+        with open_ledger(project, link) as ledger:
+            sync = Sync(project, link, ledger, settings)
+            sync.distrust()
+            while not sync.run(record):
+                pass
+    return link
+
+
 class Sync:
     """One catching up, under the round's lock. The ledger learns from the same answers."""
 
     def __init__(self, project: Project, link: Link, ledger: Ledger, settings: Settings):
-        self.project, self.config, self.ledger = project, link.config, ledger
+        self.project, self.link, self.config, self.ledger = project, link, link.config, ledger
         self.client, self.settings = client_for(settings), settings
-        self.journal, self.shown = Journal.of(project), link.connection.shown_before
+        self.journal = Journal.of(project)
         self.cursor = self._open()
 
     def run(self, record: Json, *, thorough: bool = False, seconds: float | None = 15) -> bool:
@@ -59,6 +74,7 @@ class Sync:
         settled = (
             cursor.get("whole") and not sweeps and len(self.journal.tasks) == record["task_number"]
         )
+        self._follow_config()
         if cursor["read"]:
             since = datetime.fromisoformat(cursor["since"]) - _OVERLAP
             since = max(since, datetime.fromisoformat(cursor.get("begun", since.isoformat())))
@@ -66,7 +82,7 @@ class Sync:
             known = [] if settled else [condition("id", "less_or_equal", last)]
             list(self._pages(condition("updated_at", "greater", since), *known))
         else:
-            cursor |= {"config": files.digest(self.config), "swept": time.time()}
+            cursor["swept"] = time.time()
             cursor["begun"], sweeps = started.isoformat(), thorough
             if record["total_annotations_number"] > PAGE / 2:  # the first page may hold no pool
                 next(self._pages(_UNLABELLED), [])
@@ -75,6 +91,10 @@ class Sync:
         whole = whole and self._hear_others(record, sweeps)
         if whole and sweeps:
             self._sweep(thorough)
+        if self.link.history.date(self._latest):
+            self.link.save(self.project)
+        if self.journal.is_untidy:
+            self._rewrite(self.journal.header["source"])
         cursor |= {"generation": self.journal.header["generation"], "offset": self.journal.offset}
         cursor["since"], cursor["whole"] = started.isoformat(), whole
         files.write_json(self.project.cursor, cursor)
@@ -90,25 +110,37 @@ class Sync:
 
     def _open(self) -> Json:
         journal, config = self.journal, self.config
-        tags, limit = (
-            ",".join(each.name for each in config.controls),
-            self.settings.max_task_characters,
-        )
+        tags = ",".join(each.name for each in config.controls)
         texts = config.fields[0].key if config.is_plain else [[*each] for each in config.fields]
-        source = [tags, texts, config.is_url, limit]
-        if (known := journal.header.get("source", [""])) != source:
-            # With a further tag, all is read again, but what only we know of a task is kept.
-            grown = known[1:] == source[1:] and tags.startswith(f"{known[0]},")
-            journal.rewrite(source, journal.tasks.values() if grown else [])
+        source: list[object] = [tags, texts, config.is_url, self.settings.max_task_characters]
+        if (journal.header.get("source"), journal.header.get("format")) != (source, files.FORMAT):
+            self._rewrite(source)  # all is then read again, but what only we know of a task is kept
         cursor = files.read_disposable(self.project.cursor)
         if cursor.get("generation") != journal.header["generation"] or (
             cursor["offset"] > journal.offset
         ):
             log.info("Reading the project's tasks from the start")
             cursor = {"read": 0}
-        if journal.is_untidy:
-            journal.rewrite(source, journal.tasks.values())
         return cursor
+
+    def _rewrite(self, source: list[object]) -> None:
+        erase.departed(self.project, self.journal, self.settings)
+        self.journal.rewrite(source, self.journal.tasks.values())
+
+    def _follow_config(self) -> None:
+        """Read every label under a new config at once, so that no round learns a mixture."""
+        cursor, config = self.cursor, files.digest(self.config)
+        if cursor.get("config") != config:
+            for _ in self._pages(_LABELLED) if self.journal.annotations else ():
+                pass
+            if cursor["read"] and +self.journal.versions:
+                cursor["rehear"] = 0
+            cursor["config"] = config
+
+    def _latest(self) -> str:
+        """A time after that of every annotation that can predate the config."""
+        times = (each.updated for task in self.journal.tasks.values() for each in task.annotations)
+        return max([*times, (self.client.now - _OVERLAP).strftime("%Y-%m-%dT%H:%M:%S.%fZ")])
 
     def _read_on(self, name: str, *conditions: Json) -> bool:
         """From where the cursor of that name stands, to the end or until time is up."""
@@ -136,16 +168,14 @@ class Sync:
         return not missed
 
     def _recheck(self, record: Json) -> bool:
-        cursor, config, count = self.cursor, files.digest(self.config), self.journal.annotations
+        cursor, count = self.cursor, self.journal.annotations
         theirs = sum(record[name] for name in _COUNTERS)
         if "recheck" not in cursor:
             # A difference that the last recheck left would be left by the next one too.
             expected = count + cursor.get("missing", 0)
-            if cursor.get("config") == config and self.client.could_count(
-                record, expected, *_COUNTERS
-            ):
+            if self.client.could_count(record, expected, *_COUNTERS):
                 return True
-            cursor |= {"recheck": 0, "config": config}
+            cursor["recheck"] = 0
         if not self._read_on("recheck", _LABELLED):
             return False
         agree = self.client.could_count(record, self.journal.annotations, *_COUNTERS)
@@ -194,46 +224,20 @@ class Sync:
             next(self._pages(after=first - 1, size=_SWEPT), [])
 
     def _pages(self, *conditions: Json, **paging: int) -> Iterator[list[Json]]:
-        for page in self.client.task_pages(self.project.id, _FIELDS, *conditions, **paging):
+        for page in self.client.task_pages(self.project.id, FIELDS, *conditions, **paging):
             for record in page:
                 self.ledger.observe(record["id"], record["predictions"])
             self.journal.append(map(self._task, page))
             yield page
 
     def _task(self, record: Json) -> Task:
-        config, limit = self.config, self.settings.max_task_characters
-        before = self.journal.tasks.get(record["id"], Task(0, "", []))
-        values = config.values_in(record["data"])
-        address = "\n".join(values) if config.is_url and any(values) else None
-        if address and address == before.address and before.left_out != "unreadable_file":
-            contents, left_out = before.contents or (before.text,), before.left_out
-        else:
-            read = self.client.contents(self.project.id, config, values, limit)
-            too_long = "too_long" if sum(map(len, read or ())) > limit else None
-            contents, left_out = read or (), "unreadable_file" if read is None else too_long
-        page = Page(config, [""] * len(values) if left_out else contents)
-        text = "" if left_out else page.text
-        known = {each.id: each for each in before.annotations}
-        annotations = []
-        for each in sorted(record["annotations"], key=lambda each: each["id"]):
-            old = known.get(each["id"])
-            same = old if old and old.updated == each["updated_at"] else None
-            made_on = (same.earlier_text or before.text or text) if same else text
-            if made_on == text or config.is_plain:
-                then = page if made_on == text else Page(config, [made_on])
-                new = annotation_of(each, then, record["predictions"])
-            else:  # the markup of that time is not kept
-                new = known[each["id"]]
-            # Its prediction may since have been rewritten or deleted.
-            annotations.append(
-                new._replace(
-                    earlier_text=None if made_on == text else made_on,
-                    shown=old.shown if old and old.shown is not None else new.shown,
-                    copied=new.copied or bool(same and same.copied),
-                )
-            )
-        theirs = [each for each in record["predictions"] if not self.ledger.owns(each)]
-        theirs.sort(key=lambda each: (version_of(each) != self.shown, each["id"]))
-        kept = () if config.is_plain or left_out else tuple(contents)
-        predicted = predicted_in(theirs, page)
-        return Task(record["id"], text, annotations, left_out, address, predicted, kept)
+        limit = self.settings.max_task_characters
+        return task_of(
+            record,
+            self.journal.tasks.get(record["id"]),
+            [each for each in record["predictions"] if not self.ledger.owns(each)],
+            self.config,
+            shown=self.link.connection.shown_before,
+            fetch=lambda values: self.client.contents(self.project.id, self.config, values, limit),
+            limit=limit,
+        )

@@ -38,6 +38,7 @@ def trained(
         and reads_alike(stored, link)
         and {each[:4] for each in stored.layers} <= {each[:4] for each in lesson.layers}
         and stored.labels == lesson.labels
+        and progress.scheme == link.scheme
     ):
         progress.learned = min(progress.learned, len(material.labelled))
         result = learning.rank(lesson, method, stored, seed=project.id, batch=batch)
@@ -58,16 +59,22 @@ def adopt(
     last = models.newest(project, foreseen.model_of(project))
     progress.models = models.add(project, progress, tagger) if tagger else []
     foreseen.advance(
-        project, last if last and reads_alike(last, link) else None, ready, progress.models
+        project,
+        link.config,
+        last if last and reads_alike(last, link) else None,
+        ready,
+        progress.models,
     )
     progress.learned, progress.tokens_seen = step.learned, len(lesson.tasks.words)
     progress.teachers = tagger.teachers if tagger else {}
-    before, tag = progress.sound, link.config.from_name
+    if progress.scheme != link.scheme:  # no earlier tagger has the same labels to be compared on
+        progress.scheme, progress.sound = link.scheme, {}
+    before = progress.sound
     # An update is too small a step to tell much, so most of them are spared the comparison.
-    compared = before.get("compared", 0) if step.fit and before.get("tag") == tag else 0
+    compared = before.get("compared", 0) if step.fit else 0
     if compared < progress.learned < _COMPARED_EVERY * compared and not progress.collapsed:
         return
-    sound = models.newest(project, [before["model"]] if before.get("tag") == tag else [])
+    sound = models.newest(project, [before["model"]] if before else [])
     if tagger and sound and reads_alike(sound, link) and {*sound.labels} <= {*tagger.labels}:
         # On the oldest labels, which both taggers learned, even a ruined one agrees.
         shared = set([*material.labelled][-before["learned"] :])
@@ -80,13 +87,13 @@ def adopt(
             f"The tagger has collapsed: it finds only {100 * found.kept // found.sure}% of the "
             f"spans that the tagger of round {before['round']} was sure of. Check the annotations "
             f"made or imported since that one learned {before['learned']} tasks. Meanwhile "
-            "`nextspan export` writes the earlier tagger. If the labels are right, accept the new "
+            "the earlier tagger pre-fills and is exported. If the labels are right, accept the new "
             f"one: nextspan connect --project {project.id}"
         )
     else:
         advances, warning, progress.sound = True, False, {}
     if tagger and advances and progress.learned >= FEWEST_LEARNED:
-        about = {"round": progress.round + 1, "learned": progress.learned, "tag": tag}
+        about = {"round": progress.round + 1, "learned": progress.learned}
         progress.sound = {"model": progress.models[-1], **about}
     if progress.sound:
         progress.sound["compared"] = progress.learned

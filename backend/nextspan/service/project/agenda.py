@@ -10,6 +10,7 @@ Each is an empty file whose time is its value, so setting one again needs no fre
 | `crashed-KIND` | Its last run killed a worker |
 | `force`, `running-force` | The round must learn, even if nothing seems to have changed |
 | `poll` | A round looks for lost events then |
+| `importing` | Imports are arriving, so no project writes to Label Studio before then |
 """
 
 import contextlib
@@ -24,12 +25,18 @@ from nextspan.service.project.folder import Project, Store, names_in
 # The kinds of job, each group in order of priority.
 QUICK, SLOW = ("round", "encode"), ("estimate", "refine", "review", "refresh", "corpus")
 KINDS = (*QUICK, *SLOW)
+WRITING = ("round", "refresh")  # to Label Studio
+
+
+class ImportUnderWayError(Exception):
+    """Ends a job that was about to write. It is no fault, and the job is run again."""
 
 
 class Facts(NamedTuple):
     project: int
     markers: Mapping[str, float]
     slices: int = 0  # of text that waits for the encoder
+    importing_until: float = 0
 
     def asked(self, kind: str) -> float | None:
         return self.markers.get(kind)
@@ -58,7 +65,7 @@ def facts_of(project: Project) -> Facts:
             markers[name] = os.stat(f"{project.markers}/{name}").st_mtime
         except FileNotFoundError:  # a job took it just now, and must not seem to have ended
             return facts_of(project)
-    return Facts(project.id, markers, slices)
+    return Facts(project.id, markers, slices, importing_until(project.store))
 
 
 def ask(project: Project, kind: str = "round", *, force: bool = False) -> None:
@@ -104,6 +111,24 @@ def poll_in(project: Project, seconds: float | None) -> None:
 
 def is_polled(project: Project) -> bool:
     return os.path.exists(f"{project.markers}/poll")
+
+
+def hold_writes(store: Store, seconds: float) -> None:
+    """On SQLite, a write to any project can make Label Studio drop an import's annotations."""
+    if time.time() + seconds > importing_until(store):
+        _set(store.importing, seconds)
+
+
+def importing_until(store: Store) -> float:
+    try:
+        return os.stat(store.importing).st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+def check_no_import(store: Store) -> None:
+    if time.time() < importing_until(store):
+        raise ImportUnderWayError
 
 
 def ring(store: Store) -> None:

@@ -1,7 +1,7 @@
 """Which annotations of each task count, and what the lead must be told of the others."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from nextspan.labelstudio.config import Config
@@ -21,10 +21,12 @@ class Answers:
     copied: list[int] = field(default_factory=list)  # from predictions, with nobody looking
     blank_copies: list[int] = field(default_factory=list)
     unreadable: list[int] = field(default_factory=list)
+    textless: list[int] = field(default_factory=list)  # too long, or their file is not served
+    replaced: list[int] = field(default_factory=list)  # by another text, after they were labelled
     several: list[int] = field(default_factory=list)
     overruled: list[int] = field(default_factory=list)  # a later annotation, by a ground truth
     strays: set[str] = field(default_factory=set)  # the names of tags that the config lacks
-    superseded: int = 0  # annotations, by the same person's or by one on another text
+    superseded: int = 0  # annotations, by later ones
 
     @classmethod
     def of(cls, tasks: Mapping[int, Task], config: Config) -> "Answers":
@@ -35,23 +37,31 @@ class Answers:
         return answers
 
     @property
-    def _all(self) -> list[Annotation]:
+    def annotations(self) -> list[Annotation]:
         return [each for own in self.heard.values() for each in own]
 
     @property
     def unjudged(self) -> list[int]:
         """Label Studio no longer serves them, and yet they tell us nothing."""
-        return [*self.copied, *self.unreadable]
+        return [*self.copied, *self.unreadable, *self.textless, *self.replaced]
+
+    @property
+    def held(self) -> Counter[str]:
+        """By name, the spans whose label the config lacks. They are unknown to the tagger."""
+        spans = (span for each in self.annotations if each.unknown for span in each.spans)
+        return Counter(span.label for span in spans if span.label not in self.config.labels)
 
     @property
     def counts(self) -> Counter[str]:
-        learned = self._all
+        learned = self.annotations
         return +Counter(
             copied=len(self.copied),
             unreadable_annotation=len(self.unreadable),
+            replaced_text=len(self.replaced),
             several_annotations=len(self.several),
-            edited_text=sum(first.earlier_text is not None for first, *_ in self.heard.values()),
-            misplaced=sum(len(each.misplaced) for each in learned),
+            edited_text=sum(first.rewritten is not None for first, *_ in self.heard.values()),
+            misplaced=sum(each.misplaced for each in learned),
+            unlabelled=sum(each.unlabelled for each in learned),
             elsewhere=sum(sum(each.elsewhere.values()) for each in learned),
         )
 
@@ -59,7 +69,7 @@ class Answers:
         """By name, a message or false."""
         blank = {*drawn} & {*self.blank_copies}
         misplaced = [id for id, own in self.heard.items() if any(a.misplaced for a in own)]
-        lost, spans = self.counts["misplaced"], sum(len(a.spans) for a in self._all)
+        lost, spans = self.counts["misplaced"], sum(len(a.spans) for a in self.annotations)
         names = ", ".join(map(repr, sorted(self.strays)[:_NAMED]))
         ours = " or ".join(repr(each.name) for each in self.config.controls)
         return {
@@ -72,12 +82,11 @@ class Answers:
             "is drawn at random has an empty prediction, so that people label it unaided.",
             "strays": bool(self.strays)
             and f"Some annotations have spans whose from_name is {names}, where the config's "
-            f"<Labels> is named {ours}. Those spans are not learned. Give the "
-            "tag their name, or import them again with its name.",
+            f"<Labels> is named {ours}. Those spans are not learned. Say which label each "
+            "stands for, with `nextspan rename`, or import them again with the tag's name.",
             "unreadable": bool(self.unreadable)
             and f"The annotations of {_tasks(self.unreadable)} are not learned. Each span needs "
-            f'the from_name {ours}, "labels", and whole numbers for "start" '
-            'and "end"'
+            f'the from_name {ours}, and whole numbers for "start" and "end"'
             + ("." if self.config.is_plain else ", or a place that its page has."),
             "misplaced": lost > _COMMON * (lost + spans)
             and f"In {_tasks(misplaced)}, a span's offsets point at another text than it quotes. "
@@ -85,13 +94,19 @@ class Answers:
             "bytes or UTF-16 units.",
             "overruled": bool(self.overruled)
             and f"In {_tasks(self.overruled)}, a later annotation differs from the ground truth, "
-            "and the ground truth is learned. Label Studio marks imported annotations as ground "
-            "truth by default. If the later one is right, correct or delete the earlier.",
+            "and the ground truth is learned. If the later one is right, correct or delete the "
+            "earlier.",
         }
 
     def _add(self, task: Task) -> None:
+        if task.left_out:
+            self.textless.append(task.id)
+            return
         submitted = [each for each in task.annotations if not each.skip]
         judged = [each for each in submitted if not each.copied]
+        if judged and not (judged := [a for a in judged if not _is_of_another_text(a, task.text)]):
+            self.replaced.append(task.id)
+            return
         readable = []
         for each in judged:
             strays = each.elsewhere.keys() - {*self.config.names}
@@ -115,21 +130,11 @@ class Answers:
         if settles and any({*each.spans} != {*chosen.spans} for each in later):
             self.overruled.append(task.id)
 
-    def unseen_labels(self, label_since: Mapping[str, str]) -> Callable[[Annotation], set[str]]:
-        """For an annotation, the labels that did not exist yet when it was made.
 
-        A change of the config is noticed late, and labels may be renamed in bulk. So labels that
-        came together existed, at the latest, when one of them was first used.
-        """
-        first_use: dict[str, str] = {}
-        for each in self._all if any(label_since.values()) else ():
-            for since in {label_since.get(span.label, "") for span in each.spans}:
-                first_use[since] = min(first_use.get(since, each.updated), each.updated)
-        return lambda each: {
-            label
-            for label, since in label_since.items()
-            if since and each.updated <= since and each.updated < first_use.get(since, "~")
-        }
+def _is_of_another_text(annotation: Annotation, text: str) -> bool:
+    """Whether an edit has taken all its spans, and most of the text that it was made on."""
+    changed = sum(end - start for start, end in annotation.rewritten or ())
+    return not annotation.spans and 2 * changed > len(text)
 
 
 def _tasks(ids: Iterable[int]) -> str:

@@ -29,10 +29,12 @@ class Project:
         self.ledger = folder / "ledger.json"
         self.sample, self.asked_draws = folder / "sample.json", folder / "asked.json"
         self.download, self.download_note = folder / "corpus.zip", folder / "corpus.json"
+        self.unfinished_download = folder / "corpus.partial"
         self.foresight = folder / "foresight.json"
         self.review = folder / "review.json"
         self.verdicts, self.dismissed = folder / "verdicts.json", folder / "dismissed.json"
         self.terms = folder / "terms.json"
+        self.imports = folder / "imports.json"
         self.upcoming = folder / "next.json"
         self.positive_set = folder / "positive.npz"
         self.counts = folder / "counts.json"
@@ -67,6 +69,10 @@ class Project:
             if not path.name.startswith(("locks", "markers", "replaced-", "fault")):
                 path.rename(aside / path.name)
 
+    def journals(self) -> list[Path]:
+        """Its own, and those that were set aside."""
+        return [self.journal, *self.folder.glob(f"replaced-*/{self.journal.name}")]
+
     def holds_texts(self) -> bool:
         return self.journal.exists() or any(self.folder.glob("replaced-*"))
 
@@ -82,6 +88,15 @@ class Store:
     def bell(self) -> Path:
         return self.root / "bell"
 
+    @cached_property
+    def importing(self) -> Path:
+        return self.root / "importing"
+
+    def make_private(self) -> None:
+        """Keep other local users from the texts. A root that exists may have other uses too."""
+        for name in ("projects", "cache"):
+            files.make_private(self.root / name)
+
     def project(self, id: int) -> Project:
         return Project(self, id)
 
@@ -95,6 +110,7 @@ class Store:
     def placeholder(self) -> str:
         """What `/setup` answers until we know our title. It shows which backend is ours."""
         path = self.root / "instance.json"
+        self.make_private()
         with FileLock(self.root / "instance.lock"):
             if not path.exists():
                 files.write_json(path, {"placeholder": f"nextspan-{uuid.uuid4().hex[:12]}"})

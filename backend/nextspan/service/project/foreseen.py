@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from nextspan import files
+from nextspan.files import Json
+from nextspan.labelstudio.config import Config
 from nextspan.model.tagger import Tagger
 from nextspan.review.foresight import Foresight, foresee
 from nextspan.service.project.folder import Project
@@ -20,12 +22,14 @@ def model_of(project: Project) -> list[str]:
     return files.read_disposable(project.foresight).get("model", [])
 
 
-def advance(project: Project, before: Tagger | None, ready: Ready, models: list[str]) -> None:
+def advance(
+    project: Project, config: Config, before: Tagger | None, ready: Ready, models: list[str]
+) -> None:
     """`before` is the tagger that `model_of` names, and the last of `models` its successor."""
     stored, lesson = files.read_disposable(project.foresight), ready.lesson
-    learned, tasks = {*stored.get("learned", ())}, stored.get("tasks", {})
-    if not {*stored.get("labels", ())} <= {*lesson.labels}:  # renamed, or of another tag
-        before, tasks = None, {}
+    learned, tasks = {*stored.get("learned", ())}, _tasks(stored, config)
+    if {*stored.get("labels", ())} != {*lesson.labels}:
+        before = None
     places = {ready.ids[place]: place for place in lesson.labelled.tolist()}
     new = [id for id in places if id not in learned]
     # Labels that come in bulk are better judged by the review's own taggers.
@@ -39,11 +43,26 @@ def advance(project: Project, before: Tagger | None, ready: Ready, models: list[
     files.write_json(project.foresight, content | {"labels": lesson.labels})
 
 
-def current(project: Project, examples: Mapping[int, Example]) -> dict[int, Foresight]:
+def current(
+    project: Project, config: Config, examples: Mapping[int, Example]
+) -> dict[int, Foresight]:
     """Of those whose text has not changed since."""
-    stored = files.read_disposable(project.foresight).get("tasks", {})
+    stored = _tasks(files.read_disposable(project.foresight), config)
     return {
         id: Foresight.read(each[1:])
         for id, example in examples.items()
         if (each := stored.get(str(id))) and each[0] == example.document.key
     }
+
+
+def _tasks(stored: Json, config: Config) -> Json:
+    """They follow a rename, but say nothing of a tagger whose labels have changed otherwise."""
+    names, tasks = (
+        {n: config.current_name(n) for n in stored.get("labels", ())},
+        stored.get("tasks", {}),
+    )
+    if sorted(names.values()) != sorted(config.labels):
+        return {}
+    for _, spans, *_ in tasks.values() if [*names] != [*names.values()] else ():
+        spans[:] = ([start, end, names[label]] for start, end, label in spans)
+    return tasks

@@ -1,7 +1,8 @@
 """A copy of a project's texts, annotations and other models' predictions.
 
 It is a header, then a line for each task that changed. Each process replays the lines that it has
-not seen. A damaged journal reads as an empty one.
+not seen. A damaged journal reads as an empty one. It is rewritten without its outdated lines when
+they are many, or hold a text that has left Label Studio.
 """
 
 import json
@@ -13,11 +14,13 @@ from typing import Any, NamedTuple
 
 from nextspan import files
 from nextspan.files import Json
-from nextspan.labelstudio.config import Config
-from nextspan.labelstudio.page import Page
-from nextspan.labelstudio.results import Annotation
+from nextspan.labelstudio.config import Config, is_address
+from nextspan.labelstudio.edits import Edit, joined
+from nextspan.labelstudio.page import Page, Reading
+from nextspan.labelstudio.results import Annotation, may_mean
 from nextspan.service.project.folder import Project
 from nextspan.service.project.memory import remembered
+from nextspan.settings import Method
 from nextspan.text.spans import Predicted, Span
 
 _SLACK = 1000  # outdated lines that are not worth a rewrite
@@ -31,11 +34,18 @@ class Task(NamedTuple):
     address: str | None = None  # of the file that holds the text; of several, a line each
     predicted: Predicted = {}
     contents: Sequence[str] = ()  # by field, unless the text is all there is
+    created: int = 0  # in microseconds; it tells a task from an earlier one that had its id
+    checksum: int = 0  # of all its data
+    passed_on: str = ""  # as JSON, another model's version and the results that we must show too
 
     def page(self, config: Config) -> Page:
         fits = len(self.contents) == len(config.fields)
         blank = [self.text * config.is_plain] * len(config.fields)
         return Page(config, self.contents if fits else blank)
+
+    def shown_too(self, settings: Method) -> list[Json]:
+        version, result = json.loads(self.passed_on) if self.passed_on else ("", [])
+        return result if settings.learns_from(version) else []
 
 
 class Journal:
@@ -46,6 +56,12 @@ class Journal:
         self.annotations = 0  # skips too
         self.unread: set[int] = set()  # tasks whose file could not be fetched
         self.versions = Counter[str]()  # the tasks that each other model has predicted
+        self.addresses = 0  # tasks whose whole text is the address of a file
+        self.newest = 0  # the latest `created`
+        # Of the outdated lines: what was deleted or edited in Label Studio.
+        self.departed_ids: set[int] = set()
+        self.departed_texts: set[str] = set()
+        self.has_departures = False  # true too if only another field of a task has changed
         self.header: Json = {}
         self.offset = self._lines = 0
         self._first_line = b""
@@ -58,6 +74,13 @@ class Journal:
         journal._replay()
         return journal
 
+    @classmethod
+    def at(cls, path: Path) -> "Journal":
+        journal = cls()
+        journal.path = path
+        journal._replay()
+        return journal
+
     @property
     def revision(self) -> str:
         """Changes whenever a task does."""
@@ -65,7 +88,7 @@ class Journal:
 
     @property
     def is_untidy(self) -> bool:
-        return self.header["format"] < files.FORMAT or self._lines > 2 * len(self.tasks) + _SLACK
+        return self.has_departures or self._lines > 2 * len(self.tasks) + _SLACK
 
     def append(self, changes: Iterable[Task | int]) -> None:
         """A bare id says that the task was deleted."""
@@ -103,12 +126,21 @@ class Journal:
             Journal.__init__(self)
 
     def _apply(self, change: Any) -> None:
-        task = None if isinstance(change, int) else _task(change)
+        task = None if isinstance(change, int) else _task(change, self.departed_texts)
         if before := self.tasks.pop(task.id if task else change, None):
             self.annotations -= len(before.annotations)
+            self.addresses -= is_address(before.text)
             self.unread.discard(before.id)
             self.versions.subtract(before.predicted.keys())
+            if not task or before.created not in (0, task.created):
+                self.departed_ids.add(before.id)
+            if before.text and (not task or task.text != before.text):
+                self.departed_texts.add(before.text)
+            self.has_departures |= not task or before.checksum not in (0, task.checksum)
+        self.has_departures |= bool(self.departed_ids or self.departed_texts)
         if task:
+            self.addresses += is_address(task.text)
+            self.newest = max(self.newest, task.created)
             self.tasks[task.id] = task
             self.annotations += len(task.annotations)
             self.versions.update(task.predicted.keys())
@@ -128,19 +160,36 @@ def _named(record: Task | Annotation) -> Json:
     return {k: v for k, v in record._asdict().items() if k not in defaults or v != defaults[k]}
 
 
-def _task(stored: Any) -> Task:
+def _task(stored: Any, earlier_texts: set[str]) -> Task:
     """Format 1 gave the fields by position."""
-    named = isinstance(stored, dict)
-    task = Task(**stored) if named else Task(*stored)
+    task = Task(**stored) if isinstance(stored, dict) else Task(*stored)
     listed: list[Any] = task.annotations
-    listed[:] = (
-        each._replace(
-            spans=[Span(*span) for span in each.spans],
-            misplaced=tuple((start, end, quoted) for start, end, quoted in each.misplaced),
-        )
-        for each in (Annotation(**one) if named else Annotation(*one) for one in listed)
-    )
+    listed[:] = (_annotation(each, task.text, earlier_texts) for each in listed)
     predicted = {name: [Span(*span) for span in own] for name, own in task.predicted.items()}
     if predicted or task.contents:
         return task._replace(predicted=predicted, contents=tuple(task.contents))
     return task
+
+
+def _annotation(stored: Any, text: str, earlier_texts: set[str]) -> Annotation:
+    """Formats 1 to 3 kept the text that it was made on, and the quotes of misplaced regions."""
+    if not isinstance(stored, dict):
+        stored = dict(zip((*Annotation._fields[:8], "earlier_text"), stored, strict=False))
+    earlier, spans = stored.pop("earlier_text", None), [Span(*span) for span in stored["spans"]]
+    if isinstance(misplaced := stored.get("misplaced"), list):
+        readings = (Reading(start, end, (), quoted) for start, end, quoted in misplaced)
+        ranges = [each for reading in readings for each in may_mean(reading, earlier or text)]
+        stored |= {"misplaced": len(misplaced), "unknown": ranges}
+    if earlier:
+        earlier_texts.add(earlier)
+        edit = Edit(earlier, text)
+        moved = [edit.moved(*each[:2]) for each in spans]
+        lost = [(a, b) for a, b, fits in moved if not fits]
+        spans = [
+            s._replace(start=a, end=b) for s, (a, b, fits) in zip(spans, moved, strict=True) if fits
+        ]
+        rewritten = joined([*edit.rewritten(stored.get("unknown", ())), *lost])
+        stored |= {"unknown": rewritten, "rewritten": rewritten}
+    for name in {"unknown", "rewritten"} & stored.keys():
+        stored[name] = tuple((start, end) for start, end in stored[name])
+    return Annotation(**stored | {"spans": spans})

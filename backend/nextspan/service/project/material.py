@@ -68,6 +68,10 @@ class Material:
         given = sorted(self.given.items())
         return {id: consensus.exported(each, self.verdicts.get(id)) for id, each in given}
 
+    def is_unaided(self, task: int) -> bool:
+        """Whether it was labelled with no span on show. People accept what they are shown."""
+        return task in self.given and not any(each.is_aided for each in self.answers.heard[task])
+
     def with_verdicts(self, stored: dict[int, Verdict]) -> "Material":
         """Until the slow job has weighed a task's several answers, they alone decide."""
         new = {id: e for id, e in self.given.items() if len(e.answers) > 1 and id not in stored}
@@ -81,7 +85,7 @@ class Material:
         cls, tasks: Mapping[int, Task], link: Link, *, tokens: int, documents: "Documents"
     ) -> "Material":
         answers = Answers.of(tasks, link.config)
-        done, unseen = answers.heard, answers.unseen_labels(link.label_since)
+        done, unseen = answers.heard, link.history.unseen_labels(link.config, answers.annotations)
         layers = link.config.layers
         given = {
             id: documents.example(tasks[id], done[id], unseen, layers)
@@ -102,7 +106,7 @@ class Material:
             task.left_out for task in tasks.values() if task.left_out
         )
         last = [*answers.skipped, *copies, *blank]
-        edited = {id for id, (first, *_) in done.items() if first.earlier_text}
+        edited = {id for id, (first, *_) in done.items() if first.rewritten is not None}
         predicted = {
             id: own for id in (*given, *pool) if (own := tasks[id].predicted) and id not in edited
         }
@@ -155,7 +159,7 @@ class Documents(dict[str, Document]):
         layers: Sequence[Layer],
     ) -> Example:
         """The same object while nothing changes, with all that it has worked out."""
-        document = self[heard[0].earlier_text or task.text]
+        document = self[task.text]
         made_of = document, heard, [*map(unseen, heard)], layers
         if (known := self.examples.get(task.id)) is None or known[0] != made_of:
             known = self.examples[task.id] = (

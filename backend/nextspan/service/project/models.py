@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from nextspan import files
 from nextspan.files import Json
 from nextspan.labelstudio.page import Page
+from nextspan.labelstudio.passthrough import prefilled
 from nextspan.model.batch import Batch
 from nextspan.model.tagger import DamagedModelError, Tagger
 from nextspan.service.project.folder import Project, names_in
@@ -53,11 +54,14 @@ def predict(
     project: Project,
     settings: Settings,
     tagger: Tagger,
-    texts: Sequence[tuple[Page, Predicted]],
+    texts: Sequence[tuple[Page, Predicted, Sequence[Json]]],
 ) -> list[list[Json]]:
-    """The regions of each text, which comes with other models' predictions."""
-    documents = [Document.from_text(page.text) for page, _ in texts]
+    """Each text's result. It comes with other models' spans, and the results to pass on."""
+    documents = [Document.from_text(page.text) for page, *_ in texts]
     cache = cache_of(project, settings, tagger.recipe.encoding)
     batch = Batch.of(documents, cache.vectors(documents) if cache else None)
-    found = tagger.tag(batch.hearing(predicted for _, predicted in texts))
-    return [page.regions(spans) for spans, (page, _) in zip(found, texts, strict=True)]
+    found = tagger.tag(batch.hearing(predicted for _, predicted, _ in texts))
+    return [
+        prefilled(page, spans, theirs, nests=tagger.nests)
+        for spans, (page, _, theirs) in zip(found, texts, strict=True)
+    ]

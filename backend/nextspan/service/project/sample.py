@@ -62,8 +62,23 @@ class Sample(Draws):
         self.drawn = [id for id in self.drawn if id in closed]
         return []
 
-    def test_split(self, labelled: Collection[int], share: float) -> set[int]:
-        """The first draws are as random as all. Late in a project, all would be half of it."""
-        least, most = _TEST_SHARES
+    def forget(self, tasks: Collection[int]) -> None:
+        """SQLite gives a deleted task's id to a later task, which was neither drawn nor ranked."""
+        self.drawn = [id for id in self.drawn if id not in tasks]
+        self.ranked = [id for id in self.ranked if id not in tasks]
+
+    def unaided(self, material: Material) -> list[int]:
+        """The draws that can score a tagger: labelled, and with no span pre-filled."""
+        return [*filter(material.is_unaided, self.drawn)]
+
+    def test_split(self, material: Material, share: float) -> set[int]:
+        """The first of those draws that are fully labelled and have no copy among the other tasks.
+
+        The first are as random as all. Late in a project, all would be half of it.
+        """
+        labelled, (least, most) = material.exported, _TEST_SHARES
         room = int(len(labelled) * min(max(share, least), most))
-        return set([id for id in self.drawn if id in labelled][:room])
+        drawn = [id for id in self.unaided(material) if not labelled[id].is_partial][:room]
+        words = {id: tuple(each.document.words) for id, each in labelled.items()}
+        others = {words[id] for id in words.keys() - {*drawn}}
+        return {id for id in drawn if words[id] not in others}

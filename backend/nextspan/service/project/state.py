@@ -14,6 +14,7 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.config import Config, parse_config
 from nextspan.labelstudio.connection import Connection
+from nextspan.labelstudio.history import History, Version
 from nextspan.service.project.folder import Project
 from nextspan.settings import ProjectSettings
 
@@ -47,8 +48,7 @@ class Link(_Record):
     version: str = ""  # what `/setup` answers
     xml: str = ""
     chosen: Json = field(default_factory=dict)  # the project's settings
-    label_since: dict[str, str] = field(default_factory=dict)  # when each label was added
-    label_tag: str = ""  # the tag whose labels those are
+    history: History = field(default_factory=History)
     paused: str | None = None
     deleted: bool = False
     first_seen: float = field(default_factory=time.time)
@@ -60,7 +60,18 @@ class Link(_Record):
 
     @property
     def config(self) -> Config:
-        return parse_config(self.xml, self.chosen.get("labels_tag"))
+        return self.history.config(self.xml, self.chosen.get("labels_tag"))
+
+    @property
+    def scheme(self) -> str:
+        """Changes whenever a label is added, removed or renamed. Empty until one is."""
+        return files.digest(asdict(self.history)) if self.history.has_changes else ""
+
+    def take_config(self, xml: str, chosen: Json) -> None:
+        """Raises if the config cannot be served with these settings, and then nothing changes."""
+        now = parse_config(xml, chosen.get("labels_tag")).offers
+        self.history.note(self.config.offers if self.xml else (), now)
+        self.xml, self.chosen = xml, chosen
 
     @property
     def has_ended(self) -> bool:
@@ -76,6 +87,7 @@ class Link(_Record):
             if path == project.progress and version > 1:
                 return cls()
             connection = Connection(**stored["connection"])
+            history = History.read(stored["history"]) if version > 3 else _history_of(stored)
         except FileNotFoundError:
             return cls()
         except (ValueError, KeyError, TypeError):
@@ -87,10 +99,21 @@ class Link(_Record):
             left = connection.backend is None and not connection.earlier
             connection.undone = left and bool(connection.titles)
             stored |= {"first_format": 1, "notices": {}}
-        return cls._from(stored, connection=connection)
+        return cls._from(stored, connection=connection, history=history)
 
     def save(self, project: Project) -> None:
         files.write_json(project.link, asdict(self))
+
+
+def _history_of(stored: Json) -> History:
+    """Formats 1 to 3 kept only the time at which each of the config's labels was added."""
+    if not stored.get("xml"):
+        return History()
+    config = parse_config(stored["xml"], stored["chosen"].get("labels_tag"))
+    since = stored.get("label_since", {})
+    added = {each[:2]: since.get(config.name_of(*each[:2]), "") for each in config.offers}
+    times = sorted({"", *added.values()})
+    return History([Version(time, [k for k in added if added[k] <= time]) for time in times])
 
 
 @dataclass
@@ -113,6 +136,7 @@ class Progress(_Record):
     encoding: str = ""  # changes with the encoder, and when the project doubles
 
     models: list[str] = field(default_factory=list)  # the newest last
+    scheme: str = ""  # the link's, when the newest was trained
     learned: int = 0  # tasks that the newest was trained on
     tokens_seen: int = 0  # by the newest, those of the pool too
     teachers: dict[str, float] = field(default_factory=dict)  # its weights, the best one first

@@ -38,5 +38,9 @@ def stored(project: Project) -> Json:
 
 
 def method_of(project: Project, link: Link) -> ProjectSettings:
-    terms = stored(project).get("terms")
-    return link.settings.model_copy(update={"terms": terms}) if terms else link.settings
+    """The project's settings with its terms, each under its label's name of today."""
+    terms, config = dict[str, Sequence[str]](), link.config
+    for name, own in (stored(project).get("terms") or link.settings.terms).items():
+        label = config.current_name(name)
+        terms[label] = [*terms[label], *own] if label in terms else own
+    return link.settings.model_copy(update={"terms": terms})

@@ -17,7 +17,7 @@ from nextspan.review.forecast import FEWEST_CHECKED
 from nextspan.review.mistakes import FEWEST_TO_DISPUTE
 from nextspan.review.quality import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.review.stopping import FEWEST_LABELLED
-from nextspan.service.project import agenda, verdicts
+from nextspan.service.project import agenda, reviews, verdicts
 from nextspan.service.project.folder import Project, Store
 from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
@@ -28,7 +28,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 34, 500, 10, 190  # of the curve, in the picture'
 _ITEMS = 20
 _ADJUSTED = {
     "trimmed": "spans trimmed of spaces",
-    "widened": "spans widened to whole words",
+    "widened": "spans within a word, learned as the whole word and scored as marked",
     "empty": "spans with no word, left out",
     "nested": "spans inside five others, left out",
     "overlapping": "overlapping spans, not learned",
@@ -36,8 +36,10 @@ _ADJUSTED = {
     "several_labels": "spans with several labels, of which any counts as right",
     "unknown_label": "spans whose label is not in the config, not learned",
     "several_annotations": "tasks with several annotations, which are merged",
-    "edited_text": "tasks edited after labelling, learned with their earlier text",
+    "edited_text": "tasks edited after labelling, whose spans are carried over to the new text",
+    "replaced_text": "tasks given another text after labelling, not learned",
     "misplaced": "spans whose offsets disagree with their own text, not learned",
+    "unlabelled": "regions without a label, not learned",
     "elsewhere": "spans of other tags or texts, not learned",
     "copied": "tasks annotated by copying predictions in bulk, not learned",
     "unreadable_annotation": "tasks whose annotations cannot be read, not learned",
@@ -61,8 +63,9 @@ def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
 def project_page(project: Project, status: Json, settings: Settings) -> Response:
     link, review, upcoming, gone, weights = _link(project), {}, {}, {}, {}
     with contextlib.suppress(NextspanError):
-        review, upcoming = map(files.read_disposable, (project.review, project.upcoming))
-        gone, weights = verdicts.dismissed(project), Progress.of(project).teachers
+        progress, upcoming = Progress.of(project), files.read_disposable(project.upcoming)
+        review, gone = reviews.latest(project, link, progress), verdicts.dismissed(project)
+        weights = progress.teachers
     items = [item for item in review.get("items", []) if gone.get(item["task"]) != item["key"]]
     studio = settings.label_studio_public_url or settings.label_studio_url
     counts = status["adjusted"].items()
@@ -79,7 +82,7 @@ def project_page(project: Project, status: Json, settings: Settings) -> Response
         adjusted=[(count, _ADJUSTED[kind]) for kind, count in counts if kind in _ADJUSTED],
         tasks_url=f"{studio}/projects/{project.id}/data",
         weights=weights,
-        download=_download(project),
+        download=_download(project, link),
         orders=link.connection.orders,
         fewest=_FEWEST,
         strategy=STRATEGIES.get(status["strategy"]),
@@ -93,14 +96,17 @@ def missing_page(message: str, path: str) -> Response:
     return page
 
 
-def _download(project: Project) -> Json:
+def _download(project: Project, link: Link) -> Json:
     busy = agenda.facts_of(project).is_pending("corpus")
-    note = {}
+    note, now = {}, ""
     with contextlib.suppress(NextspanError):
-        note = files.read_disposable(project.download_note)
-    ready = not busy and "time" in note and project.download.exists()
+        note, now = (
+            files.read_disposable(project.download_note),
+            reviews.download_basis(project, link),
+        )
+    ready = "time" in note and project.download.exists()
     made = ready and datetime.fromtimestamp(note["time"], UTC).strftime("%Y-%m-%d %H:%M UTC")
-    return note | {"busy": busy, "made": made}
+    return note | {"busy": busy, "made": made, "outdated": note.get("basis") != now}
 
 
 def _link(project: Project) -> Link:

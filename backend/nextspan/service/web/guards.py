@@ -1,10 +1,11 @@
-"""What every request passes first: basic auth, and the limits on its body."""
+"""What every request passes first: who may send it, and the limits on its body."""
 
 import html
 import json
 import re
 from hmac import compare_digest
 from typing import Any
+from urllib.parse import urlsplit
 
 from flask import Flask, Response, jsonify, request
 from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, RequestEntityTooLarge
@@ -15,10 +16,37 @@ from nextspan.settings import Settings
 
 MAX_NESTING = 100
 _LARGEST_ID = 2**63 - 1
+# Hosts that no web site can have: an address, a name without a dot, or one in a reserved domain.
+_LOCAL_HOST = re.compile(r"[0-9.]+|.*:.*|[^.]+|.*\.(localhost|internal)")
 
 
 def guard(app: Flask, settings: Settings) -> None:
     app.config["MAX_CONTENT_LENGTH"] = int(settings.max_request_mb * 1e6)
+
+    allowed = {_name(each.strip()) for each in settings.allowed_hosts.split(",")} - {""}
+
+    @app.before_request
+    def refuse_other_hosts() -> None:
+        """With no password, a web page could point its own name at us (DNS rebinding)."""
+        name = _name(request.headers.get("Host", "localhost"))
+        is_ours = name in allowed or _LOCAL_HOST.fullmatch(name)
+        if not (is_ours or settings.credentials or request.path == "/health"):
+            raise Forbidden(
+                f"With no password, nextspan does not answer to the name {name}. Set "
+                "BASIC_AUTH_USER and BASIC_AUTH_PASS, or add it to NEXTSPAN_ALLOWED_HOSTS."
+            )
+
+    @app.before_request
+    def refuse_other_sites() -> None:
+        """Reject cross-site posts (CSRF): browsers attach basic auth to them too."""
+        origin, site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
+        if request.method != "POST" or site == "same-origin" or not (origin or site):
+            return
+        own = [request.host, *request.headers.get("X-Forwarded-Host", "").split(",")]
+        place = (origin or "").partition("://")[2]
+        # A proxy may pass our name on without its port.
+        if site or not place or not {place, _name(place)} & {*map(str.strip, own), *allowed}:
+            raise Forbidden("Another site's page may not send this.")
 
     @app.before_request
     def authenticate() -> Response | None:
@@ -46,13 +74,18 @@ def guard(app: Flask, settings: Settings) -> None:
         return refusal(400, str(error))
 
 
-def refuse_other_sites() -> None:
-    """A browser sends our password along with any page's request, but JSON only with ours."""
-    origin, site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
-    hosts = request.host, request.headers.get("X-Forwarded-Host")
-    ours = site == "same-origin" if site else not origin or origin.partition("://")[2] in hosts
-    if not ours or not request.is_json:
+def require_json() -> None:
+    """No form can send JSON, which holds even where a browser names no origin."""
+    if not request.is_json:
         raise Forbidden("Send this from the dashboard, or with Content-Type: application/json.")
+
+
+def _name(host: str) -> str:
+    """A host without its port."""
+    try:
+        return (urlsplit(f"//{host}").hostname or "").removesuffix(".")
+    except ValueError:
+        return ""
 
 
 def refusal(code: int, message: str) -> Response:

@@ -13,7 +13,14 @@ from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
 from nextspan.labelstudio.page import Page
-from nextspan.labelstudio.results import predicted_in
+from nextspan.labelstudio.passthrough import prefilled, shown_before, to_pass_on
+from nextspan.labelstudio.results import (
+    is_our_prediction,
+    is_our_region,
+    listed,
+    predicted_in,
+    version_of,
+)
 from nextspan.runtime import SPAWN, become_child
 from nextspan.service.project import models
 from nextspan.service.project.folder import Store
@@ -86,16 +93,22 @@ def passed_on(task: Json, config: Config, link: Link, progress: Progress) -> lis
     ]
     best, meant = next(filter(link.settings.learns_from, order), ""), spellings(config.labels)
     spans = [span._replace(label=meant(span.label) or "") for span in predicted.get(best, ())]
-    found = page.regions(spans)
-    for region in found if config.is_url else ():
+    found = prefilled(page, spans, _shown_too(task.get("predictions"), page, link))
+    for region in filter(is_our_region, found) if config.is_url else ():
         del region["value"]["text"]
     return found or None
+
+
+def _shown_too(predictions: Any, page: Page, link: Link) -> list[Json]:
+    theirs = [each for each in listed(predictions) if not is_our_prediction(each)]
+    first = shown_before([p for p in theirs if p.get("result")], link.connection.shown_before)
+    return to_pass_on(first, page) if first and link.settings.learns_from(version_of(first)) else []
 
 
 def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> list[Any]:
     """A text that cannot be read gets no prediction: an empty one would say that it has no span."""
     project, limit = Store(settings.data_dir).project(id), settings.max_task_characters
-    if not (tagger := models.newest(project, Progress.of(project).models)):
+    if not (tagger := models.best(project, Progress.of(project))):
         return [None] * len(values)
     read = [
         client_for(settings).contents(id, config, v, limit) if config.is_url else v
@@ -104,6 +117,10 @@ def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> li
     pages = {
         n: Page(config, own) for n, own in enumerate(read) if own and sum(map(len, own)) <= limit
     }
-    texts = {n: (page, predicted_in(values[n][1], page)) for n, page in pages.items()}
+    link = Link.of(project)
+    texts = {
+        n: (page, predicted_in(values[n][1], page), _shown_too(values[n][1], page, link))
+        for n, page in pages.items()
+    }
     results = models.predict(project, settings, tagger, [*texts.values()])
     return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]

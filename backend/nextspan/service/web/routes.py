@@ -14,13 +14,15 @@ from nextspan.errors import NextspanError
 from nextspan.files import Json
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.ledger import live_version, off_version
-from nextspan.labelstudio.results import least_score, listed
+from nextspan.labelstudio.results import is_our_region, least_score, listed
+from nextspan.labelstudio.signature import signed
 from nextspan.service.project import agenda, verdicts
 from nextspan.service.project.folder import Project, Store
 from nextspan.service.project.sample import MOST_ASKED, Sample
 from nextspan.service.project.state import Link, Progress
 from nextspan.service.web import dashboard, metrics
-from nextspan.service.web.guards import body, guard, project_id, refusal, refuse_other_sites
+from nextspan.service.web.guards import body, guard, project_id, refusal, require_json
+from nextspan.service.web.holding import Imports
 from nextspan.service.web.predictor import Predictor, passed_on
 from nextspan.service.web.status import status
 from nextspan.settings import Settings
@@ -30,7 +32,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     app = Flask(__name__, static_folder=None)
     guard(app, settings)
     store, predictor = Store(settings.data_dir), Predictor(settings)
-    placeholder = store.placeholder
+    placeholder, imports = store.placeholder, Imports(store)
     last_setup: dict[int, str] = {}
 
     def known(id: int) -> Project:
@@ -74,6 +76,9 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     @app.post("/webhook")
     def webhook() -> Json:
         event = body()
+        if event.get("action") == "TASKS_CREATED":
+            with contextlib.suppress(OSError):
+                imports.note(event.get("tasks"))
         if event.get("project") is not None:
             project = store.project(project_id(event["project"]))
             wake(project, force=event.get("action") == "START_TRAINING")
@@ -93,9 +98,11 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         project, tasks = store.project(project_id(given.get("project"))), given.get("tasks")
         if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
             raise BadRequest('"tasks" should be a list of objects.')
+        if _is_interactive(given.get("params")):
+            return {"results": [{"result": []} for _ in tasks]}
         link = Link.of(project)
         xml = _xml(given.get("label_config")) or link.xml
-        config = parse_config(xml, link.chosen.get("labels_tag")) if xml else None
+        config = link.history.config(xml, link.chosen.get("labels_tag")) if xml else None
         values = [config.values_in(task.get("data")) for task in tasks] if config else []
         if values and min(sum(map(len, own)) for own in values) > settings.max_task_characters:
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
@@ -130,7 +137,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     @app.post("/projects/<int:id>/dismissed")
     def dismiss(id: int) -> Json:
-        refuse_other_sites()
+        require_json()
         project, given = known(id), body()
         items = files.read_disposable(project.review).get("items", [])
         for item in (each for each in items if each["task"] == given.get("task")):
@@ -141,7 +148,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     @app.post("/projects/<int:id>/draws")
     def draw(id: int) -> tuple[Json, int]:
-        refuse_other_sites()
+        require_json()
         project, count = known(id), body().get("tasks")
         if type(count) is not int or not 0 < count <= MOST_ASKED:
             raise BadRequest(f'"tasks" should be a number from 1 to {MOST_ASKED}.')
@@ -153,7 +160,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     @app.post("/projects/<int:id>/corpus")
     def prepare_corpus(id: int) -> tuple[Json, int]:
-        refuse_other_sites()
+        require_json()
         if not Progress.of(project := known(id)).models:
             raise BadRequest("There is no tagger yet. Label a task first.")
         agenda.ask(project, "corpus")
@@ -191,6 +198,11 @@ def _xml(value: Any) -> str:
     return value or ""
 
 
+def _is_interactive(params: Any) -> bool:
+    """Whether a person has just drawn a region. Whatever we answered would be saved as theirs."""
+    return isinstance(params, dict) and bool(params.get("context"))
+
+
 def _has(task: Json, version: str) -> bool:
     return any(each.get("model_version") == version for each in listed(task.get("predictions")))
 
@@ -198,4 +210,6 @@ def _has(task: Json, version: str) -> bool:
 def _prediction(result: list[Json] | None, version: str) -> Json | list[Json]:
     if result is None:
         return []
-    return {"result": result, "score": least_score(result), "model_version": version}
+    is_unmarked = result and not any(map(is_our_region, result))
+    score = signed(0.5) if is_unmarked else least_score(result)
+    return {"result": result, "score": score, "model_version": version}

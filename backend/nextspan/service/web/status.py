@@ -1,11 +1,11 @@
 """What `/api/projects/ID` says."""
 
+import time
 from datetime import UTC, datetime
 
-from nextspan import files
 from nextspan.errors import NextspanError
 from nextspan.files import Json
-from nextspan.service.project import agenda, outcomes
+from nextspan.service.project import agenda, outcomes, reviews
 from nextspan.service.project.folder import Project
 from nextspan.service.project.state import Link, Progress
 from nextspan.settings import Settings
@@ -16,6 +16,10 @@ _LEFT_OUT = {
     "For cloud storage, turn its pre-signed URLs off. For another host name of Label Studio, set "
     "LABEL_STUDIO_PUBLIC_URL.",
 }
+_IMPORTING = (
+    "Tasks are being imported, so the next round waits: on SQLite, a write of ours could make "
+    "Label Studio drop an import's annotations."
+)
 
 
 def status(project: Project, settings: Settings, trouble: str | None = None) -> Json:
@@ -25,7 +29,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     working = any(facts.slices or facts.is_pending("round") for facts in looks)
     try:
         link, progress = Link.of(project), Progress.of(project)
-        review = files.read_disposable(project.review)
+        review = reviews.latest(project, link, progress)
         faults = {
             kind: outcomes.fault_of(project, kind) for kind in (*agenda.KINDS, outcomes.MENDED)
         }
@@ -38,6 +42,9 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     adjusted = progress.adjusted
     left_out = (text.format(adjusted[kind]) for kind, text in _LEFT_OUT.items() if kind in adjusted)
     warnings = [*link.notices.values(), *progress.notices.values(), *left_out, *current.values()]
+    if working and time.time() < looks[1].importing_until:
+        warnings.append(_IMPORTING)
+    about = {"round": review["basis"]["round"]} if "basis" in review else {}
     return {
         "state": next((name for name, true in holds.items() if true), "idle"),
         "error": failure or link.paused or link.notices.get("refused"),
@@ -49,8 +56,9 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "learned": progress.learned,
         "encoded": dict(zip(("tokens", "of"), progress.encoded, strict=True)),
         "refreshing": looks[1].is_pending("refresh"),
-        "score": review.get("score"),
-        "corpus": corpus if "f1" in (corpus := review.get("corpus", {})) else None,
+        "reviewing": looks[1].is_pending("review"),
+        "score": (score := review.get("score")) and score | about,
+        "corpus": corpus | about if "f1" in (corpus := review.get("corpus", {})) else None,
         "stop": bool(review.get("trend") and review["trend"]["stop"]),
         "adjusted": adjusted,
         "warnings": warnings,

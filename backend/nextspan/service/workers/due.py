@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nextspan.service.project.agenda import Facts
+from nextspan.service.project.agenda import WRITING, Facts
 
 _GATHER_SECONDS = 0.03  # events that follow this closely share a round
 # These wait for a pause between rounds, since they take the processor and Label Studio from them.
@@ -31,7 +31,7 @@ def due_at(kind: str, facts: Facts) -> float:
         calls.append(asked + _GATHER_SECONDS if kind == "round" else pause * (kind in _YIELDING))
     if kind == "round" and facts.poll is not None:
         calls.append(facts.poll)
-    return max(min(calls), facts.rests_until(kind))
+    return max(min(calls), facts.rests_until(kind), facts.importing_until * (kind in WRITING))
 
 
 def due(projects: Iterable[Facts], kinds: Sequence[str], now: float) -> tuple[list[Job], float]:

@@ -83,6 +83,8 @@ def _run(project: Project, kind: str, part: str, settings: Settings) -> None:
         outcomes.note_success(project, kind)
     except StrangerError:
         raise
+    except agenda.ImportUnderWayError:
+        agenda.ask(project, kind)
     except Exception as error:
         failures = outcomes.note_failure(project, kind, _explained(error, settings))
         retry = due.retry_after(failures, settings.poll_seconds)

@@ -15,8 +15,6 @@ _BOUND = re.compile(r"T\S*\t(\S+) (\d+ \d+(?:;\d+ \d+)*)(?:\t(.*))?")
 def read_folder(folder: Source) -> Iterator[Example]:
     paths = folder.files()
     annotated = [path for path in paths if path.suffix == ".ann"]
-    if not annotated:
-        raise NextspanError("a folder should hold brat's .txt and .ann files. Name a file instead")
     texts = {path for path in paths if path.suffix == ".txt"}
     folder.leave_out("texts that have no .ann file", len(texts - {*map(_text_of, annotated)}))
     for path in annotated:

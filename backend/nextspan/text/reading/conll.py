@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, combinations
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nextspan.errors import NextspanError
 from nextspan.text.document import Document
 from nextspan.text.reading import schemes
@@ -29,6 +31,8 @@ TAG_COLUMNS = (
 _SENTENCE_COLUMN = re.compile(r"(sent(ence)?|doc(ument)?)[ _-]?(#|id|idx|index|no|num(ber)?)?")
 _EXPORTED = re.compile(r"(\S+) (-X-) (_) (.+)")  # Label Studio's, whose labels may hold spaces
 _NO_TOKEN = re.compile(r"\d+[-.]\d+")  # CoNLL-U's ranges and empty nodes
+_COMMENT = re.compile(r"#+ +\S")
+_FULL_STOPS = (".", "!", "?", "。")
 _CHUNKS = {"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "NC", "VC", "PC"}
 
 
@@ -78,10 +82,18 @@ def from_rows(rows: Iterable[Row], source: Source) -> list[Example]:
     sentences = [*filter(None, (_tokens(b, width, columns[-1], is_conllu) for b in blocks))]
     first = _word_column(sentences, columns[0])
     blank = [row for row in chain(*sentences) if not row.fields[first].strip()]
-    source.leave_out("tokens that are blank", len(blank))
-    if blank:
+    # With a character a line, a space is one of them.
+    by_character = bool(blank) and all(len(row.fields[first]) < 2 for row in chain(*sentences))
+    if blank and not by_character:
+        source.leave_out("tokens that are blank", len(blank))
         sentences = [*filter(None, ([r for r in s if r.fields[first].strip()] for s in sentences))]
-    documents = [_document(each, first, columns[0]) for each in sentences]
+    if len(sentences) == 1 and len(cut := _cut(sentences[0], first, columns)) > 2:
+        source.notes["It has no blank lines, so it is cut after each full stop. Texts"] += len(cut)
+        sentences = cut
+    documents = [
+        _characters(each, first) if by_character else _document(each, first, columns[0])
+        for each in sentences
+    ]
     layers = [_layer(sentences, documents, column) for column in columns]
     if len(layers) > 1 and not _are_nested(layers):
         source.notes[f"Only column {columns[-1] + 1} is read. Other columns of tags"] += (
@@ -89,7 +101,10 @@ def from_rows(rows: Iterable[Row], source: Source) -> list[Example]:
         )
         layers = layers[-1:]
     return [
-        Example(document, sorted({*chain(*spans)}))
+        Example(
+            Document.from_text(document.text) if by_character else document,
+            sorted({*chain(*spans)}),
+        )
         for document, *spans in zip(documents, *layers, strict=True)
     ]
 
@@ -165,7 +180,9 @@ def _tokens(block: Block, width: int, column: int, is_conllu: bool) -> Block:
         first, whole = row.fields[0], len(row.fields) == width
         tag = row.fields[column] if whole else ""
         is_tag = schemes.is_marked(tag) or (width == 2 and tag.isupper())
-        is_comment = first.startswith("#") and not is_tag and (first.split()[0] == "#" or not whole)
+        is_comment = first.startswith("#") and (
+            bool(_COMMENT.match(first)) or (not is_tag and (not first.strip("#") or not whole))
+        )
         is_header = tag.lower() in TAG_COLUMNS and any(
             f.lower() in WORD_COLUMNS for f in row.fields
         )
@@ -197,6 +214,27 @@ def _document(sentence: Block, first: int, tags: int) -> Document:
     return Document.from_words(
         words, pos if first + 1 < tags and pos[0] not in ("-X-", "_") else None
     )
+
+
+def _characters(sentence: Block, first: int) -> Document:
+    """A token for each character, joined as they stand."""
+    text, edges = (
+        "".join(row.fields[first] or " " for row in sentence),
+        np.arange(len(sentence) + 1),
+    )
+    return Document(text, edges[:-1], edges[1:], edges[[0, -1]])
+
+
+def _cut(rows: Block, first: int, columns: list[int]) -> list[Block]:
+    """Sentences that end at each full stop outside a span."""
+    sentences: list[Block] = [[]]
+    for row in rows:
+        sentences[-1].append(row)
+        if row.fields[first] in _FULL_STOPS and all(
+            row.fields[n] in schemes.OUTSIDE for n in columns
+        ):
+            sentences.append([])
+    return [*filter(None, sentences)]
 
 
 def _layer(sentences: list[Block], documents: list[Document], column: int) -> list[list[Span]]:

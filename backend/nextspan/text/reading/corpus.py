@@ -5,11 +5,12 @@ from itertools import chain
 from pathlib import Path
 
 from nextspan.errors import NextspanError
-from nextspan.text.reading import brat, conll, docbin, jsons, tables
+from nextspan.text.reading import brat, conll, docbin, hipe, jsons, pubtator, tables, webanno
 from nextspan.text.reading.source import Source, reading
 from nextspan.text.reading.tools import Placed, Reader
 from nextspan.text.spans import Example
 
+_HEAD = 20_000  # characters that tell a file's form
 # Reads Label Studio's tasks, and gives `None` for other records.
 TaskReader = Callable[[list[Placed], Source, str | None], list[Example] | None]
 
@@ -39,7 +40,13 @@ def _examples(
 ) -> list[Example]:
     suffix = source.path.suffix.lower()
     if source.path.is_dir():
-        return [*brat.read_folder(source)]
+        if any(path.suffix == ".ann" for path in source.files()):
+            return [*brat.read_folder(source)]
+        if not (records := [*jsons.records_in(source)]):
+            raise NextspanError(
+                "a folder should hold brat's .txt and .ann files, or JSON. Name a file instead"
+            )
+        return from_records(records)
     if suffix == ".ann":
         return [brat.read_file(source)]
     if suffix == ".spacy":
@@ -47,8 +54,12 @@ def _examples(
     content = "" if suffix in tables.WORKBOOKS else source.text()
     if jsons.is_json(content):
         return from_records(jsons.records(content))
+    for form in (hipe, pubtator, webanno):
+        if form.BEGINS.search(content[:_HEAD]):
+            return form.parse(content, source)
     names = {*conll.WORD_COLUMNS, *conll.TAG_COLUMNS, (field or "text").lower(), "annotation_id"}
-    first = content[:2000].partition("\n")[0].lower()
+    lines = content[:_HEAD].lower().split("\n")
+    first = next((line for line in lines if line.strip() and not line.startswith("# ")), "")
     named = {*map(str.strip, first.replace('"', "").split("\t"))}
     is_token_table = bool(named & {*conll.WORD_COLUMNS} and named & {*conll.TAG_COLUMNS})
     spreadsheet = suffix in tables.WORKBOOKS or suffix == ".csv"

@@ -7,11 +7,13 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from nextspan.errors import NextspanError
+from nextspan.text.reading.source import Source, at
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 
-_BEGINS = re.compile(r'\s*(?:\[\s*[{\[\]]|\[\s*"(?:[^"\\\n]|\\.)*"\s*[,\]]|\{\s*")')
-_NEXT = re.compile(r"[^\s\ufeff]")
+_COMMENTS = r"(?:[\s\ufeff]*+(?:#|//)[^\n]*+)*+"  # lines before or between the records
+_BEGINS = re.compile(_COMMENTS + r'\s*(?:\[\s*[{\[\]]|\[\s*"(?:[^"\\\n]|\\.)*"\s*[,\]]|\{\s*")')
+_NEXT = re.compile(_COMMENTS + r"[\s\ufeff]*+(.)")
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # NaN is a missing value
 _OF_A_RECORD = {"text", "tokens", "words", "spans", "paragraphs", "completions", "annotation_id"}
 
@@ -28,6 +30,19 @@ def records(content: str, keys: Collection[str] = ()) -> Iterator[tuple[str, Any
     return ((f"item {number}", value) for number, value in enumerate(listed, 1))
 
 
+def records_in(source: Source) -> Iterator[tuple[str, Any]]:
+    """A file's records, or those of a folder's JSON files, whatever their names end in."""
+    if not source.path.is_dir():
+        yield from records(source.text())
+        return
+    for path in sorted(source.files(), key=lambda path: (len(path.name), path)):  # 9 before 10
+        with at(name := path.relative_to(source.path).as_posix()):
+            content = source.part(path).text() if path.suffix.lower() in (*SUFFIXES, "") else ""
+            found = [*records(content)] if is_json(content) else []
+        source.leave_out("files that hold no JSON", not found)
+        yield from ((f"{name}, {place}", record) for place, record in found)
+
+
 def with_cells_read(row: dict[str, Any]) -> dict[str, Any]:
     """Label Studio's CSV, for one, holds its spans as JSON in a cell."""
     read = dict(row)
@@ -40,8 +55,8 @@ def with_cells_read(row: dict[str, Any]) -> dict[str, Any]:
 
 def values_in(content: str) -> Iterator[tuple[str, Any]]:
     line, start, end = 1, 0, 0
-    while found := _NEXT.search(content, end):
-        line, start = line + content.count("\n", start, found.start()), found.start()
+    while found := _NEXT.match(content, end):
+        line, start = line + content.count("\n", start, found.start(1)), found.start(1)
         try:
             value, end = _DECODER.raw_decode(content, start)
         except json.JSONDecodeError as error:
@@ -63,7 +78,7 @@ def _listed(value: Any, keys: Collection[str]) -> list[Any] | None:
             return None
         case list():
             return value
-        case {"data": dict()}:
+        case {"data": dict()} | {"task": dict()} | {"fields": dict()}:
             return None
         case dict() if not any(key in keys or key.lower() in _OF_A_RECORD for key in value):
             # A wrapper, such as {"version": 2, "rows": [...]}. Spans are no records.

@@ -1,4 +1,4 @@
-"""The labelled records of other tools: doccano, Prodigy, spaCy, `datasets`, and our own."""
+"""The labelled records of other tools: doccano, Prodigy, Argilla, spaCy, `datasets`, our own."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,13 +11,16 @@ from nextspan.text.document import Document
 from nextspan.text.reading import schemes
 from nextspan.text.reading.fields import text_field, value_of
 from nextspan.text.reading.source import Source, at
-from nextspan.text.spans import Example, Span, are_offsets
+from nextspan.text.spans import Example, Span, are_offsets, as_offsets
+from nextspan.text.tokens import token_ranges
+from nextspan.text.utf16 import characters_in, units_in
 
-_SPANS = ("spans", "entities", "ents", "label", "labels", "annotations")
+_SPANS = ("spans", "entities", "ents", "label", "labels", "annotations", "annotation")
 _WORDS, _TAGS = ("tokens", "words"), ("tags", "ner_tags", "ner", "labels")
+_OF_ARGILLA = ("id", "status", "_server_id", "inserted_at", "updated_at")
 _EXPECTED = (
-    'expected "text" and "spans", "tokens" and "tags", or a record of doccano, Prodigy, spaCy or '
-    "Label Studio"
+    'expected "text" and "spans", "tokens" and "tags", or a record of doccano, Prodigy, Argilla, '
+    "spaCy or Label Studio"
 )
 
 Placed = tuple[str, Any]
@@ -28,6 +31,7 @@ class Reader:
     source: Source
     text_field: str | None
     tag_names: Sequence[str]
+    _counts_utf16: bool = False
     _meaning: dict[str, schemes.Tag] = field(default_factory=dict)
 
     def examples(self, placed: Iterable[Placed]) -> list[Example]:
@@ -39,6 +43,7 @@ class Reader:
         ]:
             plain = ({k: v for k, v in each.items() if k != "answer"} for each in with_spans)
             self.text_field = text_field(plain, self.text_field)
+            self._counts_utf16 = _count_utf16(with_spans, self.text_field)
         for place, record in records:
             with at(place):
                 try:
@@ -51,7 +56,7 @@ class Reader:
         return examples
 
     def _unfolded(self, placed: Iterable[Placed]) -> Iterator[tuple[str, Json]]:
-        """spaCy's forms as flat records."""
+        """spaCy's and Argilla's forms as flat records."""
         for place, record in placed:
             match record:
                 case [str(text), dict(labels)]:
@@ -60,12 +65,35 @@ class Reader:
                     for paragraph in paragraphs:
                         with at(place):
                             yield from ((place, each) for each in _sentences_of(paragraph))
+                case {"fields": dict(fields), "responses": dict(by_question)}:
+                    yield place, fields | self._response(by_question.values())
+                case dict() if answered := [
+                    v for k, v in record.items() if k.endswith(".responses")
+                ]:
+                    plain = {
+                        k: v for k, v in record.items() if "." not in k and k not in _OF_ARGILLA
+                    }
+                    responses = [[{"value": each} for each in own or ()] for own in answered]
+                    yield place, plain | self._response(responses)
                 case dict():
                     yield place, record
                 case None:
                     self.source.leave_out("rows with no labels")
                 case _:
                     raise NextspanError(f"{place}: {_EXPECTED}")
+
+    def _response(self, by_question: Iterable[Any]) -> Json:
+        """Of an Argilla record, the last person's spans. Its suggestions are a model's."""
+        answers = (each for own in by_question if isinstance(own, list) for each in own)
+        given = [
+            value
+            for each in answers
+            if isinstance(each, dict) and each.get("status") not in ("draft", "discarded")
+            if isinstance(value := each.get("value"), list)
+            and all(isinstance(span, dict) and "start" in span for span in value)
+        ]
+        self.source.leave_out("earlier answers on the same text", max(len(given) - 1, 0))
+        return {"spans": given[-1] if given else None}
 
     def _last_answers(self, records: list[tuple[str, Json]]) -> list[tuple[str, Json]]:
         """Prodigy saves a row for each answer, whatever it was and however many a text got."""
@@ -105,25 +133,26 @@ class Reader:
         return Example(Document.from_text(text), [*spans])
 
     def _span(self, item: Any, text: str) -> Span:
-        match item:
-            case {"start": start, "end": end} | {"start_offset": start, "end_offset": end}:
-                label = next(
-                    (item[k] for k in ("label", "type", "entity_group") if k in item), None
-                )
-                quoted = item.get("text")
-            case [start, end, label, *_]:
-                quoted = None
-            case _:
-                raise NextspanError(
-                    f"{json.dumps(item)[:40]} is not a span, which has a start, an end and a label"
-                )
-        if not are_offsets(start, end):
-            raise NextspanError(f"the offsets {start!r} and {end!r} should be whole numbers")
+        if not (parts := _parts_of(item)):
+            raise NextspanError(
+                f"{json.dumps(item)[:40]} is not a span, which has a start, an end and a label"
+            )
+        *given, label, quoted = parts
+        if not (offsets := as_offsets(*given)):
+            raise NextspanError("the offsets {!r} and {!r} should be whole numbers".format(*given))
+        start, end = offsets
+        if self._counts_utf16 and end <= units_in(text):
+            start, end = (characters_in(text, each) for each in offsets)
+            self.source.notes["Spans whose offsets count an emoji twice, and are moved back"] += (
+                start,
+                end,
+            ) != offsets
+        label = label.strip() if isinstance(label, str) else label
         if not 0 <= start < end <= len(text):
             raise NextspanError(f"the span {start}-{end} is not within its {len(text)} characters")
         if not isinstance(label, str | int) or label == "":
             raise NextspanError(f'the span {start}-{end} needs a "label"')
-        covered = text[int(start) : int(end)]
+        covered = text[start:end]
         if isinstance(quoted, str) and quoted.split() != covered.split():
             raise NextspanError(
                 f"the span {start}-{end} covers {covered[:40]!r}, but quotes {quoted[:40]!r}. "
@@ -132,7 +161,7 @@ class Reader:
         self.source.notes["Spans whose label is a number, and is named so"] += isinstance(
             label, int
         )
-        return Span(int(start), int(end), str(label))
+        return Span(start, end, str(label))
 
     def _from_tags(self, words: list[Any], given: list[Any]) -> Example | None:
         if len(words) != len(given):
@@ -153,15 +182,47 @@ class Reader:
         return Example(document, schemes.spans_of(document, [t for _, t in pairs], self._meaning))
 
     def _name(self, tag: Any) -> Any:
+        tag = tag.strip() if isinstance(tag, str) else tag
         number = int(tag) if isinstance(tag, str) and tag.isdecimal() else tag
         known = are_offsets(number) and 0 <= number < len(self.tag_names)
         return self.tag_names[int(number)] if known else number
 
 
+def _parts_of(span: Any) -> tuple[Any, Any, Any, Any] | None:
+    """A span's start, end, label and quoted text, as they were given."""
+    match span:
+        case {"start": start, "end": end} | {"start_offset": start, "end_offset": end}:
+            label = next((span[k] for k in ("label", "type", "entity_group") if k in span), None)
+            return start, end, label, span.get("text")
+        case [start, end, label, *_]:
+            return start, end, label, None
+    return None
+
+
+def _count_utf16(records: Iterable[Json], field: str) -> bool:
+    """Whether a file's offsets are in UTF-16 units, as doccano's editor saves them.
+
+    A script writes the same form in code points, so the way in which more spans fit words decides.
+    """
+    lead = 0
+    for record in records:
+        text, listed = value_of(record, field), record[_spans_key(record) or ""]
+        if isinstance(text, str) and not text.isascii() and units_in(text) > len(text):
+            starts, ends = map(set, zip(*token_ranges(text), strict=True))
+            for start, end in filter(
+                None, (as_offsets(*p[:2]) for p in map(_parts_of, listed) if p)
+            ):
+                lead += (characters_in(text, start) in starts) + (
+                    characters_in(text, end) in ends and end <= units_in(text)
+                )
+                lead -= (start in starts) + (end in ends)
+    return lead > 0
+
+
 def _tags_in(record: Json) -> list[Any] | None:
     """Unless the record has spans, which say more."""
     words = next((record[key] for key in _WORDS if key in record), None)
-    if not isinstance(words, list) or ("spans" in record and "text" in record):
+    if not isinstance(words, list) or ("text" in record and record.keys() & {*_SPANS[:3]}):
         return None
     lists = (record[key] for key in _TAGS if isinstance(record.get(key), list))
     return next((each for each in lists if not any(isinstance(x, list | dict) for x in each)), None)

@@ -1,0 +1,182 @@
+"""How a project's labels have changed: which were on offer when, and which were renamed.
+
+Annotations keep the names that they were made with, and we never edit one. The history is how old
+spans are read under today's config, and how we know that an old task says nothing of a new label.
+"""
+
+import json
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from nextspan.files import Json
+from nextspan.labelstudio.config import Config, Key, Offer, parse_config
+from nextspan.labelstudio.results import Annotation
+
+_UNDATED = "~"  # sorts after every time
+
+
+class Version(NamedTuple):
+    """The labels of one config."""
+
+    since: str  # annotations saved later than this, by Label Studio's clock, were made under it
+    labels: list[Key]
+
+
+class Rename(NamedTuple):
+    old: Key
+    new: list[Key]  # several for a split, and none if the label's spans are no entities now
+    followed: float = 0  # when we took it for a plain rename; 0 if the lead said so
+
+
+@dataclass
+class History:
+    versions: list[Version] = field(default_factory=list)
+    renames: list[Rename] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, stored: Json) -> "History":
+        return cls(
+            [Version(since, [*map(_key, labels)]) for since, labels in stored["versions"]],
+            [Rename(_key(old), [*map(_key, new)], when) for old, new, when in stored["renames"]],
+        )
+
+    @property
+    def has_changes(self) -> bool:
+        return len(self.versions) > 1 or bool(self.renames)
+
+    @property
+    def tags(self) -> list[str]:
+        """Every tag that has drawn spans."""
+        return sorted({tag for version in self.versions for tag, _ in version.labels})
+
+    def note(self, before: Sequence[Offer], now: Sequence[Offer]) -> None:
+        """Take in the project's config. `date` must follow, once the annotations are read."""
+        labels = [(each.tag, each.label) for each in now]
+        if self.versions and {*self.versions[-1].labels} == {*labels}:
+            return
+        self.versions.append(Version(_UNDATED if self.versions else "", labels))
+        self.renames = [each for each in self.renames if each.old not in labels]  # it is back
+        for old, new in _plain_renames(before, now):
+            self.renames.append(Rename(old[:2], [new[:2]], time.time()))
+
+    def date(self, latest: Callable[[], str]) -> bool:
+        """Give the newest configs their time, and say whether any lacked one."""
+        undated = [place for place, each in enumerate(self.versions) if each.since == _UNDATED]
+        for place in undated:
+            self.versions[place] = self.versions[place]._replace(since=latest())
+        return bool(undated)
+
+    def rule(self, old: Collection[Key], new: Sequence[Key]) -> None:
+        """Record what the lead says has become of a label."""
+        kept = [each for each in self.renames if each.old not in old]
+        self.renames = kept + [Rename(key, [*new]) for key in sorted(old)]
+
+    def config(self, xml: str, labels_tag: str | None) -> Config:
+        """Today's config, which also reads the names of earlier ones."""
+        if not self.has_changes:
+            return parse_config(xml, labels_tag)
+        renames = json.dumps([each[:2] for each in self.renames])
+        return _with_renames(xml, labels_tag, renames, tuple(self.tags))
+
+    def unseen_labels(
+        self, config: Config, annotations: Iterable[Annotation]
+    ) -> Callable[[Annotation], set[str]]:
+        """For an annotation, today's labels that were not on offer when it was made.
+
+        A change is noticed a little late, so a label was also on offer from its first use.
+        """
+        if len(self.versions) < 2:
+            return lambda _: set()
+        starts = [each.since for each in self.versions[1:]]
+        lacking = [
+            {*config.labels} - {name for key in labels for name in config.successors(*key) or ()}
+            for _, labels in self.versions
+        ]
+        first_use: dict[tuple[int, str], str] = {}
+        for each in annotations:
+            version = bisect_left(starts, each.updated)
+            for key in {(version, span.label) for span in each.spans}:
+                first_use[key] = min(first_use.get(key, each.updated), each.updated)
+        return lambda each: {
+            label
+            for version in [bisect_left(starts, each.updated)]
+            for label in lacking[version]
+            if each.updated < first_use.get((version, label), _UNDATED)
+        }
+
+
+@lru_cache(maxsize=256)
+def _with_renames(xml: str, labels_tag: str | None, renames: str, tags: tuple[str, ...]) -> Config:
+    config = parse_config(xml, labels_tag)
+    steps = {_key(old): [*map(_key, new)] for old, new in json.loads(renames)}
+    current = {(each.tag, each.label) for each in config.offers}
+
+    def ends(key: Key) -> list[Key | None]:
+        """A rename points at labels that were in the config then, so no chain is a circle."""
+        if key in current or key not in steps:
+            return [key if key in current else None]
+        return [end for step in steps[key] for end in ends(step)]
+
+    renamed = {
+        old: [*dict.fromkeys(filter(None, found))] for old in steps if all(found := ends(old))
+    }
+    # With `labels_tag`, a tag that is gone concerns us only if it became the one that is learned.
+    heirs = {old[0] for old, new in renamed.items() if any(config.name_of(*key) for key in new)}
+    former = {*(() if labels_tag else tags), *heirs} - {*config.names}
+    return replace(config, renamed=renamed, former_tags=tuple(sorted(former)))
+
+
+def _plain_renames(before: Sequence[Offer], now: Sequence[Offer]) -> Iterator[tuple[Offer, Offer]]:
+    """Pairs of a label that has gone and the one that is evidently the same.
+
+    One label in place of two may be a merge, and two in place of one a split, so those are left.
+    """
+    gone, new = (
+        [each for each in one if each[:2] not in keys]
+        for one, keys in ((before, {e[:2] for e in now}), (now, {e[:2] for e in before}))
+    )
+    places = [
+        {each: place for place, each in enumerate(offers) if each in changed}
+        for offers, changed in ((before, {*gone}), (now, {*new}))
+    ]
+
+    def takes_its_place(old: Offer, heir: Offer) -> bool:
+        return len(gone) == len(new) and places[0][old] == places[1][heir]
+
+    def is_spelt_out(old: Offer, heir: Offer) -> bool:
+        short, long = sorted((_letters(old.label), _letters(heir.label)), key=len)
+        return takes_its_place(old, heir) and bool(short) and long.startswith(short)
+
+    def is_the_one_change(old: Offer, heir: Offer) -> bool:
+        if len(gone) != 1 or len(new) != 1 or old.colour != heir.colour:
+            return False
+        return bool(old.colour) or takes_its_place(old, heir)
+
+    rules: tuple[Callable[[Offer, Offer], bool], ...] = (
+        lambda old, heir: old.label == heir.label,  # its tag was renamed
+        lambda old, heir: old.caption == heir.caption,  # its alias, or its parent in a taxonomy
+        lambda old, heir: _letters(old.label) == _letters(heir.label) != "",
+        is_spelt_out,
+        is_the_one_change,
+    )
+    for is_same in rules:
+        for old in [*gone]:
+            heirs = [each for each in new if is_same(old, each)]
+            # Two tags with the same labels may be renamed at once.
+            heirs = [each for each in heirs if len(heirs) == 1 or takes_its_place(old, each)]
+            if heirs:
+                yield old, heirs[0]
+                gone.remove(old)
+                new.remove(heirs[0])
+
+
+def _letters(label: str) -> str:
+    return "".join(filter(str.isalnum, label.casefold()))
+
+
+def _key(stored: Sequence[str]) -> Key:
+    return stored[0], stored[1]

@@ -1,0 +1,106 @@
+"""What another model pre-filled and we do not learn: it goes into our prediction unchanged.
+
+Label Studio shows one prediction, so without this, annotators would see less for our being
+connected: no relations, no choices, no spans of other tags, and no spans within spans.
+"""
+
+from collections.abc import Sequence
+
+from nextspan.files import Json
+from nextspan.labelstudio.page import Page, Reading
+from nextspan.labelstudio.results import (
+    attributes_in,
+    listed,
+    placed,
+    version_of,
+    without_lost_words,
+)
+from nextspan.text.spans import Span, overlap, spellings
+
+
+def shown_before(theirs: Sequence[Json], version: str | None) -> Json | None:
+    """Of a task's predictions by other models, the one that annotators would see without us."""
+    newest_first = theirs[::-1]
+    return next(
+        (p for p in newest_first if version_of(p) == version), next(iter(newest_first), None)
+    )
+
+
+def to_pass_on(prediction: Json, page: Page) -> list[Json]:
+    """Its results, unless they are only flat spans that we learn."""
+    result = listed(prediction.get("result"))
+    spans = [found for _, found in _spans_in(result, page)]
+    is_learned = len(spans) == len(result) and not any(each.misquoted for each in spans)
+    if is_learned and not _within_others(spans):
+        return []
+    return [without_lost_words(each, page) for each in result]
+
+
+def prefilled(
+    page: Page, ours: Sequence[Span] | None, theirs: Sequence[Json], *, nests: bool = False
+) -> list[Json]:
+    """Our prediction's result: our spans, and what we do not learn of another model's result.
+
+    Its spans stay too where an attribute or a relation hangs on them, and all stay if we have no
+    tagger (`ours` is `None`). `nests` says whether the tagger has learned spans within spans.
+    """
+    theirs = [each for each in map(page.renamed, theirs) if _is_in_config(each, page)]
+    spans = _spans_in(theirs, page)
+    rest = [each for each in theirs if not any(each is region for region, _ in spans)]
+    anchors = {str(each[key]) for each in rest for key in ("id", "from_id", "to_id") if key in each}
+    inner = set() if nests else _within_others([found for _, found in spans])
+    shown, ids, kept = [*(ours or ())], dict[Span, str](), []
+    meant = spellings(page.config.labels)
+    for region, found in spans:
+        labels = {*map(meant, found.labels)}
+        layer = next((each.labels for each in page.config.layers if labels & {*each.labels}), ())
+        rivals = [span for span in shown if span.label in layer]
+        is_anchor = str(region.get("id")) in anchors
+        if same := [span for span in rivals if span[:2] == found[:2]]:
+            ids |= {same[0]: region["id"]} if is_anchor else {}
+        elif layer and (ours is None or is_anchor or found.misquoted or found[:2] in inner):
+            kept.append(region)
+            shown = [span for span in shown if span not in rivals or not _clash(span, found, inner)]
+    regions = page.regions(shown)
+    by_id = {own["id"].rpartition("-")[0]: id for s, id in ids.items() for own in page.regions([s])}
+    regions = [
+        each | {"id": by_id.get(each["id"].rpartition("-")[0], each["id"])} for each in regions
+    ]
+    there = {str(each.get("id")) for each in (*regions, *kept)}
+    lost = {str(region.get("id")) for region, _ in spans if "id" in region} - there
+    hanging = (r for r in rest if not lost & {str(r.get(k)) for k in ("id", "from_id", "to_id")})
+    return [*regions, *kept, *hanging]
+
+
+def of_the_whole_task(theirs: Sequence[Json], page: Page) -> list[Json]:
+    """The results that give no span away, for a task that is labelled unaided."""
+    result = (each for each in map(page.renamed, theirs) if _is_in_config(each, page))
+    return [r for r in result if isinstance(r.get("value"), dict) and "start" not in r["value"]]
+
+
+def _spans_in(result: Sequence[Json], page: Page) -> list[tuple[Json, Reading]]:
+    others = attributes_in(result)
+    ours = (each for each in result if page.home(each) is None and each not in others)
+    return [(region, found) for region in ours if (found := placed(region, page))]
+
+
+def _is_in_config(region: Json, page: Page) -> bool:
+    return region.get("type") == "relation" or region.get("from_name") in page.config.names
+
+
+def _within_others(spans: Sequence[Reading]) -> set[tuple[int, int]]:
+    """The ranges that lie within another or around one, which a flat tagger cannot both give."""
+    ranges, found = sorted({(s.start, s.end) for s in spans}, key=lambda r: (r[0], -r[1])), set()
+    outer = (0, 0)
+    for each in ranges:
+        if each[1] <= outer[1]:
+            found |= {outer, each}
+        else:
+            outer = each
+    return found
+
+
+def _clash(ours: Span, theirs: Reading, nested: set[tuple[int, int]]) -> bool:
+    """Whether ours must give way. A misplaced span of theirs has no such right."""
+    is_theirs_too = ours[:2] in nested and theirs[:2] in nested
+    return overlap(ours, theirs) and not is_theirs_too and not theirs.misquoted

@@ -1,0 +1,91 @@
+"""Imports that lost their annotations and predictions, and putting those back.
+
+On SQLite, Label Studio tries an import again if anything else wrote meanwhile, and then keeps only
+the tasks. It also keeps the uploaded file, so the loss can be noticed and undone.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+from urllib.parse import quote
+
+from nextspan.files import Json
+from nextspan.labelstudio.client import LabelStudio, condition
+from nextspan.labelstudio.config import Config
+from nextspan.labelstudio.results import listed, version_of
+
+_LARGEST = 2**28  # characters; Label Studio takes no larger upload
+_KINDS = ("annotations", "predictions")
+
+
+class Missing(NamedTuple):
+    """What an upload has and its tasks lack, each with its task's id under `task`."""
+
+    annotations: list[Json]
+    predictions: list[Json]
+    given: int  # all of both kinds in the upload
+
+
+def uploads_since(client: LabelStudio, project: int, since: datetime) -> Iterator[str]:
+    """The names of the JSON files from which tasks were made after that time."""
+    newer = condition("created_at", "greater", since), condition("file_upload", "contains", ".json")
+    after = 0
+    while page := next(
+        client.task_pages(project, "id,file_upload", *newer, after=after, size=1), []
+    ):
+        yield (name := page[0]["file_upload"])
+        after = max((t["id"] for t in _tasks(client, project, name, "id")), default=page[0]["id"])
+
+
+def has_tasks(client: LabelStudio, project: int, name: str) -> bool:
+    return any(client.task_pages(project, "id", condition("file_upload", "contains", name), size=1))
+
+
+def missing_from(client: LabelStudio, project: int, config: Config, name: str) -> Missing:
+    content = client.file_text(project, f"/data/upload/{project}/{quote(name)}", _LARGEST) or ""
+    try:
+        given = json.loads(content) if any(f'"{kind}"' in content for kind in _KINDS) else []
+    except ValueError:
+        given = []
+    records = listed(given if isinstance(given, list) else [given])
+    by_text, found = defaultdict(list), Missing([], [], 0)
+    for task in (
+        _tasks(client, project, name, "id,data,annotations,predictions,result") if records else ()
+    ):
+        by_text[config.values_in(task["data"])].append(task)
+    for record in records:
+        if same := by_text[config.values_in(record.get("data"))]:  # unless it was deleted or edited
+            task = same.pop(0)
+            for kind, lacking in zip(_KINDS, found[:2], strict=True):
+                there = [each["result"] for each in task[kind]]
+                for each in (one for one in listed(record.get(kind)) if "result" in one):
+                    found = found._replace(given=found.given + 1)
+                    if each["result"] in there:
+                        there.remove(each["result"])
+                    else:
+                        lacking.append(each | {"task": task["id"]})
+    return found
+
+
+def put_back(client: LabelStudio, project: int, missing: Missing) -> Iterator[None]:
+    """Add what is missing, as the import would have. Yields after each one."""
+    members = {key: u["id"] for u in client.get("/api/users/") for key in (u["id"], u["email"])}
+    for each in missing.annotations:
+        person = each.get("completed_by")
+        person = person.get("email") if isinstance(person, dict) else person
+        body = {"result": each["result"], "lead_time": each.get("lead_time")}
+        body |= {flag: bool(each.get(flag)) for flag in ("was_cancelled", "ground_truth")}
+        body |= {"completed_by": members[person]} if person in members else {}
+        client.call("POST", f"/api/tasks/{each['task']}/annotations/", body)
+        yield
+    for each in missing.predictions:
+        body = {name: each[name] for name in ("task", "result", "score") if name in each}
+        client.call("POST", "/api/predictions/", body | {"model_version": version_of(each)})
+        yield
+
+
+def _tasks(client: LabelStudio, project: int, name: str, fields: str) -> Iterator[Json]:
+    pages = client.task_pages(project, fields, condition("file_upload", "contains", name))
+    return (task for page in pages for task in page)

@@ -1,0 +1,91 @@
+"""`nextspan rename` and `restore`. Each returns what it did, in words."""
+
+from collections.abc import Sequence
+
+from tqdm import tqdm
+
+from nextspan.errors import NextspanError, one_of, suggestion
+from nextspan.labelstudio import uploads
+from nextspan.labelstudio.client import client_for
+from nextspan.labelstudio.config import Key, label_of
+from nextspan.labelstudio.page import paths_in
+from nextspan.labelstudio.results import is_span
+from nextspan.runtime import pace
+from nextspan.service.commands.connect import connected
+from nextspan.service.jobs import imports
+from nextspan.service.jobs.sync import catch_up
+from nextspan.service.project import agenda
+from nextspan.service.project.folder import Project
+from nextspan.service.project.journal import Journal
+from nextspan.service.project.state import Link
+from nextspan.settings import Settings
+
+
+def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *, drop: bool) -> str:
+    """Record what became of a label that the config no longer has. No annotation is changed."""
+    if drop == bool(new):
+        raise NextspanError(f"Give either the labels that {old!r} has become, or --drop.")
+    project = connected(settings, project_id)
+    catch_up(project, settings)
+    with project.locked("round", wait=-1):
+        link = Link.of(project)
+        config, gone = link.config, _gone(project, link)
+        if not (keys := [key for key in gone if old in (key[1], ":".join(key))]):
+            names = sorted({label for _, label in gone})
+            raise NextspanError(
+                f"{old!r} is still in the config. Rename or remove it there first."
+                if old in config.labels
+                else f"Project {project_id} has never had a label {old!r}.{suggestion(old, names)}"
+            )
+        heirs = [n if n in config.labels else one_of(n, config.labels, what="label") for n in new]
+        key_of = {config.name_of(*each[:2]): each[:2] for each in reversed(config.offers)}
+        link.history.rule(keys, [key_of[name] for name in dict.fromkeys(heirs)])
+        link.save(project)
+    catch_up(project, settings)
+    agenda.ask(project)
+    outcome = (
+        "count as no entity, and only label-studio.json exports them"
+        if drop
+        else f"are learned and exported as {heirs[0]!r}"
+        if len({*heirs}) == 1
+        else f"each count as {' or '.join(map(repr, heirs))}, and the tagger chooses in exports"
+    )
+    return f"Earlier spans of {old!r} {outcome}. No annotation is changed."
+
+
+def restore(settings: Settings, project_id: int) -> str:
+    """Add what Label Studio dropped from its imports. Running it again adds nothing twice."""
+    project, client, said = connected(settings, project_id), client_for(settings), []
+    link = catch_up(project, settings)
+    with project.locked("round", wait=-1):
+        imports.check(project, link, client)
+    with project.locked("restore", wait=-1):
+        for name in imports.lost_uploads(project):
+            missing = uploads.missing_from(client, project_id, link.config, name)
+            annotations, predictions = len(missing.annotations), len(missing.predictions)
+            steps = uploads.put_back(client, project_id, missing)
+            for _ in tqdm(steps, name, annotations + predictions, **pace()):
+                pass
+            with project.locked("round", wait=-1):
+                imports.mark_restored(project, name)
+            said.append(
+                f"{name}: {annotations:,} annotations and {predictions:,} predictions are back."
+            )
+    agenda.ask(project)
+    return "\n".join(said) or f"No uploaded file of project {project_id} has lost anything."
+
+
+def _gone(project: Project, link: Link) -> set[Key]:
+    """The labels that an earlier config or an annotation has, and today's config lacks."""
+    config = link.config
+    keys = {key for version in link.history.versions for key in version.labels}
+    for task in Journal.of(project).tasks.values():
+        for each in (each for each in task.annotations if each.unknown or each.elsewhere):
+            for region in filter(is_span, each.results(task.page(config))):
+                tag = str(region.get("from_name"))
+                if tag in config.paths or tag not in config.names:
+                    keys.update(
+                        (tag, label_of(path)) for path in paths_in(region.get("value")) or ()
+                    )
+    keys.update(each.old for each in link.history.renames)
+    return keys - {each[:2] for each in config.offers}

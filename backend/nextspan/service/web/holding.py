@@ -1,0 +1,36 @@
+"""How long we keep from writing to Label Studio after it tells of an import.
+
+An event comes only after an import, but imports come in series, and the next is the one at risk.
+"""
+
+import math
+import time
+from typing import Any
+
+from nextspan.labelstudio.results import listed
+from nextspan.service.project import agenda
+from nextspan.service.project.folder import Store
+
+_LEAST_PAUSE, _USUAL_PAUSE, _LONGEST_PAUSE = 5, 30, 120  # seconds
+_TASKS_A_SECOND = 40  # at which a slow Label Studio imports
+_FEW_TASKS = 100  # without annotations or predictions, these are no reason to wait
+_LONGEST_HOLD, _TURN = 900, 60  # if imports never end, rounds get a turn this often and this long
+
+
+class Imports:
+    def __init__(self, store: Store):
+        self._store, self._began, self._last = store, 0.0, -math.inf
+
+    def note(self, tasks: Any) -> None:
+        """`tasks` are those of the event, if it has a payload."""
+        given, now = listed(tasks), time.monotonic()
+        has_labels = any(t.get("total_annotations") or t.get("total_predictions") for t in given)
+        if given and len(given) < _FEW_TASKS and not has_labels:
+            return
+        gap, self._last = now - self._last, now
+        if gap > _LONGEST_PAUSE:
+            self._began, gap = now, 0
+        pause = min(_LEAST_PAUSE + len(given) / _TASKS_A_SECOND, _USUAL_PAUSE)
+        pause = min(max(pause, 2 * gap), _LONGEST_PAUSE)
+        left = _LONGEST_HOLD - (now - self._began) % (_LONGEST_HOLD + _TURN)
+        agenda.hold_writes(self._store, min(pause, left))

@@ -1,0 +1,250 @@
+"""A stand-in for Label Studio's API, and a project that lives on it with no server or thread."""
+
+import io
+import json
+import operator
+import uuid
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+from itertools import count
+from urllib.parse import parse_qsl, urlsplit
+
+import requests
+from urllib3 import HTTPResponse
+
+from nextspan.demo.outlines import result_of
+from nextspan.labelstudio.client import client_for
+from nextspan.service.commands.export import export
+from nextspan.service.project import agenda, memory, outcomes
+from nextspan.service.project.folder import Store
+from nextspan.service.web.routes import create_app
+from nextspan.service.workers import running
+from nextspan.settings import Settings
+from tests.support.studio import CONFIG
+
+_OPERATORS = {
+    "greater": operator.gt,
+    "less_or_equal": operator.le,
+    "equal": operator.eq,
+    "contains": lambda has, wanted: any(
+        each in str(has) for each in (wanted if isinstance(wanted, list) else [wanted])
+    ),
+}
+
+
+class StandIn(requests.adapters.BaseAdapter):
+    """One project. Like SQLite, it gives a deleted task's id to a later task."""
+
+    def __init__(self, config=CONFIG):
+        self.tasks, self.uploads, self.calls, self.params = {}, {}, [], {}
+        self.ids, self.time = count(1), datetime.now(UTC)
+        self.backends = [{"id": 1, "url": "http://127.0.0.1:9", "title": "nextspan", "state": "CO"}]
+        self.project = {"id": 1, "title": "A test", "created_at": self.now(), "model_version": ""}
+        self.project |= {"label_config": config, "sampling": "Sequential sampling"}
+        self.project |= {"show_collab_predictions": True}
+
+    def now(self):
+        self.time += timedelta(milliseconds=10)
+        return self.time.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+    def add(self, data, annotations=(), predictions=(), upload=""):
+        id, now = max(self.tasks, default=0) + 1, self.now()
+        self.tasks[id] = {"id": id, "data": data, "created_at": now, "updated_at": now}
+        self.tasks[id] |= {
+            "annotations": [],
+            "predictions": [],
+            "file_upload": upload,
+            "overlap": 1,
+        }
+        for each in annotations:
+            self.annotate(
+                id, **{"lead_time": None, "ground_truth": True, "updated_by": None} | each
+            )
+        for each in predictions:
+            self.predict(each | {"task": id})
+        return id
+
+    def annotate(self, task, result, **more):
+        now = self.tasks[task]["updated_at"] = self.now()
+        made = {"id": next(self.ids), "result": json.loads(json.dumps(result)), "completed_by": 1}
+        made |= {"updated_by": 1, "updated_at": now, "lead_time": 2, "ground_truth": False}
+        self.tasks[task]["annotations"].append(made := made | {"was_cancelled": False} | more)
+        return made
+
+    def edit(self, task, **data):
+        self.tasks[task]["data"] = self.tasks[task]["data"] | data
+        self.tasks[task]["updated_at"] = self.now()
+
+    def predict(self, row):
+        row = {"id": next(self.ids), "score": None, "created_at": self.now()} | row
+        self.tasks[row["task"]]["predictions"].append(row)
+        return row
+
+    def rows(self, version=None):
+        every = (row for task in self.tasks.values() for row in task["predictions"])
+        return [row for row in every if version in (None, row["model_version"])]
+
+    def order(self):
+        """Our predictions of the unlabelled tasks, as Label Studio would serve them."""
+        rows = (row for row in self.rows("nextspan") if not self.tasks[row["task"]]["annotations"])
+        return sorted(rows, key=lambda row: row["score"])
+
+    def send(self, request, **_):
+        url, answer = urlsplit(request.url), requests.Response()
+        self.calls.append((request.method, url.path, query := dict(parse_qsl(url.query))))
+        body, steps = json.loads(request.body or "null"), url.path.strip("/").split("/")
+        try:
+            content, answer.status_code = self._answer(request.method, steps[1:], query, body), 200
+        except (KeyError, StopIteration):
+            content, answer.status_code = {}, 404
+        answer.raw = HTTPResponse(io.BytesIO(json.dumps(content).encode()), preload_content=False)
+        answer.request, answer.url = request, request.url
+        answer.headers["Date"] = format_datetime(self.time, usegmt=True)
+        return answer
+
+    def close(self):
+        pass
+
+    def _answer(self, method, steps, query, body):
+        live = [row | {"extra_params": self.params} for row in self.backends]
+        match method, steps:
+            case _, ["projects", "1"]:
+                self.project |= body or {}
+                return self.project | self._counts()
+            case "GET", ["ml"]:
+                return live
+            case "GET", ["version"]:
+                return {"release": "1.23.2"}
+            case "GET", ["webhooks"]:
+                return [{"id": 1, "url": "http://127.0.0.1:9/webhook", "is_active": True}]
+            case "DELETE", ["ml", _]:
+                self.backends = []
+            case "GET", ["tasks"]:
+                return self._page(json.loads(query["query"])["filters"]["items"], query)
+            case "GET", ["upload", "1", name]:
+                return self.uploads[name]
+            case "POST", ["tasks", id, "annotations"]:
+                return self.annotate(int(id), **body)
+            case "POST", ["predictions"]:
+                return self.predict(body)
+            case _, ["predictions", id]:
+                row = next(row for row in self.rows() if row["id"] == int(id))
+                row |= body or {}
+                if method == "DELETE":
+                    self.tasks[row["task"]]["predictions"].remove(row)
+            case "POST", [*_, "import", "predictions"]:
+                return {"created": len([*map(self.predict, body)])}
+            case "GET", [*_, "model-versions"]:
+                counts = Counter(row["model_version"] for row in self.rows())
+                static = [{"model_version": v, "count": n, "latest": ""} for v, n in counts.items()]
+                return {"static": static, "live": live}
+            case "DELETE", [*_, "model-versions"]:
+                for row in self.rows(body["model_version"]):
+                    self.tasks[row["task"]]["predictions"].remove(row)
+        return []
+
+    def _counts(self):
+        skips = Counter(a["was_cancelled"] for t in self.tasks.values() for a in t["annotations"])
+        return {
+            "task_number": len(self.tasks),
+            "total_annotations_number": skips[False],
+            "skipped_annotations_number": skips[True],
+            "total_predictions_number": len(self.rows()),
+        }
+
+    def _page(self, items, query):
+        def fits(task):
+            fields = task | {
+                "total_annotations": sum(not a["was_cancelled"] for a in task["annotations"]),
+                "predictions_model_versions": [p["model_version"] for p in task["predictions"]],
+            }
+            return all(
+                _OPERATORS[each["operator"]](fields[each["filter"].split(":")[-1]], each["value"])
+                for each in items
+            )
+
+        found = [task for _, task in sorted(self.tasks.items()) if fits(task)]
+        return {"tasks": found[: int(query["page_size"])], "total": len(found)}
+
+
+class Served:
+    """nextspan on a stand-in. Jobs run when a test says so, and a job's fault fails the test."""
+
+    def __init__(self, folder, examples=(), labelled=0, config=CONFIG, **settings):
+        self.studio, self.folder, self.gold = StandIn(config), folder, {}
+        settings = {"tagger": "lexical", "audit_share": 0, "data_dir": folder / "data"} | settings
+        url = f"http://{uuid.uuid4().hex}.invalid"
+        self.settings = Settings(label_studio_url=url, label_studio_api_key="x", **settings)
+        client_for(self.settings)._session.mount("http://", self.studio)
+        client_for(self.settings)._session.trust_env = False
+        self.routes = create_app(self.settings).test_client()
+        self.project = Store(self.settings.data_dir).project(1)
+        self.studio.backends[0]["model_version"] = self.project.store.placeholder
+        for place, each in enumerate(examples):
+            id = self.add(each)
+            if place < labelled:
+                self.label(id)
+
+    def add(self, example, **more):
+        self.gold[id := self.studio.add({"text": example.document.text}, **more)] = example
+        return id
+
+    def label(self, task, names=None, **more):
+        """With the gold spans. `names` gives their labels anew, and leaves out the rest."""
+        result = []
+        for number, each in enumerate(result_of(self.gold[task])):
+            (label,) = each["value"]["labels"]
+            if label := names.get(label) if names else label:
+                value = each["value"] | {"labels": [label]}
+                result.append(each | {"id": f"r{task}-{number}", "value": value})
+        return self.studio.annotate(task, result, **more)
+
+    def configure(self, xml):
+        self.studio.project["label_config"] = xml
+
+    def run(self, *kinds):
+        for kind in kinds:
+            agenda.ask(self.project, kind)
+            for name in (kind, "round"):
+                agenda.rest(self.project, name, -60)
+            agenda._set(self.project.markers / kind, -60)
+            running.run_job(kind, 1, self.settings)
+            fault = outcomes.fault_of(self.project, kind)
+            assert not fault.failures, fault.message
+
+    def settle(self, *slow_jobs):
+        """Rounds until all is learned, and then these jobs. Returns the status."""
+        self.run("round")
+        while self.project.slices() or agenda.facts_of(self.project).asked("round"):
+            self.run("encode" if self.project.slices() else "round")
+        self.run(*slow_jobs)
+        return self.status()
+
+    def restart(self):
+        memory.release(self.project)
+
+    def status(self):
+        return self.routes.get("/api/projects/1").json
+
+    def export(self, **options):
+        """What it says, and its folder."""
+        out = self.folder / "export"
+        return export(self.settings, 1, out, **{"everything": True} | options), out
+
+    def stored(self):
+        """All that the data folder holds, as bytes."""
+        paths = self.settings.data_dir.rglob("*")
+        return b"\n".join(path.read_bytes() for path in paths if path.is_file())
+
+
+def lines_of(path):
+    return [*map(json.loads, path.read_text("utf-8").splitlines())]
+
+
+def labels_in_rows(rows):
+    return Counter(label for row in rows for each in row["result"] for label in _labels(each))
+
+
+def _labels(region):
+    return region.get("value", {}).get("labels", ())
