@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 
 from nextspan import learning
 from nextspan.model.cache import encoded_batch
+from nextspan.model.encoding import _load
 from nextspan.settings import Method
 from nextspan.text.document import Document
 from nextspan.text.scores import counts_by_label, overall
@@ -85,15 +88,22 @@ def test_a_long_text_is_tagged_throughout(tagger, cache_dir):
     assert many.count(("Lisbon", "Place")) == 12
 
 
-def test_spans_depend_on_the_text_and_the_tagger_alone(tagger, tmp_path):
+@pytest.fixture
+def no_bfloat16(monkeypatch):
+    """Intel's AMX rounds it differently for each size of batch, which could hide our faults."""
+    without = {**torch.cpu.get_capabilities(), "avx512_bf16": False}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: without)
+    monkeypatch.setattr("nextspan.model.encoding._load", cache(_load.__wrapped__))
+
+
+def test_spans_depend_on_the_text_and_the_tagger_alone(tagger, no_bfloat16, tmp_path):
     documents, encoding = [each.document for each in EXAMPLES[200:260]], tagger.recipe.encoding
     together = tagger.tag(encoded_batch(documents, encoding, tmp_path / "together"))
     alone = [tagger.tag(encoded_batch([d], encoding, tmp_path / "alone"))[0] for d in documents]
     assert tagger.tag(encoded_batch(documents[::-1], encoding, tmp_path / "alone")) == alone[::-1]
     for some, others in zip(together, alone, strict=True):
         assert [span[:3] for span in some] == [span[:3] for span in others]
-        # Intel's AMX rounds bfloat16 differently for each size of batch.
-        assert np.allclose([s.score for s in some], [s.score for s in others], atol=0.02)
+        assert np.allclose([s.score for s in some], [s.score for s in others], atol=0.002)
 
 
 @settings(max_examples=60)

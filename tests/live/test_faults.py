@@ -60,12 +60,14 @@ def test_a_worker_dies_while_training_and_while_publishing(going, tmp_path):
         ("publishing", "sample.json", "SIGKILL"),
     ):
         with recovering(backend, project) as label:
-            wire.arm(ending, moment, worker=backend.worker().pid)
+            # The next worker would mend it within seconds, perhaps before we have looked.
+            wire.arm(ending, moment, worker=backend.worker().pid, then_hold="cursor.json")
             queue = label()
             failed = backend.wait(project, state="failed")
             assert f"died during a round, while {stage}" in failed["error"]
             assert failed["queue"] == queue
             assert backend.predict(project, project.data[project.ids[0]]) != [[]]
+            wire.release()
 
 
 def test_a_round_that_kills_every_worker_starves_no_other_project(going, new_project, tmp_path):
@@ -121,6 +123,7 @@ def test_label_studio_goes_away_and_comes_back(going, studio):
 def test_the_disk_fills_up(going, tmp_path):
     wire = Tripwire(tmp_path)
     backend, project = going(**wire.settings)
+    backend.settle(project, refreshing=False, reviewing=False)  # so that the round meets it first
     with recovering(backend, project) as label, wire.full_disk(backend.store.root):
         queue = label()
         assert "disk is full" in backend.wait(project, state="failed")["error"]

@@ -58,20 +58,20 @@ def test_another_models_relations_and_choices_reach_the_annotation_and_the_expor
 
 
 def test_a_rename_is_followed_and_a_split_is_asked(backend, new_project, tmp_path):
-    project, text = new_project(sample_tasks(34, labelled=30)), "Anna flew to Lisbon."
+    project, text = new_project(sample_tasks(34, labelled=30)), "Marie Curie left Warsaw."
     backend.connect(project)
     backend.settle(project)
     work = project.users_work()
     project.change(label_config=(xml := CONFIG.replace("Place", "Town")))
     backend.wait(project, lambda status: "'Place' is now 'Town'" in str(status["warnings"]))
-    assert spans_in(*backend.predict(project, text)) == [(0, 4, "Person"), (13, 19, "Town")]
+    assert spans_in(*backend.predict(project, text)) == [(0, 11, "Person"), (17, 23, "Town")]
     xml = xml.replace("Person", "Name").replace("</Labels>", '<Label value="Dose"/></Labels>')
     project.change(label_config=xml)
     backend.wait(project, lambda status: "lacks: 'Person'" in str(status["warnings"]))
-    assert spans_in(*backend.predict(project, text)) == [(13, 19, "Town")]
+    assert spans_in(*backend.predict(project, text)) == [(17, 23, "Town")]
     assert "'Name'" in backend.run("rename", "--project", project.id, "Person", "Name").stdout
     backend.wait(project, lambda status: len(status["warnings"]) == 1)
-    assert spans_in(*backend.predict(project, text)) == [(0, 4, "Name"), (13, 19, "Town")]
+    assert spans_in(*backend.predict(project, text)) == [(0, 11, "Name"), (17, 23, "Town")]
     backend.run("export", "--project", project.id, "--out", tmp_path)
     assert lines_of(tmp_path / "labelled.jsonl")[0]["spans"][0]["label"] == "Name"
     assert project.users_work() == work

@@ -35,8 +35,8 @@ _BOX = """([selector, piece]) => {
   return found;
 }"""
 # The words under each region, from all the pieces in which it is drawn.
-_DRAWN = """() => Htx.annotationStore.selected.regions.map(region =>
-  (region._spans ?? []).filter(s => s.isConnected).map(s => s.textContent).join(""))"""
+_DRAWN = """() => Htx.annotationStore.selected.regions.filter(r => !r.classification)
+  .map(r => (r._spans ?? []).filter(s => s.isConnected).map(s => s.textContent).join(""))"""
 
 
 @contextlib.contextmanager

@@ -25,9 +25,10 @@ class Tripwire:
         paths = filter(None, (str(Path(__file__).parent), os.environ.get("PYTHONPATH")))
         self.settings = {"TRIPWIRE": self.folder, "PYTHONPATH": os.pathsep.join(paths)}
 
-    def arm(self, action, name_ends_with, worker=None):
-        """Perhaps only for one process."""
+    def arm(self, action, name_ends_with, worker=None, then_hold=None):
+        """Perhaps only for one process. Afterwards, whoever opens `then_hold` awaits `release`."""
         self.release()
+        (self.folder / "then").write_text(then_hold or "")
         (self.folder / "next").write_text(json.dumps([action, name_ends_with, worker]))
         (self.folder / "next").rename(self.folder / "armed")
 

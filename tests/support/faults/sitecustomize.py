@@ -19,6 +19,15 @@ def _watch(event, arguments):
                 _act(name, arguments, *json.load(file))
         except FileNotFoundError:
             pass  # another process was first
+    elif os.path.exists(f"{FOLDER}/tripped"):
+        with open(f"{FOLDER}/then") as file:
+            if (held := file.read()) and name.endswith(held):
+                _wait()
+
+
+def _wait():
+    while os.path.exists(f"{FOLDER}/tripped"):
+        time.sleep(0.02)
 
 
 def _act(name, arguments, action, wanted, worker):
@@ -30,8 +39,7 @@ def _act(name, arguments, action, wanted, worker):
             os.rename(f"{FOLDER}/armed", f"{FOLDER}/tripped")
         if action != "hold":
             os.kill(os.getpid(), getattr(signal, action, signal.SIGKILL))
-        while os.path.exists(f"{FOLDER}/tripped"):
-            time.sleep(0.02)
+        _wait()
 
 
 sys.addaudithook(_watch)
