@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+import nextspan
 from benchmarks.common import SPLITS, header, kept, read, row, run_parts, show
 from benchmarks.live import fresh_studio
 from nextspan.demo.outlines import label_config, task_of
@@ -38,7 +39,8 @@ def _named(example, names):
 
 
 def _relabelled():
-    pool, found = _sample(SPLITS["CoNLL"][1], 1500), {}
+    sample, found = _sample(SPLITS["CoNLL"][1], 2500), {}
+    pool, others = sample[:1500], sample[1500:]
     with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
         first = label_config([*next(iter(_STAGES.values()))[0].values()])
         project = Project(studio, [{"text": each.document.text} for each in pool], first)
@@ -54,15 +56,14 @@ def _relabelled():
             status = backend.settle(project, reviewing=False)
             backend.run("export", "--project", project.id, "--out", folder / "out", "--all")
             truth = [_named(each, names) for each in pool]
-            lines = lines_of(folder / "out/corpus.jsonl")
-            spans = [line["spans"] for line in lines]
-            rest = [n for n, line in enumerate(lines) if line["by"] == "model"]
+            spans = [line["spans"] for line in lines_of(folder / "out/corpus.jsonl")]
+            tagged = nextspan.load(folder / "out").tag([each.document.text for each in others])
             found[stage] = {
                 "corpus": status["corpus"],
                 "export": json.loads((folder / "out/export.json").read_text())["corpus"],
                 "true": f1_of(truth, spans),
                 "score": status["score"],
-                "true score": f1_of([truth[n] for n in rest], [spans[n] for n in rest]),
+                "true score": f1_of([_named(each, names) for each in others], tagged),
             }
     return found
 
@@ -81,7 +82,7 @@ def labels():
         "By `export`",
         "True",
         "The tagger, stated",
-        "True, on the unlabelled",
+        "True, on 1,000 other sentences",
     )
     for stage, found in kept("changes/labels", _relabelled).items():
         corpus, export, score = (_stated(found[name]) for name in ("corpus", "export", "score"))

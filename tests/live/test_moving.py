@@ -83,14 +83,15 @@ def test_annotations_that_an_upload_lost_are_put_back(own_backend, new_project):
     backend.connect(project)
     backend.settle(project)
     backend.stop()
-    tasks = sample_tasks(8, labelled=6)[2:]
-    project.upload("my notes.json", tasks)
+    tasks = sample_tasks(10, labelled=8)[2:]
+    project.upload("whole.json", tasks[:2])
+    project.upload("my notes.json", tasks[2:])
     # As if its database had been busy.
-    for annotation in (each for task in project.users_work() for each in task["annotations"]):
+    for annotation in (each for task in project.users_work()[4:] for each in task["annotations"]):
         project.api.call("DELETE", f"/api/annotations/{annotation['id']}/")
-    warnings = backend.start().settle(project, tasks=8)["warnings"]
+    warnings = backend.start().settle(project, tasks=10)["warnings"]
     assert "dropped 4 annotations" in warnings[0] and "my_notes.json" in warnings[0]
     assert "4 annotations" in backend.run("restore", "--project", project.id).stdout
-    backend.settle(project, labelled=4, warnings=[])
+    backend.settle(project, labelled=6, warnings=[])
     found = [[each["result"] for each in t["annotations"]] for t in project.users_work()[2:]]
     assert found == [[each["result"] for each in task["annotations"]] for task in tasks]

@@ -27,6 +27,7 @@ _OPERATORS = {
     "greater": operator.gt,
     "less_or_equal": operator.le,
     "equal": operator.eq,
+    "not_contains": lambda has, unwanted: unwanted not in str(has),
     "contains": lambda has, wanted: any(
         each in str(has) for each in (wanted if isinstance(wanted, list) else [wanted])
     ),

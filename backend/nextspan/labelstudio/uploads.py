@@ -8,15 +8,17 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain, islice
 from typing import NamedTuple
 from urllib.parse import quote
 
 from nextspan.files import Json
-from nextspan.labelstudio.client import LabelStudio, condition
+from nextspan.labelstudio.client import PAGE, LabelStudio, condition
 from nextspan.labelstudio.config import Config
 from nextspan.labelstudio.results import listed, version_of
 
 _LARGEST = 2**28  # characters; Label Studio takes no larger upload
+_SAMPLE = 50
 _KINDS = ("annotations", "predictions")
 
 
@@ -31,19 +33,35 @@ class Missing(NamedTuple):
 def uploads_since(client: LabelStudio, project: int, since: datetime) -> Iterator[str]:
     """The names of the JSON files from which tasks were made after that time."""
     newer = condition("created_at", "greater", since), condition("file_upload", "contains", ".json")
-    after = 0
-    while page := next(
-        client.task_pages(project, "id,file_upload", *newer, after=after, size=1), []
-    ):
+    page = next(client.task_pages(project, "id,file_upload", *newer, size=1), [])
+    while page:
         yield (name := page[0]["file_upload"])
-        after = max((t["id"] for t in _tasks(client, project, name, "id")), default=page[0]["id"])
+        others = *newer, condition("file_upload", "not_contains", name)
+        later = client.task_pages(project, "id,file_upload", *others, after=page[0]["id"], size=1)
+        page = next(later, [])
 
 
 def has_tasks(client: LabelStudio, project: int, name: str) -> bool:
     return any(client.task_pages(project, "id", condition("file_upload", "contains", name), size=1))
 
 
-def missing_from(client: LabelStudio, project: int, config: Config, name: str) -> Missing:
+def dropped_from(client: LabelStudio, project: int, config: Config, name: str) -> int:
+    """How many annotations and predictions the import dropped.
+
+    It drops all or none, so the first tasks mostly tell. If a few are missing, people deleted them.
+    """
+    for limit in (_SAMPLE, None):
+        missing = missing_from(client, project, config, name, limit)
+        count = len(missing.annotations) + len(missing.predictions)
+        if missing.given and 2 * count <= missing.given:
+            return 0
+    return count
+
+
+def missing_from(
+    client: LabelStudio, project: int, config: Config, name: str, limit: int | None = None
+) -> Missing:
+    """With a `limit`, only for so many of its tasks."""
     content = client.file_text(project, f"/data/upload/{project}/{quote(name)}", _LARGEST) or ""
     try:
         given = json.loads(content) if any(f'"{kind}"' in content for kind in _KINDS) else []
@@ -51,9 +69,12 @@ def missing_from(client: LabelStudio, project: int, config: Config, name: str) -
         given = []
     records = listed(given if isinstance(given, list) else [given])
     by_text, found = defaultdict(list), Missing([], [], 0)
-    for task in (
-        _tasks(client, project, name, "id,data,annotations,predictions,result") if records else ()
-    ):
+    fields, of_it = (
+        "id,data,annotations,predictions,result",
+        condition("file_upload", "contains", name),
+    )
+    pages = client.task_pages(project, fields, of_it, size=limit or PAGE)
+    for task in islice(chain.from_iterable(pages), limit if records else 0):
         by_text[config.values_in(task["data"])].append(task)
     for record in records:
         if same := by_text[config.values_in(record.get("data"))]:  # unless it was deleted or edited
@@ -84,8 +105,3 @@ def put_back(client: LabelStudio, project: int, missing: Missing) -> Iterator[No
         body = {name: each[name] for name in ("task", "result", "score") if name in each}
         client.call("POST", "/api/predictions/", body | {"model_version": version_of(each)})
         yield
-
-
-def _tasks(client: LabelStudio, project: int, name: str, fields: str) -> Iterator[Json]:
-    pages = client.task_pages(project, fields, condition("file_upload", "contains", name))
-    return (task for page in pages for task in page)

@@ -66,7 +66,7 @@ FORMS = {
     "pubtator.txt": "7|t|Ida Roe\n7|a|left Vik .\n"
     "7\t0\t7\tIda Roe\tPER\tQ1\n7\t13\t16\tVik\tLOC\n7\tCID\tQ1\tQ2\n",
     "hipe.tsv": "TOKEN\tNE-COARSE-LIT\tNE-FINE-LIT\tMISC\n# hipe2022:language = en\n"
-    + "".join(f"{w}\t{t}\t{t}.x\t{'EndOfSentence' if w == '.' else '_'}\n" for w, t in ROWS),
+    + "".join(f"{w}\t{t}\t{t}.x\t{'EndOfSentence' if w == '.' else '_'}\t\n" for w, t in ROWS),
     "characters.tsv": f"## CHAR\tNE_TAG\n## 0\t{TEXT}\n"
     + "".join(
         f"{sign}\t{tag}\n"
@@ -98,6 +98,10 @@ def marked(path):
 @pytest.mark.parametrize("name", FORMS)
 def test_each_form_gives_its_spans(tmp_path, name, saved):
     assert marked(write(tmp_path / name, SAVED[saved](FORMS[name]))) == [MARKED]
+
+
+def test_stray_spaces_after_a_title_do_not_shift_the_abstract(tmp_path):
+    assert marked(write(tmp_path / "a.txt", FORMS["pubtator.txt"].replace("\n", " \n"))) == [MARKED]
 
 
 def test_a_region_without_a_label_is_counted_and_unknown(tmp_path, caplog):

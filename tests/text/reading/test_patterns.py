@@ -19,6 +19,7 @@ def lines(*records):
     ("name", "content"),
     [
         ("a.csv", '\ufeffterm,label\r\naspirin,Drug\r\n"vitamin D, oral",Drug\r\n5 mg,Dose\r\n'),
+        ("a.csv", '# mine, from May\naspirin,Drug\n"vitamin D, oral",Drug\n5 mg,Dose\n'),
         ("a.csv", "Drug;aspirin\nDrug;vitamin D, oral\n\nDose;5 mg"),
         ("a.tsv", "id\tType\tName\n1\tDrug\taspirin\n2\tDrug\tvitamin D, oral\n3\tDose\t5 mg\n"),
         ("a.txt", "aspirin\tDrug\nvitamin D, oral\tDrug\n5 mg\tDose\n"),
@@ -33,7 +34,7 @@ def lines(*records):
             ),
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_each_form_gives_the_same_terms(tmp_path, name, content):
     write(tmp_path / name, content)
@@ -43,6 +44,12 @@ def test_each_form_gives_the_same_terms(tmp_path, name, content):
 def test_with_one_label_a_term_a_line_will_do(tmp_path):
     write(tmp_path / "a.txt", "aspirin\nvitamin D, oral\n")
     assert read_terms(tmp_path / "a.txt", "utf-8", ["Drug"]) == {"Drug": TERMS["Drug"]}
+
+
+@pytest.mark.parametrize("head", ["# from the pharmacy", "Term", "# mine\n\ndrug "])
+def test_a_comment_or_a_header_is_no_term(tmp_path, head):
+    path = write(tmp_path / "a.txt", f"{head}\n#aspirin\n vitamin D \n")
+    assert read_terms(path, "utf-8", ["Drug"]) == {"Drug": ["#aspirin", "vitamin D"]}
 
 
 def test_patterns_that_are_no_fixed_words_are_counted(tmp_path, caplog):

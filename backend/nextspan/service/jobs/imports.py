@@ -18,8 +18,7 @@ def check(project: Project, link: Link, client: LabelStudio) -> None:
     since = stored.get("checked", newest if is_upgrade else round(link.first_seen * 1e6))
     new = uploads.uploads_since(client, project.id, EPOCH + since * MICROSECOND)
     for name in new if newest > since else ():
-        missing = uploads.missing_from(client, project.id, link.config, name)
-        if 2 * (count := len(missing.annotations) + len(missing.predictions)) > missing.given:
+        if count := uploads.dropped_from(client, project.id, link.config, name):
             lost[name] = count
     if (content := {"checked": max(newest, since), "lost": lost}) != stored:
         files.write_json(project.imports, content)

@@ -1,4 +1,4 @@
-"""The TSV of the HIPE shared tasks: named columns, with sentences' ends noted in the last."""
+"""The TSV of the HIPE shared tasks: named columns, with sentences' ends noted under MISC."""
 
 import re
 from collections.abc import Iterator
@@ -25,5 +25,5 @@ def _rows(content: str) -> Iterator[conll.Row]:
             if len(cells) < 2:
                 raise NextspanError(f"{place}: a token needs its tags, with tabs between them")
             yield conll.Row(place, [cells[0], "O" if cells[1] == "_" else cells[1]])
-            if "EndOfSentence" in cells[-1]:
+            if any("EndOfSentence" in cell for cell in cells[2:]):
                 yield conll.Row(place, [])

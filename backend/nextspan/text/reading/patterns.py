@@ -1,7 +1,8 @@
 """Term lists: a table of term and label, spaCy's and Prodigy's patterns, or terms by label."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, product
+from itertools import chain, dropwhile, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -39,16 +40,19 @@ def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[str, st
         and len(labels) == 1
         and "\t" not in source.text()
     ):
-        lines = [line for line in source.text().split("\n") if line.strip()]
+        lines = [*dropwhile(_is_comment, filter(str.strip, source.text().split("\n")))]
         if (
             not all(line.rpartition(",")[2].strip().lower() in known for line in lines[1:2])
             or len(lines) < 2
         ):
-            yield from ((line, labels[0]) for line in lines)
+            is_named = bool(lines) and lines[0].strip().lower() in (*_TERM, *known)
+            source.leave_out("first lines that name the list", is_named)
+            yield from ((line, labels[0]) for line in lines[is_named:])
             return
     for _, placed in tables.sheets(source, {*_TERM, *_LABEL, *known}):
         cells = ((line, [str(cell).strip() for cell in row]) for line, row in placed)
-        rows = ((line, row) for line, row in cells if any(row))
+        filled = ((line, row) for line, row in cells if any(row))
+        rows = dropwhile(lambda each: _is_comment(each[1][0]), filled)
         if not (head := list(islice(rows, _HEAD))):
             continue
         term, label, skipped, width = _columns([[*map(str.lower, row)] for _, row in head], known)
@@ -61,6 +65,11 @@ def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[str, st
                 )
             row += [""] * width
             yield row[term], labels[0] if label is None else row[label]
+
+
+def _is_comment(line: str) -> bool:
+    """A hashtag may be a term, so a space must follow the sign."""
+    return bool(re.match(r"\s*#+ ", line))
 
 
 def _columns(head: list[list[str]], known: set[str]) -> tuple[int, int | None, int, int]:

@@ -22,6 +22,8 @@ def parse(content: str, source: Source) -> list[Example]:
             if line.strip() and not id.startswith("#"):
                 raise NextspanError(f"line {number}: it should follow its text's line, ID|t|Title")
         elif len(cells) >= 4 and (offsets := as_offsets(*cells[:2])):
+            if _letters(" ".join(passages[id])[slice(*offsets)]) != _letters(cells[2]):
+                passages[id] = [*map(str.rstrip, passages[id])]  # the offsets may not count these
             text = " ".join(passages[id])
             if not 0 <= offsets[0] < offsets[1] <= len(text):
                 raise NextspanError(f"line {number}: the span is not within its text")
