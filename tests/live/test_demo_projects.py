@@ -1,14 +1,22 @@
-"""The demo keeps what is the user's."""
+"""The demo runs, and keeps what is the user's."""
 
 import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import requests
 
 from nextspan.demo import outlines
 from nextspan.demo.projects import open_project
 from nextspan.labelstudio.client import LabelStudio
+from tests.support.backend import environment
 from tests.support.forms import write
-from tests.support.studio import region
+from tests.support.studio import region, sample_tasks
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -72,3 +80,27 @@ def test_the_samples_labels_are_credited_to_a_model(api, tmp_path):
     sample = outlines.sample()
     id = open_project(api, sample, tmp_path / "projects.json")
     assert credits(api, id) == [("model-labelled@example.com", False)] * 12
+
+
+def test_the_demo_runs_and_its_imports_lose_nothing_while_others_write(tmp_path):
+    program = ["--label-studio", os.environ["LABEL_STUDIO_PROGRAM"], "--folder", tmp_path]
+    command, log = [sys.executable, "-m", "nextspan.demo", *program], tmp_path / "said"
+    with log.open("w") as said:
+        demo = subprocess.Popen(command, env=environment(), stdout=said, stderr=said)
+    try:
+        until(lambda: demo.poll() is not None or "Ctrl-C" in log.read_text())
+        assert demo.poll() is None, log.read_text()
+        url, dashboard = re.findall(r"(http://[0-9.:]+)/projects/1", log.read_text())
+        status = requests.get(f"{dashboard}/api/projects/1").json()
+        assert status["queue"] and not status["error"]
+        token = json.loads((tmp_path / "label-studio/login.json").read_text())["token"]
+        importer, other = LabelStudio(url, token), LabelStudio(url, token)
+        tasks = sample_tasks(200, labelled=200)
+        with ThreadPoolExecutor() as pool:
+            made = pool.submit(importer.call, "POST", "/api/projects/1/import", tasks)
+            while not made.done():
+                other.call("POST", "/api/predictions/", {"task": 1, "result": []})
+        assert made.result()["annotation_count"] == 200
+    finally:
+        demo.terminate()
+        demo.wait()

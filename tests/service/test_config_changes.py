@@ -17,10 +17,10 @@ WITHOUT_PLACE = {"Person": "Person", "Organisation": "Organisation"}
 TOWN = CONFIG.replace('"Place"', '"Town"')
 
 
-def rename(served, old, *new):
-    from nextspan.service.commands.mending import rename
+def rename(served, old, *new, **settings):
+    from nextspan.service.commands import mending
 
-    return rename(served.settings, 1, old, new, drop=not new)
+    return mending.rename(served.settings.model_copy(update=settings), 1, old, new, drop=not new)
 
 
 def prefilled(served):
@@ -163,6 +163,16 @@ def test_what_is_not_plain_is_asked_and_held_meanwhile(served):
     served.configure(TOWN)
     status = served.settle("refresh", "review")
     assert status["warnings"] == [] and status["corpus"]["f1"] == pytest.approx(before, abs=1)
+    assert "Town" in labels_in_rows(served.studio.order())
+
+
+def test_the_curve_outlives_a_change_and_a_rename_needs_only_the_data_folder(served):
+    served.label(served.status()["queue"][0])
+    served.configure(label_config(["Person", "Organisation", "Town", "Dose"]))
+    served.settle("review")
+    assert 'aria-label="F1 against' in served.routes.get("/projects/1").text
+    rename(served, "Place", "Town", label_studio_url="")
+    assert served.settle("refresh")["warnings"] == []
     assert "Town" in labels_in_rows(served.studio.order())
 
 

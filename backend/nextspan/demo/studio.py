@@ -27,8 +27,12 @@ _SETTINGS = {
     "PYTHONUNBUFFERED": "1",
 }
 # With this, SQLite has an import wait for other writers. Otherwise it fails, and Label Studio tries
-# it again without the annotations.
-_PATIENT_SQLITE = """from label_studio.core.settings.label_studio import *
+# it again without the annotations. Its settings module looks SENTRY_DSN up in ours as it loads.
+_PATIENT_SQLITE = """from core.settings.base import *
+
+SENTRY_DSN = ""
+
+from label_studio.core.settings.label_studio import *
 
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     DATABASES["default"]["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 60}

@@ -26,7 +26,8 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
     if drop == bool(new):
         raise NextspanError(f"Give either the labels that {old!r} has become, or --drop.")
     project = connected(settings, project_id)
-    catch_up(project, settings)
+    if settings.label_studio_url:  # the config may be newer than the last round
+        catch_up(project, settings)
     with project.locked("round", wait=-1):
         link = Link.of(project)
         config, gone = link.config, _gone(project, link)
@@ -41,7 +42,6 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
         key_of = {config.name_of(*each[:2]): each[:2] for each in reversed(config.offers)}
         link.history.rule(keys, [key_of[name] for name in dict.fromkeys(heirs)])
         link.save(project)
-    catch_up(project, settings)
     agenda.ask(project)
     outcome = (
         "count as no entity, and only label-studio.json exports them"

@@ -85,8 +85,9 @@ def run(project: Project, settings: Settings) -> None:
     paces, names = habits(Journal.of(project).tasks), _names(client_for(settings))
     spans = Counter(span.label for each in judged.values() for span in each.spans)
     before = files.read_disposable(project.review)
-    earlier = [link.config.current_name(row["label"]) for row in before.get("labels", ())]
-    curve = before.get("curve", []) if sorted(earlier) == sorted(labels) else []
+    earlier = {link.config.current_name(row["label"]) for row in before.get("labels", ())}
+    # With no label in common, `labels_tag` has chosen another tag, unless a rename is awaited.
+    curve = before.get("curve", []) if earlier & {*labels} or material.answers.held else []
     corpus = described(ahead, completion, material, method.target_f1)
     score = None if corpus["waits_for_rename"] else score
     content = {
