@@ -123,7 +123,7 @@ def rename(
     drop: Annotated[bool, Option("--drop", help="Its spans are no entities any more.")] = False,
 ) -> None:
     """Say what became of a label, so that its earlier spans are learned again."""
-    from nextspan.service.commands.mending import rename
+    from nextspan.service.commands.rename import rename
 
     typer.echo(rename(_settings(), project, old, new or [], drop=drop))
 
@@ -131,7 +131,7 @@ def rename(
 @app.command()
 def restore(project: ProjectId) -> None:
     """Put back the annotations that Label Studio dropped from an uploaded file."""
-    from nextspan.service.commands.mending import restore
+    from nextspan.service.commands.restore import restore
 
     typer.echo(restore(_settings(), project))
 

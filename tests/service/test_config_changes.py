@@ -18,9 +18,9 @@ TOWN = CONFIG.replace('"Place"', '"Town"')
 
 
 def rename(served, old, *new, **settings):
-    from nextspan.service.commands import mending
+    from nextspan.service.commands.rename import rename
 
-    return mending.rename(served.settings.model_copy(update=settings), 1, old, new, drop=not new)
+    return rename(served.settings.model_copy(update=settings), 1, old, new, drop=not new)
 
 
 def prefilled(served):

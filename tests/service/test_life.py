@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from nextspan.demo.outlines import LABELS, label_config
 from nextspan.errors import NextspanError
-from nextspan.service.commands.mending import rename
+from nextspan.service.commands.rename import rename
 from tests.support.standin import Served, labels_in_rows, lines_of
 
 PICK = st.integers(0, 99)  # which task, annotation or label, among those that there are

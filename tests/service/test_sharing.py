@@ -48,7 +48,7 @@ def test_nothing_is_written_while_imports_arrive(tmp_path):
 
 
 def test_an_import_that_lost_its_annotations_is_noticed_and_restored(tmp_path):
-    from nextspan.service.commands.mending import restore
+    from nextspan.service.commands.restore import restore
 
     served, tasks = Served(tmp_path, EXAMPLES[:3], 3), sample_tasks(20, labelled=10)
     served.settle()

@@ -92,7 +92,7 @@ def joined(ranges: Iterable[Range]) -> list[Range]:
 
 
 def _at_the_place_of(region: Json, moved: Json) -> Json:
-    """A bulk action may have changed its labels, without a new time on the annotation."""
+    """The region at `moved`'s offsets. Its own labels stay: a bulk action may have changed them."""
     value, place = region.get("value"), moved.get("value")
     if not isinstance(value, dict) or not isinstance(place, dict):
         return region

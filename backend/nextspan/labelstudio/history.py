@@ -54,7 +54,7 @@ class History:
         return sorted({tag for version in self.versions for tag, _ in version.labels})
 
     def note(self, before: Sequence[Offer], now: Sequence[Offer]) -> None:
-        """Take in the project's config. `date` must follow, once the annotations are read."""
+        """Record a new config and its plain renames. Call `date` once the annotations are read."""
         labels = [(each.tag, each.label) for each in now]
         if self.versions and {*self.versions[-1].labels} == {*labels}:
             return

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from nextspan.files import Json
 from nextspan.labelstudio.page import Page, Reading
 from nextspan.labelstudio.results import (
-    attributes_in,
+    learned_regions,
     listed,
     placed,
     version_of,
@@ -27,7 +27,7 @@ def shown_before(theirs: Sequence[Json], version: str | None) -> Json | None:
 
 
 def to_pass_on(prediction: Json, page: Page) -> list[Json]:
-    """Its results, unless they are only flat spans that we learn."""
+    """The results to keep of another model's prediction: none if all are spans that we learn."""
     result = listed(prediction.get("result"))
     spans = [found for _, found in _spans_in(result, page)]
     is_learned = len(spans) == len(result) and not any(each.misquoted for each in spans)
@@ -79,8 +79,7 @@ def of_the_whole_task(theirs: Sequence[Json], page: Page) -> list[Json]:
 
 
 def _spans_in(result: Sequence[Json], page: Page) -> list[tuple[Json, Reading]]:
-    others = attributes_in(result)
-    ours = (each for each in result if page.home(each) is None and each not in others)
+    ours = learned_regions(result, page)
     return [(region, found) for region in ours if (found := placed(region, page))]
 
 
@@ -101,6 +100,6 @@ def _within_others(spans: Sequence[Reading]) -> set[tuple[int, int]]:
 
 
 def _clash(ours: Span, theirs: Reading, nested: set[tuple[int, int]]) -> bool:
-    """Whether ours must give way. A misplaced span of theirs has no such right."""
+    """Whether our span is dropped for the other model's. A misplaced one never displaces ours."""
     is_theirs_too = ours[:2] in nested and theirs[:2] in nested
     return overlap(ours, theirs) and not is_theirs_too and not theirs.misquoted

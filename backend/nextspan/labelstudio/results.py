@@ -66,8 +66,7 @@ def annotation_of(
 ) -> Annotation:
     """Read an annotation. `predictions` are its task's, and `rewritten` is as in `Annotation`."""
     every = listed(record.get("result"))
-    others = attributes_in(every)
-    ours = [each for each in every if page.home(each) is None and each not in others]
+    ours, others = learned_regions(every, page), attributes_in(every)
     read = [reading for each in ours if (reading := page.read(each))]
     spans, unknown = list[Span](), [*(rewritten or ())]
     for reading in read:
@@ -106,6 +105,12 @@ def annotation_of(
     )
 
 
+def learned_regions(result: Sequence[Json], page: Page) -> list[Json]:
+    """The regions of a result that are spans of the tags and texts that we learn."""
+    attributes = attributes_in(result)
+    return [each for each in result if page.home(each) is None and each not in attributes]
+
+
 def attributes_in(result: Sequence[Json]) -> list[Json]:
     """Per-region taxonomies. Each looks like a span, but shares the id of the span it describes."""
     spans = {str(r["id"]) for r in result if "id" in r and is_span(r) and r["type"] != "taxonomy"}
@@ -113,7 +118,7 @@ def attributes_in(result: Sequence[Json]) -> list[Json]:
 
 
 def without_lost_words(region: Json, page: Page) -> Json:
-    """Without its `text`, if that quotes words which the task no longer has, as after redaction."""
+    """Drop a region's `text` if it quotes words that the task no longer has (a redaction)."""
     found = page.locate(region)
     if not found or not found.misquoted or page.has_words(found.misquoted):
         return region
@@ -128,9 +133,8 @@ def predicted_in(predictions: Any, page: Page) -> dict[str, list[Span]]:
     """
     found: dict[str, list[Span]] = {}
     for record in (each for each in listed(predictions) if not is_our_prediction(each)):
-        every, spans = listed(record.get("result")), list[Span]()
-        others = attributes_in(every)
-        for region in (each for each in every if page.home(each) is None and each not in others):
+        spans = list[Span]()
+        for region in learned_regions(listed(record.get("result")), page):
             if reading := placed(region, page):
                 is_clear = not reading.misquoted and (
                     reading.is_settled or len(reading.labels) == 1

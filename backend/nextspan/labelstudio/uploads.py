@@ -61,7 +61,7 @@ def dropped_from(client: LabelStudio, project: int, config: Config, name: str) -
 def missing_from(
     client: LabelStudio, project: int, config: Config, name: str, limit: int | None = None
 ) -> Missing:
-    """With a `limit`, only for so many of its tasks."""
+    """Compare an uploaded file with the tasks made from it, or with the first `limit` of them."""
     content = client.file_text(project, f"/data/upload/{project}/{quote(name)}", _LARGEST) or ""
     try:
         given = json.loads(content) if any(f'"{kind}"' in content for kind in _KINDS) else []

@@ -11,7 +11,7 @@ from nextspan.evidence.consensus import FEWEST_TASKS, Verdict, as_marked
 from nextspan.files import Json
 from nextspan.review.quality import interval
 from nextspan.text.scores import Counts, counts_by_label, overall
-from nextspan.text.spans import Example, Span, trimmed
+from nextspan.text.spans import Example, Span, overlap, trimmed
 
 FEWEST_SPANS = 10  # for a person's or a pair's figures
 _EXAMPLES = 3
@@ -118,7 +118,7 @@ def _scores(counts: Array, unsure: float) -> Json:
 def _errors(truth: Sequence[Span], given: Sequence[Span]) -> Iterator[tuple[Error, Span]]:
     extra = [span for span in given if span not in truth]
     for span in (span for span in truth if span not in given):
-        near = [each for each in extra if each.start < span.end and span.start < each.end]
+        near = [each for each in extra if overlap(each, span)]
         if not near:
             yield ("missed", span.label, ""), span
         elif near[0].label != span.label:
@@ -126,7 +126,7 @@ def _errors(truth: Sequence[Span], given: Sequence[Span]) -> Iterator[tuple[Erro
         else:
             yield ("edges", span.label, ""), near[0]
     for span in extra:
-        if not any(each.start < span.end and span.start < each.end for each in truth):
+        if not any(overlap(each, span) for each in truth):
             yield ("invented", "", span.label), span
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from nextspan.arrays import Array, offsets_of
 from nextspan.text import tags
 from nextspan.text.document import Document
-from nextspan.text.spans import Example, Layer, Span, allowed_tags, labels_in
+from nextspan.text.spans import Example, Layer, Span, allowed_tags, labels_in, overlap
 
 MOST_LABELS = 400  # of all tags together
 _OFTEN = 0.02  # of the spans, that lie within another
@@ -62,7 +62,7 @@ def spans_in_layer(
         own = [
             span
             for span, depth in zip(own, depths, strict=True)
-            if depth or not any(span.start < i.end and i.start < span.end for i in inner)
+            if depth or not any(overlap(span, each) for each in inner)
         ]
     return own + strays
 

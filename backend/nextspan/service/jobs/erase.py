@@ -11,7 +11,10 @@ from nextspan.settings import Settings
 
 
 def departed(project: Project, journal: Journal, settings: Settings) -> None:
-    """All but the journal's outdated lines, which must go last: they say what is left to erase."""
+    """Erase what is stored of deleted and edited texts, but for the journal's own old lines.
+
+    The caller rewrites the journal afterwards, since those lines say what is left to erase.
+    """
     if not journal.has_departures:
         return
     remaining = {task.text for task in journal.tasks.values()}

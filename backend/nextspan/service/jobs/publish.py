@@ -38,7 +38,7 @@ _LEAST_RESERVE, _ADDED_SINGLY = 2 * _LONGEST, 10  # rows at once, and then in ea
 
 
 def predictions_of(project: Project, settings: Settings, ledger: Ledger) -> Predictions:
-    """For a job, which stops writing as soon as we hear of an import."""
+    """A writer of predictions that raises `ImportUnderWayError` while imports are arriving."""
     before_write = partial(agenda.check_no_import, project.store)
     return Predictions(client_for(settings), project.id, ledger, before_write)
 

@@ -33,7 +33,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, project: Project, settings: Settings) -> "Snapshot":
-        """With what has changed in Label Studio since the last round, if that is set."""
+        """Take a snapshot, first fetching Label Studio's changes if its address is set."""
         link = catch_up(project, settings) if settings.label_studio_url else Link.of(project)
         with project.locked("refine", wait=-1):
             refine.run(project, settings, patient=True)

@@ -11,7 +11,7 @@ _DRIFT = 0.2  # the share by which the tasks, or those labelled, may grow before
 
 
 def basis(link: Link, progress: Progress) -> Json:
-    """What a review is of. It is stored with the review."""
+    """The settings, round and task counts that a review was computed for, stored with it."""
     method = link.chosen | {"target_f1": None}
     return {
         "setup": files.digest(link.scheme, link.config.fields, method, progress.collapsed),
@@ -22,7 +22,7 @@ def basis(link: Link, progress: Progress) -> Json:
 
 
 def latest(project: Project, link: Link, progress: Progress) -> Json:
-    """Without its figures, if the tagger or the corpus is no longer like the one they are of."""
+    """The stored review, without its figures if the tagger or the corpus has changed too much."""
     review = files.read_disposable(project.review)
     if not (then := review.get("basis")):
         is_current = not link.scheme  # formats 1 to 3 did not say
@@ -35,12 +35,12 @@ def latest(project: Project, link: Link, progress: Progress) -> Json:
 
 
 def download_basis(project: Project, link: Link) -> str:
-    """Changes when a task, an annotation or the config does, and takes no look at the tasks."""
+    """A cheap fingerprint of the tasks, annotations and config, to tell a download is outdated."""
     return files.digest(link.xml, link.scheme, files.stamp(project.journal))
 
 
 def drop_quotes(project: Project) -> None:
-    """Until the next review, since a task that they quote may have been deleted or redacted."""
+    """Remove the stored review's quotes from tasks, since one may have been deleted or redacted."""
     if review := files.read_disposable(project.review):
         files.write_json(project.review, _without(review, _QUOTING))
 

@@ -64,7 +64,7 @@ class Link(_Record):
 
     @property
     def scheme(self) -> str:
-        """Changes whenever a label is added, removed or renamed. Empty until one is."""
+        """A fingerprint of the label history; empty until a label is added, removed or renamed."""
         return files.digest(asdict(self.history)) if self.history.has_changes else ""
 
     def take_config(self, xml: str, chosen: Json) -> None:
@@ -136,7 +136,7 @@ class Progress(_Record):
     encoding: str = ""  # changes with the encoder, and when the project doubles
 
     models: list[str] = field(default_factory=list)  # the newest last
-    scheme: str = ""  # the link's, when the newest was trained
+    scheme: str = ""  # `Link.scheme` when the newest tagger was trained
     learned: int = 0  # tasks that the newest was trained on
     tokens_seen: int = 0  # by the newest, those of the pool too
     teachers: dict[str, float] = field(default_factory=dict)  # its weights, the best one first

@@ -22,7 +22,7 @@ class Imports:
         self._store, self._began, self._last = store, 0.0, -math.inf
 
     def note(self, tasks: Any) -> None:
-        """`tasks` are those of the event, if it has a payload."""
+        """Pause our writes after an import. `tasks` come from the event's payload, if any."""
         given, now = listed(tasks), time.monotonic()
         has_labels = any(t.get("total_annotations") or t.get("total_predictions") for t in given)
         if given and len(given) < _FEW_TASKS and not has_labels:

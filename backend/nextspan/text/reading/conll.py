@@ -12,7 +12,7 @@ from nextspan.errors import NextspanError
 from nextspan.text.document import Document
 from nextspan.text.reading import schemes
 from nextspan.text.reading.source import Source
-from nextspan.text.spans import Example, Span
+from nextspan.text.spans import Example, Span, overlap
 
 WORD_COLUMNS = ("word", "words", "token", "tokens", "form")
 TAG_COLUMNS = (
@@ -253,6 +253,6 @@ def _are_nested(layers: list[list[list[Span]]]) -> bool:
         (a, b)
         for spans in zip(*layers, strict=True)
         for a, b in combinations(chain(*spans), 2)
-        if a.start < b.end and b.start < a.end
+        if overlap(a, b)
     ]
     return 2 * sum(a[:2] == b[:2] for a, b in pairs) <= len(pairs)

@@ -1,0 +1,34 @@
+"""`nextspan restore`: putting back what Label Studio dropped from an uploaded file."""
+
+from tqdm import tqdm
+
+from nextspan.labelstudio import uploads
+from nextspan.labelstudio.client import client_for
+from nextspan.runtime import pace
+from nextspan.service.commands.connect import connected
+from nextspan.service.jobs import imports
+from nextspan.service.jobs.sync import catch_up
+from nextspan.service.project import agenda
+from nextspan.settings import Settings
+
+
+def restore(settings: Settings, project_id: int) -> str:
+    """Add what Label Studio dropped from its imports. Running it again adds nothing twice."""
+    project, client, said = connected(settings, project_id), client_for(settings), []
+    link = catch_up(project, settings)
+    with project.locked("round", wait=-1):
+        imports.check(project, link, client)
+    with project.locked("restore", wait=-1):
+        for name in imports.lost_uploads(project):
+            missing = uploads.missing_from(client, project_id, link.config, name)
+            annotations, predictions = len(missing.annotations), len(missing.predictions)
+            steps = uploads.put_back(client, project_id, missing)
+            for _ in tqdm(steps, name, annotations + predictions, **pace()):
+                pass
+            with project.locked("round", wait=-1):
+                imports.mark_restored(project, name)
+            said.append(
+                f"{name}: {annotations:,} annotations and {predictions:,} predictions are back."
+            )
+    agenda.ask(project)
+    return "\n".join(said) or f"No uploaded file of project {project_id} has lost anything."
