@@ -8,12 +8,12 @@ import numpy as np
 import nextspan
 from benchmarks.common import SPLITS, header, kept, read, row, run_parts, show
 from benchmarks.live import fresh_studio
-from nextspan.demo.outlines import label_config, task_of
+from nextspan.core.labels import Example, Labels, labels_in
+from nextspan.core.scores import counts_by_label
+from nextspan.demo.content import label_config, task_of
 from nextspan.settings import Settings
-from nextspan.text.scores import counts_by_label
-from nextspan.text.spans import Example, labels_in
 from tests.support.backend import Backend
-from tests.support.lessons import batch_of, round_of
+from tests.support.datasets import batch_of, round_of
 from tests.support.scoring import f1_of
 from tests.support.standin import lines_of
 from tests.support.studio import Person, Project, region
@@ -95,11 +95,11 @@ def _added(corpus, label, new):
     for seed in range(3):
         tasks = [pool[n] for n in np.random.default_rng(seed).permutation(500)]
         old = [
-            Example(e.document, [s for s in e.spans if s.label != label], {label})
+            Example(e.document, Labels([s for s in e.spans if s.label != label], {label}))
             for e in tasks[:200]
         ]
         tagger = round_of(old + tasks[200 : 200 + new], tasks[300:], cache, labels_in(pool)).tagger
-        spans = tagger.tag(batch_of(test, tagger.recipe.encoding, cache))
+        spans = tagger.tag(batch_of(test, tagger.spec.encoding, cache))
         counts = counts_by_label([each.spans for each in test], spans)[label]
         found.append((counts.precision, counts.recall))
     return np.mean(found, axis=0).tolist()

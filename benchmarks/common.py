@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from nextspan import files
+from nextspan.core import files
+from nextspan.formats.corpus import read_corpus
 from nextspan.settings import Settings
 from nextspan.simulation.curves import Curves
 from nextspan.simulation.runner import Simulation
-from nextspan.text.reading.corpus import read_corpus
 
 CORPORA = Path(os.environ.get("CORPORA") or "../shared/data")
 OUT = Path(os.environ.get("BENCH_OUT") or "out/benchmarks")

@@ -9,13 +9,13 @@ from functools import cache
 import numpy as np
 
 from benchmarks.common import SPLITS, header, read, row, run_parts, simulation
-from nextspan.review.folds import Folds
-from nextspan.review.quality import quality
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.evaluation.intervals import quality
 from nextspan.settings import LIVE_AUDIT_SHARE
 from nextspan.simulation.curves import Curves
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
-from nextspan.text.scores import counts_by_label, overall
 
 CORPORA = ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17")
 SEEDS = int(os.environ.get("SEEDS") or 10)
@@ -151,17 +151,17 @@ class AtTheLast(Simulation):
     def _corpus(self, run, pool, ahead):
         if len(run.chosen) < self.plan.sentences:
             return {}
-        lesson = self.lesson(np.array(run.chosen))
-        folds, counts = Folds(lesson, self.method), []
+        dataset = self.dataset(np.array(run.chosen))
+        folds, counts = CrossValidation(dataset, self.method), []
         drawn = [task for task in run.draws["drawn"] if task in run.chosen]
-        opinions = folds.opinions(np.array(drawn))
+        predictions = folds.predictions(np.array(drawn))
         plain = quality(
-            [self.pool[t] for t in drawn], [opinions[t].spans for t in drawn], lesson.labels
+            [self.pool[t] for t in drawn], [predictions[t].spans for t in drawn], dataset.labels
         )
-        crossed = {task: each.spans for task, each in folds.opinions(lesson.labelled).items()}
+        crossed = {task: each.spans for task, each in folds.predictions(dataset.labelled).items()}
         for spans in (crossed, dict(zip(pool.tolist(), (e.spans for e in ahead), strict=True))):
             counts.append(overall(counts_by_label([self._truth[t] for t in spans], spans.values())))
-        ours = self.forecast(run, ahead).tagger(counts[0])
+        ours = self.estimate_errors(run, ahead).tagger(counts[0])
         return {
             "true": counts[1].f1,
             "draws": plain.overall and plain.overall[3:],

@@ -12,17 +12,17 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from benchmarks.common import OUT, corpus_path, header, kept, read, row, run_parts, simulation
-from nextspan import files, merging
-from nextspan.evidence.consensus import Verdict
-from nextspan.labelstudio.dumps import examples_in
-from nextspan.review import team
+from nextspan.core import Example, Labels, Span, files
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.evaluation import team
+from nextspan.formats import schemes
+from nextspan.formats.corpus import read_corpus
+from nextspan.labelstudio.export_files import examples_in
+from nextspan.service.commands import merge
 from nextspan.settings import Settings
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
-from nextspan.text.reading import schemes
-from nextspan.text.reading.corpus import read_corpus
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Example, Span
+from nextspan.supervision.aggregation import AggregatedLabels
 from tests.support.studio import region
 
 HALF = 1096
@@ -76,7 +76,7 @@ def _f1(truth, found):
 
 def _merged(kind, part):
     path = _export(kind, part)
-    merging.merge(path, path.with_suffix(""), Settings.from_environment(), "utf-8", None)
+    merge.merge(path, path.with_suffix(""), Settings.from_environment(), "utf-8", None)
     lines = [*map(json.loads, (path.with_suffix("") / "labelled.jsonl").read_text().splitlines())]
     truth = [example.spans for example, _ in _answers(kind, part)]
     shown = [[Span(**span) for span in line["spans"]] for line in lines]
@@ -87,7 +87,7 @@ def _merged(kind, part):
         {row["source"]: row for row in rows}
         for rows in (
             files.read_json(path.with_suffix("") / "merge.json")["annotators"],
-            team.annotators(examples, dict(enumerate(map(Verdict, truth)))),
+            team.annotators(examples, dict(enumerate(map(AggregatedLabels, truth)))),
         )
     )
     busy = [
@@ -181,7 +181,9 @@ def _by_token(aggregate, part):
         ]
     chosen = aggregate(rows)
     found = [
-        Example(e.document, _spans(e, [chosen[f"{number} {n}"] for n in range(len(e.document))]))
+        Example(
+            e.document, Labels(_spans(e, [chosen[f"{number} {n}"] for n in range(len(e.document))]))
+        )
         for number, e in enumerate(truth)
     ]
     run = simulation(

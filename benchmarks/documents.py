@@ -20,15 +20,15 @@ from benchmarks.common import (
     simulation,
     spread,
 )
-from nextspan.model.cache import encoded_batch
+from nextspan.core import Document
+from nextspan.core.labels import Example, Labels, Span, labels_in
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.formats import conll
+from nextspan.formats.source import Source
+from nextspan.models.batch import encoded_batch
 from nextspan.settings import Settings
 from nextspan.simulation.plan import Plan
-from nextspan.text.document import Document
-from nextspan.text.reading import conll
-from nextspan.text.reading.source import Source
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Example, Span, labels_in
-from tests.support.lessons import round_of
+from tests.support.datasets import round_of
 
 _CLOSES = re.compile(r"[.,;:!?)%]+|'|n't|'(s|re|ve|ll|d|m)", re.IGNORECASE)
 TOKENS = (2000, 4000, 8000, 16000)
@@ -47,7 +47,7 @@ def running_text(sentences):
             opens = word in ("(", "$") or (word == '"' and quoting)
         spans += [Span(place[span.start], place[span.end], span.label) for span in sentence.spans]
         text += " " if text.rstrip('"')[-1:] in ".?!" else "\n"
-    return Example(Document.from_text(text), spans)
+    return Example(Document.from_text(text), Labels(spans))
 
 
 def articles():
@@ -67,7 +67,7 @@ def articles():
 def _f1(labelled, test):
     cache = Settings.from_environment().cache_dir
     tagger = round_of(labelled, [], cache, labels_in(labelled)).tagger
-    batch = encoded_batch([each.document for each in test], tagger.recipe.encoding, cache)
+    batch = encoded_batch([each.document for each in test], tagger.spec.encoding, cache)
     return overall(counts_by_label([each.spans for each in test], tagger.tag(batch))).f1
 
 
@@ -106,9 +106,7 @@ def _length():
         with tempfile.TemporaryDirectory() as cold:
             tracemalloc.start()
             started = time.process_time()
-            tagger.tag(
-                encoded_batch([Document.from_text(text)], tagger.recipe.encoding, Path(cold))
-            )
+            tagger.tag(encoded_batch([Document.from_text(text)], tagger.spec.encoding, Path(cold)))
             costs.append([time.process_time() - started, tracemalloc.get_traced_memory()[1]])
             tracemalloc.stop()
     ratios = np.divide(costs[2], costs[1])

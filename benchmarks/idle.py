@@ -4,8 +4,8 @@ import time
 
 from benchmarks.common import kept, run_parts, show
 from benchmarks.live import fresh_studio
-from nextspan import files
-from nextspan.service.project.journal import Journal, Task
+from nextspan.core import files
+from nextspan.service.store import Task, TaskTable
 from nextspan.settings import Settings
 from tests.support.backend import Backend
 from tests.support.studio import Project, sample_tasks
@@ -51,12 +51,12 @@ def many():
 
 def _as_if_read(stored, project):
     """On SQLite, Label Studio would take over an hour to list so many tasks."""
-    journal = Journal.of(stored)
+    table = TaskTable.of(stored)
     tasks = (Task(id, data["text"], []) for id, data in project.data.items())
-    journal.rewrite(["label", "text", False, Settings().max_task_characters], tasks)
+    table.rewrite(["label", "text", False, Settings().max_task_characters], tasks)
     time.sleep(6)  # a round also reads what changed in the seconds before its last reading
     project.settings()
-    place = {"generation": journal.header["generation"], "offset": journal.offset}
+    place = {"generation": table.header["generation"], "offset": table.offset}
     read = {"read": project.ids[-1], "since": project.api.now.isoformat()}
     files.write_json(stored.cursor, place | read)
 

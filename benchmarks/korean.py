@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import header, kept, read, row, run_parts
-from nextspan.demo.outlines import label_config
-from nextspan.text.spans import labels_in
+from nextspan.core.labels import labels_in
+from nextspan.demo.content import label_config
 from tests.support.scoring import f1_of
 from tests.support.standin import Served, lines_of
 

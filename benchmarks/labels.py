@@ -19,12 +19,12 @@ from benchmarks.common import (
     spread,
 )
 from benchmarks.reproduction import table_s1_simulation
-from nextspan import updating
-from nextspan.model.recipes import Recipe
+from nextspan.active import incremental
+from nextspan.core.scores import overall
+from nextspan.settings import Settings
 from nextspan.simulation.curves import Curves
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.plots import draw_curves
-from nextspan.text.scores import overall
 
 SEEDS = 3
 SENTENCES = (50, 100, 200, 300)
@@ -58,9 +58,13 @@ def _along_the_way(corpus, seed, updates):
     run = simulation(f"updates-{corpus}", (pool[:4000], test[:2000]), Plan())
     chosen, fit, scores = np.random.default_rng(seed).permutation(len(run.pool))[:100], None, []
     for turn in range(31):
-        lesson, options = run.lesson(chosen), {"seed": seed, "batch": 5}
-        step = updating.next_round(lesson, run.method, fit if updates else None, **options)
-        fit = updating.afresh(lesson, run.method, **options).fit if step.wants_fit else step.fit
+        dataset, options = run.dataset(chosen), {"seed": seed, "batch": 5}
+        step = incremental.next_round(dataset, run.method, fit if updates else None, **options)
+        fit = (
+            incremental.fit_from_scratch(dataset, run.method, **options).fit
+            if step.wants_fit
+            else step.fit
+        )
         if turn and not turn % 5:
             scores.append(overall(run.score(step.result.tagger)).f1)
         chosen = np.append(chosen, step.result.ranking[:5])
@@ -109,7 +113,7 @@ def plot():
 
 
 def _speed(encoder, documents):
-    encode = Recipe.named("dense", encoder).encoding.load().encode
+    encode = Settings(encoder=encoder).spec.encoding.load().encode
     encode(documents[:20])
     started = time.process_time()
     encode(documents)

@@ -11,16 +11,16 @@ import numpy as np
 from benchmarks.common import SPLITS, Memory, header, kept, read, row, run_parts, show
 from benchmarks.documents import articles, running_text
 from benchmarks.speed import timed
-from nextspan import learning
+from nextspan.active import learning
+from nextspan.core import Document
+from nextspan.core.labels import Example, Labels, labels_in
+from nextspan.core.layers import outermost
+from nextspan.core.scores import counts_by_label, overall
 from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.results import annotation_of, example_of
-from nextspan.settings import Method, Settings
-from nextspan.text.document import Document
-from nextspan.text.layers import outermost
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Example, labels_in
-from tests.support.lessons import batch_of, lesson_of, round_of
+from nextspan.labelstudio.task_text import TaskText
+from nextspan.settings import LearningSettings, Settings
+from tests.support.datasets import batch_of, dataset_of, round_of
 from tests.support.pages import dialogue_config, html_config
 
 CACHE = Settings.from_environment().cache_dir
@@ -28,7 +28,7 @@ CACHE = Settings.from_environment().cache_dir
 
 def _tagged(labelled, test, change=lambda tagger: tagger):
     tagger = change(round_of(labelled, [], CACHE, labels_in(labelled)).tagger)
-    return tagger.tag(batch_of(test, tagger.recipe.encoding, CACHE))
+    return tagger.tag(batch_of(test, tagger.spec.encoding, CACHE))
 
 
 def _nested():
@@ -44,7 +44,7 @@ def _nested():
     return {
         "Flat, on the outermost spans": scores(_tagged([*map(outermost, pool)], test)),
         "Layers": scores(_tagged(pool, test)),
-        "Their first alone": scores(_tagged(pool, test, lambda t: replace(t, chains=t.chains[:1]))),
+        "Their first alone": scores(_tagged(pool, test, lambda t: replace(t, crfs=t.crfs[:1]))),
     }
 
 
@@ -73,14 +73,14 @@ def _as_turns(example):
 
 def _through(example, config, content):
     """As the live loop reads it. A span is found again by the signs before it, spaces aside."""
-    page = Page(config, [content])
+    page = TaskText(config, [content])
     old, new = (
         np.flatnonzero([not c.isspace() for c in t]) for t in (example.document.text, page.text)
     )
     place = dict(zip(old.tolist(), new.tolist(), strict=True))
     spans = [s._replace(start=place[s.start], end=place[s.end - 1] + 1) for s in example.spans]
-    read = annotation_of({"result": page.regions(spans)}, page)
-    assert read.spans == spans
+    read = annotation_of({"result": page.regions(Labels(spans))}, page)
+    assert read.labels.spans == spans
     return example_of([read], Document.from_text(page.text), layers=config.layers)
 
 
@@ -111,7 +111,7 @@ def _split_into(example, count):
         span._replace(label=str((kind + ["LOC", "MISC", "ORG", "PER"].index(span.label)) % count))
         for span, kind in zip(example.spans, kinds, strict=True)
     ]
-    return Example(example.document, spans)
+    return Example(example.document, Labels(spans))
 
 
 def _labels():
@@ -119,10 +119,12 @@ def _labels():
     pool = [pool[n] for n in np.random.default_rng(0).permutation(len(pool))[:2200]]
     for count in (10, 100, 400):
         labelled, names = [_split_into(e, count) for e in pool[:500]], map(str, range(count))
-        lesson = lesson_of(labelled, pool[500:], Method(), CACHE, [*names])
+        dataset = dataset_of(labelled, pool[500:], LearningSettings(), CACHE, [*names])
 
-        def a_round(lesson=lesson):
-            return timed(lambda: learning.run_round(lesson, Method(), seed=0, batch=10))[0]
+        def a_round(dataset=dataset):
+            return timed(lambda: learning.run_round(dataset, LearningSettings(), seed=0, batch=10))[
+                0
+            ]
 
         with Memory() as memory:
             figures[count] = (

@@ -11,16 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import SPLITS, Memory, kept, read, repeating, run_parts, show
-from nextspan.demo.outlines import label_config, result_of, task_of
+from nextspan.core.labels import labels_in
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.demo.content import label_config, result_of, task_of
 from nextspan.demo.studio import free_port, label_studio
-from nextspan.model.cache import encoded_batch
-from nextspan.service.project import models
-from nextspan.service.project.state import Progress
+from nextspan.models.batch import encoded_batch
+from nextspan.service.store import RoundState, taggers
 from nextspan.settings import Settings
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import labels_in
 from tests.support.backend import Backend
-from tests.support.lessons import round_of
+from tests.support.datasets import round_of
 from tests.support.studio import Person, Project
 from tests.support.waiting import until
 
@@ -45,7 +44,7 @@ def project_of(studio, examples, labelled=0):
 def _f1(tagger, test):
     batch = encoded_batch(
         [each.document for each in test],
-        tagger.recipe.encoding,
+        tagger.spec.encoding,
         Settings.from_environment().cache_dir,
     )
     return overall(counts_by_label([each.spans for each in test], tagger.tag(batch))).f1
@@ -92,7 +91,7 @@ def one_annotator(**settings):
                 waits.append(time.monotonic() - submitted)
         stored = backend.store.project(project.id)
         score = backend.settle(project)["score"]
-        tagger = models.newest(stored, Progress.of(stored).models)
+        tagger = taggers.newest(stored, RoundState.of(stored).models)
     return {
         "Seconds from connecting to pre-filled spans": filled[0],
         "Seconds from submit to updated queue, median": np.median(waits),

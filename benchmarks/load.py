@@ -16,10 +16,9 @@ import requests
 
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, show
 from benchmarks.live import fresh_studio, project_of
-from nextspan.demo.outlines import result_of
+from nextspan.core import Document, Example, Labels
+from nextspan.demo.content import result_of
 from nextspan.demo.studio import free_port
-from nextspan.text.document import Document
-from nextspan.text.spans import Example
 from tests.support.backend import Backend
 from tests.support.faults import RedisServer
 from tests.support.studio import Person
@@ -53,7 +52,7 @@ def distinct(count):
     pool = read(SPLITS["CoNLL"][0])
     picked = (pool[n] for n in np.random.default_rng(0).integers(len(pool), size=count))
     return [
-        Example(Document.from_words([*e.document.words, str(n)]), e.spans)
+        Example(Document.from_words([*e.document.words, str(n)]), Labels(e.spans))
         for n, e in enumerate(picked)
     ]
 

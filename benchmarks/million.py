@@ -17,8 +17,8 @@ from flask import Flask, request
 from werkzeug.serving import make_server
 
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, show
-from nextspan.demo.outlines import label_config, result_of
-from nextspan.text.spans import labels_in
+from nextspan.core.labels import labels_in
+from nextspan.demo.content import label_config, result_of
 from tests.support.backend import Backend
 from tests.support.waiting import until
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from benchmarks.common import OUT, SPLITS, read, simulation
 from benchmarks.speed import _f1_by_halving, timed
-from nextspan import learning
-from nextspan.model.batch import Batch
-from nextspan.model.vectors import Vectors
-from nextspan.settings import Method
+from nextspan.active import learning
+from nextspan.core.labels import labels_in
+from nextspan.encoders.vectors import Vectors
+from nextspan.models import Batch
+from nextspan.settings import LearningSettings
 from nextspan.simulation.plan import Plan
-from nextspan.text.spans import labels_in
-from tests.support.lessons import round_of
+from tests.support.datasets import round_of
 
 
 def compiled():
@@ -27,28 +27,30 @@ def compiled():
 
 def rounds(labelled):
     """Five more labels at a time, from the head of each ranking."""
-    run, method = simulation("release-rounds", "CoNLL", Plan()), Method()
+    run, method = simulation("release-rounds", "CoNLL", Plan()), LearningSettings()
     chosen = np.random.default_rng(0).permutation(len(run.pool))[: int(labelled)]
-    learning.run_round(run.lesson(chosen[:20]), method, seed=0, batch=5)  # compiles
+    learning.run_round(run.dataset(chosen[:20]), method, seed=0, batch=5)  # compiles
     try:
-        from nextspan import updating
+        from nextspan.active import incremental
     except ImportError:
-        lesson = run.lesson(chosen)
+        dataset = run.dataset(chosen)
         times = [
-            timed(lambda: learning.run_round(lesson, method, seed=0, batch=5))[0] for _ in range(3)
+            timed(lambda: learning.run_round(dataset, method, seed=0, batch=5))[0] for _ in range(3)
         ]
         return {"round": np.median(times)}
-    times, fits, lesson = [], [], run.lesson(chosen)
-    first, step = timed(lambda: updating.afresh(lesson, method, seed=0, batch=5))
+    times, fits, dataset = [], [], run.dataset(chosen)
+    first, step = timed(lambda: incremental.fit_from_scratch(dataset, method, seed=0, batch=5))
     fit = step.fit
     for _ in range(40):
-        lesson = run.lesson(chosen := np.append(chosen, step.result.ranking[:5]))
+        dataset = run.dataset(chosen := np.append(chosen, step.result.ranking[:5]))
         seconds, step = timed(
-            lambda now=lesson, f=fit: updating.next_round(now, method, f, seed=0, batch=5)
+            lambda now=dataset, f=fit: incremental.next_round(now, method, f, seed=0, batch=5)
         )
         times.append(seconds)
         if step.wants_fit:
-            seconds, new = timed(lambda now=lesson: updating.afresh(now, method, seed=0, batch=5))
+            seconds, new = timed(
+                lambda now=dataset: incremental.fit_from_scratch(now, method, seed=0, batch=5)
+            )
             fit, fits = new.fit, [*fits, seconds]
     return {
         "round": np.median(times),
@@ -66,7 +68,10 @@ def encoding(corpus):
     torch.cpu._is_avx512_bf16_supported = lambda: False
     rng = np.random.default_rng(0)
     examples = [p[n] for p in map(read, SPLITS[corpus]) for n in rng.permutation(len(p))[:400]]
-    documents, encode = [each.document for each in examples], Method().recipe.encoding.load().encode
+    documents, encode = (
+        [each.document for each in examples],
+        LearningSettings().spec.encoding.load().encode,
+    )
     encode(documents[:20])
     seconds, matrix = timed(lambda: encode(documents))
     tasks = Batch.of(documents, Vectors.of(matrix))

@@ -7,24 +7,25 @@ import numpy as np
 
 from benchmarks.common import OUT, SPLITS, header, kept, read, row, run_parts, show, simulation
 from benchmarks.speed import timed
-from nextspan import exported, learning
-from nextspan.production.finetuning import train
-from nextspan.production.partner import Partners
+from nextspan.active import learning
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.formats.writing import as_record
+from nextspan.models.export import read_tagger, save_tagger
+from nextspan.models.finetuning.ensemble import Ensemble
+from nextspan.service.commands.train import train
 from nextspan.simulation.plan import Plan
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.writing import as_record
 from tests.support.plain import tagged_plainly
 
 
 def _export(corpus, tokens, folder, parts=None):
     """As `export --all` leaves it."""
     runs = simulation(f"production/{corpus}-{tokens}/runs", parts or corpus, Plan(tokens=(tokens,)))
-    lesson = runs.lesson(np.array(runs.run("coverage", 0).chosen))
-    tagger = learning.run_round(lesson, runs.method, seed=0, batch=1).tagger
-    exported.save(tagger, folder)
-    guesses = zip(lesson.pool, tagger.tag(runs.tasks.take(lesson.pool)), strict=True)
+    dataset = runs.dataset(np.array(runs.run("coverage", 0).chosen))
+    tagger = learning.run_round(dataset, runs.method, seed=0, batch=1).tagger
+    save_tagger(tagger, folder)
+    guesses = zip(dataset.pool, tagger.tag(runs.tasks.take(dataset.pool)), strict=True)
     files = {
-        "labelled": [{"random": False, **as_record(runs.pool[task])} for task in lesson.labelled],
+        "labelled": [{"random": False, **as_record(runs.pool[task])} for task in dataset.labelled],
         "corpus": [
             {
                 "by": "model",
@@ -48,13 +49,13 @@ def _measured(corpus, tokens):
     runs = simulation(f"production/scored-{corpus}", corpus, Plan())
     found = tagged_plainly(folder / "model", [each.document.text for each in runs.test])
     model = overall(counts_by_label([each.spans for each in runs.test], found))
-    return overall(runs.score(exported.read(folder / "export"))).f1, model.f1, seconds / 60
+    return overall(runs.score(read_tagger(folder / "export"))).f1, model.f1, seconds / 60
 
 
 def _together(corpus, tokens):
     folder = OUT / "production" / f"{corpus.removesuffix('-dev')}-{tokens}"
     runs = simulation(f"production/scored-{corpus}", corpus, Plan())
-    return overall(runs.score(Partners(exported.read(folder / "export"), folder / "model"))).f1
+    return overall(runs.score(Ensemble(read_tagger(folder / "export"), folder / "model"))).f1
 
 
 def _show(corpora):
@@ -78,13 +79,13 @@ def _small():
     train(folder / "export", folder / "model")
     runs, tagger = (
         simulation("production/scored-small", parts, Plan()),
-        exported.read(folder / "export"),
+        read_tagger(folder / "export"),
     )
     found = tagged_plainly(folder / "model", [each.document.text for each in test])
     return {
         "The tagger": overall(runs.score(tagger)).f1,
         "The trained model": overall(counts_by_label([each.spans for each in test], found)).f1,
-        "Both": overall(runs.score(Partners(tagger, folder / "model"))).f1,
+        "Both": overall(runs.score(Ensemble(tagger, folder / "model"))).f1,
     }
 
 

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import header, kept, row
-from nextspan.labelstudio.dumps import examples_in, field_in
+from nextspan.formats.corpus import read_corpus
+from nextspan.formats.texts import read_texts
+from nextspan.labelstudio.export_files import examples_in, field_in
 from nextspan.runtime import SPAWN
-from nextspan.text.reading.corpus import read_corpus
-from nextspan.text.reading.texts import read_texts
 from tests.support.forms import table, workbook, write
 
 ROWS = 1_000_000

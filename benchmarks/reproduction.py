@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.common import SPLITS, curves, header, kept, read, row, run_parts, simulation, spread
-from nextspan.model import positive
+from nextspan.active import positive_set as positive
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
@@ -39,8 +39,8 @@ def table_s1():
 class RandomSet(Simulation):
     """Flags as many tokens as the clustering does from the first labels, but at random."""
 
-    def estimate(self, lesson, seed):
-        first = self.lesson(lesson.labelled[: self.plan.initial(len(self.pool))])
+    def estimate(self, dataset, seed):
+        first = self.dataset(dataset.labelled[: self.plan.initial(len(self.pool))])
         estimate = super().estimate(first, seed)
         return estimate._replace(
             positive=np.random.default_rng(seed).permutation(estimate.positive)
@@ -68,14 +68,14 @@ def claims():
 def _positive_set(corpus, method, seed, labelled):
     run = simulation(f"positive-{corpus}", corpus, Plan(), tagger="paper")
     tasks = np.random.default_rng(seed).permutation(len(run.pool))[: int(labelled * len(run.pool))]
-    lesson = run.lesson(tasks)
+    dataset = run.dataset(tasks)
     # A first estimate, on a few tokens, keeps compiling out of the time.
     positive.Clustering(run.tasks.encoded.take(np.arange(300)), method, 0).estimate(
         np.full(300, -1)
     )
     started = time.process_time()
-    flags = positive.Clustering(run.tasks.encoded, method, seed).estimate(lesson.classes).positive
-    seconds, pool = time.process_time() - started, run.tasks.tokens_of(lesson.pool)
+    flags = positive.Clustering(run.tasks.encoded, method, seed).estimate(dataset.classes).positive
+    seconds, pool = time.process_time() - started, run.tasks.tokens_of(dataset.pool)
     flags, truth = flags[pool], run.in_entity[pool]
     return [truth[flags].mean(), flags[truth].mean(), flags.mean(), truth.mean(), seconds]
 

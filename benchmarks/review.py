@@ -18,17 +18,17 @@ from benchmarks.common import (
     spread,
 )
 from benchmarks.labels import default_curves
-from nextspan import learning
-from nextspan.review.collapse import COMPARED_TOKENS, compare
-from nextspan.review.draws import Draws
-from nextspan.review.folds import Folds
-from nextspan.review.quality import quality
-from nextspan.review.stopping import trend
+from nextspan.active import learning
+from nextspan.core import first_chunk
+from nextspan.core.labels import labels_in
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.evaluation.collapse import COMPARED_TOKENS, compare
+from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.evaluation.intervals import quality
+from nextspan.evaluation.random_sample import RandomSample
+from nextspan.evaluation.stopping import trend
 from nextspan.settings import LIVE_AUDIT_SHARE
 from nextspan.simulation.plan import Plan
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.slices import first_slice
-from nextspan.text.spans import labels_in
 
 CORPORA = ("CoNLL", "NCBI", "BC5CDR")
 
@@ -38,18 +38,21 @@ def _reviews(corpus, seed, tokens):
     run = simulation(f"review/{corpus}", corpus, Plan())
     order = np.random.default_rng(seed).permutation(len(run.pool)).tolist()
     shuffled = np.random.default_rng([seed, 1]).permutation(len(run.pool)).tolist()
-    chosen, draws, records = order[:16], Draws(), []
+    chosen, draws, records = order[:16], RandomSample(), []
     while run.tasks.lengths[chosen].sum() < tokens and not (records and records[-1]["stop"]):
-        lesson, size = run.lesson(np.array(chosen)), round(0.4 * len(chosen))
-        tagger, ranking = learning.run_round(lesson, run.method, seed=seed, batch=size)[:2]
-        folds, drawn = Folds(lesson, run.method), {task: run.pool[task] for task in draws.drawn}
-        opinions = folds.opinions(np.fromiter(drawn, np.int64))
+        dataset, size = run.dataset(np.array(chosen)), round(0.4 * len(chosen))
+        tagger, ranking = learning.run_round(dataset, run.method, seed=seed, batch=size)[:2]
+        folds, drawn = (
+            CrossValidation(dataset, run.method),
+            {task: run.pool[task] for task in draws.drawn},
+        )
+        predictions = folds.predictions(np.fromiter(drawn, np.int64))
         score = quality(
-            [*drawn.values()], [opinions[t].spans for t in drawn], labels_in(run.pool)
+            [*drawn.values()], [predictions[t].spans for t in drawn], labels_in(run.pool)
         ).overall
-        found = seed == 0 and trend(folds, lesson.labelled, drawn)
-        spans = tagger.tag(run.tasks.take(lesson.pool))
-        true = overall(counts_by_label([run.pool[task].spans for task in lesson.pool], spans)).f1
+        found = seed == 0 and trend(folds, dataset.labelled, drawn)
+        spans = tagger.tag(run.tasks.take(dataset.pool))
+        true = overall(counts_by_label([run.pool[task].spans for task in dataset.pool], spans)).f1
         records.append(
             {
                 "tasks": len(chosen),
@@ -134,18 +137,18 @@ def _collapses(corpus, seed):
 
     def compared(tagger):
         unseen = rng.permutation(np.setdiff1d(range(len(run.pool)), chosen[: sound[1]]))
-        texts = np.array(first_slice(unseen, COMPARED_TOKENS, run.tasks.lengths.item))
+        texts = np.array(first_chunk(unseen, COMPARED_TOKENS, run.tasks.lengths.item))
         return compare(sound[0], tagger, run.tasks.take(texts))
 
     while len(chosen) < 500:
-        lesson, size = run.lesson(chosen), round(0.4 * len(chosen))
-        tagger, ranking = learning.run_round(lesson, run.method, seed=seed, batch=size)[:2]
+        dataset, size = run.dataset(chosen), round(0.4 * len(chosen))
+        tagger, ranking = learning.run_round(dataset, run.method, seed=seed, batch=size)[:2]
         found = sound and compared(tagger)
         alarms += [found.collapsed] if found else []
         if not found or found.is_sound(len(chosen) / sound[1]):
             sound = tagger, len(chosen)
-        ruin = run.lesson(np.concatenate([chosen, rng.permutation(ranking)[: 3 * len(chosen)]]))
-        ruin.allowed[len(lesson.allowed) :] = np.arange(ruin.allowed.shape[1]) == 0
+        ruin = run.dataset(np.concatenate([chosen, rng.permutation(ranking)[: 3 * len(chosen)]]))
+        ruin.allowed[len(dataset.allowed) :] = np.arange(ruin.allowed.shape[1]) == 0
         caught.append(compared(learning.train(ruin, run.method, seed=seed)).collapsed)
         chosen = np.concatenate([chosen, ranking[:size]])
     return sum(alarms), len(alarms), sum(caught), len(caught)

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import SPLITS, header, kept, read, row, run_parts
-from nextspan import learning
-from nextspan.model.encoder import fastest
-from nextspan.production import diet, finetuning
-from nextspan.production.pieces import word_aware
-from nextspan.settings import Method, Settings
-from nextspan.text.document import Document
-from nextspan.text.layers import layers_in
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.slices import first_slice
-from nextspan.text.spans import Example, Span, labels_in
-from tests.support.lessons import batch_of, lesson_of
+from nextspan.active import learning
+from nextspan.core import Document, first_chunk
+from nextspan.core.labels import Example, Labels, Span, labels_in
+from nextspan.core.layers import layers_in
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.encoders.transformer import fastest
+from nextspan.models.finetuning import data
+from nextspan.models.finetuning.wordpiece import word_aware
+from nextspan.service.commands import train
+from nextspan.settings import LearningSettings, Settings
+from tests.support.datasets import batch_of, dataset_of
 
 _TESTED = 900  # sentences
 
@@ -31,11 +31,13 @@ def timed(work):
 
 
 def _nextspan(labelled, pool, test):
-    cache, method = Settings.from_environment().cache_dir, Method()
-    lesson = lesson_of(labelled, pool, method, cache, labels_in(pool))
-    rounds = [timed(lambda: learning.run_round(lesson, method, seed=0, batch=10)) for _ in range(2)]
+    cache, method = Settings.from_environment().cache_dir, LearningSettings()
+    dataset = dataset_of(labelled, pool, method, cache, labels_in(pool))
+    rounds = [
+        timed(lambda: learning.run_round(dataset, method, seed=0, batch=10)) for _ in range(2)
+    ]
     seconds, result = rounds[-1]
-    return result.tagger.tag(batch_of(test, method.recipe.encoding, cache)), seconds, 0
+    return result.tagger.tag(batch_of(test, method.spec.encoding, cache)), seconds, 0
 
 
 def _roberta(labelled, pool, test):
@@ -44,11 +46,11 @@ def _roberta(labelled, pool, test):
 
     torch.manual_seed(0)
     (layer,), (device, precision) = layers_in(pool), fastest()
-    model, tokenizer = finetuning._load("FacebookAI/roberta-base", None, layer.labels)
+    model, tokenizer = train._load("FacebookAI/roberta-base", None, layer.labels)
     tokenizer = word_aware(tokenizer, model, {sign for e in pool for sign in e.document.text})
-    labelled = [Example(Document.from_text(e.document.text), e.spans) for e in labelled]
-    steps = [*finetuning._steps(diet.windows(diet.Diet(labelled, [], []), tokenizer, layer))]
-    training, _ = timed(lambda: finetuning._fit(model.to(device), steps, tokenizer, precision))
+    labelled = [Example(Document.from_text(e.document.text), Labels(e.spans)) for e in labelled]
+    steps = [*train._steps(data.windows(data.TrainingData(labelled, [], []), tokenizer, layer))]
+    training, _ = timed(lambda: train._fit(model.to(device), steps, tokenizer, precision))
     by_length = sorted((each.document.text for each in test), key=len)
     model.to(precision).eval()
 
@@ -61,7 +63,7 @@ def _roberta(labelled, pool, test):
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder), tokenizer.save_pretrained(folder)
         return (
-            finetuning._spans_by(Path(folder), [e.document.text for e in test]),
+            train._spans_by(Path(folder), [e.document.text for e in test]),
             training,
             tagging,
         )
@@ -100,7 +102,7 @@ def _measured(system, corpus, tokens):
     pool, test = (
         [part[n] for n in rng.permutation(len(part))] for part in map(read, SPLITS[corpus])
     )
-    labelled, test = first_slice(pool, tokens, lambda each: len(each.document)), test[:_TESTED]
+    labelled, test = first_chunk(pool, tokens, lambda each: len(each.document)), test[:_TESTED]
     found, training, tagging = system(labelled, pool[len(labelled) :], test)
     scale = sum(len(e.document) for e in pool[len(labelled) :]) / sum(len(e.document) for e in test)
     f1 = overall(counts_by_label([each.spans for each in test], found)).f1

@@ -8,16 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, simulation, spread
-from nextspan import learning
-from nextspan.model import crfsuite, features
-from nextspan.model.batch import Batch
-from nextspan.model.vectors import Vectors
-from nextspan.settings import Method
+from nextspan.active import learning
+from nextspan.core import Document
+from nextspan.core.labels import Layer, labels_in
+from nextspan.core.layers import known_tags
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.encoders.vectors import Vectors
+from nextspan.models import Batch, crfsuite, features
+from nextspan.settings import LearningSettings
 from nextspan.simulation.plan import Plan
-from nextspan.text.document import Document
-from nextspan.text.layers import known_tags
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Layer, labels_in
 
 BERT = "google-bert/bert-base-cased"
 
@@ -28,31 +27,32 @@ def timed(work):
     return time.perf_counter() - started, result
 
 
-def _lesson(**method):
+def _dataset(**method):
     run = simulation(f"speed-{method.get('tagger')}", "CoNLL", Plan(), **method)
-    return run.lesson(np.random.default_rng(0).permutation(len(run.pool))[:500])
+    return run.dataset(np.random.default_rng(0).permutation(len(run.pool))[:500])
 
 
-def _round_seconds(lesson):
+def _round_seconds(dataset):
     """The median of five, after one that compiles."""
     times = [
-        timed(lambda: learning.run_round(lesson, Method(), seed=0, batch=10))[0] for _ in range(6)
+        timed(lambda: learning.run_round(dataset, LearningSettings(), seed=0, batch=10))[0]
+        for _ in range(6)
     ]
     return float(np.median(times[1:]))
 
 
 def _against_crfsuite():
-    lesson = _lesson(tagger="paper")
-    basis = Method(tagger="paper").recipe.fit_basis(lesson.tasks, 0)
-    tasks = lesson.tasks.take(np.concatenate([lesson.labelled, lesson.pool]))
-    items = crfsuite.Items(tasks, features.paper, basis, edges=False)
+    dataset = _dataset(tagger="paper")
+    projection = LearningSettings(tagger="paper").spec.fit_projection(dataset.tasks, 0)
+    tasks = dataset.tasks.take(np.concatenate([dataset.labelled, dataset.pool]))
+    items = crfsuite.Items(tasks, features.paper, projection, edges=False)
 
     def train_and_score():
-        model = crfsuite.fit(items, tasks.sentences[:501], lesson.allowed)
+        model = crfsuite.fit(items, tasks.sentences[:501], dataset.allowed)
         for start, stop in zip(tasks.sentences[500:], tasks.sentences[501:], strict=False):
             model.predict_marginals_single(items.sentence(start, stop))
 
-    return _round_seconds(_lesson()), timed(train_and_score)[0]
+    return _round_seconds(_dataset()), timed(train_and_score)[0]
 
 
 def a_round():
@@ -64,10 +64,10 @@ def a_round():
 
 
 def _ten_times():
-    lesson = _lesson()
+    dataset = _dataset()
     one, (documents, vectors) = (
-        _round_seconds(lesson),
-        (lesson.tasks.documents, lesson.tasks.vectors),
+        _round_seconds(dataset),
+        (dataset.tasks.documents, dataset.tasks.vectors),
     )
     # Each copy has files of its own, and a changed first word so that it is no duplicate.
     copies = [
@@ -82,9 +82,9 @@ def _ten_times():
         tasks = Batch.of(
             [*documents, *copies], Vectors([*map(Path, shards)], numbers, np.tile(vectors.row, 10))
         )
-        pool = np.setdiff1d(np.arange(len(tasks)), lesson.labelled)
+        pool = np.setdiff1d(np.arange(len(tasks)), dataset.labelled)
         with Memory() as memory:
-            return _round_seconds(lesson._replace(tasks=tasks, pool=pool)) / one, memory.peak
+            return _round_seconds(dataset._replace(tasks=tasks, pool=pool)) / one, memory.peak
 
 
 def a_large_pool():
@@ -123,7 +123,7 @@ def _f1_by_halving(examples, tasks, seed):
     labelled, test = np.split(order, 2)
     allowed = known_tags([examples[n] for n in labelled], layers)[0]
     tagger = learning.train(
-        learning.Lesson(tasks, layers, labelled, allowed, test), Method(), seed=0
+        learning.Dataset(tasks, layers, labelled, allowed, test), LearningSettings(), seed=0
     )
     return overall(
         counts_by_label([examples[n].spans for n in test], tagger.tag(tasks.take(test)))
@@ -134,7 +134,7 @@ def _against_transformers(corpus):
     rng, parts = np.random.default_rng(0), map(read, SPLITS[corpus])
     examples = [part[n] for part in parts for n in rng.permutation(len(part))[:500]]
     documents, figures = [each.document for each in examples], []
-    for encode in (Method().recipe.encoding.load().encode, _plain_encoder()):
+    for encode in (LearningSettings().spec.encoding.load().encode, _plain_encoder()):
         encode(documents[:20])
         seconds, matrix = timed(lambda encode=encode: encode(documents))
         tasks = Batch.of(documents, Vectors.of(matrix))
@@ -155,9 +155,9 @@ def encoding():
 
 def _crfsuite_memory():
     run = simulation("speed-paper", "CoNLL", Plan(), tagger="paper")
-    lesson = run.lesson(np.flatnonzero(run.tasks.offsets[:-1] < 50_000))
+    dataset = run.dataset(np.flatnonzero(run.tasks.offsets[:-1] < 50_000))
     with Memory() as memory:
-        learning.run_round(lesson, run.method, seed=0, batch=10)
+        learning.run_round(dataset, run.method, seed=0, batch=10)
     return memory.peak
 
 

@@ -8,15 +8,15 @@ from functools import cache, partial
 import numpy as np
 
 from benchmarks.common import corpus_path, header, kept, row, run_parts, simulation, spread
-from benchmarks.speed import _lesson
-from nextspan import learning
-from nextspan.settings import Method
+from benchmarks.speed import _dataset
+from nextspan.active import learning
+from nextspan.core import Document
+from nextspan.core.labels import Example, Labels, Span, labels_in
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.formats import schemes
+from nextspan.settings import LearningSettings
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
-from nextspan.text.document import Document
-from nextspan.text.reading import schemes
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Example, Span, labels_in
 
 FILES = ("bc5cdr-uniner", "bc5cdr-chatgpt", "conll-chatgpt")
 BUDGETS = (250, 500, 1000, 2000, 4000)
@@ -30,7 +30,7 @@ def examples(name):
     for words, *columns in (zip(*map(str.split, b.split("\n")), strict=True) for b in blocks):
         document = Document.from_words(words)
         theirs, gold = (schemes.spans_of(document, t, schemes.meanings({*t})) for t in columns)
-        found.append(Example(document, gold, predicted={"teacher": theirs}))
+        found.append(Example(document, Labels(gold), predicted={"teacher": Labels(theirs)}))
     return found
 
 
@@ -44,13 +44,13 @@ def at_random(listed):
     rng, labels, found = np.random.default_rng(0), labels_in(listed), []
     for each in listed:
         starts, ends = each.document.starts.tolist(), each.document.ends.tolist()
-        firsts = rng.permutation(len(starts))[: len(each.predicted["teacher"])]
+        firsts = rng.permutation(len(starts))[: len(each.predicted["teacher"].spans)]
         lasts = np.minimum(firsts + rng.integers(2, size=len(firsts)), len(starts) - 1)
         spans = [
             Span(starts[a], ends[b], str(rng.choice(labels)))
             for a, b in zip(firsts, lasts, strict=True)
         ]
-        found.append(replace(each, predicted={"teacher": spans}))
+        found.append(replace(each, predicted={"teacher": Labels(spans)}))
     return found
 
 
@@ -79,7 +79,7 @@ def f1_of(folder, parts, seeds=SEEDS, **method):
 
 def own_f1(test):
     return overall(
-        counts_by_label(*zip(*((e.spans, e.predicted["teacher"]) for e in test), strict=True))
+        counts_by_label(*zip(*((e.spans, e.predicted["teacher"].spans) for e in test), strict=True))
     ).f1
 
 
@@ -88,12 +88,12 @@ def curves():
     leads = []
     for name in FILES:
         parts = split(examples(name))
-        heard, alone = f1_of(name, parts)
+        counted, alone = f1_of(name, parts)
         plain, _ = f1_of(f"{name}-none", parts, teachers="none")
         row(name, "The predictions", f"{own_f1(parts[1]):.1f}", *[""] * len(BUDGETS))
-        for title, f1 in (("No teacher", plain), ("Taught", heard), ("Taught, exported", alone)):
+        for title, f1 in (("No teacher", plain), ("Taught", counted), ("Taught, exported", alone)):
             row("", title, *map(spread, f1.T))
-        leads.append(heard[:, 1].mean() - max(own_f1(parts[1]), plain[:, 1].mean()))
+        leads.append(counted[:, 1].mean() - max(own_f1(parts[1]), plain[:, 1].mean()))
     print(f"\nAt 250 tokens, ahead of the better of the two by {np.mean(leads):.1f}")
 
 
@@ -108,14 +108,14 @@ def random():
 
 def _rounds(count):
     """Processor time: the median of five rounds, and the first, which builds the terms' index."""
-    lesson, rng = _lesson(), np.random.default_rng(0)
-    words = [word for word, _ in lesson.tasks.vocabulary.words]
+    dataset, rng = _dataset(), np.random.default_rng(0)
+    words = [word for word, _ in dataset.tasks.vocabulary.words]
     phrases = [
         " ".join(words[n] for n in rng.integers(len(words), size=size))
         for size in rng.choice([1, 2, 3], count, p=[0.02, 0.5, 0.48])
     ]
-    method = Method(terms={"ORG": phrases})
-    run = partial(learning.run_round, lesson, method, seed=0, batch=10)
+    method = LearningSettings(terms={"ORG": phrases})
+    run = partial(learning.run_round, dataset, method, seed=0, batch=10)
     times = timeit.repeat(run, timer=time.process_time, number=1, repeat=6)
     return float(np.median(times[1:])), times[0]
 

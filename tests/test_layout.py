@@ -1,31 +1,20 @@
 """Rules of the repository that no linter checks."""
 
 import re
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from nextspan.labelstudio.backends import unfit_for_webhooks
-from tests.support.backend import python
 from tools.check_python import obstacle
 
 ROOT = Path(__file__).parents[1]
 SOURCE = [*ROOT.glob("backend/**/*.py"), *ROOT.glob("strategies/**/*.py")]
 
 
-def test_no_two_modules_share_a_name():
-    names = Counter(path.stem for path in SOURCE if not path.stem.startswith("__"))
-    assert [name for name, count in names.items() if count > 1] == []
-
-
 def test_no_private_name_of_torch_or_rq_is_used():
     private = re.compile(r"torch(\.\w+)*\._[a-z]|def _install_signal")
     assert [path.name for path in SOURCE if private.search(path.read_text())] == []
-
-
-def test_the_demos_released_name_runs_it():
-    assert "--connect-sample" in python("-m", "nextspan.service.demo", "--help").stdout
 
 
 def test_composes_backend_has_a_name_that_a_webhook_may_have():

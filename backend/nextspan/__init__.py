@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nextspan.exported import ExportedTagger
+    from nextspan.api import ExportedTagger
 
 __all__ = ["load"]
 __version__ = "0.1.0"
 
 
 def load(folder: str | os.PathLike[str], /) -> "ExportedTagger":
-    """The tagger that `nextspan export` wrote to a folder, with `tag` and `rank`."""
-    from nextspan.exported import ExportedTagger
+    """Load the tagger that `nextspan export` wrote to a folder. It has `tag` and `rank`."""
+    from nextspan.api import ExportedTagger
 
     return ExportedTagger(Path(folder).expanduser())

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from nextspan import __version__, load, runtime
-from nextspan.errors import NextspanError
+from nextspan.errors import NextspanError, explain
 
 if TYPE_CHECKING:
     from nextspan.settings import Settings
@@ -39,7 +39,7 @@ def main() -> None:
     except NextspanError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror or error}.")
+        sys.exit(f"Error: {explain(error, 'the output and the data folder')}")
 
 
 def _show_version(asked: bool) -> None:
@@ -63,6 +63,14 @@ def _settings(**overrides: Any) -> "Settings":
     return Settings.from_environment(**overrides)
 
 
+def _upgraded(settings: "Settings | None" = None) -> "Settings":
+    """The settings, once their data folder is in today's format."""
+    from nextspan.migrations import upgrade_data_folder
+
+    upgrade_data_folder((settings := settings or _settings()).data_dir)
+    return settings
+
+
 @app.command()
 def serve(
     host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
@@ -71,7 +79,7 @@ def serve(
     """Run the backend that Label Studio talks to."""
     from nextspan.service.commands.serve import serve
 
-    serve(_settings(), host, port)
+    serve(_upgraded(), host, port)
 
 
 @app.command()
@@ -79,7 +87,7 @@ def worker() -> None:
     """Run jobs from the Redis at REDIS_URL."""
     from nextspan.service.commands.serve import work
 
-    work(_settings())
+    work(_upgraded())
 
 
 @app.command()
@@ -93,7 +101,7 @@ def connect(
     """Add the backend to a project, or resume a paused one."""
     from nextspan.service.commands.connect import connect
 
-    typer.echo(connect(_settings(), project, url))
+    typer.echo(connect(_upgraded(), project, url))
 
 
 @app.command()
@@ -101,7 +109,7 @@ def disconnect(project: ProjectId) -> None:
     """Remove the backend from a project, and undo our changes."""
     from nextspan.service.commands.connect import disconnect
 
-    typer.echo(disconnect(_settings(), project))
+    typer.echo(disconnect(_upgraded(), project))
 
 
 @app.command()
@@ -109,7 +117,7 @@ def forget(project: ProjectId) -> None:
     """Delete all that is stored of a disconnected or deleted project."""
     from nextspan.service.commands.connect import forget
 
-    typer.echo(forget(_settings(), project))
+    typer.echo(forget(_upgraded(), project))
 
 
 @app.command()
@@ -125,7 +133,7 @@ def rename(
     """Say what became of a label, so that its earlier spans are learned again."""
     from nextspan.service.commands.rename import rename
 
-    typer.echo(rename(_settings(), project, old, new or [], drop=drop))
+    typer.echo(rename(_upgraded(), project, old, new or [], drop=drop))
 
 
 @app.command()
@@ -133,7 +141,7 @@ def restore(project: ProjectId) -> None:
     """Put back the annotations that Label Studio dropped from an uploaded file."""
     from nextspan.service.commands.restore import restore
 
-    typer.echo(restore(_settings(), project))
+    typer.echo(restore(_upgraded(), project))
 
 
 @app.command()
@@ -146,7 +154,7 @@ def doctor(
     from nextspan.service.commands.doctor import FAULT, examine
 
     faulty = False
-    for level, subject, message in examine(project):
+    for level, subject, message in examine(project, _upgraded):
         typer.echo(f"{level:8}{subject}: {message}")
         faulty |= level == FAULT
     raise typer.Exit(int(faulty))
@@ -165,9 +173,10 @@ def export(
     ] = None,
 ) -> None:
     """Write a project's tagger, and its labels as CoNLL and JSON Lines."""
-    from nextspan.service.commands.export import export
+    from nextspan.service.commands.export import export, writable
 
-    typer.echo(export(_settings(), project, out, everything=everything, model=model))
+    with writable(_settings(), project) as settings:
+        typer.echo(export(_upgraded(settings), project, out, everything=everything, model=model))
 
 
 @app.command()
@@ -182,9 +191,9 @@ def terms(
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Replace a project's term list with a file's. An empty file removes it."""
-    from nextspan.service.commands.listing import replace_terms
+    from nextspan.service.commands.terms import replace_terms
 
-    typer.echo(replace_terms(_settings(), project, file, encoding))
+    typer.echo(replace_terms(_upgraded(), project, file, encoding))
 
 
 @app.command()
@@ -201,15 +210,15 @@ def tag(
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Tag a file with an export, and print JSON Lines."""
-    from nextspan.exported import project_of
-    from nextspan.files import json_line
-    from nextspan.labelstudio.inputs import items_to_tag
-    from nextspan.text.reading.texts import merged
-    from nextspan.text.slices import in_slices
+    from nextspan.core.chunks import in_chunks
+    from nextspan.core.files import json_line
+    from nextspan.formats.texts import merged
+    from nextspan.labelstudio.tag_input import items_to_tag
+    from nextspan.models.export import project_of
 
     tagger = load(folder)
     items = items_to_tag(file, encoding, field, **project_of(folder))
-    for some in in_slices(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
+    for some in in_chunks(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
         for item, spans in zip(some, tagger.tag(item.text for item in some), strict=True):
             typer.echo(json_line(merged(item.record, {"text": item.text, "spans": spans})).encode())
 
@@ -223,7 +232,7 @@ def train(
     ] = None,
 ) -> None:
     """Fine-tune a transformer on an export, for use without nextspan."""
-    from nextspan.production.finetuning import train
+    from nextspan.service.commands.train import train
 
     typer.echo(train(folder, out, encoder))
 
@@ -236,7 +245,7 @@ def merge(
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Merge a team's annotations, and report on the team. It needs no server."""
-    from nextspan.merging import merge
+    from nextspan.service.commands.merge import merge
 
     typer.echo(merge(file, out, _settings(), encoding, field))
 
@@ -266,7 +275,7 @@ def simulate(
     strategy: Annotated[
         str | None, Option(metavar="A,B", help="[default: NEXTSPAN_STRATEGY, and RS]")
     ] = None,
-    tagger: Annotated[str | None, Option(metavar="T", help="dense, paper or lexical.")] = None,
+    tagger: Annotated[str | None, Option(metavar="T", help="As NEXTSPAN_TAGGER.")] = None,
     encoder: Annotated[str | None, Option(metavar="E", help="A model's name or folder.")] = None,
     seeds: Annotated[int, Option(metavar="N", min=1, help="Runs of each strategy.")] = 3,
     tokens: Annotated[
@@ -295,10 +304,11 @@ def simulate(
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Draw learning curves on a labelled corpus. Run it again to resume."""
-    from nextspan.labelstudio.dumps import examples_in
+    from nextspan.formats.corpus import read_corpus
+    from nextspan.labelstudio.export_files import examples_in
+    from nextspan.migrations import upgrade_simulation
     from nextspan.simulation import report, study
     from nextspan.simulation.plan import Plan
-    from nextspan.text.reading.corpus import read_corpus
 
     settings = _settings(tagger=tagger, encoder=encoder)
     names = study.strategy_names(strategy, settings)
@@ -310,6 +320,6 @@ def simulate(
         read_corpus(path, encoding, field=field, tag_names=tag_names, read_tasks=read_tasks)
         for path in paths
     ]
-    simulation = study.prepare(corpora, settings, plan, out)
+    simulation = study.prepare(*upgrade_simulation(out, corpora, settings), plan, out)
     runs = study.run_all(simulation, names, seeds)
     typer.echo(report.write(simulation, runs, [path.name for path in paths]))

@@ -1,11 +1,19 @@
 """The error that users are meant to read."""
 
+import errno
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 
 class NextspanError(Exception):
     """A fault whose message names its cause and remedy, so that no traceback is needed."""
+
+
+def explain(error: OSError, folder: object) -> str:
+    """The message for a failed read or write. `folder` is named if the error names no file."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"The disk is full. Free some space for {folder} and for temporary files."
+    return f"{error.filename or folder}: {error.strerror or error}."
 
 
 def suggestion(mistyped: str, valid: Iterable[str], shown: Callable[[str], str] = str) -> str:

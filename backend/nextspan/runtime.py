@@ -16,7 +16,7 @@ SPAWN = multiprocessing.get_context("spawn")
 
 
 def set_environment() -> None:
-    """Defaults that libraries read when they load, and that child processes inherit."""
+    """Set the variables that libraries read when they load, and that child processes inherit."""
     defaults = {
         # Idle threads that spin would take the processor from Label Studio, and from each other.
         "OMP_WAIT_POLICY": "PASSIVE",
@@ -47,7 +47,7 @@ def pace() -> dict[str, Any]:
 
 
 def become_child() -> None:
-    """A spawned process logs as its parent does, and ends with it."""
+    """Set up a spawned process to log as its parent does, and to end with it."""
     start_logging()
     gc.set_threshold(100_000, 20, 20)  # or it walks a large project and all of torch, over and over
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle

@@ -21,8 +21,7 @@ from pydantic import (
 )
 
 from nextspan.errors import NextspanError, one_of, suggestion
-from nextspan.model.positive import METHODS
-from nextspan.model.recipes import DEFAULT_ENCODERS, FEATURES, PAPER_VECTORS, Recipe
+from nextspan.models.learners import DEFAULT_ENCODERS, LEARNERS, PAPER_VECTORS, TaggerSpec
 from nextspan_strategies import STRATEGIES
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 LIVE_AUDIT_SHARE = 0.1
 
 
-class Abilities(NamedTuple):
+class Mode(NamedTuple):
     """What a mode lets us do to a project, besides learning from it."""
 
     orders: bool
@@ -42,31 +41,31 @@ class Abilities(NamedTuple):
 
 
 _MODES = {
-    "full": Abilities(orders=True, prefills=True),
-    "order": Abilities(orders=True, prefills=False),
-    "prefill": Abilities(orders=False, prefills=True),
-    "observe": Abilities(orders=False, prefills=False),
+    "full": Mode(orders=True, prefills=True),
+    "order": Mode(orders=True, prefills=False),
+    "prefill": Mode(orders=False, prefills=True),
+    "observe": Mode(orders=False, prefills=False),
 }
 _TERMS = TypeAdapter(dict[str, list[str]])
 _EXTRA_PARAMS = "extra params"
 _PREFIX = "NEXTSPAN_"
 _UNPREFIXED = ("label_studio_", "redis_", "basic_auth_")
-_CHOICES = {
+_CHOICES: dict[str, Collection[str]] = {
     "strategy": tuple(STRATEGIES),
-    "tagger": tuple(FEATURES),
-    "positive_set": METHODS,
+    "tagger": LEARNERS,
+    "positive_set": ("sampled", "full", "once", "tagger"),
     "paper_vectors": PAPER_VECTORS,
     "mode": tuple(_MODES),
 }
 
 
-class Method(BaseModel):
+class LearningSettings(BaseModel):
     """How a round learns and ranks, live or simulated."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     strategy: str = Field(default="coverage", description="One of `nextspan strategies`")
-    tagger: str = Field(default="dense", description="`dense`, `paper` or `lexical`")
+    tagger: str = Field(default="dense", description=", ".join(f"`{name}`" for name in LEARNERS))
     encoder: str | None = Field(
         default=None,
         description="A Hugging Face name or a folder. Unset: "
@@ -130,7 +129,7 @@ class Method(BaseModel):
 
     @model_validator(mode="after")
     def _workable(self) -> Self:
-        if self.clusters and self.recipe.encoding is None:
+        if self.clusters and self.spec.encoding is None:
             raise NextspanError(
                 f"The strategy {self.strategy} clusters an encoder's vectors, and the tagger "
                 f"{self.tagger} has no encoder. Set NEXTSPAN_POSITIVE_SET=tagger, or choose "
@@ -139,8 +138,9 @@ class Method(BaseModel):
         return self
 
     @property
-    def recipe(self) -> Recipe:
-        return Recipe.named(self.tagger, self.encoder, self.paper_vectors)
+    def spec(self) -> TaggerSpec:
+        encoding = LEARNERS[self.tagger].encoding(self.encoder, self.paper_vectors)
+        return TaggerSpec(self.tagger, encoding)
 
     @property
     def clusters(self) -> bool:
@@ -176,7 +176,7 @@ class Method(BaseModel):
         )
 
     def overridden(self, **values: Any) -> Self:
-        """A checked copy. Empty values change nothing."""
+        """A checked copy with other values. Empty ones change nothing."""
         return self._checked(self.model_dump() | _given(values))
 
     @classmethod
@@ -189,7 +189,7 @@ class Method(BaseModel):
             raise NextspanError(f"{name}: {fault['msg']}, not {fault['input']!r}.") from None
 
 
-class ProjectSettings(Method):
+class ProjectSettings(LearningSettings):
     """What a project may override in its model's extra params."""
 
     mode: str = Field(
@@ -208,7 +208,7 @@ class ProjectSettings(Method):
     )
 
     @property
-    def able(self) -> Abilities:
+    def allows(self) -> Mode:
         return _MODES[self.mode]
 
     @property
@@ -245,8 +245,7 @@ class Settings(ProjectSettings):
         description="With no password: further host names to answer to, separated by commas",
     )
     allowed_encoders: str = Field(
-        default="",
-        description="Further encoders that a project may choose, separated by commas",
+        default="", description="Further encoders that a project may choose, separated by commas"
     )
     cache_gb: float = Field(default=10, gt=0, description="The embedding cache's size limit")
     pool_tokens: int = Field(

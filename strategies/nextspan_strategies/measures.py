@@ -10,54 +10,54 @@ from nextspan_strategies.pool import Array, Pool
 
 
 def entropy(pool: Pool) -> Array:
-    """Equation 1."""
+    """Token entropy (equation 1)."""
     logs = np.log(np.maximum(pool.marginals, 1e-300))
     return np.maximum(-np.einsum("ij,ij->i", pool.marginals, logs), 0)
 
 
 def probability(pool: Pool) -> Array:
-    """Equation 2."""
+    """One minus the top tag's probability (equation 2)."""
     return 1 - pool.marginals.max(axis=1)
 
 
 def assignment(pool: Pool) -> Array:
-    """Equation 3."""
+    """One minus the Viterbi tag's probability (equation 3)."""
     return 1 - pool.marginals[np.arange(len(pool.best_tags)), pool.best_tags]
 
 
 def margin(pool: Pool) -> Array:
-    """Equation 4."""
+    """One minus the margin between the top two tags (equation 4)."""
     second, first = np.sort(pool.marginals, axis=1)[:, -2:].T
     return 1 - (first - second)
 
 
 def single(pool: Pool, values: Array) -> Array:
-    """Equation 5."""
+    """A task's highest token measure (equation 5)."""
     return np.maximum.reduceat(values, pool.offsets[:-1])
 
 
 def normalised(pool: Pool, values: Array) -> Array:
-    """Equation 6."""
+    """A task's mean token measure (equation 6)."""
     return pool.sum_tokens(values) / pool.lengths
 
 
 def total(pool: Pool, values: Array) -> Array:
-    """Equation 7."""
+    """A task's summed token measure (equation 7)."""
     return pool.sum_tokens(values)
 
 
 def total_positive(pool: Pool, values: Array) -> Array:
-    """Equation 8."""
+    """The sum over a task's likely entity tokens (equation 8)."""
     return pool.sum_tokens(values * pool.positive)
 
 
 def density_positive(pool: Pool, values: Array) -> Array:
-    """Equation 9."""
+    """That sum, weighted by the density of the task's length (equation 9)."""
     return np.sqrt(length_density(pool)) * total_positive(pool, values)
 
 
 def positive_count(pool: Pool) -> Array:
-    """Equation 10."""
+    """A task's likely entity tokens, weighted by the density of its length (equation 10)."""
     return density_positive(pool, np.ones(len(pool.positive)))
 
 

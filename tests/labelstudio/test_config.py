@@ -86,7 +86,8 @@ def test_only_our_tags_offsets_are_read():
     ours = {"type": "labels", "from_name": "ner", "value": value}
     result = [ours, ours | {"from_name": "other"}, ours | {"value": None}, {"type": "relation"}, 3]
     assert [
-        span[:3] for span in annotation_of({"result": result}, page("", view(LABELS, TEXT))).spans
+        span[:3]
+        for span in annotation_of({"result": result}, page("", view(LABELS, TEXT))).labels.spans
     ] == [(2, 6, "A")]
 
 

@@ -17,7 +17,7 @@ def history_of(*configs):
     """Each config after the first is noticed at the time of its number, times ten."""
     history, before = History(), ()
     for number, labels in enumerate(configs):
-        history.note(before, before := parse_config(xml := config(*labels.split())).offers)
+        history.note(before, before := parse_config(xml := config(*labels.split())).options)
         history.date(lambda number=number: annotation(at=10 * number).updated)
     return history, history.config(xml, None)
 

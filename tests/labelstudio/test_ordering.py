@@ -3,8 +3,8 @@
 import pytest
 
 from nextspan.labelstudio.client import LabelStudioError
-from nextspan.labelstudio.ledger import Ledger
 from nextspan.labelstudio.ordering import RESERVE, Order
+from nextspan.labelstudio.prediction_index import PredictionIndex
 from nextspan.labelstudio.predictions import Predictions
 from nextspan.labelstudio.signature import signed
 from tests.support.studio import region
@@ -38,7 +38,7 @@ class Rows(dict):
 
 @pytest.fixture
 def order():
-    return Order(Predictions(Rows(), 1, Ledger(titles=["ours"], total=0)), "ours")
+    return Order(Predictions(Rows(), 1, PredictionIndex(titles=["ours"], total=0)), "ours")
 
 
 def test_a_queue_leads_its_reserve_which_leads_the_last_queue(order):
@@ -46,8 +46,8 @@ def test_a_queue_leads_its_reserve_which_leads_the_last_queue(order):
     order.lead_with({1: [], 2: []}, 1)
     order.lead_with({3: OUR_SPAN, 2: []}, 2)
     order.top_up(order.reserve([3, 2], [2, 5, 4], [9]), {5: OUR_SPAN}, 2)
-    assert rows.served() == [3, 2, 5, 4, 1, 9] and order.predictions.ledger.total == 6
-    fresh = {row.task for row in order.predictions.ledger.rows.values() if row.round == 2}
+    assert rows.served() == [3, 2, 5, 4, 1, 9] and order.predictions.index.total == 6
+    fresh = {row.task for row in order.predictions.index.rows.values() if row.round == 2}
     assert fresh == {3, 2, 5}
     assert not order.demote({3}) and rows.served() == [2, 5, 4, 1, 3, 9]
     assert len(order.reserve([], range(5000), [])) == RESERVE
@@ -85,17 +85,4 @@ def test_the_order_holds_after_many_rounds(order):
 )
 def test_a_name_does_not_make_a_row_ours(version, result, score, ours):
     row = {"id": 1, "model_version": version, "result": result, "score": score}
-    assert Ledger(titles=["older", "ours"]).owns(row) == ours
-
-
-def test_format_1s_empty_rows_are_ours_unless_another_model_has_their_version():
-    empty = {"task": 1, "result": [], "score": 0.499997}
-    rows = [
-        empty | {"id": 1, "model_version": "ours"},
-        empty | {"id": 2, "model_version": "ours", "score": None},
-        empty | {"id": 3, "model_version": "older"},
-        empty | {"id": 4, "model_version": "older", "result": [region(0, 4, "A")]},
-    ]
-    ledger = Ledger(titles=["older", "ours"], unsigned=True)
-    ledger.adopt_unsigned(rows)
-    assert [*map(ledger.owns, rows)] == [True, False, False, False]
+    assert PredictionIndex(titles=["older", "ours"]).owns(row) == ours

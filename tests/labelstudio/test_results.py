@@ -1,13 +1,13 @@
 import pytest
 
+from nextspan.core import Document, Labels, Span
+from nextspan.core.alignment import allowed_tags
 from nextspan.labelstudio.results import annotation_of
-from nextspan.text.document import Document
-from nextspan.text.spans import Span, allowed_tags
 from tests.support.stored import page
 from tests.support.studio import CONFIG, region
 
 TEXT = "Mira sailed to Lima\ntoday."
-OURS = page(TEXT).regions([Span(0, 4, "Person"), Span(15, 19, "Place")])
+OURS = page(TEXT).regions(Labels([Span(0, 4, "Person"), Span(15, 19, "Place")]))
 
 
 def quoting(text, *span):
@@ -20,13 +20,13 @@ def test_offsets_that_disagree_with_their_text_leave_both_places_unknown():
     result = [quoting("Mira ", 0, 4, "Person"), quoting("Lima", 5, 11, "Person")]
     read = annotation_of({"result": result}, page(TEXT))
     allowed, _ = allowed_tags(read.answer().on(Document.from_text(TEXT)), ["Person"])
-    assert read.spans == [Span(0, 4, "Person")]
+    assert read.labels.spans == [Span(0, 4, "Person")]
     assert allowed.sum(axis=1).tolist() == [1, 3, 1, 3, 1, 1]
 
 
 def test_the_editors_line_break_is_no_disagreement():
     read = annotation_of({"result": [quoting("Lima\\ntoday", 15, 25, "A")]}, page(TEXT))
-    assert read.spans and not read.misplaced
+    assert read.labels.spans and not read.misplaced
 
 
 def test_regions_are_told_apart_by_their_text():
@@ -35,7 +35,7 @@ def test_regions_are_told_apart_by_their_text():
         {"result": result},
         page(TEXT, CONFIG.replace("</View>", '<Text name="title" value="$t"/></View>')),
     )
-    assert (read.spans, read.elsewhere) == ([Span(0, 4, "A")], {"title": 1})
+    assert (read.labels.spans, read.elsewhere) == ([Span(0, 4, "A")], {"title": 1})
 
 
 @pytest.mark.parametrize(

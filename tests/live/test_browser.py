@@ -1,6 +1,6 @@
 """What annotators see and do, in Chromium."""
 
-from nextspan.service.project.journal import Journal
+from nextspan.service.store import TaskTable
 from tests.support.browser import Screen
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
 
@@ -63,5 +63,5 @@ def test_offsets_hold_both_ways_with_other_tag_names(backend, new_project, brows
     assert backend.wait(project, labelled=41)["adjusted"] == {"trimmed": 1}
     zebra = (text.index("zebra"), text.index("zebra") + 5, "Organisation")
     assert spans_in(*backend.predict(project, {"content": text})) == sorted([*spans, zebra])
-    (read,) = Journal.of(backend.store.project(project.id)).tasks[task["id"]].annotations
+    (read,) = TaskTable.of(backend.store.project(project.id)).tasks[task["id"]].annotations
     assert (read.kept, read.shown, read.copied) == (len(spans), len(spans), False)

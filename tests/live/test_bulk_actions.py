@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.lessons import EXAMPLES
+from tests.support.datasets import EXAMPLES
 from tests.support.standin import lines_of
 from tests.support.studio import CONFIG, region, sample_tasks, spans_in
 from tests.support.waiting import until

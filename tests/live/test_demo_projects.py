@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from nextspan.demo import outlines
+from nextspan.demo import content
 from nextspan.demo.projects import open_project
 from nextspan.labelstudio.client import LabelStudio
 from tests.support.backend import environment
@@ -40,7 +40,7 @@ def test_a_project_is_found_again_and_deleted_tasks_stay_deleted(api, tmp_path):
 
     def opened(name, texts):
         path = write(tmp_path / name, "\n".join(texts))
-        return open_project(api, outlines.own_texts(path, "Crate", "utf-8"), register)
+        return open_project(api, content.own_texts(path, "Crate", "utf-8"), register)
 
     id = opened("a.txt", lines)
     api.call("PATCH", f"/api/projects/{id}/", {"title": "Mine", "description": "Edited"})
@@ -65,8 +65,8 @@ def test_an_export_arrives_with_its_annotations_and_predictions(api, tmp_path):
         ],
         "predictions": [{"id": 9, "result": span, "model_version": "llm", "score": 0.5}],
     }
-    outline = outlines.own_texts(write(tmp_path / "a.json", json.dumps([task])), "", "utf-8")
-    id = open_project(api, outline, tmp_path / "projects.json")
+    wanted_project = content.own_texts(write(tmp_path / "a.json", json.dumps([task])), "", "utf-8")
+    id = open_project(api, wanted_project, tmp_path / "projects.json")
     (stored,) = tasks_of(api, id, "id,data,annotations,predictions,result")
     assert stored["data"] == task["data"] and stored["annotations"][0]["result"] == span
     assert [(each["model_version"], each["result"]) for each in stored["predictions"]] == [
@@ -77,7 +77,7 @@ def test_an_export_arrives_with_its_annotations_and_predictions(api, tmp_path):
 
 @pytest.mark.alone
 def test_the_samples_labels_are_credited_to_a_model(api, tmp_path):
-    sample = outlines.sample()
+    sample = content.sample()
     id = open_project(api, sample, tmp_path / "projects.json")
     assert credits(api, id) == [("model-labelled@example.com", False)] * 12
 

@@ -2,10 +2,10 @@
 
 from playwright.sync_api import expect
 
-from nextspan.demo.outlines import result_of, task_of
-from nextspan.text.reading.corpus import read_corpus
+from nextspan.demo.content import result_of, task_of
+from nextspan.formats.corpus import read_corpus
 from tests.support.browser import new_page
-from tests.support.lessons import paragraphs
+from tests.support.datasets import paragraphs
 from tests.support.studio import spans_in
 
 

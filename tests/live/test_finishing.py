@@ -5,7 +5,7 @@ import zipfile
 
 from playwright.sync_api import expect
 
-from nextspan.service.project.state import Progress
+from nextspan.service.store import RoundState
 from tests.support.browser import Screen, new_page
 from tests.support.studio import sample_tasks, spans_in
 
@@ -60,7 +60,7 @@ def test_the_lead_sees_the_target_asks_for_draws_and_downloads(
     assert not task["predictions"][0]["result"]
     ann.submit(task, project.gold(task["id"]))
     backend.settle(project, labelled=61)
-    assert len(Progress.of(backend.store.project(project.id)).drawn) == 19
+    assert len(RoundState.of(backend.store.project(project.id)).drawn) == 19
 
     project.set_params(json.dumps({"target_f1": 70}))
     backend.fit(project)

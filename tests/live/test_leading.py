@@ -6,9 +6,8 @@ import shutil
 from playwright.sync_api import expect
 
 import nextspan
-from nextspan import files
-from nextspan.service.project.sample import Sample
-from nextspan.text.reading.corpus import read_corpus
+from nextspan.formats.corpus import read_corpus
+from nextspan.service.store import Sample
 from tests.support.backend import nextspan as run
 from tests.support.browser import new_page
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
@@ -31,9 +30,9 @@ def test_a_random_task_leads_without_spans_until_it_is_taken(backend, new_projec
         ann.submit(task, project.gold(task["id"]))
         status = backend.settle(project, labelled=labelled)
     stored = backend.store.project(project.id)
-    until(lambda: files.read_disposable(stored.review).get("labelled") == 18)
+    until(lambda: stored.db.read("review").get("labelled") == 18)
     drawn = Sample.of(stored).drawn
-    assert files.read_json(stored.review)["drawn"]["tasks"] == len(drawn) < 10
+    assert stored.db.read("review")["drawn"]["tasks"] == len(drawn) < 10
     assert backend.status(project)["score"]["kind"] == "cross-validated"
     assert backend.run("export", "--project", project.id, "--out", tmp_path).returncode == 0
     records = map(json.loads, (tmp_path / "labelled.jsonl").read_text().splitlines())

@@ -140,7 +140,7 @@ def test_a_slow_encoder_holds_up_nothing_and_a_restart_carries_on(
     own_backend, new_project, tmp_path
 ):
     wire = Tripwire(tmp_path)
-    wire.arm("hold", "nextspan.model.encoder")
+    wire.arm("hold", "nextspan.encoders.transformer")
     backend = own_backend(**wire.settings)
     project = new_project(sample_tasks(40, labelled=10))
     assert backend.run("connect", "--project", project.id, "--url", backend.url).returncode == 0
@@ -155,7 +155,7 @@ def test_a_slow_encoder_holds_up_nothing_and_a_restart_carries_on(
     backend.web.kill()
     until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
     project.label(before["queue"][0])
-    wire.arm("hold", "nextspan.model.encoder")
+    wire.arm("hold", "nextspan.encoders.transformer")
     after = backend.start().settle(project, labelled=11)
     assert after["round"] == before["round"] + 1
     assert set(backend.store.root.glob("cache/*/*")) == shards and not wire.tripped()

@@ -5,11 +5,12 @@ import json
 
 import pytest
 
+from nextspan.core import Labels
 from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.page import Page
-from nextspan.service.project.journal import Journal
+from nextspan.labelstudio.task_text import TaskText
+from nextspan.service.store import TaskTable
 from tests.support.browser import Screen
-from tests.support.lessons import BANKS
+from tests.support.datasets import BANKS
 from tests.support.pages import PAGES, TWO_TAGS, dialogue_config, html_config
 from tests.support.studio import CONFIG, SAMPLE
 
@@ -24,7 +25,9 @@ class Work:
             page = self.page(data := wrap(each.document.text))
             shift = page.text.rindex(each.document.text)
             spans = [s._replace(start=s.start + shift, end=s.end + shift) for s in each.spans]
-            result = [{k: v for k, v in r.items() if k != "score"} for r in page.regions(spans)]
+            result = [
+                {k: v for k, v in r.items() if k != "score"} for r in page.regions(Labels(spans))
+            ]
             done.append({"data": data, "annotations": [{"result": result}]})
         self.project = new_project([*done, *tasks, wrap("")], xml)
         backend.connect(self.project)
@@ -33,7 +36,7 @@ class Work:
         self.task = screen.label_all_tasks(self.project.id)
 
     def page(self, data):
-        return Page(self.config, self.config.values_in(data))
+        return TaskText(self.config, self.config.values_in(data))
 
     def label(self, *drawn):
         """Checks what is pre-filled, draws more, and submits. Returns the pre-filled words."""
@@ -55,9 +58,12 @@ class Work:
         return self.read(task)
 
     def read(self, task):
-        stored = Journal.of(self.backend.store.project(self.project.id)).tasks[task]
+        stored = TaskTable.of(self.backend.store.project(self.project.id)).tasks[task]
         (annotation,) = stored.annotations
-        return [(" ".join(stored.text[a:b].split()), label) for a, b, label, _ in annotation.spans]
+        return [
+            (" ".join(stored.text[a:b].split()), label)
+            for a, b, label, _ in annotation.labels.spans
+        ]
 
     def predicted(self, data):
         (result,) = self.backend.predict(self.project, data)
@@ -176,8 +182,7 @@ def test_a_taxonomy(work):
         '</Taxonomy><Text name="text" value="$text"/></View>'
     )
     named = [
-        type(e)(e.document, [s._replace(label=f"Name/{s.label}") for s in e.spans])
-        for e in SAMPLE[:60]
+        e.with_spans([s._replace(label=f"Name/{s.label}") for s in e.spans]) for e in SAMPLE[:60]
     ]
     at = work(xml, lambda text: {"text": text}, [{"text": "Anna flew to Lisbon."}], labelled=named)
     id = at.task["id"]

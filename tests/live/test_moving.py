@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.browser import Screen
-from tests.support.lessons import BANKS
+from tests.support.datasets import BANKS
 from tests.support.pages import EXTRAS, RICH_CONFIG, THEIRS
 from tests.support.standin import lines_of
 from tests.support.studio import CONFIG, sample_tasks, spans_in

@@ -3,9 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from nextspan.service.project.state import Progress
+from nextspan.service.store import RoundState
 from tests.support.browser import Screen, new_page
-from tests.support.lessons import EXAMPLES
+from tests.support.datasets import EXAMPLES
 from tests.support.studio import region, sample_tasks, spans_in
 
 
@@ -68,14 +68,14 @@ def test_predictions_that_come_and_go_later_are_scored_beside_the_tagger(
     ]
     project.api.call("POST", f"/api/projects/{project.id}/import/predictions", rows)
     backend.fit(project)
-    assert [*Progress.of(stored).teachers] == ["<b>late</b>"]
+    assert [*RoundState.of(stored).teachers] == ["<b>late</b>"]
     page = new_page(browser, height=2000)
     page.goto(f"{backend.url}/projects/{project.id}")
     expect(page.locator("#teachers tr", has_text="<b>late</b>")).to_contain_text("learns from it")
     path = f"/api/projects/{project.id}/model-versions/"
     project.api.call("DELETE", path, {"model_version": "<b>late</b>"})
     backend.fit(project)
-    assert not Progress.of(stored).teachers
+    assert not RoundState.of(stored).teachers
 
 
 def test_a_term_list_from_a_file_fills_in_and_is_judged(

@@ -5,7 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.support.browser import new_page
-from tests.support.lessons import EXAMPLES
+from tests.support.datasets import EXAMPLES
 from tests.support.studio import Person, region, sample_tasks, spans_in
 from tests.support.teams import careless
 

@@ -6,9 +6,9 @@ import re
 import pytest
 
 import nextspan
-from nextspan.demo.outlines import LABELS, label_config
+from nextspan.demo.content import LABELS, label_config
 from nextspan.errors import NextspanError
-from tests.support.lessons import EXAMPLES
+from tests.support.datasets import EXAMPLES
 from tests.support.scoring import f1_of
 from tests.support.standin import Served, labels_in_rows, lines_of
 from tests.support.studio import CONFIG

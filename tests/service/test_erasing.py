@@ -7,10 +7,10 @@ import threading
 import numpy as np
 import pytest
 
-from nextspan.model.cache import open_cache
+from nextspan.encoders.cache import open_cache
 from nextspan.service.commands.connect import disconnect, forget
-from nextspan.service.project.state import Progress
-from tests.support.lessons import EXAMPLES, example
+from nextspan.service.store import RoundState
+from tests.support.datasets import EXAMPLES, example
 from tests.support.pages import html_config
 from tests.support.standin import Served, lines_of
 from tests.support.studio import region
@@ -32,8 +32,8 @@ def marked(line):
 @pytest.mark.parametrize("read_first", [True, False])
 def test_a_redacted_name_is_gone_and_the_other_spans_stay(tmp_path, read_first):
     served = Served(tmp_path, [SECRET, *EXAMPLES[:40]], 36)
-    link = {"type": "relation", "from_id": "r1-0", "to_id": "r1-2"}
-    served.studio.tasks[1]["annotations"][0]["result"].append(link)
+    record = {"type": "relation", "from_id": "r1-0", "to_id": "r1-2"}
+    served.studio.tasks[1]["annotations"][0]["result"].append(record)
     if read_first:
         served.settle("review", "corpus")
         assert b"Quarn" in served.stored()
@@ -53,7 +53,7 @@ def test_a_redacted_name_is_gone_and_the_other_spans_stay(tmp_path, read_first):
     assert b"Quarn" not in everywhere(served)
     if read_first:  # otherwise nothing tells how the text has moved
         assert marked(line) == [("Bob", "Person"), ("Oslo", "Place")]
-        assert line["unknown_ranges"] == [[0, 6], [7, 13]] and result[3] == link
+        assert line["unknown_ranges"] == [[0, 6], [7, 13]] and result[3] == record
         values = [each["value"] for each in result[:3]]
         assert [line["text"][v["start"] : v["end"]] for v in values] == ["[NAME]", "Bob", "Oslo"]
 
@@ -78,7 +78,7 @@ def test_spans_are_carried_over_in_html_too(tmp_path):
 def test_a_deleted_task_leaves_no_text_and_no_vector(tmp_path):
     served = Served(tmp_path, [SECRET, *EXAMPLES[:8]], 5, tagger="dense")
     served.settle("review", "corpus")
-    cache = open_cache(served.settings.cache_dir, served.settings.recipe.encoding)
+    cache = open_cache(served.settings.cache_dir, served.settings.spec.encoding)
     vector, other = (cache.vectors([e.document]).matrix() for e in (SECRET, EXAMPLES[0]))
     assert vector[0].astype(np.float16).tobytes() in served.stored()
     del served.studio.tasks[1]
@@ -97,7 +97,7 @@ def test_forget_waits_for_the_download_and_leaves_no_vector(tmp_path):
     with served.project.locked("corpus"):
         forgetting.start()
         forgetting.join(0.5)
-        assert served.project.journal.exists()
+        assert served.project.db.path.exists()
     forgetting.join()
     assert not served.project.exists() and not [*served.settings.cache_dir.rglob("*.npy")]
     assert served.studio.rows() == []
@@ -112,7 +112,7 @@ def test_a_task_with_a_deleted_ones_id_is_no_random_draw(tmp_path):
     for each in EXAMPLES[40:80]:
         served.add(each)
     assert served.settle()["labelled"] == 0
-    assert len(Progress.of(served.project).drawn) <= 1
+    assert len(RoundState.of(served.project).drawn) <= 1
 
 
 def test_no_other_local_user_can_read_the_texts(tmp_path):

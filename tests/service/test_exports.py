@@ -5,13 +5,13 @@ import zipfile
 
 import pytest
 
-from nextspan import exported, files, merging
-from nextspan.demo.outlines import label_config
+from nextspan.core import files
+from nextspan.demo.content import label_config
 from nextspan.errors import NextspanError
-from nextspan.production import finetuning
-from nextspan.service.jobs import whole
-from nextspan.service.project.sample import Sample
-from tests.support.lessons import EXAMPLES, example
+from nextspan.service.commands import merge, train
+from nextspan.service.jobs import corpus_export
+from nextspan.service.store import Sample
+from tests.support.datasets import EXAMPLES, example
 from tests.support.standin import Served, lines_of
 from tests.support.studio import region
 
@@ -69,7 +69,7 @@ def test_what_every_annotator_said_stands_and_nothing_is_added_in_their_name(tmp
         ]
         found = {(span["start"], span["end"], span["label"]) for span in line["spans"]}
         assert line["by"] == "people" and views[0] & views[1] <= found <= views[0] | views[1]
-    assert 1 in [item["task"] for item in files.read_json(served.project.review)["items"]]
+    assert 1 in [item["task"] for item in served.project.db.read("review")["items"]]
 
 
 def test_a_correction_beats_an_import_that_label_studio_marked_as_ground_truth(served):
@@ -117,8 +117,8 @@ def test_a_file_that_only_has_our_manifests_name_is_the_users(served, tmp_path, 
     out = tmp_path / "export"
     commands = {
         "export.json": served.export,
-        "merge.json": lambda: merging.merge(tasks, out, served.settings, "utf-8", None),
-        "nextspan.json": lambda: finetuning.train(exported_to, out, str(tmp_path / "no encoder")),
+        "merge.json": lambda: merge.merge(tasks, out, served.settings, "utf-8", None),
+        "nextspan.json": lambda: train.train(exported_to, out, str(tmp_path / "no encoder")),
     }
     for manifest, command in commands.items():
         files.remove(out)
@@ -136,7 +136,7 @@ def test_an_export_that_fails_halfway_leaves_the_earlier_one(served, monkeypatch
     before = contents(out)
     served.label(21)
     served.settle()
-    monkeypatch.setattr(exported, "save", lambda *_: 1 / 0)
+    monkeypatch.setattr("nextspan.service.commands.export.save_tagger", lambda *_: 1 / 0)
     for everything in (True, False):
         with pytest.raises(ZeroDivisionError):
             served.export(everything=everything)
@@ -159,7 +159,7 @@ def test_the_download_has_the_newest_labels_is_marked_when_outdated_and_survives
     served.settle()
     assert "Outdated" in page()
     before = served.project.download.read_bytes()
-    monkeypatch.setattr(whole, "_tagged", lambda *_: 1 / 0)
+    monkeypatch.setattr(corpus_export, "_tagged", lambda *_: 1 / 0)
     with pytest.raises(AssertionError, match="ZeroDivisionError"):
         served.run("corpus")
     assert served.project.download.read_bytes() == before and "Download it" in page()

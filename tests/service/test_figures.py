@@ -2,16 +2,14 @@
 
 import json
 
-from nextspan import files
+from nextspan.core import Example, Labels
 from nextspan.service.commands.doctor import FAULT, examine
-from nextspan.service.project import agenda
-from nextspan.service.project.sample import Sample
+from nextspan.service.store import Sample, schedule
 from nextspan.settings import Settings
 from nextspan.simulation import study
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
-from nextspan.text.spans import Example
-from tests.support.lessons import EXAMPLES
+from tests.support.datasets import EXAMPLES
 from tests.support.scoring import f1_of
 from tests.support.standin import Served, labels_in_rows, lines_of
 from tests.support.studio import region
@@ -19,7 +17,9 @@ from tests.support.studio import region
 
 def short_of_a_letter(examples):
     """As in Korean, where a name shares its word with a particle."""
-    return [Example(e.document, [s._replace(end=s.end - 1) for s in e.spans]) for e in examples]
+    return [
+        Example(e.document, Labels([s._replace(end=s.end - 1) for s in e.spans])) for e in examples
+    ]
 
 
 def test_the_simulator_scores_peoples_own_offsets(tmp_path):
@@ -46,7 +46,7 @@ def test_the_dashboard_scores_peoples_own_offsets_spaces_aside(tmp_path):
         Served(tmp_path / name, examples, 50).settle("review")["score"]
         for name, examples in (
             ("plain", EXAMPLES[:60]),
-            ("spaced", [Example(e.document, padded(e)) for e in EXAMPLES[:60]]),
+            ("spaced", [Example(e.document, Labels(padded(e))) for e in EXAMPLES[:60]]),
         )
     )
     assert plain == spaced and plain["f1"] > 30
@@ -86,7 +86,7 @@ def test_a_figure_names_its_round_and_goes_when_the_project_is_another(tmp_path)
     for each in EXAMPLES[150:]:
         served.add(each)
     assert served.settle()["corpus"] is None and served.settle("review")["corpus"]
-    assert len(files.read_json(served.project.review)["curve"]) == 2
+    assert len(served.project.db.read("review")["curve"]) == 2
 
 
 def test_after_a_collapse_the_sound_tagger_prefills(tmp_path):
@@ -103,10 +103,12 @@ def test_after_a_collapse_the_sound_tagger_prefills(tmp_path):
 def test_doctor_finds_no_fault_straight_after_connect(tmp_path, monkeypatch):
     served = Served(tmp_path, EXAMPLES[:3])
     monkeypatch.setattr(Settings, "from_environment", lambda: served.settings)
-    agenda.ask(served.project)
+    schedule.ask(served.project)
 
     def faults():
-        return [each.subject for each in examine(1) if each.level == FAULT]
+        return [
+            each.subject for each in examine(1, Settings.from_environment) if each.level == FAULT
+        ]
 
     assert faults() == []
     served.settle()

@@ -6,110 +6,104 @@ import shutil
 import pytest
 
 import nextspan
-from nextspan import files
+from nextspan.core import Labels, Span, files
+from nextspan.core.scores import counts_by_label, overall
 from nextspan.errors import NextspanError
+from nextspan.formats.corpus import read_corpus
 from nextspan.service.commands.export import export
-from nextspan.service.jobs import encode, refine, reviewing, train, upcoming
-from nextspan.service.project import agenda
-from nextspan.service.project.journal import Journal, Task
-from nextspan.service.project.material import material_of
-from nextspan.service.project.sample import Sample
-from nextspan.service.project.state import Progress
-from nextspan.text.reading.corpus import read_corpus
-from nextspan.text.scores import counts_by_label, overall
-from nextspan.text.spans import Span
-from tests.support.lessons import BANKS, EXAMPLES, paragraphs
+from nextspan.service.jobs import aggregate, encode, queue_preview, review, train
+from nextspan.service.store import RoundState, Sample, Task, TaskTable, schedule
+from nextspan.service.store.project_data import project_data
+from tests.support.datasets import BANKS, EXAMPLES, paragraphs
 from tests.support.stored import annotation, stored_project, tasks_of
 from tests.support.studio import CONFIG, region, spans_in
 
 
-def learn(project, link, settings):
+def learn(project, record, settings):
     """A round, without Label Studio."""
-    progress, material = Progress.of(project), material_of(project, link, settings)
-    cache = encode.prepare(project, link, progress, material, settings)
-    ready = material.ready(cache)
-    step, is_new = train.trained(project, link, progress, material, ready, 5)
+    state, data = RoundState.of(project), project_data(project, record, settings)
+    cache = encode.prepare(project, record, state, data, settings)
+    encoded = data.encoded(cache)
+    step, is_new = train.trained(project, record, state, data, encoded, 5)
     if is_new:
-        train.adopt(project, link, progress, material, ready, step)
-    progress.round += 1
-    progress.queue = [ready.ids[place] for place in step.result.ranking[:5]]
-    upcoming.save_next(project, progress, ready, step.result.ranker)
-    progress.save(project)
-    return progress
+        train.adopt(project, record, state, data, encoded, step)
+    state.round += 1
+    state.queue = [encoded.ids[place] for place in step.result.ranking[:5]]
+    queue_preview.save_next(project, state, encoded, step.result.ranker)
+    state.save(project)
+    return state
 
 
 def label(project, ids, spans=lambda id: EXAMPLES[id - 1].spans):
-    journal = Journal.of(project)
-    journal.append(
-        journal.tasks[id]._replace(annotations=[annotation(spans(id), id)]) for id in ids
-    )
+    table = TaskTable.of(project)
+    table.put({id: table.tasks[id]._replace(annotations=[annotation(spans(id), id)]) for id in ids})
 
 
 def test_the_next_paragraphs_are_cut_to_excerpts(tmp_path):
     project, *rest = stored_project(tmp_path, tasks_of(paragraphs(8), 3), tagger="lexical")
     learn(project, *rest)
     shown = [
-        "".join(text for text, _ in t["runs"]) for t in files.read_json(project.upcoming)["tasks"]
+        "".join(text for text, _ in t["runs"]) for t in project.db.read("queue_preview")["tasks"]
     ]
     assert len(shown) == 5 and all("…" in each and len(each) < 320 for each in shown)
 
 
 @pytest.mark.parametrize("at_once", [200, 40])
 def test_a_collapse_is_named_and_the_sound_tagger_is_exported(tmp_path, at_once):
-    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES, 60), tagger="lexical")
-    learn(project, link, settings)
+    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES, 60), tagger="lexical")
+    learn(project, record, settings)
     label(project, range(61, 91))
-    assert not learn(project, link, settings).collapsed
+    assert not learn(project, record, settings).collapsed
     for first in range(91, 291, at_once):
         label(project, range(first, first + at_once), lambda id: [])
-        progress = learn(project, link, settings)
-    assert "collapsed" in progress.notices["collapse"]
+        state = learn(project, record, settings)
+    assert "collapsed" in state.notices["collapse"]
     said = export(settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "out")
     assert "collapsed" in said and files.read_json(tmp_path / "out/export.json")["learned"] <= 90
     label(project, range(91, 291))
-    assert not learn(project, link, settings).collapsed
+    assert not learn(project, record, settings).collapsed
 
 
 def test_a_lost_cache_costs_neither_the_tagger_nor_the_curve(tmp_path, monkeypatch):
     monkeypatch.setattr(encode, "_NEW_LABEL_TOKENS", 50)
-    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:50], 25))
+    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:50], 25))
 
     def catch_up():
-        for name in project.slices():
+        for name in schedule.backlog(project):
             encode.run(project, settings, name)
-        return learn(project, link, settings)
+        return learn(project, record, settings)
 
-    learn(project, link, settings)
+    learn(project, record, settings)
     before = catch_up()
-    reviewing.run(project, settings)
-    review = project.review.read_text()
+    review.run(project, settings)
+    stored = project.db.read("review")
     shutil.rmtree(settings.cache_dir)
-    during = learn(project, link, settings)
-    reviewing.run(project, settings)
+    during = learn(project, record, settings)
+    review.run(project, settings)
     assert (during.models, during.learned) == (before.models, 25) and during.queue
-    assert project.review.read_text() == review and agenda.facts_of(project).asked("round")
+    assert project.db.read("review") == stored and schedule.markers_of(project).asked("round")
     assert catch_up().models != before.models
 
 
 def test_the_start_lasts_until_the_first_slices_are_encoded(tmp_path):
-    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:200], 0))
-    progress = learn(project, link, settings)
-    for name in project.slices():
-        assert encode.is_starting(project, progress)
+    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:200], 0))
+    state = learn(project, record, settings)
+    for name in schedule.backlog(project):
+        assert encode.is_starting(project, state)
         encode.run(project, settings, name)
-    assert not encode.is_starting(project, progress) and agenda.facts_of(project).asked("round")
+    assert not encode.is_starting(project, state) and schedule.markers_of(project).asked("round")
 
 
 def test_the_score_is_on_the_random_tasks_and_needs_no_list_of_users(tmp_path):
     tasks = tasks_of(EXAMPLES[:90], 80)
     project, _, settings = stored_project(tmp_path, tasks, tagger="lexical")
     Sample(drawn=[*range(1, 21), 85], ranked=[*tasks]).save(project)
-    reviewing.run(project, settings)
-    review = files.read_json(project.review)
-    assert (review["score"]["kind"], review["score"]["tasks"]) == ("random", 20)
-    assert review["score"]["low"] < review["score"]["f1"] < 95, "its tagger has not seen them"
-    assert review["curve"] == [{"labelled": 80, **review["score"]}]
-    assert [row["tasks"] for row in review["annotators"]] == [80] and review["names"] == {}
+    review.run(project, settings)
+    stored = project.db.read("review")
+    assert (stored["score"]["kind"], stored["score"]["tasks"]) == ("random", 20)
+    assert stored["score"]["low"] < stored["score"]["f1"] < 95, "its tagger has not seen them"
+    assert stored["curve"] == [{"labelled": 80, **stored["score"]}]
+    assert [row["tasks"] for row in stored["annotators"]] == [80] and stored["names"] == {}
 
 
 def test_kept_spans_are_counted_against_those_that_were_shown():
@@ -118,7 +112,7 @@ def test_kept_spans_are_counted_against_those_that_were_shown():
     tasks[1].annotations.append(annotation(result=[region(0, 4, "Person") | shown]))
     tasks[2].annotations.append(annotation([(0, 4, "Person")]))
     tasks[3].annotations.append(annotation(lead_time=None, parent_prediction=1))
-    (row,) = reviewing.habits(tasks).values()
+    (row,) = review.habits(tasks).values()
     assert (row["kept"], row["shown"]) == (1, 3)
 
 
@@ -127,8 +121,8 @@ def test_an_export_says_what_it_leaves_out(tmp_path):
     tasks[1].annotations.append(annotation(at=9))
     second = [region(0, 4, "Person"), region(0, 4, "Kind", from_name="kinds")]
     tasks[4].annotations.append(annotation(result=second))
-    project, link, settings = stored_project(tmp_path, tasks, tagger="lexical")
-    learn(project, link, settings)
+    project, record, settings = stored_project(tmp_path, tasks, tagger="lexical")
+    learn(project, record, settings)
     Sample(drawn=[*tasks]).save(project)
     said = export(settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "out")
     assert (
@@ -140,15 +134,15 @@ def test_an_export_says_what_it_leaves_out(tmp_path):
 
 def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_path):
     tasks = tasks_of(EXAMPLES, 10) | {900: Task(900, "", []), 901: Task(901, "", [], "too_long")}
-    project, link, settings = stored_project(tmp_path, tasks, tagger="lexical", target_f1=99)
+    project, record, settings = stored_project(tmp_path, tasks, tagger="lexical", target_f1=99)
     order = [*range(1, 11)]
     for _ in range(16):
-        order += (queue := learn(project, link, settings).queue)
+        order += (queue := learn(project, record, settings).queue)
         label(project, queue)
-    learn(project, link, settings)
+    learn(project, record, settings)
     Sample(ranked=order[10:]).save(project)
-    reviewing.run(project, settings)
-    stated = files.read_json(project.review)["corpus"]
+    review.run(project, settings)
+    stated = project.db.read("review")["corpus"]
     assert stated["checked"] == 90 and 0 < stated["remaining"] < stated["unlabelled"]
 
     offline, out = settings.model_copy(update={"label_studio_url": None}), tmp_path / "out"
@@ -173,9 +167,9 @@ def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_pa
 
 
 def test_texts_beyond_the_window_are_tagged_alike_and_stay_out_of_the_cache(tmp_path):
-    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:60], 20))
+    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:60], 20))
     settings = settings.model_copy(update={"label_studio_url": None, "pool_tokens": 100})
-    learn(project, link, settings)
+    learn(project, record, settings)
     cached = sorted(settings.cache_dir.rglob("*"))
     export(settings, 1, tmp_path / "out", everything=True)
     lines = [*map(json.loads, (tmp_path / "out/corpus.jsonl").read_text().splitlines())][20:]
@@ -205,16 +199,16 @@ def test_a_team_with_a_teacher_on_nested_spans_and_two_tags_is_reviewed_and_expo
             id,
             e.document.text,
             [given(id, e, by) for by in (1, 2) if id <= 48],
-            predicted={"m": e.spans[:2]},
+            predicted={"m": Labels(e.spans[:2])},
         )
         for id, e in enumerate(BANKS + EXAMPLES[:70], 1)
     }
-    project, link, settings = stored_project(tmp_path, tasks, xml, tagger="lexical")
-    assert learn(project, link, settings).teachers["m"]
-    refine.run(project, settings)
-    reviewing.run(project, settings)
-    review = files.read_json(project.review)
-    assert review["score"]["f1"] > 70 and review["items"] and "f1" in review["corpus"]
+    project, record, settings = stored_project(tmp_path, tasks, xml, tagger="lexical")
+    assert learn(project, record, settings).teachers["m"]
+    aggregate.run(project, settings)
+    review.run(project, settings)
+    stored = project.db.read("review")
+    assert stored["score"]["f1"] > 70 and stored["items"] and "f1" in stored["corpus"]
     export(
         settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "o", everything=True
     )

@@ -1,75 +1,46 @@
 """What is stored of a project, and what is made of it."""
 
-import json
-
 import pytest
 
+from nextspan.core import DEFAULT_SEGMENTER, Item
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.config import parse_config
 from nextspan.service.commands.connect import forget
-from nextspan.service.project.answers import Answers
-from nextspan.service.project.folder import Store
-from nextspan.service.project.journal import Journal, Task
-from nextspan.service.project.material import Documents, Material
-from nextspan.service.project.memory import release
-from nextspan.service.project.sample import Sample
-from nextspan.service.project.state import Link, Progress
-from tests.support.lessons import EXAMPLES
+from nextspan.service.store import ProjectRecord, Sample, Store, Task, TaskTable
+from nextspan.service.store.annotations import AnnotationSummary
+from nextspan.service.store.project_data import Documents, ProjectData
+from tests.support.datasets import EXAMPLES
 from tests.support.stored import annotation, stored_project, tasks_of
 from tests.support.studio import CONFIG, region
 
 ANNA = [(0, 4, "Person")]
 
 
-def material(tasks, tokens=10**6):
-    return Material.of(tasks, Link(xml=CONFIG), tokens=tokens, documents=Documents())
+def data_of(tasks, tokens=10**6):
+    return ProjectData.of(
+        tasks, ProjectRecord(xml=CONFIG), tokens=tokens, documents=Documents(DEFAULT_SEGMENTER)
+    )
 
 
 def answers(*by_task):
     tasks = {id: Task(id, "Anna ran", list(each)) for id, each in enumerate(by_task, 1)}
-    return Answers.of(tasks, parse_config(CONFIG))
+    return AnnotationSummary.of(tasks, parse_config(CONFIG))
 
 
-def test_another_process_reads_the_journal_and_drops_an_unfinished_line(tmp_path):
-    tasks = tasks_of(EXAMPLES[:5], 3)
-    project, *_ = stored_project(tmp_path, tasks)
-    tasks[2] = tasks[2]._replace(annotations=[annotation()._replace(unknown=((1, 2),))])
-    Journal.of(project).append([tasks[2], tasks.pop(1).id])
-    with project.journal.open("a") as file:
-        file.write('{"id": 9, "te')
-    release(project)
-    journal = Journal.of(project)
-    assert (journal.tasks, journal.annotations) == (tasks, 2)
-    revision = journal.revision
-    journal.append(tasks.values())
-    assert journal.revision == revision, "what has not changed is not written"
-    journal.append([5])
-    lines = [*map(json.loads, project.journal.read_text().splitlines())]
-    assert lines[-1] == 5 and lines[1]["annotations"][0]["annotator"]
-
-
-def test_a_journal_of_many_edits_is_compacted(tmp_path):
-    project, *_ = stored_project(tmp_path, tasks_of(EXAMPLES[:5], 0))
-    journal = Journal.of(project)
-    journal.append(Task(1, str(n), []) for n in range(2000))
-    assert journal.is_untidy
-    journal.rewrite([], journal.tasks.values())
-    assert not journal.is_untidy and journal.tasks[1].text == "1999"
-    assert len(project.journal.read_text().splitlines()) == 6
-
-
-def test_fifty_projects_each_keep_their_journal(tmp_path):
+def test_fifty_projects_each_keep_their_tasks_in_memory(tmp_path):
     projects = [Store(tmp_path).project(id) for id in range(1, 51)]
     for project in projects:
-        Link().save(project)
-    journals = [*map(Journal.of, projects)]
-    assert all(Journal.of(p) is journal for p, journal in zip(projects, journals, strict=True))
+        ProjectRecord().save(project)
+    journals = [*map(TaskTable.of, projects)]
+    assert all(TaskTable.of(p) is table for p, table in zip(projects, journals, strict=True))
 
 
 def test_a_copied_prediction_is_nobodys_label():
     copy = annotation([], 9, lead_time=None, parent_prediction=7)
     found = answers([copy], [annotation(ANNA), copy], [annotation(ANNA, parent_prediction=7)])
-    assert found.copied == [1] and [each.copied for (each,) in found.heard.values()] == [False] * 2
+    assert (
+        found.copied == [1] and [each.copied for (each,) in found.counted.values()] == [False] * 2
+    )
     assert "task #1 were copied" in found.warnings()["copied"] and not found.warnings()["blank"]
     assert "#1 has no spans" in found.warnings(drawn=[1, 2])["blank"]
 
@@ -79,7 +50,9 @@ def test_a_copied_prediction_is_nobodys_label():
 )
 def test_spans_that_cannot_be_read_do_not_teach_that_there_are_none(fault):
     found = answers([annotation(result=[fault])])
-    assert not found.heard and found.unjudged == [1] and "'label'" in found.warnings()["unreadable"]
+    assert (
+        not found.counted and found.unjudged == [1] and "'label'" in found.warnings()["unreadable"]
+    )
 
 
 def test_a_ground_truth_that_overrules_a_correction_is_named():
@@ -92,46 +65,41 @@ def test_each_task_has_its_place():
     tasks = tasks_of([*EXAMPLES[:6], EXAMPLES[2]], 2)
     tasks[3].annotations.append(annotation(was_cancelled=True))
     tasks[4].annotations.append(annotation(lead_time=None, parent_prediction=1))
-    found = material(tasks | {8: Task(8, " ", []), 9: Task(9, "", [], "too_long")})
-    assert [*found.labelled] == [2, 1] and sorted(found.pool) == [4, 5, 6] and found.whole_pool
+    found = data_of(tasks | {8: Task(8, " ", []), 9: Task(9, "", [], "too_long")})
+    assert (
+        [*found.labelled] == [2, 1]
+        and sorted(found.pool) == [*map(Item, (4, 5, 6))]
+        and found.whole_pool
+    )
     assert found.last[:2] == [3, 7] and sorted(found.last[2:]) == [8, 9]
     assert found.adjusted == {"copied": 1, "too_long": 1}
 
 
 def test_a_window_moves_on_with_each_label():
-    first, later = (material(tasks_of(EXAMPLES[:100], n), tokens=100) for n in (0, 3))
+    first, later = (data_of(tasks_of(EXAMPLES[:100], n), tokens=100) for n in (0, 3))
     assert not first.whole_pool and 100 <= sum(map(len, first.pool.values())) < 140
     assert later.pool.keys() - first.pool.keys()
 
 
 def test_one_served_task_in_ten_is_drawn_and_the_test_split_stays_small():
     tasks, sample, served = tasks_of(EXAMPLES[:200], 0), Sample(), []
-    while pool := (found := material(tasks)).pool:
+    while pool := (found := data_of(tasks)).pool:
         drawn = sample.advance(tasks, found, share=0.1, queued=10, ranked=tasks, asked={})
         served += drawn
-        for id in [*dict.fromkeys([*drawn, *sorted(pool)])][:10]:
+        for id in [*dict.fromkeys([*drawn, *sorted(item.task for item in pool)])][:10]:
             tasks[id].annotations.append(annotation())
         assert len(sample.test_split(found, 0.1)) <= len(found.labelled) / 5
     assert len(served) == 19 and len(sample.drawn) > 40
     assert sample.test_split(found, 0.1) == set(sample.drawn[:40])
-    one = material({served[0]: tasks[served[0]]})
+    one = data_of({served[0]: tasks[served[0]]})
     assert len(sample.test_split(found, 1)) <= 100 and not sample.test_split(one, 1)
 
 
-def test_losing_the_progress_keeps_the_earlier_settings(tmp_path):
-    project, link, _ = stored_project(tmp_path, {})
-    project.progress.write_text("{")
-    assert Link.of(project) == link and Progress.of(project) == Progress()
-    project.link.write_text("{")
-    with pytest.raises(NextspanError, match="will then not know the earlier settings"):
-        Link.of(project)
-
-
 def test_only_a_project_that_has_ended_is_forgotten(tmp_path):
-    project, link, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:3], 1))
+    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:3], 1))
     with pytest.raises(NextspanError, match="nextspan disconnect"):
         forget(settings, 1)
-    link.deleted = True
-    link.save(project)
+    record.deleted = True
+    record.save(project)
     forget(settings, 1)
     assert not [*tmp_path.glob("projects/*")]

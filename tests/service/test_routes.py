@@ -1,8 +1,10 @@
 """The routes alone, with no worker behind them."""
 
+import contextlib
 import html
 import json
 import re
+import sqlite3
 from dataclasses import replace
 from urllib.parse import urljoin
 
@@ -10,11 +12,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nextspan import files
+from nextspan.core import files
 from nextspan.labelstudio.connection import Connection
-from nextspan.service.project import agenda
-from nextspan.service.project.folder import Store
-from nextspan.service.project.state import Link, Progress
+from nextspan.service.store import ProjectRecord, RoundState, Store, schedule
 from nextspan.service.web.routes import create_app
 from nextspan.settings import Settings
 from tests.support.studio import CONFIG
@@ -53,13 +53,13 @@ def client(tmp_path):
 )
 def test_every_event_is_accepted_and_asks_for_a_round(client, tmp_path, event):
     project = Store(tmp_path).project(4)
-    Link().save(project)
+    ProjectRecord().save(project)
     assert client().post("/webhook", json=event).status_code == 200
-    assert agenda.facts_of(project).asked("round")
+    assert schedule.markers_of(project).asked("round")
 
 
 def test_a_setup_with_nothing_new_starts_no_job(client, tmp_path):
-    project, routes, state = Store(tmp_path).project(4), client(), Link(version="ours")
+    project, routes, state = Store(tmp_path).project(4), client(), ProjectRecord(version="ours")
     state.connection.backend = 1
     state.save(project)
     body = {
@@ -69,9 +69,9 @@ def test_a_setup_with_nothing_new_starts_no_job(client, tmp_path):
         "access_token": "x",
     }
     assert routes.post("/setup", json=body).json == {"model_version": "ours"}
-    agenda.take(project, "round")
+    schedule.take(project, "round")
     routes.post("/setup", json=body)
-    assert not agenda.facts_of(project).asked("round") and Link.of(project).xml == ""
+    assert not schedule.markers_of(project).asked("round") and ProjectRecord.of(project).xml == ""
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -119,28 +119,29 @@ def test_basic_auth_covers_every_route_but_health(client):
 
 def test_stored_files_carry_a_format_and_a_newer_one_is_left_alone(client, tmp_path):
     project = Store(tmp_path).project(1)
-    Progress().save(project)
-    path = project.progress
-    path.write_text(path.read_text().replace(f'"format": {files.FORMAT}', '"format": 99'))
+    RoundState().save(project)
+    with contextlib.closing(sqlite3.connect(project.db.path)) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (files.FORMAT,)
+        connection.execute("PRAGMA user_version = 99")
     status = client().get("/api/projects/1").json
     assert status["state"] == "failed" and "Upgrade nextspan" in status["error"]
     assert "Upgrade nextspan" in client().get("/projects/1").text
-    Progress(round=7).save(Store(tmp_path).project(2))
+    RoundState(round=7).save(Store(tmp_path).project(2))
     assert 'nextspan_rounds_total{project="2"} 7' in client().get("/metrics").text
 
 
 def test_one_damaged_project_leaves_the_others_their_metrics(client, tmp_path):
     store = Store(tmp_path)
     for id in (1, 2):
-        Progress(round=id).save(store.project(id))
-    for damage in ("{", "[]", '{"format": "x"}'):
-        store.project(1).progress.write_text(damage)
+        RoundState(round=id).save(store.project(id))
+    for damage in ("", "{", "SQLite format 3\0" * 99):
+        store.project(1).db.path.write_text(damage)
         assert 'nextspan_rounds_total{project="2"} 2' in client().get("/metrics").text
-        assert "state.json is damaged" in client().get("/api/projects/1").json["error"]
+        assert "project.sqlite is damaged" in client().get("/api/projects/1").json["error"]
 
 
 def test_a_browser_gets_pages_and_a_program_gets_json(client, tmp_path):
-    Link().save(Store(tmp_path).project(1))
+    ProjectRecord().save(Store(tmp_path).project(1))
     browser = {"headers": {"Accept": "text/html"}, "follow_redirects": True}
     for path, page in (("/projects", "/"), ("/projects/", "/"), ("/projects/1/", "/projects/1")):
         moved = client().get(path)
@@ -163,29 +164,29 @@ def test_the_example_in_a_refusal_is_accepted(client):
 
 def test_the_front_page_lists_what_is_served_and_marks_a_cross_validated_score(client, tmp_path):
     served = Connection(backend=1, titles=["ours"])
-    links = {
-        "Served": Link(connection=served),
-        "Model deleted": Link(connection=replace(served, backend=None)),
-        "Disconnected": Link(connection=replace(served, undone=True)),
-        "Gone": Link(connection=served, deleted=True),
-        "Refused": Link(),
+    records = {
+        "Served": ProjectRecord(connection=served),
+        "Model deleted": ProjectRecord(connection=replace(served, backend=None)),
+        "Disconnected": ProjectRecord(connection=replace(served, undone=True)),
+        "Gone": ProjectRecord(connection=served, deleted=True),
+        "Refused": ProjectRecord(),
     }
-    for id, (title, link) in enumerate(links.items(), 1):
-        replace(link, title=title, created="then").save(Store(tmp_path).project(id))
+    for id, (title, record) in enumerate(records.items(), 1):
+        replace(record, title=title, created="then").save(Store(tmp_path).project(id))
     score = {"kind": "cross-validated", "f1": 77.0}
-    files.write_json(Store(tmp_path).project(1).review, {"score": score})
+    Store(tmp_path).project(1).db.write("review", {"score": score})
     page = client().get("/").text
-    assert [title for title in links if f">{title}<" in page] == ["Served", "Model deleted"]
+    assert [title for title in records if f">{title}<" in page] == ["Served", "Model deleted"]
     assert re.search("77.*cross-validated", page)
 
 
 @pytest.mark.parametrize(("labelled", "looked"), [(29, False), (30, True)])
 def test_a_page_says_what_is_not_checked_yet_and_what_it_needs(client, tmp_path, labelled, looked):
     project = Store(tmp_path).project(1)
-    Link().save(project)
-    Progress(round=3, tasks=99, labelled=labelled, learned=labelled).save(project)
+    ProjectRecord().save(project)
+    RoundState(round=3, tasks=99, labelled=labelled, learned=labelled).save(project)
     labels = [{"label": "Place", "spans": 2, "score": None}]
-    files.write_json(project.review, {"labelled": labelled, "items": [], "labels": labels})
+    project.db.write("review", {"labelled": labelled, "items": [], "labels": labels})
     page = client().get("/projects/1").text
     mistakes = page.split('id="mistakes"')[1].split("</section>")[0]
     assert ("None found" in mistakes, "needs 30 labelled" in mistakes) == (looked, not looked)
@@ -196,7 +197,7 @@ def test_a_page_says_what_is_not_checked_yet_and_what_it_needs(client, tmp_path,
 def test_only_our_own_page_can_dismiss_an_item(client, tmp_path):
     project, routes = Store(tmp_path).project(1), client()
     item = {"task": 7, "key": "k", "answers": [["1", [["Anna ran", ""]]]], "suggested": []}
-    files.write_json(project.review, {"labelled": 40, "items": [item], "names": {}})
+    project.db.write("review", {"labelled": 40, "items": [item], "names": {}})
     route, body = "/projects/1/dismissed", {"task": 7, "key": "k"}
     for refused in (
         {"data": json.dumps(body), "content_type": "text/plain"},
@@ -208,9 +209,7 @@ def test_only_our_own_page_can_dismiss_an_item(client, tmp_path):
     assert routes.post(route, json={"task": 8}).status_code == 404
     assert routes.post(route, json=body, headers={"Origin": "http://localhost"}).status_code == 200
     assert "Anna ran" not in client().get("/projects/1").text
-    files.write_json(
-        project.review, {"labelled": 40, "items": [item | {"key": "new"}], "names": {}}
-    )
+    project.db.write("review", {"labelled": 40, "items": [item | {"key": "new"}], "names": {}})
     assert "Anna ran" in routes.get("/projects/1").text, "a new answer makes a new item"
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from nextspan.service.commands.connect import disconnect, forget
-from tests.support.lessons import BANKS, EXAMPLES
+from tests.support.datasets import BANKS, EXAMPLES
 from tests.support.pages import EXTRAS, MOOD, RICH_CONFIG, THEIRS
 from tests.support.standin import Served
 from tests.support.studio import region, sample_tasks, spans_in
@@ -78,7 +78,8 @@ def test_what_another_model_prefilled_and_we_do_not_learn_is_still_shown(tmp_pat
     assert {"bank", "she"} <= {each["id"] for each in spans}
     assert len({each["id"] for each in spans}) == 3
 
-    served.project.ledger.unlink()
+    served.project.db.replace("predictions", {})
+    served.project.db.write("predictions", {})
     served.restart()
     served.settle()
     disconnect(served.settings, 1)

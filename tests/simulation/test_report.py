@@ -6,10 +6,10 @@ from matplotlib.figure import Figure
 
 from nextspan.simulation.curves import Curves
 from nextspan.simulation.plots import draw_curves
-from nextspan.simulation.report import Standing, levels, verdict
+from nextspan.simulation.report import StrategyResult, levels, recommendation
 from nextspan.simulation.runner import Run
 from nextspan.simulation.study import set_aside
-from tests.support.lessons import EXAMPLES
+from tests.support.datasets import EXAMPLES
 
 
 def curves(name, f1_by_tokens):
@@ -21,8 +21,10 @@ def curves(name, f1_by_tokens):
 
 
 def headline(**averages):
-    standings = [Standing(curves(n, {}), np.array(f1), np.array(f1)) for n, f1 in averages.items()]
-    return verdict(sorted(standings, key=lambda each: -each.average.mean()))[0]
+    standings = [
+        StrategyResult(curves(n, {}), np.array(f1), np.array(f1)) for n, f1 in averages.items()
+    ]
+    return recommendation(sorted(standings, key=lambda each: -each.average.mean()))[0]
 
 
 @pytest.mark.parametrize(("strategies", "seeds"), [("ab", 2), ("ab", 3), ("abcd", 3)])
@@ -46,7 +48,7 @@ def test_a_cost_lies_between_rounds_on_a_logarithmic_scale():
 
 
 def test_no_level_is_one_that_the_first_batch_has():
-    random = Standing(curves("RS", {100: 76, 900: 80}), np.array([78.0]), np.array([80.0]))
+    random = StrategyResult(curves("RS", {100: 76, 900: 80}), np.array([78.0]), np.array([80.0]))
     assert levels([random]) == [78, 80]
 
 

@@ -4,21 +4,21 @@ import json
 import numpy as np
 import pytest
 
-from nextspan.demo.outlines import SAMPLE
+from nextspan.demo.content import SAMPLE
 from nextspan.errors import NextspanError
-from nextspan.settings import Method
+from nextspan.settings import LearningSettings
 from nextspan.simulation import report
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 from tests.support.backend import nextspan
 from tests.support.browser import new_page
-from tests.support.lessons import EXAMPLES
+from tests.support.datasets import EXAMPLES
 from tests.support.studio import region, sample_tasks, spans_in
 
 
 def simulation(folder, plan, **method):
-    method = Method(tagger="lexical", **method)
+    method = LearningSettings(tagger="lexical", **method)
     return Simulation(EXAMPLES[:250], EXAMPLES[250:], method, plan, out=folder, cache=folder)
 
 

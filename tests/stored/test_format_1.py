@@ -11,20 +11,17 @@ from pathlib import Path
 import pytest
 
 import nextspan
-from nextspan import files
-from nextspan.labelstudio.ledger import Ledger
+from nextspan import migrations
+from nextspan.core import files
 from nextspan.service.commands.export import export
-from nextspan.service.jobs.sync import Sync
-from nextspan.service.project.folder import Store
-from nextspan.service.project.journal import Journal
-from nextspan.service.project.memory import release
-from nextspan.service.project.rows import open_ledger
-from nextspan.service.project.state import Link, Progress
+from nextspan.service.store import ProjectRecord, Store
+from nextspan.service.store.memory import release
+from nextspan.service.store.predictions import open_index
 from nextspan.service.web.routes import create_app
 from nextspan.settings import Settings
 from nextspan.simulation import study
 from nextspan.simulation.plan import Plan
-from tests.support.lessons import EXAMPLES, round_of
+from tests.support.datasets import EXAMPLES, round_of
 
 STORED = Path(__file__).with_name("format-1")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -33,17 +30,19 @@ ID = EXPECTED["project"]
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(STORED, tmp_path / "stored")
+    shutil.copytree(STORED, tmp_path / "stored")
+    migrations.upgrade_data_folder(tmp_path / "stored/data")
+    return tmp_path / "stored"
 
 
 def test_a_data_folder_answers_and_exports_as_it_did(folder, tmp_path):
     settings, project = Settings(data_dir=folder / "data"), Store(folder / "data").project(ID)
-    for stage in ("as found", "migrated"):
+    for stage in ("migrated", "migrated again"):
         routes = create_app(settings).test_client()
         status = routes.get(f"/api/projects/{ID}").json
         assert {name: status[name] for name in EXPECTED["status"]} == EXPECTED["status"], stage
         assert "Cross-validated" in routes.get(f"/projects/{ID}").text
-        assert Link.of(project).connection.earlier["sampling"] == "Uniform sampling"
+        assert ProjectRecord.of(project).connection.earlier["sampling"] == "Uniform sampling"
         export(settings, ID, tmp_path / "export")
         # The first task has been given another text, and the earlier one is no longer kept.
         for name, end in (
@@ -56,22 +55,15 @@ def test_a_data_folder_answers_and_exports_as_it_did(folder, tmp_path):
             assert (tmp_path / "export" / name).read_text() == expected
         assert nextspan.load(tmp_path / "export").tag(EXPECTED["texts"]) == EXPECTED["spans"]
 
-        link, progress = Link.of(project), Progress.of(project)
-        link.save(project)
-        progress.save(project)
-        nowhere = {"label_studio_url": "http://127.0.0.1:1", "label_studio_api_key": "x"}
-        Sync(project, link, Ledger(), settings.model_copy(update=nowhere))
+        migrations.upgrade_data_folder(folder / "data")
         release(project)
-        assert Journal.of(project).header["format"] == files.FORMAT
 
 
 def test_its_predictions_are_still_ours(folder):
     project = Store(folder / "data").project(ID)
-    with open_ledger(project, link := Link.of(project)) as ledger:
-        assert ledger.unsigned
-        ledger.titles = link.connection.titles
-        ledger.adopt_unsigned(EXPECTED["predictions"])
-        assert all(map(ledger.owns, EXPECTED["predictions"]))
+    with open_index(project) as index:
+        index.titles = ProjectRecord.of(project).connection.titles
+        assert all(map(index.owns, EXPECTED["predictions"]))
 
 
 def test_an_export_tags_as_it_did():
@@ -90,6 +82,8 @@ def test_a_tagger_that_names_no_revision_reads_the_one_at_hand(tmp_path, cache_d
 def test_a_simulation_resumes_on_the_split_that_it_began_with(folder, caplog):
     before = files.read_json(folder / "simulation/runs/RS-0.json")["rounds"]
     corpus, settings = EXAMPLES[:40] * 2, Settings(tagger="lexical")
-    run = study.prepare([corpus], settings, Plan(sentences=40), folder / "simulation").run("RS", 0)
+    out = folder / "simulation"
+    began = migrations.upgrade_simulation(out, [corpus], settings)
+    run = study.prepare(*began, Plan(sentences=40), out).run("RS", 0)
     assert run.finished and run.rounds[: len(before)] == before and len(run.rounds) > len(before)
     assert "are in the pool too" in caplog.text

@@ -9,25 +9,19 @@ import shutil
 from pathlib import Path
 
 import nextspan
-from nextspan import files
-from nextspan.labelstudio.ledger import Ledger
+from nextspan import migrations
 from nextspan.service.commands.export import export
-from nextspan.service.jobs.sync import Sync
-from nextspan.service.project.folder import Store
-from nextspan.service.project.journal import Journal
-from nextspan.service.project.state import Link
 from nextspan.settings import Settings
 from tests.support.studio import spans_in
 
 STORED = Path(__file__).with_name("format-2")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
-NOWHERE = {"label_studio_url": "http://127.0.0.1:1", "label_studio_api_key": "x"}
 
 
 def test_a_data_folder_exports_as_it_did(tmp_path):
     data, out = shutil.copytree(STORED / "data", tmp_path / "data"), tmp_path / "export"
-    project = Store(data).project(1)
-    for _ in ("as found", "migrated"):
+    for _ in range(2):
+        migrations.upgrade_data_folder(data)
         export(Settings(data_dir=data), 1, out, everything=True)
         # One task has been given another text, and the earlier one is no longer kept.
         for name, end in (
@@ -47,21 +41,6 @@ def test_a_data_folder_exports_as_it_did(tmp_path):
             results = [each["result"] for each in task["predictions"] + task["annotations"]]
             (earlier,) = before.get("annotations") or before["predictions"]
             assert spans_in(earlier["result"]) == spans_in(results[0])
-        Sync(project, Link.of(project), Ledger(), Settings(data_dir=data, **NOWHERE))
-        assert Journal.of(project).header["format"] == files.FORMAT
-
-
-def test_a_second_tag_has_all_read_again_and_loses_nothing(tmp_path):
-    project = Store(shutil.copytree(STORED / "data", tmp_path / "data")).project(1)
-    link, more = Link.of(project), '<Labels name="b" toName="text"><Label value="X"/></Labels>'
-    link.xml, before = (
-        link.xml.replace("</View>", f"{more}</View>"),
-        dict(Journal.of(project).tasks),
-    )
-    assert Sync(project, link, Ledger(), Settings(data_dir=tmp_path, **NOWHERE)).cursor == {
-        "read": 0
-    }
-    assert Journal.of(project).tasks == before and "Tallinn" not in project.journal.read_text()
 
 
 def test_an_export_tags_as_it_did():

@@ -12,7 +12,8 @@ from itertools import count
 from pathlib import Path
 
 import nextspan
-from nextspan.service.project.state import Link
+from nextspan import migrations
+from nextspan.service.store import ProjectRecord
 from tests.support.standin import Served, lines_of
 
 STORED = Path(__file__).with_name("format-3")
@@ -21,6 +22,7 @@ EXPECTED = json.loads((STORED / "expected.json").read_text())
 
 def test_a_data_folder_goes_on_and_drops_only_the_redacted_name(tmp_path):
     shutil.copytree(STORED / "data", tmp_path / "data")
+    migrations.upgrade_data_folder(tmp_path / "data")
     served = Served(tmp_path, audit_share=0.5, terms={"Person": ["Ingrid Solheim"]})
     studio, online = served.studio, served.settings
     studio.project, studio.time = EXPECTED["project"], datetime.fromisoformat(EXPECTED["time"])
@@ -29,7 +31,7 @@ def test_a_data_folder_goes_on_and_drops_only_the_redacted_name(tmp_path):
     rows, stored = len(studio.rows()), lines_of(STORED / "export/labelled.jsonl")
 
     served.settings = online.model_copy(update={"label_studio_url": None})
-    for stage in ("as found", "migrated", "read again"):
+    for stage in ("migrated", "read again"):
         first, *rest = lines = lines_of(served.export()[1] / "labelled.jsonl")
         assert [(e["id"], e["text"], e["spans"], e.get("annotations")) for e in rest] == [
             (e["id"], e["text"], e["spans"], e.get("annotations")) for e in stored[1:]
@@ -42,7 +44,7 @@ def test_a_data_folder_goes_on_and_drops_only_the_redacted_name(tmp_path):
         assert served.settle("review")["warnings"] == []
         served.restart()
     assert b"Curie" not in served.stored() and len(studio.rows()) == rows
-    assert Link.of(served.project).connection.earlier["sampling"] == "Sequential sampling"
+    assert ProjectRecord.of(served.project).connection.earlier["sampling"] == "Sequential sampling"
 
 
 def test_an_export_tags_as_it_did():

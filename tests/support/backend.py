@@ -14,7 +14,7 @@ import requests
 
 from nextspan.demo.studio import free_port, is_up
 from nextspan.labelstudio.backends import add_backend
-from nextspan.service.project.folder import Store
+from nextspan.service.store import Store
 from tests.support.waiting import until
 
 COMMAND = [sys.executable, "-m", "nextspan"]

@@ -1,6 +1,6 @@
 """Configs with markup, and pages that are awkward to count in."""
 
-from nextspan.demo.outlines import LABELS
+from nextspan.demo.content import LABELS
 from tests.support.studio import CONFIG, region
 
 

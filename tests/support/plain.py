@@ -5,7 +5,7 @@ import subprocess
 import sys
 import sysconfig
 
-from nextspan.text.spans import Span
+from nextspan.core import Span
 
 # Without `site`, the file that points at an editable install is not read.
 _PROGRAM = """

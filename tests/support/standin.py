@@ -13,13 +13,12 @@ from urllib.parse import parse_qsl, urlsplit
 import requests
 from urllib3 import HTTPResponse
 
-from nextspan.demo.outlines import result_of
+from nextspan.demo.content import result_of
 from nextspan.labelstudio.client import client_for
 from nextspan.service.commands.export import export
-from nextspan.service.project import agenda, memory, outcomes
-from nextspan.service.project.folder import Store
+from nextspan.service.store import Store, memory, outcomes, schedule
 from nextspan.service.web.routes import create_app
-from nextspan.service.workers import running
+from nextspan.service.workers import runner
 from nextspan.settings import Settings
 from tests.support.studio import CONFIG
 
@@ -206,19 +205,19 @@ class Served:
 
     def run(self, *kinds):
         for kind in kinds:
-            agenda.ask(self.project, kind)
+            schedule.ask(self.project, kind)
             for name in (kind, "round"):
-                agenda.rest(self.project, name, -60)
-            agenda._set(self.project.markers / kind, -60)
-            running.run_job(kind, 1, self.settings)
-            fault = outcomes.fault_of(self.project, kind)
+                schedule.rest(self.project, name, -60)
+            schedule.mark(self.project, kind, -60)
+            runner.run_job(kind, 1, self.settings)
+            fault = outcomes.of(self.project).get(kind, outcomes.Outcome())
             assert not fault.failures, fault.message
 
     def settle(self, *slow_jobs):
         """Rounds until all is learned, and then these jobs. Returns the status."""
         self.run("round")
-        while self.project.slices() or agenda.facts_of(self.project).asked("round"):
-            self.run("encode" if self.project.slices() else "round")
+        while schedule.backlog(self.project) or schedule.markers_of(self.project).asked("round"):
+            self.run("encode" if schedule.backlog(self.project) else "round")
         self.run(*slow_jobs)
         return self.status()
 

@@ -3,17 +3,15 @@
 from nextspan.demo.studio import free_port
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.connection import Connection
-from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.results import annotation_of
-from nextspan.service.project.folder import Store
-from nextspan.service.project.journal import Journal, Task
-from nextspan.service.project.state import Link
+from nextspan.labelstudio.task_text import TaskText
+from nextspan.service.store import ProjectRecord, Store, Task, TaskTable
 from nextspan.settings import Settings
 from tests.support.studio import CONFIG, region
 
 
 def page(text="", config=CONFIG):
-    return Page(parse_config(config), [text])
+    return TaskText(parse_config(config), [text])
 
 
 def annotation(spans=(), at=0, config=CONFIG, **record):
@@ -34,7 +32,7 @@ def stored_project(folder, tasks, config=CONFIG, **chosen):
     """With its link, and settings whose Label Studio does not answer."""
     nowhere = {"label_studio_url": f"http://127.0.0.1:{free_port()}", "label_studio_api_key": "x"}
     project = Store(folder).project(1)
-    link = Link(xml=config, chosen=chosen, connection=Connection(1, titles=["ours"]))
-    link.save(project)
-    Journal.of(project).rewrite([], tasks.values())
-    return project, link, Settings(data_dir=folder, **nowhere)
+    record = ProjectRecord(xml=config, chosen=chosen, connection=Connection(1, titles=["ours"]))
+    record.save(project)
+    TaskTable.of(project).put(tasks)
+    return project, record, Settings(data_dir=folder, **nowhere)

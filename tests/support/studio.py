@@ -7,13 +7,13 @@ from datetime import datetime
 
 import requests
 
-from nextspan.demo import outlines
+from nextspan.demo import content
+from nextspan.formats.corpus import read_corpus
 from nextspan.labelstudio.client import LabelStudio
-from nextspan.text.reading.corpus import read_corpus
 from tests.support.waiting import until
 
-SAMPLE = read_corpus(outlines.SAMPLE)
-CONFIG = outlines.label_config(outlines.LABELS)
+SAMPLE = read_corpus(content.SAMPLE)
+CONFIG = content.label_config(content.LABELS)
 PASSWORD = "a-password-for-tests"
 
 
@@ -29,7 +29,7 @@ def spans_in(result):
 
 
 def sample_tasks(count, labelled=0):
-    return [outlines.task_of(each, labelled=n < labelled) for n, each in enumerate(SAMPLE[:count])]
+    return [content.task_of(each, labelled=n < labelled) for n, each in enumerate(SAMPLE[:count])]
 
 
 class Person:
@@ -119,7 +119,7 @@ class Project:
 
     def gold(self, task):
         text = self.data[task]["text"]
-        return outlines.result_of(next(each for each in SAMPLE if each.document.text == text))
+        return content.result_of(next(each for each in SAMPLE if each.document.text == text))
 
     def label(self, task, result=None, **more):
         body = {"result": self.gold(task) if result is None else result, **more}

@@ -3,8 +3,8 @@
 import random
 from dataclasses import replace
 
-from nextspan.text.spans import Answer, Span
-from tests.support.lessons import LABELS
+from nextspan.core import Answer, Labels, Span
+from tests.support.datasets import LABELS
 
 
 def careless(example, seed):
@@ -19,8 +19,8 @@ def careless(example, seed):
 
 
 def answered(example, **by_source):
-    answers = [Answer(source, spans) for source, spans in by_source.items()]
-    return replace(example, spans=answers[-1].spans, answers=answers)
+    answers = [Answer(source, Labels(spans)) for source, spans in by_source.items()]
+    return replace(example, labels=answers[-1].labels, answers=answers)
 
 
 def two_careful_and_cy(examples):

@@ -1,4 +1,4 @@
-"""Run by the Makefile, and by Compose for its sample project. It is not a public command."""
+"""The demo's entry point, for the Makefile and for Compose. It is not a public command."""
 
 import argparse
 import contextlib
@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from nextspan import runtime
-from nextspan.demo import outlines, projects, studio
+from nextspan.demo import content, projects, studio
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.backends import add_backend
 from nextspan.labelstudio.client import LabelStudio
@@ -26,11 +26,11 @@ _WAITING = "{desc} ({elapsed})"
 _REGISTER = "projects.json"
 
 
-def demo(program: Path, folder: Path, outline: outlines.Outline) -> None:
+def demo(program: Path, folder: Path, wanted_project: content.DemoProject) -> None:
     settings = Settings.from_environment()
     with contextlib.ExitStack() as stack:
         stack.enter_context(FileLock(folder / "lock", timeout=0))
-        if encoding := settings.recipe.encoding:
+        if encoding := settings.spec.encoding:
             _say(f"Loading {encoding.encoder}, which is downloaded the first time")
             encoding.load()
         with waiting("Starting Label Studio, a minute at first") as tick:
@@ -40,8 +40,8 @@ def demo(program: Path, folder: Path, outline: outlines.Outline) -> None:
                 studio.label_studio(program, data, port, settings=safe, waiting=tick)
             )
         client = LabelStudio(login.url, login.token)
-        _say(f"Opening the project, with {len(outline.tasks):,} texts")
-        project = projects.open_project(client, outline, folder / _REGISTER)
+        _say(f"Opening the project, with {len(wanted_project.tasks):,} texts")
+        project = projects.open_project(client, wanted_project, folder / _REGISTER)
         port = studio.free_port(9090)
         url = f"http://127.0.0.1:{port}"
         environment = {
@@ -71,7 +71,7 @@ def demo(program: Path, folder: Path, outline: outlines.Outline) -> None:
 
 
 def about_draws(settings: Settings) -> str:
-    if not (settings.random_share and settings.able.orders):
+    if not (settings.random_share and settings.allows.orders):
         return ""
     every = round(1 / settings.random_share)
     return (
@@ -91,7 +91,7 @@ def check_running(servers: Mapping[str, studio.Server | None]) -> bool:
 
 @contextlib.contextmanager
 def waiting(what: str) -> Iterator[Callable[[], object]]:
-    """A terminal gets a running clock, and a log gets one line."""
+    """Show that a step is under way: a running clock in a terminal, or one line in a log."""
     with tqdm(desc=what, bar_format=_WAITING, disable=None) as bar:
         if bar.disable:
             _say(what)
@@ -109,7 +109,7 @@ def connect_sample(url: str) -> None:
     client = LabelStudio(settings.label_studio_url, settings.label_studio_api_key)
     if (done := settings.data_dir / "sample-connected").exists():
         return
-    project = projects.open_project(client, outlines.sample(), settings.data_dir / _REGISTER)
+    project = projects.open_project(client, content.sample(), settings.data_dir / _REGISTER)
     add_backend(client, project, url, settings.credentials)
     done.touch()
     _say(f"The sample is project {project}.")
@@ -141,14 +141,14 @@ def main() -> None:
             connect_sample(given.connect_sample)
         elif given.texts:
             path = Path(given.texts).expanduser()
-            outline = outlines.own_texts(
+            wanted_project = content.own_texts(
                 path, given.labels, given.encoding or "utf-8", given.field or None
             )
-            demo(given.label_studio, given.folder, outline)
+            demo(given.label_studio, given.folder, wanted_project)
         elif given.labels or given.field:
             raise NextspanError("LABELS and FIELD go with TEXTS=file. The sample has its own.")
         else:
-            demo(given.label_studio, given.folder, outlines.sample())
+            demo(given.label_studio, given.folder, content.sample())
     except KeyboardInterrupt:
         _say("\nStopped.")
     except Timeout:
@@ -158,7 +158,6 @@ def main() -> None:
 
 
 def _as_variable(flag: re.Match[str]) -> str:
-    """As `make` takes it."""
     return f"{flag[1].upper()}="
 
 

@@ -10,50 +10,50 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from nextspan import files
-from nextspan.demo.outlines import Outline
+from nextspan.core import Json, files, in_chunks
+from nextspan.demo.content import DemoProject
 from nextspan.errors import NextspanError
-from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
-from nextspan.text.slices import in_slices
 
 log = logging.getLogger(__name__)
 
 _IMPORT_BYTES = 1_000_000
 
 
-def open_project(client: LabelStudio, outline: Outline, register: Path) -> int:
+def open_project(client: LabelStudio, wanted_project: DemoProject, register: Path) -> int:
     """Create the project if it is new, and import the texts that it has never had."""
     listed = {str(p["id"]): p for p in client.get("/api/projects/", page_size=1000)["results"]}
     known = {id: entry for id, entry in files.read_disposable(register).items() if id in listed}
-    keys = _keys(task["data"] for task in outline.tasks)
+    keys = _keys(task["data"] for task in wanted_project.tasks)
     for id in listed.keys() - known.keys():
-        known[id] = _entry_of(client, listed[id], outline, keys)
-    id = _find(known, outline, keys) or _create(client, outline)
-    entry = known.setdefault(id, {"texts": [], "config": outline.config})
-    if outline.asks_labels and entry.get("config") != outline.config:
+        known[id] = _entry_of(client, listed[id], wanted_project, keys)
+    id = _find(known, wanted_project, keys) or _create(client, wanted_project)
+    entry = known.setdefault(id, {"texts": [], "config": wanted_project.config})
+    if wanted_project.asks_labels and entry.get("config") != wanted_project.config:
         try:
-            client.call("PATCH", f"/api/projects/{id}/", {"label_config": outline.config})
+            client.call("PATCH", f"/api/projects/{id}/", {"label_config": wanted_project.config})
         except LabelStudioError as error:
             raise NextspanError(f"LABELS must keep the labels that are in use. {error}") from None
-        entry["config"] = outline.config
+        entry["config"] = wanted_project.config
     present = {*_keys(task["data"] for task in _tasks(client, int(id)))}
     had = present | {*entry["texts"]}
     if deleted := len({*keys} & had - present):
         log.warning("%d tasks that were deleted or edited in Label Studio stay so", deleted)
-    entry |= {"origin": outline.origin, "texts": sorted(had)}
+    entry |= {"origin": wanted_project.origin, "texts": sorted(had)}
     files.write_json(register, known)
     _import(
-        client, id, [task for task, key in zip(outline.tasks, keys, strict=True) if key not in had]
+        client,
+        id,
+        [task for task, key in zip(wanted_project.tasks, keys, strict=True) if key not in had],
     )
     entry["texts"] = sorted(had.union(keys))
     files.write_json(register, known)
     return int(id)
 
 
-def _find(known: dict[str, Json], outline: Outline, keys: list[str]) -> str | None:
+def _find(known: dict[str, Json], wanted_project: DemoProject, keys: list[str]) -> str | None:
     """The project of this file. If the file has moved, the one that has most of its texts."""
-    same = (id for id, entry in known.items() if entry.get("origin") == outline.origin)
+    same = (id for id, entry in known.items() if entry.get("origin") == wanted_project.origin)
     if id := next(same, None):
         return id
     wanted = {*keys}
@@ -65,32 +65,36 @@ def _find(known: dict[str, Json], outline: Outline, keys: list[str]) -> str | No
     return best if best and shares[best] > 0.5 else None
 
 
-def _entry_of(client: LabelStudio, project: Json, outline: Outline, keys: list[str]) -> Json:
-    """For a project that is older than the register, or that Ctrl-C kept out of it."""
+def _entry_of(
+    client: LabelStudio, project: Json, wanted_project: DemoProject, keys: list[str]
+) -> Json:
+    """A register entry for a project that has none, as after Ctrl-C."""
     tasks = _tasks(client, project["id"])
     entry: Json = {"texts": _keys(task["data"] for task in tasks)}
-    if project["description"] == outline.description:
-        entry["origin"] = outline.origin
+    if project["description"] == wanted_project.description:
+        entry["origin"] = wanted_project.origin
     # Label Studio numbers a project's tasks, so the highest number tells how many it has had.
     if {*entry["texts"]} <= {*keys} and max((t["inner_id"] for t in tasks), default=0) == len(keys):
         entry["texts"] = keys
     return entry
 
 
-def _create(client: LabelStudio, outline: Outline) -> str:
-    body = {"title": outline.title, "description": outline.description}
-    return str(client.call("POST", "/api/projects/", body | {"label_config": outline.config})["id"])
+def _create(client: LabelStudio, wanted_project: DemoProject) -> str:
+    body = {"title": wanted_project.title, "description": wanted_project.description}
+    return str(
+        client.call("POST", "/api/projects/", body | {"label_config": wanted_project.config})["id"]
+    )
 
 
 def _import(client: LabelStudio, id: str, tasks: list[Json]) -> None:
-    """Annotators get accounts without a password, or their work would be credited to the user."""
+    """Import tasks. Annotators get accounts, or their work would be credited to the user."""
     people = (each.get("completed_by") for task in tasks for each in task.get("annotations", []))
     if emails := {person["email"] for person in people if person}:
         for email in sorted(emails - {user["email"] for user in client.get("/api/users/")}):
             client.call(
                 "POST", "/api/users/", {"email": email, "username": email.partition("@")[0]}
             )
-    for some in in_slices(tasks, _IMPORT_BYTES, lambda task: len(json.dumps(task))):
+    for some in in_chunks(tasks, _IMPORT_BYTES, lambda task: len(json.dumps(task))):
         try:
             client.call("POST", f"/api/projects/{id}/import", some)
         except LabelStudioError as error:
@@ -104,7 +108,7 @@ def _tasks(client: LabelStudio, id: int) -> list[Json]:
 
 
 def _keys(data: Iterable[Json]) -> list[str]:
-    """A text's second copy has another key than its first."""
+    """A key for each task's text. A second copy has another key than the first."""
     seen, keys = Counter[str](), []
     for each in data:
         text = str(each.get("text"))

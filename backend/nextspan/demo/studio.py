@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import requests
 
-from nextspan import files
+from nextspan.core import files
 from nextspan.errors import NextspanError
 
 USER = "demo@example.com"
@@ -61,7 +61,7 @@ def label_studio(
     settings: Mapping[str, str] | None = None,
     waiting: Callable[[], object] = lambda: None,
 ) -> Iterator[Studio]:
-    """Its login is made once, and kept in the folder with its data."""
+    """Run Label Studio during the block. Its login is made once, and kept with its data."""
     folder = folder.absolute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (path := folder / "login.json").exists():
@@ -103,7 +103,7 @@ def running(
     url: str,
     waiting: Callable[[], object] = lambda: None,
 ) -> Iterator[Server]:
-    """A server, from when its `/health` answers until the block ends."""
+    """Start a server, wait for its `/health`, and kill it when the block ends."""
     with log.open("wb") as output:
         process = subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output

@@ -5,8 +5,8 @@ import json
 from base64 import b64encode
 from urllib.parse import urlsplit
 
+from nextspan.core import Json
 from nextspan.errors import NextspanError
-from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
 
 TITLE = "nextspan"
@@ -85,7 +85,7 @@ def webhooks(client: LabelStudio, project: int, url: str) -> list[Json]:
 
 
 def sign_webhooks(client: LabelStudio, project: int, url: str, credentials: Credentials) -> None:
-    """Label Studio does not send a backend's basic auth with events, but it sends headers."""
+    """Add our basic auth to the webhook's headers, since Label Studio sends none with events."""
     header = basic_header(credentials)
     for hook in webhooks(client, project, url) if header else []:
         if hook["headers"].get("Authorization") != header:

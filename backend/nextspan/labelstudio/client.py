@@ -12,8 +12,8 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 
+from nextspan.core import Json
 from nextspan.errors import NextspanError
-from nextspan.files import Json
 from nextspan.labelstudio.config import Config
 from nextspan.settings import Settings
 
@@ -78,7 +78,7 @@ class LabelStudio:
     def task_pages(
         self, project: int, fields: str, *conditions: Json, after: int = 0, size: int = PAGE
     ) -> Iterator[list[Json]]:
-        """Tasks by rising id. Paging by id misses nothing when tasks change meanwhile."""
+        """Yield pages of tasks by rising id, which misses none when tasks change meanwhile."""
         while True:
             items = [condition("id", "greater", after), *conditions]
             query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
@@ -211,7 +211,7 @@ class LabelStudio:
 
 
 def client_for(settings: Settings) -> LabelStudio:
-    """One for the process, which keeps its access token between jobs."""
+    """The process's one client, which keeps its access token between jobs."""
     public = settings.label_studio_public_url
     return _client(settings.label_studio_url, settings.label_studio_api_key, public)
 

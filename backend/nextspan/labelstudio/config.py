@@ -1,4 +1,4 @@
-"""What a project's labelling config asks for."""
+"""Parsing a project's labelling config: its texts, and the tags that draw spans on them."""
 
 import dataclasses
 import json
@@ -10,9 +10,9 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from nextspan.core import Layer
+from nextspan.core.layers import MOST_LABELS, labels_of
 from nextspan.errors import NextspanError, one_of
-from nextspan.text.layers import MOST_LABELS, labels_of
-from nextspan.text.spans import Layer
 
 _NEEDED = (
     'nextspan needs a <Labels toName="text"> tag that lists its <Label> tags, and a '
@@ -32,13 +32,17 @@ Path = tuple[str, ...]  # a label as results spell it; in a taxonomy, with its a
 Key = tuple[str, str]  # a tag's name, and one of its labels
 
 
-class Offer(NamedTuple):
+class LabelOption(NamedTuple):
     """A label as annotators see it."""
 
     tag: str
     label: str
     caption: str  # its `value`, which an alias may stand for in results
     colour: str
+
+    @property
+    def key(self) -> Key:
+        return self.tag, self.label
 
 
 class Field(NamedTuple):
@@ -79,7 +83,7 @@ class Config:
     fields: tuple[Field, ...]  # in the order in which their texts are joined
     names: tuple[str, ...] = ()  # of all its tags
     faults: tuple[str, ...] = ()  # why other tags of spans are not learned
-    offers: tuple[Offer, ...] = ()  # of all tags that draw spans, learned or not
+    options: tuple[LabelOption, ...] = ()  # of all tags that draw spans, learned or not
     # From the project's history: what has become of labels that are gone, and the tags that are.
     renamed: Mapping[Key, Sequence[Key]] = dataclasses.field(default_factory=dict)
     former_tags: tuple[str, ...] = ()
@@ -103,7 +107,7 @@ class Config:
 
     @property
     def paths(self) -> dict[str, dict[str, Path]]:
-        """By tag, and by our name for each of its labels."""
+        """Each label's path, keyed by its tag and then by our name for it."""
         return self._arranged[1]
 
     def values_in(self, data: Any) -> tuple[str, ...]:
@@ -124,7 +128,7 @@ class Config:
         return [name] if (name := self.name_of(tag, label)) else None
 
     def current_name(self, name: str) -> str:
-        """For a name from a term list or an earlier round: what that label is called today."""
+        """Today's name for a label from a term list or an earlier round."""
         for tag, label in self.renamed if name not in self.labels else ():
             now = self.successors(tag, label) or []
             if name in (label, f"{tag}:{label}") and len(now) == 1:
@@ -133,7 +137,7 @@ class Config:
 
     @cached_property
     def _arranged(self) -> tuple[list[Layer], dict[str, dict[str, Path]]]:
-        """Tags with the same labels on different texts learn as one.
+        """The layers and the `paths`. Tags with the same labels on different texts share a layer.
 
         Otherwise a label that an earlier tag has too is named with its tag.
         """
@@ -172,7 +176,7 @@ def label_of(path: Iterable[object]) -> str:
 
 @lru_cache(maxsize=256)
 def parse_config(xml: str, labels_tag: str | None = None) -> Config:
-    """With the tag of that name, or else with all that we can serve."""
+    """Parse a config, keeping the tag `labels_tag`, or else every tag that we can serve."""
     try:
         root = ElementTree.fromstring(xml.strip() or "<View/>")
     except (ParseError, DefusedXmlException, UnicodeError) as error:
@@ -195,12 +199,14 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
         raise NextspanError(f"In the labelling config, {faults[0]}. {_NEEDED}")
     shown = {target for control in controls for target in control.targets}
     fields = tuple(_field(tag) for name, tag in named.items() if name in shown)
-    offers = tuple(
-        Offer(name, label_of(path), child.get("value", ""), child.get("background", "").lower())
+    options = tuple(
+        LabelOption(
+            name, label_of(path), child.get("value", ""), child.get("background", "").lower()
+        )
         for name, tag in drawn.items()
         for path, child in _labels_in(tag).items()
     )
-    config = Config(tuple(controls), fields, tuple(named), tuple(faults), offers)
+    config = Config(tuple(controls), fields, tuple(named), tuple(faults), options)
     if len(config.labels) > MOST_LABELS:
         raise NextspanError(
             f"The labelling config has {len(config.labels):,} labels, and nextspan learns up to "

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from nextspan.core import Json
 from nextspan.errors import NextspanError
-from nextspan.files import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
-from nextspan.settings import Abilities
+from nextspan.settings import Mode
 
 UNCERTAINTY = "Uncertainty sampling"
 REFUSED = (
@@ -57,11 +57,11 @@ class Connection:
         return row
 
     def claim(
-        self, client: LabelStudio, project: Json, able: Abilities, save: Callable[[], None]
+        self, client: LabelStudio, project: Json, allows: Mode, save: Callable[[], None]
     ) -> str | None:
         """Set the project up. Returns why we pause, if a person chose otherwise."""
-        wanted = {"model_version": self.title} if able.writes else {}
-        if able.orders and time.time() > self.refused_at + _ASK_AGAIN_SECONDS:
+        wanted = {"model_version": self.title} if allows.writes else {}
+        if allows.orders and time.time() > self.refused_at + _ASK_AGAIN_SECONDS:
             wanted["sampling"] = UNCERTAINTY
         for name in self.held.keys() - wanted.keys():
             self._give_back(client, project, name)

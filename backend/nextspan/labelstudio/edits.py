@@ -11,17 +11,17 @@ from itertools import groupby
 
 from rapidfuzz.distance import Levenshtein
 
-from nextspan.files import Json
-from nextspan.labelstudio.page import PLACE, Page
-from nextspan.labelstudio.results import Annotation, Range, listed
-from nextspan.text.tokens import token_ranges
+from nextspan.core import DEFAULT_SEGMENTER, Json, Range
+from nextspan.labelstudio.results import Annotation, listed
+from nextspan.labelstudio.task_text import PLACE, TaskText
 
 
 class Edit:
-    """The way from the offsets of one text to those of its next version, found word by word."""
+    """Maps the offsets of a text to those of its next version, by a diff of their words."""
 
     def __init__(self, old: str, new: str):
-        self._old, self._new, self._size = token_ranges(old), token_ranges(new), len(new)
+        self._old, self._new = map(DEFAULT_SEGMENTER.token_ranges, (old, new))
+        self._size = len(new)
         words = [old[a:b] for a, b in self._old], [new[a:b] for a, b in self._new]
         self.changes: list[Range] = []  # of the new text
         self._now: list[tuple[int, int, bool]] = []  # by old token: new tokens, and if the same
@@ -57,17 +57,17 @@ class Edit:
         return [*self.changes, *(self.moved(*each)[:2] for each in earlier)]
 
 
-def as_carried(record: Json, known: Annotation, page: Page) -> Json:
+def as_carried(record: Json, known: Annotation) -> Json:
     """Label Studio's annotation, with its regions where earlier edits have moved them."""
     given = listed(record.get("result"))
-    moved = known.results(page) if known.result is None else json.loads(known.result)
+    moved = json.loads(known.result)
     if len(given) != len(moved):
         return record | {"result": moved}
     return record | {"result": [*map(_at_the_place_of, given, moved)]}
 
 
 def carried_over(
-    record: Json, earlier: Sequence[Range], old: Page, new: Page, edit: Edit
+    record: Json, earlier: Sequence[Range], old: TaskText, new: TaskText, edit: Edit
 ) -> tuple[Json, list[Range]]:
     """An annotation of the old page as one of the new, and the ranges that it leaves open."""
     result, rewritten = [], edit.rewritten(earlier)
@@ -81,7 +81,7 @@ def carried_over(
 
 
 def joined(ranges: Iterable[Range]) -> list[Range]:
-    """In order, with those that touch as one, and none that is empty."""
+    """Sort ranges, merge those that touch, and drop empty ones."""
     found: list[Range] = []
     for start, end in sorted(each for each in ranges if each[0] < each[1]):
         if found and start <= found[-1][1]:

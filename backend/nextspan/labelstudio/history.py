@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from nextspan.files import Json
-from nextspan.labelstudio.config import Config, Key, Offer, parse_config
+from nextspan.core import Json
+from nextspan.labelstudio.config import Config, Key, LabelOption, parse_config
 from nextspan.labelstudio.results import Annotation
 
 _UNDATED = "~"  # sorts after every time
@@ -53,15 +53,15 @@ class History:
         """Every tag that has drawn spans."""
         return sorted({tag for version in self.versions for tag, _ in version.labels})
 
-    def note(self, before: Sequence[Offer], now: Sequence[Offer]) -> None:
+    def note(self, before: Sequence[LabelOption], now: Sequence[LabelOption]) -> None:
         """Record a new config and its plain renames. Call `date` once the annotations are read."""
-        labels = [(each.tag, each.label) for each in now]
+        labels = [each.key for each in now]
         if self.versions and {*self.versions[-1].labels} == {*labels}:
             return
         self.versions.append(Version(_UNDATED if self.versions else "", labels))
         self.renames = [each for each in self.renames if each.old not in labels]  # it is back
         for old, new in _plain_renames(before, now):
-            self.renames.append(Rename(old[:2], [new[:2]], time.time()))
+            self.renames.append(Rename(old.key, [new.key], time.time()))
 
     def date(self, latest: Callable[[], str]) -> bool:
         """Give the newest configs their time, and say whether any lacked one."""
@@ -99,7 +99,7 @@ class History:
         first_use: dict[tuple[int, str], str] = {}
         for each in annotations:
             version = bisect_left(starts, each.updated)
-            for key in {(version, span.label) for span in each.spans}:
+            for key in {(version, span.label) for span in each.labels.spans}:
                 first_use[key] = min(first_use.get(key, each.updated), each.updated)
         return lambda each: {
             label
@@ -113,10 +113,10 @@ class History:
 def _with_renames(xml: str, labels_tag: str | None, renames: str, tags: tuple[str, ...]) -> Config:
     config = parse_config(xml, labels_tag)
     steps = {_key(old): [*map(_key, new)] for old, new in json.loads(renames)}
-    current = {(each.tag, each.label) for each in config.offers}
+    current = {each.key for each in config.options}
 
     def ends(key: Key) -> list[Key | None]:
-        """A rename points at labels that were in the config then, so no chain is a circle."""
+        # A rename points at labels that were in the config then, so no chain is a circle.
         if key in current or key not in steps:
             return [key if key in current else None]
         return [end for step in steps[key] for end in ends(step)]
@@ -130,33 +130,35 @@ def _with_renames(xml: str, labels_tag: str | None, renames: str, tags: tuple[st
     return replace(config, renamed=renamed, former_tags=tuple(sorted(former)))
 
 
-def _plain_renames(before: Sequence[Offer], now: Sequence[Offer]) -> Iterator[tuple[Offer, Offer]]:
+def _plain_renames(
+    before: Sequence[LabelOption], now: Sequence[LabelOption]
+) -> Iterator[tuple[LabelOption, LabelOption]]:
     """Pairs of a label that has gone and the one that is evidently the same.
 
     One label in place of two may be a merge, and two in place of one a split, so those are left.
     """
     gone, new = (
-        [each for each in one if each[:2] not in keys]
-        for one, keys in ((before, {e[:2] for e in now}), (now, {e[:2] for e in before}))
+        [each for each in one if each.key not in keys]
+        for one, keys in ((before, {e.key for e in now}), (now, {e.key for e in before}))
     )
     places = [
-        {each: place for place, each in enumerate(offers) if each in changed}
-        for offers, changed in ((before, {*gone}), (now, {*new}))
+        {each: place for place, each in enumerate(options) if each in changed}
+        for options, changed in ((before, {*gone}), (now, {*new}))
     ]
 
-    def takes_its_place(old: Offer, heir: Offer) -> bool:
+    def takes_its_place(old: LabelOption, heir: LabelOption) -> bool:
         return len(gone) == len(new) and places[0][old] == places[1][heir]
 
-    def is_spelt_out(old: Offer, heir: Offer) -> bool:
+    def is_spelt_out(old: LabelOption, heir: LabelOption) -> bool:
         short, long = sorted((_letters(old.label), _letters(heir.label)), key=len)
         return takes_its_place(old, heir) and bool(short) and long.startswith(short)
 
-    def is_the_one_change(old: Offer, heir: Offer) -> bool:
+    def is_the_one_change(old: LabelOption, heir: LabelOption) -> bool:
         if len(gone) != 1 or len(new) != 1 or old.colour != heir.colour:
             return False
         return bool(old.colour) or takes_its_place(old, heir)
 
-    rules: tuple[Callable[[Offer, Offer], bool], ...] = (
+    rules: tuple[Callable[[LabelOption, LabelOption], bool], ...] = (
         lambda old, heir: old.label == heir.label,  # its tag was renamed
         lambda old, heir: old.caption == heir.caption,  # its alias, or its parent in a taxonomy
         lambda old, heir: _letters(old.label) == _letters(heir.label) != "",

@@ -7,7 +7,7 @@ earlier ones, so earlier queues fall back into the reserve without a write.
 
 from collections.abc import Collection, Mapping, Sequence
 
-from nextspan.files import Json
+from nextspan.core import Json
 from nextspan.labelstudio.predictions import Predictions
 from nextspan.labelstudio.signature import signed
 
@@ -25,8 +25,8 @@ class Order:
 
     @property
     def scores(self) -> dict[int, float]:
-        """By ranked task."""
-        rows = self.predictions.ledger.rows.values()
+        """Each ranked task's score."""
+        rows = self.predictions.index.rows.values()
         return {row.task: row.score for row in rows if row.version == self.version}
 
     def lead_with(self, queue: Mapping[int, list[Json]], round: int) -> None:
@@ -63,7 +63,7 @@ class Order:
     def top_up(
         self, scores: Mapping[int, float], results: Mapping[int, list[Json]], round: int
     ) -> None:
-        """A task that lacks a result gets an empty one, until it is refreshed."""
+        """Import predictions for the reserve. A task without a result gets an empty one for now."""
         body = [
             {"task": task, "score": score, "result": results.get(task, [])}
             for task, score in scores.items()
@@ -85,9 +85,9 @@ class Order:
             self.predictions.create(task, self.version, score, result, checked)
 
     def _row_of(self, task: int) -> int | None:
-        return self.predictions.ledger.row_of(task, self.version)
+        return self.predictions.index.row_of(task, self.version)
 
 
 def is_low(waiting: int) -> bool:
-    """An import costs Label Studio a recount of the project, so it is done rarely."""
+    """Whether the reserve needs topping up. An import makes Label Studio recount, so it is rare."""
     return waiting < _LOW_RESERVE

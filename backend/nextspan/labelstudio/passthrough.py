@@ -6,8 +6,8 @@ connected: no relations, no choices, no spans of other tags, and no spans within
 
 from collections.abc import Sequence
 
-from nextspan.files import Json
-from nextspan.labelstudio.page import Page, Reading
+from nextspan.core import Json
+from nextspan.core.labels import Labels, Span, overlap, spellings
 from nextspan.labelstudio.results import (
     learned_regions,
     listed,
@@ -15,18 +15,18 @@ from nextspan.labelstudio.results import (
     version_of,
     without_lost_words,
 )
-from nextspan.text.spans import Span, overlap, spellings
+from nextspan.labelstudio.task_text import RegionSpan, TaskText
 
 
 def shown_before(theirs: Sequence[Json], version: str | None) -> Json | None:
-    """Of a task's predictions by other models, the one that annotators would see without us."""
+    """The other model's prediction that annotators would see on a task without us."""
     newest_first = theirs[::-1]
     return next(
         (p for p in newest_first if version_of(p) == version), next(iter(newest_first), None)
     )
 
 
-def to_pass_on(prediction: Json, page: Page) -> list[Json]:
+def to_pass_on(prediction: Json, page: TaskText) -> list[Json]:
     """The results to keep of another model's prediction: none if all are spans that we learn."""
     result = listed(prediction.get("result"))
     spans = [found for _, found in _spans_in(result, page)]
@@ -37,7 +37,7 @@ def to_pass_on(prediction: Json, page: Page) -> list[Json]:
 
 
 def prefilled(
-    page: Page, ours: Sequence[Span] | None, theirs: Sequence[Json], *, nests: bool = False
+    page: TaskText, ours: Labels | None, theirs: Sequence[Json], *, nests: bool = False
 ) -> list[Json]:
     """Our prediction's result: our spans, and what we do not learn of another model's result.
 
@@ -49,20 +49,21 @@ def prefilled(
     rest = [each for each in theirs if not any(each is region for region, _ in spans)]
     anchors = {str(each[key]) for each in rest for key in ("id", "from_id", "to_id") if key in each}
     inner = set() if nests else _within_others([found for _, found in spans])
-    shown, ids, kept = [*(ours or ())], dict[Span, str](), []
+    shown, ids, kept = [*(ours or Labels()).spans], dict[Span, str](), []
     meant = spellings(page.config.labels)
     for region, found in spans:
         labels = {*map(meant, found.labels)}
         layer = next((each.labels for each in page.config.layers if labels & {*each.labels}), ())
         rivals = [span for span in shown if span.label in layer]
         is_anchor = str(region.get("id")) in anchors
-        if same := [span for span in rivals if span[:2] == found[:2]]:
+        if same := [span for span in rivals if span.offsets == found.offsets]:
             ids |= {same[0]: region["id"]} if is_anchor else {}
-        elif layer and (ours is None or is_anchor or found.misquoted or found[:2] in inner):
+        elif layer and (ours is None or is_anchor or found.misquoted or found.offsets in inner):
             kept.append(region)
             shown = [span for span in shown if span not in rivals or not _clash(span, found, inner)]
-    regions = page.regions(shown)
-    by_id = {own["id"].rpartition("-")[0]: id for s, id in ids.items() for own in page.regions([s])}
+    regions = page.regions(Labels(shown))
+    alone = ((own, id) for span, id in ids.items() for own in page.regions(Labels([span])))
+    by_id = {own["id"].rpartition("-")[0]: id for own, id in alone}
     regions = [
         each | {"id": by_id.get(each["id"].rpartition("-")[0], each["id"])} for each in regions
     ]
@@ -72,22 +73,22 @@ def prefilled(
     return [*regions, *kept, *hanging]
 
 
-def of_the_whole_task(theirs: Sequence[Json], page: Page) -> list[Json]:
+def of_the_whole_task(theirs: Sequence[Json], page: TaskText) -> list[Json]:
     """The results that give no span away, for a task that is labelled unaided."""
     result = (each for each in map(page.renamed, theirs) if _is_in_config(each, page))
     return [r for r in result if isinstance(r.get("value"), dict) and "start" not in r["value"]]
 
 
-def _spans_in(result: Sequence[Json], page: Page) -> list[tuple[Json, Reading]]:
+def _spans_in(result: Sequence[Json], page: TaskText) -> list[tuple[Json, RegionSpan]]:
     ours = learned_regions(result, page)
     return [(region, found) for region in ours if (found := placed(region, page))]
 
 
-def _is_in_config(region: Json, page: Page) -> bool:
+def _is_in_config(region: Json, page: TaskText) -> bool:
     return region.get("type") == "relation" or region.get("from_name") in page.config.names
 
 
-def _within_others(spans: Sequence[Reading]) -> set[tuple[int, int]]:
+def _within_others(spans: Sequence[RegionSpan]) -> set[tuple[int, int]]:
     """The ranges that lie within another or around one, which a flat tagger cannot both give."""
     ranges, found = sorted({(s.start, s.end) for s in spans}, key=lambda r: (r[0], -r[1])), set()
     outer = (0, 0)
@@ -99,7 +100,7 @@ def _within_others(spans: Sequence[Reading]) -> set[tuple[int, int]]:
     return found
 
 
-def _clash(ours: Span, theirs: Reading, nested: set[tuple[int, int]]) -> bool:
+def _clash(ours: Span, theirs: RegionSpan, nested: set[tuple[int, int]]) -> bool:
     """Whether our span is dropped for the other model's. A misplaced one never displaces ours."""
-    is_theirs_too = ours[:2] in nested and theirs[:2] in nested
+    is_theirs_too = ours.offsets in nested and theirs.offsets in nested
     return overlap(ours, theirs) and not is_theirs_too and not theirs.misquoted

@@ -1,11 +1,16 @@
-"""Reading and writing our predictions, with the ledger kept in step."""
+"""Reading and writing our predictions in Label Studio, with the index kept in step."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
-from nextspan.files import Json
+from nextspan.core import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, condition
-from nextspan.labelstudio.ledger import Ledger, Row, content_of, retired_version
+from nextspan.labelstudio.prediction_index import (
+    PredictionIndex,
+    StoredPrediction,
+    content_of,
+    retired_version,
+)
 from nextspan.labelstudio.signature import signed
 
 
@@ -14,50 +19,48 @@ class Predictions:
         self,
         client: LabelStudio,
         project: int,
-        ledger: Ledger,
+        index: PredictionIndex,
         before_write: Callable[[], None] = lambda: None,
     ):
-        self.client, self.project, self.ledger = client, project, ledger
+        self.client, self.project, self.index = client, project, index
         self._before_write = before_write
 
     def read(self, titles: Sequence[str]) -> Counter[str]:
-        """Learn what Label Studio holds. Counts, by version, other models' rows on the way."""
-        ledger = self.ledger
+        """Rebuild the index from Label Studio. Returns other models' rows, counted by version."""
+        index = self.index
         tasks = self._tasks(titles)
         total = self.client.project(self.project)["total_predictions_number"]
-        ledger.titles, ledger.changed = list(titles), True
+        index.titles = list(titles)
         found = [each for listed in tasks.values() for each in listed]
-        if ledger.unsigned:
-            ledger.adopt_unsigned(found)
-        for task in tasks.keys() | {row.task for row in ledger.rows.values()}:
-            ledger.observe(task, tasks.get(task, []))
-        theirs = Counter(each["model_version"] for each in found if each["id"] not in ledger.rows)
-        ledger.total, ledger.shared = total, titles[-1] in theirs
+        for task in tasks.keys() | {row.task for row in index.rows.values()}:
+            index.observe(task, tasks.get(task, []))
+        theirs = Counter(each["model_version"] for each in found if each["id"] not in index.rows)
+        index.total, index.shared = total, titles[-1] in theirs
         return theirs
 
     def create(self, task: int, version: str, score: float, result: list[Json], round: int) -> None:
         body = {"task": task, "model_version": version, "score": score, "result": result}
         self._before_write()
         id = self.client.call("POST", "/api/predictions/", body)["id"]
-        self.ledger.put(id, Row(task, version, score, content_of(result), round))
+        self.index.put(id, StoredPrediction(task, version, score, content_of(result), round))
 
     def update(
         self, id: int, score: float, result: list[Json] | None = None, round: int = 0
     ) -> bool:
-        """Returns false if someone has deleted the row."""
-        row = self.ledger.rows[id]._replace(score=score)
+        """Change a prediction's score, and perhaps its result. Returns false if it was deleted."""
+        row = self.index.rows[id]._replace(score=score)
         body: Json = {"task": row.task, "score": score}
         if result is not None:
             body["result"], row = result, row._replace(content=content_of(result), round=round)
         if found := self._on_row("PATCH", id, body):
-            self.ledger.put(id, row)
+            self.index.put(id, row)
         else:
-            self.ledger.drop(id)
+            self.index.drop(id)
         return found
 
     def confirm(self, id: int, round: int) -> None:
         """Note that a row holds what this round's tagger gives."""
-        self.ledger.put(id, self.ledger.rows[id]._replace(round=round))
+        self.index.put(id, self.index.rows[id]._replace(round=round))
 
     def import_all(self, version: str, rows: Sequence[Json]) -> None:
         self._before_write()
@@ -66,7 +69,7 @@ class Predictions:
         # An import does not tell its rows' ids.
         unlabelled = condition("total_annotations", "equal", 0)
         for task, predictions in self._tasks([version], unlabelled).items():
-            self.ledger.observe(task, predictions)
+            self.index.observe(task, predictions)
 
     def withdraw(self, titles: Sequence[str], finished: Collection[int]) -> Counter[str]:
         """Delete our rows of the `finished` tasks, and empty the others under another version.
@@ -75,9 +78,9 @@ class Predictions:
         are on someone's screen. Returns, by version, the rows that only share a name with ours.
         """
         theirs, retired = self.read(titles), retired_version(titles[-1])
-        for id, row in list(self.ledger.rows.items()):
+        for id, row in list(self.index.rows.items()):
             if row.task not in finished and row.version != retired:
-                row = Row(row.task, retired, signed(0.5), content_of([]))
+                row = StoredPrediction(row.task, retired, signed(0.5), content_of([]))
                 body = {
                     "task": row.task,
                     "model_version": retired,
@@ -85,8 +88,8 @@ class Predictions:
                     "result": [],
                 }
                 if self._on_row("PATCH", id, body):
-                    self.ledger.put(id, row)
-        self.delete({row.version for row in self.ledger.rows.values()} - {retired}, theirs)
+                    self.index.put(id, row)
+        self.delete({row.version for row in self.index.rows.values()} - {retired}, theirs)
         return Counter({name: count for name, count in theirs.items() if name in titles})
 
     def delete(self, versions: Collection[str], shared: Collection[str] = ()) -> None:
@@ -95,11 +98,11 @@ class Predictions:
         for version in whole:
             path = f"/api/projects/{self.project}/model-versions/"
             self.client.call("DELETE", path, {"model_version": version})
-        for id, row in list(self.ledger.rows.items()):
+        for id, row in list(self.index.rows.items()):
             if row.version in versions:
                 if row.version not in whole:
                     self._on_row("DELETE", id)
-                self.ledger.drop(id)
+                self.index.drop(id)
 
     def _tasks(self, titles: Sequence[str], *conditions: Json) -> dict[int, list[Json]]:
         named = condition("predictions_model_versions", "contains", list(titles))

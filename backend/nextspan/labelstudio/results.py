@@ -4,16 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nextspan.files import Json
+from nextspan.core import Document, Json
+from nextspan.core.labels import Answer, Example, Labels, Layer, Predicted, Range, Span, overlap
 from nextspan.labelstudio.config import KINDS
-from nextspan.labelstudio.page import OUR_ID, Page, Reading, paths_in
 from nextspan.labelstudio.signature import is_signed
-from nextspan.text.document import Document
-from nextspan.text.spans import Answer, Example, Layer, Predicted, Span, overlap
+from nextspan.labelstudio.task_text import OUR_ID, RegionSpan, TaskText, paths_in
 
-Range = tuple[int, int]
 _NEARBY = 20  # characters by which a model's offsets may miss the words that it quotes
 
 
@@ -21,7 +20,7 @@ class Annotation(NamedTuple):
     """One person's work on a task, as Label Studio gave it and as we read it."""
 
     id: int
-    spans: Sequence[Span]
+    labels: Labels
     skip: bool
     ground_truth: bool
     updated: str  # ISO 8601, by Label Studio's clock
@@ -31,26 +30,22 @@ class Annotation(NamedTuple):
     shown: int | None = None  # pre-filled spans, if it began from a prediction
     copied: bool = False  # from a prediction, without the editor
     provisional: bool = False  # a ground truth only because it was imported
-    unknown: Sequence[Range] = ()  # where it leaves open whether there is a span, or which
     misplaced: int = 0  # regions that quote another text than they cover
     unlabelled: int = 0  # regions without a label
     unreadable: int = 0  # regions of our tag whose offsets cannot be read
     elsewhere: Mapping[str, int] = {}  # regions of other tags, or on other texts, by that name
     rewritten: Sequence[Range] | None = None  # what has changed, if the text was edited since
-    result: str | None = None  # all its results, as JSON; formats 1 to 3 did not keep them
+    result: str = "[]"  # all its results, as JSON
 
     @property
     def is_aided(self) -> bool:
         return bool(self.shown or self.kept)
 
     def answer(self, unseen_labels: Collection[str] = ()) -> Answer:
-        return Answer(self.annotator, self.spans, unseen_labels, self.unknown)
+        return Answer(self.annotator, replace(self.labels, unseen_labels=unseen_labels))
 
-    def results(self, page: Page) -> list[Json]:
+    def results(self, page: TaskText) -> list[Json]:
         """Every result with its id, under today's names of labels and tags."""
-        if self.result is None:
-            made = page.regions(self.spans)
-            return [{k: v for k, v in each.items() if k not in ("id", "score")} for each in made]
         return [page.renamed(each) for each in json.loads(self.result)]
 
 
@@ -60,7 +55,7 @@ def least_score(result: Iterable[Json]) -> float:
 
 def annotation_of(
     record: Json,
-    page: Page,
+    page: TaskText,
     predictions: Iterable[Json] = (),
     rewritten: Sequence[Range] | None = None,
 ) -> Annotation:
@@ -86,7 +81,7 @@ def annotation_of(
     homes = (page.home(each) for each in every if is_span(each) and each not in others)
     return Annotation(
         id=record.get("id", 0),
-        spans=spans,
+        labels=Labels(spans, unknown=tuple(dict.fromkeys(unknown))),
         skip=bool(record.get("was_cancelled")),
         ground_truth=bool(record.get("ground_truth")),
         updated=record.get("updated_at") or "",
@@ -95,7 +90,6 @@ def annotation_of(
         kept=kept,
         shown=_shown(ours) or (max(offered[0], kept) if offered else None),
         copied=seconds is None and bool(record.get("parent_prediction") or untouched),
-        unknown=tuple(dict.fromkeys(unknown)),
         misplaced=sum(each.misquoted is not None for each in read),
         unlabelled=sum(not paths_in(each.get("value")) for each in ours),
         unreadable=len(ours) - len(read),
@@ -105,19 +99,19 @@ def annotation_of(
     )
 
 
-def learned_regions(result: Sequence[Json], page: Page) -> list[Json]:
+def learned_regions(result: Sequence[Json], page: TaskText) -> list[Json]:
     """The regions of a result that are spans of the tags and texts that we learn."""
     attributes = attributes_in(result)
     return [each for each in result if page.home(each) is None and each not in attributes]
 
 
 def attributes_in(result: Sequence[Json]) -> list[Json]:
-    """Per-region taxonomies. Each looks like a span, but shares the id of the span it describes."""
+    """A result's per-region taxonomies. Each looks like a span, and shares the id of its span."""
     spans = {str(r["id"]) for r in result if "id" in r and is_span(r) and r["type"] != "taxonomy"}
     return [r for r in result if r.get("type") == "taxonomy" and str(r.get("id")) in spans]
 
 
-def without_lost_words(region: Json, page: Page) -> Json:
+def without_lost_words(region: Json, page: TaskText) -> Json:
     """Drop a region's `text` if it quotes words that the task no longer has (a redaction)."""
     found = page.locate(region)
     if not found or not found.misquoted or page.has_words(found.misquoted):
@@ -125,13 +119,13 @@ def without_lost_words(region: Json, page: Page) -> Json:
     return region | {"value": {k: v for k, v in region["value"].items() if k != "text"}}
 
 
-def predicted_in(predictions: Any, page: Page) -> dict[str, list[Span]]:
-    """By model version, its last prediction's spans. Ours never count, under whatever name.
+def predicted_in(predictions: Any, page: TaskText) -> Predicted:
+    """Other models' labels for a task, from each version's last prediction. Ours never count.
 
     An LLM's offsets often miss the words that it quotes. If those are near, the span is moved to
     them. Otherwise the model is taken to say nothing: such a span has no label.
     """
-    found: dict[str, list[Span]] = {}
+    found = {}
     for record in (each for each in listed(predictions) if not is_our_prediction(each)):
         spans = list[Span]()
         for region in learned_regions(listed(record.get("result")), page):
@@ -141,11 +135,11 @@ def predicted_in(predictions: Any, page: Page) -> dict[str, list[Span]]:
                 )
                 unknown = (Span(*each, "") for each in may_mean(reading, page.text))
                 spans += reading.spans if is_clear else unknown
-        found[version_of(record)] = spans
+        found[version_of(record)] = Labels(spans)
     return found
 
 
-def placed(region: Json, page: Page) -> Reading | None:
+def placed(region: Json, page: TaskText) -> RegionSpan | None:
     """A model's region, moved to the words that it quotes if its offsets just miss them."""
     if not (found := page.read(region)) or not found.misquoted:
         return found
@@ -158,7 +152,7 @@ def placed(region: Json, page: Page) -> Reading | None:
     return found._replace(start=start, end=end, misquoted=None)
 
 
-def may_mean(reading: Reading, text: str) -> list[Range]:
+def may_mean(reading: RegionSpan, text: str) -> list[Range]:
     """A region's range, and if it is misplaced, each place that has the words it quotes."""
     quotes = re.finditer(re.escape(reading.misquoted), text) if reading.misquoted else ()
     return [(reading.start, reading.end), *(each.span() for each in quotes)]
@@ -169,12 +163,12 @@ def version_of(prediction: Json) -> str:
 
 
 def decisive(annotations: Iterable[Annotation]) -> Annotation | None:
-    """The one that stands for all: a ground truth if there is one, and then the last saved."""
+    """The annotation that stands for a task: a ground truth if there is one, then the last."""
     judged = (each for each in annotations if not each.skip and not each.copied)
     return max(judged, key=lambda each: (each.ground_truth, each.updated, each.id), default=None)
 
 
-def voices(annotations: Iterable[Annotation]) -> list[Annotation]:
+def effective(annotations: Iterable[Annotation]) -> list[Annotation]:
     """The annotations that count: one for each person, the `decisive` one first.
 
     Label Studio marks an import as ground truth unless it is told not to. Such an annotation gives
@@ -191,19 +185,17 @@ def voices(annotations: Iterable[Annotation]) -> list[Annotation]:
 
 
 def example_of(
-    heard: Sequence[Annotation],
+    counted: Sequence[Annotation],
     document: Document,
     unseen: Callable[[Annotation], Collection[str]] = lambda _: (),
     predicted: Predicted | None = None,
     layers: Sequence[Layer] = (),
 ) -> Example:
-    """From a task's `voices`. Several ground truths settle nothing: imports leave them."""
-    first, *others = (each.answer(unseen(each)) for each in heard)
-    is_truth = sum(each.ground_truth for each in heard) == 1
+    """An example from the annotations that count. Several ground truths count as none."""
+    first, *others = (each.answer(unseen(each)) for each in counted)
+    is_truth = sum(each.ground_truth for each in counted) == 1
     answers = sorted([first._replace(is_truth=is_truth), *others], key=lambda each: each.source)
-    return Example(
-        document, first.spans, first.unseen_labels, first.unknown, answers, predicted or {}, layers
-    )
+    return Example(document, first.labels, answers, predicted or {}, layers)
 
 
 def listed(result: Any) -> list[Json]:
@@ -212,7 +204,7 @@ def listed(result: Any) -> list[Json]:
 
 
 def is_span(region: Json) -> bool:
-    """A taxonomy may also be of the whole task."""
+    """Whether a result marks a span. A taxonomy may also be of the whole task."""
     kind, value = str(region.get("type")), region.get("value")
     return kind in KINDS and (kind != "taxonomy" or (isinstance(value, dict) and "start" in value))
 
@@ -222,7 +214,7 @@ def is_our_region(region: Json) -> bool:
 
 
 def is_our_prediction(prediction: Json) -> bool:
-    """Whether we wrote it, under whatever version. It may also hold another model's results."""
+    """Whether we wrote a prediction, under any version. It may hold another model's results too."""
     regions = listed(prediction.get("result"))
     return any(map(is_our_region, regions)) or is_signed(prediction.get("score"))
 

@@ -12,7 +12,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 from urllib.parse import quote
 
-from nextspan.files import Json
+from nextspan.core import Json
 from nextspan.labelstudio.client import PAGE, LabelStudio, condition
 from nextspan.labelstudio.config import Config
 from nextspan.labelstudio.results import listed, version_of
@@ -69,10 +69,8 @@ def missing_from(
         given = []
     records = listed(given if isinstance(given, list) else [given])
     by_text, found = defaultdict(list), Missing([], [], 0)
-    fields, of_it = (
-        "id,data,annotations,predictions,result",
-        condition("file_upload", "contains", name),
-    )
+    fields = "id,data,annotations,predictions,result"
+    of_it = condition("file_upload", "contains", name)
     pages = client.task_pages(project, fields, of_it, size=limit or PAGE)
     for task in islice(chain.from_iterable(pages), limit if records else 0):
         by_text[config.values_in(task["data"])].append(task)

@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from nextspan.arrays import Array
-from nextspan.files import Json
+from nextspan.core import Array, Json
+from nextspan.core.scores import Counts, overall
 from nextspan.simulation.runner import Run
-from nextspan.text.scores import Counts, overall
 
 UNITS = ("tokens", "sentences")
 
@@ -40,13 +39,13 @@ class Curves:
         return min(max(each[0] for each in costs), end), end
 
     def f1_at(self, unit: str, costs: Array | Sequence[float]) -> Array:
-        """Seeds x costs."""
+        """The F1 at each of these costs, as seeds x costs."""
         f1s = ([scores(record).f1 for record in rounds] for rounds in self.paid)
         pairs = zip(self.costs(unit), f1s, strict=True)
         return np.array([np.interp(np.log(costs), np.log(spent), f1) for spent, f1 in pairs])
 
     def cost_of(self, unit: str, level: float) -> float | None:
-        """Where the mean curve first reaches an F1."""
+        """The cost at which the mean curve first reaches an F1."""
         grid = np.geomspace(
             min(c[0] for c in self.costs(unit)), max(c[-1] for c in self.costs(unit)), 800
         )
@@ -67,7 +66,7 @@ class Curves:
         return np.mean(values, axis=0)
 
     def share_for(self, level: float, pool_tokens: int) -> float | None:
-        """Of the pool's tokens, where the whole corpus's mean F1 first reaches a level."""
+        """The share of the pool's tokens at which the corpus's mean F1 first reaches a level."""
         grid = np.linspace(0, pool_tokens, 2001)
         reached = np.flatnonzero(self.corpus_at(grid) >= level)
         return float(grid[reached[0]] / pool_tokens) if len(reached) else None

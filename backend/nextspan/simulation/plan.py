@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextspan.arrays import Array
+from nextspan.core import Array
 from nextspan.errors import NextspanError, one_of
 
 SCHEDULES = ("growing", "doubling", "fixed")
@@ -32,7 +32,7 @@ class Plan:
         sentences: int | None,
         target: str | None,
     ) -> "Plan":
-        """From the command line's flags."""
+        """Make a plan from the command line's flags."""
         schedule = one_of(schedule, SCHEDULES, what="schedule")
         if batch and schedule == "growing":
             raise NextspanError("--batch needs --schedule doubling or --schedule fixed.")

@@ -43,7 +43,7 @@ def learning_curves(curves: Sequence[Curves], unit: str) -> str:
 
 
 def whole_corpus(curves: Sequence[Curves], pool_tokens: int) -> str:
-    """The true F1 as a line, and the stated interval as a band."""
+    """Plot the corpus's true F1 as a line, and the stated interval as a band."""
     figure = Figure((5.4, 3.9), layout="constrained")
     axes = figure.subplots()
     for number, each in enumerate(curves):

@@ -10,13 +10,12 @@ import jinja2
 import numpy as np
 from scipy import stats
 
-from nextspan import __version__, files
-from nextspan.arrays import Array
-from nextspan.files import Json
+from nextspan import __version__
+from nextspan.core import Array, Json, files
+from nextspan.core.labels import labels_in
 from nextspan.simulation import plots
 from nextspan.simulation.curves import UNITS, Curves, by_strategy, scores, shared_span
 from nextspan.simulation.runner import Run, Simulation, versions_in
-from nextspan.text.spans import labels_in
 from nextspan_strategies import STRATEGIES
 
 COLUMNS = "strategy,seed,round,sentences,tokens,precision,recall,f1,seconds"
@@ -25,26 +24,26 @@ TARGETS = (90, 95, 98)
 _LUCK = 0.05  # how often equal strategies may be told apart
 
 
-class Standing(NamedTuple):
+class StrategyResult(NamedTuple):
     curves: Curves
     average: Array  # by seed, the mean F1 over the tokens that all strategies reached
     final: Array  # by seed, the F1 at the most of those tokens
 
 
 def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -> str:
-    """Returns the terminal's table."""
+    """Write the report and the CSV files. Returns the terminal's table."""
     _write_csv(simulation.out / "curves.csv", runs, COLUMNS, _of_the_tagger)
     _write_csv(simulation.out / "corpus.csv", runs, CORPUS_COLUMNS, _of_the_corpus)
     curves = by_strategy(runs)
     grid = np.geomspace(*shared_span(curves, "tokens"), 50)
     at_grid = ((each, each.f1_at("tokens", grid)) for each in curves)
-    standings = [Standing(each, f1.mean(axis=1), f1[:, -1]) for each, f1 in at_grid]
+    standings = [StrategyResult(each, f1.mean(axis=1), f1[:, -1]) for each, f1 in at_grid]
     standings.sort(key=lambda each: -each.average.mean())
     ranked = [each.curves for each in standings]
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
     page = pages.get_template("report.html").render(
         sources=sources,
-        verdict=verdict(standings),
+        recommendation=recommendation(standings),
         standings=standings,
         tokens=round(grid[-1]),
         first_tokens=round(grid[0]),
@@ -65,11 +64,13 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     for each, average, final in standings:
         spread = f"{final.min():.1f} to {final.max():.1f}"
         lines.append(f"{each.name:18}{average.mean():8.1f}   {final.mean():.1f} ({spread})")
-    return "\n".join([*lines, "", *verdict(standings), f"Report: {simulation.out / 'report.html'}"])
+    return "\n".join(
+        [*lines, "", *recommendation(standings), f"Report: {simulation.out / 'report.html'}"]
+    )
 
 
-def verdict(standings: Sequence[Standing]) -> tuple[str, str]:
-    """A headline and its reason."""
+def recommendation(standings: Sequence[StrategyResult]) -> tuple[str, str]:
+    """Which strategy to choose, as a headline and its reason."""
     best, *others = standings
     name = best.curves.name
     if not others:
@@ -90,7 +91,7 @@ def verdict(standings: Sequence[Standing]) -> tuple[str, str]:
 
 
 def _is_clear(leads: Array, rivals: int) -> bool:
-    """A paired t-test over seeds. The leader was picked from all, so each gets a share of 5%."""
+    """Whether a lead passes a paired t-test over seeds, at 5% shared among all strategies."""
     needed = stats.t.isf(_LUCK / (rivals + 1), len(leads) - 1)
     return bool(leads.mean() > needed * stats.sem(leads))
 
@@ -113,12 +114,11 @@ def _of_the_tagger(record: Json) -> Iterable[object]:
 
 
 def _of_the_corpus(record: Json) -> Iterable[object]:
-    """Rounds that an earlier release ran have no figure."""
     found = record.get("corpus", {})
     return (round(found[name], 3) if name in found else "" for name in ("true", "low", "high"))
 
 
-def levels(standings: Sequence[Standing]) -> list[int]:
+def levels(standings: Sequence[StrategyResult]) -> list[int]:
     """A few whole F1 values that random order reaches, and that no shared first batch has."""
     random = [each for each in standings if each.curves.name == "RS"]
     top = math.floor((random or standings)[0].final.mean())
@@ -128,7 +128,7 @@ def levels(standings: Sequence[Standing]) -> list[int]:
 
 def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
     method, plan = simulation.method, simulation.plan
-    encoding = method.recipe.encoding
+    encoding = method.spec.encoding
     sizes = {
         name: f"{len(part):,} tasks, {sum(len(each.document) for each in part):,} tokens"
         for name, part in (("Pool", simulation.pool), ("Test set", simulation.test))

@@ -9,27 +9,25 @@ from pathlib import Path
 
 import numpy as np
 
-from nextspan import files, learning, updating
-from nextspan.arrays import Array
+from nextspan.active import incremental, learning, positive_set
+from nextspan.core import Array, Json, files
+from nextspan.core.alignment import trimmed
+from nextspan.core.labels import Example, Span, labels_in
+from nextspan.core.layers import known_tags, layers_in
+from nextspan.core.scores import Counts, counts_by_label, overall
+from nextspan.encoders.cache import open_cache
 from nextspan.errors import NextspanError
-from nextspan.evidence import consensus
-from nextspan.files import Json
-from nextspan.model import positive
-from nextspan.model.basis import Basis
-from nextspan.model.batch import Batch
-from nextspan.model.cache import encoded_batch, open_cache
-from nextspan.model.tagger import Tagger
-from nextspan.review.draws import Draws
-from nextspan.review.forecast import Check, Forecast, forecast
-from nextspan.review.foresight import Foresight, foresee
-from nextspan.settings import Method
+from nextspan.evaluation.error_estimate import CheckedPrediction, ErrorEstimate, estimate_errors
+from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
+from nextspan.evaluation.random_sample import RandomSample
+from nextspan.models import Projection, Tagger
+from nextspan.models.batch import Batch, encoded_batch
+from nextspan.settings import LearningSettings
 from nextspan.simulation.plan import Plan
-from nextspan.text.layers import known_tags, layers_in
-from nextspan.text.scores import Counts, counts_by_label, overall
-from nextspan.text.spans import Example, Span, labels_in, trimmed
+from nextspan.supervision import aggregation
 from nextspan_strategies import STRATEGIES
 
-_ABOUT = "runs/simulation.json"
+ABOUT = "runs/simulation.json"
 _PICTURED = 3000  # tokens kept for the report's UMAP picture
 
 
@@ -43,21 +41,18 @@ class Run:
     rounds: list[Json] = field(default_factory=list)
     picture: list[list[float]] = field(default_factory=list)  # x, y, flagged, in an entity
     draws: Json = field(default_factory=dict)
-    foreseen: Json = field(default_factory=dict)  # by task that was chosen
+    held_out: Json = field(default_factory=dict)  # by task that was chosen
     finished: bool = False
     fitted: list[int] = field(default_factory=list)  # the last fit's labelled tasks, and its batch
 
 
-def was_run_on(out: Path, pool: Sequence[Example], test: Sequence[Example]) -> bool:
-    return files.read_disposable(out / _ABOUT).get("corpus") == files.digest(_described(pool, test))
-
-
 def versions_in(examples: Sequence[Example]) -> list[str]:
     """The models that predicted a span."""
-    return sorted({name for each in examples for name, spans in each.predicted.items() if spans})
+    return sorted({name for each in examples for name, own in each.predicted.items() if own.spans})
 
 
-def _described(*parts: Sequence[Example]) -> object:
+def described(*parts: Sequence[Example]) -> object:
+    """What identifies a pool and a test set, for a digest."""
     return [[(e.document.key, e.document.pos, e.spans) for e in part] for part in parts]
 
 
@@ -66,7 +61,7 @@ class Simulation:
         self,
         pool: Sequence[Example],
         test: Sequence[Example],
-        method: Method,
+        method: LearningSettings,
         plan: Plan,
         *,
         out: Path,
@@ -77,19 +72,19 @@ class Simulation:
         self.layers = layers_in(pool)
         if not labels_in(pool):
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
-        self._prepared: tuple[int, Basis | None, positive.Clustering | None] | None = None
-        self._fit: updating.Fit | None = None  # of the run at hand
+        self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
+        self._fit: incremental.Fit | None = None  # of the run at hand
         self._claim_folder()
 
     def unencoded_tokens(self) -> int:
-        if not (encoding := self.method.recipe.encoding):
+        if not (encoding := self.method.spec.encoding):
             return 0
         cache = open_cache(self.cache, encoding)
         documents = {each.document.key: each.document for each in (*self.pool, *self.test)}
         return sum(len(document) for document in documents.values() if document not in cache)
 
     def encode(self, progress: Callable[[int], object] | None = None) -> None:
-        if encoding := self.method.recipe.encoding:
+        if encoding := self.method.spec.encoding:
             documents = [example.document for example in (*self.pool, *self.test)]
             open_cache(self.cache, encoding).fill(documents, progress)
 
@@ -116,7 +111,7 @@ class Simulation:
         """The F1 of training on the whole pool."""
         path = self.out / "runs" / "full.json"
         if not path.exists():
-            tagger = learning.train(self.lesson(np.arange(len(self.pool))), self.method, seed=0)
+            tagger = learning.train(self.dataset(np.arange(len(self.pool))), self.method, seed=0)
             files.write_json(path, {"f1": overall(self.score(tagger)).f1})
         return float(files.read_json(path)["f1"])
 
@@ -128,13 +123,13 @@ class Simulation:
     def in_entity(self) -> Array:
         return ~self.gold[0][:, 0]
 
-    def lesson(self, labelled: Array) -> learning.Lesson:
+    def dataset(self, labelled: Array) -> learning.Dataset:
         pool = np.setdiff1d(np.arange(len(self.pool)), labelled)
         allowed = self.gold[0][self.tasks.tokens_of(labelled)]
-        if consensus.is_team(examples := [self.pool[task] for task in labelled.tolist()]):
-            learned = self._weighed(examples, self.tasks.take(labelled))
-            allowed, _ = known_tags(map(consensus.learned, examples, learned), self.layers)
-        return learning.Lesson(self.tasks, self.layers, labelled, allowed, pool)
+        if aggregation.is_team(examples := [self.pool[task] for task in labelled.tolist()]):
+            learned = self._aggregate(examples, self.tasks.take(labelled))
+            allowed, _ = known_tags(map(aggregation.learned, examples, learned), self.layers)
+        return learning.Dataset(self.tasks, self.layers, labelled, allowed, pool)
 
     def score(self, tagger: Tagger | None) -> dict[str, Counts]:
         batch, gold = self._test
@@ -142,28 +137,34 @@ class Simulation:
             gold, tagger.tag(batch) if tagger else [[] for _ in gold], self.layers
         )
 
-    def estimate(self, lesson: learning.Lesson, seed: int) -> positive.Estimate:
-        basis, clustering = self._prepare(seed)
+    def estimate(self, dataset: learning.Dataset, seed: int) -> positive_set.Estimate:
+        projection, clustering = self._prepare(seed)
         if clustering is None:
-            clustering = positive.Clustering(self.tasks.encoded, self.method.positive_set, seed)
-            self._prepared = seed, basis, clustering
-        return clustering.estimate(lesson.classes)
+            clustering = positive_set.Clustering(self.tasks.encoded, self.method.positive_set, seed)
+            self._prepared = seed, projection, clustering
+        return clustering.estimate(dataset.classes)
 
-    def _round(self, run: Run, method: Method) -> float:
-        lesson = self.lesson(np.array(run.chosen, np.int64))
+    def _round(self, run: Run, method: LearningSettings) -> float:
+        dataset = self.dataset(np.array(run.chosen, np.int64))
         tokens, sentences = self._cost(run)
         share = max(self.plan.spent(tokens, sentences), len(run.chosen) / len(self.pool))
-        basis, _ = self._prepare(run.seed)
+        projection, _ = self._prepare(run.seed)
         started = time.perf_counter()
-        estimate = self.estimate(lesson, run.seed) if method.clusters and share < 1 else None
+        estimate = self.estimate(dataset, run.seed) if method.clusters and share < 1 else None
         if estimate:
-            lesson = lesson._replace(positive=estimate.positive.astype(np.int8))
+            dataset = dataset._replace(positive=estimate.positive.astype(np.int8))
             run.picture = self._picture(estimate)
         size = self.plan.initial(len(self.pool))
         if run.chosen:
             size = self.plan.next_batch(len(run.rounds) - self._is_taught, len(run.chosen))
-        step = updating.next_round(
-            lesson, method, self._fit, seed=run.seed, batch=size, basis=basis, patient=True
+        step = incremental.next_round(
+            dataset,
+            method,
+            self._fit,
+            seed=run.seed,
+            batch=size,
+            projection=projection,
+            patient=True,
         )
         result, seconds = step.result, time.perf_counter() - started
         if step.wants_fit or step.fit is not self._fit:
@@ -172,50 +173,56 @@ class Simulation:
         counts = self.score(result.tagger)
         record = {"sentences": sentences, "tokens": tokens, "counts": counts, "seconds": seconds}
         if STRATEGIES[method.strategy].needs_positive_set and share < 1:
-            record["positive_set"] = self._positive_counts(lesson, result.tagger)
-        ahead = self._foresee(run, lesson, result.tagger)
-        run.rounds.append(record | {"corpus": self._corpus(run, lesson.pool, ahead)})
+            record["positive_set"] = self._positive_counts(dataset, result.tagger)
+        ahead = self._predict_pool(run, dataset, result.tagger)
+        run.rounds.append(record | {"corpus": self._corpus(run, dataset.pool, ahead)})
         target = self.full_f1 if self.plan.match_full else self.plan.target_f1
         run.finished = share >= 1 or (target is not None and overall(counts).f1 >= target)
         if run.finished:
-            run.foreseen = {}
+            run.held_out = {}
         else:
             self._label(run, self._with_draws(run, result.ranking[:size]))
-            for task in run.chosen[len(lesson.labelled) :] if ahead else ():
-                run.foreseen[str(task)] = ahead[lesson.pool.searchsorted(task)].written()
+            for task in run.chosen[len(dataset.labelled) :] if ahead else ():
+                run.held_out[str(task)] = ahead[dataset.pool.searchsorted(task)].as_json()
         return share
 
-    def _refitted(self, run: Run, method: Method) -> updating.Fit | None:
-        """What the live loop does in the background, and what a resumed run needs again."""
-        (labelled, batch), (basis, _) = run.fitted, self._prepare(run.seed)
-        lesson = self.lesson(np.array(run.chosen[:labelled], np.int64))
+    def _refitted(self, run: Run, method: LearningSettings) -> incremental.Fit | None:
+        """Train the run's last fit again, as the live loop does in the background."""
+        (labelled, batch), (projection, _) = run.fitted, self._prepare(run.seed)
+        dataset = self.dataset(np.array(run.chosen[:labelled], np.int64))
         if method.clusters:
-            lesson = lesson._replace(
-                positive=self.estimate(lesson, run.seed).positive.astype(np.int8)
+            dataset = dataset._replace(
+                positive=self.estimate(dataset, run.seed).positive.astype(np.int8)
             )
-        return updating.afresh(lesson, method, seed=run.seed, batch=batch, basis=basis).fit
+        return incremental.fit_from_scratch(
+            dataset, method, seed=run.seed, batch=batch, projection=projection
+        ).fit
 
-    def _foresee(self, run: Run, lesson: learning.Lesson, tagger: Tagger | None) -> list[Foresight]:
-        batch = self.tasks.take(lesson.pool)
-        return foresee(tagger, batch, len(run.chosen)) if tagger and len(batch) else []
+    def _predict_pool(
+        self, run: Run, dataset: learning.Dataset, tagger: Tagger | None
+    ) -> list[HeldOutPrediction]:
+        batch = self.tasks.take(dataset.pool)
+        return predict_held_out(tagger, batch, len(run.chosen)) if tagger and len(batch) else []
 
-    def forecast(self, run: Run, ahead: Sequence[Foresight]) -> Forecast | None:
-        """What the live loop's review states. It is given no label of the pool."""
+    def estimate_errors(self, run: Run, ahead: Sequence[HeldOutPrediction]) -> ErrorEstimate | None:
+        """Estimate the pool's errors as the live review does, with none of the pool's labels."""
         drawn = set(run.draws.get("drawn", ()))
         checks = (
-            Check.of(Foresight.read(each), self.pool[int(task)], drawn=int(task) in drawn)
-            for task, each in run.foreseen.items()
+            CheckedPrediction.of(
+                HeldOutPrediction.from_json(each), self.pool[int(task)], drawn=int(task) in drawn
+            )
+            for task, each in run.held_out.items()
         )
-        return forecast([*filter(None, checks)], ahead, len(run.chosen))
+        return estimate_errors([*filter(None, checks)], ahead, len(run.chosen))
 
-    def _corpus(self, run: Run, pool: Array, ahead: Sequence[Foresight]) -> Json:
+    def _corpus(self, run: Run, pool: Array, ahead: Sequence[HeldOutPrediction]) -> Json:
         """The F1 of people's labels and the tagger's together: the true one, and as stated."""
         spans = sum(len(self._truth[task]) for task in run.chosen)
         guessed = [each.spans for each in ahead] or [[] for _ in pool]
         rest = overall(
             counts_by_label([self._truth[task] for task in pool.tolist()], guessed, self.layers)
         )
-        found = self.forecast(run, ahead)
+        found = self.estimate_errors(run, ahead)
         stated = found.corpus(Counts(spans, spans, spans))._asdict() if found else {}
         return {"true": Counts(*(count + spans for count in rest)).f1, **stated}
 
@@ -231,7 +238,7 @@ class Simulation:
         """Lead a batch with its share of tasks drawn at random."""
         if not (share := self.method.audit_share):
             return tasks
-        draws = Draws(**run.draws)
+        draws = RandomSample(**run.draws)
         shuffled = np.random.default_rng([run.seed, 1]).permutation(len(self.pool)).tolist()
         drawn = draws.draw(shuffled, set(run.chosen), share * self._affordable(run, tasks))
         run.draws = asdict(draws)
@@ -248,27 +255,27 @@ class Simulation:
         tokens, sentences = self.tasks.lengths[run.chosen], np.diff(self.tasks.tasks)[run.chosen]
         return int(tokens.sum()), int(sentences.sum())
 
-    def _positive_counts(self, lesson: learning.Lesson, tagger: Tagger | None) -> list[int]:
-        """Of the pool's tokens: flagged rightly, flagged, in an entity, and all."""
-        tokens = self.tasks.tokens_of(lesson.pool)
+    def _positive_counts(self, dataset: learning.Dataset, tagger: Tagger | None) -> list[int]:
+        """Count the pool's tokens: flagged rightly, flagged, in an entity, and all."""
+        tokens = self.tasks.tokens_of(dataset.pool)
         truth, flagged = self.in_entity[tokens], np.zeros(len(tokens), bool)
-        if lesson.positive is not None:
-            flagged = lesson.positive[tokens] > 0
+        if dataset.positive is not None:
+            flagged = dataset.positive[tokens] > 0
         elif tagger:
-            for decision in tagger.decide(self.tasks.take(lesson.pool)):
-                flagged |= positive.from_marginals(decision.marginals)
+            for decoding in tagger.decode(self.tasks.take(dataset.pool)):
+                flagged |= positive_set.from_marginals(decoding.marginals)
         return [int((flagged & truth).sum()), int(flagged.sum()), int(truth.sum()), len(tokens)]
 
-    def _picture(self, estimate: positive.Estimate) -> list[list[float]]:
+    def _picture(self, estimate: positive_set.Estimate) -> list[list[float]]:
         shown = np.random.default_rng(0).permutation(len(estimate.placed))[:_PICTURED]
         tokens = estimate.placed[shown]
         columns = estimate.points[shown], estimate.positive[tokens], self.in_entity[tokens]
         return np.column_stack(columns).astype(float).round(2).tolist()
 
-    def _prepare(self, seed: int) -> tuple[Basis | None, positive.Clustering | None]:
-        """What the runs of one seed share, whatever their strategy."""
+    def _prepare(self, seed: int) -> tuple[Projection | None, positive_set.Clustering | None]:
+        """The projection and clustering that all strategies' runs of one seed share."""
         if self._prepared is None or self._prepared[0] != seed:
-            self._prepared = seed, self.method.recipe.fit_basis(self.tasks, seed), None
+            self._prepared = seed, self.method.spec.fit_projection(self.tasks, seed), None
         return self._prepared[1:]
 
     @cached_property
@@ -279,34 +286,36 @@ class Simulation:
     @cached_property
     def _test(self) -> tuple[Batch, list[list[Span]]]:
         batch, examples = self._batch(self.test), self.test
-        if consensus.is_team(examples) and any(len(each.answers) > 1 for each in examples):
-            examples = [*map(consensus.exported, examples, self._weighed(examples, batch))]
+        if aggregation.is_team(examples) and any(len(each.answers) > 1 for each in examples):
+            examples = [*map(aggregation.exported, examples, self._aggregate(examples, batch))]
         return batch, [*map(trimmed, examples)]
 
-    def _weighed(self, examples: Sequence[Example], batch: Batch) -> list[consensus.Verdict]:
-        """What the live loop's slow job does."""
+    def _aggregate(
+        self, examples: Sequence[Example], batch: Batch
+    ) -> list[aggregation.AggregatedLabels]:
         layers = layers_in([*self.pool, *examples])
-        return consensus.weigh(examples, layers, batch, self.method.recipe)
+        return aggregation.aggregate_answers(examples, layers, batch, self.method.spec)
 
     def _batch(self, examples: Sequence[Example]) -> Batch:
         documents = [example.document for example in examples]
-        batch = encoded_batch(documents, self.method.recipe.encoding, self.cache)
-        return batch.hearing(example.predicted for example in examples)
+        batch = encoded_batch(documents, self.method.spec.encoding, self.cache)
+        return batch.with_predictions(example.predicted for example in examples)
 
     def _claim_folder(self) -> None:
-        path = self.out / _ABOUT
+        path = self.out / ABOUT
         found = files.read_json(path) if path.exists() else {}
-        method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
-        wanted = {"corpus": _described(self.pool, self.test), **method, **asdict(self.plan)}
-        wanted["recipe"] = self.method.recipe
-        wanted["set of predictions"] = [each.predicted for each in (*self.pool, *self.test)]
-        if found and "teachers" not in found:  # a folder that began without them goes on so
-            self.method = self.method.overridden(teachers="none")
-            del wanted["teachers"]
+        method = self.method.model_dump(include=set(LearningSettings.model_fields) - {"strategy"})
+        wanted = {"corpus": described(self.pool, self.test), **method, **asdict(self.plan)}
+        wanted["tagger spec"] = self.method.spec
+        wanted["set of predictions"] = [
+            {name: own.spans for name, own in each.predicted.items()}
+            for each in (*self.pool, *self.test)
+        ]
         digests = {name: files.digest(value) for name, value in wanted.items()}
         if changed := [name for name in digests if found.get(name, digests[name]) != digests[name]]:
             raise NextspanError(
                 f"{self.out} holds a simulation with another {changed[0]}. "
                 "Choose a new --out folder, or delete that one."
             )
-        files.write_json(path, digests)
+        if not found:
+            files.write_json(path, digests)

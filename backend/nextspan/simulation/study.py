@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from nextspan.core import first_chunk
+from nextspan.core.labels import Example, labels_in
 from nextspan.errors import NextspanError
 from nextspan.runtime import pace
 from nextspan.settings import Settings
 from nextspan.simulation.plan import Plan
-from nextspan.simulation.runner import Run, Simulation, versions_in, was_run_on
-from nextspan.text.slices import first_slice
-from nextspan.text.spans import Example, labels_in
+from nextspan.simulation.runner import Run, Simulation, versions_in
 
 log = logging.getLogger(__name__)
 
@@ -30,34 +30,28 @@ _ADJUSTED = {
 
 
 def strategy_names(listed: str | None, settings: Settings) -> list[str]:
-    """Checked against the tagger before any work starts."""
+    """The strategies to run, checked against the tagger before any work starts."""
     names = listed.split(",") if listed else [settings.strategy, "RS"]
     return list(dict.fromkeys(settings.overridden(strategy=name).strategy for name in names))
 
 
-def set_aside(examples: Sequence[Example], *, with_copies: bool = True) -> list[list[Example]]:
-    """A pool, and a fifth of the tasks to test on; the same fifth for every seed."""
+def set_aside(examples: Sequence[Example]) -> list[list[Example]]:
+    """Split a corpus into a pool and a fifth to test on, with the copies of a text together."""
     groups = defaultdict(list)
     for place in np.random.default_rng(0).permutation(len(examples)).tolist():
-        groups[examples[place].document.key if with_copies else place].append(place)
+        groups[examples[place].document.key].append(place)
     if len(groups) < 5:
         raise NextspanError("With fewer than 5 texts none can be set aside. Give a --test file.")
     small = (group for group in groups.values() if len(group) <= len(examples) // 5)
-    test = set(chain.from_iterable(first_slice(small, len(examples) // 5)))
+    test = set(chain.from_iterable(first_chunk(small, len(examples) // 5)))
     return [[e for n, e in enumerate(examples) if (n in test) == side] for side in (False, True)]
-
-
-def _split(examples: Sequence[Example], out: Path) -> list[list[Example]]:
-    """Format 1 let the copies of a text part. A folder that began so goes on so."""
-    earlier = set_aside(examples, with_copies=False)
-    return earlier if was_run_on(out, *earlier) else set_aside(examples)
 
 
 def prepare(
     corpora: Sequence[list[Example]], settings: Settings, plan: Plan, out: Path
 ) -> Simulation:
-    """`corpora` is a pool, and perhaps a test set."""
-    pool, test = corpora if len(corpora) == 2 else _split(corpora[0], out)
+    """Check and encode `corpora`, which are a pool and perhaps a test set."""
+    pool, test = corpora if len(corpora) == 2 else set_aside(corpora[0])
     texts = {example.document.key for example in pool}
     if shared := sum(example.document.key in texts for example in test):
         log.warning("%d test tasks are in the pool too, which flatters every score", shared)

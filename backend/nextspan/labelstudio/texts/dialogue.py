@@ -5,17 +5,17 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import Any
 
-from nextspan.files import Json
+from nextspan.core import Json
+from nextspan.core.labels import are_offsets
+from nextspan.core.utf16 import characters_in, units_in
 from nextspan.labelstudio.config import Field
-from nextspan.text.spans import are_offsets
-from nextspan.text.utf16 import characters_in, units_in
 
 _BETWEEN = "\n\n"
 
 
 class Dialogue:
     def __init__(self, content: str, field: Field):
-        """`content` is JSON. Speakers' names are no part of the text, since no span covers them."""
+        # `content` is JSON. Speakers' names are no part of the text, since no span covers them.
         try:
             given = json.loads(content)
         except ValueError:
@@ -62,7 +62,7 @@ class Dialogue:
 
 
 def _time(turn: Json) -> tuple[bool, float, float]:
-    """The editor takes a start of 0 for none, and shows such a turn last."""
+    """A turn's sort key. The editor takes a start of 0 for none, and shows such a turn last."""
     start, end, duration = (
         each if isinstance(each := turn.get(name), int | float) else 0
         for name in ("start", "end", "duration")

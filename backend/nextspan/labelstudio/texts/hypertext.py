@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from nextspan.files import Json
+from nextspan.core import Json
+from nextspan.core.labels import are_offsets
+from nextspan.core.utf16 import characters_in, units_in
 from nextspan.labelstudio.config import Field
-from nextspan.labelstudio.texts.sanitising import sanitised
-from nextspan.text.spans import are_offsets
-from nextspan.text.utf16 import characters_in, units_in
+from nextspan.labelstudio.texts.sanitiser import sanitised
 
 _BLOCKS = re.compile(
     "address|article|aside|blockquote|caption|center|dd|details|dialog|div|dl|dt|fieldset"
@@ -56,7 +56,7 @@ class Hypertext:
         self.text = "".join(self._pieces)
 
     def ranges_of(self, value: Json) -> list[tuple[int, int]]:
-        """By its XPaths, which the editor tries first, and by its `globalOffsets`."""
+        """A region's ranges: by its XPaths, as the editor prefers, and by `globalOffsets`."""
         whole, edges = value.get("globalOffsets"), ("start", "end")
         ways = (
             [self._count_at(value.get(edge), value.get(f"{edge}Offset")) for edge in edges],
@@ -84,7 +84,7 @@ class Hypertext:
         return start + (characters_in(content, int(units)) if content else int(units))
 
     def _read(self, body: LexborNode) -> None:
-        """Without recursion, since a careless page nests thousands of tags."""
+        """Walk the page without recursion, since a careless one nests thousands of tags."""
         stack = [(_children(body, ""), _Context(seen=True, keeps_space=False), "")]
         while stack:
             children, context, _ = stack[-1]
@@ -127,7 +127,7 @@ class Hypertext:
 
 
 def _children(parent: LexborNode, path: str) -> Iterator[tuple[LexborNode, str]]:
-    """Each with its XPath."""
+    """A node's children, each with its XPath."""
     counts, node = Counter[str](), parent.first_child
     while node is not None:
         name = "text()" if node.is_text_node else (node.tag or "").lower()

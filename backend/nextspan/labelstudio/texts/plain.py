@@ -1,7 +1,7 @@
 """`<Text>`, whose offsets count code points as ours do."""
 
-from nextspan.files import Json
-from nextspan.text.spans import as_offsets
+from nextspan.core import Json
+from nextspan.core.labels import as_offsets
 
 
 class Plain:

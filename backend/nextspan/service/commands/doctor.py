@@ -1,6 +1,6 @@
 """`nextspan doctor`: each part of the set-up in turn, with the remedy for what is wrong.
 
-It changes nothing. Label Studio is asked whether it reaches the backend, since only it can tell.
+Label Studio is asked whether it reaches the backend, since only it can tell.
 """
 
 import os
@@ -11,19 +11,17 @@ from typing import NamedTuple
 
 from redis import RedisError
 
+from nextspan.core import Json
 from nextspan.errors import NextspanError
-from nextspan.files import Json
 from nextspan.labelstudio import backends, connection
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
 from nextspan.labelstudio.config import parse_config
 from nextspan.service.commands.connect import still_stored
 from nextspan.service.jobs.attach import not_connected
-from nextspan.service.project import agenda, outcomes
-from nextspan.service.project.folder import Project, Store
-from nextspan.service.project.state import Link
+from nextspan.service.store import Project, ProjectRecord, Store, outcomes, schedule, studios
 from nextspan.service.web.status import status
 from nextspan.service.workers import queues
-from nextspan.settings import Method, Settings
+from nextspan.settings import LearningSettings, Settings
 
 OK, WARNING, FAULT = "ok", "warning", "FAULT"
 VERSIONS_TRIED = ("1.21", "1.23")
@@ -36,18 +34,17 @@ class Finding(NamedTuple):
     message: str
 
 
-def examine(project_id: int | None) -> Iterator[Finding]:
+def examine(project_id: int | None, read_settings: Callable[[], Settings]) -> Iterator[Finding]:
     try:
-        settings = Settings.from_environment()
+        settings = read_settings()
     except NextspanError as error:
         yield Finding(FAULT, "Settings", str(error))
         return
-    store = Store(settings.data_dir)
     yield (disk := _disk(settings))
     if settings.redis_url and disk.level != FAULT:
-        yield from _guarded("Redis", lambda: _redis(settings, store))
+        yield from _guarded("Redis", lambda: _redis(settings))
     yield from _guarded("Encoder", lambda: _encoder(settings))
-    yield from _guarded("Label Studio", lambda: _label_studio(settings, store, project_id))
+    yield from _guarded("Label Studio", lambda: _label_studio(settings, project_id))
 
 
 def _guarded(subject: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
@@ -68,13 +65,13 @@ def _disk(settings: Settings) -> Finding:
     return Finding(level, "Disk", f"{free / 1e9:.1f} GB are free for {folder}.{remedy}")
 
 
-def _redis(settings: Settings, store: Store) -> Iterator[Finding]:
+def _redis(settings: Settings) -> Iterator[Finding]:
     try:
         queues.open_redis(settings).ping()
     except RedisError as error:
         raise NextspanError(queues.unreachable(settings, error)) from None
     yield Finding(OK, "Redis", "It answers.")
-    workers = store.workers()
+    workers = Store(settings.data_dir).workers()
     yield (
         Finding(OK, "Workers", f"{workers}.")
         if workers
@@ -82,13 +79,13 @@ def _redis(settings: Settings, store: Store) -> Iterator[Finding]:
     )
 
 
-def _encoder(method: Method) -> Iterator[Finding]:
-    if encoding := method.recipe.encoding:
+def _encoder(method: LearningSettings) -> Iterator[Finding]:
+    if encoding := method.spec.encoding:
         device = encoding.load().device
         yield Finding(OK, "Encoder", f"{encoding.encoder} loads, on the {device}.")
 
 
-def _label_studio(settings: Settings, store: Store, project_id: int | None) -> Iterator[Finding]:
+def _label_studio(settings: Settings, project_id: int | None) -> Iterator[Finding]:
     client = client_for(settings)
     client.get("/api/current-user/whoami")
     yield Finding(OK, "Label Studio", f"{client.url} accepts the token.")
@@ -99,13 +96,14 @@ def _label_studio(settings: Settings, store: Store, project_id: int | None) -> I
     tried = oldest <= found <= newest
     note = "" if tried else " nextspan was tried with {} to {}.".format(*VERSIONS_TRIED)
     yield Finding(OK if tried else WARNING, "Version", f"{release}.{note}")
+    store = studios.identify(settings)
     projects = [store.project(project_id)] if project_id else store.projects()
     if not projects:
         yield Finding(WARNING, "Projects", "None is connected. Run: nextspan connect --project ID")
     for project in projects:
         name = f"Project {project.id}"
         try:
-            if not project_id and Link.of(project).has_ended:
+            if not project_id and ProjectRecord.of(project).has_ended:
                 if project.holds_texts():
                     yield Finding(OK, name, f"It is no longer served. {still_stored(project.id)}")
                 continue
@@ -122,21 +120,20 @@ def _project(
     client: LabelStudio, project: Project, settings: Settings, *, named: bool
 ) -> Iterator[Finding]:
     # The first round sets the project up, and so does the one after `connect` has resumed it.
-    is_due, link = agenda.facts_of(project).is_pending("round"), Link.of(project)
-    is_new = (
-        is_due and not link.connection.held and not outcomes.fault_of(project, "round").failures
-    )
-    record = client.project(project.id)
+    is_due, record = schedule.markers_of(project).is_pending("round"), ProjectRecord.of(project)
+    has_failed = outcomes.of(project).get("round", outcomes.Outcome()).failures
+    is_new = is_due and not record.connection.held and not has_failed
+    remote = client.project(project.id)
     again = f"Run: nextspan connect --project {project.id}"
     rows = client.get("/api/ml/", project=project.id)
-    row = link.connection.find(rows, link.version) if link.version else None
+    row = record.connection.find(rows, record.version) if record.version else None
     likely = (r for r in rows if backends.TITLE in f"{r['title']}{r['model_version']}".lower())
-    row = row or next(likely, rows[0] if len(rows) == 1 and not link.version else None)
-    if not row and link.connection.titles and not link.has_ended:
-        yield Finding(FAULT if named else WARNING, "connection", not_connected(project.id, link))
+    row = row or next(likely, rows[0] if len(rows) == 1 and not record.version else None)
+    if not row and record.connection.titles and not record.has_ended:
+        yield Finding(FAULT if named else WARNING, "connection", not_connected(project.id, record))
         return
     chosen = settings.for_project(row and row["extra_params"])
-    config = parse_config(record["label_config"] or "", chosen.labels_tag)
+    config = parse_config(remote["label_config"] or "", chosen.labels_tag)
     texts = " and ".join(f"${field.key}" for field in config.fields)
     yield Finding(OK, "config", f"{len(config.labels)} labels on {texts}.")
     if not row:
@@ -149,21 +146,21 @@ def _project(
     else:
         yield Finding(FAULT, "connection", _unreached(row, url))
     yield _webhook(backends.webhooks(client, project.id, url), url, settings, again)
-    if chosen.recipe != settings.recipe:
+    if chosen.spec != settings.spec:
         yield from _encoder(chosen)
     if is_new:
         yield Finding(OK, "settings", "The next round sets the sampling and the model version.")
-    if not is_new and chosen.able.orders and record["sampling"] != connection.UNCERTAINTY:
-        cause = link.notices.get("refused") or f"{record['sampling']} ignores our order. {again}"
+    if not is_new and chosen.allows.orders and remote["sampling"] != connection.UNCERTAINTY:
+        cause = record.notices.get("refused") or f"{remote['sampling']} ignores our order. {again}"
         yield Finding(FAULT, "sampling", cause)
-    if not is_new and chosen.able.writes and record["model_version"] != row["title"]:
+    if not is_new and chosen.allows.writes and remote["model_version"] != row["title"]:
         cause = (
-            f"It is {record['model_version']!r}, and only {row['title']!r} has our order and spans."
+            f"It is {remote['model_version']!r}, and only {row['title']!r} has our order and spans."
         )
         yield Finding(FAULT, "model version", f"{cause} {again}")
-    if chosen.able.prefills and not record["show_collab_predictions"]:
+    if chosen.allows.prefills and not remote["show_collab_predictions"]:
         yield Finding(FAULT, "pre-labelling", f"It is off. {connection.NO_PRELABELLING}")
-    if chosen.able.prefills and (other := backends.overshadowed(row, rows)):
+    if chosen.allows.prefills and (other := backends.overshadowed(row, rows)):
         yield Finding(FAULT, "other model", other)
     if project.exists():
         now = status(project, settings)

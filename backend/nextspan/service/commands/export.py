@@ -1,33 +1,41 @@
 """`nextspan export`: a project's tagger and its labelled data, as plain files."""
 
+import contextlib
+import os
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from tqdm import tqdm
 
-from nextspan import exported, files
+from nextspan.core import Json, files
+from nextspan.core.labels import Example, labels_in
 from nextspan.errors import NextspanError
-from nextspan.files import Json
+from nextspan.evaluation.completion import settled_spans
+from nextspan.formats.output_folder import Output
+from nextspan.formats.writing import as_conll, beyond_tags, names_in_tags, within_words
 from nextspan.labelstudio.client import LabelStudioError
-from nextspan.merging import record_of, summary
-from nextspan.outputs import Output
-from nextspan.review.completion import decided
+from nextspan.models.export import TAGGER, save_tagger
 from nextspan.runtime import pace
-from nextspan.service.jobs import renames, whole
+from nextspan.service.commands.labelled_lines import record_of, summary
+from nextspan.service.jobs import corpus_export, notices
 from nextspan.service.jobs.snapshot import Snapshot
-from nextspan.service.project.answers import Answers
-from nextspan.service.project.folder import Store
-from nextspan.service.project.journal import Journal
-from nextspan.service.project.sample import Sample
-from nextspan.service.project.state import Link, Progress
+from nextspan.service.store import (
+    ProjectRecord,
+    RoundState,
+    Sample,
+    Store,
+    TaskTable,
+    recovery,
+    studios,
+)
+from nextspan.service.store.annotations import AnnotationSummary
 from nextspan.settings import Settings
-from nextspan.text.spans import Example, labels_in
-from nextspan.text.writing import as_conll, beyond_tags, names_in_tags, within_words
 
-_ALWAYS = (exported.TAGGER, "labelled.jsonl", "train.conll", "test.conll")
+_ALWAYS = (TAGGER, "labelled.jsonl", "train.conll", "test.conll")
 _OUTPUT = Output("an export", "export.json", ("project", "round"), _ALWAYS)
 _DOCBINS = ("train.spacy", "test.spacy")
 _LEFT_OUT = {
@@ -42,6 +50,23 @@ _LEFT_OUT = {
 }
 
 
+@contextlib.contextmanager
+def writable(settings: Settings, project_id: int) -> Iterator[Settings]:
+    """The settings, or for a read-only data folder, those of a temporary copy of the project."""
+    if os.access(settings.data_dir, os.W_OK) or not settings.data_dir.exists():
+        yield settings
+        return
+    with tempfile.TemporaryDirectory() as root:
+        source = studios.project_for(settings, project_id)
+        copy = Store(Path(root)).project(project_id)
+        for path in (each for each in source.folder.rglob("*") if each.is_file()):
+            (target := copy.folder / path.relative_to(source.folder)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            shutil.copyfile(path, target)
+        yield settings.model_copy(update={"data_dir": Path(root)})
+
+
 def export(
     settings: Settings,
     project_id: int,
@@ -50,80 +75,82 @@ def export(
     everything: bool = False,
     model: Path | None = None,
 ) -> str:
-    """Returns what was written, in words."""
-    project = Store(settings.data_dir).project(project_id)
-    if not Link.of(project).xml or not Progress.of(project).models:
+    """Write a project's export. Returns what was written, in words."""
+    recovery.repair(project := studios.project_for(settings, project_id))
+    if not ProjectRecord.of(project).xml or not RoundState.of(project).models:
         raise NextspanError(
             f"{settings.data_dir} has no tagger for project {project_id}. Label a task first, and "
             "run this with the NEXTSPAN_DATA_DIR of `nextspan serve`."
         )
     if model and not everything:
         raise NextspanError("--model labels the tasks that people did not, so it needs --all.")
-    _OUTPUT.check(out, whole.FILES * everything)
+    _OUTPUT.check(out, corpus_export.FILES * everything)
     earlier = _OUTPUT.earlier(out)
     # `spacy convert` gives the same names, and its files are left as they are.
     docbins = [name for name in _DOCBINS if name in earlier or not (out / name).exists()]
-    optional = [*docbins * bool(find_spec("spacy")), *whole.FILES * everything]
+    optional = [*docbins * bool(find_spec("spacy")), *corpus_export.FILES * everything]
     try:
         snapshot = Snapshot.of(project, settings)
     except LabelStudioError as error:
         raise NextspanError(
             f"{error} To export what the last round read, unset LABEL_STUDIO_URL."
         ) from None
-    link, progress, material = snapshot.link, snapshot.progress, snapshot.material
-    is_sound_one = progress.collapsed and not snapshot.is_trained_anew
-    learned = len(material.labelled) if snapshot.is_trained_anew else progress.learned
-    about = {"project": project_id, "round": progress.round, "learned": learned}
-    about |= {name: progress.sound[name] for name in ("round", "learned") if is_sound_one}
-    drawn = Sample.of(project).test_split(material, link.settings.random_share)
+    record, state, data = snapshot.record, snapshot.state, snapshot.data
+    is_sound_one = state.collapsed and not snapshot.needs_retraining
+    learned = len(data.labelled) if snapshot.needs_retraining else state.learned
+    about = {"project": project_id, "round": state.round, "learned": learned}
+    about |= {name: state.sound[name] for name in ("round", "learned") if is_sound_one}
+    drawn = Sample.of(project).test_split(data, record.settings.random_share)
     completed = {
-        id: replace(each, spans=[*decided(each), *snapshot.filled.get(id, ())])
-        for id, each in material.exported.items()
+        id: each.with_spans([*settled_spans(each), *snapshot.filled.get(id, ())])
+        for id, each in data.exported.items()
     }
-    names = names_in_tags({*link.config.labels, *labels_in(material.given.values())})
+    names = names_in_tags({*record.config.labels, *labels_in(data.given.values())})
     with _OUTPUT.replacing(out) as new:
         corpus = _whole(snapshot, new, model) if everything else None
         files.write_json(new / _OUTPUT.manifest, {**about, "files": optional, "corpus": corpus})
-        how_to_read = {"config": link.xml, "labels_tag": link.settings.labels_tag}
-        exported.save(snapshot.tagger, new, how_to_read)
+        how_to_read = {"config": record.xml, "labels_tag": record.settings.labels_tag}
+        save_tagger(snapshot.tagger, new, how_to_read)
         records = (
             {"id": id, "random": id in drawn}
-            | record_of(each, material.verdicts.get(id), names, snapshot.filled.get(id, ()))
-            for id, each in sorted(material.given.items())
+            | record_of(each, data.aggregated.get(id), names, snapshot.filled.get(id, ()))
+            for id, each in sorted(data.given.items())
         )
         files.write_text(new / "labelled.jsonl", (files.json_line(each) + "\n" for each in records))
         for name, random in (("train", False), ("test", True)):
             part = [each for id, each in completed.items() if (id in drawn) == random]
             files.write_text(new / f"{name}.conll", (as_conll(each, names) for each in part))
             if f"{name}.spacy" in optional:
-                from nextspan.production.component import write_docbin
+                from nextspan.models.spacy_component import write_docbin
 
                 write_docbin(new / f"{name}.spacy", part)
     tagger = f"the tagger of round {about['round']}"
     said = [
-        f"{out} has {'a tagger for the new config' if snapshot.is_trained_anew else tagger}, and "
+        f"{out} has {'a tagger for the new config' if snapshot.needs_retraining else tagger}, and "
         f"{len(completed)} labelled tasks, {len(drawn)} of them drawn at random."
     ]
     if corpus:
         said += _about_whole(corpus, offline=not settings.label_studio_url)
-    if outdated := [name for name in (*_DOCBINS, *whole.FILES) if name in {*earlier} - {*optional}]:
+    if outdated := [
+        name for name in (*_DOCBINS, *corpus_export.FILES) if name in {*earlier} - {*optional}
+    ]:
         said.append(f"Removed, as parts of the earlier export: {', '.join(outdated)}.")
     said += _about_tags(completed, snapshot, names)
-    said += [summary(material.given, material.verdicts)] if material.is_team else []
-    said += [progress.notices["collapse"]] if is_sound_one else []
-    said += filter(None, [renames.question(project_id, material.answers)])
-    return "\n".join([*said, *_left_out(material.answers)])
+    said += [summary(data.given, data.aggregated)] if data.is_team else []
+    said += [state.notices["collapse"]] if is_sound_one else []
+    said += filter(None, [notices.question(project_id, data.answers)])
+    return "\n".join([*said, *_left_out(data.answers)])
 
 
 def _whole(snapshot: Snapshot, out: Path, model: Path | None) -> Json:
-    tag = None
+    ensemble = None
     if model:
-        from nextspan.production.partner import Partners
+        from nextspan.models.finetuning.ensemble import Ensemble
 
-        tag = Partners(snapshot.tagger, model).tag
-    found, total = snapshot.figures(), len(Journal.of(snapshot.project).tasks)
+        ensemble = Ensemble(snapshot.tagger, model)
+    found, total = snapshot.figures(), len(TaskTable.of(snapshot.project).tasks)
     with tqdm(desc="Labelling", total=total, unit=" tasks", **pace()) as bar:
-        counts = whole.write(snapshot, out, bar.update, tag)
+        counts = corpus_export.write(snapshot, out, bar.update, ensemble)
     figures = {name: found.get(name) and round(found[name], 2) for name in ("f1", "low", "high")}
     return (
         {name: counts[name] for name in ("people", "both", "model", "left_out")}
@@ -178,9 +205,11 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
         yield "The tasks' other fields are missing, because LABEL_STUDIO_URL is not set."
 
 
-def _left_out(answers: Answers) -> list[str]:
+def _left_out(answers: AnnotationSummary) -> list[str]:
     names = ", ".join(
-        sorted({name for own in answers.heard.values() for each in own for name in each.elsewhere})
+        sorted(
+            {name for own in answers.counted.values() for each in own for name in each.elsewhere}
+        )
     )
     counts = answers.counts + Counter(superseded=answers.superseded, textless=len(answers.textless))
     parts = [text.format(counts[k], names=names) for k, text in _LEFT_OUT.items() if counts[k]]

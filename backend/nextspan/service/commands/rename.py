@@ -4,14 +4,11 @@ from collections.abc import Sequence
 
 from nextspan.errors import NextspanError, one_of, suggestion
 from nextspan.labelstudio.config import Key, label_of
-from nextspan.labelstudio.page import paths_in
 from nextspan.labelstudio.results import is_span
+from nextspan.labelstudio.task_text import paths_in
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs.sync import catch_up
-from nextspan.service.project import agenda
-from nextspan.service.project.folder import Project
-from nextspan.service.project.journal import Journal
-from nextspan.service.project.state import Link
+from nextspan.service.store import Project, ProjectRecord, TaskTable, schedule
 from nextspan.settings import Settings
 
 
@@ -19,12 +16,12 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
     """Record what became of a label that the config no longer has. No annotation is changed."""
     if drop == bool(new):
         raise NextspanError(f"Give either the labels that {old!r} has become, or --drop.")
-    project = connected(settings, project_id)
+    project = connected(settings, project_id, with_config=True)
     if settings.label_studio_url:  # the config may be newer than the last round
         catch_up(project, settings)
     with project.locked("round", wait=-1):
-        link = Link.of(project)
-        config, gone = link.config, _gone(project, link)
+        record = ProjectRecord.of(project)
+        config, gone = record.config, _gone(project, record)
         if not (keys := [key for key in gone if old in (key[1], ":".join(key))]):
             names = sorted({label for _, label in gone})
             raise NextspanError(
@@ -33,10 +30,10 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
                 else f"Project {project_id} has never had a label {old!r}.{suggestion(old, names)}"
             )
         heirs = [n if n in config.labels else one_of(n, config.labels, what="label") for n in new]
-        key_of = {config.name_of(*each[:2]): each[:2] for each in reversed(config.offers)}
-        link.history.rule(keys, [key_of[name] for name in dict.fromkeys(heirs)])
-        link.save(project)
-    agenda.ask(project)
+        key_of = {config.name_of(*each.key): each.key for each in reversed(config.options)}
+        record.history.rule(keys, [key_of[name] for name in dict.fromkeys(heirs)])
+        record.save(project)
+    schedule.ask(project)
     outcome = (
         "count as no entity, and only label-studio.json exports them"
         if drop
@@ -47,17 +44,17 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
     return f"Earlier spans of {old!r} {outcome}. No annotation is changed."
 
 
-def _gone(project: Project, link: Link) -> set[Key]:
+def _gone(project: Project, record: ProjectRecord) -> set[Key]:
     """The labels that an earlier config or an annotation has, and today's config lacks."""
-    config = link.config
-    keys = {key for version in link.history.versions for key in version.labels}
-    for task in Journal.of(project).tasks.values():
-        for each in (each for each in task.annotations if each.unknown or each.elsewhere):
+    config = record.config
+    keys = {key for version in record.history.versions for key in version.labels}
+    for task in TaskTable.of(project).tasks.values():
+        for each in (each for each in task.annotations if each.labels.unknown or each.elsewhere):
             for region in filter(is_span, each.results(task.page(config))):
                 tag = str(region.get("from_name"))
                 if tag in config.paths or tag not in config.names:
                     keys.update(
                         (tag, label_of(path)) for path in paths_in(region.get("value")) or ()
                     )
-    keys.update(each.old for each in link.history.renames)
-    return keys - {each[:2] for each in config.offers}
+    keys.update(each.old for each in record.history.renames)
+    return keys - {each.key for each in config.options}

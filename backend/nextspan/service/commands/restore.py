@@ -8,19 +8,21 @@ from nextspan.runtime import pace
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs import imports
 from nextspan.service.jobs.sync import catch_up
-from nextspan.service.project import agenda
+from nextspan.service.store import schedule
 from nextspan.settings import Settings
 
 
 def restore(settings: Settings, project_id: int) -> str:
     """Add what Label Studio dropped from its imports. Running it again adds nothing twice."""
-    project, client, said = connected(settings, project_id), client_for(settings), []
-    link = catch_up(project, settings)
+    project = connected(settings, project_id, with_config=True)
+    client = client_for(settings)
+    said = []
+    record = catch_up(project, settings)
     with project.locked("round", wait=-1):
-        imports.check(project, link, client)
+        imports.check(project, record, client)
     with project.locked("restore", wait=-1):
         for name in imports.lost_uploads(project):
-            missing = uploads.missing_from(client, project_id, link.config, name)
+            missing = uploads.missing_from(client, project_id, record.config, name)
             annotations, predictions = len(missing.annotations), len(missing.predictions)
             steps = uploads.put_back(client, project_id, missing)
             for _ in tqdm(steps, name, annotations + predictions, **pace()):
@@ -30,5 +32,5 @@ def restore(settings: Settings, project_id: int) -> str:
             said.append(
                 f"{name}: {annotations:,} annotations and {predictions:,} predictions are back."
             )
-    agenda.ask(project)
+    schedule.ask(project)
     return "\n".join(said) or f"No uploaded file of project {project_id} has lost anything."

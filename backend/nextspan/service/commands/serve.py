@@ -10,11 +10,10 @@ from ipaddress import ip_address
 
 from waitress.server import create_server
 
-from nextspan import files
+from nextspan.core import files
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import client_for
-from nextspan.service.project import agenda, outcomes
-from nextspan.service.project.folder import Project, Store
+from nextspan.service.store import Project, Store, outcomes, schedule, studios
 from nextspan.service.web.routes import create_app
 from nextspan.service.workers import queues, supervisor
 from nextspan.settings import Settings
@@ -67,27 +66,30 @@ def work(settings: Settings) -> None:
 def _prepare(settings: Settings) -> Store:
     client_for(settings)
     try:
-        (store := Store(settings.data_dir)).make_private()
+        (store := studios.store_for(settings)).make_private()
         tempfile.TemporaryFile(dir=settings.data_dir).close()
-        agenda.ring(store)
+        schedule.wake_workers(store)
+        with contextlib.suppress(NextspanError):  # the first job asks again, and reports it
+            store = studios.identify(settings, register=True)
     except OSError as error:
         raise NextspanError(
             f"Cannot write to {settings.data_dir} ({error.strerror}). Check NEXTSPAN_DATA_DIR."
         ) from None
     for stop in (signal.SIGINT, signal.SIGTERM):
-        # Everything is published by rename, so there is nothing to finish. Children follow.
+        # Every write is atomic, so there is nothing to finish. Children follow.
         signal.signal(stop, lambda *_: os._exit(0))
     return store
 
 
 def _start_anew(project: Project) -> None:
-    """What failed before a stop, often because of the stop, is no fault until it fails again."""
+    """Clear a project's failures and ask for a round. A stop itself often makes a job fail."""
     with contextlib.suppress(NextspanError):  # the project's status names a file that is too new
-        for kind in agenda.KINDS:
-            outcomes.note_success(project, kind)
+        for kind in outcomes.of(project):
+            with outcomes.editing(project, kind) as outcome:
+                outcome.failures = 0
     files.remove_abandoned(project.folder)
-    agenda.rest(project, "round", 0)
-    agenda.ask(project)
+    schedule.rest(project, "round", 0)
+    schedule.ask(project)
 
 
 def _is_loopback(host: str) -> bool:

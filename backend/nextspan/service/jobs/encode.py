@@ -1,132 +1,131 @@
-"""Encoding: a round does what it needs, and leaves slices that any worker may take."""
+"""Encoding texts: a round does what it needs, and leaves a backlog that any worker may take."""
 
+import json
 import random
 import time
-from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import chain, zip_longest
 
-from nextspan import files
-from nextspan.model.cache import Cache, evict
-from nextspan.model.encoding import Encoding
-from nextspan.service.project import agenda
-from nextspan.service.project.folder import Project
-from nextspan.service.project.material import Material, cache_of, in_turn
-from nextspan.service.project.state import Link, Progress
+from nextspan.core import Document, Segmenter, files, first_chunk, in_chunks
+from nextspan.encoders.cache import Cache, evict
+from nextspan.encoders.encoding import Encoding
+from nextspan.models import TaggerSpec
+from nextspan.service.store import Project, ProjectRecord, RoundState, schedule
+from nextspan.service.store.project_data import ProjectData, cache_of, in_turn
 from nextspan.settings import Settings
-from nextspan.text.document import Document
-from nextspan.text.slices import first_slice, in_slices
 
-_SLICE_TOKENS = 1000
+_CHUNK_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
 _FEW_TOKENS = 250  # the same, while the encoder has a backlog
 _BUSY_SECONDS = 2
 _ENOUGH_POOL = 20_000  # tokens
-_FEWEST_SLICES, _MOST_SLICES = 6, 64
+_FEWEST_CHUNKS, _MOST_CHUNKS = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
 
 
 def prepare(
-    project: Project, link: Link, progress: Progress, material: Material, settings: Settings
+    project: Project,
+    record: ProjectRecord,
+    state: RoundState,
+    data: ProjectData,
+    settings: Settings,
 ) -> Cache | None:
-    """A round's part."""
-    if not (cache := cache_of(project, settings, link.settings.recipe.encoding)):
+    """Encode what a round needs at once, and put more in the backlog. Returns the cache."""
+    if not (cache := cache_of(project, settings, record.settings.spec.encoding)):
         discard(project)
-        progress.encoded = 0, 0
-        progress.notice("script", None)
-        progress.notice("cache", None)
+        state.encoded = 0, 0
+        state.notice("script", None)
+        state.notice("cache", None)
         return None
     encoding = cache.encoding
-    documents = [*material.pool.values(), *(each.document for each in material.labelled.values())]
-    _encode_first(material, cache, _FEW_TOKENS if project.slices() else _NEW_LABEL_TOKENS)
-    missing = _missing(material, cache)
+    documents = [*data.pool.values(), *(each.document for each in data.labelled.values())]
+    _encode_first(data, cache, _FEW_TOKENS if schedule.backlog(project) else _NEW_LABEL_TOKENS)
+    missing = _missing(data, cache)
     total = sum(map(len, documents))
-    progress.encoded = total - sum(map(len, missing)), total
-    if progress.encoding != (key := files.digest(encoding.key(), len(documents).bit_length())):
-        progress.encoding = key
+    state.encoded = total - sum(map(len, missing)), total
+    if state.encoding != (key := files.digest(encoding.key(), len(documents).bit_length())):
+        state.encoding = key
         discard(project)
-        progress.notice(
+        state.notice(
             "script",
             encoding.load().unfamiliar_share(documents[:50]) > _UNFAMILIAR
             and f"The encoder {encoding.encoder} does not know the script of these texts. Set "
             "NEXTSPAN_ENCODER to a multilingual one, such as FacebookAI/xlm-roberta-base.",
         )
-    if not project.slices():
+    if not schedule.backlog(project):
         cache.keep(documents)
         full = evict(settings.cache_dir, settings.cache_gb * 1e9) > settings.cache_gb * 1e9
-        progress.notice(
+        state.notice(
             "cache",
             full
             and "The cache is full of texts in use, so no more of the pool is encoded. Raise "
             "NEXTSPAN_CACHE_GB, or lower NEXTSPAN_POOL_TOKENS.",
         )
         if full:
-            missing = _missing(replace(material, pool={}), cache)
-        _refill(project, missing, encoding, progress.encoded[0])
+            missing = _missing(replace(data, pool={}), cache)
+        _refill(
+            project, missing, replace(record.settings.spec, encoding=encoding), state.encoded[0]
+        )
     return cache
 
 
-def has_more(progress: Progress) -> bool:
+def has_more(state: RoundState) -> bool:
     """Whether the last round left texts that a later one can take in."""
-    done, total = progress.encoded
-    return progress.learned < progress.labelled or (
-        done < total and "cache" not in progress.notices
-    )
+    done, total = state.encoded
+    return state.learned < state.labelled or (done < total and "cache" not in state.notices)
 
 
-def is_starting(project: Project, progress: Progress) -> bool:
-    """Whether the first slices are still under way. The last of them asks for a round."""
-    return progress.encoded[0] < _FEWEST_SLICES * _SLICE_TOKENS and bool(project.slices())
+def is_starting(project: Project, state: RoundState) -> bool:
+    """Whether the first chunks are still being encoded. The last of them asks for a round."""
+    return state.encoded[0] < _FEWEST_CHUNKS * _CHUNK_TOKENS and bool(schedule.backlog(project))
 
 
 def discard(project: Project) -> None:
-    for name in project.slices():
-        project.slice(name).unlink(missing_ok=True)
-
-
-def free_slices(project: Project) -> Iterator[str]:
-    """The names of the slices that no worker holds."""
-    return (name for name in project.slices() if not project.is_busy(f"encode-{name}"))
+    schedule.unmark(project, *schedule.backlog(project))
+    project.db.replace("backlog", {})
 
 
 def run(project: Project, settings: Settings, name: str) -> None:
-    content = files.read_disposable(project.slice(name))  # the next round lists a lost one again
+    """Encode one chunk of the backlog. The next round lists a lost one again."""
+    found = project.db.select("backlog", "key = ?", name)
+    content = json.loads(found[0][2]) if found else None
     if content and (cache := cache_of(project, settings, Encoding(**content["encoding"]))):
-        documents = map(Document.from_text, content["texts"])
+        segmenter = Segmenter(**content["segmenter"])
+        documents = (Document.from_text(text, segmenter) for text in content["texts"])
         # Small steps are slower, and pay only while rounds follow each other closely.
-        is_busy = time.time() < agenda.facts_of(project).rests_until("round") + _BUSY_SECONDS
-        step = _FEW_TOKENS if is_busy else _SLICE_TOKENS
+        is_busy = time.time() < schedule.markers_of(project).rests_until("round") + _BUSY_SECONDS
+        step = _FEW_TOKENS if is_busy else _CHUNK_TOKENS
         if not cache.fill_until(documents, lambda: _round_waits(project), step):
             return
-    # Asked first too, so that the project never looks idle between its last slice and the round.
-    if project.slices() == [name]:
-        agenda.ask(project)
-    project.slice(name).unlink(missing_ok=True)
-    if not project.slices():
-        agenda.ask(project)
+    # Asked first too, so that the project never looks idle between its last chunk and the round.
+    if schedule.backlog(project) == [name]:
+        schedule.ask(project)
+    schedule.unmark(project, name)
+    if not schedule.backlog(project):
+        schedule.ask(project)
 
 
 def _round_waits(project: Project) -> bool:
-    facts = agenda.facts_of(project)
-    start = max(facts.rests_until("round"), facts.importing_until)
-    is_due = facts.asked("round") is not None and start < time.time()
-    return is_due and not facts.is_running("round")
+    markers = schedule.markers_of(project)
+    start = max(markers.rests_until("round"), markers.importing_until)
+    is_due = markers.asked("round") is not None and start < time.time()
+    return is_due and not markers.is_running("round")
 
 
-def _encode_first(material: Material, cache: Cache, tokens: int) -> None:
-    """What a round cannot do without: the newest labels, and something to rank."""
-    newest = (example.document for example in material.labelled.values())
-    cache.fill(first_slice(newest, tokens))
-    ready = (document for document in material.pool.values() if document in cache)
-    if sum(map(len, first_slice(ready, _SLICE_TOKENS))) < _SLICE_TOKENS:
-        cache.fill(first_slice(material.pool.values(), _SLICE_TOKENS))
+def _encode_first(data: ProjectData, cache: Cache, tokens: int) -> None:
+    """Encode what a round cannot do without: the newest labels, and something to rank."""
+    newest = (example.document for example in data.labelled.values())
+    cache.fill(first_chunk(newest, tokens))
+    ready = (document for document in data.pool.values() if document in cache)
+    if sum(map(len, first_chunk(ready, _CHUNK_TOKENS))) < _CHUNK_TOKENS:
+        cache.fill(first_chunk(data.pool.values(), _CHUNK_TOKENS))
 
 
-def _missing(material: Material, cache: Cache) -> list[Document]:
-    """Labelled tasks and the pool in turns, until there is enough to choose from; then labels."""
-    labelled = (material.labelled[id].document for id in in_turn(material.labelled))
-    pool = [*material.pool.values()]
-    enough = len(first_slice(pool, _ENOUGH_POOL))
+def _missing(data: ProjectData, cache: Cache) -> list[Document]:
+    """The documents to encode: labelled and pool in turns, and then the rest of the pool."""
+    labelled = (data.labelled[id].document for id in in_turn(data.labelled))
+    pool = [*data.pool.values()]
+    enough = len(first_chunk(pool, _ENOUGH_POOL))
     labels, first, rest = (
         [each for each in side if each not in cache]
         for side in (labelled, pool[:enough], pool[enough:])
@@ -134,14 +133,15 @@ def _missing(material: Material, cache: Cache) -> list[Document]:
     return [e for e in chain.from_iterable(zip_longest(labels, first)) if e is not None] + rest
 
 
-def _refill(project: Project, documents: list[Document], encoding: Encoding, done: int) -> None:
-    """Leave about as much work as is done already, so that the rounds in between are few."""
-    count = min(max(done // _SLICE_TOKENS, _FEWEST_SLICES), _MOST_SLICES)
+def _refill(project: Project, documents: list[Document], spec: TaggerSpec, done: int) -> None:
+    """Fill the backlog with about as much as is done already, so that rounds in between are few."""
+    count = min(max(done // _CHUNK_TOKENS, _FEWEST_CHUNKS), _MOST_CHUNKS)
     # Texts of one length encode fastest together.
-    by_length = sorted(first_slice(documents, count * _SLICE_TOKENS), key=len)
-    groups = list(in_slices(by_length, _SLICE_TOKENS))
+    by_length = sorted(first_chunk(documents, count * _CHUNK_TOKENS), key=len)
+    groups = list(in_chunks(by_length, _CHUNK_TOKENS))
     random.Random(done).shuffle(groups)
-    for number, group in enumerate(groups):
-        content = {"encoding": asdict(encoding), "texts": [document.text for document in group]}
-        files.write_json(project.slice(f"{number:02}"), content)
-    agenda.ring(project.store)
+    texts = {f"encode-{n:02}": [each.text for each in group] for n, group in enumerate(groups)}
+    project.db.replace("backlog", {name: asdict(spec) | {"texts": texts[name]} for name in texts})
+    for name in texts:
+        schedule.mark(project, name)
+    schedule.wake_workers(project.store)

@@ -1,39 +1,51 @@
-"""What has left Label Studio leaves us: every trace of a text that was deleted or edited away."""
+"""Erasing every trace of a text that was deleted or edited in Label Studio."""
 
-from nextspan import files
-from nextspan.model import cache
+import contextlib
+from collections.abc import Iterable
+from functools import partial
+
+from nextspan.core import Document, files
+from nextspan.encoders import cache
 from nextspan.service.jobs import encode
-from nextspan.service.project import reviews
-from nextspan.service.project.folder import Project
-from nextspan.service.project.journal import Journal
-from nextspan.service.project.sample import Sample
+from nextspan.service.store import Project, ProjectRecord, Sample, TaskTable, reviews
+from nextspan.service.store.database import DamagedDatabaseError
 from nextspan.settings import Settings
 
 
-def departed(project: Project, journal: Journal, settings: Settings) -> None:
-    """Erase what is stored of deleted and edited texts, but for the journal's own old lines.
-
-    The caller rewrites the journal afterwards, since those lines say what is left to erase.
-    """
-    if not journal.has_departures:
+def departed(project: Project, record: ProjectRecord, settings: Settings) -> None:
+    """Erase what is stored of the deleted and edited texts that the table `departed` lists."""
+    if not (rows := (db := project.db).rows("departed")):
         return
-    remaining = {task.text for task in journal.tasks.values()}
-    cache.erase(settings.cache_dir, journal.departed_texts - remaining)
-    if journal.departed_ids and project.sample.exists():
-        (sample := Sample.of(project)).forget(journal.departed_ids)
-        sample.save(project)
-    encode.discard(project)
-    reviews.drop_quotes(project)
-    for path in (project.upcoming, project.download):
+    remaining = {task.text for task in TaskTable.of(project).tasks.values()}
+    _erase_vectors({row["text"] for row in rows.values()} - remaining, record, settings)
+    # A damaged file cannot be erased in part.
+    for path in (project.download, *project.damaged_files()):
         files.remove(path)
     if not project.is_busy("corpus"):
         files.remove(project.unfinished_download)
     files.remove_abandoned(project.folder)
+    with db.transaction(write=True):
+        (sample := Sample.of(project)).forget({row["deleted"] for row in rows.values()})
+        sample.save(project)
+        encode.discard(project)
+        reviews.drop_quotes(project)
+        db.write("queue_preview", {})
+        db.replace("departed", {"until the vacuum has ended": {"text": "", "deleted": 0}})
+    db.vacuum()
+    db.replace("departed", {})
 
 
 def everything(project: Project, settings: Settings) -> None:
-    for path in project.journals():
-        journal = Journal.at(path)
-        texts = journal.departed_texts.union(task.text for task in journal.tasks.values())
-        cache.erase(settings.cache_dir, texts, drop_empty=True)
-    project.remove()
+    for each in (*project.earlier_projects(), project):
+        with contextlib.suppress(DamagedDatabaseError):
+            texts = {task.text for task in TaskTable.of(each).tasks.values()}
+            texts.update(row["text"] for row in each.db.rows("departed").values())
+            _erase_vectors(texts, ProjectRecord.of(each), settings, drop_empty=True)
+        files.remove(each.folder)
+
+
+def _erase_vectors(
+    texts: Iterable[str], record: ProjectRecord, settings: Settings, drop_empty: bool = False
+) -> None:
+    segment = partial(Document.from_text, segmenter=record.settings.spec.segmenter)
+    cache.erase(settings.cache_dir, map(segment, texts), drop_empty=drop_empty)

@@ -9,11 +9,10 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from nextspan import updating
-from nextspan.learning import Lesson
-from nextspan.service.project import agenda
-from nextspan.service.project.folder import Project
-from nextspan.settings import Method
+from nextspan.active import incremental
+from nextspan.active.learning import Dataset
+from nextspan.service.store import Project, schedule
+from nextspan.settings import LearningSettings
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +23,8 @@ _PROJECTS = 4  # a fit takes up to 100 MB
 class _Kept:
     project: Project
     encoding: str | None
-    fit: updating.Fit | None = None
-    wanted: tuple[Lesson, Method, int] | None = None
+    fit: incremental.Fit | None = None
+    wanted: tuple[Dataset, LearningSettings, int] | None = None
     is_awaited: bool = False  # whether a round should follow the next fit
 
 
@@ -33,15 +32,17 @@ _kept: dict[Path, _Kept] = {}  # the project that was at work last, last
 _fitting = threading.Lock()
 
 
-def next_round(project: Project, lesson: Lesson, method: Method, batch: int) -> updating.Step:
-    encoding = method.recipe.encoding.key() if method.recipe.encoding else None
+def next_round(
+    project: Project, dataset: Dataset, method: LearningSettings, batch: int
+) -> incremental.Step:
+    encoding = method.spec.encoding.key() if method.spec.encoding else None
     kept = _kept.pop(project.folder, None)
     kept = kept if kept and kept.encoding == encoding else _Kept(project, encoding)
-    step = updating.next_round(lesson, method, before := kept.fit, seed=project.id, batch=batch)
+    step = incremental.next_round(dataset, method, before := kept.fit, seed=project.id, batch=batch)
     if step.fit is not before:
         kept = _Kept(project, encoding, step.fit)  # one that is under way is now out of date
     if step.fit:
-        kept.wanted = (lesson, method, batch) if step.wants_fit and kept.fit is before else None
+        kept.wanted = (dataset, method, batch) if step.wants_fit and kept.fit is before else None
         kept.is_awaited = not step.is_whole
         _kept[project.folder] = kept
         for folder in [*_kept][:-_PROJECTS]:
@@ -56,16 +57,18 @@ def renew(project: Project) -> None:
         threading.Thread(target=_fit, args=(project, kept, *kept.wanted), daemon=True).start()
         kept.wanted = None
     elif kept and kept.is_awaited and not _fitting.locked():
-        agenda.ask(project)
+        schedule.ask(project)
 
 
 def release(project: Project) -> None:
     _kept.pop(project.folder, None)
 
 
-def _fit(project: Project, kept: _Kept, lesson: Lesson, method: Method, batch: int) -> None:
+def _fit(
+    project: Project, kept: _Kept, dataset: Dataset, method: LearningSettings, batch: int
+) -> None:
     try:
-        kept.fit = updating.afresh(lesson, method, seed=project.id, batch=batch).fit
+        kept.fit = incremental.fit_from_scratch(dataset, method, seed=project.id, batch=batch).fit
     except Exception as error:  # the next round is from nothing, and reports it if it recurs
         log.warning("Project %d: a fit failed (%s)", project.id, type(error).__name__)
         kept.fit = None
@@ -74,4 +77,4 @@ def _fit(project: Project, kept: _Kept, lesson: Lesson, method: Method, batch: i
     for each in [*_kept.values()]:
         if each.is_awaited and each.project.exists():
             with contextlib.suppress(OSError):
-                agenda.ask(each.project)
+                schedule.ask(each.project)

@@ -1,38 +1,34 @@
 """Noticing that Label Studio dropped an import's annotations, from the upload that it kept."""
 
-from nextspan import files
 from nextspan.labelstudio import uploads
 from nextspan.labelstudio.client import LabelStudio
-from nextspan.service.jobs.reading import EPOCH, MICROSECOND
-from nextspan.service.project.folder import Project
-from nextspan.service.project.journal import Journal
-from nextspan.service.project.state import Link
+from nextspan.service.jobs.task_reader import EPOCH, MICROSECOND
+from nextspan.service.store import Project, ProjectRecord, TaskTable
 
 
-def check(project: Project, link: Link, client: LabelStudio) -> None:
+def check(project: Project, record: ProjectRecord, client: LabelStudio) -> None:
     """Compare each new upload with its tasks, once: later, the user may have deleted some."""
-    stored, newest = files.read_disposable(project.imports), Journal.of(project).newest
+    stored, newest = project.db.read("imports"), TaskTable.of(project).newest
     before = stored.get("lost", {})
     lost = {name: n for name, n in before.items() if uploads.has_tasks(client, project.id, name)}
-    is_upgrade = link.first_format < files.FORMAT  # and so the uploads that are there are old
-    since = stored.get("checked", newest if is_upgrade else round(link.first_seen * 1e6))
+    since = stored.get("checked", round(record.first_seen * 1e6))
     new = uploads.uploads_since(client, project.id, EPOCH + since * MICROSECOND)
     for name in new if newest > since else ():
-        if count := uploads.dropped_from(client, project.id, link.config, name):
+        if count := uploads.dropped_from(client, project.id, record.config, name):
             lost[name] = count
     if (content := {"checked": max(newest, since), "lost": lost}) != stored:
-        files.write_json(project.imports, content)
+        project.db.write("imports", content)
 
 
 def lost_uploads(project: Project) -> dict[str, int]:
-    """By an upload's name, the annotations and predictions that its tasks lacked."""
-    return files.read_disposable(project.imports).get("lost", {})
+    """The number of annotations and predictions that each upload's tasks lacked."""
+    return project.db.read("imports").get("lost", {})
 
 
 def mark_restored(project: Project, name: str) -> None:
-    stored = files.read_disposable(project.imports)
+    stored = project.db.read("imports")
     stored["lost"].pop(name)
-    files.write_json(project.imports, stored)
+    project.db.write("imports", stored)
 
 
 def warning(project: Project) -> str | None:

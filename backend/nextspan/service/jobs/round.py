@@ -2,202 +2,231 @@
 
 import logging
 import time
-from collections.abc import Callable
-from typing import NamedTuple
 
-from nextspan import files
-from nextspan.files import Json
+from nextspan.core import Json, files
 from nextspan.labelstudio.client import client_for
-from nextspan.labelstudio.ledger import Ledger
+from nextspan.labelstudio.prediction_index import PredictionIndex
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.jobs import encode, fits, imports, publish, refresh, renames, train, upcoming
+from nextspan.service.jobs import (
+    encode,
+    fits,
+    imports,
+    notices,
+    publish,
+    queue_preview,
+    refresh,
+    train,
+)
 from nextspan.service.jobs.attach import attach
 from nextspan.service.jobs.sync import Sync
-from nextspan.service.project import agenda, memory, models
-from nextspan.service.project.folder import Project
-from nextspan.service.project.journal import Journal
-from nextspan.service.project.material import Ready, material_of
-from nextspan.service.project.rows import open_ledger
-from nextspan.service.project.state import Link, Progress
+from nextspan.service.store import (
+    Project,
+    ProjectRecord,
+    RoundState,
+    TaskTable,
+    memory,
+    recovery,
+    schedule,
+    taggers,
+)
+from nextspan.service.store.predictions import open_index
+from nextspan.service.store.project_data import EncodedData, project_data
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _READING_SECONDS, _LEAST_TURN = 5, 0.5
-Stage = Callable[[str], None]  # is told each step, so that a crash can be placed
+_POLLED_FREELY = 5  # projects; more take turns, so that being idle costs no more
 
 
-class Ending(NamedTuple):
-    seconds: float = 0  # that rounds of this project tend to take, if this one learned
-    polled: bool = True  # false if only an event should bring the next
-
-
-def run(project: Project, settings: Settings, stage: Stage) -> Ending:
-    started, forced = time.monotonic(), agenda.take(project, "force")
-    stage("reading")
-    link, record = attach(project, settings)
-    ending = Ending()
-    if link.paused:
+def run(project: Project, settings: Settings) -> float:
+    """Run a round. Returns the seconds that rounds tend to take, or 0 if this one only looked."""
+    started, usual = time.monotonic(), 0.0
+    schedule.announce("round", project.id, "reading")
+    recovery.repair_if_damaged(project)
+    forced, (record, remote) = schedule.take(project, "force"), attach(project, settings)
+    if not record.paused:
+        usual = _read_and_learn(project, record, remote, settings, forced, started)
+    elif schedule.backlog(project):
         encode.discard(project)
-        if link.has_ended:
-            memory.release(project)
-            fits.release(project)
-            ending = Ending(polled=not link.connection.titles and not project.holds_texts())
+    if record.has_ended:
+        memory.release(project)
+        fits.release(project)
+    schedule.finish(project, "force")
+    if record.has_ended and (record.connection.titles or project.holds_texts()):
+        schedule.unmark(project, "poll")  # only an event brings the next round
     else:
-        # A backlog and the rounds take turns, so that neither waits long for the other.
-        turn = (progress := Progress.of(project)).reading
-        if turn and not forced and encode.is_starting(project, progress):
-            turn = 0  # more tasks would only wait for the encoder, and the first spans for them
-        reading = _READING_SECONDS * bool(progress.round) if turn is None else turn or None
-        with open_ledger(project, link) as ledger:
-            whole = _read(project, link, ledger, record, settings, forced, reading)
-        progress.reading = None if whole else 0 if turn else _LEAST_TURN
-        unfinished = not project.slices() and encode.has_more(progress)
-        if turn and not whole and not forced:
-            progress.save(project)
-        elif (
-            forced
-            or unfinished
-            or _signature(project, link, progress, ledger) != progress.signature
-        ):
-            agenda.show_running(project, "round")
-            ledger = _learn(project, link, progress, settings, stage, record["task_number"])
-            seconds = time.monotonic() - started
-            log.info(
-                "Round %d learned %d of %d labelled tasks in %.1f s",
-                *(progress.round, progress.learned, progress.labelled, seconds),
-            )
-            # One slow round is no trend: it may have loaded the encoder, or imported a reserve.
-            usual, progress.seconds = min(seconds, progress.seconds), seconds
-            ending, progress.reading = (
-                Ending(usual * whole),
-                None if whole else usual / 2 + _LEAST_TURN,
-            )
-            progress.save(project)
-            fits.renew(project)
-        elif progress.reading != turn:
-            progress.save(project)
-        if refresh.stale(ledger, Journal.of(project).tasks, link, progress):
-            agenda.ask(project, "refresh")
-        if not whole and not encode.is_starting(project, progress):
-            agenda.ask(project)
-    agenda.finish(project, "force")
-    return ending
+        polled = sum((each.schedule / "poll").exists() for each in project.store.projects())
+        schedule.mark(project, "poll", poll_after(settings.poll_seconds, polled))
+    return usual
+
+
+def poll_after(poll_seconds: float, projects: int) -> float:
+    return poll_seconds * max(1, projects / _POLLED_FREELY)
+
+
+def _read_and_learn(
+    project: Project,
+    record: ProjectRecord,
+    remote: Json,
+    settings: Settings,
+    forced: bool,
+    started: float,
+) -> float:
+    # A backlog and the rounds take turns, so that neither waits long for the other.
+    turn, usual = (state := RoundState.of(project)).reading, 0.0
+    if turn and not forced and encode.is_starting(project, state):
+        turn = 0  # more tasks would only wait for the encoder, and the first spans for them
+    reading = _READING_SECONDS * bool(state.round) if turn is None else turn or None
+    with open_index(project) as index:
+        whole = _read(project, record, index, remote, settings, forced, reading)
+    state.reading, table = None if whole else 0 if turn else _LEAST_TURN, TaskTable.of(project)
+    unfinished = not schedule.backlog(project) and encode.has_more(state)
+    if table.is_incomplete or (turn and not whole and not forced):
+        state.save(project)
+    elif forced or unfinished or _signature(project, record, state, index) != state.signature:
+        schedule.mark(project, "running-round")
+        index = _learn(project, record, state, settings, remote["task_number"])
+        seconds = time.monotonic() - started
+        log.info(
+            "Round %d learned %d of %d labelled tasks in %.1f s",
+            *(state.round, state.learned, state.labelled, seconds),
+        )
+        # One slow round is no trend: it may have loaded the encoder, or imported a reserve.
+        usual, state.seconds = min(seconds, state.seconds), seconds
+        state.reading = None if whole else usual / 2 + _LEAST_TURN
+        state.save(project)
+        fits.renew(project)
+    elif state.reading != turn:
+        state.save(project)
+    if refresh.stale(index, table.tasks, record, state):
+        schedule.ask(project, "refresh")
+    if not whole and not encode.is_starting(project, state):
+        schedule.ask(project)
+    return usual * whole
 
 
 def _read(
     project: Project,
-    link: Link,
-    ledger: Ledger,
-    record: Json,
+    record: ProjectRecord,
+    index: PredictionIndex,
+    remote: Json,
     settings: Settings,
     thorough: bool,
     seconds: float | None,
 ) -> bool:
-    client, titles = client_for(settings), link.connection.titles
-    predictions = Predictions(client, project.id, ledger)
-    if unread := ledger.titles != titles:
+    client, titles = client_for(settings), record.connection.titles
+    predictions = Predictions(client, project.id, index)
+    if unread := index.titles != titles:
         predictions.read(titles)
-    whole = Sync(project, link, ledger, settings).run(record, thorough=thorough, seconds=seconds)
-    if not unread and not client.could_count(record, ledger.total, "total_predictions_number"):
+    sync = Sync(project, record, index, settings)
+    whole = sync.run(remote, thorough=thorough, seconds=seconds)
+    if not unread and not client.could_count(remote, index.total, "total_predictions_number"):
         predictions.read(titles)
-    publish.check_version(link, ledger)
+    publish.check_version(record, index)
     if whole:
-        imports.check(project, link, client)
-    before, versions = dict(link.notices), +Journal.of(project).versions
-    link.notice("others", publish.hidden_predictions(link, versions))
-    link.notice("teachers", whole and link.settings.stray_teachers(versions))
-    link.notice("renamed", renames.followed(project.id, link))
-    link.notice("import", imports.warning(project))
-    link.notice(
+        imports.check(project, record, client)
+    before, versions = dict(record.notices), +sync.table.versions
+    record.notice("others", notices.hidden_predictions(record, versions))
+    record.notice("teachers", whole and record.settings.stray_teachers(versions))
+    record.notice("renamed", notices.followed(project.id, record))
+    record.notice("import", imports.warning(project))
+    record.notice(
         "addresses",
-        bool(count := Journal.of(project).addresses)
+        bool(count := sync.table.addresses)
         and f"{count:,} tasks hold only an address, which is shown and learned as their text. To "
         'label the files, give the text\'s tag valueType="url" in the config.',
     )
-    if before != link.notices:
-        link.save(project)
+    if before != record.notices:
+        record.save(project)
     return whole
 
 
 def _learn(
-    project: Project, link: Link, progress: Progress, settings: Settings, stage: Stage, size: int
-) -> Ledger:
+    project: Project, record: ProjectRecord, state: RoundState, settings: Settings, size: int
+) -> PredictionIndex:
     slow_results = _slow_results(project)
-    material, tasks = material_of(project, link, settings), Journal.of(project).tasks
-    stage("encoding")
-    cache = encode.prepare(project, link, progress, material, settings)
-    stage("training")
-    ready = material.ready(cache)
-    length = publish.queue_length(tasks, material, progress)
-    step, is_new = train.trained(project, link, progress, material, ready, length)
+    data, tasks = project_data(project, record, settings), TaskTable.of(project).tasks
+    schedule.announce("round", project.id, "encoding")
+    cache = encode.prepare(project, record, state, data, settings)
+    schedule.announce("round", project.id, "training")
+    encoded = data.encoded(cache)
+    length = publish.queue_length(tasks, data, state)
+    step, is_new = train.trained(project, record, state, data, encoded, length)
     result = step.result
-    stage("saving")
+    schedule.announce("round", project.id, "saving")
     if is_new:
-        train.adopt(project, link, progress, material, ready, step)
-    stage("publishing")
-    with open_ledger(project, link) as ledger:
-        predictions = publish.predictions_of(project, settings, ledger)
-        progress.round += 1
-        tagger = models.best(project, progress) if progress.collapsed else result.tagger
+        train.adopt(project, record, state, data, encoded, step)
+    schedule.announce("round", project.id, "publishing")
+    with open_index(project) as index:
+        predictions = publish.predictions_of(project, settings, index)
+        state.round += 1
+        tagger = taggers.best(project, state) if state.collapsed else result.tagger
         publisher = publish.Publisher(
-            project, link, progress, predictions, size, tasks, material, ready, result, tagger
+            project, record, state, predictions, size, tasks, data, encoded, result, tagger
         )
         publisher.publish_queue(length)
-        progress.strategy, progress.adjusted = link.settings.strategy, dict(ready.adjusted)
-        progress.notice("labels", publish.unknown_labels(link, material))
-        progress.notice("misquoting", publish.misquoting_teacher(link, material))
-        progress.notice("held", renames.question(project.id, material.answers))
-        progress.tasks, progress.labelled = len(tasks), len(material.labelled)
-        progress.signature = ""  # until the reserve is in place too
-        progress.save(project)
-        if is_short := publisher.tend_reserve():
-            agenda.ask(project)
-    upcoming.save_next(project, progress, ready, result.ranker)
+        state.strategy, state.adjusted = record.settings.strategy, dict(encoded.adjusted)
+        state.notice("labels", notices.unknown_labels(record, data))
+        state.notice("misquoting", notices.misquoting_teacher(record, data))
+        state.notice("held", notices.question(project.id, data.answers))
+        state.tasks, state.labelled = len(tasks), len(data.labelled)
+        state.signature = ""  # until the reserve is in place too
+        state.save(project)
+        if is_short := publisher.top_up_reserve():
+            schedule.ask(project)
+    queue_preview.save_next(project, state, encoded, result.ranker)
     if is_new:
-        _ask_for_slow_jobs(project, link, progress, ready, material.is_team)
+        _ask_for_slow_jobs(project, record, state, encoded, data.is_team)
     else:
-        progress.asked = {}
+        state.asked = {}
     if step.is_whole and not is_short and slow_results == _slow_results(project):
-        progress.signature = _signature(project, link, progress, ledger)
-    return ledger
+        state.signature = _signature(project, record, state, index)
+    return index
 
 
 def _ask_for_slow_jobs(
-    project: Project, link: Link, progress: Progress, ready: Ready, is_team: bool
+    project: Project, record: ProjectRecord, state: RoundState, encoded: EncodedData, is_team: bool
 ) -> None:
-    """Each is asked for only when what it reads has changed."""
-    method, lesson = link.settings, ready.lesson
-    labels = link.xml, link.scheme, Journal.of(project).revision, len(lesson.labelled)
-    pool, verdicts = len(lesson.pool).bit_length(), files.stamp(project.verdicts)
-    wanted = {
-        "review": files.digest(
-            link.chosen, labels, pool, verdicts, files.stamp(project.terms), progress.collapsed
-        )
-    }
+    """Ask for each slow job whose inputs have changed."""
+    method, dataset = record.settings, encoded.dataset
+    labels = (
+        record.xml,
+        record.labels_version,
+        TaskTable.of(project).revision,
+        len(dataset.labelled),
+    )
+    _, *aggregated_and_terms = _slow_results(project)
+    inputs = labels, len(dataset.pool).bit_length(), aggregated_and_terms, state.collapsed
+    wanted = {"review": files.digest(record.chosen, inputs)}
     if is_team:
-        wanted["refine"] = files.digest(link.chosen, labels)
+        wanted["refine"] = files.digest(record.chosen, labels)
     if method.clusters:
         supervision = method.positive_set != "once" and labels
-        wanted["estimate"] = files.digest(link.chosen, len(lesson.tasks.words), supervision)
+        wanted["estimate"] = files.digest(record.chosen, len(dataset.tasks.words), supervision)
     for kind, signature in wanted.items():
-        if progress.asked.get(kind) != signature:
-            agenda.ask(project, kind)
-    progress.asked = wanted
+        if state.asked.get(kind) != signature:
+            schedule.ask(project, kind)
+    state.asked = wanted
 
 
-def _slow_results(project: Project) -> list[int | None]:
-    return [*map(files.stamp, (project.positive_set, project.verdicts, project.terms))]
+def _slow_results(project: Project) -> list[int]:
+    """The revisions of the positive set, the term list and the aggregated labels."""
+    with (db := project.db).transaction():
+        records = (db.revision("records", name) for name in ("positive_set", "terms"))
+        return [*records, db.revision("aggregated")]
 
 
-def _signature(project: Project, link: Link, progress: Progress, ledger: Ledger) -> str:
-    """Of all that a round depends on. Working it out takes no look at the tasks."""
-    encoding, title = link.settings.recipe.encoding, link.connection.title
+def _signature(
+    project: Project, record: ProjectRecord, state: RoundState, index: PredictionIndex
+) -> str:
+    """A hash of all that a round depends on, worked out without a look at the tasks."""
+    encoding, title = record.settings.spec.encoding, record.connection.title
     return files.digest(
-        (link.chosen, link.xml, link.scheme, link.version, link.connection.held),
+        (record.chosen, record.xml, record.labels_version, record.version, record.connection.held),
         encoding and encoding.key(),
-        Journal.of(project).revision,
-        sorted(row.score for row in ledger.rows.values() if row.version == title),
+        TaskTable.of(project).revision,
+        sorted(row.score for row in index.rows.values() if row.version == title),
         _slow_results(project),
-        models.stamp(project, progress),
+        taggers.stamp(project, state),
     )

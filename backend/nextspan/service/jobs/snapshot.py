@@ -5,89 +5,91 @@ from functools import cached_property
 
 import numpy as np
 
-from nextspan import learning
+from nextspan.active import learning
+from nextspan.core import Json, Span
 from nextspan.errors import NextspanError
-from nextspan.files import Json
-from nextspan.model.tagger import Tagger
-from nextspan.review.completion import Completion, complete
-from nextspan.review.folds import Folds
-from nextspan.service.jobs import refine
-from nextspan.service.jobs.outlook import described, outlook
+from nextspan.evaluation.completion import Completion, complete
+from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.models import Tagger
+from nextspan.service.jobs import aggregate
+from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
 from nextspan.service.jobs.sync import catch_up
-from nextspan.service.project import models, termlist
-from nextspan.service.project.folder import Project
-from nextspan.service.project.material import Material, Ready, cache_of, material_of
-from nextspan.service.project.sample import Sample
-from nextspan.service.project.state import Link, Progress
+from nextspan.service.store import Project, ProjectRecord, RoundState, Sample, taggers
+from nextspan.service.store.project_data import EncodedData, ProjectData, cache_of, project_data
 from nextspan.settings import Settings
-from nextspan.text.spans import Span
 
 
 @dataclass(frozen=True)
 class Snapshot:
     project: Project
     settings: Settings
-    link: Link
-    progress: Progress
-    material: Material
+    record: ProjectRecord
+    state: RoundState
+    data: ProjectData
+    stored_tagger: Tagger | None  # loaded at once, since later rounds remove its folder
 
     @classmethod
     def of(cls, project: Project, settings: Settings) -> "Snapshot":
         """Take a snapshot, first fetching Label Studio's changes if its address is set."""
-        link = catch_up(project, settings) if settings.label_studio_url else Link.of(project)
+        record = (
+            catch_up(project, settings) if settings.label_studio_url else ProjectRecord.of(project)
+        )
         with project.locked("refine", wait=-1):
-            refine.run(project, settings, patient=True)
-        material = material_of(project, link, settings)
-        return cls(project, settings, link, Progress.of(project), material)
+            aggregate.run(project, settings, patient=True)
+        data = project_data(project, record, settings)
+        state = RoundState.of(project)
+        return cls(project, settings, record, state, data, taggers.best(project, state))
 
     @property
-    def is_trained_anew(self) -> bool:
+    def needs_retraining(self) -> bool:
         """Whether the labels of the config have changed since the last round."""
-        return self.progress.scheme != self.link.scheme
+        return self.state.labels_version != self.record.labels_version
 
     @cached_property
     def tagger(self) -> Tagger:
-        if not self.is_trained_anew:
-            tagger = models.best(self.project, self.progress)
+        if not self.needs_retraining:
+            tagger = self.stored_tagger
         else:
             method = self._folds.method.model_copy(update={"strategy": "RS"})
-            tagger = learning.run_round(self._ready.lesson, method, seed=0, batch=1).tagger
+            tagger = learning.run_round(self._encoded.dataset, method, seed=0, batch=1).tagger
         if not tagger:
             raise NextspanError(f"Project {self.project.id} has no tagger. Label a task first.")
         return tagger
 
     @cached_property
     def filled(self) -> dict[int, list[Span]]:
-        """By task that is labelled in part, the tagger's spans on the rest."""
+        """The tagger's spans in each partly labelled task."""
         found = self._completion.filled.items()
-        return {self._ready.ids[place]: [*each.spans] for place, each in found}
+        return {self._encoded.ids[place]: [*each.spans] for place, each in found}
 
     def figures(self) -> Json:
         """The whole corpus's F1, which the last review may not have for these labels."""
-        ranked, ready = {*Sample.of(self.project).ranked}, self._ready
-        unchosen = [n for n in ready.lesson.labelled.tolist() if ready.ids[n] not in ranked]
-        opinions = self._folds.opinions(np.array(unchosen, np.int64))
-        found = outlook(self.project, self.link, self.material, ready, self.tagger, opinions)
-        return described(found, self._completion, self.material, None)
+        ranked, encoded = {*Sample.of(self.project).ranked}, self._encoded
+        unchosen = [n for n in encoded.dataset.labelled.tolist() if encoded.ids[n] not in ranked]
+        predictions = self._folds.predictions(np.array(unchosen, np.int64))
+        found = estimate_corpus(
+            self.project, self.record, self.data, encoded, self.tagger, predictions
+        )
+        return described(found, self._completion, self.data, None)
 
     @property
     def _is_partial(self) -> bool:
-        return any(each.is_partial for each in self.material.exported.values())
+        return any(each.labels.is_partial for each in self.data.exported.values())
 
     @cached_property
-    def _ready(self) -> Ready:
-        cache = cache_of(self.project, self.settings, self.link.settings.recipe.encoding)
-        if cache and (self.is_trained_anew or self._is_partial):
-            cache.fill(each.document for each in self.material.labelled.values())
-        return self.material.ready(cache)
+    def _encoded(self) -> EncodedData:
+        cache = cache_of(self.project, self.settings, self.record.settings.spec.encoding)
+        if cache and (self.needs_retraining or self._is_partial):
+            cache.fill(each.document for each in self.data.labelled.values())
+        return self.data.encoded(cache)
 
     @cached_property
-    def _folds(self) -> Folds:
-        return Folds(self._ready.lesson, termlist.method_of(self.project, self.link))
+    def _folds(self) -> CrossValidation:
+        return CrossValidation(self._encoded.dataset, self.record.settings_with_terms(self.project))
 
     @cached_property
     def _completion(self) -> Completion:
         if not self._is_partial:
             return Completion({}, [])
-        ids, places = self._ready.ids, self._ready.lesson.labelled.tolist()
-        return complete(self._folds, {n: self.material.exported[ids[n]] for n in places})
+        ids, places = self._encoded.ids, self._encoded.dataset.labelled.tolist()
+        return complete(self._folds, {n: self.data.exported[ids[n]] for n in places})

@@ -1,4 +1,4 @@
-"""Bringing the journal up to date, while asking Label Studio for little.
+"""Bringing our copy of the tasks up to date, while asking Label Studio for little.
 
 Most changes show in a task's `updated_at`. Some bulk actions leave that alone, so the labelled
 tasks are also read again: at once if the counts or the config tell of a change, and else a page
@@ -11,18 +11,15 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from nextspan import files
+from nextspan.core import Json, files
 from nextspan.errors import NextspanError
-from nextspan.files import Json
 from nextspan.labelstudio.client import PAGE, client_for, condition
-from nextspan.labelstudio.ledger import Ledger
+from nextspan.labelstudio.prediction_index import PredictionIndex
 from nextspan.labelstudio.results import version_of
 from nextspan.service.jobs import erase
-from nextspan.service.jobs.reading import FIELDS, task_of
-from nextspan.service.project.folder import Project
-from nextspan.service.project.journal import Journal, Task
-from nextspan.service.project.rows import open_ledger
-from nextspan.service.project.state import Link
+from nextspan.service.jobs.task_reader import FIELDS, task_of
+from nextspan.service.store import Project, ProjectRecord, Task, TaskTable, recovery
+from nextspan.service.store.predictions import open_index
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -35,115 +32,107 @@ _LABELLED = condition("total_annotations", "greater", 0)
 _UNLABELLED = condition("total_annotations", "equal", 0)
 
 
-def catch_up(project: Project, settings: Settings) -> Link:
+def catch_up(project: Project, settings: Settings) -> ProjectRecord:
     """Read all that has changed in a project, its config too, for work outside of a round."""
     with project.locked("round", wait=-1):
-        link, record = Link.of(project), client_for(settings).project(project.id)
-        if record["created_at"] != link.created:
+        recovery.repair_if_damaged(project)
+        record, remote = ProjectRecord.of(project), client_for(settings).project(project.id)
+        if record.created not in ("", remote["created_at"]):
             raise NextspanError(f"Project {project.id} is not the one that nextspan served.")
-        if record["label_config"] != link.xml:
-            link.take_config(record["label_config"] or "", link.chosen)
-            link.save(project)
-        with open_ledger(project, link) as ledger:
-            sync = Sync(project, link, ledger, settings)
-            sync.distrust()
-            while not sync.run(record):
+        if remote["label_config"] != record.xml:
+            record.take_config(remote["label_config"] or "", record.chosen)
+            record.save(project)
+        with open_index(project) as index:
+            sync = Sync(project, record, index, settings)
+            sync.reread_labels()
+            while not sync.run(remote):
                 pass
-    return link
+    return record
 
 
 class Sync:
-    """One catching up, under the round's lock. The ledger learns from the same answers."""
+    """One pass of reading changes, under the round's lock. It keeps the index up to date too."""
 
-    def __init__(self, project: Project, link: Link, ledger: Ledger, settings: Settings):
-        self.project, self.link, self.config, self.ledger = project, link, link.config, ledger
+    def __init__(
+        self, project: Project, record: ProjectRecord, index: PredictionIndex, settings: Settings
+    ):
+        self.project, self.record, self.config, self.index = project, record, record.config, index
         self.client, self.settings = client_for(settings), settings
-        self.journal = Journal.of(project)
+        self.table = TaskTable.of(project)
         self.cursor = self._open()
 
-    def run(self, record: Json, *, thorough: bool = False, seconds: float | None = 15) -> bool:
-        """`record` is Label Studio's, of the project. Returns whether all is read.
+    def run(self, remote: Json, *, thorough: bool = False, seconds: float | None = 15) -> bool:
+        """Read what has changed. `remote` is the project from the API. Returns whether all is read.
 
         What has changed is always read. Of a backlog, it reads a page and then so many `seconds`;
         or none at all.
         """
         cursor, started = self.cursor, self.client.now
         self.deadline = None if seconds is None else time.monotonic() + seconds
-        sweeps = thorough or time.time() > cursor.get("swept", 0) + self._sweep_seconds
+        sweeps = (
+            thorough or abs(time.time() - cursor.get("swept", 0)) > 0.9 * self.settings.poll_seconds
+        )
         # Unless tasks were added, one request tells all.
         settled = (
-            cursor.get("whole") and not sweeps and len(self.journal.tasks) == record["task_number"]
+            cursor.get("whole") and not sweeps and len(self.table.tasks) == remote["task_number"]
         )
         self._follow_config()
         if cursor["read"]:
             since = datetime.fromisoformat(cursor["since"]) - _OVERLAP
-            since = max(since, datetime.fromisoformat(cursor.get("begun", since.isoformat())))
-            last = 0 if settled else max(cursor["read"], max(self.journal.tasks, default=0))
+            if (begun := datetime.fromisoformat(cursor["begun"])) <= started:
+                since = max(since, begun)
+            last = 0 if settled else max(cursor["read"], max(self.table.tasks, default=0))
             known = [] if settled else [condition("id", "less_or_equal", last)]
             list(self._pages(condition("updated_at", "greater", since), *known))
         else:
             cursor["swept"] = time.time()
             cursor["begun"], sweeps = started.isoformat(), thorough
-            if record["total_annotations_number"] > PAGE / 2:  # the first page may hold no pool
+            if remote["total_annotations_number"] > PAGE / 2:  # the first page may hold no pool
                 next(self._pages(_UNLABELLED), [])
         whole = bool(settled) or self._read_on("read")
-        whole = whole and self._drop_deleted(record) and self._recheck(record)
-        whole = whole and self._hear_others(record, sweeps)
+        whole = whole and self._drop_deleted(remote) and self._recheck(remote)
+        whole = whole and self._follow_other_models(remote, sweeps)
         if whole and sweeps:
             self._sweep(thorough)
-        if self.link.history.date(self._latest):
-            self.link.save(self.project)
-        if self.journal.is_untidy:
-            self._rewrite(self.journal.header["source"])
-        cursor |= {"generation": self.journal.header["generation"], "offset": self.journal.offset}
+        if self.record.history.date(self._latest):
+            self.record.save(self.project)
+        erase.departed(self.project, self.record, self.settings)
+        if whole and self.table.is_incomplete:
+            self.table.put({}, incomplete=False)
         cursor["since"], cursor["whole"] = started.isoformat(), whole
-        files.write_json(self.project.cursor, cursor)
+        self.project.db.write("sync", cursor)
         return whole
 
-    def distrust(self) -> None:
+    def reread_labels(self) -> None:
         """Have every labelled task read again."""
         self.cursor["recheck"] = 0
 
-    @property
-    def _sweep_seconds(self) -> float:
-        return 0.9 * self.settings.poll_seconds
-
     def _open(self) -> Json:
-        journal, config = self.journal, self.config
-        tags = ",".join(each.name for each in config.controls)
-        texts = config.fields[0].key if config.is_plain else [[*each] for each in config.fields]
-        source: list[object] = [tags, texts, config.is_url, self.settings.max_task_characters]
-        if (journal.header.get("source"), journal.header.get("format")) != (source, files.FORMAT):
-            self._rewrite(source)  # all is then read again, but what only we know of a task is kept
-        cursor = files.read_disposable(self.project.cursor)
-        if cursor.get("generation") != journal.header["generation"] or (
-            cursor["offset"] > journal.offset
-        ):
+        """Load the cursor, or start a new one if tasks are to be read in another way."""
+        config, limit = self.config, self.settings.max_task_characters
+        source = files.digest([each.name for each in config.controls], config.fields, limit)
+        if (cursor := self.project.db.read("sync")).get("source") != source:
             log.info("Reading the project's tasks from the start")
-            cursor = {"read": 0}
+            cursor = {"read": 0, "source": source}
         return cursor
-
-    def _rewrite(self, source: list[object]) -> None:
-        erase.departed(self.project, self.journal, self.settings)
-        self.journal.rewrite(source, self.journal.tasks.values())
 
     def _follow_config(self) -> None:
         """Read every label under a new config at once, so that no round learns a mixture."""
         cursor, config = self.cursor, files.digest(self.config)
         if cursor.get("config") != config:
-            for _ in self._pages(_LABELLED) if self.journal.annotations else ():
+            for _ in self._pages(_LABELLED) if self.table.annotations else ():
                 pass
-            if cursor["read"] and +self.journal.versions:
-                cursor["rehear"] = 0
+            if cursor["read"] and +self.table.versions:
+                cursor["reread"] = 0
             cursor["config"] = config
 
     def _latest(self) -> str:
         """A time after that of every annotation that can predate the config."""
-        times = (each.updated for task in self.journal.tasks.values() for each in task.annotations)
+        times = (each.updated for task in self.table.tasks.values() for each in task.annotations)
         return max([*times, (self.client.now - _OVERLAP).strftime("%Y-%m-%dT%H:%M:%S.%fZ")])
 
     def _read_on(self, name: str, *conditions: Json) -> bool:
-        """From where the cursor of that name stands, to the end or until time is up."""
+        """Read on from the cursor of that name. Returns whether it reached the end in time."""
         if self.deadline is None:
             return False
         for page in self._pages(*conditions, after=self.cursor[name]):
@@ -152,49 +141,49 @@ class Sync:
                 return False
         return True
 
-    def _drop_deleted(self, record: Json) -> bool:
-        """No event or filter tells of a deleted task."""
-        tasks = self.journal.tasks
-        if len(tasks) == record["task_number"]:
+    def _drop_deleted(self, remote: Json) -> bool:
+        """Find deleted tasks by listing all ids, since no event or filter tells of them."""
+        tasks = self.table.tasks
+        if len(tasks) == remote["task_number"]:
             return True
         ids = {
             task["id"] for page in self.client.task_pages(self.project.id, "id") for task in page
         }
         for id in (deleted := tasks.keys() - ids):
-            self.ledger.observe(id, [])
-        self.journal.append(deleted)
+            self.index.observe(id, [])
+        self.table.put(dict.fromkeys(deleted))
         if missed := ids - tasks.keys():
             self.cursor["read"] = min(self.cursor["read"], min(missed) - 1)
         return not missed
 
-    def _recheck(self, record: Json) -> bool:
-        cursor, count = self.cursor, self.journal.annotations
-        theirs = sum(record[name] for name in _COUNTERS)
+    def _recheck(self, remote: Json) -> bool:
+        cursor, count = self.cursor, self.table.annotations
+        theirs = sum(remote[name] for name in _COUNTERS)
         if "recheck" not in cursor:
             # A difference that the last recheck left would be left by the next one too.
             expected = count + cursor.get("missing", 0)
-            if self.client.could_count(record, expected, *_COUNTERS):
+            if self.client.could_count(remote, expected, *_COUNTERS):
                 return True
             cursor["recheck"] = 0
         if not self._read_on("recheck", _LABELLED):
             return False
-        agree = self.client.could_count(record, self.journal.annotations, *_COUNTERS)
-        cursor["missing"] = 0 if agree else theirs - self.journal.annotations
+        agree = self.client.could_count(remote, self.table.annotations, *_COUNTERS)
+        cursor["missing"] = 0 if agree else theirs - self.table.annotations
         del cursor["recheck"]
         return True
 
-    def _hear_others(self, record: Json, sweeps: bool) -> bool:
+    def _follow_other_models(self, remote: Json, sweeps: bool) -> bool:
         """Have all tasks read again, if other models' predictions have changed unseen."""
-        cursor, ledger, held = self.cursor, self.ledger, +self.journal.versions
-        others = record["total_predictions_number"] - len(ledger.rows)
-        if "rehear" not in cursor and (others != cursor.get("others") or (sweeps and held)):
+        cursor, index, held = self.cursor, self.index, +self.table.versions
+        others = remote["total_predictions_number"] - len(index.rows)
+        if "reread" not in cursor and (others != cursor.get("others") or (sweeps and held)):
             listed = self.client.get(
                 f"/api/projects/{self.project.id}/model-versions/", extended="true"
             )
             now = {
                 version_of(each): [each["count"], each["latest"]]
                 for each in listed["static"]
-                if not ledger.is_ours(version_of(each))
+                if not index.is_ours(version_of(each))
             }
             before = cursor.get("versions", {})
             changed = (v for v in {*now, *held} if now.get(v) != before.get(v) or v not in now)
@@ -202,42 +191,42 @@ class Sync:
             if any(
                 now.get(v, [0])[0] != held[v] or held[v] == before.get(v, [0])[0]
                 for v in changed
-                if not ledger.is_ours(v)
+                if not index.is_ours(v)
             ):
-                cursor["rehear"] = 0
+                cursor["reread"] = 0
             cursor |= {"others": others, "versions": now}
-        if "rehear" in cursor and self._read_on("rehear"):
-            del cursor["rehear"]
-        return "rehear" not in cursor
+        if "reread" in cursor and self._read_on("reread"):
+            del cursor["reread"]
+        return "reread" not in cursor
 
     def _sweep(self, thorough: bool) -> None:
         cursor = self.cursor
         cursor |= {"swept": time.time(), "sweeps": cursor.get("sweeps", 0) + 1}
-        turns = {"labelled": [_LABELLED]} if self.journal.annotations else {}
+        turns = {"labelled": [_LABELLED]} if self.table.annotations else {}
         if thorough or not cursor["sweeps"] % _ALL_EVERY:
             turns["all"] = []
         for name, conditions in turns.items():
             page = next(self._pages(*conditions, after=cursor.get(name, 0), size=_SWEPT), [])
             cursor[name] = page[-1]["id"] if len(page) == _SWEPT else 0
-        if unread := sorted(self.journal.unread):
+        if unread := sorted(self.table.unread):
             first = unread[0] if unread[-1] - unread[0] < _SWEPT else random.choice(unread)
             next(self._pages(after=first - 1, size=_SWEPT), [])
 
     def _pages(self, *conditions: Json, **paging: int) -> Iterator[list[Json]]:
         for page in self.client.task_pages(self.project.id, FIELDS, *conditions, **paging):
-            for record in page:
-                self.ledger.observe(record["id"], record["predictions"])
-            self.journal.append(map(self._task, page))
+            for remote in page:
+                self.index.observe(remote["id"], remote["predictions"])
+            self.table.put({task.id: task for task in map(self._task, page)})
             yield page
 
-    def _task(self, record: Json) -> Task:
+    def _task(self, remote: Json) -> Task:
         limit = self.settings.max_task_characters
         return task_of(
-            record,
-            self.journal.tasks.get(record["id"]),
-            [each for each in record["predictions"] if not self.ledger.owns(each)],
+            remote,
+            self.table.tasks.get(remote["id"]),
+            [each for each in remote["predictions"] if not self.index.owns(each)],
             self.config,
-            shown=self.link.connection.shown_before,
+            shown=self.record.connection.shown_before,
             fetch=lambda values: self.client.contents(self.project.id, self.config, values, limit),
             limit=limit,
         )

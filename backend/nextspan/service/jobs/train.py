@@ -1,88 +1,98 @@
 """A round's tagger: trained unless the stored one is better, and watched for a collapse."""
 
-import logging
-
 import numpy as np
 
-from nextspan import learning
-from nextspan.model.tagger import DamagedModelError, Tagger
-from nextspan.review.collapse import COMPARED_TOKENS, FEWEST_LEARNED, compare
-from nextspan.service.jobs import estimate, fits
-from nextspan.service.project import foreseen, models, outcomes, termlist
-from nextspan.service.project.folder import Project
-from nextspan.service.project.material import Material, Ready
-from nextspan.service.project.state import Link, Progress
-from nextspan.text.slices import first_slice
-from nextspan.updating import Step
-
-log = logging.getLogger(__name__)
+from nextspan.active import learning
+from nextspan.active.incremental import Step
+from nextspan.core import first_chunk
+from nextspan.evaluation.collapse import COMPARED_TOKENS, FEWEST_LEARNED, compare
+from nextspan.models.tagger import DamagedModelError, Tagger
+from nextspan.service.jobs import cluster, fits
+from nextspan.service.store import (
+    EncodedData,
+    Project,
+    ProjectData,
+    ProjectRecord,
+    RoundState,
+    held_out,
+    outcomes,
+    schedule,
+    taggers,
+)
 
 _COMPARED_EVERY = 1.04  # times the labelled tasks
 
 
 def trained(
-    project: Project, link: Link, progress: Progress, material: Material, ready: Ready, batch: int
+    project: Project,
+    record: ProjectRecord,
+    state: RoundState,
+    data: ProjectData,
+    encoded: EncodedData,
+    batch: int,
 ) -> tuple[Step, bool]:
-    """The round, and whether its tagger is new."""
-    method, lesson = termlist.method_of(project, link), ready.lesson
+    """Train and rank. Returns the outcome, and whether its tagger is new."""
+    method, dataset = record.settings_with_terms(project), encoded.dataset
     if method.clusters:
-        lesson = lesson._replace(positive=estimate.latest(project, lesson))
-    stored = _stored(project, progress)
+        dataset = dataset._replace(positive=cluster.latest(project, dataset))
+    stored = _stored(project, state)
     # After the cache is lost, only a part of what the stored tagger learned is at hand.
-    learned, tokens = len(lesson.labelled), len(lesson.tasks.words)
-    fewer_labels = learned < min(progress.learned, len(material.labelled))
-    less_text = learned == progress.learned and tokens < progress.tokens_seen
+    learned, tokens = len(dataset.labelled), len(dataset.tasks.words)
+    fewer_labels = learned < min(state.learned, len(data.labelled))
+    less_text = learned == state.learned and tokens < state.tokens_seen
     if (
         stored
-        and (fewer_labels or (less_text and project.slices()))
-        and reads_alike(stored, link)
-        and {each[:4] for each in stored.layers} <= {each[:4] for each in lesson.layers}
-        and stored.labels == lesson.labels
-        and progress.scheme == link.scheme
+        and (fewer_labels or (less_text and schedule.backlog(project)))
+        and record.can_use(stored)
+        and {each[:4] for each in stored.layers} <= {each[:4] for each in dataset.layers}
+        and stored.labels == dataset.labels
+        and state.labels_version == record.labels_version
     ):
-        progress.learned = min(progress.learned, len(material.labelled))
-        result = learning.rank(lesson, method, stored, seed=project.id, batch=batch)
-        return Step(result, None, progress.learned), False
-    return fits.next_round(project, lesson, method, batch), True
+        state.learned = min(state.learned, len(data.labelled))
+        result = learning.rank(dataset, method, stored, seed=project.id, batch=batch)
+        return Step(result, None, state.learned), False
+    return fits.next_round(project, dataset, method, batch), True
 
 
 def adopt(
     project: Project,
-    link: Link,
-    progress: Progress,
-    material: Material,
-    ready: Ready,
+    record: ProjectRecord,
+    state: RoundState,
+    data: ProjectData,
+    encoded: EncodedData,
     step: Step,
 ) -> None:
     """Store the next round's tagger."""
-    lesson, tagger = ready.lesson, step.result.tagger
-    last = models.newest(project, foreseen.model_of(project))
-    progress.models = models.add(project, progress, tagger) if tagger else []
-    foreseen.advance(
+    dataset, tagger = encoded.dataset, step.result.tagger
+    last = taggers.newest(project, held_out.model_of(project))
+    state.models = taggers.add(project, state, tagger) if tagger else []
+    held_out.record_new(
         project,
-        link.config,
-        last if last and reads_alike(last, link) else None,
-        ready,
-        progress.models,
+        record.config,
+        last if last and record.can_use(last) else None,
+        encoded,
+        state.models,
     )
-    progress.learned, progress.tokens_seen = step.learned, len(lesson.tasks.words)
-    progress.teachers = tagger.teachers if tagger else {}
-    if progress.scheme != link.scheme:  # no earlier tagger has the same labels to be compared on
-        progress.scheme, progress.sound = link.scheme, {}
-    before = progress.sound
+    state.learned, state.tokens_seen = step.learned, len(dataset.tasks.words)
+    state.teachers = tagger.teachers if tagger else {}
+    if (
+        state.labels_version != record.labels_version
+    ):  # no earlier tagger has the same labels to be compared on
+        state.labels_version, state.sound = record.labels_version, {}
+    before = state.sound
     # An update is too small a step to tell much, so most of them are spared the comparison.
     compared = before.get("compared", 0) if step.fit else 0
-    if compared < progress.learned < _COMPARED_EVERY * compared and not progress.collapsed:
+    if compared < state.learned < _COMPARED_EVERY * compared and not state.collapsed:
         return
-    sound = models.newest(project, [before["model"]] if before else [])
-    if tagger and sound and reads_alike(sound, link) and {*sound.labels} <= {*tagger.labels}:
+    sound = taggers.newest(project, [before["model"]] if before else [])
+    if tagger and sound and record.can_use(sound) and {*sound.labels} <= {*tagger.labels}:
         # On the oldest labels, which both taggers learned, even a ruined one agrees.
-        shared = set([*material.labelled][-before["learned"] :])
-        places = [place for place, id in enumerate(ready.ids) if id not in shared]
+        shared = set([*data.labelled][-before["learned"] :])
+        places = [place for place, id in enumerate(encoded.ids) if id not in shared]
         order = np.random.default_rng(project.id).permutation(places)
-        some = first_slice(order, COMPARED_TOKENS, lesson.tasks.lengths.item)
-        found = compare(sound, tagger, lesson.tasks.take(np.array(some, np.int64)))
-        advances = found.is_sound(progress.learned / before["learned"])
+        some = first_chunk(order, COMPARED_TOKENS, dataset.tasks.lengths.item)
+        found = compare(sound, tagger, dataset.tasks.take(np.array(some, np.int64)))
+        advances = found.is_sound(state.learned / before["learned"])
         warning = found.collapsed and (
             f"The tagger has collapsed: it finds only {100 * found.kept // found.sure}% of the "
             f"spans that the tagger of round {before['round']} was sure of. Check the annotations "
@@ -91,25 +101,19 @@ def adopt(
             f"one: nextspan connect --project {project.id}"
         )
     else:
-        advances, warning, progress.sound = True, False, {}
-    if tagger and advances and progress.learned >= FEWEST_LEARNED:
-        about = {"round": progress.round + 1, "learned": progress.learned}
-        progress.sound = {"model": progress.models[-1], **about}
-    if progress.sound:
-        progress.sound["compared"] = progress.learned
-    progress.notice("collapse", warning)
+        advances, warning, state.sound = True, False, {}
+    if tagger and advances and state.learned >= FEWEST_LEARNED:
+        about = {"round": state.round + 1, "learned": state.learned}
+        state.sound = {"model": state.models[-1], **about}
+        taggers.mark_sound(project, state)
+    if state.sound:
+        state.sound["compared"] = state.learned
+    state.notice("collapse", warning)
 
 
-def _stored(project: Project, progress: Progress) -> Tagger | None:
+def _stored(project: Project, state: RoundState) -> Tagger | None:
     try:
-        return Tagger.load(project.models / progress.models[-1]) if progress.models else None
+        return Tagger.load(project.models / state.models[-1]) if state.models else None
     except DamagedModelError as error:
-        log.warning("Project %d: %s", project.id, error)
-        outcomes.note_mended(project, f"{error} It is trained again.")
+        outcomes.note_repair(project, f"{error} It is trained again.")
         return None
-
-
-def reads_alike(tagger: Tagger, link: Link) -> bool:
-    """Whether it takes the vectors that the project's settings give now."""
-    recipes = tagger.recipe, link.settings.recipe
-    return len({(each.name, each.encoding and each.encoding.key()) for each in recipes}) == 1

@@ -10,16 +10,13 @@ from typing import Any
 import jinja2
 from flask import Response
 
-from nextspan import files
+from nextspan.core import Json
 from nextspan.errors import NextspanError
-from nextspan.files import Json
-from nextspan.review.forecast import FEWEST_CHECKED
-from nextspan.review.mistakes import FEWEST_TO_DISPUTE
-from nextspan.review.quality import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
-from nextspan.review.stopping import FEWEST_LABELLED
-from nextspan.service.project import agenda, reviews, verdicts
-from nextspan.service.project.folder import Project, Store
-from nextspan.service.project.state import Link, Progress
+from nextspan.evaluation.error_estimate import FEWEST_CHECKED
+from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
+from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
+from nextspan.evaluation.stopping import FEWEST_LABELLED
+from nextspan.service.store import Project, ProjectRecord, RoundState, Store, reviews, schedule
 from nextspan.settings import Settings
 from nextspan_strategies import STRATEGIES
 
@@ -55,38 +52,41 @@ _FEWEST = {
 
 
 def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
-    links = ((project, _link(project)) for project in store.projects())
-    rows = [(each.id, link.title, status(each)) for each, link in links if not link.has_ended]
+    records = ((project, _record(project)) for project in store.projects())
+    rows = [
+        (each.id, record.title, status(each)) for each, record in records if not record.has_ended
+    ]
     return _page("index.html", projects=rows)
 
 
 def project_page(project: Project, status: Json, settings: Settings) -> Response:
-    link, review, upcoming, gone, weights = _link(project), {}, {}, {}, {}
-    with contextlib.suppress(NextspanError):
-        progress, upcoming = Progress.of(project), files.read_disposable(project.upcoming)
-        review, gone = reviews.latest(project, link, progress), verdicts.dismissed(project)
-        weights = progress.teachers
-    items = [item for item in review.get("items", []) if gone.get(item["task"]) != item["key"]]
+    record, review, upcoming, weights, download = _record(project), {}, {}, {}, {}
+    items, dismissed = [], False
+    with contextlib.suppress(NextspanError, OSError):  # the status names the fault
+        state, upcoming = RoundState.of(project), project.db.read("queue_preview")
+        review, weights = reviews.latest(project, record, state), state.teachers
+        items = [*reviews.open_items(project, review.get("items", []))]
+        dismissed, download = bool(project.db.read("dismissed")), _download(project, record)
     studio = settings.label_studio_public_url or settings.label_studio_url
     counts = status["adjusted"].items()
     return _page(
         "dashboard.html",
-        title=link.title or f"Project {project.id}",
+        title=record.title or f"Project {project.id}",
         id=project.id,
         status=status,
         review=review,
         items=items[:_ITEMS],
-        dismissed=bool(gone),
+        dismissed=dismissed,
         curve=_curve(review.get("curve", [])),
         upcoming=upcoming.get("tasks", []),
         adjusted=[(count, _ADJUSTED[kind]) for kind, count in counts if kind in _ADJUSTED],
         tasks_url=f"{studio}/projects/{project.id}/data",
         weights=weights,
-        download=_download(project, link),
-        orders=link.connection.orders,
+        download=download,
+        orders=record.connection.orders,
         fewest=_FEWEST,
         strategy=STRATEGIES.get(status["strategy"]),
-        draws=link.connection.orders and link.settings.random_share > 0,
+        draws=record.connection.orders and record.settings.random_share > 0,
     )
 
 
@@ -96,23 +96,18 @@ def missing_page(message: str, path: str) -> Response:
     return page
 
 
-def _download(project: Project, link: Link) -> Json:
-    busy = agenda.facts_of(project).is_pending("corpus")
-    note, now = {}, ""
-    with contextlib.suppress(NextspanError):
-        note, now = (
-            files.read_disposable(project.download_note),
-            reviews.download_basis(project, link),
-        )
+def _download(project: Project, record: ProjectRecord) -> Json:
+    busy = schedule.markers_of(project).is_pending("corpus")
+    note, now = project.db.read("download"), reviews.download_fingerprint(project, record)
     ready = "time" in note and project.download.exists()
     made = ready and datetime.fromtimestamp(note["time"], UTC).strftime("%Y-%m-%d %H:%M UTC")
-    return note | {"busy": busy, "made": made, "outdated": note.get("basis") != now}
+    return note | {"busy": busy, "made": made, "outdated": note.get("fingerprint") != now}
 
 
-def _link(project: Project) -> Link:
-    with contextlib.suppress(NextspanError):  # the status names the damage
-        return Link.of(project)
-    return Link()
+def _record(project: Project) -> ProjectRecord:
+    with contextlib.suppress(NextspanError, OSError):  # the status names the fault
+        return ProjectRecord.of(project)
+    return ProjectRecord()
 
 
 def _page(template: str, **values: Any) -> Response:

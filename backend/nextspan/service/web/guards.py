@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from flask import Flask, Response, jsonify, request
 from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, RequestEntityTooLarge
 
-from nextspan.errors import NextspanError
-from nextspan.files import Json
+from nextspan.core import Json
+from nextspan.errors import NextspanError, explain
 from nextspan.settings import Settings
 
 MAX_NESTING = 100
@@ -27,7 +27,7 @@ def guard(app: Flask, settings: Settings) -> None:
 
     @app.before_request
     def refuse_other_hosts() -> None:
-        """With no password, a web page could point its own name at us (DNS rebinding)."""
+        """Reject unknown host names if there is no password, against DNS rebinding."""
         name = _name(request.headers.get("Host", "localhost"))
         is_ours = name in allowed or _LOCAL_HOST.fullmatch(name)
         if not (is_ours or settings.credentials or request.path == "/health"):
@@ -69,13 +69,12 @@ def guard(app: Flask, settings: Settings) -> None:
             return refusal(413, f"The request is larger than {limit}.")
         return refusal(error.code or 400, error.description or error.name)
 
-    @app.errorhandler(NextspanError)
-    def explain(error: NextspanError) -> Response:
-        return refusal(400, str(error))
+    app.register_error_handler(NextspanError, lambda error: refusal(400, str(error)))
+    app.register_error_handler(OSError, lambda e: refusal(507, explain(e, settings.data_dir)))
 
 
 def require_json() -> None:
-    """No form can send JSON, which holds even where a browser names no origin."""
+    """Reject a request that is not JSON. No form can send it, even with no origin named."""
     if not request.is_json:
         raise Forbidden("Send this from the dashboard, or with Content-Type: application/json.")
 
@@ -89,7 +88,7 @@ def _name(host: str) -> str:
 
 
 def refusal(code: int, message: str) -> Response:
-    """Label Studio shows a user only the status line, as HTML, so the cause goes there too."""
+    """An error response. Label Studio shows only the status line, so the cause goes there too."""
     response = jsonify(error=message)
     escaped = html.escape(" ".join(message[:600].split()), quote=False)
     response.status = f"{code} " + re.sub(r"[^ -~]", lambda sign: f"&#{ord(sign[0])};", escaped)
@@ -116,7 +115,7 @@ def body() -> Json:
 
 
 def project_id(value: Any) -> int:
-    """Label Studio names a project as 7, as "7.1798218455", or as an object with an id."""
+    """Parse a project's id, which Label Studio gives as 7, as "7.1798218455", or in an object."""
     value = value.get("id") if isinstance(value, dict) else value
     found = re.fullmatch(r"([0-9]{1,19})(\..*)?", str(value), re.DOTALL)
     if not found or not 0 < int(found[1]) <= _LARGEST_ID:

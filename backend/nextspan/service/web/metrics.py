@@ -6,12 +6,9 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from nextspan import files
 from nextspan.errors import NextspanError
-from nextspan.service.project import agenda
-from nextspan.service.project.agenda import KINDS
-from nextspan.service.project.folder import Store
-from nextspan.service.project.state import Progress
+from nextspan.service.jobs.table import JOBS
+from nextspan.service.store import RoundState, Store, outcomes, schedule
 
 _BY_JOB = {"jobs": "Jobs run", "job_seconds": "Time spent in jobs", "errors": "Jobs that failed"}
 
@@ -42,15 +39,15 @@ class _Projects(Collector):
         ]
         for project in self.store.projects():
             try:
-                progress, counts = Progress.of(project), files.read_disposable(project.counts)
-            except NextspanError:  # the project's own status names the fault
+                state, counts = RoundState.of(project), outcomes.of(project)
+            except (NextspanError, OSError):  # the project's own status names the fault
                 continue
-            facts = agenda.facts_of(project)
-            depth = sum(map(facts.is_pending, KINDS)) + facts.slices
-            values = progress.round, progress.labelled, len(progress.queue), depth
+            markers = schedule.markers_of(project)
+            depth = sum(map(markers.is_pending, JOBS)) + len(markers.parts("encode"))
+            values = state.round, state.labelled, len(state.queue), depth
             for metric, value in zip(by_project, values, strict=True):
                 metric.add_metric([str(project.id)], value)
-            for kind, own in counts.items():
-                for counter, count in zip(by_job, own, strict=True):
-                    counter.add_metric([str(project.id), kind], count)
+            for kind in counts.keys() & JOBS:
+                for counter, name in zip(by_job, _BY_JOB, strict=True):
+                    counter.add_metric([str(project.id), kind], getattr(counts[kind], name))
         yield from (*by_project, *by_job)

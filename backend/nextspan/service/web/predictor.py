@@ -8,11 +8,11 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+from nextspan.core import Json, in_chunks
+from nextspan.core.labels import Labels, spellings
 from nextspan.errors import NextspanError
-from nextspan.files import Json
 from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
-from nextspan.labelstudio.page import Page
 from nextspan.labelstudio.passthrough import prefilled, shown_before, to_pass_on
 from nextspan.labelstudio.results import (
     is_our_prediction,
@@ -21,13 +21,11 @@ from nextspan.labelstudio.results import (
     predicted_in,
     version_of,
 )
+from nextspan.labelstudio.task_text import TaskText
 from nextspan.runtime import SPAWN, become_child
-from nextspan.service.project import models
-from nextspan.service.project.folder import Store
-from nextspan.service.project.state import Link, Progress
+from nextspan.service.store import ProjectRecord, RoundState, taggers
+from nextspan.service.store.studios import store_for
 from nextspan.settings import Settings
-from nextspan.text.slices import in_slices
-from nextspan.text.spans import spellings
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +48,7 @@ class Predictor:
         deadline, request = time.monotonic() + self.seconds, object()
         results: list[Any] = []
         more = _FILE_CHARACTERS if config.is_url else 1
-        for chunk in in_slices(values, _CHUNK_CHARACTERS, lambda v: sum(map(len, v[0])) + more):
+        for chunk in in_chunks(values, _CHUNK_CHARACTERS, lambda v: sum(map(len, v[0])) + more):
             self._requests[request] = project, len(results), len(values)
             future = self._submit(project, config, chunk)
             try:
@@ -79,48 +77,53 @@ class Predictor:
             return self._executor.submit(_tag, self.settings, *arguments)
 
 
-def passed_on(task: Json, config: Config, link: Link, progress: Progress) -> list[Json] | None:
+def passed_on(
+    task: Json, config: Config, record: ProjectRecord, state: RoundState
+) -> list[Json] | None:
     """The best teacher's regions, so that annotators see no less for our being connected."""
     values = config.values_in(task.get("data"))
-    page = Page(config, [""] * len(values) if config.is_url else values)
+    page = TaskText(config, [""] * len(values) if config.is_url else values)
     predicted = predicted_in(task.get("predictions"), page)
-    unjudged = (
-        name for name, spans in predicted.items() if spans and name not in progress.teachers
-    )
+    unjudged = (name for name, own in predicted.items() if own.spans and name not in state.teachers)
     order = [
-        *(name for name, weight in progress.teachers.items() if weight and name in predicted),
-        *sorted(unjudged, key=lambda name: name != link.connection.shown_before),
+        *(name for name, weight in state.teachers.items() if weight and name in predicted),
+        *sorted(unjudged, key=lambda name: name != record.connection.shown_before),
     ]
-    best, meant = next(filter(link.settings.learns_from, order), ""), spellings(config.labels)
-    spans = [span._replace(label=meant(span.label) or "") for span in predicted.get(best, ())]
-    found = prefilled(page, spans, _shown_too(task.get("predictions"), page, link))
+    best, meant = next(filter(record.settings.learns_from, order), ""), spellings(config.labels)
+    theirs = predicted.get(best, Labels()).spans
+    spans = [span._replace(label=meant(span.label) or "") for span in theirs]
+    found = prefilled(page, Labels(spans), _shown_too(task.get("predictions"), page, record))
     for region in filter(is_our_region, found) if config.is_url else ():
         del region["value"]["text"]
     return found or None
 
 
-def _shown_too(predictions: Any, page: Page, link: Link) -> list[Json]:
+def _shown_too(predictions: Any, page: TaskText, record: ProjectRecord) -> list[Json]:
     theirs = [each for each in listed(predictions) if not is_our_prediction(each)]
-    first = shown_before([p for p in theirs if p.get("result")], link.connection.shown_before)
-    return to_pass_on(first, page) if first and link.settings.learns_from(version_of(first)) else []
+    first = shown_before([p for p in theirs if p.get("result")], record.connection.shown_before)
+    return (
+        to_pass_on(first, page) if first and record.settings.learns_from(version_of(first)) else []
+    )
 
 
 def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> list[Any]:
-    """A text that cannot be read gets no prediction: an empty one would say that it has no span."""
-    project, limit = Store(settings.data_dir).project(id), settings.max_task_characters
-    if not (tagger := models.best(project, Progress.of(project))):
+    """Predict in the child process. An unreadable text gets `None`, as `[]` would say no span."""
+    project, limit = store_for(settings).project(id), settings.max_task_characters
+    if not (tagger := taggers.best(project, RoundState.of(project))):
         return [None] * len(values)
     read = [
         client_for(settings).contents(id, config, v, limit) if config.is_url else v
         for v, _ in values
     ]
     pages = {
-        n: Page(config, own) for n, own in enumerate(read) if own and sum(map(len, own)) <= limit
+        n: TaskText(config, own)
+        for n, own in enumerate(read)
+        if own and sum(map(len, own)) <= limit
     }
-    link = Link.of(project)
+    record = ProjectRecord.of(project)
     texts = {
-        n: (page, predicted_in(values[n][1], page), _shown_too(values[n][1], page, link))
+        n: (page, predicted_in(values[n][1], page), _shown_too(values[n][1], page, record))
         for n, page in pages.items()
     }
-    results = models.predict(project, settings, tagger, [*texts.values()])
+    results = taggers.predict(project, settings, tagger, [*texts.values()])
     return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from flask import Flask, Response, redirect, request, send_file
@@ -9,20 +10,20 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from werkzeug import Response as BaseResponse
 from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge
 
-from nextspan import __version__, files
+from nextspan import __version__
+from nextspan.core import Json, files
 from nextspan.errors import NextspanError
-from nextspan.files import Json
 from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.ledger import live_version, off_version
+from nextspan.labelstudio.prediction_index import live_version, off_version
 from nextspan.labelstudio.results import is_our_region, least_score, listed
 from nextspan.labelstudio.signature import signed
-from nextspan.service.project import agenda, verdicts
-from nextspan.service.project.folder import Project, Store
-from nextspan.service.project.sample import MOST_ASKED, Sample
-from nextspan.service.project.state import Link, Progress
+from nextspan.service.store import Project, ProjectRecord, RoundState, schedule
+from nextspan.service.store.database import BusyDatabaseError, DamagedDatabaseError
+from nextspan.service.store.sample import MOST_ASKED, Sample
+from nextspan.service.store.studios import store_for
 from nextspan.service.web import dashboard, metrics
 from nextspan.service.web.guards import body, guard, project_id, refusal, require_json
-from nextspan.service.web.holding import Imports
+from nextspan.service.web.import_pause import Imports
 from nextspan.service.web.predictor import Predictor, passed_on
 from nextspan.service.web.status import status
 from nextspan.settings import Settings
@@ -31,12 +32,12 @@ from nextspan.settings import Settings
 def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: None) -> Flask:
     app = Flask(__name__, static_folder=None)
     guard(app, settings)
-    store, predictor = Store(settings.data_dir), Predictor(settings)
-    placeholder, imports = store.placeholder, Imports(store)
-    last_setup: dict[int, str] = {}
+    store, predictor, imports = partial(store_for, settings), Predictor(settings), Imports()
+    placeholder = store().placeholder
+    last_setup, last_version = dict[int, str](), dict[int, str]()
 
     def known(id: int) -> Project:
-        project = store.project(project_id(id))
+        project = store().project(project_id(id))
         if not project.exists():
             raise NotFound(f"Project {id} is not connected. Run: nextspan connect --project {id}")
         return project
@@ -46,7 +47,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     def wake(project: Project, *, force: bool = False) -> None:
         with contextlib.suppress(OSError):  # on a full disk, the next poll does it
-            agenda.ask(project, force=force)
+            schedule.ask(project, force=force)
 
     @app.get("/health")
     def health() -> Json:
@@ -58,9 +59,9 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     @app.post("/setup")
     def setup() -> Json:
-        """Called before every next task, and by each round's own look at the project's models."""
+        # Label Studio calls this before every next task.
         given = body()
-        project = store.project(project_id(given.get("project")))
+        project = store().project(project_id(given.get("project")))
         seen = files.digest(given.get("project"), given.get("schema"), given.get("extra_params"))
         if last_setup.get(project.id) != seen:
             last_setup[project.id] = seen
@@ -68,59 +69,64 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         chosen = settings.for_project(given.get("extra_params"))
         if "schema" in given:
             parse_config(_xml(given["schema"]), chosen.labels_tag)
-        link = Link.of(project)
-        if link.connection.backend is None:
+        try:
+            # Label Studio gives up after 3 s, and the vacuum of a large database takes longer.
+            record = ProjectRecord.of(project, wait=1 if project.id in last_version else 120)
+            last_version[project.id] = record.version or placeholder
+            if record.connection.backend is None:
+                wake(project)
+        except (BusyDatabaseError, DamagedDatabaseError):
             wake(project)
-        return {"model_version": link.version or placeholder}
+        return {"model_version": last_version.get(project.id, placeholder)}
 
     @app.post("/webhook")
     def webhook() -> Json:
         event = body()
         if event.get("action") == "TASKS_CREATED":
             with contextlib.suppress(OSError):
-                imports.note(event.get("tasks"))
+                imports.note(store(), event.get("tasks"))
         if event.get("project") is not None:
-            project = store.project(project_id(event["project"]))
+            project = store().project(project_id(event["project"]))
             wake(project, force=event.get("action") == "START_TRAINING")
         else:
-            for project in store.projects():  # an event without a payload does not say whose it is
+            for (
+                project
+            ) in store().projects():  # an event without a payload does not say whose it is
                 wake(project)
         return {"status": "ok"}
 
     @app.post("/fit")
     def fit() -> tuple[Json, int]:
-        wake(store.project(project_id(body().get("project"))), force=True)
+        wake(store().project(project_id(body().get("project"))), force=True)
         return {"status": "accepted"}, 202
 
     @app.post("/predict")
     def predict() -> Json:
         given = body()
-        project, tasks = store.project(project_id(given.get("project"))), given.get("tasks")
+        project, tasks = store().project(project_id(given.get("project"))), given.get("tasks")
         if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
             raise BadRequest('"tasks" should be a list of objects.')
         if _is_interactive(given.get("params")):
             return {"results": [{"result": []} for _ in tasks]}
-        link = Link.of(project)
-        xml = _xml(given.get("label_config")) or link.xml
-        config = link.history.config(xml, link.chosen.get("labels_tag")) if xml else None
+        record = ProjectRecord.of(project)
+        xml = _xml(given.get("label_config")) or record.xml
+        config = record.history.config(xml, record.chosen.get("labels_tag")) if xml else None
         values = [config.values_in(task.get("data")) for task in tasks] if config else []
         if values and min(sum(map(len, own)) for own in values) > settings.max_task_characters:
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
-        if not config or not link.connection.titles:
+        if not config or not record.connection.titles:
             return {"results": [[] for _ in tasks]}
-        progress, prefills = Progress.of(project), link.settings.able.prefills
-        version = (live_version if prefills else off_version)(link.connection.title)
+        state, prefills = RoundState.of(project), record.settings.allows.prefills
+        version = (live_version if prefills else off_version)(record.connection.title)
         # Label Studio stores every answer. One task may be about to be shown, and then needs one.
         asked = [n for n, task in enumerate(tasks) if len(tasks) == 1 or not _has(task, version)]
         found = dict.fromkeys(asked)
-        if prefills and progress.models:
+        if prefills and state.models:
             texts = [(values[n], tasks[n].get("predictions")) for n in asked]
             found = dict(zip(asked, predictor.predict(project.id, config, texts), strict=True))
-        for n in (
-            n for n in asked if found[n] is None and tasks[n].get("id") not in progress.drawn
-        ):
-            found[n] = passed_on(tasks[n], config, link, progress)
+        for n in (n for n in asked if found[n] is None and tasks[n].get("id") not in state.drawn):
+            found[n] = passed_on(tasks[n], config, record, state)
         return {"results": [_prediction(found.get(n), version) for n in range(len(tasks))]}
 
     @app.get("/api/projects/<int:id>")
@@ -129,7 +135,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     @app.get("/")
     def index() -> Response:
-        return dashboard.index_page(store, status_of)
+        return dashboard.index_page(store(), status_of)
 
     @app.get("/projects/<int:id>")
     def project_page(id: int) -> Response:
@@ -139,10 +145,12 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     def dismiss(id: int) -> Json:
         require_json()
         project, given = known(id), body()
-        items = files.read_disposable(project.review).get("items", [])
+        items = project.db.read("review").get("items", [])
         for item in (each for each in items if each["task"] == given.get("task")):
-            verdicts.dismiss(project, item["task"], str(given.get("key", item["key"]))[:40])
-            agenda.ask(project, "review")  # which lists further items
+            entry = {str(item["task"]): str(given.get("key", item["key"]))[:40]}
+            with project.db.transaction(write=True):
+                project.db.write("dismissed", project.db.read("dismissed") | entry)
+            schedule.ask(project, "review")  # which lists further items
             return {"status": "dismissed"}
         raise NotFound('"task" should be the id of a task in the review list.')
 
@@ -152,7 +160,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         project, count = known(id), body().get("tasks")
         if type(count) is not int or not 0 < count <= MOST_ASKED:
             raise BadRequest(f'"tasks" should be a number from 1 to {MOST_ASKED}.')
-        if not Link.of(project).connection.orders:
+        if not ProjectRecord.of(project).connection.orders:
             raise BadRequest("nextspan does not set this project's order, so it cannot draw tasks.")
         Sample.ask(project, count)
         wake(project, force=True)
@@ -161,9 +169,9 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     @app.post("/projects/<int:id>/corpus")
     def prepare_corpus(id: int) -> tuple[Json, int]:
         require_json()
-        if not Progress.of(project := known(id)).models:
+        if not RoundState.of(project := known(id)).models:
             raise BadRequest("There is no tagger yet. Label a task first.")
-        agenda.ask(project, "corpus")
+        schedule.ask(project, "corpus")
         return {"status": "accepted"}, 202
 
     @app.get("/projects/<int:id>/corpus.zip")
@@ -176,7 +184,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     @app.get("/projects/")
     @app.get("/projects/<int:id>/")
     def nearby(id: int | None = None) -> BaseResponse:
-        """Relative, since a proxy may serve us under a path."""
+        # Relative, since a proxy may serve us under a path.
         return redirect(f"../{id}" if id else "../" if request.path.endswith("/") else "./")
 
     @app.errorhandler(NotFound)
@@ -187,7 +195,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     @app.get("/metrics")
     def project_metrics() -> Response:
-        return Response(metrics.exposition(store), content_type=CONTENT_TYPE_LATEST)
+        return Response(metrics.exposition(store()), content_type=CONTENT_TYPE_LATEST)
 
     return app
 

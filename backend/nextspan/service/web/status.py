@@ -1,13 +1,14 @@
 """What `/api/projects/ID` says."""
 
+import contextlib
+import os
 import time
 from datetime import UTC, datetime
 
-from nextspan.errors import NextspanError
-from nextspan.files import Json
-from nextspan.service.project import agenda, outcomes, reviews
-from nextspan.service.project.folder import Project
-from nextspan.service.project.state import Link, Progress
+from nextspan.core import Json
+from nextspan.errors import NextspanError, explain
+from nextspan.service.store import Project, ProjectRecord, RoundState, outcomes, reviews, schedule
+from nextspan.service.store.database import DamagedDatabaseError
 from nextspan.settings import Settings
 
 _LEFT_OUT = {
@@ -23,38 +24,42 @@ _IMPORTING = (
 
 
 def status(project: Project, settings: Settings, trouble: str | None = None) -> Json:
-    """`trouble` is a fault that keeps every job from running."""
+    """A project's status. `trouble` is a fault that keeps every job from running."""
     # Read twice, and before the records, so that work is not missed as it passes between jobs.
-    looks = agenda.facts_of(project), agenda.facts_of(project)
-    working = any(facts.slices or facts.is_pending("round") for facts in looks)
+    looks = schedule.markers_of(project), schedule.markers_of(project)
+    working = any(markers.parts("encode") or markers.is_pending("round") for markers in looks)
     try:
-        link, progress = Link.of(project), Progress.of(project)
-        review = reviews.latest(project, link, progress)
-        faults = {
-            kind: outcomes.fault_of(project, kind) for kind in (*agenda.KINDS, outcomes.MENDED)
-        }
-    except NextspanError as damage:
-        link, progress, review, faults, trouble = Link(), Progress(), {}, {}, str(damage)
+        record, state = ProjectRecord.of(project), RoundState.of(project)
+        review = reviews.latest(project, record, state)
+        faults = outcomes.of(project)
+    except (NextspanError, OSError) as error:
+        trouble = explain(error, settings.data_dir) if isinstance(error, OSError) else str(error)
+        record, state, review, faults = ProjectRecord(), RoundState(), {}, {}
+        with contextlib.suppress(OSError):
+            if isinstance(error, DamagedDatabaseError):
+                schedule.ask(project)
+    if not os.access(project.folder, os.W_OK):
+        trouble = f"Cannot write to {project.folder}. Check its permissions, and its disk."
     current = {kind: fault.message for kind, fault in faults.items() if fault.failures}
     failure = trouble or current.pop("round", None) or current.pop("encode", None)
-    holds = {"failed": failure, "working": working, "paused": link.paused}
+    holds = {"failed": failure, "working": working, "paused": record.paused}
     last = max((f for f in faults.values() if f.message), key=lambda f: f.time, default=None)
-    adjusted = progress.adjusted
+    adjusted = state.adjusted
     left_out = (text.format(adjusted[kind]) for kind, text in _LEFT_OUT.items() if kind in adjusted)
-    warnings = [*link.notices.values(), *progress.notices.values(), *left_out, *current.values()]
+    warnings = [*record.notices.values(), *state.notices.values(), *left_out, *current.values()]
     if working and time.time() < looks[1].importing_until:
         warnings.append(_IMPORTING)
-    about = {"round": review["basis"]["round"]} if "basis" in review else {}
+    about = {"round": review["inputs"]["round"]} if "inputs" in review else {}
     return {
         "state": next((name for name, true in holds.items() if true), "idle"),
-        "error": failure or link.paused or link.notices.get("refused"),
-        "strategy": progress.strategy or settings.strategy,
-        "round": progress.round,
-        "labelled": progress.labelled,
-        "queue": progress.queue,
-        "tasks": progress.tasks,
-        "learned": progress.learned,
-        "encoded": dict(zip(("tokens", "of"), progress.encoded, strict=True)),
+        "error": failure or record.paused or record.notices.get("refused"),
+        "strategy": state.strategy or settings.strategy,
+        "round": state.round,
+        "labelled": state.labelled,
+        "queue": state.queue,
+        "tasks": state.tasks,
+        "learned": state.learned,
+        "encoded": dict(zip(("tokens", "of"), state.encoded, strict=True)),
         "refreshing": looks[1].is_pending("refresh"),
         "reviewing": looks[1].is_pending("review"),
         "score": (score := review.get("score")) and score | about,

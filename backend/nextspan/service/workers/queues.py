@@ -19,21 +19,21 @@ from rq import Queue, SimpleWorker
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from nextspan.errors import NextspanError
-from nextspan.service.project.agenda import KINDS, QUICK
-from nextspan.service.project.folder import Store
-from nextspan.service.workers import running
+from nextspan.core import files
+from nextspan.errors import NextspanError, explain
+from nextspan.service.jobs.table import JOBS, QUICK
+from nextspan.service.store import schedule
+from nextspan.service.store.studios import store_for
+from nextspan.service.workers import runner
 from nextspan.service.workers.watch import Watch
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
-NO_WORKER = "No worker is taking jobs. Start `nextspan worker` with this REDIS_URL and data folder."
+NO_WORKER = "No worker is taking jobs. Start `nextspan worker` with the settings of `serve`."
 _PATIENCE_SECONDS = 20  # for a worker to start, or to take a job while it runs none
 _LOYAL_SECONDS = 10  # that a job waits for its lane's worker, before any may take it
 _FORGET_SECONDS = 86_400
-# By kind. The others are shared out freely: encoding keeps nothing, and an export may take hours.
-_LANES = {"round": "round"} | dict.fromkeys(("estimate", "refine", "review", "refresh"), "slow")
 
 
 def open_redis(settings: Settings) -> Redis:
@@ -48,26 +48,25 @@ def unreachable(settings: Settings, error: RedisError) -> str:
     return f"Cannot use Redis at {place} ({type(error).__name__}). Check it, and REDIS_URL."
 
 
-def queue_of(name: str, redis: Redis, store: Store) -> Queue:
-    """Of a kind of job, or of one worker."""
-    # Named for the data folder, so that a job reaches only workers that share it.
-    return Queue(f"{store.placeholder}-{name}", redis, serializer=JSONSerializer)
+class _Names:
+    """Our keys in Redis. They name the data folder and the Label Studio, as a worker's must."""
 
+    def __init__(self, settings: Settings):
+        self.redis, studio = open_redis(settings), files.digest(settings.label_studio_url)[:8]
+        self.prefix = f"{store_for(settings).placeholder}-{studio}"
 
-def _lane(kind: str) -> str:
-    return _LANES.get(kind, kind)
+    def queue(self, name: str) -> Queue:
+        """The queue of a kind of job, or of one worker."""
+        return Queue(f"{self.prefix}-{name}", self.redis, serializer=JSONSerializer)
 
-
-def _lane_key(store: Store, kind: str, project: int) -> str:
-    return f"{store.placeholder}-worker-of-{_lane(kind)}-{project}"
+    def lane(self, kind: str, project: int | str) -> str:
+        return f"{self.prefix}-worker-of-{JOBS[kind].lane or kind}-{project}"
 
 
 class Dispatcher(threading.Thread):
     def __init__(self, settings: Settings):
         super().__init__(daemon=True)
-        self.settings, self.store = settings, Store(settings.data_dir)
-        self.redis = open_redis(settings)
-        self.watch = Watch(self.store, KINDS)
+        self.settings, self.names, self.watch = settings, _Names(settings), Watch(settings, [*JOBS])
         self.trouble: str | None = None
         self._moved = time.monotonic()  # when jobs were last seen to be taken
 
@@ -78,7 +77,7 @@ class Dispatcher(threading.Thread):
             except RedisError as error:
                 trouble = unreachable(self.settings, error)
             except OSError as error:
-                trouble = f"{self.settings.data_dir}: {error.strerror}."
+                trouble = explain(error, self.settings.data_dir)
             if trouble and trouble != self.trouble:
                 log.error("%s", trouble)
             self.trouble = trouble
@@ -96,27 +95,28 @@ class Dispatcher(threading.Thread):
         return NO_WORKER if time.monotonic() - self._moved > _PATIENCE_SECONDS else None
 
     def _offer(self, kind: str, project: int) -> bool:
-        """Returns whether the job was sent now: not if its lane has one, waiting or at work."""
-        lane = [each for each in KINDS if _lane(each) == _lane(kind)]
-        if any(map(self.store.project(project).is_busy, lane)):
+        """Send a job, unless its lane has one waiting or at work. Returns whether it was sent."""
+        redis, key = self.names.redis, self.names.lane(kind, project)
+        lane = [each for each in JOBS if self.names.lane(each, project) == key]
+        if any(map(self.watch.store.project(project).is_busy, lane)):
             return False
         prefixes = tuple(f"{each}-{project}-" for each in lane)
 
         def waiting(queue: Queue) -> list[str]:
             return [id for id in queue.get_job_ids() if id.startswith(prefixes)]
 
-        if any(waiting(queue_of(each, self.redis, self.store)) for each in lane):
+        if any(waiting(self.names.queue(each)) for each in lane):
             return False
-        worker = cast(bytes | None, self.redis.get(_lane_key(self.store, kind, project)))
-        queue = queue_of(worker.decode() if worker else kind, self.redis, self.store)
+        worker = cast(bytes | None, redis.get(key))
+        queue = self.names.queue(worker.decode() if worker else kind)
         for id in waiting(queue):
             is_late = time.time_ns() - int(id.rpartition("-")[2]) > _LOYAL_SECONDS * 1e9
             if is_late and queue.remove(id):  # unless the worker has taken it just now
-                self.redis.delete(_lane_key(self.store, kind, project), Job.key_for(id))
+                redis.delete(key, Job.key_for(id))
             return False
         # A failed job is retried from the data folder, with back-off, not by RQ.
         queue.enqueue(
-            running.run_job,
+            runner.run_job,
             args=(kind, project),
             job_id=f"{kind}-{project}-{time.time_ns()}",
             job_timeout=-1,
@@ -129,8 +129,8 @@ class Dispatcher(threading.Thread):
         # RQ goes on listing a killed worker for minutes; a lock is freed at once.
         return any(
             project.is_busy(name)
-            for project in self.store.projects()
-            for name in ("round", *(f"encode-{each}" for each in project.slices()))
+            for project in self.watch.store.projects()
+            for name in ("round", *schedule.backlog(project))
         )
 
 
@@ -138,26 +138,28 @@ class _Worker(SimpleWorker):
     """Runs jobs in its own process, and so keeps the encoder and compiled code between them."""
 
     def request_stop(self, signum: int, frame: object) -> None:
-        """Jobs are safe to cut short, so a signal ends the worker at once."""
+        # Jobs are safe to cut short, so a signal ends the worker at once.
         os._exit(0)
 
 
-def _claim(redis: Redis, store: Store, worker: str, announced: str) -> None:
+def _claim(names: _Names, worker: str, announced: str) -> None:
     match announced.split():
-        case [kind, project] if kind in _LANES:
+        case [kind, project] if JOBS[kind].lane:
             with contextlib.suppress(RedisError):  # the job itself needs no Redis
-                redis.set(_lane_key(store, kind, int(project)), worker, ex=_FORGET_SECONDS)
+                names.redis.set(names.lane(kind, project), worker, ex=_FORGET_SECONDS)
 
 
 def work_from_redis(settings: Settings, kinds: tuple[str, ...]) -> None:
-    store, redis, name = Store(settings.data_dir), open_redis(settings), uuid.uuid4().hex
-    running.listeners.append(partial(_claim, redis, store, name))
+    names, name = _Names(settings), uuid.uuid4().hex
+    schedule.listeners.append(partial(_claim, names, name))
     # Its own queue comes after those that a job falls back to, or it could starve them.
-    names = sorted([*kinds, name], key=lambda each: (each not in _LANES, each != name))
-    queues = [queue_of(each, redis, store) for each in names]
+    laned = [kind for kind in kinds if JOBS[kind].lane]
+    queues = [names.queue(each) for each in dict.fromkeys([*laned, name, *kinds])]
     while True:
         try:
-            worker = _Worker(queues, connection=redis, serializer=JSONSerializer, worker_ttl=30)
+            worker = _Worker(
+                queues, connection=names.redis, serializer=JSONSerializer, worker_ttl=30
+            )
             worker.work(logging_level="WARNING")
         except RedisError as error:
             log.error("%s", unreachable(settings, error))

@@ -3,6 +3,7 @@
 Only a death that the supervisor sees is a fault. A job that a stop cut short is just run again.
 """
 
+import contextlib
 import logging
 import os
 import signal
@@ -14,10 +15,12 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from nextspan import runtime
-from nextspan.service.project.agenda import QUICK, SLOW
-from nextspan.service.project.folder import Store
-from nextspan.service.workers import running
-from nextspan.service.workers.warming import warm_up
+from nextspan.errors import explain
+from nextspan.service.jobs.table import QUICK, SLOW
+from nextspan.service.store import schedule
+from nextspan.service.store.studios import store_for
+from nextspan.service.workers import runner
+from nextspan.service.workers.warm_up import warm_up
 from nextspan.service.workers.watch import Watch
 from nextspan.settings import Settings
 
@@ -37,22 +40,28 @@ def supervise(loop: Loop, settings: Settings) -> None:
 
 def work_from_store(settings: Settings, kinds: tuple[str, ...]) -> None:
     """The embedded worker, for which the data folder is the only queue."""
-    watch = Watch(Store(settings.data_dir), kinds)
+    watch, trouble = Watch(settings, kinds), ""
     while True:
-        if jobs := watch.free_jobs():
-            running.run_job(*jobs[0], settings)
-        else:
-            time.sleep(0.05 if kinds == QUICK else 0.5)
+        try:
+            if jobs := watch.free_jobs():
+                runner.run_job(*jobs[0], settings)
+            else:
+                time.sleep(0.05 if kinds == QUICK else 0.5)
+        except OSError as error:  # the status tells of a data folder that cannot be written
+            if trouble != (trouble := explain(error, settings.data_dir)):
+                log.error("%s", trouble)
+            time.sleep(2)
 
 
 def _child(loop: Loop, settings: Settings, kinds: tuple[str, ...], at_work: Any) -> None:
     runtime.become_child()
-    running.listeners.append(lambda words: setattr(at_work, "value", words.encode()))
+    schedule.listeners.append(lambda words: setattr(at_work, "value", words.encode()))
     if hasattr(os, "nice"):
         os.nice(5 if kinds == QUICK else 19)
     with threadpool_limits(None if kinds == QUICK else 1):
-        if kinds == QUICK and not Watch(Store(settings.data_dir), kinds).free_jobs():
-            warm_up(settings)
+        with contextlib.suppress(Exception):  # a round reports any fault
+            if kinds == QUICK and not Watch(settings, kinds).free_jobs():
+                warm_up(settings)
         loop(settings, kinds)
 
 
@@ -68,7 +77,7 @@ def _keep_alive(loop: Loop, settings: Settings, kinds: tuple[str, ...]) -> None:
         child.join()
         log.error("Worker %s ended with code %s, and is restarted", child.pid, child.exitcode)
         if (job := at_work.value.decode()) and child.exitcode not in _STOPPED:
-            running.note_crash(Store(settings.data_dir), job)
+            runner.note_crash(store_for(settings), job)
         # A job that kills workers waits by itself. Other projects need not.
         pause = 1 if job or time.monotonic() - started > 60 else min(1.5 * pause, 30)
         time.sleep(pause)

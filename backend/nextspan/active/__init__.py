@@ -1,0 +1,1 @@
+"""Active learning: one round, its incremental form, and the positive set."""

@@ -1,0 +1,165 @@
+"""Incremental rounds, whose cost follows what has changed since the last full training.
+
+A **fit** is a round from nothing. Until the next one, a round learns only the labels that the fit
+lacks, as a change to its weights, and ranks again only the head of its order. So a round depends
+on its dataset and the last fit alone, and errors cannot pile up.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.active import learning
+from nextspan.active.learning import Dataset, Round
+from nextspan.core.arrays import Array, offsets_of, ranges
+from nextspan.core.layers import in_use
+from nextspan.models import CRF, Projection, dense
+from nextspan.settings import LearningSettings
+
+_SMALL = 12_000  # tokens in a dataset, below which every round is a fit
+_QUICK = 20_000  # labelled tokens, up to which a fit is worth waiting for
+_REFIT, _OUTGROWN = 0.1, 0.3  # new tokens, as a share of the fit's
+_MOST_NEW = 4000  # labelled tokens that an update learns
+_HEAD, _HEAD_BATCHES = 6000, 3  # the tokens that it ranks again; and at least so many batches
+
+
+class Fit(NamedTuple):
+    method: LearningSettings
+    result: Round
+    projection: Projection
+    prior: dense.Prior  # of the first CRF; the others differ in their weights alone
+    labelled: Array  # each task's text and labels, as a number
+    settled: Array  # by layer, the labelled tokens whose tag is known
+    order: Array  # the keys of the pool's texts, first to be labelled first
+
+
+class Step(NamedTuple):
+    result: Round
+    fit: Fit | None  # for the next round
+    learned: int  # of the dataset's labelled tasks
+    wants_fit: bool = False  # on this dataset, once the round is published
+    is_whole: bool = True  # false if the dataset has changes that only that fit will take in
+
+
+def next_round(
+    dataset: Dataset,
+    method: LearningSettings,
+    fit: Fit | None,
+    *,
+    seed: int,
+    batch: int,
+    projection: Projection | None = None,
+    patient: bool = False,
+) -> Step:
+    """Update the last fit, or train from scratch. If `patient`, no change waits for a later fit."""
+    if fit is None or not _suits(fit, dataset, method):
+        return fit_from_scratch(dataset, method, seed=seed, batch=batch, projection=projection)
+    marks, lengths = _hashes(dataset), dataset.tasks.lengths[dataset.labelled]
+    new = np.flatnonzero(~np.isin(marks, fit.labelled))
+    edited = not np.isin(fit.labelled, marks).all()
+    # Of a label or tag that was added midway, the fit knows far less than its size suggests.
+    gained = (_settled(dataset) / np.maximum(fit.settled, 1)).max() - 1
+    growth = max(lengths[new].sum() / fit.prior.tokens, gained)
+    taken = new[::-1][offsets_of(lengths[new[::-1]])[:-1] < _MOST_NEW]
+    partial = edited or len(taken) < len(new)
+    if (partial or growth > _OUTGROWN) and (patient or len(dataset.allowed) < _QUICK):
+        return fit_from_scratch(dataset, method, seed=seed, batch=batch, projection=projection)
+    result, unseen = _updated(dataset, method, fit, np.sort(taken), seed, batch)
+    is_whole = not partial and unseen <= _REFIT
+    learned = len(marks) - len(new) + len(taken)
+    return Step(result, fit, learned, growth > _REFIT or not is_whole, is_whole)
+
+
+def fit_from_scratch(
+    dataset: Dataset,
+    method: LearningSettings,
+    *,
+    seed: int,
+    batch: int,
+    projection: Projection | None = None,
+) -> Step:
+    projection = projection or method.spec.fit_projection(dataset.tasks, seed)
+    result = learning.run_round(dataset, method, seed=seed, batch=batch, projection=projection)
+    fit = None
+    is_large = len(dataset.tasks.words) >= _SMALL and len(dataset.allowed)
+    if is_large and projection and result.tagger and (learner := method.spec.learner).is_flexible:
+        labelled = dataset.tasks.take(dataset.labelled)
+        prior = dense.Prior.of(result.tagger.crfs[0].weights, labelled, learner.features)
+        order = dataset.tasks.keys[result.ranking[: result.useful]]
+        fit = Fit(method, result, projection, prior, _hashes(dataset), _settled(dataset), order)
+    return Step(result, fit, len(dataset.labelled))
+
+
+def _suits(fit: Fit, dataset: Dataset, method: LearningSettings) -> bool:
+    tagger = fit.result.tagger
+    layers = [each for each, _ in in_use(dataset.layers, dataset.allowed)]
+    is_blank = not fit.settled.all()  # a CRF that knows no label has no weights to go on from
+    return bool(tagger and tagger.layers == layers and fit.method == method and not is_blank)
+
+
+def _settled(dataset: Dataset) -> Array:
+    masks = (mask for _, mask in in_use(dataset.layers, dataset.allowed))
+    return np.array([np.count_nonzero(mask.sum(axis=1) == 1) for mask in masks])
+
+
+def _hashes(dataset: Dataset) -> Array:
+    """A hash of each labelled task's text and tags. The sums overflow on purpose."""
+    lengths, (tokens, tags) = dataset.tasks.lengths[dataset.labelled], np.nonzero(dataset.allowed)
+    cells = (ranges(0 * lengths, lengths)[tokens] * 8191 + tags + 1).astype(np.uint64)
+    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+        cells *= np.uint64(factor)
+        cells ^= cells >> np.uint64(29)
+    sums = np.append(np.uint64(0), np.cumsum(cells))[tokens.searchsorted(offsets_of(lengths))]
+    return np.diff(sums).astype(np.int64) ^ dataset.tasks.keys[dataset.labelled]
+
+
+def _updated(
+    dataset: Dataset, method: LearningSettings, fit: Fit, new: Array, seed: int, batch: int
+) -> tuple[Round, float]:
+    """Learn the `new` labelled tasks. Returns the round, and the share of the pool that is new."""
+    tagger, ranker = fit.result.tagger, fit.result.ranker
+    assert tagger and ranker
+    lengths = dataset.tasks.lengths[dataset.labelled]
+    tasks = dataset.tasks.take(dataset.labelled[new])
+    rows = ranges(offsets_of(lengths)[new], lengths[new])
+
+    def changed(crf: CRF) -> CRF:
+        if not len(rows):
+            return crf
+        prior, layer = fit.prior._replace(weights=crf.weights), crf.layer
+        allowed = dataset.allowed_in(layer)[rows]
+        train = tagger.spec.learner.train
+        return replace(crf, weights=train(tasks, allowed, fit.projection, layer, prior=prior))
+
+    crfs, ranking = list[CRF](), list[CRF]()
+    for crf, before in zip(tagger.crfs, ranker.crfs, strict=True):
+        crfs.append(changed(learning.with_weak_labels(crf, dataset, method)))
+        is_same = before.weights is crf.weights  # else it has learned from its own guesses too
+        ranking.append(crfs[-1] if is_same else changed(replace(crfs[-1], weights=before.weights)))
+    useful, rest = learning.distinct(dataset)
+    known, unseen = _in_order(useful, dataset.tasks.keys[useful], fit.order)
+    heads = [_head(each, dataset.tasks.lengths, batch) for each in (known, unseen)]
+    head = np.sort(np.concatenate([known[: heads[0]], unseen[: heads[1]]]))
+    ranked = learning.rank(
+        dataset._replace(pool=head),
+        method,
+        replace(tagger, crfs=ranking),
+        seed=seed,
+        batch=batch,
+        doubts=fit.result.doubts,
+    )
+    order = np.concatenate([ranked.ranking, known[heads[0] :], unseen[heads[1] :], rest])
+    result = Round(replace(tagger, crfs=crfs), order, len(useful), ranked.ranker)
+    return result, len(unseen) / max(len(useful), 1)
+
+
+def _in_order(tasks: Array, keys: Array, order: Array) -> Sequence[Array]:
+    """Split tasks into those whose keys are in `order`, sorted by it, and the others."""
+    _, here, there = np.intersect1d(keys, order, assume_unique=True, return_indices=True)
+    return tasks[here[np.argsort(there)]], np.delete(tasks, here)
+
+
+def _head(tasks: Array, lengths: Array, batch: int) -> int:
+    return max(int(offsets_of(lengths[tasks]).searchsorted(_HEAD)), _HEAD_BATCHES * batch)

@@ -1,0 +1,273 @@
+"""One round: labelled tasks and a pool go in; a tagger and a ranking come out.
+
+The live loop and the simulator both call `run_round`. It touches no network, stores nothing, and
+is never given the pool's gold labels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+import nextspan_strategies as strategies
+from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
+from nextspan.core import Layer, tags
+from nextspan.core.arrays import Array, look_up
+from nextspan.core.layers import columns, in_use, labels_of
+from nextspan.models import Batch, Projection, Tagger, TaggerSpec, self_training
+from nextspan.models.crf import CRF, Inference
+from nextspan.models.imputation import imputed
+from nextspan.models.term_votes import WEIGHT as TERM_WEIGHT
+from nextspan.models.term_votes import Terms
+from nextspan.models.weights import Weights
+from nextspan.settings import LearningSettings
+from nextspan.supervision import teacher_weights
+from nextspan_strategies import measures
+
+_OUTSIDE_BIAS = 2.5  # towards `O`, before the first label, where a teacher may speak
+_STUDENT = 0.6  # the weight of a tagger that has learned from the teachers alone
+
+
+class Dataset(NamedTuple):
+    """A round's input: the encoded tasks, which of them are labelled, and their allowed tags."""
+
+    tasks: Batch
+    layers: Sequence[Layer]
+    labelled: Array  # places in `tasks`
+    allowed: Array  # the labelled tasks' tokens x the layers' tags
+    pool: Array  # places in `tasks`, rising
+    # By token of `tasks`: 1 if likely part of an entity, 0 if not, -1 to let the tagger say.
+    positive: Array | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        return labels_of(self.layers)
+
+    def allowed_in(self, layer: Layer) -> Array:
+        kinds = [(each.labels, each.depth) for each in self.layers]
+        return columns(self.allowed, self.layers)[kinds.index((layer.labels, layer.depth))]
+
+    @property
+    def classes(self) -> Array:
+        """Each token's class, as supervision for the positive set's clustering."""
+        classes = np.full(len(self.tasks.words), UNLABELLED)
+        classes[self.tasks.tokens_of(self.labelled)] = classes_of(self.allowed_in(self.layers[0]))
+        return classes
+
+
+class WordEntropy(NamedTuple):
+    """Each word's entropy, summed over a whole pool."""
+
+    words: Array  # sorted hashes
+    entropy: Array  # summed over each one's uses
+
+
+class Round(NamedTuple):
+    tagger: Tagger | None  # none until a token is labelled, or there are terms or teachers
+    ranking: Array  # the pool's places in `tasks`, first to be labelled first
+    useful: int  # how many lead the ranking on merit; blank tasks and copies follow them
+    ranker: Tagger | None = None  # the tagger before self-training, whose doubts gave the ranking
+    doubts: WordEntropy | None = None
+
+
+def run_round(
+    dataset: Dataset,
+    method: LearningSettings,
+    *,
+    seed: int,
+    batch: int,
+    projection: Projection | None = None,
+) -> Round:
+    """Train a tagger and rank the pool. About `batch` tasks are labelled before the next round."""
+    projection = projection or method.spec.fit_projection(dataset.tasks, seed)
+    tagger, taught = _trained(dataset, method, projection)
+    if not tagger or not projection or not tagger.spec.learner.is_flexible:
+        return rank(dataset, method, tagger, seed=seed, batch=batch)
+    useful, _ = distinct(dataset)
+    pool = dataset.tasks.take(useful)
+    fit = partial(tagger.spec.learner.train, projection=projection)
+    studied = [
+        _self_trained(dataset, each, allowed, useful, pool, partial(fit, layer=each.layer), seed)
+        for each, allowed in zip(tagger.crfs, taught, strict=True)
+    ]
+    # Ranking uses the earlier marginals: a tagger is too sure of the pseudo-labels it learned.
+    inferences = [each for each, _ in studied]
+    result = rank(dataset, method, tagger, seed=seed, batch=batch, inferences=inferences)
+    return result._replace(tagger=replace(tagger, crfs=[crf for _, crf in studied]))
+
+
+def train(
+    dataset: Dataset, method: LearningSettings, *, seed: int, projection: Projection | None = None
+) -> Tagger | None:
+    """Train a tagger on the labelled tasks alone, with no self-training."""
+    return _trained(dataset, method, projection or method.spec.fit_projection(dataset.tasks, seed))[
+        0
+    ]
+
+
+def with_weak_labels(crf: CRF, dataset: Dataset, method: LearningSettings) -> CRF:
+    """Give a CRF its terms and teachers, weighted by how well they agree with the labels."""
+    layer = crf.layer
+    allowed, terms = dataset.allowed_in(layer), Terms.of(method.terms, layer.labels)
+    if terms and len(allowed):
+        terms = terms.judged(dataset.tasks.take(dataset.labelled), allowed)
+    teachers = teacher_weights.judged(
+        dataset.tasks, layer, dataset.labelled, allowed, method.learns_from
+    )
+    offered = {label for each in teachers if each.weight for label in each.labels}
+    examples = tags.by_class(allowed[~allowed[:, tags.OUTSIDE]])[:, 1:].sum(axis=0)
+    barred = [
+        number
+        for number, label in enumerate(layer.labels)
+        if not (examples[number] or method.terms.get(label) or label in offered)
+    ]
+    return replace(crf, terms=terms, teachers=teachers, barred=barred)
+
+
+def _trained(
+    dataset: Dataset, method: LearningSettings, projection: Projection | None
+) -> tuple[Tagger | None, list[Array]]:
+    """Train a tagger. Also returns the mask of tags that each of its CRFs was trained on."""
+    spec, labelled = method.spec.pinned(), dataset.tasks.take(dataset.labelled)
+    crfs, taught = [], []
+    for layer, allowed in in_use(dataset.layers, dataset.allowed):
+        blank = CRF(spec.learner.features, layer, Weights.blank(len(layer.labels), 0))
+        fit = partial(_fitted, with_weak_labels(blank, dataset, method), spec, projection)
+        taught.append(imputed(labelled, allowed, fit))
+        crfs.append(fit(labelled, taught[-1]))
+    knows = len(dataset.allowed) or any(crf.terms or crf.teachers for crf in crfs)
+    return Tagger(spec, crfs) if knows else None, taught
+
+
+def _fitted(
+    crf: CRF, spec: TaggerSpec, projection: Projection | None, batch: Batch, allowed: Array
+) -> CRF:
+    labels = range(len(crf.layer.labels))
+    if allowed.all():  # nothing is known of its tag
+        # A term just outweighs `O`, so a strategy that seeks doubt serves the tasks with terms.
+        leaning = _OUTSIDE_BIAS if crf.teachers else TERM_WEIGHT - 1
+        return replace(crf, weights=Weights.blank(len(labels), leaning))
+    weights = spec.learner.train(batch, allowed, projection, crf.layer)
+    return replace(crf, weights=weights.admitting([n not in crf.barred for n in labels]))
+
+
+def rank(
+    dataset: Dataset,
+    method: LearningSettings,
+    tagger: Tagger | None,
+    *,
+    seed: int,
+    batch: int,
+    inferences: Sequence[Inference] = (),
+    doubts: WordEntropy | None = None,
+) -> Round:
+    """Rank the pool with a tagger, or with `inferences` on its distinct texts if they are given.
+
+    `doubts` are of a larger pool, of which this one is a part.
+    """
+    rng = np.random.default_rng([seed, len(dataset.labelled)])
+    useful, rest = distinct(dataset)
+    if tagger is None:
+        return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful))
+    pool = dataset.tasks.take(useful)
+    inferences = inferences or [crf.tempered.infer(pool) for crf in tagger.crfs]
+    described, (ids, words) = _describe(dataset, useful, pool, tagger, inferences), pool.folded
+    if doubts and len(doubts.words):
+        rows, known = look_up(doubts.words, ids)
+        described = replace(described, word_entropy=doubts.entropy[rows] * known)
+    order = strategies.rank(
+        strategies.STRATEGIES[method.strategy],
+        described,
+        rng,
+        batch=batch,
+        similarity_filter=method.similarity_filter,
+    )
+    ranking = np.concatenate([useful[order], rest])
+    doubts = WordEntropy(ids, np.bincount(words, measures.entropy(described)))
+    return Round(tagger, ranking, len(useful), tagger.tempered, doubts)
+
+
+def _self_trained(
+    dataset: Dataset,
+    crf: CRF,
+    allowed: Array,
+    useful: Array,
+    pool: Batch,
+    fit: self_training.Train,
+    seed: int,
+) -> tuple[Inference, CRF]:
+    """Run a CRF on the pool, and train it again with its own pseudo-labels. Returns both."""
+    emissions, student = crf.tempered.emissions(pool), None
+    if len(allowed) < self_training.TOKENS and (
+        taught := [each for each in crf.teachers if each.weight]
+    ):
+        versions = [each.version for each in taught]
+        student = self_training.student(pool, versions, crf.layer, fit, seed)
+    if student:
+        learned = CRF(crf.features, crf.layer, student).infer(pool).posterior.marginals
+        emissions += _STUDENT * learned @ np.array(taught[0].table)
+    inferences = Inference.of(emissions, crf.weights.transitions, pool)
+    if allowed.all():
+        return inferences, replace(crf, weights=student or crf.weights)
+    guessed, guesses = self_training.guesses(pool, inferences, crf, len(allowed), seed)
+    if len(guessed):
+        both = dataset.tasks.take(np.concatenate([dataset.labelled, useful[guessed]]))
+        crf = replace(crf, weights=self_training.retrained(both, allowed, guesses, fit))
+    return inferences, crf
+
+
+def distinct(dataset: Dataset) -> tuple[Array, Array]:
+    """Split the pool into texts that can teach something, and copies followed by blanks."""
+    keys, new = dataset.tasks.keys, np.zeros(len(dataset.pool), bool)
+    new[np.unique(keys[dataset.pool], return_index=True)[1]] = True
+    new &= (dataset.tasks.lengths[dataset.pool] > 0) & ~np.isin(
+        keys[dataset.pool], keys[dataset.labelled]
+    )
+    rest = dataset.pool[~new]
+    return dataset.pool[new], rest[np.argsort(dataset.tasks.lengths[rest] == 0, kind="stable")]
+
+
+def _describe(
+    dataset: Dataset, tasks: Array, batch: Batch, tagger: Tagger, inferences: Sequence[Inference]
+) -> strategies.Pool:
+    """The pool as a strategy sees it: sentences summed over layers, tokens at their least sure."""
+    views, positive = [], np.zeros(len(batch.words), bool)
+    for crf, (_, posterior, paths) in zip(tagger.crfs, inferences, strict=True):
+        marginals = posterior.marginals
+        positive |= from_marginals(marginals)
+        if crf.teachers:
+            allowed = dataset.allowed_in(crf.layer)
+            marginals = teacher_weights.with_teacher_doubt(
+                marginals, batch, crf.teachers, crf.layer, allowed
+            )
+        views.append((marginals, paths.tags))
+    marginals, best_tags = reduce(_least_sure, views)
+    log_best = np.sum(
+        [each.paths.best - each.posterior.log_partition for each in inferences], axis=0
+    )
+    if dataset.positive is not None:
+        estimated = dataset.positive[dataset.tasks.tokens_of(tasks)]
+        positive = np.where(estimated < 0, positive, estimated > 0)
+    return strategies.Pool(
+        sentences=batch.sentences,
+        tasks=batch.tasks,
+        texts=[document.text for document in batch.documents],
+        labelled_lengths=dataset.tasks.lengths[dataset.labelled],
+        words=batch.folded[1],
+        marginals=marginals,
+        best_tags=best_tags,
+        positive=positive,
+        log_best=log_best,
+        log_second=log_best + np.max([b.paths.second - b.paths.best for b in inferences], axis=0),
+        entropy=np.sum([each.posterior.entropy for each in inferences], axis=0),
+    )
+
+
+def _least_sure(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
+    """For each token, the marginals and best tag of the less certain of two layers."""
+    width = max(one[0].shape[1], other[0].shape[1])
+    first, second = (np.pad(m, [(0, 0), (0, width - m.shape[1])]) for m, _ in (one, other))
+    surer = first.max(axis=1) > second.max(axis=1)
+    return np.where(surer[:, None], second, first), np.where(surer, other[1], one[1])

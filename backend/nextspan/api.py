@@ -1,0 +1,59 @@
+"""The public Python interface: an exported tagger, used with no Label Studio, Redis or cache."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from nextspan.active import learning
+from nextspan.core import Document, Json, Segmenter, in_chunks
+from nextspan.core.layers import known_tags
+from nextspan.encoders.vectors import Vectors
+from nextspan.models import Batch
+from nextspan.models.export import read_tagger
+from nextspan.settings import LearningSettings
+
+_CHUNK_TOKENS = 10_000
+_CHOSEN_TOGETHER = 10
+
+
+class ExportedTagger:
+    """A tagger from an export, as `nextspan.load` returns it."""
+
+    def __init__(self, folder: Path):
+        self._tagger = read_tagger(folder)
+
+    def tag(self, texts: Iterable[str]) -> list[list[Json]]:
+        """Each text's spans, as dicts of `start`, `end`, `label` and `score`."""
+        return [
+            [span.as_json() for span in labels.spans]
+            for documents in in_chunks(
+                _documents(texts, self._tagger.spec.segmenter), _CHUNK_TOKENS
+            )
+            for labels in self._tagger.annotate(self._batch(documents))
+        ]
+
+    def rank(self, texts: Iterable[str], *, strategy: str = "coverage") -> list[int]:
+        """The texts' indices, the most useful to label first. Copies and blanks come last."""
+        method = LearningSettings(positive_set="tagger").overridden(strategy=strategy)
+        tasks = self._batch(_documents(texts, self._tagger.spec.segmenter))
+        layers = self._tagger.layers
+        places, nothing = np.arange(len(tasks)), known_tags([], layers)[0]
+        dataset = learning.Dataset(tasks, layers, places[:0], nothing, places)
+        ranked = learning.rank(dataset, method, self._tagger, seed=0, batch=_CHOSEN_TOGETHER)
+        return ranked.ranking.tolist()
+
+    def _batch(self, documents: list[Document]) -> Batch:
+        encoding = self._tagger.spec.encoding
+        chunks = list(in_chunks(filter(len, documents), _CHUNK_TOKENS))
+        if not encoding or not chunks:
+            return Batch.of(documents)
+        matrix = np.concatenate([encoding.load().encode(each) for each in chunks])
+        return Batch.of(documents, Vectors.of(matrix))
+
+
+def _documents(texts: Iterable[str], segmenter: Segmenter) -> list[Document]:
+    listed = [] if isinstance(texts, str) else list(texts)
+    if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
+        raise TypeError('`texts` should be a list of strings, such as ["Anna met Bob."].')
+    return [Document.from_text(text, segmenter) for text in listed]

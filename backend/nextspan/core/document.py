@@ -1,0 +1,79 @@
+"""A task's text with its tokens and sentences."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core.arrays import Array, offsets_of
+from nextspan.core.segmenter import DEFAULT_SEGMENTER, Segmenter
+
+# A task's several texts, such as a title and a body, are joined as the parts of one.
+PART_MARK = "\f"
+NEW_PART = f"\n{PART_MARK}\n"
+
+
+class Item(NamedTuple):
+    """The unit that is ranked and labelled: a range of a task's text, by default all of it."""
+
+    task: int
+    start: int = 0
+    end: int | None = None
+
+    def cut_from(self, text: str) -> str:
+        return text[self.start : self.end]
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    text: str
+    starts: Array  # by token, in code points
+    ends: Array
+    sentences: Array  # token offsets; no sentence is empty
+    pos: Sequence[str] | None = None  # parts of speech, where a corpus has them
+
+    @classmethod
+    def from_text(cls, text: str, segmenter: Segmenter = DEFAULT_SEGMENTER) -> "Document":
+        starts, ends = np.array(segmenter.token_ranges(text), np.int32).reshape(-1, 2).T
+        firsts = np.searchsorted(starts, segmenter.sentence_starts(text))
+        return cls(text, starts, ends, np.unique([0, *firsts, len(starts)]))
+
+    @classmethod
+    def from_words(cls, words: Sequence[str], pos: Sequence[str] | None = None) -> "Document":
+        """Make a one-sentence document from words that are tokenised already."""
+        edges = offsets_of(len(word) + 1 for word in words).astype(np.int32)
+        return cls(" ".join(words), edges[:-1], edges[1:] - 1, np.unique([0, len(words)]), pos)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def within(self, start: int, end: int) -> Array:
+        """A mask of the tokens that have a character in this range."""
+        return (self.ends > start) & (self.starts < end)
+
+    def in_parts(self, parts: Sequence[int]) -> Array:
+        """A mask of the tokens in these parts. A text of only one part counts as any of them."""
+        edges = offsets_of(len(part) + len(NEW_PART) for part in self.text.split(NEW_PART))[1:]
+        return np.isin(edges.searchsorted(self.starts, "right"), parts) | (len(edges) == 1)
+
+    @cached_property
+    def words(self) -> list[str]:
+        edges = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [sys.intern(self.text[start:end]) for start, end in edges]
+
+    @cached_property
+    def key(self) -> str:
+        """The cache's key: a hash of the words, and of how they were segmented."""
+        name = blake2b(" ".join(self.words).encode("utf-8", "surrogatepass"), digest_size=12)
+        name.update((self.ends - self.starts).astype(np.int32).tobytes())
+        name.update((self.starts[1:] > self.ends[:-1]).tobytes())
+        name.update(self.sentences.astype(np.int32).tobytes())
+        return name.hexdigest()
+
+    @cached_property
+    def number(self) -> int:
+        return int(self.key[:15], 16)

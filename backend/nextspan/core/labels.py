@@ -1,0 +1,138 @@
+"""Spans, the labels of a text, and labelled documents."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from nextspan.core import files
+from nextspan.core.document import Document
+
+_NUMBER = re.compile(r"\s*[0-9]{1,12}(\.0+)?\s*")
+
+
+Range = tuple[int, int]  # of characters; the end is exclusive
+
+
+class Span(NamedTuple):
+    """A labelled range of a text, in code points."""
+
+    start: int
+    end: int
+    label: str
+    score: float = 1.0
+
+    @property
+    def offsets(self) -> Range:
+        return self.start, self.end
+
+    @property
+    def key(self) -> tuple[int, int, str]:
+        """What must be equal for two spans to count as the same."""
+        return self.start, self.end, self.label
+
+    def as_json(self) -> files.Json:
+        return self._asdict()
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """All that one source, a person or a model, says of one text."""
+
+    spans: Sequence[Span] = ()
+    unseen_labels: Collection[str] = ()  # names that were added to the config afterwards
+    unknown: Sequence[Range] = ()  # ranges that may or may not hold a span
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether something is left open, so that these labels cannot score a tagger."""
+        return bool(self.unknown or self.unseen_labels)
+
+    def as_json(self) -> files.Json:
+        """The stored form. `unseen_labels` follows from the config's history, so it is left out."""
+        return {"spans": self.spans} | ({"unknown": self.unknown} if self.unknown else {})
+
+    @classmethod
+    def from_json(cls, stored: files.Json) -> "Labels":
+        unknown = tuple((start, end) for start, end in stored.get("unknown", ()))
+        return cls([Span(*span) for span in stored["spans"]], unknown=unknown)
+
+
+class Layer(NamedTuple):
+    """Spans that do not overlap, which one CRF learns."""
+
+    labels: tuple[str, ...]
+    parts: tuple[int, ...] = ()  # of the text, unless it has spans in all
+    crosses: bool = False  # whether a span may go on in the next sentence, as over turns
+    depth: int = 0  # a span this near the top gives way to those within it
+    nests: bool = False  # whether its tag's spans often hold others
+
+
+Predicted = Mapping[str, Labels]  # other models' predictions for one text, by model version
+
+
+class Answer(NamedTuple):
+    """One annotator's labels for a document."""
+
+    source: str
+    labels: Labels
+    is_truth: bool = False
+
+    def on(self, document: Document, unseen_too: Collection[str] = ()) -> "Example":
+        unseen = {*self.labels.unseen_labels, *unseen_too}
+        return Example(document, Labels(self.labels.spans, unseen, self.labels.unknown))
+
+
+@dataclass(frozen=True)
+class Example:
+    """A labelled document."""
+
+    document: Document
+    labels: Labels
+    answers: Sequence[Answer] = ()  # where the sources are known; at most one of them `is_truth`
+    predicted: Predicted = field(default_factory=dict)
+    layers: Sequence[Layer] = ()  # the outer ones, where its file tells of several tags
+
+    @property
+    def spans(self) -> Sequence[Span]:
+        return self.labels.spans
+
+    def with_spans(self, spans: Sequence[Span]) -> "Example":
+        return replace(self, labels=replace(self.labels, spans=spans))
+
+    @cached_property
+    def answers_key(self) -> str:
+        """A hash of the text and all its answers."""
+        answers = [(a.source, a.labels.spans, a.is_truth) for a in self.answers]
+        return files.digest(self.document.key, answers)[:12]
+
+
+def spellings(labels: Sequence[str]) -> Callable[[str], str | None]:
+    """A function from another model's label to ours, ignoring letter case."""
+    known = {label.lower(): label for label in labels} | {label: label for label in labels}
+    return lambda name: known.get(name) or known.get(name.lower())
+
+
+def are_offsets(*values: object) -> bool:
+    """Whether all are whole numbers. JSON that has been through a data frame has 11.0 for 11."""
+    return all(isinstance(value, int | float) and value % 1 == 0 for value in values)
+
+
+def as_offsets(start: object, end: object) -> tuple[int, int] | None:
+    """A span's start and end, which a table or a form may have saved as text."""
+    both: list[Any] = [
+        float(each) if isinstance(each, str) and _NUMBER.fullmatch(each) else each
+        for each in (start, end)
+    ]
+    return (int(both[0]), int(both[1])) if are_offsets(*both) else None
+
+
+def overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    """Whether two spans, or pairs of start and end, share a character."""
+    return bool(one[0] < other[1] and other[0] < one[1])
+
+
+def labels_in(examples: Iterable[Example]) -> list[str]:
+    lists = ([each.spans, *(answer.labels.spans for answer in each.answers)] for each in examples)
+    return sorted({span.label for own in lists for spans in own for span in spans})

@@ -1,0 +1,164 @@
+"""A project as layers of flat spans: one for each tag, and one more for each depth of nesting.
+
+A tag's first layer has its outermost spans. In each further one, a span that holds others gives
+way to them, and the rest stay, so that a name within a name is learned from all such names.
+
+Whatever is known by token and tag, such as a mask, has each layer's columns side by side.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from nextspan.core import tags
+from nextspan.core.alignment import allowed_tags
+from nextspan.core.arrays import Array, offsets_of
+from nextspan.core.document import Document
+from nextspan.core.labels import Example, Labels, Layer, Span, labels_in, overlap
+
+MOST_LABELS = 400  # of all tags together
+_OFTEN = 0.02  # of the spans, that lie within another
+_DEEPEST = 4  # spans around a span
+
+Masks = dict[object, tuple[Array, Counter[str]]]
+
+
+def labels_of(layers: Iterable[Layer]) -> list[str]:
+    return [*dict.fromkeys(label for layer in layers for label in layer.labels)]
+
+
+def layers_in(examples: Sequence[Example]) -> list[Layer]:
+    """A corpus's layers: one for each tag that it was labelled with, or else one for all labels."""
+    given = next((each.layers for each in examples if each.layers), ())
+    return with_depths(given or [Layer(tuple(labels_in(examples)))], examples)
+
+
+def with_depths(outer: Sequence[Layer], examples: Iterable[Example]) -> list[Layer]:
+    """Each tag's layer, followed by as many inner ones as the examples need."""
+    deepest = [0] * len(outer)
+    for example in examples:
+        for spans in (example.spans, *(answer.labels.spans for answer in example.answers)):
+            for number, layer in enumerate(outer if _overlap(spans) else ()):
+                own = [span for span in spans if span.label in layer.labels]
+                deepest[number] = max([deepest[number], *_depths(own, example.document)])
+    return [
+        layer._replace(depth=depth)
+        for layer, most in zip(outer, deepest, strict=True)
+        for depth in range(min(most, _DEEPEST) + 1)
+    ]
+
+
+def spans_in_layer(
+    spans: Sequence[Span], document: Document, layer: Layer, layers: Sequence[Layer]
+) -> list[Span]:
+    """The spans that a layer learns. A span whose label no layer has is in every layer."""
+    own = [span for span in spans if span.label in layer.labels]
+    strays = [span for span in spans if not any(span.label in each.labels for each in layers)]
+    for _ in range(layer.depth):
+        depths = _depths(own, document)
+        inner = [span for span, depth in zip(own, depths, strict=True) if depth]
+        own = [
+            span
+            for span, depth in zip(own, depths, strict=True)
+            if depth or not any(overlap(span, each) for each in inner)
+        ]
+    return own + strays
+
+
+def outermost(example: Example) -> Example:
+    found = zip(example.spans, _depths(example.spans, example.document), strict=True)
+    return example.with_spans([span for span, depth in found if not depth])
+
+
+def in_layer(example: Example, layer: Layer, layers: Sequence[Layer]) -> Example:
+    if len(layers) == 1:
+        return example
+
+    def own(labels: Labels) -> Labels:
+        return replace(labels, spans=spans_in_layer(labels.spans, example.document, layer, layers))
+
+    answers = [answer._replace(labels=own(answer.labels)) for answer in example.answers]
+    return replace(example, labels=own(example.labels), answers=answers)
+
+
+def known_tags(
+    examples: Iterable[Example], layers: Sequence[Layer], kept: Masks | None = None
+) -> tuple[Array, Counter[str]]:
+    """The mask of allowed tags for several examples and layers, and the counts of adjusted spans.
+
+    `kept` carries each example's from one call to the next.
+    """
+    masks = [np.zeros((0, sum(tags.count(len(each.labels)) for each in layers)), bool)]
+    adjusted, now, before, scheme = Counter[str](), Masks(), kept or {}, hash(tuple(layers))
+    for each in examples:
+        parts = each.spans, each.labels.unseen_labels, each.labels.unknown
+        key = scheme, each.document, *map(tuple, parts)
+        mask, counts = now[key] = before.get(key) or _known(each, layers)
+        masks.append(mask)
+        if counts:
+            adjusted.update(counts)
+    if kept is not None:
+        kept.clear()
+        kept.update(now)
+    return np.concatenate(masks), adjusted
+
+
+def _known(example: Example, layers: Sequence[Layer]) -> tuple[Array, Counter[str]]:
+    masks, by_tag = [], dict[tuple[str, ...], Counter[str]]()
+    for layer in layers:
+        own = in_layer(example, layer, layers)
+        mask, counts = allowed_tags(own, layer.labels, crosses=layer.crosses)
+        if layer.parts:
+            mask[~example.document.in_parts(layer.parts)] = True
+        masks.append(mask)
+        # Only what a tag's last layer leaves out is not learned.
+        by_tag.setdefault(layer.labels, counts)["nested"] = counts["nested"]
+    return np.hstack(masks), sum(by_tag.values(), Counter())
+
+
+def columns(matrix: Array, layers: Sequence[Layer]) -> list[Array]:
+    """Split a tokens x tags matrix into each layer's columns."""
+    return np.hsplit(matrix, offsets_of(tags.count(len(each.labels)) for each in layers)[1:-1])
+
+
+def in_use(layers: Sequence[Layer], allowed: Array) -> list[tuple[Layer, Array]]:
+    """Pair each layer with its mask, leaving out the depths that no label reaches."""
+    masks = columns(allowed, layers)
+    used = [
+        (layer, masks[n])
+        for n, layer in enumerate(layers)
+        if not layer.depth or (masks[n] != masks[n - 1]).any()
+    ]
+    deep = set()
+    for (_, above), (layer, mask) in pairwise(used):
+        if layer.depth:
+            outer, inner = (
+                tags.entities(each.argmax(axis=1), np.array([0])) for each in (above, mask)
+            )
+            if len({*map(tuple, inner)} - {*map(tuple, outer)}) > _OFTEN * len(inner):
+                deep.add(layer.labels)
+    return [(layer._replace(nests=layer.labels in deep), mask) for layer, mask in used]
+
+
+def _overlap(spans: Sequence[Span]) -> bool:
+    ordered = sorted(spans)
+    return any(b.start < a.end for a, b in pairwise(ordered))
+
+
+def _depths(spans: Sequence[Span], document: Document) -> list[int]:
+    """How many other ranges of whole tokens lie around each span."""
+    if not _overlap(spans):
+        return [0] * len(spans)
+    firsts = document.ends.searchsorted([span.start for span in spans], "right").tolist()
+    stops = document.starts.searchsorted([span.end for span in spans]).tolist()
+    ranges, depth = [*zip(firsts, stops, strict=True)], dict[tuple[int, int], int]()
+    around: list[tuple[int, int]] = []
+    for first, stop in sorted({*ranges}, key=lambda edges: (edges[0], -edges[1])):
+        around = [each for each in around if each[1] > first]
+        holding = (depth[each] + 1 for each in around if each[1] >= stop > first)
+        depth[first, stop] = max(holding, default=0)
+        around.append((first, stop))
+    return [depth[each] for each in ranges]

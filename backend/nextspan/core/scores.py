@@ -1,0 +1,51 @@
+"""Exact-span precision, recall and F1, in 0-100."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from nextspan.core.labels import Layer, Span
+
+
+class Counts(NamedTuple):
+    correct: int
+    predicted: int
+    gold: int
+
+    @property
+    def precision(self) -> float:
+        return 100 * self.correct / max(self.predicted, 1)
+
+    @property
+    def recall(self) -> float:
+        return 100 * self.correct / max(self.gold, 1)
+
+    @property
+    def f1(self) -> float:
+        return 200 * self.correct / max(self.predicted + self.gold, 1)
+
+
+def counts_by_label(
+    gold: Iterable[Sequence[Span]],
+    predicted: Iterable[Sequence[Span]],
+    layers: Sequence[Layer] = (),
+) -> dict[str, Counts]:
+    """Compare two lists of spans for each document.
+
+    Gold labels of one tag on the same range make one span, for which any of them is right.
+    """
+    tag_of = {label: layer.labels[0] for layer in layers for label in layer.labels}
+    right, given, wanted = Counter[str](), Counter[str](), Counter[str]()
+    for gold_spans, predicted_spans in zip(gold, predicted, strict=True):
+        guess = {span.key for span in predicted_spans}
+        matched_last = sorted((span.key for span in gold_spans), key=guess.__contains__)
+        truth = {*{(*key[:2], tag_of.get(key[2])): key for key in matched_last}.values()}
+        truth |= guess & {*matched_last}
+        for counter, spans in ((right, truth & guess), (given, guess), (wanted, truth)):
+            for *_, label in spans:
+                counter[label] += 1
+    return {name: Counts(right[name], given[name], wanted[name]) for name in sorted(given | wanted)}
+
+
+def overall(counts: dict[str, Counts]) -> Counts:
+    return Counts(*(sum(each[column] for each in counts.values()) for column in range(3)))

@@ -1,0 +1,88 @@
+"""Everything that shapes a token's vector. Naming an encoding loads no model, and no torch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nextspan.core import files
+from nextspan.errors import NextspanError
+
+if TYPE_CHECKING:
+    from nextspan.encoders.transformer import Encoder
+
+WINDOW = 256  # word pieces that the encoder reads at once, at most
+MARGIN = 1 / 8  # the share at either end of an inner window that serves as context only
+
+
+@dataclass(frozen=True)
+class Encoding:
+    encoder: str  # a Hugging Face name, or a folder
+    layers: str  # "middle", or the paper's "LL", "SL4" or "CL4"
+    pooling: str  # a word is the "mean" or the "sum" of its pieces
+    full_precision: bool = False  # else the fastest that the machine has
+    # The hub's commit. Settings name none, and then it is the one that this machine downloaded.
+    revision: str | None = field(default=None, repr=False, compare=False)
+
+    def pinned(self) -> "Encoding":
+        """This encoding with the hub's revision, so that its vectors outlast a change there."""
+        if self.revision or Path(self.encoder).is_dir():
+            return self
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        with explained(self.encoder):
+            found = try_to_load_from_cache(self.encoder, "config.json")
+            path = found if isinstance(found, str) else hf_hub_download(self.encoder, "config.json")
+        return replace(self, revision=Path(path).parent.name)
+
+    def key(self) -> str:
+        """The name of the cache's folder. A local model may be replaced, so its files count."""
+        folder = Path(self.encoder)
+        content = sorted(folder.iterdir()) if folder.is_dir() else []
+        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in content]
+        return files.digest(astuple(self.pinned()), stamps, WINDOW, MARGIN)
+
+    def layer_groups(self, depth: int) -> list[list[int]]:
+        """The layers to read: each group is summed, and groups concatenated. 0 is the input."""
+        last_four = list(range(max(depth - 3, 0), depth + 1))
+        top = max(min(depth, 6), depth // 2)
+        return {
+            "middle": [list(range(max(top - 3, 1), top + 1))],
+            "LL": [[depth]],
+            "SL4": [last_four],
+            "CL4": [[layer] for layer in last_four],
+        }[self.layers]
+
+    def load(self) -> "Encoder":
+        return _load(self.pinned(), self.key())
+
+
+@lru_cache(maxsize=2)
+def _load(encoding: Encoding, _key: str) -> "Encoder":
+    from nextspan.encoders.transformer import Encoder
+
+    with explained(encoding.encoder):
+        return Encoder(
+            encoding.encoder,
+            revision=encoding.revision,
+            layers=encoding.layer_groups,
+            pooling=encoding.pooling,
+            full_precision=encoding.full_precision,
+            window=WINDOW,
+            margin=MARGIN,
+        )
+
+
+@contextmanager
+def explained(encoder: str, setting: str = "NEXTSPAN_ENCODER") -> Iterator[None]:
+    """Turn any failure to load an encoder into one clear error. No user's text is read yet."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise NextspanError(
+            f"Cannot load the encoder {encoder!r}. {setting} takes a Hugging Face name or "
+            f"a model's folder. {cause}"
+        ) from error

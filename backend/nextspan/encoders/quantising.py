@@ -1,0 +1,85 @@
+"""Linear layers in 8-bit integers, for x86 processors that lack bfloat16.
+
+Each token has a scale of its own, so its vector does not depend on its batch. A few dimensions are
+far larger than the rest and would use up the range, so those stay in single precision.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+
+from nextspan.core import Array
+
+_OUTLIERS = 16  # of a layer's input dimensions
+_WEIGHT_STEPS = 63  # with more, AVX2 overflows as it adds two products
+_ZERO = 128
+# Any prose shows which dimensions are the large ones.
+TRIAL = (
+    "On 3 May, Dr. Ines Okafor (47) of the Riga Institute told reporters that 12% of patients "
+    'improved. "It was not what we expected," she said; the IL-2 trial ends in 2031! why, though?'
+)
+
+
+def quantise(model: Any, trial: Callable[[], object]) -> None:
+    """Replaces the linear layers that `trial` runs through."""
+    peaks: dict[Any, Any] = {}
+
+    def note(layer: Any, inputs: tuple[Any, ...]) -> None:
+        peaks[layer] = inputs[0].abs().flatten(0, -2).amax(0)
+
+    linear = [each for each in model.modules() if type(each) is torch.nn.Linear]
+    hooks = [each.register_forward_pre_hook(note) for each in linear]
+    trial()
+    for hook in hooks:
+        hook.remove()
+    for layer, peak in peaks.items():
+        layer.forward = _Product(layer, peak.topk(min(_OUTLIERS, len(peak))).indices.clone())
+        layer.weight.data = layer.weight.data[:0].clone()
+
+
+class _Product:
+    def __init__(self, layer: Any, outliers: Any):
+        weights = layer.weight.detach().clone()
+        bias = torch.zeros(len(weights)) if layer.bias is None else layer.bias.detach()
+        self.outliers, self.exact = outliers.numpy(), torch.vstack([weights[:, outliers].T, bias])
+        self.kept = np.ones(weights.shape[1], np.float32)
+        self.kept[self.outliers] = 0
+        weights[:, outliers] = 0
+        self.steps = weights.abs().amax(1).clamp_(min=1e-12) / _WEIGHT_STEPS
+        whole = (weights / self.steps[:, None]).round_().to(torch.int8)
+        self.packed = torch.ops.onednn.qlinear_prepack(whole, [256, weights.shape[1]])
+        self.zeros = torch.zeros(len(weights), dtype=torch.int64)
+
+    def __call__(self, inputs: Any) -> Any:
+        rows = inputs.reshape(-1, inputs.shape[-1]).contiguous().numpy()
+        whole, steps, rest = map(torch.from_numpy, _rounded(rows, self.kept, self.outliers))
+        weights = self.packed, self.steps, self.zeros, None
+        product = torch.ops.onednn.qlinear_pointwise(
+            whole, 1.0, _ZERO, *weights, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return product.mul_(steps).addmm_(rest, self.exact).view(*inputs.shape[:-1], -1)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _rounded(rows: Array, kept: Array, outliers: Array) -> tuple[Array, Array, Array]:
+    """The rows as bytes, each one's step, and their outliers followed by a 1 for the bias."""
+    whole, steps = np.empty(rows.shape, np.uint8), np.empty((len(rows), 1), np.float32)
+    rest, sizes = np.ones((len(rows), len(outliers) + 1), np.float32), np.empty_like(kept)
+    bits = sizes.view(np.int32)  # they order as the sizes do, and their maximum vectorises
+    for i in range(len(rows)):
+        row, out, top = rows[i], whole[i], np.int32(0)
+        for j in range(len(row)):
+            sizes[j] = abs(row[j]) * kept[j]
+        for j in range(len(row)):
+            top = max(top, bits[j])
+        bits[0] = top
+        steps[i, 0] = max(sizes[0], np.float32(1e-12)) / np.float32(127)
+        scale = np.float32(1) / steps[i, 0]
+        for j in range(len(row)):
+            out[j] = np.int32(row[j] * kept[j] * scale + np.float32(_ZERO + 0.5))
+        for j in range(len(outliers)):
+            rest[i, j] = row[outliers[j]]
+    return whole, steps, rest

@@ -1,0 +1,211 @@
+"""A Hugging Face encoder that gives one vector a token."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+import torch
+import transformers
+from scipy import sparse
+
+from nextspan.core import Document
+from nextspan.core.arrays import Array, join, offsets_of, ranges
+from nextspan.encoders import quantising
+
+_SURROGATE = regex.compile(r"\p{Cs}")
+_HALF_MAX = float(np.finfo(np.float16).max)
+_PADDED_TO = 4
+_LEAST_BATCH = 128  # pieces that are worth a core
+
+
+class _Pieces(NamedTuple):
+    ids: Array
+    first: Array  # by token, its first piece
+    counts: Array
+
+
+class _Window(NamedTuple):
+    """A window of word pieces: `start` to `stop` are read, and `keep` to `until` are used."""
+
+    start: int
+    keep: int
+    until: int
+    stop: int
+
+
+def fastest() -> tuple[Any, Any]:
+    """The fastest device and precision. bfloat16 is thrice as fast if native, and else slower."""
+    if on_gpu := torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.device("cuda" if on_gpu else "cpu"), torch.bfloat16 if native else torch.float32
+
+
+class Encoder:
+    """A loaded transformer that gives each token a vector. `Encoding.load` makes one."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        revision: str | None,
+        layers: Callable[[int], list[list[int]]],
+        pooling: str,
+        full_precision: bool,
+        window: int,
+        margin: float,
+    ):
+        self.name, self.layers, self.pooling, self.margin = name, layers, pooling, margin
+        transformers.logging.set_verbosity_error()  # unused layers are no news
+        transformers.logging.disable_progress_bar()
+        source = {"revision": revision, "trust_remote_code": False}
+        try:
+            self._load(**source, local_files_only=True)
+        except (OSError, ValueError):
+            self._load(**source, local_files_only=False)
+        self.device, precision = fastest()
+        self.model.to(self.device, torch.float32 if full_precision else precision).eval()
+        self.batch_pieces = 16384 if self.device.type == "cuda" else 768
+        frame = self.tokenizer("a", return_special_tokens_mask=True)
+        inner = np.flatnonzero(np.array(frame["special_tokens_mask"]) == 0)
+        self.before, self.after = frame.input_ids[: inner[0]], frame.input_ids[inner[-1] + 1 :]
+        positions = getattr(self.model.config, "max_position_embeddings", 2 * window) - 2
+        longest = min(window, positions, self.tokenizer.model_max_length)
+        self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
+        trial = partial(self.encode, [Document.from_text(quantising.TRIAL)])
+        is_x86 = self.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2", False)
+        if is_x86 and precision == torch.float32 and not full_precision:
+            quantising.quantise(self.model, trial)
+        trial()  # a model that cannot serve fails here
+
+    def _load(self, **where: Any) -> None:
+        name = self.name
+        config = transformers.AutoConfig.from_pretrained(name, **where)
+        if getattr(config, "is_encoder_decoder", False):
+            raise ValueError("It is an encoder-decoder; choose a model like BERT.")
+        self.groups = self.layers(config.num_hidden_layers)
+        config.num_hidden_layers = self.groups[-1][-1]
+        if isinstance(getattr(config, "attention_window", None), list):  # Longformer's, by layer
+            config.attention_window = config.attention_window[: config.num_hidden_layers]
+        self.model: Any = transformers.AutoModel.from_pretrained(
+            name, config=config, dtype=torch.float32, **where
+        )
+        self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
+            name, split_special_tokens=True, **where
+        )
+        if not self.tokenizer.is_fast:
+            raise ValueError("Its tokenizer gives no offsets; choose one with a tokenizer.json.")
+        # Without its files, transformers makes a tokenizer that knows only its special tokens.
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
+            raise ValueError("Its tokenizer's files are missing. Save the tokenizer there too.")
+
+    def encode(self, documents: Sequence[Document]) -> Array:
+        """The documents' tokens x dimensions, in half precision."""
+        pieces = [self._pieces(document) for document in documents]
+        edges = offsets_of(len(each.ids) for each in pieces)
+        windows = [
+            window
+            for start, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)
+            for window in self._windows(start, stop)
+        ]
+        states = self._states(join(each.ids for each in pieces), windows)
+        first = join(each.first + edge for each, edge in zip(pieces, edges, strict=False))
+        count = join(each.counts for each in pieces)
+        share = 1 / count if self.pooling == "mean" else np.ones(len(count))
+        parts = np.repeat(share, count).astype(np.float32), ranges(first, count), offsets_of(count)
+        pooled = sparse.csr_matrix(parts, shape=(len(count), len(states))) @ states
+        return torch.from_numpy(pooled).clamp_(-_HALF_MAX, _HALF_MAX).half().numpy()
+
+    def unfamiliar_share(self, documents: Sequence[Document]) -> float:
+        """The share of letters in words that the encoder lacks, or spells out sign by sign."""
+        letters = unfamiliar = 0
+        for document in documents:
+            ids, first, count = self._pieces(document)
+            for word, start, size in zip(document.words, first, count, strict=True):
+                if word[0].isalpha():
+                    unknown = self.tokenizer.unk_token_id in ids[start : start + size]
+                    spelt = size >= max(2, 0.8 * len(word)) and not word.isascii()
+                    letters += len(word)
+                    unfamiliar += len(word) * bool(unknown or spelt)
+        return unfamiliar / max(letters, 1)
+
+    def _pieces(self, document: Document) -> _Pieces:
+        # The encoder reads the text as it was written, but with one space for each gap.
+        gaps = np.concatenate([[False], document.starts[1:] > document.ends[:-1]])
+        spaced = zip(gaps.tolist(), document.words, strict=False)
+        text = "".join(" " * gap + word for gap, word in spaced)
+        ends = np.cumsum(document.ends - document.starts + gaps)
+        starts = ends - (document.ends - document.starts)
+        found = self.tokenizer(
+            _SURROGATE.sub("?", text), add_special_tokens=False, return_offsets_mapping=True
+        )
+        ids = np.array(found.input_ids or [self.tokenizer.unk_token_id or 0])
+        piece_starts, piece_ends = np.array(found.offset_mapping or [(0, 1)]).T
+        # A token that the tokenizer dropped borrows the next piece.
+        first = np.minimum(np.searchsorted(piece_ends, starts, side="right"), len(ids) - 1)
+        return _Pieces(ids, first, np.maximum(np.searchsorted(piece_starts, ends) - first, 1))
+
+    def _windows(self, start: int, stop: int) -> Iterator[_Window]:
+        margin = int(self.window * self.margin)
+        keep = start
+        while keep < stop:
+            begin = max(start, keep - margin)
+            end = min(stop, begin + self.window)
+            until = stop if end == stop else end - margin
+            yield _Window(begin, keep, until, end)
+            keep = until
+
+    def _batches(self, windows: list[_Window], size: int) -> Iterator[tuple[int, list[_Window]]]:
+        """Group windows by padded width, so that no window's rounding depends on the others."""
+        by_width = defaultdict(list)
+        for window in windows:
+            length = len(self.before) + window.stop - window.start + len(self.after)
+            by_width[length + -length % _PADDED_TO].append(window)
+        for width, same in by_width.items():
+            rows = max(1, size // width)
+            yield from ((width, same[row : row + rows]) for row in range(0, len(same), rows))
+
+    def _states(self, ids: Array, windows: list[_Window]) -> Array:
+        states = np.empty((len(ids), self.model.config.hidden_size * len(self.groups)), np.float32)
+        threads = torch.get_num_threads() if self.device.type == "cpu" else 1
+        size = min(max(len(ids) // threads, _LEAST_BATCH), self.batch_pieces)
+        batches = sorted(self._batches(windows, size), key=lambda each: -each[0] * len(each[1]))
+        read = partial(self._read, ids, states)
+        if len(batches) >= threads > 1 and len(ids) >= threads * _LEAST_BATCH:
+            # A batch for each core is faster than all cores on each batch.
+            try:
+                with ThreadPoolExecutor(threads, initializer=_on_one_core) as pool:
+                    list(pool.map(read, batches))
+            finally:
+                torch.set_num_threads(threads)
+        else:
+            list(map(read, batches))
+        return states
+
+    @torch.inference_mode()
+    def _read(self, ids: Array, states: Array, batch: tuple[int, list[_Window]]) -> None:
+        width, group = batch
+        inputs = np.full((len(group), width), self.tokenizer.pad_token_id or 0)
+        mask = np.zeros_like(inputs)
+        for row, window in enumerate(group):
+            framed = [*self.before, *ids[window.start : window.stop], *self.after]
+            inputs[row, : len(framed)], mask[row, : len(framed)] = framed, 1
+        layers = self.model(
+            input_ids=torch.from_numpy(inputs).to(self.device),
+            attention_mask=torch.from_numpy(mask).to(self.device),
+            output_hidden_states=True,
+        ).hidden_states
+        summed = [sum(layers[layer].float() for layer in each) for each in self.groups]
+        for output, window in zip(torch.cat(summed, dim=-1).cpu().numpy(), group, strict=True):
+            kept = output[len(self.before) + window.keep - window.start :]
+            states[window.keep : window.until] = kept[: window.until - window.keep]
+
+
+def _on_one_core() -> None:
+    torch.get_num_threads()  # or a thread's first use would undo the next line
+    torch.set_num_threads(1)

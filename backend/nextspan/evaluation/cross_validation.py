@@ -1,0 +1,126 @@
+"""Cross-validation: predictions for labelled tasks, by taggers that were not trained on them."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.active import learning
+from nextspan.core import Array, Span, first_chunk
+from nextspan.core.layers import in_use
+from nextspan.evaluation.held_out import HeldOutPrediction, predictions_from
+from nextspan.models import CRF, Projection, Tagger, self_training
+from nextspan.settings import LearningSettings
+
+_MOST_FOLDS = 5
+_HELD_OUT = 1 / 7  # of the labelled tasks at a time, where that takes no more folds
+_POOL_TOKENS = 20_000
+_REGULARISED = (
+    0.015  # the trust in labels at which `dense` learns their rules but not their exceptions
+)
+
+
+class FoldPrediction(NamedTuple):
+    """A labelled task's prediction by the tagger of the fold that left it out."""
+
+    spans: list[Span]
+    certainty: Array  # by token, the probability of what the annotator chose
+    alone: list[Span]  # without other models' predictions
+    held_out: HeldOutPrediction
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Trains and keeps the folds' taggers. Tasks are named by their places in the dataset."""
+
+    dataset: learning.Dataset
+    method: LearningSettings
+    _taggers: dict[bytes, list[tuple[Tagger, Array]]] = field(default_factory=dict)
+
+    def predictions(self, tasks: Array) -> dict[int, FoldPrediction]:
+        """Cross-validate these tasks. One is missing if nothing is left to train on without it."""
+        found: dict[int, FoldPrediction] = {}
+        for tagger, held in self.taggers(tasks):
+            found |= self.asked(tagger, held)
+        return found
+
+    def taggers(self, tasks: Array) -> list[tuple[Tagger, Array]]:
+        """A tagger for each fold of these tasks, with the tasks that were held out from it."""
+        if (key := tasks.tobytes()) not in self._taggers:
+            count = math.ceil(len(tasks) / (_HELD_OUT * max(len(self.dataset.labelled), 1)))
+            count = min(count, _MOST_FOLDS)
+            _, texts = np.unique(self._keys[tasks], return_inverse=True)
+            self._taggers[key] = [
+                (tagger, held)
+                for held in (tasks[texts % count == fold] for fold in range(count))
+                if len(held) and (tagger := self.trained(self.dataset.labelled, without=held))
+            ]
+        return self._taggers[key]
+
+    def regularised_predictions(self) -> dict[int, FoldPrediction]:
+        """Predict all labelled tasks with a tagger that is too regularised to memorise them.
+
+        It comes to accept an unusual span, though not one that other labels contradict. Only
+        `dense` can be trained so.
+        """
+        dataset, spec = self.dataset, self.method.spec
+        if not spec.learner.is_flexible or not self._projection or not len(dataset.allowed):
+            return {}
+        batch = dataset.tasks.take(dataset.labelled)
+        trust = np.full(len(batch.sentences) - 1, _REGULARISED)
+        learner, projection = spec.learner, self._projection
+        crfs = [
+            CRF(learner.features, layer, learner.train(batch, mask, projection, layer, trust))
+            for layer, mask in in_use(dataset.layers, dataset.allowed)
+        ]
+        return self.asked(Tagger(spec, crfs), dataset.labelled)
+
+    def trained(self, tasks: Array, *, without: Array) -> Tagger | None:
+        """Train a tagger on `tasks`, leaving out those `without` and every copy of their texts."""
+        kept = tasks[~np.isin(self._keys[tasks], self._keys[without])]
+        dataset = self.dataset._replace(labelled=kept, allowed=self.allowed(kept))
+        tagger = learning.train(dataset, self.method, seed=0, projection=self._projection)
+        if not tagger or not tagger.teachers or len(dataset.allowed) >= self_training.TOKENS:
+            return tagger
+        # With few labels, most of what the published tagger knows is from its teachers.
+        pool = dataset.pool[~np.isin(self._keys[dataset.pool], self._keys[without])]
+        shuffled = np.random.default_rng(0).permutation(pool)
+        pool = np.sort(
+            np.array(first_chunk(shuffled, _POOL_TOKENS, dataset.tasks.lengths.item), int)
+        )
+        unranked = self.method.model_copy(update={"strategy": "RS", "similarity_filter": False})
+        return learning.run_round(
+            dataset._replace(pool=pool), unranked, seed=0, batch=1, projection=self._projection
+        ).tagger
+
+    def asked(self, tagger: Tagger, tasks: Array) -> dict[int, FoldPrediction]:
+        batch = self.dataset.tasks.take(tasks)
+        decodings, held = tagger.decode(batch), self.dataset._replace(allowed=self.allowed(tasks))
+        certainty = np.min([(d.marginals * held.allowed_in(d.layer)).sum(1) for d in decodings], 0)
+        held_out = predictions_from(batch, decodings, len(self.dataset.labelled))
+        spans = [[*each.spans] for each in held_out]
+        alone = tagger.alone.tag(batch) if tagger.teachers else spans
+        predictions = map(
+            FoldPrediction, spans, np.split(certainty, batch.offsets[1:-1]), alone, held_out
+        )
+        return dict(zip(tasks.tolist(), predictions, strict=False))
+
+    def allowed(self, tasks: Array) -> Array:
+        return self.dataset.allowed[self._rows[self.dataset.tasks.tokens_of(tasks)]]
+
+    @cached_property
+    def _rows(self) -> Array:
+        """Each labelled token's row in the dataset's `allowed`."""
+        rows = np.zeros(len(self.dataset.tasks.words), np.int64)
+        rows[self.dataset.tasks.tokens_of(self.dataset.labelled)] = range(len(self.dataset.allowed))
+        return rows
+
+    @cached_property
+    def _keys(self) -> Array:
+        return np.array([document.key for document in self.dataset.tasks.documents], "S")
+
+    @cached_property
+    def _projection(self) -> Projection | None:
+        return self.method.spec.fit_projection(self.dataset.tasks, 0)

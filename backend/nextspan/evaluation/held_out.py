@@ -1,0 +1,90 @@
+"""Predictions made before the tagger trained on a task, and where they then proved wrong.
+
+It can err at two kinds of place: a span that it gives may be wrong, and at any token a span may
+begin that it missed. Each place falls in a **cell**, by its kind and the tagger's doubt there.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextspan.core import Example, Span, tags
+from nextspan.core.alignment import aligned, trimmed
+from nextspan.core.arrays import Array, ranges
+from nextspan.models import Batch, Tagger
+from nextspan.models.decoding import Decoding, spans_in, united
+
+ODDS = np.arange(-16, 8, 0.5)  # of an error as the tagger has it, in logarithms
+# A cell is by these three: span or token; whether long, or in a span; and the odds.
+SHAPE = (2, 2, len(ODDS))
+CELLS = int(np.prod(SHAPE))
+
+
+class HeldOutPrediction(NamedTuple):
+    """A task's predicted spans and doubts, from a tagger that had not trained on it."""
+
+    spans: Sequence[Span]
+    cells: bytes  # each span's, and then each token's
+    learned: int  # the tasks that the tagger had learned
+
+    def as_json(self) -> list[Any]:
+        return [[span.key for span in self.spans], self.cells.hex(), self.learned]
+
+    @classmethod
+    def from_json(cls, stored: Sequence[Any]) -> "HeldOutPrediction":
+        spans, cells, learned = stored
+        return cls([Span(*span) for span in spans], bytes.fromhex(cells), learned)
+
+    def outcome(self, example: Example) -> tuple[Array, Array]:
+        """The number of places in each cell, and of errors among them, on whole tokens."""
+        cells, truth = np.frombuffer(self.cells, np.uint8), {s.key for s in aligned(example)}
+        wrong = [span.key not in truth for span in self.spans]
+        found = {span.offsets for span in self.spans if span.key in truth}
+        starts = [start for start, _ in {key[:2] for key in truth} - found]
+        errors = np.append(wrong, np.zeros(len(example.document)))
+        np.add.at(errors, len(wrong) + example.document.starts.searchsorted(starts), 1)
+        return np.bincount(cells, minlength=CELLS), np.bincount(cells, errors, CELLS)
+
+    def near_misses(self, example: Example) -> int:
+        """Count the spans with the right tokens where a person marked only a part of a word."""
+        widened = {span.key for span in {*aligned(example)} - {*trimmed(example)}}
+        return sum(span.key in widened for span in self.spans)
+
+
+def predict_held_out(tagger: Tagger, batch: Batch, learned: int) -> list[HeldOutPrediction]:
+    return predictions_from(batch, tagger.decode(batch), learned)
+
+
+def predictions_from(
+    batch: Batch, decodings: Sequence[Decoding], learned: int
+) -> list[HeldOutPrediction]:
+    """Each document's prediction. A span has its surest layer's doubt, and a token all layers'."""
+    layers, by_layer = [each.layer for each in decodings], [spans_in(batch, d) for d in decodings]
+    doubts, marked = [*map(_doubts, decodings)], np.zeros(len(batch.words), bool)
+    for first, stop, _ in (each.found.T for each in decodings):
+        marked[ranges(first, stop - first)] = True
+    of_tokens = _cells(1, marked, np.sum([missed for _, missed in doubts], axis=0))
+    of_spans, found = [iter(cells) for cells, _ in doubts], []
+    for (start, stop), *own in zip(pairwise(batch.offsets.tolist()), *by_layer, strict=True):
+        cell = {s: next(cells) for spans, cells in zip(own, of_spans, strict=True) for s in spans}
+        spans = united(own, layers)
+        cells = bytes(map(cell.__getitem__, spans)) + of_tokens[start:stop]
+        found.append(HeldOutPrediction(spans, cells, learned))
+    return found
+
+
+def _doubts(decoding: Decoding) -> tuple[bytes, Array]:
+    """The cells of a layer's spans, and each token's chance of beginning a missed span."""
+    (first, stop, label), marginals = decoding.found.T, decoding.marginals
+    goes_on = marginals[stop % max(len(marginals), 1), tags.inside(label)]
+    right, missed = np.minimum(decoding.scores, 1 - goes_on), marginals[:, tags.BEGINS].sum(axis=1)
+    np.subtract.at(missed, first, right)
+    return _cells(0, stop - first > 1, 1 - right), missed
+
+
+def _cells(kind: int, flags: Array, doubt: Array) -> bytes:
+    doubt = np.clip(doubt, 1e-9, 1 - 1e-9)
+    steps = np.searchsorted(ODDS[:-1] + 0.25, np.log(doubt / (1 - doubt)))
+    return ((2 * kind + flags) * len(ODDS) + steps).astype(np.uint8).tobytes()

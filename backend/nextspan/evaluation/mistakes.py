@@ -1,0 +1,92 @@
+"""Labels that deserve a second look. We only point; people decide."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core import Example, Span
+from nextspan.core.alignment import aligned
+from nextspan.evaluation.cross_validation import FoldPrediction
+
+_FIRM = 0.02  # the probability of an annotator's choice below which a tagger disputes it
+FEWEST_TO_DISPUTE = 30  # labelled tasks; a tagger trained on fewer disputes everything
+_LONGEST_PHRASE = 8  # tokens
+
+
+class Dispute(NamedTuple):
+    task: int
+    certainty: float
+    labelled: list[Span]  # what the annotator marked there; perhaps nothing
+    suggested: list[Span]
+
+
+class Disagreement(NamedTuple):
+    phrase: str
+    uses: dict[str, list[int]]  # tasks by label, the rarest first; "" is left unlabelled
+
+
+def disputes(
+    examples: Mapping[int, Example],
+    predictions: Mapping[int, FoldPrediction],
+    regularised: Mapping[int, FoldPrediction],
+) -> list[Dispute]:
+    """Where cross-validation contradicts the labels: one place a task, the likeliest mistake first.
+
+    `predictions` say what is disputed, and the `regularised` ones, if any, in what order.
+    """
+    found = []
+    for task, prediction in predictions.items():
+        if (firm := prediction.certainty < _FIRM).any():
+            certainty = np.where(firm, regularised.get(task, prediction).certainty, np.inf)
+            document, token = examples[task].document, certainty.argmin()
+            sides = aligned(examples[task]), prediction.spans
+            start, end = document.starts[token], document.ends[token]
+            for _ in range(2):  # the second pass takes in what the first pass's spans touch
+                near = [[s for s in side if s.start < end and s.end > start] for side in sides]
+                start = min([start, *(span.start for side in near for span in side)])
+                end = max([end, *(span.end for side in near for span in side)])
+            if {span.key for span in near[0]} != {span.key for span in near[1]}:
+                found.append(Dispute(task, float(certainty.min()), near[0], near[1]))
+    return sorted(found, key=lambda dispute: dispute.certainty)
+
+
+def disagreements(examples: Mapping[int, Example]) -> list[Disagreement]:
+    """Phrases labelled in several ways. Those whose odd way stands out most come first."""
+    uses: dict[tuple[str, ...], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    written: dict[tuple[str, ...], str] = {}
+    outside = {}
+    for task, example in examples.items():
+        document = example.document
+        outside[task] = np.ones(len(document), bool)
+        for start, end in example.labels.unknown:
+            outside[task][document.within(start, end)] = False
+        for (start, end), same in groupby(aligned(example), key=lambda span: span.offsets):
+            first, stop = np.searchsorted(document.starts, [start, end])
+            phrase = tuple(document.words[first:stop])
+            uses[phrase][" or ".join(span.label for span in same)].append(task)
+            written[phrase] = document.text[start:end]
+            outside[task][first:stop] = False
+    openers = {phrase[0] for phrase in uses}
+    for task, example in examples.items():
+        words = example.document.words
+        for first in (place for place, word in enumerate(words) if word in openers):
+            for stop in range(first + 1, min(first + _LONGEST_PHRASE, len(words)) + 1):
+                if not outside[task][stop - 1]:
+                    break
+                ways = uses.get(tuple(words[first:stop]))
+                if ways and ways.keys() - {"", *example.labels.unseen_labels}:
+                    ways[""].append(task)
+    found = [
+        Disagreement(written[phrase], dict(sorted(ways.items(), key=lambda way: len(way[1]))))
+        for phrase, ways in uses.items()
+        if len(ways) > 1
+    ]
+    return sorted(found, key=_odd_share)
+
+
+def _odd_share(disagreement: Disagreement) -> float:
+    counts = [len(tasks) for tasks in disagreement.uses.values()]
+    return counts[0] / sum(counts)

@@ -1,0 +1,60 @@
+"""The review list: tasks that deserve a second look, best first, with who said what."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from nextspan.core import Example, Json, Labels, Span
+from nextspan.core.alignment import aligned, trimmed
+from nextspan.evaluation.excerpts import excerpt
+from nextspan.evaluation.mistakes import Dispute
+from nextspan.evaluation.team import disagree
+from nextspan.supervision.aggregation import AggregatedLabels
+
+
+def of_a_team(
+    examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]
+) -> list[int]:
+    """The tasks on which people differ, or we do, by the errors that mending them would remove."""
+    worth = {}
+    for task, aggregate in aggregated.items():
+        example = examples[task]
+        settled = any(answer.is_truth for answer in example.answers)
+        if not settled and (disagree(example) or {*aggregate.labels.spans} != {*example.spans}):
+            worth[task] = aggregate.doubt
+    return sorted(worth, key=lambda task: -worth[task])
+
+
+def team_items(
+    tasks: Iterable[int],
+    examples: Mapping[int, Example],
+    aggregated: Mapping[int, AggregatedLabels],
+) -> Iterator[Json]:
+    for task in tasks:
+        example, spans = examples[task], aggregated[task].labels.spans
+        around = min(_contested(example, spans), default=Span(0, 0, "")).start
+        yield _item(task, example, spans, around)
+
+
+def dispute_item(task: int, example: Example, dispute: Dispute) -> Json:
+    """A list item for a lone annotator's task, with the tagger's suggestion."""
+    kept = [span for span in aligned(example) if span not in dispute.labelled]
+    around = min([*dispute.labelled, *dispute.suggested]).start
+    return _item(task, example, [*kept, *dispute.suggested], around)
+
+
+def _item(task: int, example: Example, suggested: Sequence[Span], around: int) -> Json:
+    text = example.document.text
+    return {
+        "task": task,
+        "key": example.answers_key,
+        "answers": [
+            (answer.source, excerpt(text, answer.labels.spans, around))
+            for answer in example.answers
+        ],
+        "suggested": excerpt(text, suggested, around),
+    }
+
+
+def _contested(example: Example, ours: Sequence[Span]) -> set[Span]:
+    views = [{*trimmed(answer.on(example.document))} for answer in example.answers]
+    views.append({*trimmed(Example(example.document, Labels(ours)))})
+    return set.union(*views) - set.intersection(*views)

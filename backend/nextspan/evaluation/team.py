@@ -1,0 +1,144 @@
+"""Who is reliable and how each one errs, against the merged labels; and how far people agree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from nextspan.core import Array, Json
+from nextspan.core.alignment import trimmed
+from nextspan.core.labels import Example, Labels, Span, overlap
+from nextspan.core.scores import Counts, counts_by_label, overall
+from nextspan.evaluation.intervals import interval
+from nextspan.supervision.aggregation import FEWEST_TASKS, AggregatedLabels, as_marked
+
+FEWEST_SPANS = 10  # for a person's or a pair's figures
+_EXAMPLES = 3
+_PAIRS = 20
+
+Error = tuple[str, str, str]  # its kind, the merged label, and the person's
+
+
+def annotators(
+    examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]
+) -> list[Json]:
+    """A row for each source, the least reliable first."""
+    tasks = Counter(answer.source for example in examples.values() for answer in example.answers)
+    judged = _judged(examples, aggregated)
+    rows = [{"source": who, "tasks": count, **judged.get(who, {})} for who, count in tasks.items()]
+    rows.sort(key=lambda row: (row.get("f1", 101), -row["tasks"]))
+    # The worst stands out if its interval lies below that of the middle one of the others.
+    if len(judged) > 1 and rows[0]["high"] < rows[(len(judged) + 1) // 2]["low"]:
+        rows[0]["stands_out"] = True
+    return rows
+
+
+def _judged(
+    examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]
+) -> dict[str, Json]:
+    """Each annotator's scores with their 90% intervals, and their commonest error."""
+    counts, errors = defaultdict(list), defaultdict[str, list[tuple[Error, int, str]]](list)
+    unsure = defaultdict[str, float](float)
+    for task, aggregate in aggregated.items():
+        document = examples[task].document
+        truth = trimmed(
+            Example(document, Labels(as_marked(examples[task], aggregate.labels.spans)))
+        )
+        # With no tagger's say, a lone answer would be measured against itself.
+        if len(examples[task].answers) == 1 and len(aggregated) < FEWEST_TASKS:
+            continue
+        for answer in (each for each in examples[task].answers if not each.is_truth):
+            known = [span for span in truth if span.label not in answer.labels.unseen_labels]
+            given = trimmed(answer.on(document))
+            counts[answer.source].append(
+                overall(counts_by_label([known], [given], examples[task].layers))
+            )
+            unsure[answer.source] += aggregate.errors
+            errors[answer.source] += (
+                (error, task, document.text[span.start : span.end])
+                for error, span in _errors(known, given)
+            )
+    return {
+        source: _scores(np.array(own), unsure[source]) | {"error": _commonest(errors[source])}
+        for source, own in counts.items()
+        if max(np.sum(own, axis=0)) >= FEWEST_SPANS
+    }
+
+
+def agreement(examples: Mapping[int, Example]) -> Json:
+    """Where tasks overlap: the F1 of one person's spans against another's, by pair and by label."""
+    pairs = defaultdict[tuple[str, str], Counts](lambda: Counts(0, 0, 0))
+    tasks = Counter[tuple[str, str]]()
+    by_label = defaultdict[str, Counts](lambda: Counts(0, 0, 0))
+    for example in examples.values():
+        answers = sorted(example.answers, key=lambda answer: answer.source)
+        spans = [(a.source, trimmed(a.on(example.document))) for a in answers if len(answers) > 1]
+        for (one, own), (other, theirs) in combinations(spans, 2):
+            tasks[one, other] += 1
+            for label, found in counts_by_label([own], [theirs], example.layers).items():
+                by_label[label] = Counts(*map(sum, zip(by_label[label], found, strict=True)))
+                pairs[one, other] = Counts(*map(sum, zip(pairs[one, other], found, strict=True)))
+    return {
+        "overlapping": sum(len(example.answers) > 1 for example in examples.values()),
+        "disagreeing": sum(map(disagree, examples.values())),
+        "pairs": [
+            {"who": pair, "tasks": count, "f1": _f1(pairs[pair])}
+            for pair, count in tasks.most_common(_PAIRS)
+        ],
+        "labels": [{"label": label, "f1": _f1(by_label[label])} for label in sorted(by_label)],
+    }
+
+
+def disagree(example: Example) -> bool:
+    answers = example.answers if len(example.answers) > 1 else ()
+    return len({frozenset(trimmed(answer.on(example.document))) for answer in answers}) > 1
+
+
+def _f1(counts: Counts) -> float | None:
+    return counts.f1 if max(counts) >= FEWEST_SPANS else None
+
+
+def _scores(counts: Array, unsure: float) -> Json:
+    """One person's scores, with intervals widened by the `unsure` errors in the merged labels."""
+    whole = Counts(*counts.sum(axis=0).tolist())
+    right, given, wanted = counts.T
+    # With equal numbers on both sides, an F1 is a plain share.
+    share = min(unsure / max(whole.gold, 1), 1)
+    precision, recall = (
+        (low * (1 - share), high + (100 - high) * share / 2)
+        for low, high in (interval(np.column_stack([right, n, n])) for n in (given, wanted))
+    )
+    low, high = interval(counts)
+    return {
+        "f1": whole.f1,
+        "low": low,
+        "high": high,
+        "precision": [whole.precision, *precision],
+        "recall": [whole.recall, *recall],
+    }
+
+
+def _errors(truth: Sequence[Span], given: Sequence[Span]) -> Iterator[tuple[Error, Span]]:
+    extra = [span for span in given if span not in truth]
+    for span in (span for span in truth if span not in given):
+        near = [each for each in extra if overlap(each, span)]
+        if not near:
+            yield ("missed", span.label, ""), span
+        elif near[0].label != span.label:
+            yield ("mislabelled", span.label, near[0].label), span
+        else:
+            yield ("edges", span.label, ""), near[0]
+    for span in extra:
+        if not any(overlap(each, span) for each in truth):
+            yield ("invented", "", span.label), span
+
+
+def _commonest(errors: Sequence[tuple[Error, int, str]]) -> Json | None:
+    for error, count in Counter(error for error, *_ in errors).most_common(1):
+        shown = [(task, text[:80]) for each, task, text in errors if each == error][:_EXAMPLES]
+        return dict(zip(("kind", "merged", "given"), error, strict=True)) | {
+            "count": count,
+            "examples": shown,
+        }
+    return None

@@ -1,0 +1,106 @@
+"""Labelled corpora. A file's name and content say which reader it needs."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from nextspan.core import Example
+from nextspan.errors import NextspanError
+from nextspan.formats import brat, conll, docbin, hipe, json_files, pubtator, tables, webanno
+from nextspan.formats.source import WORKBOOKS, Source, reading
+from nextspan.formats.tool_exports import Placed, Reader
+
+_HEAD = 20_000  # characters that tell a file's form
+# Reads Label Studio's tasks, and gives `None` for other records.
+TaskReader = Callable[[list[Placed], Source, str | None], list[Example] | None]
+
+
+@dataclass
+class Corpus(Source):
+    """A corpus file, with the options that say how its records are read."""
+
+    text_field: str | None = None
+    tag_names: Sequence[str] = ()
+    read_tasks: TaskReader | None = None
+
+    def examples(self, placed: Iterable[Placed]) -> list[Example]:
+        """The examples in records of JSON's kind, from Label Studio or another tool."""
+        records, reader = list(placed), Reader(self, self.text_field, self.tag_names)
+        tasks = self.read_tasks(records, self, self.text_field) if self.read_tasks else None
+        return reader.examples(records) if tasks is None else tasks
+
+
+def read_corpus(
+    path: Path,
+    encoding: str = "utf-8",
+    *,
+    field: str | None = None,
+    tag_names: Sequence[str] = (),
+    read_tasks: TaskReader | None = None,
+) -> list[Example]:
+    with reading(path, encoding) as source:
+        corpus = Corpus(path, encoding, source.notes, field, tag_names, read_tasks)
+        read = next(read for fits, read in FORMATS.values() if fits(corpus))
+        if not (examples := read(corpus)):
+            raise NextspanError("it holds no labelled text")
+        return examples
+
+
+def _begins(pattern: re.Pattern[str]) -> Callable[[Corpus], object]:
+    return lambda corpus: pattern.search(corpus.content[:_HEAD])
+
+
+def _read_folder(corpus: Corpus) -> list[Example]:
+    if not (records := [*json_files.records_in(corpus)]):
+        raise NextspanError(
+            "a folder should hold brat's .txt and .ann files, or JSON. Name a file instead"
+        )
+    return corpus.examples(records)
+
+
+def _read_json(corpus: Corpus) -> list[Example]:
+    return corpus.examples(json_files.records(corpus.content))
+
+
+def _is_table(corpus: Corpus) -> bool:
+    lines = corpus.content[:_HEAD].lower().split("\n")
+    first = next((line for line in lines if line.strip() and not line.startswith("# ")), "")
+    named = {*map(str.strip, first.replace('"', "").split("\t"))}
+    return corpus.suffix in (*WORKBOOKS, ".csv") or _has_tags(named) or "annotation_id" in named
+
+
+def _has_tags(columns: set[str]) -> bool:
+    return bool(columns & {*conll.WORD_COLUMNS} and columns & {*conll.TAG_COLUMNS})
+
+
+def _read_table(source: Corpus) -> list[Example]:
+    """A table of tokens, with or without a header; or of texts, with JSON in a cell."""
+    field = (source.text_field or "text").lower()
+    names = {*conll.WORD_COLUMNS, *conll.TAG_COLUMNS, field, "annotation_id"}
+    rows = chain.from_iterable(
+        rows for _, rows in tables.sheets(Source(source.path, source.encoding), names)
+    )
+    cells = [conll.Row(f"line {line}", [str(cell).strip() for cell in each]) for line, each in rows]
+    heads = [{*map(str.lower, row.fields)} for row in cells[:30]]
+    if any(map(_has_tags, heads)):
+        return conll.from_records(tables.records(source, conll.WORD_COLUMNS, blanks=True), source)
+    if heads and len(heads[0] & names) > 1:
+        placed = tables.records(source, names)
+        return source.examples((place, json_files.with_cells_read(row)) for place, row in placed)
+    return conll.from_rows(cells, source)
+
+
+# Each format's test and reader. The first whose test passes reads the file.
+FORMATS: dict[str, tuple[Callable[[Corpus], object], Callable[[Corpus], list[Example]]]] = {
+    "brat": (brat.fits, brat.read),
+    "a folder of JSON": (lambda corpus: corpus.path.is_dir(), _read_folder),
+    "spaCy": (lambda corpus: corpus.suffix == ".spacy", lambda c: c.examples(docbin.records(c))),
+    "JSON": (lambda corpus: json_files.is_json(corpus.content), _read_json),
+    "HIPE": (_begins(hipe.BEGINS), hipe.read),
+    "PubTator": (_begins(pubtator.BEGINS), pubtator.read),
+    "WebAnno": (_begins(webanno.BEGINS), webanno.read),
+    "a table": (_is_table, _read_table),
+    "CoNLL": (lambda corpus: True, conll.read),
+}

@@ -1,0 +1,97 @@
+"""JSON, whether it is one list, a record a line, or records one after another."""
+
+import contextlib
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from nextspan.errors import NextspanError
+from nextspan.formats.source import Source, at
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+_COMMENTS = r"(?:[\s\ufeff]*+(?:#|//)[^\n]*+)*+"  # lines before or between the records
+_BEGINS = re.compile(_COMMENTS + r'\s*(?:\[\s*[{\[\]]|\[\s*"(?:[^"\\\n]|\\.)*"\s*[,\]]|\{\s*")')
+_NEXT = re.compile(_COMMENTS + r"[\s\ufeff]*+(.)")
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # NaN is a missing value
+_OF_A_RECORD = {"text", "tokens", "words", "spans", "paragraphs", "completions", "annotation_id"}
+
+
+def is_json(content: str) -> bool:
+    return bool(_BEGINS.match(content))
+
+
+def records(content: str, keys: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
+    """A JSON text's records with their places. An object with one of `keys` is itself a record."""
+    values = list(values_in(content))
+    if len(values) != 1 or (listed := _listed(values[0][1], keys)) is None:
+        return iter(values)
+    return ((f"item {number}", value) for number, value in enumerate(listed, 1))
+
+
+def records_in(source: Source) -> Iterator[tuple[str, Any]]:
+    """A file's records, or those of a folder's JSON files, whatever their names end in."""
+    if not source.path.is_dir():
+        yield from records(source.text())
+        return
+    for path in sorted(source.files(), key=lambda path: (len(path.name), path)):  # 9 before 10
+        with at(name := path.relative_to(source.path).as_posix()):
+            content = source.part(path).text() if path.suffix.lower() in (*SUFFIXES, "") else ""
+            found = [*records(content)] if is_json(content) else []
+        source.leave_out("files that hold no JSON", not found)
+        yield from ((f"{name}, {place}", record) for place, record in found)
+
+
+def with_cells_read(row: dict[str, Any]) -> dict[str, Any]:
+    """A row with the JSON in its cells parsed, as Label Studio's CSV needs."""
+    read = dict(row)
+    for name, cell in row.items():
+        if isinstance(cell, str) and cell.startswith("[") and is_json(cell):
+            with contextlib.suppress(ValueError):
+                read[name] = json.loads(cell)
+    return read
+
+
+def values_in(content: str) -> Iterator[tuple[str, Any]]:
+    line, start, end = 1, 0, 0
+    while found := _NEXT.match(content, end):
+        line, start = line + content.count("\n", start, found.start(1)), found.start(1)
+        try:
+            value, end = _DECODER.raw_decode(content, start)
+        except json.JSONDecodeError as error:
+            # A line that is cut short shows only in the next. Within one value, lines are indented.
+            cut_short = content[start] == "{" and not re.match(r".*\n[ \t]", content[start:])
+            raise NextspanError(
+                f"line {line if cut_short else error.lineno}: broken JSON ({error.msg}). Mend or "
+                "remove that record"
+            ) from None
+        except RecursionError:
+            raise NextspanError(f"line {line}: the JSON is nested too deeply") from None
+        yield f"line {line}", value
+
+
+def _listed(value: Any, keys: Collection[str]) -> list[Any] | None:
+    """The records in a file's only value, unless it is one itself."""
+    match value:
+        case [str(), {"entities": _}]:
+            return None
+        case list():
+            return value
+        case {"data": dict()} | {"task": dict()} | {"fields": dict()}:
+            return None
+        case dict() if not any(key in keys or key.lower() in _OF_A_RECORD for key in value):
+            # A wrapper, such as {"version": 2, "rows": [...]}. Spans are no records.
+            lists = [each for each in value.values() if isinstance(each, list) and each]
+            rows = [each for each in lists if len(value) == 1 or any(map(_holds_text, each))]
+            return rows[0] if len(rows) == 1 else None
+    return None
+
+
+def _holds_text(item: Any) -> bool:
+    match item:
+        case dict():
+            return not item.keys() & {"start", "start_offset"}
+        case [str(), *_]:
+            return True
+    return False

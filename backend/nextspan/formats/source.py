@@ -1,0 +1,101 @@
+"""A file that is being read: its text, its faults, and a count of what is left out of it."""
+
+import codecs
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from nextspan.errors import NextspanError
+
+log = logging.getLogger(__name__)
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_NOT_TEXT = (
+    "this is not a text file, or it is in UTF-16. Unpack it, or save it as CSV, xlsx, JSON Lines "
+    "or text in UTF-8"
+)
+
+
+@dataclass
+class Source:
+    path: Path
+    encoding: str = "utf-8"
+    notes: Counter[str] = field(default_factory=Counter)
+
+    def decoded(self) -> str:
+        """The file's text as it is stored, with any byte order mark and carriage returns."""
+        content = self.path.read_bytes()
+        try:
+            return content.decode(self.encoding)
+        except LookupError:
+            raise NextspanError(f"{self.encoding!r} is no encoding. Try cp1252 or utf-8") from None
+        except UnicodeError as error:
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise NextspanError(f"line {line}: {self._advice(content)}") from None
+
+    def text(self, *, any_character: bool = False) -> str:
+        text = self.decoded().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        if ("\0" in text[:16] or text.startswith("%PDF-")) and not any_character:
+            raise NextspanError(f"line 1: {_NOT_TEXT}")
+        return text
+
+    @cached_property
+    def content(self) -> str:
+        """The `text`, read once; empty for a folder or a workbook."""
+        return "" if self.path.is_dir() or self.suffix in WORKBOOKS else self.text()
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    def leave_out(self, what: str, count: int = 1) -> None:
+        self.notes[f"Left out: {what}"] += count
+
+    def part(self, path: Path) -> "Source":
+        return Source(path, self.encoding, self.notes)
+
+    def files(self) -> list[Path]:
+        """The files in this folder and below it, hidden ones aside."""
+        found = (path.relative_to(self.path) for path in self.path.rglob("*") if path.is_file())
+        shown = (path for path in found if not any(part.startswith(".") for part in path.parts))
+        return [self.path / path for path in sorted(shown)]
+
+    def _advice(self, content: bytes) -> str:
+        if content.startswith(_UTF_16_MARKS):
+            return f"this is not {self.encoding}. Read it with --encoding utf-16"
+        if b"\0" in content:
+            return _NOT_TEXT
+        return (
+            f"this is not {self.encoding}. Save it as UTF-8, or name its encoding: Excel and "
+            "Windows write --encoding cp1252 for Western European languages"
+        )
+
+
+@contextmanager
+def reading(path: Path, encoding: str) -> Iterator[Source]:
+    """Lend a `Source`. Errors get the file's name, and what was left out is logged at the end."""
+    source = Source(path, encoding)
+    try:
+        with at(str(path)):
+            yield source
+    except OSError as error:
+        raise NextspanError(f"{error.filename or path}: {error.strerror}.") from None
+    except NextspanError as error:
+        raise NextspanError(str(error) + "." * (str(error)[-1] not in ".?")) from None
+    finally:
+        for note, count in (+source.notes).items():
+            log.warning("%s: %s: %s", path, note, f"{count:,}")
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Prefix any error in the block with a place, such as a line."""
+    try:
+        yield
+    except NextspanError as error:
+        raise NextspanError(f"{place}: {error}") from None

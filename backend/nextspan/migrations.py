@@ -1,0 +1,318 @@
+"""Upgrading what earlier releases stored. No other module knows an old format.
+
+| Format | Release | Kept a project as |
+|---|---|---|
+| 1 | b143f7c | JSON files, with both records in `state.json`, and tasks' fields by position |
+| 2, 3 | 7c74efa, 12c9883 | The same, with `connection.json`, and fields by name |
+| 4 | | The same, with the config's history and each annotation's results |
+
+A project's database is built beside its old files. Then `connection.json` is replaced by one that
+holds only the new format's number, which commits the upgrade and makes old releases refuse the
+project. If it is killed before that, it starts again; after that, only old files are left to
+delete. A tagger's folder needs no upgrade, since later formats only added optional fields.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextspan.core import Example, Json, Span, files
+from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio.connection import Connection
+from nextspan.labelstudio.edits import Edit, joined
+from nextspan.labelstudio.history import History, Version
+from nextspan.labelstudio.results import may_mean
+from nextspan.labelstudio.task_text import RegionSpan
+from nextspan.service.store import (
+    Project,
+    ProjectRecord,
+    RoundState,
+    Store,
+    outcomes,
+    reviews,
+    schedule,
+    taggers,
+    tasks,
+)
+from nextspan.settings import Settings
+from nextspan.simulation import runner
+
+log = logging.getLogger(__name__)
+
+_RECORDS = {
+    "sample": "sample.json",
+    "asked_draws": "asked.json",
+    "terms": "terms.json",
+    "dismissed": "dismissed.json",
+    "queue_preview": "next.json",
+    "download": "corpus.json",
+    "imports": "imports.json",
+    "review": "review.json",
+    "held_out": "foresight.json",
+}
+_OTHERS = ("state.json", "tasks.jsonl", "ledger.json", "verdicts.json", "counts.json")
+# The next round makes these again.
+_DISPOSABLE = ("cursor.json", "positive.npz", "history.jsonl", "markers", "backlog")
+_TASK = ("id", "text", "annotations", "left_out", "address")
+_ANNOTATION = ("id", "spans", "skip", "ground_truth", "updated", "annotator", "seconds", "kept")
+
+
+def upgrade_data_folder(root: Path) -> None:
+    """Bring every project up to today's format. It is safe to kill, and to run twice at once."""
+    for project in Store(root).projects() if os.access(root, os.W_OK) else ():
+        for folder in project.folder.glob("replaced-*"):
+            created = _OldFiles(folder).record().get("created") or folder.name
+            aside = project.set_aside(created)
+            with contextlib.suppress(FileNotFoundError):
+                folder.rename((project.set_aside(folder.name) if aside.exists() else aside).folder)
+        for each in (project, *project.earlier_projects()):
+            with contextlib.suppress(files.NewerFormatError):  # the project's status says so
+                _upgrade_project(each)
+    instance = root / "instance.json"
+    if os.access(instance, os.W_OK) and 0 < _format_of(instance) < files.FORMAT:
+        files.write_json(instance, files.read_json(instance))
+        files.remove(root / "bell")
+
+
+def upgrade_simulation(
+    out: Path, corpora: Sequence[list[Example]], settings: Settings
+) -> tuple[Sequence[list[Example]], Settings]:
+    """Upgrade a simulation's runs. Returns the corpora and settings with which it began."""
+    if not (about := files.read_disposable(out / runner.ABOUT)):
+        return corpora, settings
+    for path in out.glob("runs/*-*.json"):
+        if "foreseen" in (run := files.read_json(path)):
+            files.write_json(path, {"held_out": run.pop("foreseen"), **run})
+    if (
+        len(corpora) == 1
+    ):  # format 1 let the copies of a text part between the pool and the test set
+        size = len(corpora[0])
+        test = {*np.random.default_rng(0).permutation(size)[: size // 5].tolist()}
+        split = [[e for n, e in enumerate(corpora[0]) if (n in test) == side] for side in (0, 1)]
+        corpora = split if about["corpus"] == files.digest(runner.described(*split)) else corpora
+    return corpora, settings if "teachers" in about else settings.overridden(teachers="none")
+
+
+def _upgrade_project(project: Project) -> None:
+    folder = project.folder
+    old_files = [folder / name for name in (*_RECORDS.values(), *_OTHERS, *_DISPOSABLE)]
+    old_files += folder.glob("fault-*.json")
+    commit = folder / "connection.json"
+
+    def is_old() -> bool:
+        if version := _format_of(commit):
+            return version < files.FORMAT
+        return (folder / "state.json").exists() or (folder / "tasks.jsonl").exists()
+
+    if not is_old() and not any(map(Path.exists, old_files)):
+        return
+    with project.locked("round", wait=-1):
+        if is_old():
+            log.info("Upgrading the stored project %d to format %d", project.id, files.FORMAT)
+            _convert(project, _OldFiles(folder))
+            files.write_json(commit, {})
+        for path in old_files:
+            files.remove(path)
+
+
+class _OldFiles:
+    """A project's folder in formats 1 to 4. It notes the files that turn out to be damaged."""
+
+    def __init__(self, folder: Path):
+        self.folder, self.damaged = folder, set[str]()
+
+    def read(self, name: str) -> Json:
+        try:
+            return files.read_json(self.folder / name)
+        except FileNotFoundError:
+            return {}
+        except ValueError:
+            self.damaged.add(name)
+            return {}
+
+    def record(self) -> Json:
+        if (self.folder / "connection.json").exists() or self.format("state.json") > 1:
+            return self.read("connection.json")
+        if stored := self.read("state.json"):
+            found = stored["connection"]
+            found["undone"] = (
+                found["backend"] is None and not found["earlier"] and bool(found["titles"])
+            )
+            stored["notices"] = {}
+        return stored
+
+    def format(self, name: str) -> int:
+        return _format_of(self.folder / name)
+
+
+def _convert(project: Project, old: _OldFiles) -> None:
+    record, state = _record(old.record()), _state(project, old)
+    records = {name: old.read(file) for name, file in _RECORDS.items()}
+    rows, departed = _tasks(old, record)
+    is_short = "tasks.jsonl" in old.damaged or (
+        state.labelled > 0 and not old.format("tasks.jsonl")
+    )
+    index = old.read("ledger.json")
+    records |= {
+        "project": asdict(record),
+        "round": asdict(state),
+        "tasks": tasks.first_header(rows, incomplete=is_short),
+        # Uploads from before the upgrade may have lost annotations on purpose by now.
+        "imports": records["imports"] or {"checked": round(time.time() * 1e6), "lost": {}},
+        "review": _review(records["review"], record, state),
+    }
+    by_task = {
+        "held_out": records["held_out"].pop("tasks", {}),
+        "aggregated": old.read("verdicts.json").get("tasks", {}),
+    }
+    tables = {name: {int(id): row for id, row in own.items()} for name, own in by_task.items()}
+    records["held_out"] = (
+        records["held_out"] and {"labels": record.config.labels} | records["held_out"]
+    )
+    tables |= {"tasks": rows, "predictions": _predictions(index)}
+    project.db.create({"records": records, "departed": departed, **tables})
+    if state.sound and (project.models / state.sound["model"]).exists():
+        taggers.mark_sound(project, state)
+    _outcomes(project, old)
+    for name in old.damaged:
+        shutil.copyfile(old.folder / name, old.folder / f"damaged-{name}")
+        outcomes.note_repair(
+            project, f"{old.folder / name} was damaged, and is kept as damaged-{name}."
+        )
+    schedule.ask(project)
+
+
+def _record(stored: Json) -> ProjectRecord:
+    if not stored:
+        return ProjectRecord()
+    history = History.read(stored["history"]) if "history" in stored else _history(stored)
+    known = {each.name: stored[each.name] for each in fields(ProjectRecord) if each.name in stored}
+    known |= {"connection": Connection(**stored["connection"]), "history": history}
+    return ProjectRecord(**known)
+
+
+def _history(stored: Json) -> History:
+    """Formats 1 to 3 kept only the time at which each of the config's labels was added."""
+    if not stored.get("xml"):
+        return History()
+    config = parse_config(stored["xml"], stored["chosen"].get("labels_tag"))
+    since = stored.get("label_since", {})
+    added = {each.key: since.get(config.name_of(*each.key), "") for each in config.options}
+    times = sorted({"", *added.values()})
+    return History([Version(time, [k for k in added if added[k] <= time]) for time in times])
+
+
+def _state(project: Project, old: _OldFiles) -> RoundState:
+    stored = old.read("state.json") or taggers.state_from_folders(project)
+    if old.format("state.json") == 1:
+        stored |= {"notices": {}, "tokens_seen": stored["encoded"][0], "encoding": ""}
+    stored |= {"signature": "", "asked": {}, "labels_version": stored.get("scheme", "")}
+    return RoundState(
+        **{each.name: stored[each.name] for each in fields(RoundState) if each.name in stored}
+    )
+
+
+def _review(stored: Json, record: ProjectRecord, state: RoundState) -> Json:
+    """Formats 1 to 3 did not say what a review was of, and it is void if labels have changed."""
+    if "basis" in stored:
+        stored["inputs"] = stored.pop("basis")
+    elif stored and record.labels_version:
+        stored["inputs"] = reviews.inputs_of(record, state) | {"setup": ""}
+    return stored
+
+
+def _predictions(index: Json) -> dict[int, Json]:
+    """Format 1 listed its rows by task, and did not sign them, so only this list tells them."""
+    if "version" not in index:
+        return {int(id): row for id, row in index.get("rows", {}).items()}
+    return {
+        id: {"task": int(task), "version": index["version"], "score": score, "content": ""}
+        for task, (id, score) in index["rows"].items()
+    }
+
+
+def _outcomes(project: Project, old: _OldFiles) -> None:
+    counts = old.read("counts.json")
+    for path in old.folder.glob("fault-*.json"):
+        kind, fault = path.stem.removeprefix("fault-"), files.read_disposable(path)
+        with outcomes.editing(project, kind.replace("mended", outcomes.REPAIRED)) as outcome:
+            outcome.message, outcome.time = fault.get("message"), fault.get("time", 0)
+            outcome.jobs, outcome.job_seconds, outcome.errors = counts.get(kind, (0, 0, 0))
+
+
+def _tasks(old: _OldFiles, record: ProjectRecord) -> tuple[dict[int, Json], Json]:
+    """The rows of the tables `tasks` and `departed`, from a log with a line for each change."""
+    rows, texts, deleted = dict[int, Json](), set[str](), set[int]()
+    if not (path := old.folder / "tasks.jsonl").exists():
+        return rows, {}
+    files.check_format(old.format(path.name), path)
+    with path.open("rb") as file:
+        for line in (each for each in file if each.endswith(b"\n")):  # a crash cuts the last short
+            try:
+                if isinstance(change := json.loads(line), dict) and "format" in change:
+                    continue
+                row = None if isinstance(change, int) else _task(change, record, texts)
+            except (ValueError, TypeError, KeyError, AttributeError):
+                old.damaged.add(path.name)
+                continue
+            if before := rows.pop(row["id"] if row else change, None):
+                texts.update([before["text"]] * (not row or row["text"] != before["text"]))
+                deleted.update([before["id"]] * (not row))
+            if row:
+                rows[row["id"]] = row
+    departed = [{"text": text, "deleted": 0} for text in texts]
+    departed += ({"text": "", "deleted": id} for id in deleted)
+    return rows, {str(number): each for number, each in enumerate(departed)}
+
+
+def _task(stored: Any, record: ProjectRecord, earlier_texts: set[str]) -> Json:
+    row = stored if isinstance(stored, dict) else dict(zip(_TASK, stored, strict=False))
+    row["annotations"] = [
+        _annotation(each, row["text"], earlier_texts) for each in row["annotations"]
+    ]
+    row["predicted"] = {name: {"spans": own} for name, own in row.get("predicted", {}).items()}
+    task = tasks.from_row(row)
+    for place, each in enumerate(task.annotations):
+        if not each.result:  # formats 1 to 3 kept only the spans
+            regions = task.page(record.config).regions(each.labels) if record.xml else []
+            result = [{k: v for k, v in r.items() if k not in ("id", "score")} for r in regions]
+            task.annotations[place] = each._replace(result=json.dumps(result))
+    return tasks.as_row(task)
+
+
+def _annotation(stored: Any, text: str, earlier_texts: set[str]) -> Json:
+    """Formats 1 to 3 kept the text that it was made on, and the quotes of misplaced regions."""
+    if not isinstance(stored, dict):
+        stored = dict(zip((*_ANNOTATION, "earlier_text"), stored, strict=False))
+    earlier, unknown = stored.pop("earlier_text", None), stored.pop("unknown", ())
+    spans = [Span(*span) for span in stored.pop("spans")]
+    if isinstance(misplaced := stored.get("misplaced"), list):
+        regions = (RegionSpan(start, end, (), quoted) for start, end, quoted in misplaced)
+        unknown = [each for region in regions for each in may_mean(region, earlier or text)]
+        stored["misplaced"] = len(misplaced)
+    if earlier:
+        earlier_texts.add(earlier)
+        edit = Edit(earlier, text)
+        moved = [(span, *edit.moved(*span.offsets)) for span in spans]
+        spans = [span._replace(start=a, end=b) for span, a, b, fits in moved if fits]
+        lost = [(a, b) for _, a, b, fits in moved if not fits]
+        unknown = stored["rewritten"] = joined([*edit.rewritten(unknown), *lost])
+    return {"result": ""} | stored | {"labels": {"spans": spans, "unknown": unknown}}
+
+
+def _format_of(path: Path) -> int:
+    """The format of a JSON file or of a log's first line; 0 if it is missing or damaged."""
+    try:
+        with path.open("rb") as file:
+            return int(json.loads(file.readline())["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return 0

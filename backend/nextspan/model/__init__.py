@@ -1,1 +1,0 @@
-"""Encoders, features, the CRF and its trainers."""

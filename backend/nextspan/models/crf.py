@@ -1,0 +1,75 @@
+"""One layer's CRF, with the terms and teachers that vote beside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core import Array, Layer, tags
+from nextspan.models import kernels
+from nextspan.models.batch import Batch, FeatureSet
+from nextspan.models.decoding import Decoding
+from nextspan.models.teacher_votes import Teacher, vote
+from nextspan.models.term_votes import Terms
+from nextspan.models.weights import Weights
+
+_TEMPERED = 0.7  # the most that a teacher weighs in what we take for probabilities
+RULED_OUT = 60  # finite, since CRFsuite may have ruled out the very tags that a mask allows
+
+
+class Inference(NamedTuple):
+    emissions: Array
+    posterior: kernels.Posterior
+    paths: kernels.Paths
+
+    @classmethod
+    def of(cls, emissions: Array, transitions: Array, batch: Batch) -> "Inference":
+        inputs = emissions, transitions, batch.sentences
+        return cls(emissions, kernels.posterior(*inputs), kernels.best_paths(*inputs))
+
+
+@dataclass(frozen=True)
+class CRF:
+    features: FeatureSet
+    layer: Layer
+    weights: Weights
+    terms: Terms = field(default_factory=Terms)
+    teachers: Sequence[Teacher] = ()  # the best first
+    barred: Sequence[int] = ()  # labels that it never gives: no example, term or teacher has them
+
+    @property
+    def tempered(self) -> "CRF":
+        """This CRF with its teachers' weights capped, so that it is not overconfident."""
+        capped = [each._replace(weight=min(each.weight, _TEMPERED)) for each in self.teachers]
+        return replace(self, teachers=capped) if capped != [*self.teachers] else self
+
+    def emissions(self, batch: Batch, *, barring: bool = False) -> Array:
+        """Tokens x tags scores. Ranking does without `barring`, to seek a label's first span."""
+        emissions = self.weights.emissions(batch, self.features).astype(np.float64)
+        self.terms.vote(batch, emissions)
+        vote(self.teachers, batch, self.layer, emissions)
+        emissions[batch.beyond(self.layer), 1:] = -np.inf
+        for label in self.barred if barring else ():
+            emissions[:, tags.both(label)] = -np.inf
+        return emissions
+
+    def infer(self, batch: Batch) -> Inference:
+        return Inference.of(self.emissions(batch), self.weights.transitions, batch)
+
+    def decode(self, batch: Batch, allowed: Array | None = None) -> Decoding:
+        """Find the layer's spans. With `allowed`, a tokens x tags mask, they keep to it."""
+
+        def inferences(crf: CRF) -> Inference:
+            emissions = crf.emissions(batch, barring=True)
+            if allowed is not None:
+                emissions[~allowed] -= RULED_OUT
+            return Inference.of(emissions, self.weights.transitions, batch)
+
+        _, posterior, paths = inferences(self)
+        marginals = posterior.marginals
+        if (tempered := self.tempered) is not self:
+            marginals = inferences(tempered).posterior.marginals
+        if self.layer.nests:
+            return Decoding.by_threshold(self.layer, marginals, batch)
+        return Decoding.by_viterbi(self.layer, paths.tags, marginals, batch)

@@ -1,0 +1,85 @@
+"""Decoding spans from each layer's tag probabilities."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core import Array, Layer, Span, tags
+from nextspan.models.batch import Batch
+
+_LIKELY = 0.23  # at 0.3, F1 is half a point higher, but a sixth of the inner spans found are lost
+
+
+class Decoding(NamedTuple):
+    """One layer's decoded spans in a batch, with their scores and the tokens' marginals."""
+
+    layer: Layer
+    found: Array  # rows of first token, token after the last, and label; by first token
+    scores: Array  # by row
+    marginals: Array  # tokens x tags
+
+    @classmethod
+    def by_viterbi(cls, layer: Layer, given: Array, marginals: Array, batch: Batch) -> "Decoding":
+        """Decode the best path's tags. A span's score is that of its least sure tag."""
+        found = tags.entities(given, batch.breaks(layer))
+        certainty = np.append(marginals[np.arange(len(given)), given], 1)
+        return cls(
+            layer, found, np.minimum.reduceat(certainty, found[:, :2].ravel())[::2], marginals
+        )
+
+    @classmethod
+    def by_threshold(cls, layer: Layer, marginals: Array, batch: Batch) -> "Decoding":
+        """Decode every likely span. Where spans nest, a CRF often wavers between two right ones."""
+        inside = np.roll(marginals[:, tags.INSIDES], -1, axis=0)
+        breaks = batch.breaks(layer)
+        inside[breaks[breaks > 0] - 1] = 0
+        goes_on = np.minimum(inside / (tags.by_class(marginals)[:, 1:] + 1e-12), 1)
+        first, label = np.nonzero(marginals[:, tags.BEGINS] > _LIKELY)
+        last, chance, rows = first, marginals[first, tags.begin(label)], [np.zeros((0, 4))]
+        while len(first):
+            onward = chance * goes_on[last, label]
+            ending = np.column_stack([first, last + 1, label, chance - onward])
+            rows.append(ending[ending[:, 3] > _LIKELY])
+            more = onward > _LIKELY
+            first, last, label, chance = first[more], last[more] + 1, label[more], onward[more]
+        every = np.concatenate(rows)
+        every = every[every[:, 0].argsort(kind="stable")]
+        return cls(layer, every[:, :3].astype(np.int64), every[:, 3], marginals)
+
+
+def spans_in(batch: Batch, decoding: Decoding) -> list[list[Span]]:
+    """Each document's spans in one layer."""
+    layer, found, scores, _ = decoding
+    tasks = np.searchsorted(batch.offsets, found[:, 0], side="right") - 1
+    spans: list[list[Span]] = [[] for _ in batch.documents]
+    rows = zip(tasks.tolist(), found.tolist(), scores.tolist(), strict=True)
+    for task, (first, stop, label), score in rows:
+        document, base = batch.documents[task], batch.offsets[task]
+        start, end = int(document.starts[first - base]), int(document.ends[stop - 1 - base])
+        spans[task].append(Span(start, end, layer.labels[label], min(round(score, 3), 1.0)))
+    return spans
+
+
+def spans_of(batch: Batch, decodings: Sequence[Decoding]) -> list[list[Span]]:
+    by_layer, layers = [spans_in(batch, d) for d in decodings], [d.layer for d in decodings]
+    return [united(own, layers) for own in zip(*by_layer, strict=True)]
+
+
+def united(by_layer: Sequence[list[Span]], layers: Sequence[Layer]) -> list[Span]:
+    """Merge layers' spans. Of two of one tag that cross or coincide, the surer stays."""
+    if len(layers) == 1:
+        return by_layer[0]
+    listed = [(s, layer.labels) for own, layer in zip(by_layer, layers, strict=True) for s in own]
+    kept: list[Span] = []
+    for labels in dict.fromkeys(layer.labels for layer in layers):
+        own = sorted((s for s, of in listed if of == labels), key=lambda s: (s.start, -s.end))
+        beaten, around = set(), list[int]()
+        for place, span in enumerate(own):
+            around = [n for n in around if own[n].end > span.start]
+            rivals = [n for n in around if own[n].end < span.end or own[n].offsets == span.offsets]
+            surest = max((own[n].score for n in rivals if n not in beaten), default=-1)
+            beaten.update(rivals if surest < span.score else [place])
+            around.append(place)
+        kept += (span for place, span in enumerate(own) if place not in beaten)
+    return sorted(kept, key=lambda span: (span.start, -span.end))

@@ -1,0 +1,171 @@
+"""The training data for fine-tuning: people's labels, repeated, and the tagger's soft labels."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextspan.core import (
+    Array,
+    Document,
+    Example,
+    Json,
+    Labels,
+    Layer,
+    Segmenter,
+    Span,
+    first_chunk,
+    in_chunks,
+    tags,
+)
+from nextspan.core.layers import in_layer, known_tags, outermost
+from nextspan.errors import NextspanError
+
+_WINDOW = 120  # tokens, and whole sentences where they fit
+_CANDIDATES = 40_000  # tasks of the corpus among which the most telling are chosen
+_PEOPLES_TOKENS, _PASSES = 90_000, (3, 16)  # people's labels are repeated to about so many
+_TAGGERS_TOKENS = 130_000  # a third of this, on nine layers, left it 1 F1 behind the tagger
+_MOST_REPEATS = 6  # of the tagger's spans, so that a small corpus gives enough steps too
+_TRUST = 0.5  # in the tagger's labels, where people's labels have 1
+
+
+class TrainingData(NamedTuple):
+    labelled: list[Example]
+    guessed: list[Example]
+    held_out: list[Example]  # drawn at random, and in neither of the others
+
+    def of_layer(self, layer: Layer, layers: Sequence[Layer]) -> "TrainingData":
+        if len(layers) == 1:
+            return self
+        return TrainingData(
+            *([outermost(in_layer(e, layer, layers)) for e in part] for part in self)
+        )
+
+
+class Window(NamedTuple):
+    ids: list[int]
+    targets: Array  # pieces x tags; a row's sum is its weight
+
+
+def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingData:
+    """Read an export's training data. `scale` multiplies the tagger's share."""
+    records = list(_records(export / "labelled.jsonl"))
+    held_out = [_example(each, segmenter) for each in records if each["random"]]
+    unseen = {each.document.key for each in held_out}
+    labelled = [e for r in records if (e := _example(r, segmenter)).document.key not in unseen]
+    if not any(each.spans for each in labelled):
+        raise NextspanError(f"{export} has no labelled span to train on. Label more tasks first.")
+    rng, seen = np.random.default_rng(0), unseen | {each.document.key for each in labelled}
+    guessed, corpus = [], export / "corpus.jsonl"
+    if corpus.exists():
+        share = _CANDIDATES / max(sum(1 for _ in _lines(corpus)), 1)
+        for record in _records(corpus):
+            if record["by"] == "model" and rng.random() < share:
+                example = _example(record, segmenter)
+                if len(example.document) and example.document.key not in seen:
+                    seen.add(example.document.key)
+                    guessed.append(example)
+    telling = first_chunk(
+        _most_telling(guessed, rng), scale * _TAGGERS_TOKENS, lambda e: len(e.document)
+    )
+    return TrainingData(labelled, telling, held_out)
+
+
+def passes(data: TrainingData) -> int:
+    tokens = sum(len(each.document) for each in data.labelled)
+    return int(np.clip(round(_PEOPLES_TOKENS / tokens), *_PASSES))
+
+
+def repeats(data: TrainingData) -> int:
+    tokens = sum(len(each.document) for each in data.guessed)
+    return int(np.clip(_TAGGERS_TOKENS // max(tokens, 1), 1, _MOST_REPEATS))
+
+
+def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Window]]:
+    """The training windows of each pass over people's labels, with its share of the tagger's."""
+    people, guessed = (
+        [window for each in part for window in _windows(each, tokenizer, layer, trust)]
+        for part, trust in ((data.labelled, 1), (data.guessed, _TRUST))
+    )
+    count, times = passes(data), repeats(data)
+    guessed = [window for window in guessed for _ in range(times)]
+    return [people + guessed[number::count] for number in range(count)]
+
+
+def _most_telling(examples: list[Example], rng: np.random.Generator) -> list[Example]:
+    """Shuffle examples, favouring texts that are rich in names that few others have."""
+    if not any(each.spans for each in examples):
+        return examples
+    names = [[e.document.text[s.start : s.end] for s in e.spans] for e in examples]
+    _, kinds, uses = np.unique(
+        np.array([hash(name) for own in names for name in own]),
+        return_inverse=True,
+        return_counts=True,
+    )
+    owners = np.repeat(np.arange(len(names)), [*map(len, names)])
+    worth = np.bincount(owners, 1 / uses[kinds], len(names)) + 0.2
+    rates = worth / np.array([len(each.document) + 4 for each in examples])
+    return [examples[n] for n in np.argsort(rng.exponential(size=len(rates)) / rates)]
+
+
+def _windows(example: Example, tokenizer: Any, layer: Layer, trust: float) -> Iterator[Window]:
+    document = example.document
+    allowed, _ = known_tags([example], [layer])
+    targets = (allowed & (allowed.sum(axis=1, keepdims=True) == 1)).astype(np.float32)
+    for span in example.spans:
+        own = document.within(span.start, span.end) & targets.any(axis=1)
+        targets[own] *= span.score
+        targets[own, tags.OUTSIDE] += 1 - span.score
+    for ids, pieces, tokens in cut(document, tokenizer):
+        own = np.zeros((len(ids), targets.shape[1]), np.float32)
+        own[pieces] = trust * targets[tokens]
+        yield Window(ids, own)
+
+
+def cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, Array]]:
+    """Cut a document into windows: each one's pieces, those that begin a word, and their tokens."""
+    runs = (
+        range(start, min(start + _WINDOW, stop))
+        for first, stop in pairwise(document.sentences.tolist())
+        for start in range(first, stop, _WINDOW)
+    )
+    waiting = [range(group[0][0], group[-1].stop) for group in in_chunks(runs, _WINDOW)][::-1]
+    while waiting:
+        tokens = waiting.pop()
+        begin, end = int(document.starts[tokens[0]]), int(document.ends[tokens[-1]])
+        text = readable(document.text[begin:end])
+        found = tokenizer(text, return_offsets_mapping=True, truncation=True)
+        if found.encodings[0].overflowing and len(tokens) > 1:  # some scripts take a piece a letter
+            waiting += tokens[len(tokens) // 2 :], tokens[: len(tokens) // 2]
+            continue
+        words = np.array([-1 if word is None else word for word in found.word_ids()])
+        leads = np.flatnonzero((words >= 0) & (words != np.roll(words, 1)))
+        starts = begin + np.array(found.offset_mapping)[leads, 0]
+        yield found.input_ids, leads, np.searchsorted(document.ends[:-1], starts, side="right")
+
+
+def readable(text: str) -> str:
+    """Replace half of an emoji, which JSON can hold, with a question mark."""
+    return text.encode("utf-8", "replace").decode()
+
+
+def _example(record: Json, segmenter: Segmenter) -> Example:
+    """An exported line as an example, with the tagger's spans where people's are partial."""
+    spans = [Span(**span) for span in (*record["spans"], *record.get("filled", ()))]
+    return Example(Document.from_text(record["text"], segmenter), Labels(spans))
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from filter(bytes.strip, file)
+
+
+def _records(path: Path) -> Iterator[Json]:
+    for number, line in enumerate(_lines(path), 1):
+        try:
+            yield json.loads(line)
+        except ValueError:
+            raise NextspanError(f"{path}: line {number} is damaged. Export again.") from None

@@ -1,0 +1,68 @@
+"""An ensemble of the tagger and a model from `nextspan train`, which err in different places."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from nextspan.core import Labels, in_chunks, tags
+from nextspan.encoders.transformer import fastest
+from nextspan.errors import NextspanError
+from nextspan.models import kernels
+from nextspan.models.batch import Batch
+from nextspan.models.decoding import Decoding, spans_of
+from nextspan.models.finetuning.data import cut
+from nextspan.models.finetuning.training import OUTPUT, folder_of, tag_names
+from nextspan.models.tagger import Tagger
+
+_PIECES = 1000  # read at a time
+
+
+class Ensemble:
+    def __init__(self, tagger: Tagger, folder: Path):
+        if not OUTPUT.earlier(folder):
+            raise NextspanError(f"{folder} holds no model. Make one with `nextspan train`.")
+        transformers.logging.disable_progress_bar()
+        self.tagger, (device, precision) = tagger, fastest()
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.models = []
+        for number, layer in enumerate(tagger.layers):
+            own, load = folder_of(folder, number), transformers.AutoModelForTokenClassification
+            model = load.from_pretrained(own, dtype=precision) if own.is_dir() else None
+            if not model or model.config.id2label != tag_names(layer.labels):
+                raise NextspanError(
+                    f"The model in {folder} has other labels than the project. Train it again."
+                )
+            self.models.append(model.to(device).eval())
+
+    def annotate(self, batch: Batch) -> list[Labels]:
+        both = zip(self.tagger.decode(batch), self.models, strict=True)
+        return [*map(Labels, spans_of(batch, [self._together(batch, *each) for each in both]))]
+
+    @torch.inference_mode()
+    def _together(self, batch: Batch, ours: Decoding, model: Any) -> Decoding:
+        """Decode one layer from the mean of the two models' probabilities."""
+        layer, marginals = ours.layer, ours.marginals
+        theirs = marginals.copy()
+        windows = [
+            (ids, pieces, tokens + offset)
+            for document, offset in zip(batch.documents, batch.offsets, strict=False)
+            for ids, pieces, tokens in cut(document, self.tokenizer)
+        ]
+        windows.sort(key=lambda window: len(window[0]))
+        for some in in_chunks(windows, _PIECES, lambda window: len(window[0])):
+            inputs = self.tokenizer.pad(
+                {"input_ids": [ids for ids, *_ in some]}, return_tensors="pt"
+            )
+            found = model(**inputs.to(model.device)).logits.float().softmax(-1).cpu().numpy()
+            for own, (_, pieces, tokens) in zip(found, some, strict=True):
+                theirs[tokens] = own[pieces]
+        beyond = batch.beyond(layer)
+        theirs[beyond] = marginals[beyond]
+        mean, legal = (marginals + theirs) / 2, tags.legal_transitions(marginals.shape[1])
+        if layer.nests:
+            return Decoding.by_threshold(layer, mean, batch)
+        best = kernels.best_paths(np.log(mean + 1e-12), legal, batch.sentences).tags
+        return Decoding.by_viterbi(layer, best, mean, batch)

@@ -1,0 +1,106 @@
+"""The taggers that a user can choose, in one table, and the protocol that each follows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from nextspan.core import DEFAULT_SEGMENTER, Array, Layer, Segmenter, files
+from nextspan.encoders.encoding import Encoding
+from nextspan.models import crfsuite, dense, features
+from nextspan.models.batch import Batch, FeatureSet
+from nextspan.models.projection import Projection, principal, standardised
+from nextspan.models.weights import Weights
+
+PAPER_VECTORS = ("CL4", "SL4", "LL")
+
+
+class Learner(Protocol):
+    """Trains one layer's CRF. The rest of the code asks what it can do, never what it is called."""
+
+    @property
+    def features(self) -> FeatureSet: ...
+
+    @property
+    def is_flexible(self) -> bool:
+        """Whether `train` takes `trust` and `prior`, which self-training and updates need."""
+
+    def encoding(self, encoder: str | None = None, paper_vectors: str = "CL4") -> Encoding | None:
+        """The vectors that it reads, from its default encoder unless one is named; or none."""
+
+    def projection(self, batch: Batch, rng: np.random.Generator) -> Projection: ...
+
+    def train(
+        self,
+        batch: Batch,
+        allowed: Array,
+        projection: Projection | None,
+        layer: Layer,
+        trust: Array | None = None,
+        prior: dense.Prior | None = None,
+    ) -> Weights: ...
+
+
+class Dense:
+    """Our own trainer, on the encoder's middle layers and word features."""
+
+    features, is_flexible = staticmethod(features.dense), True
+    projection, train = staticmethod(standardised), staticmethod(dense.train)
+
+    def encoding(self, encoder: str | None = None, paper_vectors: str = "CL4") -> Encoding:
+        return Encoding(encoder or "FacebookAI/roberta-base", "middle", "mean")
+
+
+@dataclass(frozen=True)
+class CRFsuite:
+    """CRFsuite on word features and, if there is an encoder, the PCA of its last layers."""
+
+    features: FeatureSet
+    encoder: str | None = None
+    is_flexible = False
+
+    def encoding(self, encoder: str | None = None, paper_vectors: str = "CL4") -> Encoding | None:
+        if not self.encoder:
+            return None
+        return Encoding(encoder or self.encoder, paper_vectors, "sum", full_precision=True)
+
+    def projection(self, batch: Batch, rng: np.random.Generator) -> Projection:
+        return principal(batch.encoded, rng)
+
+    def train(
+        self, batch: Batch, allowed: Array, projection: Projection | None, *_: Any, **__: Any
+    ) -> Weights:
+        return crfsuite.train(batch, allowed, self.features, projection, edges=not self.encoder)
+
+
+LEARNERS: dict[str, Learner] = {
+    "dense": Dense(),
+    "paper": CRFsuite(features.paper, "google-bert/bert-base-cased"),
+    "lexical": CRFsuite(features.lexical),
+}
+DEFAULT_ENCODERS = {name: e.encoder for name, each in LEARNERS.items() if (e := each.encoding())}
+
+
+@dataclass(frozen=True)
+class TaggerSpec:
+    """All that is chosen before training: the learner's name, its vectors and its segmenter."""
+
+    name: str
+    encoding: Encoding | None
+    segmenter: Segmenter = DEFAULT_SEGMENTER
+
+    @property
+    def learner(self) -> Learner:
+        return LEARNERS[self.name]
+
+    def pinned(self) -> "TaggerSpec":
+        return replace(self, encoding=self.encoding and self.encoding.pinned())
+
+    def key(self) -> str:
+        """Equal for configs whose taggers can read the same batch."""
+        return files.digest(self.name, self.encoding and self.encoding.key(), self.segmenter)
+
+    def fit_projection(self, batch: Batch, seed: int) -> Projection | None:
+        if batch.vectors is None or not len(batch.vectors):
+            return None
+        return self.learner.projection(batch, np.random.default_rng(seed))

@@ -1,0 +1,123 @@
+"""A trained tagger, and the folder that holds one."""
+
+import zipfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from nextspan.core import Json, Labels, Layer, Segmenter, Span, files
+from nextspan.core.layers import labels_of
+from nextspan.encoders.encoding import Encoding
+from nextspan.errors import NextspanError
+from nextspan.models.batch import Batch
+from nextspan.models.crf import CRF
+from nextspan.models.decoding import Decoding, spans_of
+from nextspan.models.learners import TaggerSpec
+from nextspan.models.teacher_votes import Teacher
+from nextspan.models.term_votes import Terms
+from nextspan.models.weights import Weights
+
+# The names of the arrays in a weights file, in the order of the fields of `Weights`.
+_ARRAYS = ("dense", "intercept", "feature_ids", "sparse", "edge", "transitions")
+_WORD_MEANS = ("usage_words", "usage_shares", "usage_votes")
+
+
+class DamagedModelError(NextspanError):
+    pass
+
+
+class Model(Protocol):
+    """Anything that labels texts: a `Tagger`, or an `Ensemble` with a fine-tuned transformer."""
+
+    def annotate(self, batch: Batch) -> list[Labels]: ...
+
+
+@dataclass(frozen=True)
+class Tagger:
+    spec: TaggerSpec
+    crfs: Sequence[CRF]  # one for each layer
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [crf.layer for crf in self.crfs]
+
+    @property
+    def labels(self) -> list[str]:
+        return labels_of(self.layers)
+
+    @property
+    def nests(self) -> bool:
+        """Whether it gives spans within spans."""
+        return any(layer.depth for layer in self.layers)
+
+    @property
+    def teachers(self) -> dict[str, float]:
+        """Each teacher's highest weight in any layer, keyed by model version, the best first."""
+        weights: dict[str, float] = {}
+        for version, weight, *_ in (each for crf in self.crfs for each in crf.teachers):
+            weights[version] = max(weight, weights.get(version, 0))
+        return weights
+
+    @property
+    def alone(self) -> "Tagger":
+        """This tagger without its teachers' votes. It keeps what it has learned from them."""
+        return replace(self, crfs=[replace(crf, teachers=()) for crf in self.crfs])
+
+    @property
+    def tempered(self) -> "Tagger":
+        return replace(self, crfs=[crf.tempered for crf in self.crfs])
+
+    def annotate(self, batch: Batch) -> list[Labels]:
+        return [*map(Labels, self.tag(batch))]
+
+    def tag(self, batch: Batch) -> list[list[Span]]:
+        return spans_of(batch, self.decode(batch))
+
+    def decode(self, batch: Batch) -> list[Decoding]:
+        return [crf.decode(batch) for crf in self.crfs]
+
+    def save(self, folder: Path) -> None:
+        first, *more = map(_described, self.crfs)
+        with files.publishing(folder) as scratch:
+            files.write_json(scratch / "tagger.json", first | asdict(self.spec) | {"more": more})
+            for number, crf in enumerate(self.crfs):
+                arrays = dict(zip(_ARRAYS + _WORD_MEANS, crf.weights, strict=True))
+                np.savez(_weights(scratch, number), allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Tagger":
+        try:
+            about = files.read_json(folder / "tagger.json")
+            encoding = about["encoding"] and Encoding(**about["encoding"])
+            segmenter = Segmenter(**about.get("segmenter", {}))
+            spec = TaggerSpec(about["name"], encoding, segmenter)
+            listed = enumerate([about, *about.get("more", [])])
+            return cls(spec, [_load_crf(spec, each, _weights(folder, n)) for n, each in listed])
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise DamagedModelError(
+                f"The tagger in {folder} is missing or damaged ({type(error).__name__})."
+            ) from error
+
+
+def _weights(folder: Path, number: int) -> Path:
+    return folder / (f"weights-{number + 1}.npz" if number else "weights.npz")
+
+
+def _described(crf: CRF) -> Json:
+    terms = {each.name: getattr(crf.terms, each.name) for each in fields(crf.terms)}
+    voters = {"terms": terms, "teachers": crf.teachers, "barred": crf.barred}
+    return crf.layer._asdict() | voters
+
+
+def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
+    with path.open("rb") as file:
+        stored = np.load(file)
+        weights = Weights(*(stored[name] for name in _ARRAYS + _WORD_MEANS if name in stored))
+    layer = Layer(**{name: about[name] for name in Layer._fields if name in about})
+    layer = layer._replace(labels=tuple(layer.labels), parts=tuple(layer.parts))
+    teachers = [Teacher(*each) for each in about.get("teachers", [])]
+    terms, barred = Terms(**about["terms"]), about.get("barred", ())
+    return CRF(spec.learner.features, layer, weights, terms, teachers, barred)

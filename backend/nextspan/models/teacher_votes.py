@@ -1,0 +1,74 @@
+"""Other models' predictions, as votes on each token. `supervision` finds their weights."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core import tags
+from nextspan.core.arrays import Array, join, offsets_of, ranges
+from nextspan.core.labels import Labels, Layer, spellings
+from nextspan.models.batch import Batch
+
+SILENT = -1
+_SECOND_VOICE = 0.35  # the most that a teacher weighs where a better one has spoken
+
+
+class Teacher(NamedTuple):
+    version: str
+    weight: float  # 0 once it has stopped counting
+    table: Sequence[Sequence[float]]  # given tags x true tags: how well the true one explains it
+    labels: Sequence[str] = ()  # of the layer's, those that it gives
+
+
+def vote(teachers: Sequence[Teacher], batch: Batch, layer: Layer, emissions: Array) -> None:
+    """Add the teachers' votes to the emissions. The best teacher comes first."""
+    has_vote = np.zeros(len(emissions), bool)
+    for version, weight, table, _ in teachers:
+        if weight and batch.predicted:
+            given = said(batch, version, layer)
+            own = np.flatnonzero(given != SILENT)
+            weights = np.where(has_vote[own], min(weight, _SECOND_VOICE), weight)
+            emissions[own] += weights[:, None] * np.array(table)[given[own]]
+            has_vote[own] = True
+
+
+def said(batch: Batch, version: str, layer: Layer) -> Array:
+    """The tag that a model gave each token; `SILENT` off its tasks, and under an unknown label.
+
+    Spans are widened to whole tokens. Of those that overlap, the first and longest counts.
+    """
+    predicted = batch.predicted or [{}] * len(batch)
+    given = np.repeat([tags.OUTSIDE if version in p else SILENT for p in predicted], batch.lengths)
+    sizes = [len(document.text) + 1 for document in batch.documents]
+    bases, meant = offsets_of(sizes), spellings(layer.labels)
+    numbers = {label: number for number, label in enumerate(layer.labels)}
+    listed = [
+        (base + span.start, base + span.end, numbers.get(meant(span.label) or "", SILENT))
+        for own, base, size in zip(predicted, bases.tolist(), sizes, strict=False)
+        for span in own.get(version, Labels()).spans
+        if 0 <= span.start < span.end < size
+    ]
+    if not listed:
+        return given.astype(np.int64)
+    shift, (start, end, label) = np.repeat(bases[:-1], batch.lengths), np.array(listed).T
+    first: Array = (join(each.ends for each in batch.documents) + shift).searchsorted(
+        start, "right"
+    )
+    stop: Array = (join(each.starts for each in batch.documents) + shift).searchsorted(end)
+    unknown = (first < stop) & (label == SILENT)
+    given[ranges(first[unknown], (stop - first)[unknown])] = SILENT
+    order = np.lexsort((-stop, first))
+    order = order[((first < stop) & ~unknown)[order]]
+    for depth in range(layer.depth + 1):
+        begins, ends = first[order], stop[order]
+        leads = begins >= np.maximum.accumulate(np.append(0, ends))[:-1]
+        holds = (ends[1:] <= ends[:-1]) & (np.diff(ends - begins) < 0)
+        order = order[leads if depth == layer.depth else ~(leads & np.append(holds, False))]
+    lengths = (stop - first)[order]
+    given[ranges(first[order], lengths)] = np.repeat(tags.inside(label[order]), lengths)
+    firsts = np.append(first[order], batch.breaks(layer)[:-1])
+    firsts = firsts[firsts < len(given)]
+    firsts = firsts[given[firsts] > tags.OUTSIDE]
+    given[firsts] = tags.begin(tags.classes(given[firsts]) - 1)
+    return given

@@ -1,1 +1,0 @@
-"""What leaves with the user: a fine-tuned transformer, and the tagger inside spaCy."""

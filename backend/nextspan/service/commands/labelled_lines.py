@@ -1,0 +1,55 @@
+"""The lines of `labelled.jsonl`, which `export` and `merge` both write."""
+
+from collections.abc import Mapping, Sequence
+
+from nextspan.core import Example, Json, Span
+from nextspan.evaluation import team
+from nextspan.evaluation.completion import settled_spans
+from nextspan.formats.writing import as_record, left_open, spans_as_json, tags_of
+from nextspan.supervision import aggregation
+from nextspan.supervision.aggregation import AggregatedLabels
+
+
+def record_of(
+    example: Example,
+    aggregate: AggregatedLabels | None,
+    names: Mapping[str, str],
+    filled: Sequence[Span] = (),
+) -> Json:
+    """A task's line of `labelled.jsonl`, but for its `id` and `random`.
+
+    `filled` is what the tagger adds where the task's labels leave something open.
+    """
+    merged = aggregation.exported(example, aggregate)
+    people = settled_spans(merged)
+    record = as_record(merged.with_spans(people), names) | left_open(merged)
+    if filled:
+        record["tags"] = tags_of(merged.with_spans([*people, *filled]), names)
+        record["filled"] = [span.as_json() for span in filled]
+    if len(example.answers) > 1:
+        record["annotations"] = [
+            {"annotator": answer.source, "spans": spans_as_json(answer.labels.spans)}
+            for answer in example.answers
+        ]
+    elif aggregate and {*aggregate.labels.spans} != {*example.spans}:
+        record["corrected"] = spans_as_json(aggregate.labels.spans)
+    return record
+
+
+def summary(examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]) -> str:
+    several = sum(len(example.answers) > 1 for example in examples.values())
+    corrected = sum(
+        len(examples[task].answers) == 1 and {*aggregate.labels.spans} != {*examples[task].spans}
+        for task, aggregate in aggregated.items()
+    )
+    merged = (
+        f"{several:,} were labelled by several people, who disagreed on "
+        f"{sum(map(team.disagree, examples.values())):,}; each one's spans are in `annotations`."
+    )
+    doubted = f"{corrected:,} that one person labelled have our suggestion in `corrected`."
+    return " ".join(
+        [
+            merged if several else "None was labelled by several people.",
+            *[doubted] * bool(corrected),
+        ]
+    )

@@ -1,0 +1,41 @@
+"""`nextspan terms`: a project's term list from a file."""
+
+from pathlib import Path
+
+from nextspan.core.labels import spellings
+from nextspan.errors import NextspanError, suggestion
+from nextspan.formats.patterns import read_terms
+from nextspan.service.commands.connect import connected
+from nextspan.service.store import ProjectRecord, schedule
+from nextspan.settings import Settings
+
+_NAMED = 5  # labels that the config lacks
+
+
+def replace_terms(settings: Settings, project_id: int, path: Path, encoding: str) -> str:
+    """Replace a project's term list with a file's. Returns what is in use, in words."""
+    record = ProjectRecord.of(project := connected(settings, project_id, with_config=True))
+    labels, terms, said = record.config.labels, dict[str, list[str]](), []
+    listed, meant = read_terms(path, encoding, labels), spellings(labels)
+    for name, own in listed.items():
+        if label := meant(name):
+            terms[label] = [*dict.fromkeys([*terms.get(label, []), *own])]
+        else:
+            said.append(
+                f"Left out: {len(own):,} terms of {name!r}, which is not a label."
+                + suggestion(name, labels)
+            )
+    if listed and not terms:
+        raise NextspanError(
+            f"{path}: No term has one of the project's labels ({', '.join(labels)}), so the list "
+            f"stays as it was. {said[0]}"
+        )
+    project.db.write("terms", {"file": path.name, "terms": terms} if terms else {})
+    schedule.ask(project)
+    if len(said) > _NAMED:
+        said[_NAMED:] = [f"Left out: the terms of {len(said) - _NAMED:,} more such names."]
+    counts = ", ".join(f"{len(own):,} of {label}" for label, own in terms.items())
+    now = f"has these terms: {counts}" if terms else "no longer has a term list from a file"
+    if record.settings.terms:
+        said.append(f"The terms in its settings {'are set aside' if terms else 'count again'}.")
+    return "\n".join([f"Project {project_id} {now}.", *said])

@@ -1,0 +1,125 @@
+"""`nextspan train`: a transformer that plain `transformers` loads, from an export."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import torch
+import transformers
+
+from nextspan import __version__
+from nextspan.core import Layer, Span, files
+from nextspan.encoders.encoding import explained
+from nextspan.encoders.transformer import fastest
+from nextspan.errors import NextspanError
+from nextspan.evaluation.intervals import quality
+from nextspan.models.export import read_tagger
+from nextspan.models.finetuning.data import (
+    TrainingData,
+    passes,
+    readable,
+    repeats,
+    training_data,
+    windows,
+)
+from nextspan.models.finetuning.training import OUTPUT, fine_tune, folder_of, load_pretrained
+from nextspan.models.finetuning.wordpiece import word_aware
+from nextspan.models.learners import DEFAULT_ENCODERS
+
+log = logging.getLogger(__name__)
+
+_ON_A_GPU = 4  # times as many of the tagger's labels
+_NAMED = 5  # labels
+
+
+def train(export: Path, out: Path, encoder: str | None = None) -> str:
+    """Fine-tune a model for each layer of an export. Returns what was written, in words."""
+    config = (tagger := read_tagger(export)).spec
+    if not OUTPUT.earlier(out) and (out.is_file() or any(out.glob("[!.]*"))):
+        raise NextspanError(
+            f"{out} is not empty, and not from `nextspan train`. Choose another --out."
+        )
+    device, precision = fastest()
+    data = training_data(export, config.segmenter, _ON_A_GPU if device.type == "cuda" else 1)
+    if not (export / "corpus.jsonl").exists():
+        log.warning(
+            "%s has no unlabelled texts, so the model learns from people's labels alone. With few "
+            "of those it will be worse than the tagger: export with --all first.",
+            export,
+        )
+    # The tagger's encoder, unless it is one that a paper prescribes.
+    own = None if encoder or not config.learner.is_flexible else config.encoding
+    name = encoder or (own.encoder if own else DEFAULT_ENCODERS["dense"])
+    said = []
+    with OUTPUT.replacing(out) as folder:
+        for number, layer in enumerate(layers := tagger.layers):
+            torch.manual_seed(0)
+            with explained(name, "--encoder"):
+                model, tokenizer = load_pretrained(
+                    name, own.revision if own else None, layer.labels
+                )
+                texts = (each.document.text for part in data for each in part)
+                tokenizer = word_aware(tokenizer, model, {sign for text in texts for sign in text})
+            part = data.of_layer(layer, layers)
+            fine_tune(model.to(device), windows(part, tokenizer, layer), tokenizer, precision)
+            model.save_pretrained(scratch := folder_of(folder, number))
+            tokenizer.save_pretrained(scratch)
+            shown = Path(name).name if Path(name).is_dir() else name
+            holds = _described(layer) if len(layers) > 1 else ""
+            score = _write_card(scratch, part, layer.labels, shown, holds)
+            about = f"the model of {holds}" if holds else "the model"
+            said.append(f"{folder_of(out, number)} has {about}, and its card in README.md. {score}")
+        written = sorted(each.name for each in folder.iterdir())
+        files.write_json(folder / OUTPUT.manifest, {"files": written})
+    return "\n".join(said)
+
+
+def _described(layer: Layer) -> str:
+    labels = ", ".join(layer.labels[:_NAMED]) + ", …" * (len(layer.labels) > _NAMED)
+    depth = f"inner spans (depth {layer.depth})" if layer.depth else "outermost spans"
+    return f"the {depth} of {labels}"
+
+
+def _spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
+    """Tag texts through the `transformers` pipeline, as a user's program does."""
+    tag = transformers.pipeline(
+        "token-classification", str(folder), aggregation_strategy="first", stride=64
+    )
+    return [
+        [
+            Span(int(e["start"]), int(e["end"]), e["entity_group"], float(e["score"]))
+            for e in tag(text)
+        ]
+        if text.strip()
+        else []
+        for text in map(readable, texts)
+    ]
+
+
+def _write_card(
+    folder: Path, data: TrainingData, labels: Sequence[str], encoder: str, holds: str
+) -> str:
+    """Score a model, and write its card. Returns the score, in words."""
+    found = _spans_by(folder, [each.document.text for each in data.held_out])
+    scores = quality(data.held_out, found, labels)
+    said = f"{scores.tasks} random tasks with {scores.spans} spans are too few to score it."
+    if score := scores.overall:
+        said = (
+            f"On {scores.tasks} random tasks that it did not train on, its F1 is {score.f1:.1f} "
+            f"(90% interval {score.low:.0f} to {score.high:.0f})."
+        )
+    sizes = [(len(part), sum(len(each.document) for each in part)) for part in data[:2]]
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), keep_trailing_newline=True)
+    card = pages.get_template("card.md").render(
+        encoder=encoder,
+        holds=holds,
+        said=said,
+        scores=scores,
+        sizes=sizes,
+        passes=passes(data),
+        repeats=repeats(data),
+        version=__version__,
+    )
+    (folder / "README.md").write_text(card, "utf-8", "replace")
+    return said

@@ -1,0 +1,34 @@
+"""The positive set in the live loop: a slow job makes it, and a round uses the latest."""
+
+import numpy as np
+
+from nextspan.active import positive_set
+from nextspan.active.learning import Dataset
+from nextspan.core import Array
+from nextspan.service.store import Project, ProjectRecord, schedule
+from nextspan.service.store.project_data import cache_of, project_data
+from nextspan.settings import Settings
+
+
+def run(project: Project, settings: Settings) -> None:
+    record = ProjectRecord.of(project)
+    if not record.settings.clusters:
+        return
+    cache = cache_of(project, settings, record.settings.spec.encoding)
+    dataset = project_data(project, record, settings).encoded(cache).dataset
+    tasks, method = dataset.tasks, record.settings.positive_set
+    if not len(tasks.words):
+        return
+    clustering = positive_set.Clustering(tasks.encoded, method, seed=project.id)
+    flags = clustering.estimate(dataset.classes).positive
+    own = zip(tasks.documents, np.split(flags.astype(np.uint8), tasks.offsets[1:-1]), strict=True)
+    project.db.write("positive_set", {each.key: part.tobytes().hex() for each, part in own})
+    schedule.ask(project)
+
+
+def latest(project: Project, dataset: Dataset) -> Array | None:
+    """The latest positive set, as a flag for each token; -1 in tasks that it has not seen."""
+    if not (stored := project.db.read("positive_set")):
+        return None
+    flags = "".join(stored.get(each.key, "ff" * len(each)) for each in dataset.tasks.documents)
+    return np.frombuffer(bytes.fromhex(flags), np.int8)

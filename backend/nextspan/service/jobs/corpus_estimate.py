@@ -1,0 +1,101 @@
+"""How good the whole corpus would be if it were exported now, and how far the target is."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import NamedTuple
+
+from nextspan.core import Json
+from nextspan.core.alignment import trimmed
+from nextspan.core.scores import Counts
+from nextspan.evaluation.completion import Completion, settled_spans
+from nextspan.evaluation.cross_validation import FoldPrediction
+from nextspan.evaluation.error_estimate import (
+    FEWEST_CHECKED,
+    CheckedPrediction,
+    ErrorEstimate,
+    estimate_errors,
+    expected_errors,
+)
+from nextspan.evaluation.held_out import predict_held_out
+from nextspan.models import Tagger
+from nextspan.service.store import (
+    EncodedData,
+    Project,
+    ProjectData,
+    ProjectRecord,
+    Sample,
+    TaskTable,
+    held_out,
+)
+
+_FEWEST_TOKENS = 2000  # of a pool that is not all encoded yet
+_MOST_HELD = 0.01  # of people's spans, with a label that the config lacks; these count as wrong
+
+
+class CorpusEstimate(NamedTuple):
+    pool: ErrorEstimate | None
+    checked: int  # labelled tasks behind it
+    drawn: int  # those of them that came at random, and were labelled unaided
+    unlabelled: int
+
+
+def estimate_corpus(
+    project: Project,
+    record: ProjectRecord,
+    data: ProjectData,
+    encoded: EncodedData,
+    tagger: Tagger | None,
+    predictions: Mapping[int, FoldPrediction],
+) -> CorpusEstimate:
+    """Estimate the errors in the unlabelled tasks, from recorded or cross-validated predictions."""
+    sample, labelled, dataset = Sample.of(project), data.exported, encoded.dataset
+    drawn = {*sample.unaided(data)}
+    chosen = {*sample.ranked} - drawn
+    crossed = {
+        id: each.held_out for n, each in predictions.items() if (id := encoded.ids[n]) not in chosen
+    }
+    found = crossed | held_out.current(project, record.config, labelled)
+    checks = [
+        c
+        for id, each in found.items()
+        if (c := CheckedPrediction.of(each, labelled[id], drawn=id in drawn))
+    ]
+    rest = [
+        t.text
+        for id, t in TaskTable.of(project).tasks.items()
+        if id not in labelled and t.text.strip()
+    ]
+    batch, pool = dataset.tasks.take(dataset.pool), None
+    read = sum(len(document.text) for document in batch.documents)
+    enough = len(dataset.pool) == len(data.pool) or len(batch.words) >= _FEWEST_TOKENS
+    if tagger and read and enough and record.can_use(tagger):
+        learned, scale = len(dataset.labelled), max(sum(map(len, rest)) / read, 1)
+        pool = estimate_errors(checks, predict_held_out(tagger, batch, learned), learned, scale)
+    return CorpusEstimate(pool, len(checks), sum(check.drawn for check in checks), len(rest))
+
+
+def described(
+    found: CorpusEstimate, completion: Completion, data: ProjectData, target: float | None
+) -> Json:
+    """The corpus's F1 and what it rests on. `f1`, `low` and `high` are missing if too early."""
+    labelled, held = data.exported.values(), data.answers.held.total()
+    spans = sum(len(trimmed(each.with_spans(settled_spans(each)))) for each in labelled)
+    partial = sum(each.labels.is_partial for each in labelled)
+    about = {name: getattr(found, name) for name in ("checked", "drawn", "unlabelled")}
+    about |= {"partial": partial, "target": target, "waits_for_rename": held > _MOST_HELD * spans}
+    about["left_out"] = data.adjusted["too_long"] + data.adjusted["unreadable_file"]
+    can_fill = len(completion.filled) == partial and len(completion.checks) >= FEWEST_CHECKED
+    if about["waits_for_rename"] or (found.unlabelled and not found.pool) or not labelled:
+        return about
+    if partial and not can_fill:
+        return about | {"checked": len(completion.checks)}
+    if not found.unlabelled and not partial:
+        return about | {"f1": 100, "low": 100, "high": 100, "remaining": 0}
+    parts = [found.pool] if found.pool else []
+    if partial:
+        parts.append(expected_errors(completion.checks, [*completion.filled.values()]))
+    both, people = reduce(ErrorEstimate.plus, parts), Counts(spans - held, spans, spans)
+    f1, low, high, _ = both.corpus(people)
+    tokens = sum(len(each.document) for each in labelled)
+    remaining = target and min(both.remaining(target, people, tokens), found.unlabelled + partial)
+    return about | {"f1": f1, "low": low, "high": high, "remaining": remaining}

@@ -1,0 +1,197 @@
+"""The whole corpus: people's labels where there are any, and the tagger's on the rest.
+
+`export --all` writes it, and so does a slow job, for the dashboard's download.
+"""
+
+import json
+import time
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from nextspan.core import Document, Example, Json, Labels, Segmenter, Span, files, in_chunks
+from nextspan.encoders.cache import Cache
+from nextspan.encoders.vectors import Vectors
+from nextspan.evaluation.completion import settled_spans
+from nextspan.evaluation.team import disagree
+from nextspan.formats.texts import merged
+from nextspan.formats.writing import left_open
+from nextspan.labelstudio.client import client_for
+from nextspan.labelstudio.config import Config
+from nextspan.labelstudio.passthrough import prefilled
+from nextspan.labelstudio.results import decisive, least_score, without_lost_words
+from nextspan.labelstudio.task_text import TaskText
+from nextspan.models import Batch, Model
+from nextspan.service.jobs.snapshot import Snapshot
+from nextspan.service.store import Project, ProjectRecord, Task, TaskTable, reviews, schedule
+from nextspan.service.store.project_data import cache_of
+from nextspan.settings import Settings
+
+FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml")
+_CHARACTERS = 30_000  # tagged at a time
+
+
+def write(
+    snapshot: Snapshot, out: Path, advance: Callable[[int], object], model: Model | None = None
+) -> Counter[str]:
+    """Write the whole corpus. Returns the tasks by `people`, `model`, `both` and `left_out`."""
+    project, settings, record = snapshot.project, snapshot.settings, snapshot.record
+    labelled, tagger, counts = snapshot.data.exported, snapshot.tagger, Counter[str]()
+    config, cache = record.config, cache_of(project, settings, tagger.spec.encoding)
+    keys = {field.key for field in config.fields}
+    with ExitStack() as stack:
+        lines, tasks, xml = (
+            stack.enter_context(
+                (out / name).open("w", encoding="utf-8", errors="backslashreplace", newline="\n")
+            )
+            for name in FILES
+        )
+        xml.write(record.xml)
+        tasks.write("[")
+        for some in in_chunks(
+            _with_data(project, record, settings), _CHARACTERS, lambda t: len(t[0].text) + 1
+        ):
+            # A text that was edited just now no longer fits its labels.
+            done = {
+                t.id: e for t, _ in some if (e := labelled.get(t.id)) and e.document.text == t.text
+            }
+            rest = [task for task, _ in some if task.id not in done]
+            guessed = _tagged(rest, model or tagger, cache, tagger.spec.segmenter)
+            for task, fields in some:
+                example, page = done.get(task.id), task.page(config)
+                ours = Labels(snapshot.filled.get(task.id, [])) if example else guessed[task.id]
+                line = _line(task, example, ours.spans)
+                others = {k: v for k, v in fields.items() if k not in keys or v != task.text}
+                lines.write(files.json_line(line | merged(others, line)) + "\n")
+                result = None
+                if example and (ours.spans or disagree(example)):
+                    result = page.regions(Labels([*settled_spans(example), *ours.spans]))
+                elif line["by"] == "model":
+                    result = prefilled(
+                        page, ours, task.shown_too(record.settings), nests=tagger.nests
+                    )
+                imported = _to_import(task, fields, page, result)
+                tasks.write(("," if counts else "") + "\n" + files.json_line(imported))
+                counts[line["by"] or "left_out"] += 1
+            advance(len(some))
+        tasks.write("\n]\n")
+    return counts
+
+
+def run(project: Project, settings: Settings) -> None:
+    """Prepare the dashboard's download. The last one stays until this one is whole."""
+    snapshot, table = Snapshot.of(project, settings), TaskTable.of(project)
+    made = {
+        "time": time.time(),
+        "fingerprint": reviews.download_fingerprint(project, snapshot.record),
+    }
+    note = project.db.read("download") | {"done": 0, "of": len(table.tasks)}
+    departures, folder = table.departures, project.unfinished_download
+
+    def advance(tasks: int) -> None:
+        note["done"] += tasks
+        project.db.write("download", note)
+
+    files.remove(folder)
+    folder.mkdir()
+    try:
+        advance(0)
+        counts = write(snapshot, folder, advance)
+        with zipfile.ZipFile(folder / "zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            for name in FILES:
+                archive.write(folder / name, name)
+        with project.locked("round", wait=-1):
+            if TaskTable.of(project).departures != departures:
+                return schedule.ask(project, "corpus")  # it may hold a task that has been deleted
+            files.flush(folder / "zip")
+            (folder / "zip").replace(project.download)
+            project.db.write("download", made | counts)
+    finally:
+        files.remove(folder)
+
+
+def _line(task: Task, example: Example | None, ours: Sequence[Span]) -> Json:
+    """A line of `corpus.jsonl`. Where people and the tagger share a task, each span says whose."""
+    line = {"id": task.id, "text": task.text}
+    if not example:
+        return line | {
+            "spans": [s.as_json() for s in ours],
+            "by": None if task.left_out else "model",
+        }
+    spans = [span.as_json() for span in settled_spans(example)]
+    if ours:
+        both = [s | {"by": "people"} for s in spans] + [s.as_json() | {"by": "model"} for s in ours]
+        spans = sorted(both, key=lambda span: (span["start"], -span["end"]))
+    return line | {"spans": spans, "by": "both" if ours else "people"} | left_open(example)
+
+
+def _to_import(task: Task, fields: Json, page: TaskText, result: list[Json] | None) -> Json:
+    """An item of `label-studio.json`: each annotation whole, and our `result` as a prediction.
+
+    Label Studio refuses a `completed_by` that it does not know, so the person is only noted.
+    """
+    first, annotations = decisive(task.annotations), []
+    for each in sorted(task.annotations, key=lambda each: each is not first):
+        results = [without_lost_words(region, page) for region in each.results(page)]
+        if not each.copied and (results or not each.skip):
+            about = {"id": each.id, "annotator": each.annotator, "lead_time": each.seconds}
+            truth = each.ground_truth and not each.provisional
+            annotations.append(
+                {"result": results, "ground_truth": truth, "was_cancelled": each.skip} | about
+            )
+    predictions = [
+        {"model_version": "nextspan-export", "score": least_score(each), "result": each}
+        for each in [result]
+        if each is not None
+    ]
+    return {"data": fields, "annotations": annotations, "predictions": predictions}
+
+
+def _with_data(
+    project: Project, record: ProjectRecord, settings: Settings
+) -> Iterator[tuple[Task, Json]]:
+    """Yield each task with its data fields. We keep only the text, so they come from the API."""
+    tasks, config = TaskTable.of(project).tasks, record.config
+    if not settings.label_studio_url:
+        yield from ((task, _data_of(task, config)) for _, task in sorted(tasks.items()))
+        return
+    for page in client_for(settings).task_pages(project.id, "id,data"):
+        for listed in (each for each in page if each["id"] in tasks):
+            task, values = tasks[listed["id"]], config.values_in(listed["data"])
+            if not (config.is_url or task.left_out) and values != (task.contents or (task.text,)):
+                text = TaskText(config, values).text  # it was edited just now
+                task = task._replace(text=text, predicted={}, contents=values, passed_on="")
+            yield task, listed["data"]
+
+
+def _data_of(task: Task, config: Config) -> Json:
+    addresses = (task.address or "").split("\n", len(config.fields) - 1)
+    values = addresses if all(field.is_url for field in config.fields) else task.contents
+    return {
+        field.key: json.loads(value or "[]")
+        if field.kind == "paragraphs" and not field.is_url
+        else value
+        for field, value in zip(config.fields, values or [task.text], strict=False)
+    }
+
+
+def _tagged(
+    tasks: list[Task], model: Model, cache: Cache | None, segmenter: Segmenter
+) -> dict[int, Labels]:
+    """Label tasks. What the cache lacks is not added to it, since a corpus may be far larger."""
+    documents = [Document.from_text(task.text, segmenter) for task in tasks]
+    found: dict[int, Labels] = {}
+    for cached in (True, False):
+        own = [n for n, each in enumerate(documents) if (cache is None or each in cache) == cached]
+        chosen, vectors = [documents[n] for n in own], None
+        if cache and own:
+            vectors = (
+                cache.vectors(chosen)
+                if cached
+                else Vectors.of(cache.encoding.load().encode(chosen))
+            )
+        batch = Batch.of(chosen, vectors).with_predictions(tasks[n].predicted for n in own)
+        found |= dict(zip((tasks[n].id for n in own), model.annotate(batch), strict=True))
+    return found

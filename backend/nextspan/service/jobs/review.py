@@ -1,0 +1,199 @@
+"""The review job: scores, the stopping hint and likely mistakes, for the dashboard and status."""
+
+import logging
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+
+from nextspan.core import Example, Json
+from nextspan.core.alignment import trimmed
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.evaluation import mistakes, review_list, sources, team
+from nextspan.evaluation.completion import complete
+from nextspan.evaluation.cross_validation import CrossValidation, FoldPrediction
+from nextspan.evaluation.intervals import Quality, quality
+from nextspan.evaluation.stopping import trend
+from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
+from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
+from nextspan.service.store import (
+    Project,
+    ProjectRecord,
+    RoundState,
+    Sample,
+    Task,
+    TaskTable,
+    reviews,
+    schedule,
+    taggers,
+)
+from nextspan.service.store.project_data import ProjectData, cache_of, project_data
+from nextspan.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_LISTED = 20
+_ITEMS = 200  # of the review list, whose page shows the first that are not dismissed
+_FEWEST_DRAWN = 2  # before the error estimate gives the tagger's score
+_PACED = 200  # the newest annotations, whose pace says how long the rest will take
+_LINKS = 5  # for each way in which a phrase was labelled
+_CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace each other
+
+
+def run(project: Project, settings: Settings) -> None:
+    record, state, sample = ProjectRecord.of(project), RoundState.of(project), Sample.of(project)
+    if state.models and state.labels_version != record.labels_version:
+        return  # the round that learns the new labels asks for a review
+    departures = (table := TaskTable.of(project)).departures
+    data, labels = project_data(project, record, settings), record.config.labels
+    encoded = data.encoded(cache_of(project, settings, record.settings.spec.encoding))
+    places = encoded.labelled_places
+    if len(places) < min(state.learned, len(data.labelled)):
+        schedule.ask(
+            project, force=True
+        )  # the cache was lost, and this would be of a weaker tagger
+        return
+    # Our own corrections would flatter the tagger, so it is scored on what is exported.
+    judged = {id: data.exported[id] for id in places}
+    method = record.settings_with_terms(project)
+    folds = CrossValidation(encoded.dataset, method)
+    predictions = folds.predictions(encoded.dataset.labelled)
+
+    drawn = {places[id]: judged[id] for id in sample.unaided(data) if id in places}
+    on_draws = folds.predictions(np.fromiter(drawn, np.int64))
+    at_random = _quality(drawn, on_draws, labels)
+    unranked = {places[id]: judged[id] for id in places.keys() - set(sample.ranked)}
+    kind, shown = "random", at_random
+    if not at_random.overall and (crossed := _quality(unranked, predictions, labels)).overall:
+        kind, shown = "cross-validated", crossed
+    score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
+
+    ahead = estimate_corpus(
+        project, record, data, encoded, taggers.best(project, state), predictions
+    )
+    completion = complete(folds, {places[id]: each for id, each in judged.items()})
+    scored = [place for place in predictions if not judged[encoded.ids[place]].labels.is_partial]
+    truth = [trimmed(judged[encoded.ids[place]]) for place in scored]
+    held_out = overall(
+        counts_by_label(truth, [predictions[place].spans for place in scored], record.config.layers)
+    )
+    if ahead.pool and ahead.drawn >= _FEWEST_DRAWN:
+        score = {
+            "kind": "random",
+            "tasks": ahead.drawn,
+            "checked": ahead.checked,
+            **ahead.pool.tagger(held_out)._asdict(),
+        }
+    by_age = np.array([places[id] for id in reversed(data.labelled) if id in places], np.int64)
+    found = trend(folds, by_age, drawn)
+    items = reviews.open_items(project, _checklist(data, encoded.ids, folds, predictions))
+    weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
+    paces, names = habits(table.tasks), _names(client_for(settings))
+    spans = Counter(span.label for each in judged.values() for span in each.spans)
+    before = project.db.read("review")
+    earlier = {record.config.current_name(row["label"]) for row in before.get("labels", ())}
+    # With no label in common, `labels_tag` has chosen another tag, unless a rename is awaited.
+    curve = before.get("curve", []) if earlier & {*labels} or data.answers.held else []
+    corpus = described(ahead, completion, data, method.target_f1)
+    score = None if corpus["waits_for_rename"] else score
+    content = {
+        "inputs": reviews.inputs_of(record, state)
+        | {"labelled": len(data.labelled), "tasks": len(table.tasks)},
+        "labelled": len(places),
+        "score": score,
+        "corpus": corpus,
+        "pace": pace(table.tasks),
+        "drawn": {"tasks": at_random.tasks, "spans": at_random.spans},
+        "labels": [
+            {"label": label, "spans": spans[label], "score": each and each._asdict()}
+            for label, each in shown.by_label.items()
+        ],
+        "curve": _extended(curve, len(places), score),
+        "trend": found and {"stop": found.is_flat, **found._asdict()},
+        "items": [*islice(items, _ITEMS)],
+        "disagreements": [
+            {"phrase": phrase, "uses": [[way, len(ids), ids[:_LINKS]] for way, ids in uses.items()]}
+            for phrase, uses in mistakes.disagreements(judged)[:_LISTED]
+        ],
+        "annotators": [
+            row | paces.get(row["source"], {}) for row in team.annotators(data.given, weighed)
+        ],
+        "names": {source: names[source] for source in paces.keys() & names.keys()},
+        "agreement": team.agreement(data.given) if data.is_team else None,
+        "weighed": len(weighed),
+        "teachers": sources.teachers(encoded.dataset, [*state.teachers], drawn, on_draws),
+        "terms": sources.terms(encoded.dataset, method.terms),
+        "term_file": project.db.read("terms").get("file"),
+    }
+    with project.db.transaction(write=True):
+        if project.db.read("tasks").get("departures", 0) == departures:
+            project.db.write("review", content)
+        else:  # a task that it quotes may have been deleted meanwhile
+            schedule.ask(project, "review")
+
+
+def _extended(curve: list[Json], labelled: int, score: Json | None) -> list[Json]:
+    """Add a point to the learning curve, dropping those of labels that have been deleted."""
+    curve = [point for point in curve if point["labelled"] < labelled]
+    if score and len(curve) > 1 and labelled < _CURVE_STEP * curve[-2]["labelled"]:
+        curve.pop()
+    return curve + ([{"labelled": labelled, **score}] if score else [])
+
+
+def _quality(
+    examples: Mapping[int, Example],
+    predictions: Mapping[int, FoldPrediction],
+    labels: tuple[str, ...],
+) -> Quality:
+    tasks = sorted(examples.keys() & predictions.keys())
+    return quality([examples[t] for t in tasks], [predictions[t].spans for t in tasks], labels)
+
+
+def _checklist(
+    data: ProjectData,
+    ids: Sequence[int],
+    folds: CrossValidation,
+    predictions: Mapping[int, FoldPrediction],
+) -> Iterator[Json]:
+    """Yield the review list's items. `ids` gives the task at each place in the dataset."""
+    given, found = data.given, data.aggregated
+    if data.is_team:
+        yield from review_list.team_items(review_list.of_a_team(given, found), given, found)
+    elif len(folds.dataset.labelled) >= mistakes.FEWEST_TO_DISPUTE:
+        examples = {place: given[ids[place]] for place in folds.dataset.labelled.tolist()}
+        for dispute in mistakes.disputes(examples, predictions, folds.regularised_predictions()):
+            yield review_list.dispute_item(ids[dispute.task], examples[dispute.task], dispute)
+
+
+def _names(client: LabelStudio) -> dict[str, str]:
+    try:
+        return {str(user["id"]): user.get("email") for user in client.get("/api/users/")}
+    except LabelStudioError as error:
+        log.warning("Annotators are shown by number. %s", error)
+        return {}
+
+
+def pace(tasks: Mapping[int, Task]) -> float | None:
+    """The median seconds that people spend on a task, over all its annotations."""
+    timed = [own for task in tasks.values() if (own := [a for a in task.annotations if a.seconds])]
+    newest = sorted(timed, key=lambda own: own[-1].updated)[-_PACED:]
+    return statistics.median(sum(a.seconds or 0 for a in own) for own in newest) if timed else None
+
+
+def habits(tasks: Mapping[int, Task]) -> dict[str, Json]:
+    """Each person's pace, and the pre-filled spans that they were shown and kept."""
+    by_person = defaultdict(list)
+    for task in tasks.values():
+        for annotation in task.annotations:
+            if not annotation.skip and not annotation.copied:
+                by_person[annotation.annotator].append(annotation)
+    return {
+        person: {
+            "kept": sum(min(each.kept, each.shown or 0) for each in work),
+            "shown": sum(each.shown or 0 for each in work),
+            "seconds": statistics.median([each.seconds for each in work if each.seconds] or [0]),
+        }
+        for person, work in by_person.items()
+    }

@@ -1,0 +1,129 @@
+"""A project's two main records. Only the holder of the round's lock saves them."""
+
+import logging
+import time
+from dataclasses import asdict, dataclass, field
+from typing import ClassVar
+
+from nextspan.core import Json, files
+from nextspan.labelstudio.config import Config, parse_config
+from nextspan.labelstudio.connection import Connection
+from nextspan.labelstudio.history import History
+from nextspan.models import Tagger
+from nextspan.service.store.folder import Project
+from nextspan.settings import ProjectSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Record:
+    name: ClassVar[str]  # in the database
+    notices: dict[str, str] = field(default_factory=dict)
+
+    def notice(self, name: str, message: str | bool | None) -> None:
+        """Keep a warning in the status for as long as there is a message, and log it once."""
+        if not isinstance(message, str):
+            self.notices.pop(name, None)
+        elif self.notices.get(name) != message:
+            self.notices[name] = message
+            log.warning("%s", message)
+
+    def save(self, project: Project) -> None:
+        project.db.write(self.name, asdict(self))
+
+
+@dataclass
+class ProjectRecord(_Record):
+    """A project's identity, config, settings and connection. It cannot be fetched again."""
+
+    name = "project"
+    created: str = ""  # Label Studio's time for the project, which tells a reused id
+    title: str = ""
+    connection: Connection = field(default_factory=Connection)
+    version: str = ""  # what `/setup` answers
+    xml: str = ""
+    chosen: Json = field(default_factory=dict)  # the project's settings
+    history: History = field(default_factory=History)
+    paused: str | None = None
+    deleted: bool = False
+    first_seen: float = field(default_factory=time.time)
+
+    @property
+    def settings(self) -> ProjectSettings:
+        return ProjectSettings(**self.chosen)
+
+    def settings_with_terms(self, project: Project) -> ProjectSettings:
+        """The settings with the stored term list, each term under its label's name of today."""
+        terms, config = dict[str, list[str]](), self.config
+        for name, own in (project.db.read("terms").get("terms") or self.settings.terms).items():
+            terms.setdefault(config.current_name(name), []).extend(own)
+        return self.settings.model_copy(update={"terms": terms})
+
+    @property
+    def config(self) -> Config:
+        return self.history.config(self.xml, self.chosen.get("labels_tag"))
+
+    @property
+    def labels_version(self) -> str:
+        """A fingerprint of the label history; empty until a label is added, removed or renamed."""
+        return files.digest(asdict(self.history)) if self.history.has_changes else ""
+
+    def take_config(self, xml: str, chosen: Json) -> None:
+        """Adopt a config and settings. If they cannot be served, it raises and changes nothing."""
+        now = parse_config(xml, chosen.get("labels_tag")).options
+        self.history.note(self.config.options if self.xml else (), now)
+        self.xml, self.chosen = xml, chosen
+
+    def can_use(self, tagger: Tagger) -> bool:
+        """Whether a tagger reads the tokens and vectors that the settings give now."""
+        return tagger.spec.key() == self.settings.spec.key()
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the project is gone, or holds nothing of ours."""
+        connection = self.connection
+        return self.deleted or connection.undone or bool(self.created and not connection.titles)
+
+    @classmethod
+    def of(cls, project: Project, wait: float = 120) -> "ProjectRecord":
+        if stored := project.db.read(cls.name, wait):
+            stored["connection"] = Connection(**stored["connection"])
+            stored["history"] = History.read(stored["history"])
+        return cls(**stored)
+
+
+@dataclass
+class RoundState(_Record):
+    """The outcome of a project's last round: its queue, its counts and its taggers."""
+
+    name = "round"
+    round: int = 0
+    seconds: float = 0
+    reading: float | None = None  # while a backlog is read, the seconds that it gets next
+    signature: str = ""  # of everything that the published round depended on
+    strategy: str = ""
+    queue: list[int] = field(default_factory=list)
+    drawn: list[int] = field(default_factory=list)  # those of the queue that came at random
+    tasks: int = 0
+    labelled: int = 0
+    adjusted: dict[str, int] = field(default_factory=dict)
+    asked: dict[str, str] = field(default_factory=dict)  # by slow job, what it was last to read
+
+    encoded: tuple[int, int] = (0, 0)  # tokens done, and in all
+    encoding: str = ""  # changes with the encoder, and when the project doubles
+
+    models: list[str] = field(default_factory=list)  # the newest last
+    labels_version: str = ""  # `ProjectRecord.labels_version` when the newest tagger was trained
+    learned: int = 0  # tasks that the newest was trained on
+    tokens_seen: int = 0  # by the newest, those of the pool too
+    teachers: dict[str, float] = field(default_factory=dict)  # its weights, the best one first
+    sound: Json = field(default_factory=dict)  # the `model` to fall back on, and its making
+
+    @property
+    def collapsed(self) -> bool:
+        return "collapse" in self.notices
+
+    @classmethod
+    def of(cls, project: Project) -> "RoundState":
+        return cls(**project.db.read(cls.name))

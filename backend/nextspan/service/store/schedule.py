@@ -1,0 +1,161 @@
+"""When each of a project's jobs should run: the markers from which `workers.scheduler` decides.
+
+A marker is an empty file whose modification time is its value. They are not in the database,
+because they must work while that is locked or damaged, or the disk is full. Losing them is safe.
+
+| Marker | Says |
+|---|---|
+| KIND | The job is asked for, since then |
+| KIND-PART | A part of the job waits, which any worker may take |
+| `running-KIND` | It has been taken, and has not ended. A job that was cut short is taken again |
+| `rest-KIND` | It does not start before then |
+| `crashed-KIND` | Its last run killed a worker |
+| `force`, `running-force` | The round must learn, even if nothing seems to have changed |
+| `poll` | A round looks for lost events then |
+| `clock` | A job last began then. If that is in the future, the clock has been set back |
+| `importing` | Imports are arriving, so no project writes to Label Studio before then |
+"""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nextspan.service.store.folder import Project, Store, names_in
+
+LONGEST_IMPORT_PAUSE = 120  # seconds
+_SKEW = 5  # seconds by which the clocks of two machines may differ
+
+# Each is told what this process is at: a kind, a project's id and perhaps a stage; or nothing.
+listeners: list[Callable[[str], None]] = []
+
+
+class PostponedError(Exception):
+    """Ends a job that cannot go on now. It is no fault, and the job is run again."""
+
+
+class Markers(NamedTuple):
+    project: int
+    times: Mapping[str, float]
+    importing_until: float = 0
+
+    def asked(self, kind: str) -> float | None:
+        return self.times.get(kind)
+
+    def parts(self, kind: str) -> list[str]:
+        return _parts(self.times, kind)
+
+    def is_running(self, kind: str) -> bool:
+        return f"running-{kind}" in self.times
+
+    def is_pending(self, kind: str) -> bool:
+        return kind in self.times or self.is_running(kind)
+
+    def rests_until(self, kind: str) -> float:
+        return self.times.get(f"rest-{kind}", 0)
+
+
+def markers_of(project: Project) -> Markers:
+    times = {}
+    for name in names_in(project.schedule):
+        try:
+            times[name] = os.stat(f"{project.schedule}/{name}").st_mtime
+        except FileNotFoundError:  # a job took it just now, and must not seem to have ended
+            return markers_of(project)
+    past = (when for name, when in times.items() if not name.startswith(("rest-", "poll")))
+    if max(past, default=0) > (now := time.time()) + _SKEW:
+        times = dict.fromkeys(times, now)
+        for name in times:
+            with contextlib.suppress(OSError):
+                os.utime(project.schedule / name, (now, now))
+    return Markers(project.id, times, importing_until(project.store))
+
+
+def backlog(project: Project) -> list[str]:
+    """The names of the chunks of text that wait for the encoder."""
+    return _parts(names_in(project.schedule), "encode")
+
+
+def ask(project: Project, kind: str = "round", *, force: bool = False) -> None:
+    """Ask for a job. Without `force`, a round that finds nothing new ends at once."""
+    if force:
+        mark(project, "force")
+    if not (project.schedule / kind).exists():
+        mark(project, kind)
+    wake_workers(project.store)
+
+
+def take(project: Project, kind: str) -> bool:
+    """Mark a job as running, so that asking is for another run. Returns whether it was asked."""
+    with contextlib.suppress(FileNotFoundError):
+        (project.schedule / kind).replace(project.schedule / f"running-{kind}")
+    return (project.schedule / f"running-{kind}").exists()
+
+
+def finish(project: Project, kind: str) -> None:
+    unmark(project, f"running-{kind}", f"crashed-{kind}")
+
+
+def rest(project: Project, kind: str, seconds: float) -> None:
+    mark(project, f"rest-{kind}", seconds)
+
+
+def mark(project: Project, name: str, delay: float = 0) -> None:
+    _set(project.schedule / name, delay)
+
+
+def unmark(project: Project, *names: str) -> None:
+    for name in names:
+        (project.schedule / name).unlink(missing_ok=True)
+
+
+def pause_writes(store: Store, seconds: float) -> None:
+    """On SQLite, a write to any project can make Label Studio drop an import's annotations."""
+    if time.time() + seconds > importing_until(store):
+        _set(store.importing, seconds)
+
+
+def importing_until(store: Store) -> float:
+    until = _time_of(store.importing)
+    return until if until < time.time() + LONGEST_IMPORT_PAUSE + _SKEW else 0
+
+
+def check_no_import(store: Store) -> None:
+    if time.time() < importing_until(store):
+        raise PostponedError
+
+
+def wake_workers(store: Store) -> None:
+    """Touch the one file that idle workers watch, so that they read the markers again."""
+    _set(store.wake_up)
+
+
+def last_wake_up(store: Store) -> float:
+    return _time_of(store.wake_up)
+
+
+def announce(*words: object) -> None:
+    """Tell the `listeners` what this process is at, so that a crash can be placed."""
+    for listener in listeners:
+        listener(" ".join(map(str, words)))
+
+
+def _parts(names: Iterable[str], kind: str) -> list[str]:
+    return sorted(name for name in names if name.startswith(f"{kind}-"))
+
+
+def _time_of(marker: Path) -> float:
+    try:
+        return os.stat(marker).st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+def _set(marker: Path, delay: float = 0) -> None:
+    if not marker.exists():
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+    with contextlib.suppress(FileNotFoundError):  # a job has taken it already
+        os.utime(marker, (time.time() + delay,) * 2)

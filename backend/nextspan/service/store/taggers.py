@@ -1,0 +1,75 @@
+"""A project's stored taggers: the last three, and the last sound one."""
+
+import contextlib
+import uuid
+from collections.abc import Iterable, Sequence
+
+from nextspan.core import Document, Json, Predicted, files
+from nextspan.labelstudio.passthrough import prefilled
+from nextspan.labelstudio.task_text import TaskText
+from nextspan.models import Batch
+from nextspan.models.tagger import DamagedModelError, Tagger
+from nextspan.service.store.folder import Project, names_in
+from nextspan.service.store.project_data import cache_of
+from nextspan.service.store.records import RoundState
+from nextspan.settings import Settings
+
+_KEPT, _SOUND = 3, "sound.json"
+
+
+def add(project: Project, state: RoundState, tagger: Tagger) -> list[str]:
+    """Save the next round's tagger, and return the next list of models."""
+    for name in {*names_in(project.models)} - {*state.models, state.sound.get("model")}:
+        files.remove(project.models / name)
+    name = f"{state.round + 1:06}-{uuid.uuid4().hex[:6]}"
+    tagger.save(project.models / name)
+    return [*state.models, name][-_KEPT:]
+
+
+def newest(project: Project, names: Iterable[str]) -> Tagger | None:
+    """Load the last of these taggers that is not damaged."""
+    for name in reversed([*names]):
+        with contextlib.suppress(DamagedModelError):
+            return Tagger.load(project.models / name)
+    return None
+
+
+def best(project: Project, state: RoundState) -> Tagger | None:
+    """Load the newest tagger, or after a collapse the last sound one."""
+    return newest(project, [*state.models, *[state.sound.get("model", "")] * state.collapsed])
+
+
+def mark_sound(project: Project, state: RoundState) -> None:
+    """Note in its own folder which tagger is the last sound one, in case the state is lost."""
+    about = {"sound": state.sound, "labels_version": state.labels_version}
+    files.write_json(project.models / state.sound["model"] / _SOUND, about)
+
+
+def state_from_folders(project: Project) -> Json:
+    """The part of a lost `RoundState` that the stored taggers can tell."""
+    names = sorted(name for name in names_in(project.models) if name[:6].isdecimal())
+    marks = filter(None, (files.read_disposable(project.models / n / _SOUND) for n in names[::-1]))
+    return next(marks, {}) | {"models": names[-_KEPT:], "round": int(names[-1][:6]) if names else 0}
+
+
+def stamp(project: Project, state: RoundState) -> list[int | None]:
+    """A value that changes with the newest tagger's files, at far less cost than loading them."""
+    folders = (project.models / name for name in state.models[-1:])
+    return [files.stamp(folder / name) for folder in folders for name in sorted(names_in(folder))]
+
+
+def predict(
+    project: Project,
+    settings: Settings,
+    tagger: Tagger,
+    texts: Sequence[tuple[TaskText, Predicted, Sequence[Json]]],
+) -> list[list[Json]]:
+    """Each text's result to pre-fill, given other models' labels and their results to pass on."""
+    documents = [Document.from_text(page.text, tagger.spec.segmenter) for page, *_ in texts]
+    cache = cache_of(project, settings, tagger.spec.encoding)
+    batch = Batch.of(documents, cache.vectors(documents) if cache else None)
+    found = tagger.annotate(batch.with_predictions(predicted for _, predicted, _ in texts))
+    return [
+        prefilled(page, labels, theirs, nests=tagger.nests)
+        for labels, (page, _, theirs) in zip(found, texts, strict=True)
+    ]

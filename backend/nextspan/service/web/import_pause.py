@@ -1,0 +1,35 @@
+"""How long we keep from writing to Label Studio after it tells of an import.
+
+An event comes only after an import, but imports come in series, and the next is the one at risk.
+"""
+
+import math
+import time
+from typing import Any
+
+from nextspan.labelstudio.results import listed
+from nextspan.service.store import Store, schedule
+
+_LEAST_PAUSE, _USUAL_PAUSE = 5, 30  # seconds
+_TASKS_A_SECOND = 40  # at which a slow Label Studio imports
+_FEW_TASKS = 100  # without annotations or predictions, these are no reason to wait
+_LONGEST_HOLD, _TURN = 900, 60  # if imports never end, rounds get a turn this often and this long
+
+
+class Imports:
+    def __init__(self) -> None:
+        self._began, self._last = 0.0, -math.inf
+
+    def note(self, store: Store, tasks: Any) -> None:
+        """Pause our writes after an import. `tasks` come from the event's payload, if any."""
+        given, now = listed(tasks), time.monotonic()
+        has_labels = any(t.get("total_annotations") or t.get("total_predictions") for t in given)
+        if given and len(given) < _FEW_TASKS and not has_labels:
+            return
+        gap, self._last = now - self._last, now
+        if gap > schedule.LONGEST_IMPORT_PAUSE:
+            self._began, gap = now, 0
+        pause = min(_LEAST_PAUSE + len(given) / _TASKS_A_SECOND, _USUAL_PAUSE)
+        pause = min(max(pause, 2 * gap), schedule.LONGEST_IMPORT_PAUSE)
+        left = _LONGEST_HOLD - (now - self._began) % (_LONGEST_HOLD + _TURN)
+        schedule.pause_writes(store, min(pause, left))

@@ -1,0 +1,257 @@
+"""Label aggregation: the labels that a team's answers most likely stand for.
+
+Reliabilities and labels are estimated in turns. Taggers that have not seen a task have a say on
+it, which is what tells a careless annotator from a careful one where no task was labelled twice.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core import Array, tags
+from nextspan.core.alignment import aligned, allowed_tags, trimmed
+from nextspan.core.labels import Example, Labels, Layer, Span, overlap
+from nextspan.core.layers import in_layer, outermost
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.models import CRF, Batch, TaggerSpec, kernels
+from nextspan.models.decoding import Decoding, spans_in
+from nextspan.supervision import reliability
+from nextspan.supervision.annotation_matrix import AnnotationMatrix
+
+FEWEST_TASKS = 30  # a tagger from fewer has no say
+_PASSES, _FOLDS, _TURNS = 3, 3, 5
+_OUTSIDE = 2.5  # the log odds for `O` where no tagger has a say
+_RECALL = 0.7  # taken off a tagger's `O`: it has learned from labels that miss much
+_UNSEEN_STEP = -10  # the score of a transition that a tagger has ruled out
+_OVERSURE = 2  # scores are divided by this before they are read as odds
+_CAREFUL = 93  # the F1 above which a source is not overruled, unless most others differ
+
+
+class AggregatedLabels(NamedTuple):
+    """One task's most likely labels, given all its annotators' answers."""
+
+    labels: Labels
+    errors: float = 0  # to expect in those spans
+    doubt: float = 0  # the errors to expect in what is exported, which may be a person's own
+
+
+def is_team(examples: Sequence[Example]) -> bool:
+    """Whether there are several annotators. One person's labels are taken as they are."""
+    return len({answer.source for example in examples for answer in example.answers}) > 1
+
+
+def aggregate_answers(
+    examples: Sequence[Example],
+    layers: Sequence[Layer],
+    batch: Batch | None = None,
+    spec: TaggerSpec | None = None,
+) -> list[AggregatedLabels]:
+    """Aggregate each example's answers. With a `batch` and a `spec`, taggers have a say too.
+
+    Each tag is weighed on its outermost spans. One within another stands if most answers have it.
+    """
+    batch = batch or Batch.of([example.document for example in examples])
+    outer = [Layer(layer.labels, layer.parts) for layer in layers if not layer.depth]
+    by_layer = [
+        _aggregate_layer(
+            [in_layer(example, layer, outer) for example in examples], layer, batch, spec
+        )
+        for layer in outer
+    ]
+    return [
+        AggregatedLabels(
+            Labels([*dict.fromkeys(span for each in own for span in each.labels.spans)]),
+            sum(each.errors for each in own),
+            sum(each.doubt for each in own),
+        )
+        for own in zip(*by_layer, strict=True)
+    ]
+
+
+def _aggregate_layer(
+    examples: Sequence[Example], layer: Layer, batch: Batch, spec: TaggerSpec | None
+) -> list[AggregatedLabels]:
+    matrix = AnnotationMatrix.of(examples, layer.labels)
+    flat: Array = np.zeros(matrix.certain.shape)
+    flat[:, tags.OUTSIDE] = _OUTSIDE
+    flat[batch.beyond(layer), 1:] = -np.inf
+    prior, steps = flat, tags.legal_transitions(flat.shape[1])
+    # Answers alone say something of their sources only where they overlap.
+    turns = _TURNS * (len(matrix.token) > 1.5 * len(flat))
+    evidence = reliability.evidence(matrix, reliability.assumed(matrix))
+    by_taggers = bool(spec) and len({each.key for each in batch.documents}) >= FEWEST_TASKS
+    for number in range(1 + _PASSES * by_taggers):
+        if number and spec:
+            best = kernels.best_paths(prior + evidence, steps, batch.sentences).tags
+            emissions, steps = _held_out(batch, best, layer, spec)
+            prior, turns = np.where(matrix.unaided[:, None], flat, emissions), _TURNS
+        for _ in range(turns):
+            truth = kernels.posterior(prior + evidence, steps, batch.sentences).marginals
+            evidence = reliability.evidence(matrix, reliability.learned(matrix, truth))
+    best = kernels.best_paths(prior + evidence, steps, batch.sentences).tags
+    softened = (prior + evidence) / _OVERSURE, steps / _OVERSURE, batch.sentences
+    marginals = kernels.posterior(*softened).marginals
+    return _aggregated(examples, layer.labels, batch, marginals, best, by_taggers=by_taggers)
+
+
+def learned(example: Example, aggregate: AggregatedLabels) -> Example:
+    """The example as a tagger is taught it. What no answer could judge stays unknown."""
+    if len(answers := example.answers) == 1 and _same(example.spans, aggregate.labels.spans):
+        return example
+    unseen = set.intersection(*({*answer.labels.unseen_labels} for answer in answers))
+    unknown = sorted(set.intersection(*({*answer.labels.unknown} for answer in answers)))
+    spans = (
+        example.spans if _same(example.spans, aggregate.labels.spans) else aggregate.labels.spans
+    )
+    return replace(example, labels=Labels(spans, unseen, unknown))
+
+
+def exported(example: Example, aggregate: AggregatedLabels | None) -> Example:
+    """The example as it is exported: only what some person marked, and all that everyone did.
+
+    So aggregation only chooses where people differ, and one person's work stays as they left it.
+    """
+    if not aggregate or len(example.answers) == 1:
+        return example
+    merged = learned(example, aggregate)
+    views = [{*trimmed(answer.on(example.document))} for answer in example.answers]
+    agreed, marked = set.intersection(*views), set.union(*views)
+    chosen = {*trimmed(example.with_spans(as_marked(example, merged.spans)))}
+    for span in sorted(chosen - marked):  # our own edges: the nearest that someone drew
+        near = [each for each in marked if each.label == span.label and overlap(each, span)]
+        free = [each for each in near if not any(overlap(each, s) for s in chosen & marked)]
+        chosen.update(sorted(free, key=lambda s: (-sum(s in view for view in views), s))[:1])
+    spans = agreed | chosen & marked
+    return merged if spans == {*trimmed(merged)} else merged.with_spans(sorted(spans))
+
+
+def as_marked(example: Example, spans: Sequence[Span]) -> list[Span]:
+    """Spans of whole tokens, each on the offsets that most people gave it, if any marked it."""
+    document, drawn = example.document, dict[Span, Span]()
+    votes = Counter(span for each in example.answers for span in trimmed(each.on(document)))
+    for span, _ in votes.most_common():
+        for widened in aligned(Example(document, Labels([span]))):
+            drawn.setdefault(widened, span)
+    return [span if span in votes else drawn.get(span, span) for span in spans]
+
+
+def _held_out(batch: Batch, best: Array, layer: Layer, spec: TaggerSpec) -> tuple[Array, Array]:
+    """Emissions by taggers that saw neither the task nor a copy of it, and their transitions."""
+    allowed = best[:, None] == np.arange(tags.count(len(layer.labels)))
+    _, texts = np.unique([document.key for document in batch.documents], return_inverse=True)
+    emissions = np.zeros(allowed.shape)
+    transitions = []
+    projection = spec.fit_projection(batch, 0)
+    for fold in range(_FOLDS):
+        held, rest = (np.flatnonzero((texts % _FOLDS == fold) == side) for side in (True, False))
+        weights = spec.learner.train(
+            batch.take(rest), allowed[batch.tokens_of(rest)], projection, layer
+        )
+        emissions[batch.tokens_of(held)] = CRF(spec.learner.features, layer, weights).emissions(
+            batch.take(held)
+        )
+        transitions.append(np.maximum(weights.transitions, _UNSEEN_STEP))
+    emissions[:, tags.OUTSIDE] -= _RECALL
+    return emissions, np.mean(transitions, axis=0) + tags.legal_transitions(allowed.shape[1])
+
+
+def _aggregated(
+    examples: Sequence[Example],
+    labels: Sequence[str],
+    batch: Batch,
+    marginals: Array,
+    best: Array,
+    *,
+    by_taggers: bool,
+) -> list[AggregatedLabels]:
+    """Each task's aggregated labels. What most people gave stands, unless there is good reason."""
+    decoding = Decoding.by_viterbi(Layer(tuple(labels)), best, marginals, batch)
+    found = [[Span(*span.key) for span in own] for own in spans_in(batch, decoding)]
+    careful, used = _careful_sources(examples, found), defaultdict[str, set[str]](set)
+    for answer in (answer for example in examples for answer in example.answers):
+        used[answer.source].update(span.label for span in answer.labels.spans)
+    aggregated = []
+    for example, ours, (start, stop) in zip(examples, found, pairwise(batch.offsets), strict=True):
+        answers, document, path = example.answers, example.document, best[start:stop]
+        theirs, size = Counter(frozenset(answer.labels.spans) for answer in answers).most_common(1)[
+            0
+        ]
+        most = [a for a in answers if 2 * size > len(answers) and theirs == {*a.labels.spans}]
+        if any(answer.is_truth for answer in answers):
+            spans = [*example.spans]
+        elif most and (
+            any(answer.source in careful for answer in most)
+            or (theirs and not by_taggers)
+            or allowed_tags(most[0].on(document), labels)[0][np.arange(len(path)), path].all()
+        ):
+            others = {span for answer in answers for span in answer.labels.spans} - theirs
+            known = set.union(*(used[answer.source] for answer in most))
+            spans = _overlaid(
+                most[0].labels.spans, [s for s in {*ours} & others if s.label not in known]
+            )
+        else:
+            spans = sorted({*ours, *_beyond_tags(example, labels)})
+        errors = doubt = _expected_errors(
+            Example(document, Labels(spans)), labels, marginals[start:stop]
+        )
+        if len(answers) == 1 and not _same(spans, example.spans):
+            doubt = _expected_errors(example, labels, marginals[start:stop])
+        aggregated.append(AggregatedLabels(Labels(spans), errors, doubt))
+    return aggregated
+
+
+def _overlaid(spans: Sequence[Span], over: Sequence[Span]) -> list[Span]:
+    kept = [s for s in spans if not any(overlap(s, each) for each in over)]
+    return sorted([*kept, *over]) if over else kept
+
+
+def _careful_sources(examples: Sequence[Example], found: Sequence[list[Span]]) -> set[str]:
+    pairs: dict[str, list[tuple[list[Span], list[Span]]]] = {}
+    for example, spans in zip(examples, found, strict=True):
+        for answer in example.answers:
+            pairs.setdefault(answer.source, []).append(
+                (spans, aligned(outermost(answer.on(example.document))))
+            )
+    scores = {
+        source: overall(counts_by_label(*zip(*own, strict=True))) for source, own in pairs.items()
+    }
+    return {source for source, score in scores.items() if score.f1 >= _CAREFUL}
+
+
+def _beyond_tags(example: Example, labels: Sequence[str]) -> list[Span]:
+    """Spans that tags cannot hold, such as one inside another, if most answers have them."""
+    votes = Counter[Span]()
+    for answer in example.answers:
+        own = answer.on(example.document)
+        mask, adjusted = allowed_tags(own, labels)
+        if adjusted.keys() - {"trimmed", "widened"}:
+            held = _held_by(example, mask, labels)
+            votes.update(span for span in aligned(own) if span not in held)
+    return [span for span, count in votes.items() if 2 * count > len(example.answers)]
+
+
+def _held_by(example: Example, mask: Array, labels: Sequence[str]) -> set[Span]:
+    document = example.document
+    return {
+        Span(int(document.starts[first]), int(document.ends[stop - 1]), labels[label])
+        for first, stop, label in tags.entities(mask.argmax(axis=1), document.sentences).tolist()
+    }
+
+
+def _expected_errors(example: Example, labels: Sequence[str], marginals: Array) -> float:
+    """The expected number of an example's spans that are wrong, plus those that are missing."""
+    given = allowed_tags(example, labels)[0].argmax(axis=1)
+    certainty, right = marginals[np.arange(len(given)), given], 0.0
+    spans = tags.entities(given, example.document.sentences).tolist()
+    for first, stop, label in spans:
+        goes_on = marginals[stop, tags.inside(label)] if stop < len(given) else 0
+        right += min(certainty[first:stop].min(), 1 - goes_on)
+    return round(float(len(spans) + marginals[:, tags.BEGINS].sum() - 2 * right), 3)
+
+
+def _same(some: Sequence[Span], others: Sequence[Span]) -> bool:
+    return {*some} == {*others}

@@ -1,0 +1,94 @@
+"""How far each other model's predictions can be trusted, judged by people's labels.
+
+A model is a source like an annotator, with a table of the tag that it gives for each true tag.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from nextspan.core import Array, tags
+from nextspan.core.labels import Layer, spellings
+from nextspan.models import Batch
+from nextspan.models.teacher_votes import SILENT, Teacher, said
+from nextspan.supervision import reliability
+from nextspan.supervision.annotation_matrix import AnnotationMatrix
+
+_WEIGHT = 0.25  # of a teacher whose F1 is 0; it grows as one over the root of its errors
+_DECISIVE = 12.0  # the weight of one that has made no error yet
+_FEWEST_MARKED = 20  # tokens, before a teacher can be dropped
+_LEAST_LIFT = 0.15  # the share of the way from chance to always that its marks must hit an entity
+
+
+def judged(
+    tasks: Batch, layer: Layer, labelled: Array, allowed: Array, wanted: Callable[[str], bool]
+) -> list[Teacher]:
+    """Weigh each model by the labels. The best is first, and of equals the one most often first."""
+    if not tasks.predicted:
+        return []
+    used: dict[str, set[str]] = {}
+    for own in tasks.predicted:
+        for version, labels in own.items():
+            used.setdefault(version, set()).update(span.label for span in labels.spans)
+    leads = Counter(next(iter(own)) for own in tasks.predicted if own)
+    batch, meant, found = tasks.take(labelled), spellings(layer.labels), []
+    for version in sorted(filter(wanted, used), key=lambda version: (-leads[version], version)):
+        if known := {*filter(None, map(meant, used[version]))}:
+            given = said(batch, version, layer)
+            unused = np.array([False, *(label not in known for label in layer.labels)])
+            table = _table(given, allowed, unused[tags.classes(np.arange(allowed.shape[1]))])
+            f1, weight = _merit(given, allowed, unused, batch.breaks(layer))
+            teacher = Teacher(version, weight, table.round(3).tolist(), sorted(known))
+            found.append((-f1 * bool(weight), teacher))
+    return [teacher for _, teacher in sorted(found, key=lambda each: each[0])]
+
+
+def with_teacher_doubt(
+    marginals: Array, pool: Batch, teachers: Sequence[Teacher], layer: Layer, known: Array
+) -> Array:
+    """Marginals for ranking, in which a teacher's span is in doubt while its label is rare."""
+    n_tags = marginals.shape[1]
+    examples = known[known.sum(axis=1) == 1][:, tags.BEGINS].sum(axis=0)
+    doubt = np.append(0, 1 / (1 + examples) ** 2)[tags.classes(np.arange(n_tags))]
+    marginals = marginals.copy()
+    for teacher in (each for each in teachers if each.weight):
+        given = said(pool, teacher.version, layer)
+        own = np.flatnonzero(given > tags.OUTSIDE)
+        marginals[own] *= 1 - doubt[given[own], None]
+        marginals[own, given[own]] += doubt[given[own]] / 2
+        marginals[own, tags.OUTSIDE] += doubt[given[own]] / 2
+    return marginals
+
+
+def _table(given: Array, allowed: Array, unused: Array) -> Array:
+    """A teacher's table of votes. It says nothing of the `unused` tags, which it never gives."""
+    masks = np.eye(len(unused), dtype=bool)
+    masks[tags.OUTSIDE] |= unused
+    sure = (given != SILENT) & (allowed.sum(axis=1) == 1)
+    tables = reliability.learned(
+        AnnotationMatrix.of_one(masks[given[sure]]), allowed[sure].astype(float)
+    )
+    table = reliability.evidence(AnnotationMatrix.of_one(masks), tables)
+    return table - table.max(axis=1, keepdims=True)
+
+
+def _merit(given: Array, allowed: Array, unused: Array, breaks: Array) -> tuple[float, float]:
+    """A teacher's F1 on the labels that it uses, shrunk towards a half, and its weight."""
+    truth = allowed.argmax(axis=1)
+    sure = (given != SILENT) & (allowed.sum(axis=1) == 1)
+    truth[unused[tags.classes(truth)]] = tags.OUTSIDE
+    ours, theirs = (
+        {*map(tuple, tags.entities(each * sure, breaks).tolist())} for each in (truth, given)
+    )
+    errors, spans = len(ours ^ theirs), len(ours) + len(theirs)
+    f1 = 1 - (errors + 1) / (spans + 2)
+    marked, entity = sure & (given != tags.OUTSIDE), truth != tags.OUTSIDE
+    if marked.sum() >= _FEWEST_MARKED:
+        chance = entity[sure].mean()
+        if entity[marked].mean() - chance < _LEAST_LIFT * (1 - chance):
+            return f1, 0
+    if allowed[given == SILENT][:, tags.BEGINS].sum() > max(_FEWEST_MARKED, spans):
+        # The tagger knows much on which this model was not tried, so it does not overrule it.
+        errors, spans = errors + 1, spans + 3
+    return f1, round(_WEIGHT * (spans / errors) ** 0.5, 3) if errors else _DECISIVE

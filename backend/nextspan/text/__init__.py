@@ -1,1 +1,0 @@
-"""Tokens, sentences, spans and users' files."""

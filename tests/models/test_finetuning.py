@@ -1,0 +1,126 @@
+import json
+
+import pytest
+import transformers
+
+from nextspan.core import DEFAULT_SEGMENTER
+from nextspan.core.scores import counts_by_label, overall
+from nextspan.errors import NextspanError
+from nextspan.formats.writing import as_record
+from nextspan.models import Batch
+from nextspan.models.export import read_tagger, save_tagger
+from nextspan.models.finetuning import data
+from nextspan.models.finetuning.ensemble import Ensemble
+from nextspan.models.finetuning.wordpiece import word_aware
+from nextspan.service.commands import train
+from tests.support.datasets import BANKS, EXAMPLES, example, flat, paragraphs, round_of
+from tests.support.plain import tagged_plainly
+
+ROBERTA, SMALL = "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@pytest.fixture
+def export(tmp_path):
+    save_tagger(round_of(EXAMPLES[:5], [], None, tagger="lexical").tagger, tmp_path)
+    labelled = [
+        as_record(e) | {"random": n < 30} for n, e in enumerate([*EXAMPLES[:90], EXAMPLES[0]])
+    ]
+    corpus = [as_record(e) | {"by": "model"} for e in [*EXAMPLES[20:200], example("")]]
+    for name, records in (("labelled", labelled), ("corpus", corpus)):
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    return tmp_path
+
+
+def test_no_random_task_is_trained_on_nor_a_copy_of_one(export):
+    parts = (
+        {each.document.text for each in part}
+        for part in data.training_data(export, DEFAULT_SEGMENTER, 1)
+    )
+    texts = [each.document.text for each in EXAMPLES]
+    assert [*parts] == [{*texts[30:90]}, {*texts[90:200]}, {*texts[:30]}]
+    (export / "corpus.jsonl").unlink()
+    assert [*map(len, data.training_data(export, DEFAULT_SEGMENTER, 1))] == [60, 0, 30]
+
+
+@pytest.mark.slow
+def test_the_pipeline_takes_our_tokens_for_words_with_roberta_too(tmp_path):
+    text = "José flew to Łódź, and (Lima)-Peru.\n<s> 北京 🚀"
+    config = transformers.AutoConfig.from_pretrained(ROBERTA, num_hidden_layers=1, hidden_size=12)
+    config.id2label = {0: "B-Word"}
+    model = transformers.AutoModelForTokenClassification.from_config(config)
+    tokenizer = word_aware(transformers.AutoTokenizer.from_pretrained(ROBERTA), model, text)
+    for words in (text, "Dvořák Пётр Ἀθῆναι Nguyễn", "Aնa"):  # whether or not the corpus has them
+        assert tokenizer.unk_token_id not in tokenizer(words).input_ids
+    assert "ř" in "".join(tokenizer.tokenize("Dvořák"))
+    model.save_pretrained(tmp_path), tokenizer.save_pretrained(tmp_path)
+    assert [
+        span[:2] for span in tagged_plainly(tmp_path, [text])[0]
+    ] == DEFAULT_SEGMENTER.token_ranges(text)
+
+
+def test_a_long_text_is_learned_in_windows_that_miss_no_word():
+    tokenizer, (long,) = transformers.AutoTokenizer.from_pretrained(SMALL), paragraphs(1, 60)
+    (windows, *_) = data.windows(data.TrainingData([long], [], []), tokenizer, *flat())
+    counts = sum(each.targets.sum(axis=0) for each in windows)
+    assert len(windows) > 4 and (counts.sum(), counts[1::2].sum()) == (
+        len(long.document),
+        len(long.spans),
+    )
+
+
+def test_a_script_that_takes_many_pieces_is_not_cut_short():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL, model_max_length=128)
+    russian = example("Достопримечательность " * 120)
+    (windows, *_) = data.windows(data.TrainingData([russian], [], []), tokenizer, *flat())
+    assert sum(each.targets.sum() for each in windows) == 120
+
+
+def test_a_small_corpus_is_repeated_so_that_it_gives_enough_steps():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL)
+    by_pass = data.windows(
+        data.TrainingData(EXAMPLES[:10], EXAMPLES[10:50], []), tokenizer, *flat()
+    )
+    assert sum(map(len, by_pass)) == 16 * 10 + 6 * 40
+
+
+@pytest.mark.slow
+def test_the_model_tags_without_nextspan_and_its_card_has_its_score(export, monkeypatch):
+    monkeypatch.setattr(data, "_PEOPLES_TOKENS", 9000)
+    monkeypatch.setattr(data, "_MOST_REPEATS", 1)
+    monkeypatch.setattr(train, "_PIECES", 130)
+    with pytest.raises(NextspanError, match="not empty"):
+        train.train(export, export, SMALL)
+    said = train.train(export, export / "model", SMALL)
+    found = tagged_plainly(export / "model", [each.document.text for each in EXAMPLES[:30]])
+    f1 = overall(counts_by_label([each.spans for each in EXAMPLES[:30]], found)).f1
+    assert f1 > 75 and f"On 30 random tasks that it did not train on, its F1 is {f1:.1f}" in said
+    assert f"{f1:.1f}" in (export / "model/README.md").read_text()
+
+    tagger, batch = (
+        read_tagger(export),
+        Batch.of([e.document for e in (*EXAMPLES[:30], example(""))]),
+    )
+    truth = [*(each.spans for each in EXAMPLES[:30]), []]
+    alone, both = (
+        overall(counts_by_label(truth, each.tag(batch))).f1
+        for each in (tagger, Ensemble(tagger, export / "model"))
+    )
+    assert both > alone + 10
+
+
+@pytest.mark.slow
+def test_each_layer_gets_a_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(data, "_PASSES", (30, 30))
+    tagger, out = (
+        round_of(BANKS + EXAMPLES[:9], [], None, tagger="lexical").tagger,
+        tmp_path / "out",
+    )
+    save_tagger(tagger, tmp_path)
+    records = (as_record(each) | {"random": False} for each in BANKS + EXAMPLES[:9])
+    (tmp_path / "labelled.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    assert "layer-2 has the model of the inner spans" in train.train(tmp_path, out, SMALL)
+    text, spans = BANKS[0].document.text, [span[:3] for span in BANKS[0].spans]
+    for folder, span in zip((out, out / "layer-2"), spans, strict=True):
+        assert [tuple(each[:3]) for each in tagged_plainly(folder, [text])[0]] == [span]
+    (both,) = Ensemble(tagger, out).tag(Batch.of([BANKS[0].document]))
+    assert [span[:3] for span in both] == spans

@@ -1,0 +1,27 @@
+import pytest
+
+from nextspan.models import Tagger
+from tests.support.datasets import EXAMPLES, example, round_of, tagged
+
+TERMS = {"Place": ["blue lagoon", "Lagoon", "mud-flat"], "Organisation": ["WHO"]}
+
+
+def test_terms_fill_in_and_order_before_any_label(cache_dir, tmp_path):
+    pool = [*EXAMPLES[:20], example("The Blue Lagoon is warm.")]
+    result = round_of([], pool, cache_dir, terms=TERMS)
+    assert result.ranking[0] == 20
+    result.tagger.save(tmp_path / "tagger")
+    text = "who told the WHO of the Blue  Lagoon, a Mud-flat and lagoons"
+    assert tagged(Tagger.load(tmp_path / "tagger"), cache_dir, text) == [
+        [("WHO", "Organisation"), ("Blue  Lagoon", "Place"), ("Mud-flat", "Place")]
+    ]
+
+
+@pytest.mark.parametrize("tagger", ["dense", "lexical"])
+def test_a_term_holds_until_annotators_refuse_it(cache_dir, tagger):
+    text, labelled = "they swam in the lagoon today.", [example("Anna slept.", ("Anna", "Person"))]
+    trusting = round_of(labelled, [], cache_dir, tagger=tagger, terms=TERMS).tagger
+    assert ("lagoon", "Place") in tagged(trusting, cache_dir, text)[0]
+    labelled.append(example("A lagoon is shallow."))
+    refusing = round_of(labelled, [], cache_dir, tagger=tagger, terms=TERMS).tagger
+    assert ("lagoon", "Place") not in tagged(refusing, cache_dir, text)[0]

@@ -1,0 +1,72 @@
+"""What ecf579c stored opens whole.
+
+It wrote `format-4/` from 30 of the sample's sentences, with the `lexical` tagger, a renamed label,
+a team, a term list, a dismissed item and an edited text. `expected.json` is what it then answered
+and exported, and what Label Studio held.
+"""
+
+import json
+import shutil
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from nextspan import migrations
+from tests.support.backend import nextspan
+from tests.support.standin import Served, lines_of
+
+STORED = Path(__file__).with_name("format-4")
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.fixture
+def data(tmp_path):
+    return shutil.copytree(STORED / "data", tmp_path / "data")
+
+
+def upgraded(data):
+    migrations.upgrade_data_folder(data)
+    served = Served(data.parent, audit_share=0.5)
+    studio = served.studio
+    studio.project, studio.time = EXPECTED["project"], datetime.fromisoformat(EXPECTED["time"])
+    studio.tasks, studio.ids = {task["id"]: task for task in EXPECTED["tasks"]}, count(1000)
+    return served
+
+
+def test_a_data_folder_goes_on_with_all_that_the_lead_said(data):
+    served = upgraded(data)
+    assert served.status().items() >= EXPECTED["status"].items()
+    rows, db = len(served.studio.rows()), served.project.db
+    assert db.read("terms")["file"] == "terms.csv" and db.read("dismissed") and db.rows("held_out")
+    served.settle()
+    assert lines_of(served.export()[1] / "labelled.jsonl") == EXPECTED["labelled"]
+    assert len(served.studio.rows()) == rows
+    assert [path.name for path in served.project.folder.glob("*.json*")] == ["connection.json"]
+
+
+def test_a_command_upgrades_first(data, tmp_path):
+    done = nextspan("export", "--project", 1, "--out", tmp_path / "out", NEXTSPAN_DATA_DIR=data)
+    assert lines_of(tmp_path / "out/labelled.jsonl") == EXPECTED["labelled"], done.stderr
+
+
+@pytest.mark.parametrize("name", ["tasks.jsonl", "state.json"])
+def test_a_damaged_file_is_named_and_kept_and_its_labels_fetched_again(data, name):
+    path = data / "projects/1" / name
+    path.write_bytes(damaged := path.read_bytes().replace(b'"', b"", 41))
+    served = upgraded(data)
+    assert f"{name} was damaged" in served.status()["last_fault"]["message"]
+    assert path.with_name(f"damaged-{name}").read_bytes() == damaged
+    served.settle("refine")
+    found = lines_of(served.export()[1] / "labelled.jsonl")
+    assert [line["id"] for line in found] == [line["id"] for line in EXPECTED["labelled"]]
+
+
+def test_a_project_that_was_set_aside_is_upgraded_too(data):
+    (data / "projects/1").rename(data / "replaced-7")
+    (data / "projects/1").mkdir()
+    (data / "replaced-7").rename(data / "projects/1/replaced-7")
+    served = upgraded(data)
+    served.settle()
+    assert lines_of(served.export()[1] / "labelled.jsonl") == EXPECTED["labelled"]
