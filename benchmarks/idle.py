@@ -4,8 +4,10 @@ import time
 
 from benchmarks.common import kept, run_parts, show
 from benchmarks.live import fresh_studio
-from nextspan.core import files
-from nextspan.service.store import Task, TaskTable
+from nextspan.labelstudio.prediction_index import PredictionIndex
+from nextspan.service.jobs.sync import Sync
+from nextspan.service.store import Task
+from nextspan.service.store.context import Context
 from nextspan.settings import Settings
 from tests.support.backend import Backend
 from tests.support.studio import Project, sample_tasks
@@ -51,14 +53,12 @@ def many():
 
 def _as_if_read(stored, project):
     """On SQLite, Label Studio would take over an hour to list so many tasks."""
-    table = TaskTable.of(stored)
-    tasks = (Task(id, data["text"], []) for id, data in project.data.items())
-    table.rewrite(["label", "text", False, Settings().max_task_characters], tasks)
+    context = Context(stored, Settings(label_studio_url=project.api.url, label_studio_api_key="x"))
+    context.table.put({id: Task(id, data["text"], []) for id, data in project.data.items()})
     time.sleep(6)  # a round also reads what changed in the seconds before its last reading
-    project.settings()
-    place = {"generation": table.header["generation"], "offset": table.offset}
-    read = {"read": project.ids[-1], "since": project.api.now.isoformat()}
-    files.write_json(stored.cursor, place | read)
+    context.record.xml, now = project.settings()["label_config"], project.api.now.isoformat()
+    cursor = Sync(context, PredictionIndex()).cursor
+    stored.db.write("sync", cursor | {"read": project.ids[-1], "since": now, "begun": now})
 
 
 def _large():

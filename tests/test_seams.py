@@ -18,7 +18,7 @@ from tests.support.standin import Served
 
 def test_a_new_kind_of_job_is_run_rested_and_counted(tmp_path, monkeypatch):
     served, seen = Served(tmp_path, EXAMPLES[:3], 1), []
-    kind = table.JobKind(lambda project, settings: seen.append(project.id), rest=lambda _: 60)
+    kind = table.JobKind(lambda context: seen.append(context.project.id), rest=lambda _: 60)
     monkeypatch.setitem(table.JOBS, "count", kind)
     served.settle("count")
     assert seen == [1] and 'jobs_total{job="count"' in served.routes.get("/metrics").text

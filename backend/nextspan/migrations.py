@@ -39,7 +39,6 @@ from nextspan.service.store import (
     Store,
     outcomes,
     reviews,
-    schedule,
     taggers,
     tasks,
 )
@@ -188,7 +187,6 @@ def _convert(project: Project, old: _OldFiles) -> None:
         outcomes.note_repair(
             project, f"{old.folder / name} was damaged, and is kept as damaged-{name}."
         )
-    schedule.ask(project)
 
 
 def _record(stored: Json) -> ProjectRecord:

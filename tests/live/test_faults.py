@@ -57,11 +57,11 @@ def test_a_worker_dies_while_training_and_while_publishing(going, tmp_path):
     backend, project = going(**wire.settings, NEXTSPAN_POLL_SECONDS=3600)
     for stage, moment, ending in (
         ("training", "weights.npz", "SIGSEGV"),
-        ("publishing", "sample.json", "SIGKILL"),
+        ("publishing", "backup", "SIGKILL"),
     ):
         with recovering(backend, project) as label:
             # The next worker would mend it within seconds, perhaps before we have looked.
-            wire.arm(ending, moment, worker=backend.worker().pid, then_hold="cursor.json")
+            wire.arm(ending, moment, worker=backend.worker().pid, then_hold="locks/predictions")
             queue = label()
             failed = backend.wait(project, state="failed")
             assert f"died during a round, while {stage}" in failed["error"]
@@ -73,7 +73,7 @@ def test_a_worker_dies_while_training_and_while_publishing(going, tmp_path):
 def test_a_round_that_kills_every_worker_starves_no_other_project(going, new_project, tmp_path):
     wire = Tripwire(tmp_path)
     backend, deadly = going(**wire.settings, NEXTSPAN_POLL_SECONDS=3600)
-    wire.arm("crash", f"/{deadly.id}/cursor.json")
+    wire.arm("crash", f"/{deadly.id}/locks/predictions")
     deadly.label(deadly.ids[20])
     assert "while reading" in backend.wait(deadly, state="failed")["error"]
     other = new_project(sample_tasks(20, labelled=5))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nextspan.core import files
 from tests.support.faults import Relay
 from tests.support.studio import region, sample_tasks
 from tests.support.waiting import until
@@ -94,7 +95,7 @@ def test_a_backend_with_a_blank_name_works_and_leaves(backend, new_project, ann)
     assert project.settings()["sampling"] == "Sequential sampling" and project.webhooks() == []
 
 
-@pytest.mark.parametrize("lost", ["the model", "state.json", "connection.json"])
+@pytest.mark.parametrize("lost", ["the model", "the database", "its backup too"])
 def test_disconnect_says_truly_what_it_gave_back(backend, new_project, lost):
     project = new_project(sample_tasks(8), sampling="Uniform sampling")
     theirs(project, project.ids[0])
@@ -104,11 +105,13 @@ def test_disconnect_says_truly_what_it_gave_back(backend, new_project, lost):
     if lost == "the model":
         project.api.call("DELETE", f"/api/ml/{project.backend()['id']}")
     else:
-        (backend.store.project(project.id).folder / lost).unlink()
+        db = backend.store.project(project.id).db
+        for path in [db.backup] * (lost == "its backup too") + [db.path]:
+            files.remove(path)
         backend.fit(project)
     said, now = backend.leave(project), project.settings()
     back = (now["sampling"], now["model_version"]) == ("Uniform sampling", "theirs")
-    assert back == ("has its earlier settings back" in said) == (lost != "connection.json")
+    assert back == ("has its earlier settings back" in said) == (lost != "its backup too")
     assert back or "no other is on record" in said
     assert len(project.predictions(None)) == 1
 

@@ -35,7 +35,7 @@ def test_the_papers_system_on_two_workers(own_backend, redis, new_project, brows
         return made[0]
 
     the_live_loop(backend, project_with_an_estimate, browser, ann, bob)
-    until(backend.store.project(made[0].id).positive_set.exists)
+    until(lambda: backend.store.project(made[0].id).db.read("positive_set"))
     status = backend.fit(made[0])
     assert (status["strategy"], status["warnings"]) == ("dpTE", [])
     assert all(each.poll() is None for each in workers) and "is restarted" not in backend.log

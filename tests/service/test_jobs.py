@@ -12,24 +12,24 @@ from nextspan.errors import NextspanError
 from nextspan.formats.corpus import read_corpus
 from nextspan.service.commands.export import export
 from nextspan.service.jobs import aggregate, encode, queue_preview, review, train
-from nextspan.service.store import RoundState, Sample, Task, TaskTable, schedule
-from nextspan.service.store.project_data import project_data
+from nextspan.service.store import Sample, Task, TaskTable, schedule
+from nextspan.service.store.context import Context
 from tests.support.datasets import BANKS, EXAMPLES, paragraphs
 from tests.support.stored import annotation, stored_project, tasks_of
 from tests.support.studio import CONFIG, region, spans_in
 
 
-def learn(project, record, settings):
+def learn(project, settings):
     """A round, without Label Studio."""
-    state, data = RoundState.of(project), project_data(project, record, settings)
-    cache = encode.prepare(project, record, state, data, settings)
-    encoded = data.encoded(cache)
-    step, is_new = train.trained(project, record, state, data, encoded, 5)
+    context = Context(project, settings)
+    state, data = context.state, context.load_data()
+    encoded = data.encoded(encode.prepare(context, data))
+    step, is_new = train.trained(context, encoded, 5)
     if is_new:
-        train.adopt(project, record, state, data, encoded, step)
+        train.adopt(context, encoded, step)
     state.round += 1
     state.queue = [encoded.ids[place] for place in step.result.ranking[:5]]
-    queue_preview.save_next(project, state, encoded, step.result.ranker)
+    queue_preview.save_next(context, encoded, step.result.ranker)
     state.save(project)
     return state
 
@@ -40,8 +40,8 @@ def label(project, ids, spans=lambda id: EXAMPLES[id - 1].spans):
 
 
 def test_the_next_paragraphs_are_cut_to_excerpts(tmp_path):
-    project, *rest = stored_project(tmp_path, tasks_of(paragraphs(8), 3), tagger="lexical")
-    learn(project, *rest)
+    project, _, settings = stored_project(tmp_path, tasks_of(paragraphs(8), 3), tagger="lexical")
+    learn(project, settings)
     shown = [
         "".join(text for text, _ in t["runs"]) for t in project.db.read("queue_preview")["tasks"]
     ]
@@ -50,47 +50,47 @@ def test_the_next_paragraphs_are_cut_to_excerpts(tmp_path):
 
 @pytest.mark.parametrize("at_once", [200, 40])
 def test_a_collapse_is_named_and_the_sound_tagger_is_exported(tmp_path, at_once):
-    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES, 60), tagger="lexical")
-    learn(project, record, settings)
+    project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES, 60), tagger="lexical")
+    learn(project, settings)
     label(project, range(61, 91))
-    assert not learn(project, record, settings).collapsed
+    assert not learn(project, settings).collapsed
     for first in range(91, 291, at_once):
         label(project, range(first, first + at_once), lambda id: [])
-        state = learn(project, record, settings)
+        state = learn(project, settings)
     assert "collapsed" in state.notices["collapse"]
     said = export(settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "out")
     assert "collapsed" in said and files.read_json(tmp_path / "out/export.json")["learned"] <= 90
     label(project, range(91, 291))
-    assert not learn(project, record, settings).collapsed
+    assert not learn(project, settings).collapsed
 
 
 def test_a_lost_cache_costs_neither_the_tagger_nor_the_curve(tmp_path, monkeypatch):
     monkeypatch.setattr(encode, "_NEW_LABEL_TOKENS", 50)
-    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:50], 25))
+    project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:50], 25))
 
     def catch_up():
         for name in schedule.backlog(project):
-            encode.run(project, settings, name)
-        return learn(project, record, settings)
+            encode.run(Context(project, settings), name)
+        return learn(project, settings)
 
-    learn(project, record, settings)
+    learn(project, settings)
     before = catch_up()
-    review.run(project, settings)
+    review.run(Context(project, settings))
     stored = project.db.read("review")
     shutil.rmtree(settings.cache_dir)
-    during = learn(project, record, settings)
-    review.run(project, settings)
+    during = learn(project, settings)
+    review.run(Context(project, settings))
     assert (during.models, during.learned) == (before.models, 25) and during.queue
     assert project.db.read("review") == stored and schedule.markers_of(project).asked("round")
     assert catch_up().models != before.models
 
 
 def test_the_start_lasts_until_the_first_slices_are_encoded(tmp_path):
-    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:200], 0))
-    state = learn(project, record, settings)
+    project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:200], 0))
+    state = learn(project, settings)
     for name in schedule.backlog(project):
         assert encode.is_starting(project, state)
-        encode.run(project, settings, name)
+        encode.run(Context(project, settings), name)
     assert not encode.is_starting(project, state) and schedule.markers_of(project).asked("round")
 
 
@@ -98,7 +98,7 @@ def test_the_score_is_on_the_random_tasks_and_needs_no_list_of_users(tmp_path):
     tasks = tasks_of(EXAMPLES[:90], 80)
     project, _, settings = stored_project(tmp_path, tasks, tagger="lexical")
     Sample(drawn=[*range(1, 21), 85], ranked=[*tasks]).save(project)
-    review.run(project, settings)
+    review.run(Context(project, settings))
     stored = project.db.read("review")
     assert (stored["score"]["kind"], stored["score"]["tasks"]) == ("random", 20)
     assert stored["score"]["low"] < stored["score"]["f1"] < 95, "its tagger has not seen them"
@@ -121,8 +121,8 @@ def test_an_export_says_what_it_leaves_out(tmp_path):
     tasks[1].annotations.append(annotation(at=9))
     second = [region(0, 4, "Person"), region(0, 4, "Kind", from_name="kinds")]
     tasks[4].annotations.append(annotation(result=second))
-    project, record, settings = stored_project(tmp_path, tasks, tagger="lexical")
-    learn(project, record, settings)
+    project, _, settings = stored_project(tmp_path, tasks, tagger="lexical")
+    learn(project, settings)
     Sample(drawn=[*tasks]).save(project)
     said = export(settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "out")
     assert (
@@ -134,14 +134,14 @@ def test_an_export_says_what_it_leaves_out(tmp_path):
 
 def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_path):
     tasks = tasks_of(EXAMPLES, 10) | {900: Task(900, "", []), 901: Task(901, "", [], "too_long")}
-    project, record, settings = stored_project(tmp_path, tasks, tagger="lexical", target_f1=99)
+    project, _, settings = stored_project(tmp_path, tasks, tagger="lexical", target_f1=99)
     order = [*range(1, 11)]
     for _ in range(16):
-        order += (queue := learn(project, record, settings).queue)
+        order += (queue := learn(project, settings).queue)
         label(project, queue)
-    learn(project, record, settings)
+    learn(project, settings)
     Sample(ranked=order[10:]).save(project)
-    review.run(project, settings)
+    review.run(Context(project, settings))
     stated = project.db.read("review")["corpus"]
     assert stated["checked"] == 90 and 0 < stated["remaining"] < stated["unlabelled"]
 
@@ -167,9 +167,9 @@ def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_pa
 
 
 def test_texts_beyond_the_window_are_tagged_alike_and_stay_out_of_the_cache(tmp_path):
-    project, record, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:60], 20))
+    project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:60], 20))
     settings = settings.model_copy(update={"label_studio_url": None, "pool_tokens": 100})
-    learn(project, record, settings)
+    learn(project, settings)
     cached = sorted(settings.cache_dir.rglob("*"))
     export(settings, 1, tmp_path / "out", everything=True)
     lines = [*map(json.loads, (tmp_path / "out/corpus.jsonl").read_text().splitlines())][20:]
@@ -203,10 +203,10 @@ def test_a_team_with_a_teacher_on_nested_spans_and_two_tags_is_reviewed_and_expo
         )
         for id, e in enumerate(BANKS + EXAMPLES[:70], 1)
     }
-    project, record, settings = stored_project(tmp_path, tasks, xml, tagger="lexical")
-    assert learn(project, record, settings).teachers["m"]
-    aggregate.run(project, settings)
-    review.run(project, settings)
+    project, _, settings = stored_project(tmp_path, tasks, xml, tagger="lexical")
+    assert learn(project, settings).teachers["m"]
+    aggregate.run(Context(project, settings))
+    review.run(Context(project, settings))
     stored = project.db.read("review")
     assert stored["score"]["f1"] > 70 and stored["items"] and "f1" in stored["corpus"]
     export(

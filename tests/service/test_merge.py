@@ -54,7 +54,7 @@ def test_merge_writes_a_line_a_task_and_a_page(tmp_path, cache_dir):
     for line, each, truth in zip(lines, team, EXAMPLES, strict=False):
         assert spans(line["spans"]) == [span[:3] for span in truth.spans]
         own = {one["annotator"]: spans(one["spans"]) for one in line["annotations"]}
-        assert own == {source: [s[:3] for s in given] for source, given, *_ in each.answers}
+        assert own == {source: [s.key for s in given.spans] for source, given, *_ in each.answers}
     assert lone["spans"] == [] and (33, 37, "Place") in spans(lone["corrected"])
     page = (out / "report.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page

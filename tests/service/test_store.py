@@ -1,10 +1,11 @@
 """The store under damage, kills, a full disk, a wrong clock and several Label Studios."""
 
+import contextlib
 import errno
 import os
 import random
 import shutil
-import threading
+import sqlite3
 import time
 
 import pytest
@@ -176,10 +177,9 @@ def test_setup_answers_while_the_database_is_locked(served):
         return served.routes.post("/setup", json={"project": 1}).json
 
     answers = [setup()]
-    with served.project.db.transaction() as connection:
-        connection.executescript("COMMIT; BEGIN EXCLUSIVE")
-        (thread := threading.Thread(target=lambda: answers.append(setup()))).start()
-        thread.join()
+    with contextlib.closing(sqlite3.connect(served.project.db.path)) as connection:
+        connection.execute("BEGIN EXCLUSIVE")
+        answers.append(setup())
     assert answers == [{"model_version": "nextspan"}] * 2
 
 

@@ -28,6 +28,7 @@ def test_a_data_folder_goes_on_and_drops_only_the_redacted_name(tmp_path):
     studio.project, studio.time = EXPECTED["project"], datetime.fromisoformat(EXPECTED["time"])
     studio.tasks, studio.ids = {task["id"]: task for task in EXPECTED["tasks"]}, count(1000)
     assert served.status().items() >= EXPECTED["status"].items()
+    assert sorted(served.project.db.rows("held_out")) == [5, 6, 7, 8, 9]
     rows, stored = len(studio.rows()), lines_of(STORED / "export/labelled.jsonl")
 
     served.settings = online.model_copy(update={"label_studio_url": None})

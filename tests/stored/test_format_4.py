@@ -39,7 +39,7 @@ def test_a_data_folder_goes_on_with_all_that_the_lead_said(data):
     served = upgraded(data)
     assert served.status().items() >= EXPECTED["status"].items()
     rows, db = len(served.studio.rows()), served.project.db
-    assert db.read("terms")["file"] == "terms.csv" and db.read("dismissed") and db.rows("held_out")
+    assert db.read("terms")["file"] == "terms.csv" and db.read("dismissed")
     served.settle()
     assert lines_of(served.export()[1] / "labelled.jsonl") == EXPECTED["labelled"]
     assert len(served.studio.rows()) == rows

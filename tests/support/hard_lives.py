@@ -48,7 +48,9 @@ class Life:
     def check(self):
         """Every label is in the export, the order holds, and no text that has gone is stored."""
         served, tasks = self.served, self.studio.tasks
-        forked(lambda: (served.settle("refresh"), served.export()), studio=self.studio)
+        forked(
+            lambda: (served.settle("refresh"), served.export(), served.settle()), studio=self.studio
+        )
         found = {
             line["id"]: (line["text"], {(s["start"], s["end"], s["label"]) for s in line["spans"]})
             for line in lines_of(served.folder / "export/labelled.jsonl")
@@ -116,6 +118,7 @@ def killed_upgrade(folder):
         tables = {table: project.db.rows(table) for table in TABLES}
         for name in ("tasks", "imports"):  # a random id, and the time
             del tables["records"][name]
+        del tables["records"]["project"]["first_seen"]
         tables["departed"] = sorted(map(str, tables["departed"].values()))
         return ended, (tables, sorted(path.name for path in project.folder.glob("[!.]*")))
 

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from nextspan.core import Document, Layer, Predicted
 from nextspan.core.arrays import Array, join, offsets_of, ranges
-from nextspan.encoders.cache import open_cache
+from nextspan.encoders.cache import Cache, open_cache
 from nextspan.encoders.encoding import Encoding
 from nextspan.encoders.vectors import Vectors
 
@@ -102,6 +102,11 @@ class Batch:
         tasks = offsets_of(len(document.sentences) - 1 for document in documents)
         return cls(documents, vocabulary, words, sentences, tasks, vectors)
 
+    @classmethod
+    def cached(cls, documents: Sequence[Document], cache: Cache | None) -> "Batch":
+        """A batch with vectors from a cache, which encodes the documents that it lacks."""
+        return cls.of(documents, cache.vectors(documents) if cache else None)
+
     def with_predictions(self, predicted: Iterable[Predicted]) -> "Batch":
         """This batch with other models' predictions for each document."""
         listed = list(predicted)
@@ -184,5 +189,4 @@ def _in_lower_case(word: Word) -> list[str]:
 
 
 def encoded_batch(documents: Sequence[Document], encoding: Encoding | None, root: Path) -> Batch:
-    """The documents with their vectors, encoding those that the cache lacks."""
-    return Batch.of(documents, open_cache(root, encoding).vectors(documents) if encoding else None)
+    return Batch.cached(documents, open_cache(root, encoding) if encoding else None)

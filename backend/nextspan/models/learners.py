@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from nextspan.core import DEFAULT_SEGMENTER, Array, Layer, Segmenter, files
+from nextspan.core.files import Json
 from nextspan.encoders.encoding import Encoding
 from nextspan.models import crfsuite, dense, features
 from nextspan.models.batch import Batch, FeatureSet
@@ -88,6 +89,11 @@ class TaggerSpec:
     name: str
     encoding: Encoding | None
     segmenter: Segmenter = DEFAULT_SEGMENTER
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "TaggerSpec":
+        encoding = stored["encoding"] and Encoding(**stored["encoding"])
+        return cls(stored["name"], encoding, Segmenter(**stored.get("segmenter", {})))
 
     @property
     def learner(self) -> Learner:

@@ -8,9 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from nextspan.core import Json, Labels, Layer, Segmenter, Span, files
+from nextspan.core import Json, Labels, Layer, Span, files
 from nextspan.core.layers import labels_of
-from nextspan.encoders.encoding import Encoding
 from nextspan.errors import NextspanError
 from nextspan.models.batch import Batch
 from nextspan.models.crf import CRF
@@ -91,9 +90,7 @@ class Tagger:
     def load(cls, folder: Path) -> "Tagger":
         try:
             about = files.read_json(folder / "tagger.json")
-            encoding = about["encoding"] and Encoding(**about["encoding"])
-            segmenter = Segmenter(**about.get("segmenter", {}))
-            spec = TaggerSpec(about["name"], encoding, segmenter)
+            spec = TaggerSpec.from_json(about)
             listed = enumerate([about, *about.get("more", [])])
             return cls(spec, [_load_crf(spec, each, _weights(folder, n)) for n, each in listed])
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:

@@ -23,15 +23,7 @@ from nextspan.runtime import pace
 from nextspan.service.commands.labelled_lines import record_of, summary
 from nextspan.service.jobs import corpus_export, notices
 from nextspan.service.jobs.snapshot import Snapshot
-from nextspan.service.store import (
-    ProjectRecord,
-    RoundState,
-    Sample,
-    Store,
-    TaskTable,
-    recovery,
-    studios,
-)
+from nextspan.service.store import ProjectRecord, RoundState, Sample, Store, recovery, studios
 from nextspan.service.store.annotations import AnnotationSummary
 from nextspan.settings import Settings
 
@@ -90,7 +82,7 @@ def export(
     docbins = [name for name in _DOCBINS if name in earlier or not (out / name).exists()]
     optional = [*docbins * bool(find_spec("spacy")), *corpus_export.FILES * everything]
     try:
-        snapshot = Snapshot.of(project, settings)
+        snapshot = Snapshot(project, settings)
     except LabelStudioError as error:
         raise NextspanError(
             f"{error} To export what the last round read, unset LABEL_STUDIO_URL."
@@ -148,7 +140,7 @@ def _whole(snapshot: Snapshot, out: Path, model: Path | None) -> Json:
         from nextspan.models.finetuning.ensemble import Ensemble
 
         ensemble = Ensemble(snapshot.tagger, model)
-    found, total = snapshot.figures(), len(TaskTable.of(snapshot.project).tasks)
+    found, total = snapshot.figures(), len(snapshot.table.tasks)
     with tqdm(desc="Labelling", total=total, unit=" tasks", **pace()) as bar:
         counts = corpus_export.write(snapshot, out, bar.update, ensemble)
     figures = {name: found.get(name) and round(found[name], 2) for name in ("f1", "low", "high")}

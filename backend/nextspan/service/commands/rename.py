@@ -9,6 +9,7 @@ from nextspan.labelstudio.task_text import paths_in
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs.sync import catch_up
 from nextspan.service.store import Project, ProjectRecord, TaskTable, schedule
+from nextspan.service.store.context import Context
 from nextspan.settings import Settings
 
 
@@ -18,7 +19,7 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
         raise NextspanError(f"Give either the labels that {old!r} has become, or --drop.")
     project = connected(settings, project_id, with_config=True)
     if settings.label_studio_url:  # the config may be newer than the last round
-        catch_up(project, settings)
+        catch_up(Context(project, settings))
     with project.locked("round", wait=-1):
         record = ProjectRecord.of(project)
         config, gone = record.config, _gone(project, record)

@@ -9,6 +9,7 @@ from nextspan.service.commands.connect import connected
 from nextspan.service.jobs import imports
 from nextspan.service.jobs.sync import catch_up
 from nextspan.service.store import schedule
+from nextspan.service.store.context import Context
 from nextspan.settings import Settings
 
 
@@ -17,12 +18,12 @@ def restore(settings: Settings, project_id: int) -> str:
     project = connected(settings, project_id, with_config=True)
     client = client_for(settings)
     said = []
-    record = catch_up(project, settings)
+    catch_up(context := Context(project, settings))
     with project.locked("round", wait=-1):
-        imports.check(project, record, client)
+        imports.check(project, context.record, client)
     with project.locked("restore", wait=-1):
         for name in imports.lost_uploads(project):
-            missing = uploads.missing_from(client, project_id, record.config, name)
+            missing = uploads.missing_from(client, project_id, context.record.config, name)
             annotations, predictions = len(missing.annotations), len(missing.predictions)
             steps = uploads.put_back(client, project_id, missing)
             for _ in tqdm(steps, name, annotations + predictions, **pace()):

@@ -1,19 +1,17 @@
 """The job that aggregates a team's answers. A round uses its latest result."""
 
 from nextspan.models import Batch
-from nextspan.service.store import Project, ProjectRecord, aggregated_labels, schedule
-from nextspan.service.store.project_data import cache_of, project_data
-from nextspan.settings import Settings
+from nextspan.service.store import aggregated_labels, schedule
+from nextspan.service.store.context import Context
 from nextspan.supervision import aggregation
 
 
-def run(project: Project, settings: Settings, *, patient: bool = False) -> None:
+def run(context: Context, *, patient: bool = False) -> None:
     """Aggregate the answers. If `patient`, first encode the labelled tasks that still wait."""
-    record = ProjectRecord.of(project)
-    data, spec = project_data(project, record, settings), record.settings.spec
+    data, record = context.load_data(), context.record
     if not data.is_team or (patient and data.given.keys() == data.weighed):
         return
-    cache = cache_of(project, settings, spec.encoding)
+    cache = context.cache()
     given = {
         id: each
         for id, each in sorted(data.given.items())
@@ -21,8 +19,7 @@ def run(project: Project, settings: Settings, *, patient: bool = False) -> None:
     }
     if not data.weighed <= given.keys():  # the cache was lost, and the stored ones know more
         return
-    documents = [each.document for each in given.values()]
-    batch = Batch.of(documents, cache.vectors(documents) if cache else None)
+    batch, spec = Batch.cached([e.document for e in given.values()], cache), record.settings.spec
     found = aggregation.aggregate_answers([*given.values()], record.config.layers, batch, spec)
-    if aggregated_labels.save(project, given, dict(zip(given, found, strict=True))):
-        schedule.ask(project)
+    if aggregated_labels.save(context.project, given, dict(zip(given, found, strict=True))):
+        schedule.ask(context.project)

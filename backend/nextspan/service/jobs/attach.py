@@ -6,12 +6,12 @@ from copy import deepcopy
 from nextspan.core import Json, files
 from nextspan.errors import NextspanError
 from nextspan.labelstudio import backends
-from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
+from nextspan.labelstudio.client import LabelStudioError
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.connection import NO_PRELABELLING, REFUSED
 from nextspan.labelstudio.prediction_index import live_version, off_version
 from nextspan.service.store import Project, ProjectRecord, schedule
-from nextspan.settings import Settings
+from nextspan.service.store.context import Context
 
 _TRIAL_SECONDS = 3600  # for which a project that never connected keeps its status
 
@@ -20,9 +20,9 @@ class NeverConnectedError(NextspanError):
     """Raised for a project that never connected, of which nothing is worth keeping."""
 
 
-def attach(project: Project, settings: Settings) -> tuple[ProjectRecord, Json]:
-    """Bring our record of a project up to date. Returns it, and the project from the API."""
-    record, client = ProjectRecord.of(project), client_for(settings)
+def attach(context: Context) -> Json:
+    """Bring our record of a project up to date. Returns the project from the API."""
+    project, record, client = context.project, context.record, context.client
     before = deepcopy(record) if record.created else None
     is_unknown = not record.connection.titles and not project.holds_texts()
     try:
@@ -34,15 +34,14 @@ def attach(project: Project, settings: Settings) -> tuple[ProjectRecord, Json]:
             raise NeverConnectedError(str(error)) from None
         record.paused, record.deleted, record.notices = f"Paused. {error}", True, {}
         record.save(project)
-        return record, {}
+        return {}
     if record.created != remote["created_at"]:
         _make_way(project, record.created, remote["created_at"])
     record.created, record.title, record.deleted = remote["created_at"], remote["title"], False
     rows = backends.listed_backends(client, project.id)
     version = record.version or project.store.placeholder
-    is_ours = any(
-        record.connection.backend == r["id"] or version == r["model_version"] for r in rows
-    )
+    backend = record.connection.backend
+    is_ours = any(row["id"] == backend or row["model_version"] == version for row in rows)
     if rows and not is_ours and schedule.markers_of(project).is_running("round"):  # never on a poll
         # This read makes Label Studio call `/setup`, and note its answer in the backend's row.
         rows = client.get("/api/ml/", project=project.id)
@@ -50,12 +49,14 @@ def attach(project: Project, settings: Settings) -> tuple[ProjectRecord, Json]:
     if not row and is_unknown and time.time() > record.first_seen + _TRIAL_SECONDS:
         raise NeverConnectedError(f"Project {project.id} never connected.")
     if row and not row["title"]:  # the order needs a model version, which is the backend's name
-        backends.add_backend(client, project.id, record.connection.url, settings.credentials)
+        backends.add_backend(
+            client, project.id, record.connection.url, context.settings.credentials
+        )
         record.save(project)
-        return attach(project, settings)
+        return attach(context)
     try:
         if row:
-            _take_settings(project, record, remote, row, client, settings)
+            _take_settings(context, remote, row)
             _check_spans_show(record, remote, row, rows)
         else:
             record.paused, record.notices = not_connected(project.id, record), {}
@@ -64,7 +65,7 @@ def attach(project: Project, settings: Settings) -> tuple[ProjectRecord, Json]:
     finally:
         if record != before:
             record.save(project)
-    return record, remote
+    return remote
 
 
 def _make_way(project: Project, stored: str, found: str) -> None:
@@ -95,15 +96,9 @@ def not_connected(id: int, record: ProjectRecord) -> str:
     )
 
 
-def _take_settings(
-    project: Project,
-    record: ProjectRecord,
-    remote: Json,
-    row: Json,
-    client: LabelStudio,
-    settings: Settings,
-) -> None:
-    connection = record.connection
+def _take_settings(context: Context, remote: Json, row: Json) -> None:
+    project, record, settings = context.project, context.record, context.settings
+    connection, client = record.connection, context.client
     chosen = settings.for_project(row["extra_params"])
     record.take_config(remote["label_config"] or "", chosen.model_dump())
     config, allows = record.config, chosen.allows
@@ -113,22 +108,17 @@ def _take_settings(
     title, orders = connection.title, connection.orders and not record.paused
     prefilled = title if orders else live_version(title)
     record.version = prefilled if allows.prefills else off_version(title)
-    record.notice(
-        "refused", allows.orders and not connection.orders and not record.paused and REFUSED
-    )
-    record.notice("terms", record.settings_with_terms(project).stray_terms(config.labels))
-    record.notice(
-        "tags",
-        bool(config.faults)
-        and f"Some spans are not learned, because in the labelling config {config.faults[0]}.",
-    )
+    is_refused = allows.orders and not connection.orders and not record.paused
+    record.notice("refused", is_refused and REFUSED)
+    record.notice("terms", context.method().stray_terms(config.labels))
+    unlearned = "Some spans are not learned, because in the labelling config {}."
+    record.notice("tags", next(map(unlearned.format, config.faults), None))
 
 
 def _check_spans_show(record: ProjectRecord, remote: Json, row: Json, rows: list[Json]) -> None:
     wanted = record.settings.allows.prefills and not record.paused
-    record.notice(
-        "prelabelling", wanted and not remote["show_collab_predictions"] and NO_PRELABELLING
-    )
+    is_off = not remote["show_collab_predictions"]
+    record.notice("prelabelling", wanted and is_off and NO_PRELABELLING)
     record.notice("overshadowed", wanted and backends.overshadowed(row, rows))
     record.notice(
         "unreachable",

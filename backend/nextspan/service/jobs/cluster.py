@@ -5,18 +5,15 @@ import numpy as np
 from nextspan.active import positive_set
 from nextspan.active.learning import Dataset
 from nextspan.core import Array
-from nextspan.service.store import Project, ProjectRecord, schedule
-from nextspan.service.store.project_data import cache_of, project_data
-from nextspan.settings import Settings
+from nextspan.service.store import Project, schedule
+from nextspan.service.store.context import Context
 
 
-def run(project: Project, settings: Settings) -> None:
-    record = ProjectRecord.of(project)
-    if not record.settings.clusters:
+def run(context: Context) -> None:
+    if not (settings := context.record.settings).clusters:
         return
-    cache = cache_of(project, settings, record.settings.spec.encoding)
-    dataset = project_data(project, record, settings).encoded(cache).dataset
-    tasks, method = dataset.tasks, record.settings.positive_set
+    project, dataset = context.project, context.load_data().encoded(context.cache()).dataset
+    tasks, method = dataset.tasks, settings.positive_set
     if not len(tasks.words):
         return
     clustering = positive_set.Clustering(tasks.encoded, method, seed=project.id)

@@ -1,6 +1,5 @@
 """How good the whole corpus would be if it were exported now, and how far the target is."""
 
-from collections.abc import Mapping
 from functools import reduce
 from typing import NamedTuple
 
@@ -18,15 +17,8 @@ from nextspan.evaluation.error_estimate import (
 )
 from nextspan.evaluation.held_out import predict_held_out
 from nextspan.models import Tagger
-from nextspan.service.store import (
-    EncodedData,
-    Project,
-    ProjectData,
-    ProjectRecord,
-    Sample,
-    TaskTable,
-    held_out,
-)
+from nextspan.service.store import EncodedData, ProjectData, Sample, held_out
+from nextspan.service.store.context import Context
 
 _FEWEST_TOKENS = 2000  # of a pool that is not all encoded yet
 _MOST_HELD = 0.01  # of people's spans, with a label that the config lacks; these count as wrong
@@ -40,35 +32,21 @@ class CorpusEstimate(NamedTuple):
 
 
 def estimate_corpus(
-    project: Project,
-    record: ProjectRecord,
-    data: ProjectData,
-    encoded: EncodedData,
-    tagger: Tagger | None,
-    predictions: Mapping[int, FoldPrediction],
+    context: Context, encoded: EncodedData, tagger: Tagger | None, folds: dict[int, FoldPrediction]
 ) -> CorpusEstimate:
     """Estimate the errors in the unlabelled tasks, from recorded or cross-validated predictions."""
-    sample, labelled, dataset = Sample.of(project), data.exported, encoded.dataset
-    drawn = {*sample.unaided(data)}
+    sample, data, dataset = Sample.of(context.project), encoded.data, encoded.dataset
+    labelled, drawn = data.exported, {*sample.unaided(data)}
     chosen = {*sample.ranked} - drawn
-    crossed = {
-        id: each.held_out for n, each in predictions.items() if (id := encoded.ids[n]) not in chosen
-    }
-    found = crossed | held_out.current(project, record.config, labelled)
-    checks = [
-        c
-        for id, each in found.items()
-        if (c := CheckedPrediction.of(each, labelled[id], drawn=id in drawn))
-    ]
-    rest = [
-        t.text
-        for id, t in TaskTable.of(project).tasks.items()
-        if id not in labelled and t.text.strip()
-    ]
+    found = {id: each.held_out for n, each in folds.items() if (id := encoded.ids[n]) not in chosen}
+    found |= held_out.current(context.project, context.record.config, labelled)
+    compared = (CheckedPrediction.of(found[id], labelled[id], drawn=id in drawn) for id in found)
+    checks, tasks = [*filter(None, compared)], context.table.tasks.values()
+    rest = [task.text for task in tasks if task.id not in labelled and task.text.strip()]
     batch, pool = dataset.tasks.take(dataset.pool), None
     read = sum(len(document.text) for document in batch.documents)
     enough = len(dataset.pool) == len(data.pool) or len(batch.words) >= _FEWEST_TOKENS
-    if tagger and read and enough and record.can_use(tagger):
+    if tagger and read and enough and context.record.can_use(tagger):
         learned, scale = len(dataset.labelled), max(sum(map(len, rest)) / read, 1)
         pool = estimate_errors(checks, predict_held_out(tagger, batch, learned), learned, scale)
     return CorpusEstimate(pool, len(checks), sum(check.drawn for check in checks), len(rest))

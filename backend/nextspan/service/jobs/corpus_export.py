@@ -8,7 +8,7 @@ import time
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from nextspan.core import Document, Example, Json, Labels, Segmenter, Span, files, in_chunks
@@ -18,16 +18,14 @@ from nextspan.evaluation.completion import settled_spans
 from nextspan.evaluation.team import disagree
 from nextspan.formats.texts import merged
 from nextspan.formats.writing import left_open
-from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
 from nextspan.labelstudio.passthrough import prefilled
 from nextspan.labelstudio.results import decisive, least_score, without_lost_words
 from nextspan.labelstudio.task_text import TaskText
 from nextspan.models import Batch, Model
 from nextspan.service.jobs.snapshot import Snapshot
-from nextspan.service.store import Project, ProjectRecord, Task, TaskTable, reviews, schedule
-from nextspan.service.store.project_data import cache_of
-from nextspan.settings import Settings
+from nextspan.service.store import Task, reviews, schedule
+from nextspan.service.store.context import Context
 
 FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml")
 _CHARACTERS = 30_000  # tagged at a time
@@ -37,22 +35,15 @@ def write(
     snapshot: Snapshot, out: Path, advance: Callable[[int], object], model: Model | None = None
 ) -> Counter[str]:
     """Write the whole corpus. Returns the tasks by `people`, `model`, `both` and `left_out`."""
-    project, settings, record = snapshot.project, snapshot.settings, snapshot.record
     labelled, tagger, counts = snapshot.data.exported, snapshot.tagger, Counter[str]()
-    config, cache = record.config, cache_of(project, settings, tagger.spec.encoding)
+    record, config, cache = snapshot.record, snapshot.record.config, snapshot.cache(tagger.spec)
     keys = {field.key for field in config.fields}
-    with ExitStack() as stack:
-        lines, tasks, xml = (
-            stack.enter_context(
-                (out / name).open("w", encoding="utf-8", errors="backslashreplace", newline="\n")
-            )
-            for name in FILES
-        )
-        xml.write(record.xml)
+    lines_path, tasks_path, xml_path = (out / name for name in FILES)
+    files.write_text(xml_path, [record.xml])
+    create = partial(open, mode="w", encoding="utf-8", errors="backslashreplace", newline="\n")
+    with create(lines_path) as lines, create(tasks_path) as tasks:
         tasks.write("[")
-        for some in in_chunks(
-            _with_data(project, record, settings), _CHARACTERS, lambda t: len(t[0].text) + 1
-        ):
+        for some in in_chunks(_with_data(snapshot), _CHARACTERS, lambda t: len(t[0].text) + 1):
             # A text that was edited just now no longer fits its labels.
             done = {
                 t.id: e for t, _ in some if (e := labelled.get(t.id)) and e.document.text == t.text
@@ -69,9 +60,8 @@ def write(
                 if example and (ours.spans or disagree(example)):
                     result = page.regions(Labels([*settled_spans(example), *ours.spans]))
                 elif line["by"] == "model":
-                    result = prefilled(
-                        page, ours, task.shown_too(record.settings), nests=tagger.nests
-                    )
+                    theirs = task.shown_too(record.settings)
+                    result = prefilled(page, ours, theirs, nests=tagger.nests)
                 imported = _to_import(task, fields, page, result)
                 tasks.write(("," if counts else "") + "\n" + files.json_line(imported))
                 counts[line["by"] or "left_out"] += 1
@@ -80,13 +70,11 @@ def write(
     return counts
 
 
-def run(project: Project, settings: Settings) -> None:
+def run(context: Context) -> None:
     """Prepare the dashboard's download. The last one stays until this one is whole."""
-    snapshot, table = Snapshot.of(project, settings), TaskTable.of(project)
-    made = {
-        "time": time.time(),
-        "fingerprint": reviews.download_fingerprint(project, snapshot.record),
-    }
+    snapshot, table = Snapshot(project := context.project, context.settings), context.table
+    fingerprint = reviews.download_fingerprint(project, snapshot.record)
+    made = {"time": time.time(), "fingerprint": fingerprint}
     note = project.db.read("download") | {"done": 0, "of": len(table.tasks)}
     departures, folder = table.departures, project.unfinished_download
 
@@ -103,7 +91,7 @@ def run(project: Project, settings: Settings) -> None:
             for name in FILES:
                 archive.write(folder / name, name)
         with project.locked("round", wait=-1):
-            if TaskTable.of(project).departures != departures:
+            if context.table.departures != departures:
                 return schedule.ask(project, "corpus")  # it may hold a task that has been deleted
             files.flush(folder / "zip")
             (folder / "zip").replace(project.download)
@@ -149,15 +137,13 @@ def _to_import(task: Task, fields: Json, page: TaskText, result: list[Json] | No
     return {"data": fields, "annotations": annotations, "predictions": predictions}
 
 
-def _with_data(
-    project: Project, record: ProjectRecord, settings: Settings
-) -> Iterator[tuple[Task, Json]]:
+def _with_data(context: Context) -> Iterator[tuple[Task, Json]]:
     """Yield each task with its data fields. We keep only the text, so they come from the API."""
-    tasks, config = TaskTable.of(project).tasks, record.config
-    if not settings.label_studio_url:
+    tasks, config = context.table.tasks, context.record.config
+    if not context.settings.label_studio_url:
         yield from ((task, _data_of(task, config)) for _, task in sorted(tasks.items()))
         return
-    for page in client_for(settings).task_pages(project.id, "id,data"):
+    for page in context.client.task_pages(context.project.id, "id,data"):
         for listed in (each for each in page if each["id"] in tasks):
             task, values = tasks[listed["id"]], config.values_in(listed["data"])
             if not (config.is_url or task.left_out) and values != (task.contents or (task.text,)):

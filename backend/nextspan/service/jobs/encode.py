@@ -6,13 +6,12 @@ import time
 from dataclasses import asdict, replace
 from itertools import chain, zip_longest
 
-from nextspan.core import Document, Segmenter, files, first_chunk, in_chunks
+from nextspan.core import Document, files, first_chunk, in_chunks
 from nextspan.encoders.cache import Cache, evict
-from nextspan.encoders.encoding import Encoding
 from nextspan.models import TaggerSpec
-from nextspan.service.store import Project, ProjectRecord, RoundState, schedule
-from nextspan.service.store.project_data import ProjectData, cache_of, in_turn
-from nextspan.settings import Settings
+from nextspan.service.store import Project, RoundState, schedule
+from nextspan.service.store.context import Context
+from nextspan.service.store.project_data import ProjectData, in_turn
 
 _CHUNK_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
@@ -23,15 +22,10 @@ _FEWEST_CHUNKS, _MOST_CHUNKS = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
 
 
-def prepare(
-    project: Project,
-    record: ProjectRecord,
-    state: RoundState,
-    data: ProjectData,
-    settings: Settings,
-) -> Cache | None:
+def prepare(context: Context, data: ProjectData) -> Cache | None:
     """Encode what a round needs at once, and put more in the backlog. Returns the cache."""
-    if not (cache := cache_of(project, settings, record.settings.spec.encoding)):
+    project, state, settings = context.project, context.state, context.settings
+    if not (cache := context.cache()):
         discard(project)
         state.encoded = 0, 0
         state.notice("script", None)
@@ -63,9 +57,8 @@ def prepare(
         )
         if full:
             missing = _missing(replace(data, pool={}), cache)
-        _refill(
-            project, missing, replace(record.settings.spec, encoding=encoding), state.encoded[0]
-        )
+        spec = replace(context.record.settings.spec, encoding=encoding)
+        _refill(project, missing, spec, state.encoded[0])
     return cache
 
 
@@ -85,17 +78,17 @@ def discard(project: Project) -> None:
     project.db.replace("backlog", {})
 
 
-def run(project: Project, settings: Settings, name: str) -> None:
+def run(context: Context, name: str) -> None:
     """Encode one chunk of the backlog. The next round lists a lost one again."""
-    found = project.db.select("backlog", "key = ?", name)
-    content = json.loads(found[0][2]) if found else None
-    if content and (cache := cache_of(project, settings, Encoding(**content["encoding"]))):
-        segmenter = Segmenter(**content["segmenter"])
-        documents = (Document.from_text(text, segmenter) for text in content["texts"])
+    project = context.project
+    for *_, row in project.db.select("backlog", "key = ?", name):
+        spec = TaggerSpec.from_json(content := json.loads(row))
+        documents = (Document.from_text(text, spec.segmenter) for text in content["texts"])
         # Small steps are slower, and pay only while rounds follow each other closely.
         is_busy = time.time() < schedule.markers_of(project).rests_until("round") + _BUSY_SECONDS
         step = _FEW_TOKENS if is_busy else _CHUNK_TOKENS
-        if not cache.fill_until(documents, lambda: _round_waits(project), step):
+        cache = context.cache(spec)
+        if cache and not cache.fill_until(documents, lambda: _round_waits(project), step):
             return
     # Asked first too, so that the project never looks idle between its last chunk and the round.
     if schedule.backlog(project) == [name]:

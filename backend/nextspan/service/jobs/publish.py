@@ -1,7 +1,6 @@
 """From a round's ranking to what Label Studio holds: the queue, and the reserve behind it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 from itertools import islice
@@ -11,15 +10,12 @@ import numpy as np
 from nextspan.active.learning import Round
 from nextspan.core import Json, Labels
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.ordering import Order, is_low
 from nextspan.labelstudio.passthrough import of_the_whole_task, prefilled
 from nextspan.labelstudio.prediction_index import PredictionIndex
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.models import Tagger
 from nextspan.service.store import (
     EncodedData,
-    Project,
     ProjectData,
     ProjectRecord,
     RoundState,
@@ -27,7 +23,7 @@ from nextspan.service.store import (
     Task,
     schedule,
 )
-from nextspan.settings import Settings
+from nextspan.service.store.context import Context
 
 _SHORTEST, _LONGEST = 5, 60
 _ACTIVE = timedelta(minutes=10)
@@ -37,10 +33,10 @@ _MOST_IMPORTED_INTO = 20_000
 _LEAST_RESERVE, _ADDED_SINGLY = 2 * _LONGEST, 10  # rows at once, and then in each round
 
 
-def predictions_of(project: Project, settings: Settings, index: PredictionIndex) -> Predictions:
+def predictions_of(context: Context, index: PredictionIndex) -> Predictions:
     """A writer of predictions that raises `PostponedError` while imports are arriving."""
-    before_write = partial(schedule.check_no_import, project.store)
-    return Predictions(client_for(settings), project.id, index, before_write)
+    before_write = partial(schedule.check_no_import, context.project.store)
+    return Predictions(context.client, context.project.id, index, before_write)
 
 
 def queue_length(tasks: Mapping[int, Task], data: ProjectData, state: RoundState) -> int:
@@ -61,20 +57,15 @@ def check_version(record: ProjectRecord, index: PredictionIndex) -> None:
         )
 
 
-@dataclass
 class Publisher:
     """Publishes a round's ranking as predictions, in a project whose order is ours to set."""
 
-    project: Project
-    record: ProjectRecord
-    state: RoundState
-    predictions: Predictions
-    project_size: int  # its tasks, read or not
-    tasks: Mapping[int, Task]
-    data: ProjectData
-    encoded: EncodedData
-    result: Round
-    tagger: Tagger | None  # the round's, or after a collapse the last sound one
+    def __init__(self, context: Context, index: PredictionIndex, data: EncodedData, result: Round):
+        self.project, self.record, self.state = context.project, context.record, context.state
+        self.tasks, self.data = context.table.tasks, data.data
+        self.encoded, self.result = data, result
+        self.tagger = context.best_tagger() if self.state.collapsed else result.tagger
+        self._order = Order(predictions_of(context, index), self.record.connection.title)
 
     def publish_queue(self, length: int) -> None:
         """Publish the queue. Random tasks lead, with no spans: people accept what they see."""
@@ -89,15 +80,14 @@ class Publisher:
             sample.save(self.project)
             chosen = [id for id in self._useful[:length] if id not in drawn]
             results = self._results(chosen)
-            queue = {id: self._unaided(id) for id in drawn} | {
-                id: results.get(id, []) for id in chosen
-            }
+            queue = {id: self._unaided(id) for id in drawn}
+            queue |= {id: results.get(id, []) for id in chosen}
             self._order.lead_with(queue, state.round)
             state.queue, state.drawn = list(queue), drawn
         for name, warning in self.data.answers.warnings(sample.drawn).items():
             state.notice(name, warning)
 
-    def top_up_reserve(self) -> bool:
+    def top_up_reserve(self, project_size: int) -> bool:
         """Add to the reserve if it is low. Returns whether some is left for the next round."""
         if not self.record.connection.orders:
             return False
@@ -113,7 +103,7 @@ class Publisher:
         done, total = self.state.encoded
         wanted = len(waiting) < 4 * len(queue) or done == total or unranked >= _WORTH_AN_IMPORT
         scores = self._order.reserve(queue, useful, last * complete) if is_low(len(waiting)) else {}
-        if self.project_size > _MOST_IMPORTED_INTO:
+        if project_size > _MOST_IMPORTED_INTO:
             more = _ADDED_SINGLY * (self.state.reading is None)  # a backlog is read first
             some = dict(islice(scores.items(), max(_LEAST_RESERVE - len(waiting), more)))
             self._order.add_singly(some, self._results(some), self.state.round)
@@ -121,10 +111,6 @@ class Publisher:
         if scores and wanted:
             self._order.top_up(scores, self._results(scores), self.state.round)
         return False
-
-    @cached_property
-    def _order(self) -> Order:
-        return Order(self.predictions, self.record.connection.title)
 
     @cached_property
     def _useful(self) -> list[int]:
@@ -150,7 +136,5 @@ class Publisher:
         }
 
     def _unaided(self, id: int) -> list[Json]:
-        task = self.tasks[id]
-        return of_the_whole_task(
-            task.shown_too(self.record.settings), task.page(self.record.config)
-        )
+        task, record = self.tasks[id], self.record
+        return of_the_whole_task(task.shown_too(record.settings), task.page(record.config))

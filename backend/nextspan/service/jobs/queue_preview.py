@@ -5,19 +5,18 @@ import numpy as np
 from nextspan.core import Json, Span
 from nextspan.evaluation.excerpts import excerpt
 from nextspan.models import Tagger
-from nextspan.service.store import EncodedData, Project, RoundState
+from nextspan.service.store import EncodedData
+from nextspan.service.store.context import Context
 
 _SHOWN = 5
 _DOUBTS = ((0.4, "high"), (0.1, "some"))  # by the probability of all other tags
 
 
-def save_next(
-    project: Project, state: RoundState, encoded: EncodedData, tagger: Tagger | None
-) -> None:
+def save_next(context: Context, encoded: EncodedData, tagger: Tagger | None) -> None:
     """Store the first tasks of the queue, with the words of which the tagger is unsure."""
     shown: list[Json] = []
-    for id in state.queue[:_SHOWN]:
-        if id in state.drawn:
+    for id in context.state.queue[:_SHOWN]:
+        if id in context.state.drawn:
             shown.append({"task": id, "random": True})
             continue
         batch = encoded.dataset.tasks.take(np.array([encoded.ids.index(id)]))
@@ -28,4 +27,4 @@ def save_next(
         words = map(Span, document.starts.tolist(), document.ends.tolist(), levels.tolist())
         marks, around = [word for word in words if word.label], int(document.starts[doubt.argmax()])
         shown.append({"task": id, "runs": excerpt(document.text, marks, around)})
-    project.db.write("queue_preview", {"tasks": shown})
+    context.project.db.write("queue_preview", {"tasks": shown})

@@ -10,27 +10,18 @@ from collections.abc import Mapping
 from nextspan.core import first_chunk
 from nextspan.labelstudio.prediction_index import PredictionIndex, content_of, retired_version
 from nextspan.service.jobs.publish import predictions_of
-from nextspan.service.store import (
-    Project,
-    ProjectRecord,
-    RoundState,
-    Task,
-    TaskTable,
-    schedule,
-    taggers,
-)
+from nextspan.service.store import Task, schedule
+from nextspan.service.store.context import Context
 from nextspan.service.store.predictions import open_index
-from nextspan.settings import Settings
 
 _CHARACTERS = 100_000  # tagged at a time
 _WRITING_SECONDS = 3
 _FEWEST_WRITES = 3  # before giving way to a round, so that a busy team's reserve moves on too
 
 
-def stale(
-    index: PredictionIndex, tasks: Mapping[int, Task], record: ProjectRecord, state: RoundState
-) -> list[int]:
-    """Rows that the last round's tagger has not checked."""
+def stale(context: Context, index: PredictionIndex, tasks: Mapping[int, Task]) -> list[int]:
+    """The ids of our predictions that the last round's tagger has not checked."""
+    record, state = context.record, context.state
     if record.paused or not state.models or not record.settings.allows.prefills:
         return []
     blank = {(task, record.connection.title) for task in state.drawn}
@@ -46,13 +37,12 @@ def stale(
     ]
 
 
-def run(project: Project, settings: Settings) -> None:
-    record = ProjectRecord.of(project)
-    state = RoundState.of(project)
-    tasks = TaskTable.of(project).tasks
+def run(context: Context) -> None:
+    project, record, state = context.project, context.record, context.state
+    tasks = context.table.tasks
     with open_index(project) as index:
-        rows = {id: index.rows[id] for id in stale(index, tasks, record, state)}
-    if not rows or not (tagger := taggers.best(project, state)):
+        rows = {id: index.rows[id] for id in stale(context, index, tasks)}
+    if not rows or not (tagger := context.best_tagger()):
         return
     oldest = sorted(rows, key=lambda id: (rows[id].round, rows[id].score))
     some = first_chunk(oldest, _CHARACTERS, lambda id: len(tasks[rows[id].task].text) + 1)
@@ -60,12 +50,11 @@ def run(project: Project, settings: Settings) -> None:
         (task.page(record.config), task.predicted, task.shown_too(record.settings))
         for task in (tasks[rows[id].task] for id in some)
     ]
-    results = taggers.predict(project, settings, tagger, texts)
+    results = context.predict(tagger, texts)
     with open_index(project) as index:
         # A round may have come meanwhile. Older spans will do, but not over what it wrote.
-        record, newer = ProjectRecord.of(project), RoundState.of(project)
-        wanted = {*stale(index, tasks, record, newer)}
-        predictions = predictions_of(project, settings, index)
+        newer, predictions = Context(project, context.settings), predictions_of(context, index)
+        wanted = {*stale(newer, index, tasks)}
         deadline, writes = time.monotonic() + _WRITING_SECONDS, 0
         for id, result in zip(some, results, strict=True):
             if id not in wanted or index.rows[id].round > state.round > rows[id].round:
@@ -79,5 +68,5 @@ def run(project: Project, settings: Settings) -> None:
                 writes += 1
             else:
                 deadline = 0
-        if stale(index, tasks, record, newer):
+        if stale(newer, index, tasks):
             schedule.ask(project, "refresh")

@@ -16,21 +16,11 @@ from nextspan.evaluation.completion import complete
 from nextspan.evaluation.cross_validation import CrossValidation, FoldPrediction
 from nextspan.evaluation.intervals import Quality, quality
 from nextspan.evaluation.stopping import trend
-from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
+from nextspan.labelstudio.client import LabelStudio, LabelStudioError
 from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
-from nextspan.service.store import (
-    Project,
-    ProjectRecord,
-    RoundState,
-    Sample,
-    Task,
-    TaskTable,
-    reviews,
-    schedule,
-    taggers,
-)
-from nextspan.service.store.project_data import ProjectData, cache_of, project_data
-from nextspan.settings import Settings
+from nextspan.service.store import Sample, Task, reviews, schedule
+from nextspan.service.store.context import Context
+from nextspan.service.store.project_data import ProjectData
 
 log = logging.getLogger(__name__)
 
@@ -42,22 +32,18 @@ _LINKS = 5  # for each way in which a phrase was labelled
 _CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace each other
 
 
-def run(project: Project, settings: Settings) -> None:
-    record, state, sample = ProjectRecord.of(project), RoundState.of(project), Sample.of(project)
+def run(context: Context) -> None:
+    project, record, state, table = context.project, context.record, context.state, context.table
     if state.models and state.labels_version != record.labels_version:
         return  # the round that learns the new labels asks for a review
-    departures = (table := TaskTable.of(project)).departures
-    data, labels = project_data(project, record, settings), record.config.labels
-    encoded = data.encoded(cache_of(project, settings, record.settings.spec.encoding))
-    places = encoded.labelled_places
-    if len(places) < min(state.learned, len(data.labelled)):
-        schedule.ask(
-            project, force=True
-        )  # the cache was lost, and this would be of a weaker tagger
+    sample, departures, labels = Sample.of(project), table.departures, record.config.labels
+    encoded = (data := context.load_data()).encoded(context.cache())
+    if len(places := encoded.labelled_places) < min(state.learned, len(data.labelled)):
+        schedule.ask(project, force=True)  # the cache was lost, so the tagger would be weaker
         return
     # Our own corrections would flatter the tagger, so it is scored on what is exported.
     judged = {id: data.exported[id] for id in places}
-    method = record.settings_with_terms(project)
+    method = context.method()
     folds = CrossValidation(encoded.dataset, method)
     predictions = folds.predictions(encoded.dataset.labelled)
 
@@ -70,27 +56,20 @@ def run(project: Project, settings: Settings) -> None:
         kind, shown = "cross-validated", crossed
     score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
 
-    ahead = estimate_corpus(
-        project, record, data, encoded, taggers.best(project, state), predictions
-    )
+    ahead = estimate_corpus(context, encoded, context.best_tagger(), predictions)
     completion = complete(folds, {places[id]: each for id, each in judged.items()})
     scored = [place for place in predictions if not judged[encoded.ids[place]].labels.is_partial]
     truth = [trimmed(judged[encoded.ids[place]]) for place in scored]
-    held_out = overall(
-        counts_by_label(truth, [predictions[place].spans for place in scored], record.config.layers)
-    )
+    guessed = [predictions[place].spans for place in scored]
     if ahead.pool and ahead.drawn >= _FEWEST_DRAWN:
-        score = {
-            "kind": "random",
-            "tasks": ahead.drawn,
-            "checked": ahead.checked,
-            **ahead.pool.tagger(held_out)._asdict(),
-        }
+        figures = ahead.pool.tagger(overall(counts_by_label(truth, guessed, record.config.layers)))
+        score = {"kind": "random", "tasks": ahead.drawn, "checked": ahead.checked}
+        score |= figures._asdict()
     by_age = np.array([places[id] for id in reversed(data.labelled) if id in places], np.int64)
     found = trend(folds, by_age, drawn)
     items = reviews.open_items(project, _checklist(data, encoded.ids, folds, predictions))
     weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
-    paces, names = habits(table.tasks), _names(client_for(settings))
+    paces, names = habits(table.tasks), _names(context.client)
     spans = Counter(span.label for each in judged.values() for span in each.spans)
     before = project.db.read("review")
     earlier = {record.config.current_name(row["label"]) for row in before.get("labels", ())}
@@ -128,7 +107,7 @@ def run(project: Project, settings: Settings) -> None:
         "term_file": project.db.read("terms").get("file"),
     }
     with project.db.transaction(write=True):
-        if project.db.read("tasks").get("departures", 0) == departures:
+        if context.table.departures == departures:
             project.db.write("review", content)
         else:  # a task that it quotes may have been deleted meanwhile
             schedule.ask(project, "review")

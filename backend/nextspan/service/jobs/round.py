@@ -2,9 +2,9 @@
 
 import logging
 import time
+from functools import partial
 
 from nextspan.core import Json, files
-from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.prediction_index import PredictionIndex
 from nextspan.labelstudio.predictions import Predictions
 from nextspan.service.jobs import (
@@ -19,19 +19,10 @@ from nextspan.service.jobs import (
 )
 from nextspan.service.jobs.attach import attach
 from nextspan.service.jobs.sync import Sync
-from nextspan.service.store import (
-    Project,
-    ProjectRecord,
-    RoundState,
-    TaskTable,
-    memory,
-    recovery,
-    schedule,
-    taggers,
-)
+from nextspan.service.store import Project, memory, recovery, schedule, taggers
+from nextspan.service.store.context import Context
 from nextspan.service.store.predictions import open_index
-from nextspan.service.store.project_data import EncodedData, project_data
-from nextspan.settings import Settings
+from nextspan.service.store.project_data import EncodedData
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +30,14 @@ _READING_SECONDS, _LEAST_TURN = 5, 0.5
 _POLLED_FREELY = 5  # projects; more take turns, so that being idle costs no more
 
 
-def run(project: Project, settings: Settings) -> float:
+def run(context: Context) -> float:
     """Run a round. Returns the seconds that rounds tend to take, or 0 if this one only looked."""
-    started, usual = time.monotonic(), 0.0
+    project, started, usual = context.project, time.monotonic(), 0.0
     schedule.announce("round", project.id, "reading")
     recovery.repair_if_damaged(project)
-    forced, (record, remote) = schedule.take(project, "force"), attach(project, settings)
+    forced, remote, record = schedule.take(project, "force"), attach(context), context.record
     if not record.paused:
-        usual = _read_and_learn(project, record, remote, settings, forced, started)
+        usual = _read_and_learn(context, remote, forced, started)
     elif schedule.backlog(project):
         encode.discard(project)
     if record.has_ended:
@@ -57,7 +48,7 @@ def run(project: Project, settings: Settings) -> float:
         schedule.unmark(project, "poll")  # only an event brings the next round
     else:
         polled = sum((each.schedule / "poll").exists() for each in project.store.projects())
-        schedule.mark(project, "poll", poll_after(settings.poll_seconds, polled))
+        schedule.mark(project, "poll", poll_after(context.settings.poll_seconds, polled))
     return usual
 
 
@@ -65,28 +56,21 @@ def poll_after(poll_seconds: float, projects: int) -> float:
     return poll_seconds * max(1, projects / _POLLED_FREELY)
 
 
-def _read_and_learn(
-    project: Project,
-    record: ProjectRecord,
-    remote: Json,
-    settings: Settings,
-    forced: bool,
-    started: float,
-) -> float:
+def _read_and_learn(context: Context, remote: Json, forced: bool, started: float) -> float:
     # A backlog and the rounds take turns, so that neither waits long for the other.
-    turn, usual = (state := RoundState.of(project)).reading, 0.0
+    project, state, turn, usual = context.project, context.state, context.state.reading, 0.0
     if turn and not forced and encode.is_starting(project, state):
         turn = 0  # more tasks would only wait for the encoder, and the first spans for them
     reading = _READING_SECONDS * bool(state.round) if turn is None else turn or None
     with open_index(project) as index:
-        whole = _read(project, record, index, remote, settings, forced, reading)
-    state.reading, table = None if whole else 0 if turn else _LEAST_TURN, TaskTable.of(project)
+        whole = _read(context, index, remote, forced, reading)
+    state.reading, table = None if whole else 0 if turn else _LEAST_TURN, context.table
     unfinished = not schedule.backlog(project) and encode.has_more(state)
     if table.is_incomplete or (turn and not whole and not forced):
         state.save(project)
-    elif forced or unfinished or _signature(project, record, state, index) != state.signature:
+    elif forced or unfinished or _signature(context, index) != state.signature:
         schedule.mark(project, "running-round")
-        index = _learn(project, record, state, settings, remote["task_number"])
+        index = _learn(context, remote["task_number"])
         seconds = time.monotonic() - started
         log.info(
             "Round %d learned %d of %d labelled tasks in %.1f s",
@@ -99,7 +83,7 @@ def _read_and_learn(
         fits.renew(project)
     elif state.reading != turn:
         state.save(project)
-    if refresh.stale(index, table.tasks, record, state):
+    if refresh.stale(context, index, table.tasks):
         schedule.ask(project, "refresh")
     if not whole and not encode.is_starting(project, state):
         schedule.ask(project)
@@ -107,19 +91,14 @@ def _read_and_learn(
 
 
 def _read(
-    project: Project,
-    record: ProjectRecord,
-    index: PredictionIndex,
-    remote: Json,
-    settings: Settings,
-    thorough: bool,
-    seconds: float | None,
+    context: Context, index: PredictionIndex, remote: Json, thorough: bool, seconds: float | None
 ) -> bool:
-    client, titles = client_for(settings), record.connection.titles
+    project, record, client = context.project, context.record, context.client
+    titles = record.connection.titles
     predictions = Predictions(client, project.id, index)
     if unread := index.titles != titles:
         predictions.read(titles)
-    sync = Sync(project, record, index, settings)
+    sync = Sync(context, index)
     whole = sync.run(remote, thorough=thorough, seconds=seconds)
     if not unread and not client.could_count(remote, index.total, "total_predictions_number"):
         predictions.read(titles)
@@ -142,29 +121,22 @@ def _read(
     return whole
 
 
-def _learn(
-    project: Project, record: ProjectRecord, state: RoundState, settings: Settings, size: int
-) -> PredictionIndex:
-    slow_results = _slow_results(project)
-    data, tasks = project_data(project, record, settings), TaskTable.of(project).tasks
-    schedule.announce("round", project.id, "encoding")
-    cache = encode.prepare(project, record, state, data, settings)
-    schedule.announce("round", project.id, "training")
-    encoded = data.encoded(cache)
-    length = publish.queue_length(tasks, data, state)
-    step, is_new = train.trained(project, record, state, data, encoded, length)
-    result = step.result
-    schedule.announce("round", project.id, "saving")
+def _learn(context: Context, project_size: int) -> PredictionIndex:
+    project, record, state = context.project, context.record, context.state
+    stage, slow_results = partial(schedule.announce, "round", project.id), _slow_results(project)
+    data, tasks = context.load_data(), context.table.tasks
+    stage("encoding")
+    cache = encode.prepare(context, data)
+    stage("training")
+    encoded, length = data.encoded(cache), publish.queue_length(tasks, data, state)
+    step, is_new = train.trained(context, encoded, length)
+    stage("saving")
     if is_new:
-        train.adopt(project, record, state, data, encoded, step)
-    schedule.announce("round", project.id, "publishing")
+        train.adopt(context, encoded, step)
+    stage("publishing")
     with open_index(project) as index:
-        predictions = publish.predictions_of(project, settings, index)
         state.round += 1
-        tagger = taggers.best(project, state) if state.collapsed else result.tagger
-        publisher = publish.Publisher(
-            project, record, state, predictions, size, tasks, data, encoded, result, tagger
-        )
+        publisher = publish.Publisher(context, index, encoded, step.result)
         publisher.publish_queue(length)
         state.strategy, state.adjusted = record.settings.strategy, dict(encoded.adjusted)
         state.notice("labels", notices.unknown_labels(record, data))
@@ -173,33 +145,27 @@ def _learn(
         state.tasks, state.labelled = len(tasks), len(data.labelled)
         state.signature = ""  # until the reserve is in place too
         state.save(project)
-        if is_short := publisher.top_up_reserve():
+        if is_short := publisher.top_up_reserve(project_size):
             schedule.ask(project)
-    queue_preview.save_next(project, state, encoded, result.ranker)
+    queue_preview.save_next(context, encoded, step.result.ranker)
     if is_new:
-        _ask_for_slow_jobs(project, record, state, encoded, data.is_team)
+        _ask_for_slow_jobs(context, encoded)
     else:
         state.asked = {}
     if step.is_whole and not is_short and slow_results == _slow_results(project):
-        state.signature = _signature(project, record, state, index)
+        state.signature = _signature(context, index)
     return index
 
 
-def _ask_for_slow_jobs(
-    project: Project, record: ProjectRecord, state: RoundState, encoded: EncodedData, is_team: bool
-) -> None:
+def _ask_for_slow_jobs(context: Context, encoded: EncodedData) -> None:
     """Ask for each slow job whose inputs have changed."""
+    project, record, state = context.project, context.record, context.state
     method, dataset = record.settings, encoded.dataset
-    labels = (
-        record.xml,
-        record.labels_version,
-        TaskTable.of(project).revision,
-        len(dataset.labelled),
-    )
+    labels = record.xml, record.labels_version, context.table.revision, len(dataset.labelled)
     _, *aggregated_and_terms = _slow_results(project)
     inputs = labels, len(dataset.pool).bit_length(), aggregated_and_terms, state.collapsed
     wanted = {"review": files.digest(record.chosen, inputs)}
-    if is_team:
+    if encoded.data.is_team:
         wanted["refine"] = files.digest(record.chosen, labels)
     if method.clusters:
         supervision = method.positive_set != "once" and labels
@@ -217,16 +183,14 @@ def _slow_results(project: Project) -> list[int]:
         return [*records, db.revision("aggregated")]
 
 
-def _signature(
-    project: Project, record: ProjectRecord, state: RoundState, index: PredictionIndex
-) -> str:
+def _signature(context: Context, index: PredictionIndex) -> str:
     """A hash of all that a round depends on, worked out without a look at the tasks."""
-    encoding, title = record.settings.spec.encoding, record.connection.title
+    project, record = context.project, context.record
     return files.digest(
         (record.chosen, record.xml, record.labels_version, record.version, record.connection.held),
-        encoding and encoding.key(),
-        TaskTable.of(project).revision,
-        sorted(row.score for row in index.rows.values() if row.version == title),
+        record.settings.spec.key(),
+        context.table.revision,
+        sorted(row.score for row in index.rows.values() if row.version == record.connection.title),
         _slow_results(project),
-        taggers.stamp(project, state),
+        taggers.stamp(project, context.state),
     )

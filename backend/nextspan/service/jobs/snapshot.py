@@ -1,6 +1,5 @@
 """A project as it is exported: its newest labels, and a tagger for today's config."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,31 +13,22 @@ from nextspan.models import Tagger
 from nextspan.service.jobs import aggregate
 from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
 from nextspan.service.jobs.sync import catch_up
-from nextspan.service.store import Project, ProjectRecord, RoundState, Sample, taggers
-from nextspan.service.store.project_data import EncodedData, ProjectData, cache_of, project_data
+from nextspan.service.store import Project, Sample
+from nextspan.service.store.context import Context
+from nextspan.service.store.project_data import EncodedData
 from nextspan.settings import Settings
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    project: Project
-    settings: Settings
-    record: ProjectRecord
-    state: RoundState
-    data: ProjectData
-    stored_tagger: Tagger | None  # loaded at once, since later rounds remove its folder
-
-    @classmethod
-    def of(cls, project: Project, settings: Settings) -> "Snapshot":
+class Snapshot(Context):
+    def __init__(self, project: Project, settings: Settings):
         """Take a snapshot, first fetching Label Studio's changes if its address is set."""
-        record = (
-            catch_up(project, settings) if settings.label_studio_url else ProjectRecord.of(project)
-        )
+        super().__init__(project, settings)
+        if settings.label_studio_url:
+            catch_up(self)
         with project.locked("refine", wait=-1):
-            aggregate.run(project, settings, patient=True)
-        data = project_data(project, record, settings)
-        state = RoundState.of(project)
-        return cls(project, settings, record, state, data, taggers.best(project, state))
+            aggregate.run(self, patient=True)
+        # The tagger is loaded at once, since later rounds remove its folder.
+        self.data, self._stored_tagger = self.load_data(), self.best_tagger()
 
     @property
     def needs_retraining(self) -> bool:
@@ -48,7 +38,7 @@ class Snapshot:
     @cached_property
     def tagger(self) -> Tagger:
         if not self.needs_retraining:
-            tagger = self.stored_tagger
+            tagger = self._stored_tagger
         else:
             method = self._folds.method.model_copy(update={"strategy": "RS"})
             tagger = learning.run_round(self._encoded.dataset, method, seed=0, batch=1).tagger
@@ -67,9 +57,7 @@ class Snapshot:
         ranked, encoded = {*Sample.of(self.project).ranked}, self._encoded
         unchosen = [n for n in encoded.dataset.labelled.tolist() if encoded.ids[n] not in ranked]
         predictions = self._folds.predictions(np.array(unchosen, np.int64))
-        found = estimate_corpus(
-            self.project, self.record, self.data, encoded, self.tagger, predictions
-        )
+        found = estimate_corpus(self, encoded, self.tagger, predictions)
         return described(found, self._completion, self.data, None)
 
     @property
@@ -78,14 +66,14 @@ class Snapshot:
 
     @cached_property
     def _encoded(self) -> EncodedData:
-        cache = cache_of(self.project, self.settings, self.record.settings.spec.encoding)
+        cache = self.cache()
         if cache and (self.needs_retraining or self._is_partial):
             cache.fill(each.document for each in self.data.labelled.values())
         return self.data.encoded(cache)
 
     @cached_property
     def _folds(self) -> CrossValidation:
-        return CrossValidation(self._encoded.dataset, self.record.settings_with_terms(self.project))
+        return CrossValidation(self._encoded.dataset, self.method())
 
     @cached_property
     def _completion(self) -> Completion:

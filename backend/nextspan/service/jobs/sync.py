@@ -13,14 +13,14 @@ from datetime import datetime, timedelta
 
 from nextspan.core import Json, files
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import PAGE, client_for, condition
+from nextspan.labelstudio.client import PAGE, condition
 from nextspan.labelstudio.prediction_index import PredictionIndex
 from nextspan.labelstudio.results import version_of
 from nextspan.service.jobs import erase
 from nextspan.service.jobs.task_reader import FIELDS, task_of
-from nextspan.service.store import Project, ProjectRecord, Task, TaskTable, recovery
+from nextspan.service.store import ProjectRecord, Task, recovery
+from nextspan.service.store.context import Context
 from nextspan.service.store.predictions import open_index
-from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -32,34 +32,32 @@ _LABELLED = condition("total_annotations", "greater", 0)
 _UNLABELLED = condition("total_annotations", "equal", 0)
 
 
-def catch_up(project: Project, settings: Settings) -> ProjectRecord:
+def catch_up(context: Context) -> None:
     """Read all that has changed in a project, its config too, for work outside of a round."""
-    with project.locked("round", wait=-1):
+    with (project := context.project).locked("round", wait=-1):
         recovery.repair_if_damaged(project)
-        record, remote = ProjectRecord.of(project), client_for(settings).project(project.id)
+        record = context.record = ProjectRecord.of(project)
+        remote = context.client.project(project.id)
         if record.created not in ("", remote["created_at"]):
             raise NextspanError(f"Project {project.id} is not the one that nextspan served.")
         if remote["label_config"] != record.xml:
             record.take_config(remote["label_config"] or "", record.chosen)
             record.save(project)
         with open_index(project) as index:
-            sync = Sync(project, record, index, settings)
+            sync = Sync(context, index)
             sync.reread_labels()
             while not sync.run(remote):
                 pass
-    return record
 
 
 class Sync:
     """One pass of reading changes, under the round's lock. It keeps the index up to date too."""
 
-    def __init__(
-        self, project: Project, record: ProjectRecord, index: PredictionIndex, settings: Settings
-    ):
-        self.project, self.record, self.config, self.index = project, record, record.config, index
-        self.client, self.settings = client_for(settings), settings
-        self.table = TaskTable.of(project)
-        self.cursor = self._open()
+    def __init__(self, context: Context, index: PredictionIndex):
+        self.project, self.record, self.settings = context.project, context.record, context.settings
+        self.client, self.table, self.index = context.client, context.table, index
+        self.config = self.record.config
+        self.cursor = self._open_cursor()
 
     def run(self, remote: Json, *, thorough: bool = False, seconds: float | None = 15) -> bool:
         """Read what has changed. `remote` is the project from the API. Returns whether all is read.
@@ -107,7 +105,7 @@ class Sync:
         """Have every labelled task read again."""
         self.cursor["recheck"] = 0
 
-    def _open(self) -> Json:
+    def _open_cursor(self) -> Json:
         """Load the cursor, or start a new one if tasks are to be read in another way."""
         config, limit = self.config, self.settings.max_task_characters
         source = files.digest([each.name for each in config.controls], config.fields, limit)

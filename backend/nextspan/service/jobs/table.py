@@ -7,7 +7,7 @@ from nextspan.service.jobs import aggregate, cluster, corpus_export, encode, ref
 
 
 class JobKind(NamedTuple):
-    # Takes the project, the settings and, if `in_parts`, its part. It may return the seconds from
+    # Takes a `Context` and, if `in_parts`, the name of its part. It may return the seconds from
     # which its rest is worked out, in place of those that it took.
     run: Callable[..., float | None]
     # A project's jobs of one lane run one at a time, on the worker that holds it in memory.

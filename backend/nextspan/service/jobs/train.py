@@ -11,28 +11,21 @@ from nextspan.service.jobs import cluster, fits
 from nextspan.service.store import (
     EncodedData,
     Project,
-    ProjectData,
-    ProjectRecord,
     RoundState,
     held_out,
     outcomes,
     schedule,
     taggers,
 )
+from nextspan.service.store.context import Context
 
 _COMPARED_EVERY = 1.04  # times the labelled tasks
 
 
-def trained(
-    project: Project,
-    record: ProjectRecord,
-    state: RoundState,
-    data: ProjectData,
-    encoded: EncodedData,
-    batch: int,
-) -> tuple[Step, bool]:
+def trained(context: Context, encoded: EncodedData, batch: int) -> tuple[Step, bool]:
     """Train and rank. Returns the outcome, and whether its tagger is new."""
-    method, dataset = record.settings_with_terms(project), encoded.dataset
+    project, record, state = context.project, context.record, context.state
+    method, data, dataset = context.method(), encoded.data, encoded.dataset
     if method.clusters:
         dataset = dataset._replace(positive=cluster.latest(project, dataset))
     stored = _stored(project, state)
@@ -54,30 +47,17 @@ def trained(
     return fits.next_round(project, dataset, method, batch), True
 
 
-def adopt(
-    project: Project,
-    record: ProjectRecord,
-    state: RoundState,
-    data: ProjectData,
-    encoded: EncodedData,
-    step: Step,
-) -> None:
-    """Store the next round's tagger."""
-    dataset, tagger = encoded.dataset, step.result.tagger
+def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
+    """Store the next round's tagger, and compare it with the last sound one."""
+    project, record, state = context.project, context.record, context.state
+    data, dataset, tagger = encoded.data, encoded.dataset, step.result.tagger
     last = taggers.newest(project, held_out.model_of(project))
+    last = last if last and record.can_use(last) else None
     state.models = taggers.add(project, state, tagger) if tagger else []
-    held_out.record_new(
-        project,
-        record.config,
-        last if last and record.can_use(last) else None,
-        encoded,
-        state.models,
-    )
+    held_out.record_new(project, record.config, last, encoded, state.models)
     state.learned, state.tokens_seen = step.learned, len(dataset.tasks.words)
     state.teachers = tagger.teachers if tagger else {}
-    if (
-        state.labels_version != record.labels_version
-    ):  # no earlier tagger has the same labels to be compared on
+    if state.labels_version != record.labels_version:  # no earlier tagger has the same labels
         state.labels_version, state.sound = record.labels_version, {}
     before = state.sound
     # An update is too small a step to tell much, so most of them are spared the comparison.

@@ -5,32 +5,24 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from pathlib import Path
 
 import numpy as np
 
 from nextspan.active.learning import Dataset
-from nextspan.core import Document, Example, Item, Layer, Predicted, Segmenter, first_chunk, tags
+from nextspan.core import Document, Example, Item, Layer, Predicted, Segmenter, first_chunk
 from nextspan.core.arrays import look_up
 from nextspan.core.layers import Masks, known_tags, with_depths
-from nextspan.encoders.cache import Cache, open_cache
-from nextspan.encoders.encoding import Encoding
-from nextspan.errors import NextspanError
+from nextspan.encoders.cache import Cache
 from nextspan.labelstudio.results import Annotation, example_of
 from nextspan.models.batch import Batch, Vocabulary
-from nextspan.service.store import aggregated_labels, outcomes
 from nextspan.service.store.annotations import AnnotationSummary
-from nextspan.service.store.folder import Project
 from nextspan.service.store.records import ProjectRecord
-from nextspan.service.store.tasks import Task, TaskTable
-from nextspan.settings import Settings
+from nextspan.service.store.tasks import Task
 from nextspan.supervision import aggregation
 from nextspan.supervision.aggregation import AggregatedLabels
 
 _WINDOW_STEP = 4  # tasks by which the window over a large pool moves for each one labelled
-_MOST_MARGINALS = 20_000_000  # tokens times tags, so that many labels narrow the window
 _MOST_WORDS = 500_000  # that a moving window leaves in a vocabulary
-_TOKENS_KEPT = 4_000_000  # of the projects that were at work last
 
 
 @dataclass(frozen=True)
@@ -140,11 +132,14 @@ class ProjectData:
         allowed, adjusted = known_tags(examples.values(), layers, self.documents.masks)
         places = np.arange(len(documents))
         dataset = Dataset(batch, layers, places[: len(examples)], allowed, places[len(examples) :])
-        return EncodedData(dataset, items, adjusted + self.adjusted)
+        return EncodedData(self, dataset, items, adjusted + self.adjusted)
 
 
 @dataclass(frozen=True)
 class EncodedData:
+    """The encoded part of a project's data, as a round's dataset."""
+
+    data: ProjectData
     dataset: Dataset
     items: list[Item]  # by place in the dataset's batch
     adjusted: Counter[str]
@@ -193,39 +188,6 @@ class Documents(dict[str, Document]):
         known = self.before.get(text)
         self[text] = Document.from_text(text, self.segmenter) if known is None else known
         return self[text]
-
-
-_tokenised: dict[Path, tuple[Documents, int]] = {}  # the project that was at work last, last
-
-
-def project_data(project: Project, record: ProjectRecord, settings: Settings) -> ProjectData:
-    if (table := TaskTable.of(project)).is_incomplete:
-        raise NextspanError(
-            f"{project.db.path} was damaged, and some of its tasks are not fetched again yet. "
-            "That needs LABEL_STUDIO_URL, and the project in Label Studio."
-        )
-    last, _ = _tokenised.pop(project.folder, (None, 0))
-    documents, tasks = Documents(record.settings.spec.segmenter, last), table.tasks
-    tokens = min(settings.pool_tokens, _MOST_MARGINALS // tags.count(len(record.config.labels)))
-    data = ProjectData.of(tasks, record, tokens=tokens, documents=documents)
-    documents.before = {}
-    while sum(tokens for _, tokens in _tokenised.values()) > _TOKENS_KEPT:
-        del _tokenised[next(iter(_tokenised))]
-    _tokenised[project.folder] = documents, sum(map(len, documents.values()))
-    if not data.is_team:
-        return data
-    return data.with_aggregated(aggregated_labels.current(project, data.given))
-
-
-def cache_of(project: Project, settings: Settings, encoding: Encoding | None) -> Cache | None:
-    """Open the embedding cache, and note any damaged file in the project's status."""
-    cache = open_cache(settings.cache_dir, encoding) if encoding else None
-    if cache and cache.damaged:
-        cache.damaged = 0
-        outcomes.note_repair(
-            project, "A file in the cache was damaged. Its texts are encoded again."
-        )
-    return cache
 
 
 def shuffled(task: int) -> bytes:

@@ -53,13 +53,6 @@ class ProjectRecord(_Record):
     def settings(self) -> ProjectSettings:
         return ProjectSettings(**self.chosen)
 
-    def settings_with_terms(self, project: Project) -> ProjectSettings:
-        """The settings with the stored term list, each term under its label's name of today."""
-        terms, config = dict[str, list[str]](), self.config
-        for name, own in (project.db.read("terms").get("terms") or self.settings.terms).items():
-            terms.setdefault(config.current_name(name), []).extend(own)
-        return self.settings.model_copy(update={"terms": terms})
-
     @property
     def config(self) -> Config:
         return self.history.config(self.xml, self.chosen.get("labels_tag"))

@@ -66,10 +66,10 @@ def markers_of(project: Project) -> Markers:
             return markers_of(project)
     past = (when for name, when in times.items() if not name.startswith(("rest-", "poll")))
     if max(past, default=0) > (now := time.time()) + _SKEW:
-        times = dict.fromkeys(times, now)
+        times = dict.fromkeys(times, now - 1)
         for name in times:
             with contextlib.suppress(OSError):
-                os.utime(project.schedule / name, (now, now))
+                os.utime(project.schedule / name, (now - 1, now - 1))
     return Markers(project.id, times, importing_until(project.store))
 
 

@@ -2,17 +2,12 @@
 
 import contextlib
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from nextspan.core import Document, Json, Predicted, files
-from nextspan.labelstudio.passthrough import prefilled
-from nextspan.labelstudio.task_text import TaskText
-from nextspan.models import Batch
+from nextspan.core import Json, files
 from nextspan.models.tagger import DamagedModelError, Tagger
 from nextspan.service.store.folder import Project, names_in
-from nextspan.service.store.project_data import cache_of
 from nextspan.service.store.records import RoundState
-from nextspan.settings import Settings
 
 _KEPT, _SOUND = 3, "sound.json"
 
@@ -34,11 +29,6 @@ def newest(project: Project, names: Iterable[str]) -> Tagger | None:
     return None
 
 
-def best(project: Project, state: RoundState) -> Tagger | None:
-    """Load the newest tagger, or after a collapse the last sound one."""
-    return newest(project, [*state.models, *[state.sound.get("model", "")] * state.collapsed])
-
-
 def mark_sound(project: Project, state: RoundState) -> None:
     """Note in its own folder which tagger is the last sound one, in case the state is lost."""
     about = {"sound": state.sound, "labels_version": state.labels_version}
@@ -56,20 +46,3 @@ def stamp(project: Project, state: RoundState) -> list[int | None]:
     """A value that changes with the newest tagger's files, at far less cost than loading them."""
     folders = (project.models / name for name in state.models[-1:])
     return [files.stamp(folder / name) for folder in folders for name in sorted(names_in(folder))]
-
-
-def predict(
-    project: Project,
-    settings: Settings,
-    tagger: Tagger,
-    texts: Sequence[tuple[TaskText, Predicted, Sequence[Json]]],
-) -> list[list[Json]]:
-    """Each text's result to pre-fill, given other models' labels and their results to pass on."""
-    documents = [Document.from_text(page.text, tagger.spec.segmenter) for page, *_ in texts]
-    cache = cache_of(project, settings, tagger.spec.encoding)
-    batch = Batch.of(documents, cache.vectors(documents) if cache else None)
-    found = tagger.annotate(batch.with_predictions(predicted for _, predicted, _ in texts))
-    return [
-        prefilled(page, labels, theirs, nests=tagger.nests)
-        for labels, (page, _, theirs) in zip(found, texts, strict=True)
-    ]

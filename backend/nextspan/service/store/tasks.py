@@ -74,9 +74,9 @@ class TaskTable:
         return bool(self.header.get("incomplete"))
 
     @property
-    def departures(self) -> int:
-        """How often a text has left Label Studio. Work that quotes tasks is void if this grows."""
-        return int(self.header.get("departures", 0))
+    def departures(self) -> object:
+        """A value that changes when a text leaves Label Studio, which voids work that quotes it."""
+        return self.header.get("id"), self.header.get("departures", 0)
 
     def put(self, changes: Mapping[int, Task | None], **notes: bool) -> None:
         """Store tasks, delete those that are `None`, and note in `departed` what must be erased."""
@@ -97,8 +97,8 @@ class TaskTable:
             db.update("tasks", {id: as_row(task) if task else {} for id, task in new.items()})
             db.update("departed", departed)
             header = first_header({}) | self.header | notes
-            header |= {"count": count, "revision": db.revision("tasks")}
-            db.write("tasks", header := header | {"departures": self.departures + len(departed)})
+            header["departures"] = header.get("departures", 0) + len(departed)
+            db.write("tasks", header := header | {"count": count, "revision": db.revision("tasks")})
         self.header, self._revision = header, header["revision"]
         for id, task in new.items():
             self._apply(id, task)

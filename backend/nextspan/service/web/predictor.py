@@ -11,7 +11,6 @@ from typing import Any
 from nextspan.core import Json, in_chunks
 from nextspan.core.labels import Labels, spellings
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import client_for
 from nextspan.labelstudio.config import Config
 from nextspan.labelstudio.passthrough import prefilled, shown_before, to_pass_on
 from nextspan.labelstudio.results import (
@@ -23,7 +22,8 @@ from nextspan.labelstudio.results import (
 )
 from nextspan.labelstudio.task_text import TaskText
 from nextspan.runtime import SPAWN, become_child
-from nextspan.service.store import ProjectRecord, RoundState, taggers
+from nextspan.service.store import ProjectRecord, RoundState
+from nextspan.service.store.context import Context
 from nextspan.service.store.studios import store_for
 from nextspan.settings import Settings
 
@@ -108,22 +108,24 @@ def _shown_too(predictions: Any, page: TaskText, record: ProjectRecord) -> list[
 
 def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> list[Any]:
     """Predict in the child process. An unreadable text gets `None`, as `[]` would say no span."""
-    project, limit = store_for(settings).project(id), settings.max_task_characters
-    if not (tagger := taggers.best(project, RoundState.of(project))):
+    context, limit = (
+        Context(store_for(settings).project(id), settings),
+        settings.max_task_characters,
+    )
+    if not (tagger := context.best_tagger()):
         return [None] * len(values)
     read = [
-        client_for(settings).contents(id, config, v, limit) if config.is_url else v
-        for v, _ in values
+        context.client.contents(id, config, v, limit) if config.is_url else v for v, _ in values
     ]
     pages = {
         n: TaskText(config, own)
         for n, own in enumerate(read)
         if own and sum(map(len, own)) <= limit
     }
-    record = ProjectRecord.of(project)
+    record = context.record
     texts = {
         n: (page, predicted_in(values[n][1], page), _shown_too(values[n][1], page, record))
         for n, page in pages.items()
     }
-    results = taggers.predict(project, settings, tagger, [*texts.values()])
+    results = context.predict(tagger, [*texts.values()])
     return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]

@@ -14,6 +14,7 @@ from nextspan.errors import NextspanError, explain
 from nextspan.service.jobs.attach import NeverConnectedError
 from nextspan.service.jobs.table import JOBS
 from nextspan.service.store import Project, Store, outcomes, schedule, studios
+from nextspan.service.store.context import Context
 from nextspan.service.workers import scheduler
 from nextspan.settings import Settings
 
@@ -68,7 +69,7 @@ def _run(project: Project, kind: str, lock: str, settings: Settings) -> None:
         schedule.rest(project, kind, 0)
         if (store := studios.identify(settings, register=True)) != project.store:
             raise schedule.PostponedError  # it is another Label Studio's project
-        seconds = job.run(project, settings, *[lock] * job.in_parts)
+        seconds = job.run(Context(project, settings), *[lock] * job.in_parts)
         seconds = time.monotonic() - started if seconds is None else seconds
         schedule.rest(project, kind, job.rest(seconds))
     except NeverConnectedError:

@@ -1,0 +1,106 @@
+"""A project as one job or command works on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from nextspan.core import tags
+from nextspan.core.document import Document
+from nextspan.core.files import Json
+from nextspan.core.labels import Predicted
+from nextspan.encoders.cache import Cache, open_cache
+from nextspan.errors import NextspanError
+from nextspan.labelstudio.client import LabelStudio, client_for
+from nextspan.labelstudio.passthrough import prefilled
+from nextspan.labelstudio.task_text import TaskText
+from nextspan.models.batch import Batch
+from nextspan.models.learners import TaggerSpec
+from nextspan.models.tagger import Tagger
+from nextspan.service.store import aggregated_labels, outcomes, taggers
+from nextspan.service.store.folder import Project
+from nextspan.service.store.project_data import Documents, ProjectData
+from nextspan.service.store.records import ProjectRecord, RoundState
+from nextspan.service.store.tasks import TaskTable
+from nextspan.settings import ProjectSettings, Settings
+
+_MOST_MARGINALS = 20_000_000  # tokens times tags, so that many labels narrow the pool's window
+_TOKENS_KEPT = 4_000_000  # of the projects that were at work last
+_tokenised: dict[Path, tuple[Documents, int]] = {}  # the project that was at work last, last
+
+
+@dataclass
+class Context:
+    """A project with the server's settings. Its two records are read once, when first needed."""
+
+    project: Project
+    settings: Settings
+
+    @cached_property
+    def record(self) -> ProjectRecord:
+        return ProjectRecord.of(self.project)
+
+    @cached_property
+    def state(self) -> RoundState:
+        return RoundState.of(self.project)
+
+    @property
+    def client(self) -> LabelStudio:
+        return client_for(self.settings)
+
+    @property
+    def table(self) -> TaskTable:
+        return TaskTable.of(self.project)
+
+    def method(self) -> ProjectSettings:
+        """The project's settings with its term list, each term under its label's name of today."""
+        terms, settings = dict[str, list[str]](), self.record.settings
+        for name, own in (self.project.db.read("terms").get("terms") or settings.terms).items():
+            terms.setdefault(self.record.config.current_name(name), []).extend(own)
+        return settings.model_copy(update={"terms": terms})
+
+    def best_tagger(self) -> Tagger | None:
+        """Load the newest tagger, or after a collapse the last sound one."""
+        sound = [self.state.sound.get("model", "")] * self.state.collapsed
+        return taggers.newest(self.project, [*self.state.models, *sound])
+
+    def cache(self, spec: TaggerSpec | None = None) -> Cache | None:
+        """Open the embedding cache of a tagger, or of the settings, and report any damage in it."""
+        encoding = (spec or self.record.settings.spec).encoding
+        cache = open_cache(self.settings.cache_dir, encoding) if encoding else None
+        if cache and cache.damaged:
+            cache.damaged, said = 0, "A file in the cache was damaged. Its texts are encoded again."
+            outcomes.note_repair(self.project, said)
+        return cache
+
+    def load_data(self) -> ProjectData:
+        project, record = self.project, self.record
+        if (table := self.table).is_incomplete:
+            raise NextspanError(
+                f"{project.db.path} was damaged, and some of its tasks are not fetched again yet. "
+                "That needs LABEL_STUDIO_URL, and the project in Label Studio."
+            )
+        last, _ = _tokenised.pop(project.folder, (None, 0))
+        documents = Documents(record.settings.spec.segmenter, last)
+        most = _MOST_MARGINALS // tags.count(len(record.config.labels))
+        tokens = min(self.settings.pool_tokens, most)
+        data = ProjectData.of(table.tasks, record, tokens=tokens, documents=documents)
+        documents.before = {}
+        while sum(tokens for _, tokens in _tokenised.values()) > _TOKENS_KEPT:
+            del _tokenised[next(iter(_tokenised))]
+        _tokenised[project.folder] = documents, sum(map(len, documents.values()))
+        if not data.is_team:
+            return data
+        return data.with_aggregated(aggregated_labels.current(project, data.given))
+
+    def predict(
+        self, tagger: Tagger, texts: Sequence[tuple[TaskText, Predicted, Sequence[Json]]]
+    ) -> list[list[Json]]:
+        """Each text's result to pre-fill, given other models' labels and results to pass on."""
+        documents = [Document.from_text(page.text, tagger.spec.segmenter) for page, *_ in texts]
+        batch = Batch.cached(documents, self.cache(tagger.spec))
+        found = tagger.annotate(batch.with_predictions(predicted for _, predicted, _ in texts))
+        return [
+            prefilled(page, labels, theirs, nests=tagger.nests)
+            for labels, (page, _, theirs) in zip(found, texts, strict=True)
+        ]
