@@ -24,7 +24,7 @@ help:
 	@echo 'make demo       Label Studio and nextspan, with a sample or TEXTS=file LABELS=a,b [FIELD=name]'
 	@echo 'make simulate   learning curves on the sample'
 	@echo 'make install    only the nextspan command, in .venv'
-	@echo 'make check      style, types, imports, and the tests that need no server or browser'
+	@echo 'make check      style, types, imports, and the quick tests'
 	@echo 'make test       all the tests'
 	@echo 'make bench      the benchmarks, on the corpora in CORPORA=folder'
 
@@ -51,8 +51,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev $(STUDIO)/.installed
 	$(BIN)/python -m benchmarks.labels budgets updates
-	$(BIN)/python -m benchmarks.speed a_round a_large_pool encoding
-	$(BIN)/python -m benchmarks.release
+	$(BIN)/python -m benchmarks.speed a_round a_large_pool updates encoding
+	$(BIN)/python -m benchmarks.live labelling
+	$(BIN)/python -m benchmarks.load team
 
 install: .venv/.installed
 

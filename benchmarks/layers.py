@@ -19,7 +19,7 @@ from nextspan.core.scores import counts_by_label, overall
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.results import annotation_of, example_of
 from nextspan.labelstudio.task_text import TaskText
-from nextspan.settings import LearningSettings, Settings
+from nextspan.settings import Method, Settings
 from tests.support.datasets import batch_of, dataset_of, round_of
 from tests.support.pages import dialogue_config, html_config
 
@@ -119,12 +119,10 @@ def _labels():
     pool = [pool[n] for n in np.random.default_rng(0).permutation(len(pool))[:2200]]
     for count in (10, 100, 400):
         labelled, names = [_split_into(e, count) for e in pool[:500]], map(str, range(count))
-        dataset = dataset_of(labelled, pool[500:], LearningSettings(), CACHE, [*names])
+        dataset = dataset_of(labelled, pool[500:], Method(), CACHE, [*names])
 
         def a_round(dataset=dataset):
-            return timed(lambda: learning.run_round(dataset, LearningSettings(), seed=0, batch=10))[
-                0
-            ]
+            return timed(lambda: learning.run_round(dataset, Method(), seed=0, batch=10))[0]
 
         with Memory() as memory:
             figures[count] = (

@@ -58,10 +58,10 @@ def _random_f1(pool, test, seed):
     )
 
 
-def one_annotator(**settings):
+def _labelling():
     """60 of NCBI-disease's sentences, each submitted once the last has reached the queue."""
     pool, test = map(read, SPLITS["NCBI"])
-    with fresh_studio() as (studio, folder), Backend(studio, folder, **settings) as backend:
+    with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
         project, person = project_of(studio, pool), Person(studio)
         gold, waits, answers, filled = (
             dict(zip(project.ids, pool, strict=True)),
@@ -109,6 +109,10 @@ def one_annotator(**settings):
     }
 
 
+def labelling():
+    show(kept("live/labelling", _labelling))
+
+
 def _arriving():
     pool = read(SPLITS["CoNLL"][0])
     with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
@@ -149,4 +153,4 @@ def arriving():
 
 
 if __name__ == "__main__":
-    run_parts(arriving)
+    run_parts(labelling, arriving)

@@ -100,9 +100,9 @@ class Team:
             return np.concatenate(list(threads.map(shift, range(len(people)))))
 
 
-def teams(sources):
-    """100,000 tasks, 10,000 of them labelled, and ten annotators. Each source serves in turn."""
-    examples, figures = distinct(100_000), []
+def _team():
+    """100,000 tasks, 10,000 of them labelled, and ten annotators."""
+    examples = distinct(100_000)
     with (
         postgres() as database,
         fresh_studio(**database) as (studio, folder),
@@ -111,21 +111,22 @@ def teams(sources):
         project, people = project_of(studio, examples, 10_000), [Person(studio) for _ in range(11)]
         gold = dict(zip(project.ids, examples, strict=True))
         alone = np.median(Team(project, gold).work(people[:10], 20)[:, 0])
-        for number, source in enumerate(sources):
-            team = Team(project, gold)
-            with Backend(studio, folder / str(number), REDIS_URL=redis.url, **source) as backend:
-                figures.append(_shift(team, people[:10], backend))
-            if source is not sources[-1]:
-                assert not backend.run("disconnect", "--project", project.id).returncode
+        team = Team(project, gold)
+        with Backend(studio, folder, REDIS_URL=redis.url) as backend:
+            figures = _shift(team, people[:10], backend)
         reserve, ranked = set(project.order()), 0
         team.open_next(people[10])  # and leaves it locked
         for _ in range(100):
             _, task = team.open_next(people[0])
             team.submit(people[0], task)
             ranked += task.get("id") in reserve
-    figures[-1]["Seconds for a next task with no backend, median"] = alone
-    figures[-1]["Of 100 served with the backend stopped, from the reserve"] = ranked
+    figures["Seconds for a next task with no backend, median"] = alone
+    figures["Of 100 served with the backend stopped, from the reserve"] = ranked
     return figures
+
+
+def team():
+    show(kept("load/team", _team))
 
 
 def _shift(team, people, backend):
@@ -181,4 +182,4 @@ def workers():
 
 
 if __name__ == "__main__":
-    run_parts(workers)
+    run_parts(team, workers)

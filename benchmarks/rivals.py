@@ -17,7 +17,7 @@ from nextspan.encoders.transformer import fastest
 from nextspan.models.finetuning import data
 from nextspan.models.finetuning.wordpiece import word_aware
 from nextspan.service.commands import train
-from nextspan.settings import LearningSettings, Settings
+from nextspan.settings import Method, Settings
 from tests.support.datasets import batch_of, dataset_of
 
 _TESTED = 900  # sentences
@@ -31,7 +31,7 @@ def timed(work):
 
 
 def _nextspan(labelled, pool, test):
-    cache, method = Settings.from_environment().cache_dir, LearningSettings()
+    cache, method = Settings.from_environment().cache_dir, Method()
     dataset = dataset_of(labelled, pool, method, cache, labels_in(pool))
     rounds = [
         timed(lambda: learning.run_round(dataset, method, seed=0, batch=10)) for _ in range(2)

@@ -3,19 +3,20 @@
 import shutil
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, simulation, spread
-from nextspan.active import learning
+from nextspan.active import incremental, learning
 from nextspan.core import Document
 from nextspan.core.labels import Layer, labels_in
 from nextspan.core.layers import known_tags
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.encoders.vectors import Vectors
 from nextspan.models import Batch, crfsuite, features
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 
 BERT = "google-bert/bert-base-cased"
@@ -35,15 +36,14 @@ def _dataset(**method):
 def _round_seconds(dataset):
     """The median of five, after one that compiles."""
     times = [
-        timed(lambda: learning.run_round(dataset, LearningSettings(), seed=0, batch=10))[0]
-        for _ in range(6)
+        timed(lambda: learning.run_round(dataset, Method(), seed=0, batch=10))[0] for _ in range(6)
     ]
     return float(np.median(times[1:]))
 
 
 def _against_crfsuite():
     dataset = _dataset(tagger="paper")
-    projection = LearningSettings(tagger="paper").spec.fit_projection(dataset.tasks, 0)
+    projection = Method(tagger="paper").spec.fit_projection(dataset.tasks, 0)
     tasks = dataset.tasks.take(np.concatenate([dataset.labelled, dataset.pool]))
     items = crfsuite.Items(tasks, features.paper, projection, edges=False)
 
@@ -92,6 +92,27 @@ def a_large_pool():
     print(f"A round on ten times the pool: {ratio:.1f}x the time, in {peak / 1e9:.1f} GB")
 
 
+def _updates(labelled):
+    run, method = simulation("speed-None", "CoNLL", Plan()), Method()
+    chosen, times = np.random.default_rng(0).permutation(len(run.pool))[:labelled], []
+    learning.run_round(run.dataset(chosen[:20]), method, seed=0, batch=5)  # compiles
+    next_round = partial(incremental.next_round, method=method, seed=0, batch=5)
+    fit_seconds, step = timed(partial(next_round, run.dataset(chosen), fit=None))
+    for _ in range(40):
+        dataset = run.dataset(chosen := np.append(chosen, step.result.ranking[:5]))
+        seconds, step = timed(partial(next_round, dataset, fit=step.fit))
+        times.append(seconds)
+        step = next_round(dataset, fit=None) if step.wants_fit else step
+    return float(np.median(times)), fit_seconds
+
+
+def updates():
+    """The median of 40 rounds with five more labels each, beside one from scratch."""
+    for labelled in (500, 10_000):
+        update, fit = kept(f"speed/updates-{labelled}", partial(_updates, labelled))
+        print(f"{labelled} labelled: an update takes {update:.3f} s, and a fit {fit:.2f} s")
+
+
 def _plain_encoder():
     """bert-base in full precision, on sorted batches: four layers, and the mean of pieces."""
     import torch
@@ -123,7 +144,7 @@ def _f1_by_halving(examples, tasks, seed):
     labelled, test = np.split(order, 2)
     allowed = known_tags([examples[n] for n in labelled], layers)[0]
     tagger = learning.train(
-        learning.Dataset(tasks, layers, labelled, allowed, test), LearningSettings(), seed=0
+        learning.Dataset(tasks, layers, labelled, allowed, test), Method(), seed=0
     )
     return overall(
         counts_by_label([examples[n].spans for n in test], tagger.tag(tasks.take(test)))
@@ -134,7 +155,7 @@ def _against_transformers(corpus):
     rng, parts = np.random.default_rng(0), map(read, SPLITS[corpus])
     examples = [part[n] for part in parts for n in rng.permutation(len(part))[:500]]
     documents, figures = [each.document for each in examples], []
-    for encode in (LearningSettings().spec.encoding.load().encode, _plain_encoder()):
+    for encode in (Method().spec.encoding.load().encode, _plain_encoder()):
         encode(documents[:20])
         seconds, matrix = timed(lambda encode=encode: encode(documents))
         tasks = Batch.of(documents, Vectors.of(matrix))
@@ -167,4 +188,4 @@ def paper_memory():
 
 
 if __name__ == "__main__":
-    run_parts(a_round, a_large_pool, encoding, paper_memory)
+    run_parts(a_round, a_large_pool, updates, encoding, paper_memory)

@@ -14,7 +14,7 @@ from nextspan.core import Document
 from nextspan.core.labels import Example, Labels, Span, labels_in
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.formats import schemes
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 
@@ -114,7 +114,7 @@ def _rounds(count):
         " ".join(words[n] for n in rng.integers(len(words), size=size))
         for size in rng.choice([1, 2, 3], count, p=[0.02, 0.5, 0.48])
     ]
-    method = LearningSettings(terms={"ORG": phrases})
+    method = Method(terms={"ORG": phrases})
     run = partial(learning.run_round, dataset, method, seed=0, batch=10)
     times = timeit.repeat(run, timer=time.process_time, number=1, repeat=6)
     return float(np.median(times[1:])), times[0]

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from nextspan.active import learning
-from nextspan.core import Document, Json, Segmenter, in_chunks
-from nextspan.core.layers import known_tags
-from nextspan.encoders.vectors import Vectors
+from nextspan.core import Document, Json, in_chunks, known_tags
+from nextspan.encoders import Vectors
 from nextspan.models import Batch
 from nextspan.models.export import read_tagger
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 
 _CHUNK_TOKENS = 10_000
 _CHOSEN_TOGETHER = 10
@@ -27,16 +26,14 @@ class ExportedTagger:
         """Each text's spans, as dicts of `start`, `end`, `label` and `score`."""
         return [
             [span.as_json() for span in labels.spans]
-            for documents in in_chunks(
-                _documents(texts, self._tagger.spec.segmenter), _CHUNK_TOKENS
-            )
+            for documents in in_chunks(self._documents(texts), _CHUNK_TOKENS)
             for labels in self._tagger.annotate(self._batch(documents))
         ]
 
     def rank(self, texts: Iterable[str], *, strategy: str = "coverage") -> list[int]:
         """The texts' indices, the most useful to label first. Copies and blanks come last."""
-        method = LearningSettings(positive_set="tagger").overridden(strategy=strategy)
-        tasks = self._batch(_documents(texts, self._tagger.spec.segmenter))
+        method = Method(positive_set="tagger").overridden(strategy=strategy)
+        tasks = self._batch(self._documents(texts))
         layers = self._tagger.layers
         places, nothing = np.arange(len(tasks)), known_tags([], layers)[0]
         dataset = learning.Dataset(tasks, layers, places[:0], nothing, places)
@@ -51,9 +48,8 @@ class ExportedTagger:
         matrix = np.concatenate([encoding.load().encode(each) for each in chunks])
         return Batch.of(documents, Vectors.of(matrix))
 
-
-def _documents(texts: Iterable[str], segmenter: Segmenter) -> list[Document]:
-    listed = [] if isinstance(texts, str) else list(texts)
-    if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
-        raise TypeError('`texts` should be a list of strings, such as ["Anna met Bob."].')
-    return [Document.from_text(text, segmenter) for text in listed]
+    def _documents(self, texts: Iterable[str]) -> list[Document]:
+        listed = [] if isinstance(texts, str) else list(texts)
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
+            raise TypeError('`texts` should be a list of strings, such as ["Anna met Bob."].')
+        return [Document.from_text(text, self._tagger.spec.segmenter) for text in listed]

@@ -26,9 +26,18 @@ app = typer.Typer(
 
 _CHARACTERS_AT_ONCE = 50_000
 
-ProjectId = Annotated[int, Option(metavar="ID", min=1, help="As in Label Studio's /projects/ID.")]
-FileEncoding = Annotated[str, Option(metavar="NAME", help="The files' character encoding.")]
-TextField = Annotated[str | None, Option(metavar="NAME", help="The column or key of the text.")]
+
+def _option(metavar: str, help: str, **limits: Any) -> Any:
+    return Option(metavar=metavar, help=help, **limits)
+
+
+def _argument(metavar: str, help: str) -> Any:
+    return Argument(metavar=metavar, help=help)
+
+
+ProjectId = Annotated[int, _option("ID", "As in Label Studio's /projects/ID.", min=1)]
+FileEncoding = Annotated[str, _option("NAME", "The files' character encoding.")]
+TextField = Annotated[str | None, _option("NAME", "The column or key of the text.")]
 
 
 def main() -> None:
@@ -73,8 +82,8 @@ def _upgraded(settings: "Settings | None" = None) -> "Settings":
 
 @app.command()
 def serve(
-    host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="P", min=1, max=65535, help="Its port.")] = 9090,
+    host: Annotated[str, _option("H", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, _option("P", "Its port.", min=1, max=65535)] = 9090,
 ) -> None:
     """Run the backend that Label Studio talks to."""
     from nextspan.service.commands.serve import serve
@@ -123,10 +132,9 @@ def forget(project: ProjectId) -> None:
 @app.command()
 def rename(
     project: ProjectId,
-    old: Annotated[str, Argument(metavar="OLD", help="A label that the config no longer has.")],
+    old: Annotated[str, _argument("OLD", "A label that the config no longer has.")],
     new: Annotated[
-        list[str] | None,
-        Argument(metavar="NEW...", help="Its label now; several, if it was split."),
+        list[str] | None, _argument("NEW...", "Its label now; several, if it was split.")
     ] = None,
     drop: Annotated[bool, Option("--drop", help="Its spans are no entities any more.")] = False,
 ) -> None:
@@ -147,7 +155,7 @@ def restore(project: ProjectId) -> None:
 @app.command()
 def doctor(
     project: Annotated[
-        int | None, Option(metavar="ID", min=1, help="Check this project, not all that we serve.")
+        int | None, _option("ID", "Check this project, not all that we serve.", min=1)
     ] = None,
 ) -> None:
     """Check the set-up, and say how to mend what is wrong."""
@@ -163,13 +171,12 @@ def doctor(
 @app.command()
 def export(
     project: ProjectId,
-    out: Annotated[Path, Option(metavar="DIR", help="An earlier export there is replaced.")],
+    out: Annotated[Path, _option("DIR", "An earlier export there is replaced.")],
     everything: Annotated[
         bool, Option("--all", help="Also write every task, with the tagger's spans on the rest.")
     ] = False,
     model: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="From `nextspan train`, to help the tagger in --all."),
+        Path | None, _option("DIR", "From `nextspan train`, to help the tagger in --all.")
     ] = None,
 ) -> None:
     """Write a project's tagger, and its labels as CoNLL and JSON Lines."""
@@ -183,10 +190,7 @@ def export(
 def terms(
     project: ProjectId,
     file: Annotated[
-        Path,
-        Argument(
-            metavar="FILE", help="A table of term and label, or spaCy's or Prodigy's patterns."
-        ),
+        Path, _argument("FILE", "A table of term and label, or spaCy's or Prodigy's patterns.")
     ],
     encoding: FileEncoding = "utf-8",
 ) -> None:
@@ -198,13 +202,10 @@ def terms(
 
 @app.command()
 def tag(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Written by `nextspan export`.")],
+    folder: Annotated[Path, _argument("DIR", "Written by `nextspan export`.")],
     file: Annotated[
         Path,
-        Argument(
-            metavar="FILE",
-            help="Text, a document a line. With --field, also a table, JSON or a folder.",
-        ),
+        _argument("FILE", "Text, a document a line. With --field, also a table, JSON or a folder."),
     ],
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
@@ -225,10 +226,10 @@ def tag(
 
 @app.command()
 def train(
-    folder: Annotated[Path, Argument(metavar="EXPORT", help="Written by `nextspan export --all`.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Gets the model and its card.")],
+    folder: Annotated[Path, _argument("EXPORT", "Written by `nextspan export --all`.")],
+    out: Annotated[Path, _option("DIR", "Gets the model and its card.")],
     encoder: Annotated[
-        str | None, Option(metavar="E", help="A model's name or folder.  [default: the tagger's]")
+        str | None, _option("E", "A model's name or folder.  [default: the tagger's]")
     ] = None,
 ) -> None:
     """Fine-tune a transformer on an export, for use without nextspan."""
@@ -239,8 +240,8 @@ def train(
 
 @app.command()
 def merge(
-    file: Annotated[Path, Argument(metavar="FILE", help="Label Studio's JSON export.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Gets labelled.jsonl and report.html.")],
+    file: Annotated[Path, _argument("FILE", "Label Studio's JSON export.")],
+    out: Annotated[Path, _option("DIR", "Gets labelled.jsonl and report.html.")],
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
 ) -> None:
@@ -263,44 +264,36 @@ def strategies() -> None:
 def simulate(
     pool: Annotated[
         Path,
-        Argument(
-            metavar="POOL",
-            help="CoNLL, or an export of Label Studio, doccano, Prodigy, spaCy or brat.",
-        ),
+        _argument("POOL", "CoNLL, or an export of Label Studio, doccano, Prodigy, spaCy or brat."),
     ],
-    out: Annotated[Path, Option(metavar="DIR", help="Gets report.html and two CSV files.")],
+    out: Annotated[Path, _option("DIR", "Gets report.html and two CSV files.")],
     test: Annotated[
-        Path | None, Option(metavar="FILE", help="To score on.  [default: a fifth of POOL]")
+        Path | None, _option("FILE", "To score on.  [default: a fifth of POOL]")
     ] = None,
-    strategy: Annotated[
-        str | None, Option(metavar="A,B", help="[default: NEXTSPAN_STRATEGY, and RS]")
-    ] = None,
-    tagger: Annotated[str | None, Option(metavar="T", help="As NEXTSPAN_TAGGER.")] = None,
-    encoder: Annotated[str | None, Option(metavar="E", help="A model's name or folder.")] = None,
-    seeds: Annotated[int, Option(metavar="N", min=1, help="Runs of each strategy.")] = 3,
+    strategy: Annotated[str | None, _option("A,B", "[default: NEXTSPAN_STRATEGY, and RS]")] = None,
+    tagger: Annotated[str | None, _option("T", "As NEXTSPAN_TAGGER.")] = None,
+    encoder: Annotated[str | None, _option("E", "A model's name or folder.")] = None,
+    seeds: Annotated[int, _option("N", "Runs of each strategy.", min=1)] = 3,
     tokens: Annotated[
-        str | None, Option(metavar="1000,2000", help="End a round at each; stop at the last.")
+        str | None, _option("1000,2000", "End a round at each; stop at the last.")
     ] = None,
-    sentences: Annotated[int | None, Option(metavar="N", min=1, help="Stop at this many.")] = None,
+    sentences: Annotated[int | None, _option("N", "Stop at this many.", min=1)] = None,
     target_f1: Annotated[
-        str | None,
-        Option(metavar="F1", help="Stop at this F1; `full` is that of training on all of POOL."),
+        str | None, _option("F1", "Stop at this F1; `full` is that of training on all of POOL.")
     ] = None,
     schedule: Annotated[
         str,
-        Option(
-            metavar="NAME",
-            help="growing: 16 tasks, then 40% more a round. doubling: 16, then batches that "
+        _option(
+            "NAME",
+            "growing: 16 tasks, then 40% more a round. doubling: 16, then batches that "
             "double. fixed: 2% of POOL, then equal batches.",
         ),
     ] = "growing",
     batch: Annotated[
-        int | None, Option(metavar="N", min=1, help="The first of doubling (2), or fixed's (10).")
+        int | None, _option("N", "The first of doubling (2), or fixed's (10).", min=1)
     ] = None,
     field: TextField = None,
-    tags: Annotated[
-        str, Option(metavar="O,B-X,I-X", help="The names of tags that are numbers, from 0.")
-    ] = "",
+    tags: Annotated[str, _option("O,B-X,I-X", "The names of tags that are numbers, from 0.")] = "",
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Draw learning curves on a labelled corpus. Run it again to resume."""

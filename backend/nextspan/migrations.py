@@ -26,22 +26,14 @@ from typing import Any
 import numpy as np
 
 from nextspan.core import Example, Json, Span, files
-from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.connection import Connection
 from nextspan.labelstudio.edits import Edit, joined
 from nextspan.labelstudio.history import History, Version
 from nextspan.labelstudio.results import may_mean
 from nextspan.labelstudio.task_text import RegionSpan
-from nextspan.service.store import (
-    Project,
-    ProjectRecord,
-    RoundState,
-    Store,
-    outcomes,
-    reviews,
-    taggers,
-    tasks,
-)
+from nextspan.service.store import Project, Store, outcomes, reviews, taggers, tasks
+from nextspan.service.store.records import ProjectRecord, RoundState
 from nextspan.settings import Settings
 from nextspan.simulation import runner
 

@@ -59,7 +59,7 @@ _CHOICES: dict[str, Collection[str]] = {
 }
 
 
-class LearningSettings(BaseModel):
+class Method(BaseModel):
     """How a round learns and ranks, live or simulated."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -107,11 +107,8 @@ class LearningSettings(BaseModel):
     @classmethod
     def _terms(cls, given: object, info: ValidationInfo) -> object:
         try:
-            return (
-                _TERMS.validate_json(given)
-                if isinstance(given, str)
-                else _TERMS.validate_python(given)
-            )
+            validate = _TERMS.validate_json if isinstance(given, str) else _TERMS.validate_python
+            return validate(given)  # type: ignore[arg-type]
         except ValidationError as error:
             name, example = "NEXTSPAN_TERMS", '{"Drug": ["aspirin"]}'
             if info.context == _EXTRA_PARAMS:
@@ -154,9 +151,8 @@ class LearningSettings(BaseModel):
         return [name for name in map(str.strip, self.teachers.split(",")) if name]
 
     def learns_from(self, version: str) -> bool:
-        return self.teachers.lower() == "all" or version.strip().lower() in map(
-            str.lower, self.named_teachers
-        )
+        named = map(str.lower, self.named_teachers)
+        return self.teachers.lower() == "all" or version.strip().lower() in named
 
     def stray_teachers(self, versions: Collection[str]) -> str | None:
         """A warning, if a teacher is named that has no prediction."""
@@ -189,7 +185,7 @@ class LearningSettings(BaseModel):
             raise NextspanError(f"{name}: {fault['msg']}, not {fault['input']!r}.") from None
 
 
-class ProjectSettings(LearningSettings):
+class ProjectSettings(Method):
     """What a project may override in its model's extra params."""
 
     mode: str = Field(

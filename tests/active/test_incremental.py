@@ -12,14 +12,14 @@ from nextspan.core.scores import counts_by_label, overall
 from nextspan.labelstudio.config import parse_config
 from nextspan.service.jobs import fits
 from nextspan.service.store import Store, schedule
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 from tests.support.datasets import BANKS, EXAMPLES, batch_of, dataset_of, example, tagged
 from tests.support.pages import dialogue_config
 from tests.support.waiting import until
 
-METHOD, POOL, TEST = LearningSettings(), EXAMPLES[:200], EXAMPLES[200:]
+METHOD, POOL, TEST = Method(), EXAMPLES[:200], EXAMPLES[200:]
 
 
 @pytest.fixture(autouse=True)

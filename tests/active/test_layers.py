@@ -91,7 +91,7 @@ def test_a_team_is_merged_tag_by_tag():
     team = replace(
         BANKS[0], answers=[Answer(str(n), Labels(spans)) for n, spans in enumerate(given)]
     )
-    (aggregate,) = aggregation.aggregate_answers(
+    (aggregate,) = aggregation.aggregate_all(
         [team], [Layer(("Organisation", "Place")), Layer(("Role",))]
     )
     assert {*aggregate.labels.spans} == {bank, town, role}

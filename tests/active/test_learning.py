@@ -14,7 +14,7 @@ from nextspan.core import Document
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.encoders.encoding import _load
 from nextspan.models.batch import encoded_batch
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from nextspan_strategies import STRATEGIES
 from tests.support.datasets import EXAMPLES, LABELS, dataset_of, example, round_of, tagged
 from tests.support.texts import texts
@@ -35,7 +35,7 @@ def test_the_default_tagger_learns_the_sample(tagger, cache_dir):
 
 @pytest.mark.parametrize("name", TAGGERS)
 def test_every_strategy_works_with_every_tagger(name, cache_dir):
-    method = LearningSettings(tagger=name, positive_set="tagger")
+    method = Method(tagger=name, positive_set="tagger")
     dataset = dataset_of(EXAMPLES[:10], EXAMPLES[10:45], method, cache_dir)
     tagger = learning.train(dataset, method, seed=0)
     for strategy in STRATEGIES:
@@ -131,7 +131,7 @@ def test_lexical_loads_no_torch():
 
 
 def test_self_training_changes_the_tagger_and_not_the_ranking(cache_dir):
-    method, test = LearningSettings(), EXAMPLES[200:]
+    method, test = Method(), EXAMPLES[200:]
     dataset = dataset_of(EXAMPLES[:8], EXAMPLES[8:200], method, cache_dir)
     result = learning.run_round(dataset, method, seed=0, batch=5)
     plain = learning.train(dataset, method, seed=0)

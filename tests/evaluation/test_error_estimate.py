@@ -6,7 +6,7 @@ from scipy.special import expit
 from nextspan.core import Span
 from nextspan.core.scores import Counts
 from nextspan.evaluation.error_estimate import CheckedPrediction, estimate_errors
-from nextspan.evaluation.held_out import CELLS, ODDS, HeldOutPrediction, predictions_from
+from nextspan.evaluation.held_out import CELLS, ODDS, HeldOutPrediction, from_decodings
 from nextspan.models import Batch
 from nextspan.models.decoding import Decoding
 from tests.support.datasets import example, flat
@@ -70,9 +70,7 @@ def test_a_wrong_edge_is_a_wrong_span_and_a_missed_one():
     given = np.array([1, 0, 0, 1])
     marginals = 0.85 * np.eye(3)[given] + 0.05
     batch = Batch.of([truth.document])
-    (found,) = predictions_from(
-        batch, [Decoding.by_viterbi(*flat("A"), given, marginals, batch)], 5
-    )
+    (found,) = from_decodings(batch, [Decoding.by_viterbi(*flat("A"), given, marginals, batch)], 5)
     places, errors = (
         x.reshape(2, -1).sum(axis=1)
         for x in HeldOutPrediction.from_json(found.as_json()).outcome(truth)

@@ -6,7 +6,7 @@ from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.intervals import quality
 from nextspan.evaluation.random_sample import RandomSample
 from nextspan.evaluation.stopping import trend
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from tests.support.datasets import EXAMPLES, LABELS, dataset_of, example
 
 
@@ -39,7 +39,7 @@ def test_no_task_is_scored_by_a_tagger_that_saw_it_or_its_copy():
     rng = np.random.default_rng(0)
     words = ["".join(rng.choice([*"abcdefghijklmnop"], 8)) for _ in range(60)]
     arbitrary = [example(word, (word, str(rng.choice(LABELS)))) for word in words] * 2
-    method = LearningSettings(tagger="lexical")
+    method = Method(tagger="lexical")
     predictions = CrossValidation(dataset_of(arbitrary, [], method, None), method).predictions(
         np.arange(120)
     )
@@ -51,9 +51,7 @@ def test_planted_mistakes_lead_the_disputes(cache_dir):
     first, *others = examples[0].spans
     examples[0] = examples[0].with_spans([first._replace(label="Place"), *others])
     examples[2] = examples[2].with_spans(examples[2].spans[:1])
-    folds = CrossValidation(
-        dataset_of(examples, [], LearningSettings(), cache_dir), LearningSettings()
-    )
+    folds = CrossValidation(dataset_of(examples, [], Method(), cache_dir), Method())
     found = mistakes.disputes(
         dict(enumerate(examples)),
         folds.predictions(np.arange(150)),
@@ -78,7 +76,7 @@ def test_a_phrase_labelled_in_different_ways():
 
 def test_the_hint_comes_once_new_labels_change_little():
     def trend_of(labelled, pool):
-        method = LearningSettings(tagger="lexical")
+        method = Method(tagger="lexical")
         dataset = dataset_of(labelled, pool, method, None)
         return trend(CrossValidation(dataset, method), dataset.labelled, {})
 
@@ -92,8 +90,8 @@ def test_the_hint_comes_once_new_labels_change_little():
 def test_labels_that_say_nothing_new_change_nothing(cache_dir):
     """A round's own tagger is self-trained, and would differ from a plain one by itself."""
     blanks = [example(" " * n) for n in range(30)]
-    dataset = dataset_of([*EXAMPLES[:60], *blanks], EXAMPLES[60:150], LearningSettings(), cache_dir)
-    assert trend(CrossValidation(dataset, LearningSettings()), dataset.labelled, {}).change == 0
+    dataset = dataset_of([*EXAMPLES[:60], *blanks], EXAMPLES[60:150], Method(), cache_dir)
+    assert trend(CrossValidation(dataset, Method()), dataset.labelled, {}).change == 0
 
 
 def test_a_finished_project_is_not_drawn_whole():

@@ -147,8 +147,8 @@ def test_the_demo_keeps_other_columns_and_an_exports_work(tmp_path):
         "annotations": [{"result": [region(0, 4, "PER", **names)], "completed_by": 3}],
         "predictions": [{"result": [region(13, 17, "LOC", **names)], "model_version": "llm"}],
     }
-    wanted_project = own_texts(write(tmp_path / "b.json", json.dumps([task])), "Drug", "utf-8")
-    config, (imported,) = parse_config(wanted_project.config), wanted_project.tasks
+    project_plan = own_texts(write(tmp_path / "b.json", json.dumps([task])), "Drug", "utf-8")
+    config, (imported,) = parse_config(project_plan.config), project_plan.tasks
     assert (config.controls[0].name, config.fields[0].name, config.labels) == (
         "ner",
         "doc",

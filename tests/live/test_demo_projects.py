@@ -65,8 +65,8 @@ def test_an_export_arrives_with_its_annotations_and_predictions(api, tmp_path):
         ],
         "predictions": [{"id": 9, "result": span, "model_version": "llm", "score": 0.5}],
     }
-    wanted_project = content.own_texts(write(tmp_path / "a.json", json.dumps([task])), "", "utf-8")
-    id = open_project(api, wanted_project, tmp_path / "projects.json")
+    project_plan = content.own_texts(write(tmp_path / "a.json", json.dumps([task])), "", "utf-8")
+    id = open_project(api, project_plan, tmp_path / "projects.json")
     (stored,) = tasks_of(api, id, "id,data,annotations,predictions,result")
     assert stored["data"] == task["data"] and stored["annotations"][0]["result"] == span
     assert [(each["model_version"], each["result"]) for each in stored["predictions"]] == [

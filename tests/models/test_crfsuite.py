@@ -4,13 +4,13 @@ import pytest
 from nextspan.core import Document, Example, Labels
 from nextspan.models import CRF, crfsuite
 from nextspan.models.learners import LEARNERS
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from tests.support.datasets import EXAMPLES, dataset_of
 
 
 @pytest.mark.parametrize("name", ["paper", "lexical"])
 def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
-    method = LearningSettings(tagger=name)
+    method = Method(tagger=name)
     dataset = dataset_of(EXAMPLES[:25], EXAMPLES[25:45], method, cache_dir)
     projection = method.spec.fit_projection(dataset.tasks, 0)
     labelled, pool = dataset.tasks.take(dataset.labelled), dataset.tasks.take(dataset.pool)
@@ -36,7 +36,7 @@ def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
 
 def test_a_rule_of_dashes_does_not_keep_training_from_converging(cache_dir):
     method, rule = (
-        LearningSettings(tagger="paper"),
+        Method(tagger="paper"),
         Example(Document.from_words(["-" * 300]), Labels([])),
     )
     dataset = dataset_of([rule, *EXAMPLES[:25]], [], method, cache_dir)

@@ -17,7 +17,7 @@ from nextspan.service.commands.connect import disconnect
 from nextspan.service.commands.export import export, writable
 from nextspan.service.commands.rename import rename
 from nextspan.service.jobs import corpus_export
-from nextspan.service.store import memory, schedule, studios
+from nextspan.service.store import schedule, studios
 from nextspan.service.store.database import Database
 from nextspan.service.store.records import ProjectRecord, RoundState
 from nextspan.service.store.tasks import TaskTable
@@ -55,7 +55,7 @@ def test_another_process_reads_the_same_tasks_and_what_is_unchanged_is_not_writt
     edited = annotation()._replace(labels=Labels([], unknown=((1, 2),)), rewritten=((1, 2),))
     tasks[2] = tasks[2]._replace(annotations=[edited], predicted={"m": EXAMPLES[1].labels})
     TaskTable.of(project).put({2: tasks[2], tasks.pop(1).id: None})
-    memory.release(project)
+    project.release_memory()
     table = TaskTable.of(project)
     assert (table.tasks, table.annotations) == (tasks, 2)
     before = project.db.path.read_bytes()

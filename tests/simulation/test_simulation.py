@@ -6,7 +6,7 @@ import pytest
 
 from nextspan.demo.content import SAMPLE
 from nextspan.errors import NextspanError
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from nextspan.simulation import report
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
@@ -18,7 +18,7 @@ from tests.support.studio import region, sample_tasks, spans_in
 
 
 def simulation(folder, plan, **method):
-    method = LearningSettings(tagger="lexical", **method)
+    method = Method(tagger="lexical", **method)
     return Simulation(EXAMPLES[:250], EXAMPLES[250:], method, plan, out=folder, cache=folder)
 
 

@@ -15,7 +15,6 @@ from nextspan import migrations
 from nextspan.core import files
 from nextspan.service.commands.export import export
 from nextspan.service.store import ProjectRecord, Store
-from nextspan.service.store.memory import release
 from nextspan.service.store.predictions import open_index
 from nextspan.service.web.routes import create_app
 from nextspan.settings import Settings
@@ -56,7 +55,7 @@ def test_a_data_folder_answers_and_exports_as_it_did(folder, tmp_path):
         assert nextspan.load(tmp_path / "export").tag(EXPECTED["texts"]) == EXPECTED["spans"]
 
         migrations.upgrade_data_folder(folder / "data")
-        release(project)
+        project.release_memory()
 
 
 def test_its_predictions_are_still_ours(folder):

@@ -6,18 +6,18 @@ from nextspan.core import Answer, Labels, Span
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.evaluation import review_list, team
 from nextspan.models.batch import encoded_batch
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from nextspan.supervision import aggregation
 from tests.support.datasets import EXAMPLES, LABELS, example, flat
 from tests.support.teams import answered, careless, two_careful_and_cy
 
 
 @pytest.fixture
-def aggregate_answers(cache_dir):
+def aggregate_all(cache_dir):
     def with_taggers(examples, labels=LABELS, tagger="dense"):
-        spec = LearningSettings(tagger=tagger).spec
+        spec = Method(tagger=tagger).spec
         batch = encoded_batch([each.document for each in examples], spec.encoding, cache_dir)
-        return aggregation.aggregate_answers(examples, flat(labels), batch, spec)
+        return aggregation.aggregate_all(examples, flat(labels), batch, spec)
 
     return with_taggers
 
@@ -30,16 +30,16 @@ def f1(found):
 @pytest.mark.parametrize(
     ("count", "tagger"), [(1, "dense"), (8, "dense"), (40, "dense"), (40, "lexical")]
 )
-def test_two_careful_people_outweigh_a_careless_one(aggregate_answers, count, tagger):
-    assert f1(aggregate_answers(two_careful_and_cy(EXAMPLES[:count]), tagger=tagger)) == 100
+def test_two_careful_people_outweigh_a_careless_one(aggregate_all, count, tagger):
+    assert f1(aggregate_all(two_careful_and_cy(EXAMPLES[:count]), tagger=tagger)) == 100
 
 
-def test_a_careless_person_shows_where_no_task_is_shared(aggregate_answers):
+def test_a_careless_person_shows_where_no_task_is_shared(aggregate_all):
     examples = [
         answered(e, **({"cy": careless(e, 1)} if n % 3 == 0 else {"ab"[n % 2]: e.spans}))
         for n, e in enumerate(EXAMPLES[:120])
     ]
-    aggregated = aggregate_answers(examples)
+    aggregated = aggregate_all(examples)
     assert f1(aggregated) > f1(examples) + 5
     by_task = dict(enumerate(examples)), dict(enumerate(aggregated))
     worst, *others = team.annotators(*by_task)
@@ -52,9 +52,9 @@ def test_a_careless_person_shows_where_no_task_is_shared(aggregate_answers):
     ] == examples
 
 
-def test_careful_people_are_left_as_they_are(aggregate_answers):
+def test_careful_people_are_left_as_they_are(aggregate_all):
     examples = [answered(e, **{"ab"[n % 2]: e.spans}) for n, e in enumerate(EXAMPLES[:60])]
-    aggregated = aggregate_answers(examples)
+    aggregated = aggregate_all(examples)
     assert [*map(aggregation.learned, examples, aggregated)] == examples
     assert not any(
         "stands_out" in row
@@ -63,15 +63,15 @@ def test_careful_people_are_left_as_they_are(aggregate_answers):
     assert not aggregation.is_team([answered(e, ann=e.spans) for e in EXAMPLES])
 
 
-def test_a_rare_label_that_one_person_knows_is_kept(aggregate_answers):
+def test_a_rare_label_that_one_person_knows_is_kept(aggregate_all):
     text = example("Anna took aspirin in Lima.", ("Anna", "Person"), ("Lima", "Place"))
     drug = Span(10, 17, "Drug")
     rare = answered(text, ann=[*text.spans, drug], bob=text.spans, cy=text.spans)
-    aggregated = aggregate_answers([*two_careful_and_cy(EXAMPLES[:40]), rare], [*LABELS, "Drug"])
+    aggregated = aggregate_all([*two_careful_and_cy(EXAMPLES[:40]), rare], [*LABELS, "Drug"])
     assert {*aggregated[-1].labels.spans} == {*text.spans, drug}
 
 
-def test_a_ground_truth_is_decisive_and_counts_against_the_others(aggregate_answers):
+def test_a_ground_truth_is_decisive_and_counts_against_the_others(aggregate_all):
     examples = [
         replace(
             e,
@@ -83,7 +83,7 @@ def test_a_ground_truth_is_decisive_and_counts_against_the_others(aggregate_answ
         )
         for e in EXAMPLES[:12]
     ]
-    aggregated = aggregate_answers(examples)
+    aggregated = aggregate_all(examples)
     by_task = dict(enumerate(examples)), dict(enumerate(aggregated))
     assert f1(aggregated) == 100 and review_list.of_a_team(*by_task) == []
     assert [row["recall"][0] for row in team.annotators(*by_task)[:2]] == [0, 0]
@@ -93,7 +93,7 @@ def test_what_tags_cannot_hold_stays_if_most_gave_it():
     bank = example("Bank of Oslo paid Anna", ("Bank of Oslo", "Organisation"), ("Oslo", "Place"))
     anna = Span(18, 22, "Person")
     both = [*bank.spans, anna]
-    (aggregate,) = aggregation.aggregate_answers(
+    (aggregate,) = aggregation.aggregate_all(
         [answered(bank, a=both, b=both, c=bank.spans[:1])], flat()
     )
     assert aggregate.labels.spans == both
@@ -102,12 +102,12 @@ def test_what_tags_cannot_hold_stays_if_most_gave_it():
 def test_blank_texts_and_empty_answers_are_normal():
     examples = [answered(example(text), a=[], b=[]) for text in ("", "It rained.")]
     assert [
-        aggregate.labels.spans for aggregate in aggregation.aggregate_answers(examples, flat())
+        aggregate.labels.spans for aggregate in aggregation.aggregate_all(examples, flat())
     ] == [
         [],
         [],
     ]
-    assert aggregation.aggregate_answers(examples[:1], flat())[0].labels.spans == []
+    assert aggregation.aggregate_all(examples[:1], flat())[0].labels.spans == []
 
 
 def test_agreement_is_by_pair_and_by_label():

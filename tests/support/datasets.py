@@ -8,7 +8,7 @@ from nextspan.core.layers import known_tags, with_depths
 from nextspan.demo.content import LABELS, SAMPLE
 from nextspan.formats.corpus import read_corpus
 from nextspan.models.batch import encoded_batch
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 
 EXAMPLES = read_corpus(SAMPLE)
 
@@ -50,7 +50,7 @@ def dataset_of(labelled, pool, method, cache, labels=LABELS):
 
 
 def round_of(labelled, pool, cache, labels=LABELS, **settings):
-    method = LearningSettings(**settings)
+    method = Method(**settings)
     dataset = dataset_of(labelled, pool, method, cache, labels)
     return learning.run_round(dataset, method, seed=0, batch=5)
 

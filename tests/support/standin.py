@@ -16,7 +16,7 @@ from urllib3 import HTTPResponse
 from nextspan.demo.content import result_of
 from nextspan.labelstudio.client import client_for
 from nextspan.service.commands.export import export
-from nextspan.service.store import Store, memory, outcomes, schedule
+from nextspan.service.store import Store, outcomes, schedule
 from nextspan.service.web.routes import create_app
 from nextspan.service.workers import runner
 from nextspan.settings import Settings
@@ -222,7 +222,7 @@ class Served:
         return self.status()
 
     def restart(self):
-        memory.release(self.project)
+        self.project.release_memory()
 
     def status(self):
         return self.routes.get("/api/projects/1").json

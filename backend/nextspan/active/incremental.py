@@ -13,10 +13,9 @@ import numpy as np
 
 from nextspan.active import learning
 from nextspan.active.learning import Dataset, Round
-from nextspan.core.arrays import Array, offsets_of, ranges
-from nextspan.core.layers import in_use
+from nextspan.core import Array, in_use, offsets_of, ranges
 from nextspan.models import CRF, Projection, dense
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 
 _SMALL = 12_000  # tokens in a dataset, below which every round is a fit
 _QUICK = 20_000  # labelled tokens, up to which a fit is worth waiting for
@@ -26,7 +25,7 @@ _HEAD, _HEAD_BATCHES = 6000, 3  # the tokens that it ranks again; and at least s
 
 
 class Fit(NamedTuple):
-    method: LearningSettings
+    method: Method
     result: Round
     projection: Projection
     prior: dense.Prior  # of the first CRF; the others differ in their weights alone
@@ -44,18 +43,11 @@ class Step(NamedTuple):
 
 
 def next_round(
-    dataset: Dataset,
-    method: LearningSettings,
-    fit: Fit | None,
-    *,
-    seed: int,
-    batch: int,
-    projection: Projection | None = None,
-    patient: bool = False,
+    dataset: Dataset, method: Method, fit: Fit | None, *, seed: int, batch: int, wait: bool = False
 ) -> Step:
-    """Update the last fit, or train from scratch. If `patient`, no change waits for a later fit."""
+    """Update the last fit, or train from scratch. With `wait`, no change is left for later."""
     if fit is None or not _suits(fit, dataset, method):
-        return fit_from_scratch(dataset, method, seed=seed, batch=batch, projection=projection)
+        return fit_from_scratch(dataset, method, seed=seed, batch=batch)
     marks, lengths = _hashes(dataset), dataset.tasks.lengths[dataset.labelled]
     new = np.flatnonzero(~np.isin(marks, fit.labelled))
     edited = not np.isin(fit.labelled, marks).all()
@@ -64,25 +56,17 @@ def next_round(
     growth = max(lengths[new].sum() / fit.prior.tokens, gained)
     taken = new[::-1][offsets_of(lengths[new[::-1]])[:-1] < _MOST_NEW]
     partial = edited or len(taken) < len(new)
-    if (partial or growth > _OUTGROWN) and (patient or len(dataset.allowed) < _QUICK):
-        return fit_from_scratch(dataset, method, seed=seed, batch=batch, projection=projection)
+    if (partial or growth > _OUTGROWN) and (wait or len(dataset.allowed) < _QUICK):
+        return fit_from_scratch(dataset, method, seed=seed, batch=batch)
     result, unseen = _updated(dataset, method, fit, np.sort(taken), seed, batch)
     is_whole = not partial and unseen <= _REFIT
     learned = len(marks) - len(new) + len(taken)
     return Step(result, fit, learned, growth > _REFIT or not is_whole, is_whole)
 
 
-def fit_from_scratch(
-    dataset: Dataset,
-    method: LearningSettings,
-    *,
-    seed: int,
-    batch: int,
-    projection: Projection | None = None,
-) -> Step:
-    projection = projection or method.spec.fit_projection(dataset.tasks, seed)
-    result = learning.run_round(dataset, method, seed=seed, batch=batch, projection=projection)
-    fit = None
+def fit_from_scratch(dataset: Dataset, method: Method, *, seed: int, batch: int) -> Step:
+    projection = (dataset := dataset.projected(method, seed)).projection
+    result, fit = learning.run_round(dataset, method, seed=seed, batch=batch), None
     is_large = len(dataset.tasks.words) >= _SMALL and len(dataset.allowed)
     if is_large and projection and result.tagger and (learner := method.spec.learner).is_flexible:
         labelled = dataset.tasks.take(dataset.labelled)
@@ -92,7 +76,7 @@ def fit_from_scratch(
     return Step(result, fit, len(dataset.labelled))
 
 
-def _suits(fit: Fit, dataset: Dataset, method: LearningSettings) -> bool:
+def _suits(fit: Fit, dataset: Dataset, method: Method) -> bool:
     tagger = fit.result.tagger
     layers = [each for each, _ in in_use(dataset.layers, dataset.allowed)]
     is_blank = not fit.settled.all()  # a CRF that knows no label has no weights to go on from
@@ -116,7 +100,7 @@ def _hashes(dataset: Dataset) -> Array:
 
 
 def _updated(
-    dataset: Dataset, method: LearningSettings, fit: Fit, new: Array, seed: int, batch: int
+    dataset: Dataset, method: Method, fit: Fit, new: Array, seed: int, batch: int
 ) -> tuple[Round, float]:
     """Learn the `new` labelled tasks. Returns the round, and the share of the pool that is new."""
     tagger, ranker = fit.result.tagger, fit.result.ranker
@@ -142,14 +126,8 @@ def _updated(
     known, unseen = _in_order(useful, dataset.tasks.keys[useful], fit.order)
     heads = [_head(each, dataset.tasks.lengths, batch) for each in (known, unseen)]
     head = np.sort(np.concatenate([known[: heads[0]], unseen[: heads[1]]]))
-    ranked = learning.rank(
-        dataset._replace(pool=head),
-        method,
-        replace(tagger, crfs=ranking),
-        seed=seed,
-        batch=batch,
-        doubts=fit.result.doubts,
-    )
+    some, ranker = dataset._replace(pool=head), replace(tagger, crfs=ranking)
+    ranked = learning.rank(some, method, ranker, seed=seed, batch=batch, doubts=fit.result.doubts)
     order = np.concatenate([ranked.ranking, known[heads[0] :], unseen[heads[1] :], rest])
     result = Round(replace(tagger, crfs=crfs), order, len(useful), ranked.ranker)
     return result, len(unseen) / max(len(useful), 1)

@@ -13,8 +13,7 @@ import numpy as np
 
 import nextspan_strategies as strategies
 from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
-from nextspan.core import Layer, tags
-from nextspan.core.arrays import Array, look_up
+from nextspan.core import Array, Layer, look_up, tags
 from nextspan.core.layers import columns, in_use, labels_of
 from nextspan.models import Batch, Projection, Tagger, TaggerSpec, self_training
 from nextspan.models.crf import CRF, Inference
@@ -22,8 +21,8 @@ from nextspan.models.imputation import imputed
 from nextspan.models.term_votes import WEIGHT as TERM_WEIGHT
 from nextspan.models.term_votes import Terms
 from nextspan.models.weights import Weights
-from nextspan.settings import LearningSettings
-from nextspan.supervision import teacher_weights
+from nextspan.settings import Method
+from nextspan.supervision.teacher_weights import judged, with_doubt
 from nextspan_strategies import measures
 
 _OUTSIDE_BIAS = 2.5  # towards `O`, before the first label, where a teacher may speak
@@ -40,10 +39,16 @@ class Dataset(NamedTuple):
     pool: Array  # places in `tasks`, rising
     # By token of `tasks`: 1 if likely part of an entity, 0 if not, -1 to let the tagger say.
     positive: Array | None = None
+    projection: Projection | None = None  # if one is fitted already
 
     @property
     def labels(self) -> list[str]:
         return labels_of(self.layers)
+
+    def projected(self, method: Method, seed: int) -> "Dataset":
+        return self._replace(
+            projection=self.projection or method.spec.fit_projection(self.tasks, seed)
+        )
 
     def allowed_in(self, layer: Layer) -> Array:
         kinds = [(each.labels, each.depth) for each in self.layers]
@@ -72,50 +77,36 @@ class Round(NamedTuple):
     doubts: WordEntropy | None = None
 
 
-def run_round(
-    dataset: Dataset,
-    method: LearningSettings,
-    *,
-    seed: int,
-    batch: int,
-    projection: Projection | None = None,
-) -> Round:
+def run_round(dataset: Dataset, method: Method, *, seed: int, batch: int) -> Round:
     """Train a tagger and rank the pool. About `batch` tasks are labelled before the next round."""
-    projection = projection or method.spec.fit_projection(dataset.tasks, seed)
-    tagger, taught = _trained(dataset, method, projection)
-    if not tagger or not projection or not tagger.spec.learner.is_flexible:
+    tagger, taught = _trained(dataset := dataset.projected(method, seed), method)
+    if not tagger or not dataset.projection or not tagger.spec.learner.is_flexible:
         return rank(dataset, method, tagger, seed=seed, batch=batch)
     useful, _ = distinct(dataset)
     pool = dataset.tasks.take(useful)
-    fit = partial(tagger.spec.learner.train, projection=projection)
+    fit = partial(tagger.spec.learner.train, projection=dataset.projection)
     studied = [
         _self_trained(dataset, each, allowed, useful, pool, partial(fit, layer=each.layer), seed)
         for each, allowed in zip(tagger.crfs, taught, strict=True)
     ]
     # Ranking uses the earlier marginals: a tagger is too sure of the pseudo-labels it learned.
-    inferences = [each for each, _ in studied]
-    result = rank(dataset, method, tagger, seed=seed, batch=batch, inferences=inferences)
+    inferred = [each for each, _ in studied]
+    result = rank(dataset, method, tagger, seed=seed, batch=batch, inferred=inferred)
     return result._replace(tagger=replace(tagger, crfs=[crf for _, crf in studied]))
 
 
-def train(
-    dataset: Dataset, method: LearningSettings, *, seed: int, projection: Projection | None = None
-) -> Tagger | None:
+def train(dataset: Dataset, method: Method, *, seed: int) -> Tagger | None:
     """Train a tagger on the labelled tasks alone, with no self-training."""
-    return _trained(dataset, method, projection or method.spec.fit_projection(dataset.tasks, seed))[
-        0
-    ]
+    return _trained(dataset.projected(method, seed), method)[0]
 
 
-def with_weak_labels(crf: CRF, dataset: Dataset, method: LearningSettings) -> CRF:
+def with_weak_labels(crf: CRF, dataset: Dataset, method: Method) -> CRF:
     """Give a CRF its terms and teachers, weighted by how well they agree with the labels."""
     layer = crf.layer
     allowed, terms = dataset.allowed_in(layer), Terms.of(method.terms, layer.labels)
     if terms and len(allowed):
         terms = terms.judged(dataset.tasks.take(dataset.labelled), allowed)
-    teachers = teacher_weights.judged(
-        dataset.tasks, layer, dataset.labelled, allowed, method.learns_from
-    )
+    teachers = judged(dataset.tasks, layer, dataset.labelled, allowed, method.learns_from)
     offered = {label for each in teachers if each.weight for label in each.labels}
     examples = tags.by_class(allowed[~allowed[:, tags.OUTSIDE]])[:, 1:].sum(axis=0)
     barred = [
@@ -126,15 +117,13 @@ def with_weak_labels(crf: CRF, dataset: Dataset, method: LearningSettings) -> CR
     return replace(crf, terms=terms, teachers=teachers, barred=barred)
 
 
-def _trained(
-    dataset: Dataset, method: LearningSettings, projection: Projection | None
-) -> tuple[Tagger | None, list[Array]]:
+def _trained(dataset: Dataset, method: Method) -> tuple[Tagger | None, list[Array]]:
     """Train a tagger. Also returns the mask of tags that each of its CRFs was trained on."""
     spec, labelled = method.spec.pinned(), dataset.tasks.take(dataset.labelled)
     crfs, taught = [], []
     for layer, allowed in in_use(dataset.layers, dataset.allowed):
         blank = CRF(spec.learner.features, layer, Weights.blank(len(layer.labels), 0))
-        fit = partial(_fitted, with_weak_labels(blank, dataset, method), spec, projection)
+        fit = partial(_fitted, with_weak_labels(blank, dataset, method), spec, dataset.projection)
         taught.append(imputed(labelled, allowed, fit))
         crfs.append(fit(labelled, taught[-1]))
     knows = len(dataset.allowed) or any(crf.terms or crf.teachers for crf in crfs)
@@ -155,12 +144,12 @@ def _fitted(
 
 def rank(
     dataset: Dataset,
-    method: LearningSettings,
+    method: Method,
     tagger: Tagger | None,
     *,
     seed: int,
     batch: int,
-    inferences: Sequence[Inference] = (),
+    inferred: Sequence[Inference] = (),
     doubts: WordEntropy | None = None,
 ) -> Round:
     """Rank the pool with a tagger, or with `inferences` on its distinct texts if they are given.
@@ -172,18 +161,13 @@ def rank(
     if tagger is None:
         return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful))
     pool = dataset.tasks.take(useful)
-    inferences = inferences or [crf.tempered.infer(pool) for crf in tagger.crfs]
-    described, (ids, words) = _describe(dataset, useful, pool, tagger, inferences), pool.folded
+    inferred = inferred or [crf.tempered.infer(pool) for crf in tagger.crfs]
+    described, (ids, words) = _describe(dataset, useful, pool, tagger, inferred), pool.folded
     if doubts and len(doubts.words):
         rows, known = look_up(doubts.words, ids)
         described = replace(described, word_entropy=doubts.entropy[rows] * known)
-    order = strategies.rank(
-        strategies.STRATEGIES[method.strategy],
-        described,
-        rng,
-        batch=batch,
-        similarity_filter=method.similarity_filter,
-    )
+    strategy, filters = strategies.STRATEGIES[method.strategy], method.similarity_filter
+    order = strategies.rank(strategy, described, rng, batch=batch, similarity_filter=filters)
     ranking = np.concatenate([useful[order], rest])
     doubts = WordEntropy(ids, np.bincount(words, measures.entropy(described)))
     return Round(tagger, ranking, len(useful), tagger.tempered, doubts)
@@ -200,53 +184,47 @@ def _self_trained(
 ) -> tuple[Inference, CRF]:
     """Run a CRF on the pool, and train it again with its own pseudo-labels. Returns both."""
     emissions, student = crf.tempered.emissions(pool), None
-    if len(allowed) < self_training.TOKENS and (
-        taught := [each for each in crf.teachers if each.weight]
-    ):
+    taught = [each for each in crf.teachers if each.weight]
+    if taught and len(allowed) < self_training.TOKENS:
         versions = [each.version for each in taught]
         student = self_training.student(pool, versions, crf.layer, fit, seed)
     if student:
         learned = CRF(crf.features, crf.layer, student).infer(pool).posterior.marginals
         emissions += _STUDENT * learned @ np.array(taught[0].table)
-    inferences = Inference.of(emissions, crf.weights.transitions, pool)
+    inferred = Inference.of(emissions, crf.weights.transitions, pool)
     if allowed.all():
-        return inferences, replace(crf, weights=student or crf.weights)
-    guessed, guesses = self_training.guesses(pool, inferences, crf, len(allowed), seed)
+        return inferred, replace(crf, weights=student or crf.weights)
+    guessed, guesses = self_training.guesses(pool, inferred, crf, len(allowed), seed)
     if len(guessed):
         both = dataset.tasks.take(np.concatenate([dataset.labelled, useful[guessed]]))
         crf = replace(crf, weights=self_training.retrained(both, allowed, guesses, fit))
-    return inferences, crf
+    return inferred, crf
 
 
 def distinct(dataset: Dataset) -> tuple[Array, Array]:
     """Split the pool into texts that can teach something, and copies followed by blanks."""
     keys, new = dataset.tasks.keys, np.zeros(len(dataset.pool), bool)
     new[np.unique(keys[dataset.pool], return_index=True)[1]] = True
-    new &= (dataset.tasks.lengths[dataset.pool] > 0) & ~np.isin(
-        keys[dataset.pool], keys[dataset.labelled]
-    )
+    new &= dataset.tasks.lengths[dataset.pool] > 0
+    new &= ~np.isin(keys[dataset.pool], keys[dataset.labelled])
     rest = dataset.pool[~new]
     return dataset.pool[new], rest[np.argsort(dataset.tasks.lengths[rest] == 0, kind="stable")]
 
 
 def _describe(
-    dataset: Dataset, tasks: Array, batch: Batch, tagger: Tagger, inferences: Sequence[Inference]
+    dataset: Dataset, tasks: Array, batch: Batch, tagger: Tagger, inferred: Sequence[Inference]
 ) -> strategies.Pool:
     """The pool as a strategy sees it: sentences summed over layers, tokens at their least sure."""
     views, positive = [], np.zeros(len(batch.words), bool)
-    for crf, (_, posterior, paths) in zip(tagger.crfs, inferences, strict=True):
+    for crf, (_, posterior, paths) in zip(tagger.crfs, inferred, strict=True):
         marginals = posterior.marginals
         positive |= from_marginals(marginals)
         if crf.teachers:
             allowed = dataset.allowed_in(crf.layer)
-            marginals = teacher_weights.with_teacher_doubt(
-                marginals, batch, crf.teachers, crf.layer, allowed
-            )
+            marginals = with_doubt(marginals, batch, crf.teachers, crf.layer, allowed)
         views.append((marginals, paths.tags))
     marginals, best_tags = reduce(_least_sure, views)
-    log_best = np.sum(
-        [each.paths.best - each.posterior.log_partition for each in inferences], axis=0
-    )
+    log_best = np.sum([each.paths.best - each.posterior.log_partition for each in inferred], axis=0)
     if dataset.positive is not None:
         estimated = dataset.positive[dataset.tasks.tokens_of(tasks)]
         positive = np.where(estimated < 0, positive, estimated > 0)
@@ -260,8 +238,8 @@ def _describe(
         best_tags=best_tags,
         positive=positive,
         log_best=log_best,
-        log_second=log_best + np.max([b.paths.second - b.paths.best for b in inferences], axis=0),
-        entropy=np.sum([each.posterior.entropy for each in inferences], axis=0),
+        log_second=log_best + np.max([b.paths.second - b.paths.best for b in inferred], axis=0),
+        entropy=np.sum([each.posterior.entropy for each in inferred], axis=0),
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.core import Array, tags
-from nextspan.encoders.vectors import Vectors
+from nextspan.encoders import Vectors
 from nextspan.models.projection import principal
 
 UNLABELLED = -1
@@ -59,9 +59,8 @@ class Clustering:
             return Estimate(np.ones(len(classes), bool), self.sample[:0], np.zeros((0, 2)))
         known = np.random.default_rng(self.seed).permutation(np.flatnonzero(classes != UNLABELLED))
         placed = np.union1d(self.sample, known[:_SUPERVISORS])
-        points = _place(
-            self.projection.project(self.vectors.take(placed)), classes[placed], self.seed
-        )
+        reduced = self.projection.project(self.vectors.take(placed))
+        points = _place(reduced, classes[placed], self.seed)
         flags = np.zeros(len(classes), bool)
         flags[placed] = outside_largest_cluster(points, classes[placed])
         return Estimate(flags[self.nearest], placed, points)

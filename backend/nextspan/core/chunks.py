@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Measure = Callable[[Any], int]
 
 
-def in_chunks(
-    items: Iterable[T], size: int, measure: Callable[[Any], int] = len
-) -> Iterator[list[T]]:
+def in_chunks(items: Iterable[T], size: int, measure: Measure = len) -> Iterator[list[T]]:
     """Yield consecutive chunks, each ending with the item that brings its measure to `size`."""
     group: list[T] = []
     total = 0
@@ -22,6 +21,6 @@ def in_chunks(
         yield group
 
 
-def first_chunk(items: Iterable[T], size: int, measure: Callable[[Any], int] = len) -> list[T]:
+def first_chunk(items: Iterable[T], size: int, measure: Measure = len) -> list[T]:
     """The first of `in_chunks`. Later items are never read."""
     return next(in_chunks(items, size, measure), [])

@@ -54,10 +54,8 @@ def remove_abandoned(folder: Path) -> None:
     """Remove what `publishing` left in a folder when its process was killed."""
     for path in folder.glob(".*.partial"):
         with suppress(FileNotFoundError):
-            if (
-                _SCRATCH.fullmatch(path.name)
-                and path.stat().st_mtime < time.time() - _ABANDONED_SECONDS
-            ):
+            is_old = path.stat().st_mtime < time.time() - _ABANDONED_SECONDS
+            if is_old and _SCRATCH.fullmatch(path.name):
                 remove(path)
 
 

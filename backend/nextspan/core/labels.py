@@ -136,3 +136,6 @@ def overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
 def labels_in(examples: Iterable[Example]) -> list[str]:
     lists = ([each.spans, *(answer.labels.spans for answer in each.answers)] for each in examples)
     return sorted({span.label for own in lists for spans in own for span in spans})
+
+
+Examples = Mapping[int, Example]  # by task

@@ -3,6 +3,7 @@
 No other module knows this numbering, beyond that `O` comes first.
 """
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -35,6 +36,11 @@ def both(label: int) -> slice:
 def classes(tags: Array) -> Array:
     """Each tag's class: 0 for `O`, and k + 1 for either tag of label `k`."""
     return (tags + 1) // 2
+
+
+def of_labels(flags: Sequence[bool]) -> Array:
+    """Spread a flag for each label to both its tags. `O` is false."""
+    return np.array([False, *flags])[classes(np.arange(count(len(flags))))]
 
 
 def places(tags: Array) -> Array:

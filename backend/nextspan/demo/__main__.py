@@ -26,7 +26,7 @@ _WAITING = "{desc} ({elapsed})"
 _REGISTER = "projects.json"
 
 
-def demo(program: Path, folder: Path, wanted_project: content.DemoProject) -> None:
+def demo(program: Path, folder: Path, plan: content.DemoProject) -> None:
     settings = Settings.from_environment()
     with contextlib.ExitStack() as stack:
         stack.enter_context(FileLock(folder / "lock", timeout=0))
@@ -36,12 +36,11 @@ def demo(program: Path, folder: Path, wanted_project: content.DemoProject) -> No
         with waiting("Starting Label Studio, a minute at first") as tick:
             port, data = studio.free_port(8080), folder / "label-studio"
             safe = studio.safe_imports(data)
-            login = stack.enter_context(
-                studio.label_studio(program, data, port, settings=safe, waiting=tick)
-            )
+            started = studio.label_studio(program, data, port, settings=safe, waiting=tick)
+            login = stack.enter_context(started)
         client = LabelStudio(login.url, login.token)
-        _say(f"Opening the project, with {len(wanted_project.tasks):,} texts")
-        project = projects.open_project(client, wanted_project, folder / _REGISTER)
+        _say(f"Opening the project, with {len(plan.tasks):,} texts")
+        project = projects.open_project(client, plan, folder / _REGISTER)
         port = studio.free_port(9090)
         url = f"http://127.0.0.1:{port}"
         environment = {
@@ -141,10 +140,10 @@ def main() -> None:
             connect_sample(given.connect_sample)
         elif given.texts:
             path = Path(given.texts).expanduser()
-            wanted_project = content.own_texts(
+            plan = content.own_texts(
                 path, given.labels, given.encoding or "utf-8", given.field or None
             )
-            demo(given.label_studio, given.folder, wanted_project)
+            demo(given.label_studio, given.folder, plan)
         elif given.labels or given.field:
             raise NextspanError("LABELS and FIELD go with TEXTS=file. The sample has its own.")
         else:

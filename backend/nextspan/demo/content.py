@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
 
-from nextspan.core import Example, Json, files
-from nextspan.errors import NextspanError
+from nextspan.core import Example, Json, NextspanError, files
 from nextspan.formats.corpus import read_corpus
 from nextspan.formats.fields import value_of
 from nextspan.formats.source import at
 from nextspan.formats.texts import merged, read_texts
-from nextspan.labelstudio import export_files
+from nextspan.labelstudio import export_files, listed
 from nextspan.labelstudio.config import label_of, parse_config
 from nextspan.labelstudio.inferred_config import regions_of
-from nextspan.labelstudio.results import listed
 from nextspan.labelstudio.task_text import TaskText, paths_in
 
 log = logging.getLogger(__name__)
@@ -45,9 +43,8 @@ def sample() -> DemoProject:
         task["data"]["source"] = "model-labelled"
         task["annotations"][0] |= {"ground_truth": False, "completed_by": {"email": MODEL}}
     about = f"Sample sentences written by a model. The first {_LABELLED} are model-labelled."
-    return DemoProject(
-        "People, organisations and places", about, tasks, label_config(LABELS), "sample"
-    )
+    title = "People, organisations and places"
+    return DemoProject(title, about, tasks, label_config(LABELS), "sample")
 
 
 def own_texts(path: Path, labels: str, encoding: str, field: str | None = None) -> DemoProject:
@@ -62,9 +59,8 @@ def own_texts(path: Path, labels: str, encoding: str, field: str | None = None) 
         config = _config_for(tasks, asked)
     about = f"Your own texts ({files.digest(path.resolve())[:8]})."
     origin = f"{path.resolve()}:{field.lower()}"
-    return DemoProject(
-        f"Texts of {path.resolve().name}"[:50], about, tasks, config, origin, bool(asked)
-    )
+    title = f"Texts of {path.resolve().name}"[:50]
+    return DemoProject(title, about, tasks, config, origin, bool(asked))
 
 
 def label_config(labels: Sequence[str]) -> str:
@@ -117,25 +113,15 @@ def _account(person: Any) -> Json | None:
     if person in (None, ""):
         return None
     email = str(person).lower()
-    return {
-        "email": email
-        if "@" in email
-        else f"annotator-{re.sub(r'[^a-z0-9]', '', email)}@example.com"
-    }
+    made_up = f"annotator-{re.sub(r'[^a-z0-9]', '', email)}@example.com"
+    return {"email": email if "@" in email else made_up}
 
 
 def _say_what_is_lost(exported: list[Json], tasks: list[Json], path: Path) -> None:
-    given = sum(
-        len(task["predictions"]) for task in exported if isinstance(task.get("predictions"), list)
-    )
-    if lost := given - sum(len(task["predictions"]) for task in tasks):
+    lists = [own for task in exported if isinstance(own := task.get("predictions"), list)]
+    if lost := sum(map(len, lists)) - sum(len(task["predictions"]) for task in tasks):
         log.warning("%s: Left out: predictions of which the export has only the id: %d", path, lost)
-    theirs = (
-        r
-        for task in exported
-        for p in listed(task.get("predictions"))
-        for r in listed(p.get("result"))
-    )
+    theirs = (region for own in lists for p in listed(own) for region in listed(p.get("result")))
     if dropped := sum(not _is_labels(region) for region in theirs):
         log.warning("%s: Left out: predictions' results that are no spans: %d", path, dropped)
     results = (each["result"] for task in tasks for each in task["annotations"])
@@ -145,12 +131,8 @@ def _say_what_is_lost(exported: list[Json], tasks: list[Json], path: Path) -> No
 
 def _config_for(tasks: Iterable[Json], asked: Sequence[str]) -> str:
     """A labelling config with the tags and labels that the tasks' own regions have."""
-    found = [
-        r
-        for t in tasks
-        for r in regions_of(t.get("annotations", []) + t.get("predictions", []))
-        if _is_labels(r)
-    ]
+    both = (task.get("annotations", []) + task.get("predictions", []) for task in tasks)
+    found = [region for own in both for region in regions_of(own) if _is_labels(region)]
     tags: dict[str, dict[str, None]] = {}
     for region in found:
         own = tags.setdefault(str(region.get("from_name")), {} if tags else dict.fromkeys(asked))

@@ -10,80 +10,70 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from nextspan.core import Json, files, in_chunks
+from nextspan.core import Json, NextspanError, files, in_chunks
 from nextspan.demo.content import DemoProject
-from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import LabelStudio, LabelStudioError
+from nextspan.labelstudio import LabelStudio, LabelStudioError
 
 log = logging.getLogger(__name__)
 
 _IMPORT_BYTES = 1_000_000
 
 
-def open_project(client: LabelStudio, wanted_project: DemoProject, register: Path) -> int:
+def open_project(client: LabelStudio, plan: DemoProject, register: Path) -> int:
     """Create the project if it is new, and import the texts that it has never had."""
     listed = {str(p["id"]): p for p in client.get("/api/projects/", page_size=1000)["results"]}
     known = {id: entry for id, entry in files.read_disposable(register).items() if id in listed}
-    keys = _keys(task["data"] for task in wanted_project.tasks)
+    keys = _keys(task["data"] for task in plan.tasks)
     for id in listed.keys() - known.keys():
-        known[id] = _entry_of(client, listed[id], wanted_project, keys)
-    id = _find(known, wanted_project, keys) or _create(client, wanted_project)
-    entry = known.setdefault(id, {"texts": [], "config": wanted_project.config})
-    if wanted_project.asks_labels and entry.get("config") != wanted_project.config:
+        known[id] = _entry_of(client, listed[id], plan, keys)
+    id = _find(known, plan, keys) or _create(client, plan)
+    entry = known.setdefault(id, {"texts": [], "config": plan.config})
+    if plan.asks_labels and entry.get("config") != plan.config:
         try:
-            client.call("PATCH", f"/api/projects/{id}/", {"label_config": wanted_project.config})
+            client.call("PATCH", f"/api/projects/{id}/", {"label_config": plan.config})
         except LabelStudioError as error:
             raise NextspanError(f"LABELS must keep the labels that are in use. {error}") from None
-        entry["config"] = wanted_project.config
+        entry["config"] = plan.config
     present = {*_keys(task["data"] for task in _tasks(client, int(id)))}
     had = present | {*entry["texts"]}
     if deleted := len({*keys} & had - present):
         log.warning("%d tasks that were deleted or edited in Label Studio stay so", deleted)
-    entry |= {"origin": wanted_project.origin, "texts": sorted(had)}
+    entry |= {"origin": plan.origin, "texts": sorted(had)}
     files.write_json(register, known)
-    _import(
-        client,
-        id,
-        [task for task, key in zip(wanted_project.tasks, keys, strict=True) if key not in had],
-    )
+    new = [task for task, key in zip(plan.tasks, keys, strict=True) if key not in had]
+    _import(client, id, new)
     entry["texts"] = sorted(had.union(keys))
     files.write_json(register, known)
     return int(id)
 
 
-def _find(known: dict[str, Json], wanted_project: DemoProject, keys: list[str]) -> str | None:
+def _find(known: dict[str, Json], plan: DemoProject, keys: list[str]) -> str | None:
     """The project of this file. If the file has moved, the one that has most of its texts."""
-    same = (id for id, entry in known.items() if entry.get("origin") == wanted_project.origin)
+    same = (id for id, entry in known.items() if entry.get("origin") == plan.origin)
     if id := next(same, None):
         return id
     wanted = {*keys}
-    shares = {
-        id: len(wanted & {*e["texts"]}) / max(len(wanted), len(e["texts"]))
-        for id, e in known.items()
-    }
+    texts = {id: {*entry["texts"]} for id, entry in known.items()}
+    shares = {id: len(wanted & own) / max(len(wanted), len(own)) for id, own in texts.items()}
     best = max(shares, key=shares.__getitem__, default=None)
     return best if best and shares[best] > 0.5 else None
 
 
-def _entry_of(
-    client: LabelStudio, project: Json, wanted_project: DemoProject, keys: list[str]
-) -> Json:
+def _entry_of(client: LabelStudio, project: Json, plan: DemoProject, keys: list[str]) -> Json:
     """A register entry for a project that has none, as after Ctrl-C."""
     tasks = _tasks(client, project["id"])
     entry: Json = {"texts": _keys(task["data"] for task in tasks)}
-    if project["description"] == wanted_project.description:
-        entry["origin"] = wanted_project.origin
+    if project["description"] == plan.description:
+        entry["origin"] = plan.origin
     # Label Studio numbers a project's tasks, so the highest number tells how many it has had.
     if {*entry["texts"]} <= {*keys} and max((t["inner_id"] for t in tasks), default=0) == len(keys):
         entry["texts"] = keys
     return entry
 
 
-def _create(client: LabelStudio, wanted_project: DemoProject) -> str:
-    body = {"title": wanted_project.title, "description": wanted_project.description}
-    return str(
-        client.call("POST", "/api/projects/", body | {"label_config": wanted_project.config})["id"]
-    )
+def _create(client: LabelStudio, plan: DemoProject) -> str:
+    body = {"title": plan.title, "description": plan.description}
+    return str(client.call("POST", "/api/projects/", body | {"label_config": plan.config})["id"])
 
 
 def _import(client: LabelStudio, id: str, tasks: list[Json]) -> None:
@@ -91,16 +81,12 @@ def _import(client: LabelStudio, id: str, tasks: list[Json]) -> None:
     people = (each.get("completed_by") for task in tasks for each in task.get("annotations", []))
     if emails := {person["email"] for person in people if person}:
         for email in sorted(emails - {user["email"] for user in client.get("/api/users/")}):
-            client.call(
-                "POST", "/api/users/", {"email": email, "username": email.partition("@")[0]}
-            )
+            client.call("POST", "/api/users/", {"email": email, "username": email.split("@")[0]})
     for some in in_chunks(tasks, _IMPORT_BYTES, lambda task: len(json.dumps(task))):
         try:
             client.call("POST", f"/api/projects/{id}/import", some)
         except LabelStudioError as error:
-            raise NextspanError(
-                f"The tasks were not imported. {error} {error.detail[:600]}"
-            ) from None
+            raise NextspanError(f"The import failed. {error} {error.detail[:600]}") from None
 
 
 def _tasks(client: LabelStudio, id: int) -> list[Json]:

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import requests
 
-from nextspan.core import files
-from nextspan.errors import NextspanError
+from nextspan.core import NextspanError, files
 
 USER = "demo@example.com"
 _SETTINGS = {

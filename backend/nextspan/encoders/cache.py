@@ -12,8 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextspan.core import Document, files, in_chunks
-from nextspan.core.arrays import Array, offsets_of, ranges
+from nextspan.core import Array, Document, files, in_chunks, offsets_of, ranges
 from nextspan.encoders.encoding import Encoding
 from nextspan.encoders.vectors import Vectors
 
@@ -49,15 +48,14 @@ class Cache:
             self._read(shard, found[shard], verify=verified.get(shard) != found[shard])
 
     def fill(
-        self, documents: Iterable[Document], progress: Callable[[int], object] | None = None
+        self, documents: Iterable[Document], progress: Callable[[int], object] = lambda _: None
     ) -> None:
         """Encode the documents that are not here yet, reporting the tokens of each shard."""
         missing = {document.key: document for document in documents if document not in self}
         # Sorted, because texts of one length are encoded together.
         for group in in_chunks(sorted(missing.values(), key=len), _SHARD_TOKENS):
             self._write(group, self.encoding.load().encode(group))
-            if progress:
-                progress(sum(map(len, group)))
+            progress(sum(map(len, group)))
 
     def fill_until(
         self, documents: Iterable[Document], interrupted: Callable[[], bool], step: int
@@ -100,10 +98,8 @@ class Cache:
         with files.publishing(self.folder / shard, durable=False) as scratch:
             scratch.mkdir()
             np.save(scratch / "vectors.npy", matrix)
-            checksum = _checksum(scratch, index)
-            files.write_json(
-                scratch / "index.json", {"rows": index, "checksum": checksum}, durable=False
-            )
+            about = {"rows": index, "checksum": _checksum(scratch, index)}
+            files.write_json(scratch / "index.json", about, durable=False)
         self._read(shard, self._stamp(shard), verify=False)
 
     def _read(self, shard: str, stamp: tuple[int, int], *, verify: bool) -> None:

@@ -1,14 +1,15 @@
 """Everything that shapes a token's vector. Naming an encoding loads no model, and no torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nextspan.core import files
-from nextspan.errors import NextspanError
+from nextspan.core import NextspanError, files
+from nextspan.core.document import Document
+from nextspan.encoders.vectors import Vectors
 
 if TYPE_CHECKING:
     from nextspan.encoders.transformer import Encoder
@@ -54,6 +55,10 @@ class Encoding:
             "SL4": [last_four],
             "CL4": [[layer] for layer in last_four],
         }[self.layers]
+
+    def vectors(self, documents: Sequence[Document]) -> Vectors:
+        """Encode documents, with no cache."""
+        return Vectors.of(self.load().encode(documents))
 
     def load(self) -> "Encoder":
         return _load(self.pinned(), self.key())

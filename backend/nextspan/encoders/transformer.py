@@ -12,8 +12,7 @@ import torch
 import transformers
 from scipy import sparse
 
-from nextspan.core import Document
-from nextspan.core.arrays import Array, join, offsets_of, ranges
+from nextspan.core import Array, Document, join, offsets_of, ranges
 from nextspan.encoders import quantising
 
 _SURROGATE = regex.compile(r"\p{Cs}")

@@ -10,8 +10,7 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from nextspan.core import Array
-from nextspan.errors import NextspanError
+from nextspan.core import Array, NextspanError
 
 CHUNK = 512  # rows widened at a time, so that they stay in the processor's cache
 

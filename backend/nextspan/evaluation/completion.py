@@ -6,15 +6,16 @@ fully labelled tasks, with their spans of the later labels hidden.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from nextspan.core.labels import Example, Labels, Span, overlap
+from nextspan.core import Example, Labels, Span, overlap
+from nextspan.core.labels import Examples
 from nextspan.core.layers import columns, known_tags
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.error_estimate import CheckedPrediction
-from nextspan.evaluation.held_out import HeldOutPrediction, predictions_from
+from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
 from nextspan.models import Batch, Tagger
 
 
@@ -23,7 +24,7 @@ class Completion(NamedTuple):
     checks: list[CheckedPrediction]  # the trials on the others
 
 
-def complete(folds: CrossValidation, examples: Mapping[int, Example]) -> Completion:
+def complete(folds: CrossValidation, examples: Examples) -> Completion:
     """Fill in the partly labelled tasks. `examples` are all labelled ones, keyed by place."""
     found = Completion({}, [])
     if not any(each.labels.is_partial for each in examples.values()):
@@ -50,11 +51,7 @@ def complete(folds: CrossValidation, examples: Mapping[int, Example]) -> Complet
 def settled_spans(example: Example) -> list[Span]:
     """People's spans, but for those whose label was split: the tagger has to choose for them."""
     labels_on, unknown = Counter(span.offsets for span in example.spans), {*example.labels.unknown}
-    return [
-        span
-        for span in example.spans
-        if labels_on[span.offsets] == 1 or span.offsets not in unknown
-    ]
+    return [s for s in example.spans if labels_on[s.offsets] == 1 or s.offsets not in unknown]
 
 
 def _of(example: Example, labels: set[str], wanted: bool) -> list[Span]:
@@ -67,15 +64,14 @@ def _filled(tagger: Tagger, batch: Batch, examples: Sequence[Example]) -> list[H
     tag_of = {label: layer.labels for layer in tagger.layers for label in layer.labels}
     found = []
     for example, (spans, cells, _) in zip(
-        examples, predictions_from(batch, decodings, 1), strict=True
+        examples, from_decodings(batch, decodings, 1), strict=True
     ):
         people, added = settled_spans(example), []
         for number, span in enumerate(spans):
             own = tag_of[span.label]
             rivals = (each for each in people if tag_of.get(each.label, own) == own)
-            is_open = span.label in example.labels.unseen_labels or any(
-                overlap(span, each) for each in example.labels.unknown
-            )
+            is_open = span.label in example.labels.unseen_labels
+            is_open |= any(overlap(span, each) for each in example.labels.unknown)
             if is_open and not any(overlap(span, each) for each in rivals):
                 added.append(number)
         kept = bytes(cells[number] for number in added) + cells[len(spans) :]

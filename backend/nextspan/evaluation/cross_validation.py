@@ -1,6 +1,7 @@
 """Cross-validation: predictions for labelled tasks, by taggers that were not trained on them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -8,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.active import learning
-from nextspan.core import Array, Span, first_chunk
-from nextspan.core.layers import in_use
-from nextspan.evaluation.held_out import HeldOutPrediction, predictions_from
+from nextspan.core import Array, Span, in_use
+from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
 from nextspan.models import CRF, Projection, Tagger, self_training
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 
 _MOST_FOLDS = 5
 _HELD_OUT = 1 / 7  # of the labelled tasks at a time, where that takes no more folds
@@ -31,12 +31,15 @@ class FoldPrediction(NamedTuple):
     held_out: HeldOutPrediction
 
 
+FoldPredictions = Mapping[int, FoldPrediction]  # by place in the dataset
+
+
 @dataclass(frozen=True)
 class CrossValidation:
     """Trains and keeps the folds' taggers. Tasks are named by their places in the dataset."""
 
     dataset: learning.Dataset
-    method: LearningSettings
+    method: Method
     _taggers: dict[bytes, list[tuple[Tagger, Array]]] = field(default_factory=dict)
 
     def predictions(self, tasks: Array) -> dict[int, FoldPrediction]:
@@ -81,30 +84,25 @@ class CrossValidation:
         """Train a tagger on `tasks`, leaving out those `without` and every copy of their texts."""
         kept = tasks[~np.isin(self._keys[tasks], self._keys[without])]
         dataset = self.dataset._replace(labelled=kept, allowed=self.allowed(kept))
-        tagger = learning.train(dataset, self.method, seed=0, projection=self._projection)
+        dataset = dataset._replace(projection=self._projection)
+        tagger = learning.train(dataset, self.method, seed=0)
         if not tagger or not tagger.teachers or len(dataset.allowed) >= self_training.TOKENS:
             return tagger
         # With few labels, most of what the published tagger knows is from its teachers.
         pool = dataset.pool[~np.isin(self._keys[dataset.pool], self._keys[without])]
         shuffled = np.random.default_rng(0).permutation(pool)
-        pool = np.sort(
-            np.array(first_chunk(shuffled, _POOL_TOKENS, dataset.tasks.lengths.item), int)
-        )
+        pool = np.sort(dataset.tasks.first_of(shuffled, _POOL_TOKENS))
         unranked = self.method.model_copy(update={"strategy": "RS", "similarity_filter": False})
-        return learning.run_round(
-            dataset._replace(pool=pool), unranked, seed=0, batch=1, projection=self._projection
-        ).tagger
+        return learning.run_round(dataset._replace(pool=pool), unranked, seed=0, batch=1).tagger
 
     def asked(self, tagger: Tagger, tasks: Array) -> dict[int, FoldPrediction]:
         batch = self.dataset.tasks.take(tasks)
         decodings, held = tagger.decode(batch), self.dataset._replace(allowed=self.allowed(tasks))
         certainty = np.min([(d.marginals * held.allowed_in(d.layer)).sum(1) for d in decodings], 0)
-        held_out = predictions_from(batch, decodings, len(self.dataset.labelled))
+        held_out = from_decodings(batch, decodings, len(self.dataset.labelled))
         spans = [[*each.spans] for each in held_out]
         alone = tagger.alone.tag(batch) if tagger.teachers else spans
-        predictions = map(
-            FoldPrediction, spans, np.split(certainty, batch.offsets[1:-1]), alone, held_out
-        )
+        predictions = map(FoldPrediction, spans, batch.split(certainty), alone, held_out)
         return dict(zip(tasks.tolist(), predictions, strict=False))
 
     def allowed(self, tasks: Array) -> Array:

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from nextspan.core import Array, Example
-from nextspan.core.scores import Counts
+from nextspan.core import Array, Counts, Example
 from nextspan.evaluation.held_out import CELLS, ODDS, SHAPE, HeldOutPrediction
 from nextspan.evaluation.intervals import FEWEST_SPANS, Score
 
@@ -54,6 +53,9 @@ class CheckedPrediction(NamedTuple):
         return cls(
             *prediction.outcome(example), prediction.learned, drawn, prediction.near_misses(example)
         )
+
+
+Checks = Sequence[CheckedPrediction]
 
 
 class Estimate(NamedTuple):
@@ -109,33 +111,22 @@ class ErrorEstimate(NamedTuple):
         right = self.given - self.wrong
         given, wanted = self.given + more.predicted, right + self.missed + more.gold
         right = 100 * (right + more.correct)
-        return (
-            right / max(given, 1),
-            right / np.maximum(wanted, 1),
-            2 * right / np.maximum(given + wanted, 1),
-        )
+        f1 = 2 * right / np.maximum(given + wanted, 1)
+        return right / max(given, 1), right / np.maximum(wanted, 1), f1
 
 
 def estimate_errors(
-    checks: Sequence[CheckedPrediction],
-    pool: Sequence[HeldOutPrediction],
-    learned: int,
-    scale: float = 1,
+    checks: Checks, pool: Sequence[HeldOutPrediction], learned: int, scale: float = 1
 ) -> ErrorEstimate | None:
     """Estimate the pool's errors, if there are enough checks. It may be a 1 / `scale` share."""
-    spans = sum(
-        (c.places - c.errors)[_KIND == 0].sum() + c.errors[_KIND == 1].sum() for c in checks
-    )
+    spans = sum(np.where(_KIND, c.errors, c.places - c.errors).sum() for c in checks)
     if len(checks) < FEWEST_CHECKED or spans < FEWEST_SPANS:
         return None
     return expected_errors(checks, pool, learned, scale)
 
 
 def expected_errors(
-    checks: Sequence[CheckedPrediction],
-    pool: Sequence[HeldOutPrediction],
-    learned: int = 1,
-    scale: float = 1,
+    checks: Checks, pool: Sequence[HeldOutPrediction], learned: int = 1, scale: float = 1
 ) -> ErrorEstimate:
     """As `estimate_errors`, however few spans the checks have. The prior then decides."""
     places, errors = np.array([c.places for c in checks]), np.array([c.errors for c in checks])
@@ -144,19 +135,14 @@ def expected_errors(
     # A weaker tagger's errors say less of today's.
     weights = np.minimum(np.array([c.learned for c in checks]) / max(learned, 1), 1)
     sides = [weights * (drawn == side) for side in (True, False)]
-    counts = np.array(
-        [np.concatenate([side @ each for side in sides]) for each in (places, errors)]
-    )
+    counts = np.array([np.hstack([side @ each for side in sides]) for each in (places, errors)])
     contrast = _contrast(counts[0][CELLS:], ahead)
     harder, unsure = _HARDER * contrast, _LEAST_UNSURE + _UNSURE * contrast
     free, doubt = _fit(counts / _CLUMPING, harder, 2)
-    clumping = _clumping(
-        places, errors, expit(_DESIGN @ free[:-1] + ~drawn[:, None] * free[-1]), weights
-    )
-    if drawn.any() and (
-        abs(free[-1] - harder)
-        > _SURPRISE * (doubt[-1, -1] * clumping / _CLUMPING + unsure**2) ** 0.5
-    ):
+    by_task = expit(_DESIGN @ free[:-1] + ~drawn[:, None] * free[-1])
+    clumping = _clumping(places, errors, by_task, weights)
+    spread = (doubt[-1, -1] * clumping / _CLUMPING + unsure**2) ** 0.5
+    if drawn.any() and abs(free[-1] - harder) > _SURPRISE * spread:
         unsure = 2
     fitted, doubt = _fit(counts / clumping, harder, unsure)
     rng = np.random.default_rng(0)

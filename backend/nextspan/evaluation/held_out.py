@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextspan.core import Example, Span, tags
-from nextspan.core.alignment import aligned, trimmed
-from nextspan.core.arrays import Array, ranges
+from nextspan.core import Array, Example, Span, aligned, ranges, tags, trimmed
 from nextspan.models import Batch, Tagger
 from nextspan.models.decoding import Decoding, spans_in, united
 
@@ -54,10 +52,10 @@ class HeldOutPrediction(NamedTuple):
 
 
 def predict_held_out(tagger: Tagger, batch: Batch, learned: int) -> list[HeldOutPrediction]:
-    return predictions_from(batch, tagger.decode(batch), learned)
+    return from_decodings(batch, tagger.decode(batch), learned)
 
 
-def predictions_from(
+def from_decodings(
     batch: Batch, decodings: Sequence[Decoding], learned: int
 ) -> list[HeldOutPrediction]:
     """Each document's prediction. A span has its surest layer's doubt, and a token all layers'."""

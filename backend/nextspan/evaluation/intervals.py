@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import Array, Example, Span
-from nextspan.core.alignment import trimmed
-from nextspan.core.scores import Counts, counts_by_label
+from nextspan.core import Array, Counts, Example, Span, counts_by_label, trimmed
 
 FEWEST_TASKS, FEWEST_SPANS = 10, 20  # for a score overall
 FEWEST_OF_A_LABEL = 10
@@ -38,9 +36,8 @@ def quality(
     for task, (example, spans) in enumerate(zip(examples, predicted, strict=True)):
         found = counts_by_label([trimmed(example)], [spans], example.layers)
         counts[task] = [found.get(label, (0, 0, 0)) for label in labels]
-        judged[task] = [
-            not (example.labels.unknown or name in example.labels.unseen_labels) for name in labels
-        ]
+        unseen = labels if example.labels.unknown else example.labels.unseen_labels
+        judged[task] = [name not in unseen for name in labels]
     total = counts[judged.all(axis=1)].sum(axis=1)
     by_label = {
         label: _score(own, FEWEST_OF_A_LABEL)

@@ -1,15 +1,14 @@
 """Labels that deserve a second look. We only point; people decide."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import Example, Span
-from nextspan.core.alignment import aligned
-from nextspan.evaluation.cross_validation import FoldPrediction
+from nextspan.core import Span, aligned
+from nextspan.core.labels import Examples
+from nextspan.evaluation.cross_validation import FoldPredictions
 
 _FIRM = 0.02  # the probability of an annotator's choice below which a tagger disputes it
 FEWEST_TO_DISPUTE = 30  # labelled tasks; a tagger trained on fewer disputes everything
@@ -29,9 +28,7 @@ class Disagreement(NamedTuple):
 
 
 def disputes(
-    examples: Mapping[int, Example],
-    predictions: Mapping[int, FoldPrediction],
-    regularised: Mapping[int, FoldPrediction],
+    examples: Examples, predictions: FoldPredictions, regularised: FoldPredictions
 ) -> list[Dispute]:
     """Where cross-validation contradicts the labels: one place a task, the likeliest mistake first.
 
@@ -53,7 +50,7 @@ def disputes(
     return sorted(found, key=lambda dispute: dispute.certainty)
 
 
-def disagreements(examples: Mapping[int, Example]) -> list[Disagreement]:
+def disagreements(examples: Examples) -> list[Disagreement]:
     """Phrases labelled in several ways. Those whose odd way stands out most come first."""
     uses: dict[tuple[str, ...], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     written: dict[tuple[str, ...], str] = {}

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from nextspan.core import Example, Json, Labels, Span
-from nextspan.core.alignment import aligned, trimmed
+from nextspan.core import Example, Json, Labels, Span, aligned, trimmed
+from nextspan.core.labels import Examples
 from nextspan.evaluation.excerpts import excerpt
 from nextspan.evaluation.mistakes import Dispute
 from nextspan.evaluation.team import disagree
 from nextspan.supervision.aggregation import AggregatedLabels
 
 
-def of_a_team(
-    examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]
-) -> list[int]:
+def of_a_team(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> list[int]:
     """The tasks on which people differ, or we do, by the errors that mending them would remove."""
     worth = {}
     for task, aggregate in aggregated.items():
@@ -24,9 +22,7 @@ def of_a_team(
 
 
 def team_items(
-    tasks: Iterable[int],
-    examples: Mapping[int, Example],
-    aggregated: Mapping[int, AggregatedLabels],
+    tasks: Iterable[int], examples: Examples, aggregated: Mapping[int, AggregatedLabels]
 ) -> Iterator[Json]:
     for task in tasks:
         example, spans = examples[task], aggregated[task].labels.spans
@@ -46,10 +42,7 @@ def _item(task: int, example: Example, suggested: Sequence[Span], around: int) -
     return {
         "task": task,
         "key": example.answers_key,
-        "answers": [
-            (answer.source, excerpt(text, answer.labels.spans, around))
-            for answer in example.answers
-        ],
+        "answers": [(a.source, excerpt(text, a.labels.spans, around)) for a in example.answers],
         "suggested": excerpt(text, suggested, around),
     }
 

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nextspan.active.learning import Dataset
-from nextspan.core import Json
-from nextspan.core.alignment import trimmed
-from nextspan.core.labels import Example, Labels, Layer, Span, spellings
-from nextspan.evaluation.cross_validation import FoldPrediction
+from nextspan.core import Example, Json, Labels, Layer, Span, spellings, trimmed
+from nextspan.core.labels import Examples
+from nextspan.evaluation.cross_validation import FoldPredictions
 from nextspan.evaluation.intervals import quality
 from nextspan.models.term_votes import Terms
 
@@ -16,10 +15,7 @@ _REFUSED = 3  # terms named for a label
 
 
 def teachers(
-    dataset: Dataset,
-    versions: Sequence[str],
-    drawn: Mapping[int, Example],
-    predictions: Mapping[int, FoldPrediction],
+    dataset: Dataset, versions: Sequence[str], drawn: Examples, predictions: FoldPredictions
 ) -> list[Json]:
     """Score each other model beside the tagger, on the random tasks that it has predicted."""
     meant, rows = spellings(dataset.labels), []

@@ -1,12 +1,11 @@
 """The stopping hint: the tagger, compared with one that lacks the newest third of the labels."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import Array, Example, first_chunk
-from nextspan.core.scores import counts_by_label, overall
+from nextspan.core import Array, counts_by_label, overall
+from nextspan.core.labels import Examples
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.intervals import quality
 
@@ -26,7 +25,7 @@ class Trend(NamedTuple):
         return self.change < _LITTLE_CHANGE and (self.gain or 0) < _LITTLE_GAIN
 
 
-def trend(folds: CrossValidation, by_age: Array, drawn: Mapping[int, Example]) -> Trend | None:
+def trend(folds: CrossValidation, by_age: Array, drawn: Examples) -> Trend | None:
     """Measure what the newest labels changed. `by_age` is the labelled tasks, oldest first.
 
     Both taggers are trained here and in the same way, so that only their labels differ.
@@ -41,7 +40,7 @@ def trend(folds: CrossValidation, by_age: Array, drawn: Mapping[int, Example]) -
     if not now or not earlier:
         return None
     pool = np.random.default_rng(0).permutation(folds.dataset.pool)
-    sample = tasks.take(np.array(first_chunk(pool, _POOL_TOKENS, tasks.lengths.item), np.int64))
+    sample = tasks.take(tasks.first_of(pool, _POOL_TOKENS))
     spans = now.tag(sample)
     if sum(map(len, spans)) < _FEWEST_SPANS:
         return None

@@ -6,9 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from nextspan.core import Array, Json
-from nextspan.core.alignment import trimmed
-from nextspan.core.labels import Example, Labels, Span, overlap
+from nextspan.core import Array, Example, Json, Span, overlap, trimmed
+from nextspan.core.labels import Examples
 from nextspan.core.scores import Counts, counts_by_label, overall
 from nextspan.evaluation.intervals import interval
 from nextspan.supervision.aggregation import FEWEST_TASKS, AggregatedLabels, as_marked
@@ -20,9 +19,7 @@ _PAIRS = 20
 Error = tuple[str, str, str]  # its kind, the merged label, and the person's
 
 
-def annotators(
-    examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]
-) -> list[Json]:
+def annotators(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> list[Json]:
     """A row for each source, the least reliable first."""
     tasks = Counter(answer.source for example in examples.values() for answer in example.answers)
     judged = _judged(examples, aggregated)
@@ -34,26 +31,20 @@ def annotators(
     return rows
 
 
-def _judged(
-    examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]
-) -> dict[str, Json]:
+def _judged(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> dict[str, Json]:
     """Each annotator's scores with their 90% intervals, and their commonest error."""
     counts, errors = defaultdict(list), defaultdict[str, list[tuple[Error, int, str]]](list)
     unsure = defaultdict[str, float](float)
     for task, aggregate in aggregated.items():
-        document = examples[task].document
-        truth = trimmed(
-            Example(document, Labels(as_marked(examples[task], aggregate.labels.spans)))
-        )
+        document = (example := examples[task]).document
+        truth = trimmed(example.with_spans(as_marked(example, aggregate.labels.spans)))
         # With no tagger's say, a lone answer would be measured against itself.
         if len(examples[task].answers) == 1 and len(aggregated) < FEWEST_TASKS:
             continue
         for answer in (each for each in examples[task].answers if not each.is_truth):
             known = [span for span in truth if span.label not in answer.labels.unseen_labels]
             given = trimmed(answer.on(document))
-            counts[answer.source].append(
-                overall(counts_by_label([known], [given], examples[task].layers))
-            )
+            counts[answer.source].append(overall(counts_by_label([known], [given], example.layers)))
             unsure[answer.source] += aggregate.errors
             errors[answer.source] += (
                 (error, task, document.text[span.start : span.end])
@@ -66,7 +57,7 @@ def _judged(
     }
 
 
-def agreement(examples: Mapping[int, Example]) -> Json:
+def agreement(examples: Examples) -> Json:
     """Where tasks overlap: the F1 of one person's spans against another's, by pair and by label."""
     pairs = defaultdict[tuple[str, str], Counts](lambda: Counts(0, 0, 0))
     tasks = Counter[tuple[str, str]]()
@@ -79,13 +70,11 @@ def agreement(examples: Mapping[int, Example]) -> Json:
             for label, found in counts_by_label([own], [theirs], example.layers).items():
                 by_label[label] = Counts(*map(sum, zip(by_label[label], found, strict=True)))
                 pairs[one, other] = Counts(*map(sum, zip(pairs[one, other], found, strict=True)))
+    commonest = tasks.most_common(_PAIRS)
     return {
         "overlapping": sum(len(example.answers) > 1 for example in examples.values()),
         "disagreeing": sum(map(disagree, examples.values())),
-        "pairs": [
-            {"who": pair, "tasks": count, "f1": _f1(pairs[pair])}
-            for pair, count in tasks.most_common(_PAIRS)
-        ],
+        "pairs": [{"who": who, "tasks": n, "f1": _f1(pairs[who])} for who, n in commonest],
         "labels": [{"label": label, "f1": _f1(by_label[label])} for label in sorted(by_label)],
     }
 

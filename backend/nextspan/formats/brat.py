@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from nextspan.core import Document, Example, Labels, Span
-from nextspan.errors import NextspanError
+from nextspan.core import Document, Example, Labels, NextspanError, Span
 from nextspan.formats.source import Source, at
 
 _BOUND = re.compile(r"T\S*\t(\S+) (\d+ \d+(?:;\d+ \d+)*)(?:\t(.*))?")
@@ -31,9 +30,7 @@ def _read_folder(folder: Source) -> Iterator[Example]:
 
 def _read_file(source: Source) -> Example:
     if not (path := _text_of(source.path)).exists():
-        raise NextspanError(
-            f"these are brat's annotations. Put their text, {path.name}, beside them"
-        )
+        raise NextspanError(f"these are brat's annotations. Put their text {path.name} beside them")
     bounds = [*_bounds(source)]
     # Offsets count the file as it was then, and copying may have changed its mark or line ends.
     stored = source.part(path).decoded()

@@ -8,26 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextspan.core import Document
-from nextspan.core.labels import Example, Labels, Span, overlap
-from nextspan.errors import NextspanError
+from nextspan.core import Document, Example, Labels, NextspanError, Span, overlap
 from nextspan.formats import schemes
 from nextspan.formats.source import Source
 
 WORD_COLUMNS = ("word", "words", "token", "tokens", "form")
-TAG_COLUMNS = (
-    "ner",
-    "ner_tag",
-    "ner_tags",
-    "ne",
-    "bio",
-    "iob",
-    "entity",
-    "label",
-    "labels",
-    "tag",
-    "tags",
-)
+_NER_COLUMNS = ("ner", "ner_tag", "ner_tags", "ne", "bio", "iob", "entity")
+TAG_COLUMNS = (*_NER_COLUMNS, "label", "labels", "tag", "tags")
 _SENTENCE_COLUMN = re.compile(r"(sent(ence)?|doc(ument)?)[ _-]?(#|id|idx|index|no|num(ber)?)?")
 _EXPORTED = re.compile(r"(\S+) (-X-) (_) (.+)")  # Label Studio's, whose labels may hold spaces
 _NO_TOKEN = re.compile(r"\d+[-.]\d+")  # CoNLL-U's ranges and empty nodes
@@ -211,9 +198,8 @@ def _word_column(sentences: list[Block], tags: int) -> int:
 
 def _document(sentence: Block, first: int, tags: int) -> Document:
     words, pos = (tuple(row.fields[first + n] for row in sentence) for n in (0, 1))
-    return Document.from_words(
-        words, pos if first + 1 < tags and pos[0] not in ("-X-", "_") else None
-    )
+    has_pos = first + 1 < tags and pos[0] not in ("-X-", "_")
+    return Document.from_words(words, pos if has_pos else None)
 
 
 def _characters(sentence: Block, first: int) -> Document:
@@ -247,10 +233,6 @@ def _layer(sentences: list[Block], documents: list[Document], column: int) -> li
 
 def _are_nested(layers: list[list[list[Span]]]) -> bool:
     """Whether several columns of tags are nested spans, and not rivals like gold and predicted."""
-    pairs = [
-        (a, b)
-        for spans in zip(*layers, strict=True)
-        for a, b in combinations(chain(*spans), 2)
-        if overlap(a, b)
-    ]
+    every = (pair for spans in zip(*layers, strict=True) for pair in combinations(chain(*spans), 2))
+    pairs = [pair for pair in every if overlap(*pair)]
     return 2 * sum(a[:2] == b[:2] for a, b in pairs) <= len(pairs)

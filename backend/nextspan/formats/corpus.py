@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from nextspan.core import Example
-from nextspan.errors import NextspanError
+from nextspan.core import Example, NextspanError
 from nextspan.formats import brat, conll, docbin, hipe, json_files, pubtator, tables, webanno
 from nextspan.formats.source import WORKBOOKS, Source, reading
 from nextspan.formats.tool_exports import Placed, Reader
@@ -79,9 +78,8 @@ def _read_table(source: Corpus) -> list[Example]:
     """A table of tokens, with or without a header; or of texts, with JSON in a cell."""
     field = (source.text_field or "text").lower()
     names = {*conll.WORD_COLUMNS, *conll.TAG_COLUMNS, field, "annotation_id"}
-    rows = chain.from_iterable(
-        rows for _, rows in tables.sheets(Source(source.path, source.encoding), names)
-    )
+    sheets = tables.sheets(Source(source.path, source.encoding), names)
+    rows = chain.from_iterable(rows for _, rows in sheets)
     cells = [conll.Row(f"line {line}", [str(cell).strip() for cell in each]) for line, each in rows]
     heads = [{*map(str.lower, row.fields)} for row in cells[:30]]
     if any(map(_has_tags, heads)):

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from nextspan.core import Json
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError
 from nextspan.formats.source import Source
 
 

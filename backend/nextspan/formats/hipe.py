@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from nextspan.core import Example
-from nextspan.errors import NextspanError
+from nextspan.core import Example, NextspanError
 from nextspan.formats import conll
 from nextspan.formats.source import Source
 

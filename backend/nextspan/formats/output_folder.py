@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from nextspan.core import files
-from nextspan.errors import NextspanError
+from nextspan.core import NextspanError, files
 
 _SCRATCH = ".nextspan.partial"
 

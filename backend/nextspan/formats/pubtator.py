@@ -2,9 +2,7 @@
 
 import re
 
-from nextspan.core import Document
-from nextspan.core.labels import Example, Labels, Span, as_offsets
-from nextspan.errors import NextspanError
+from nextspan.core import Document, Example, Labels, NextspanError, Span, as_offsets
 from nextspan.formats.source import Source
 
 BEGINS = re.compile(r"^ *\w+\|t\|", re.MULTILINE)

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from nextspan.core import Document, Span
-from nextspan.errors import NextspanError
+from nextspan.core import Document, NextspanError, Span
 
 _BARE_LABEL = "ENTITY"  # for corpora whose tags are just B and I
 _JOINED = re.compile(r"[|+#;,][BI]-")

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nextspan.core import Json
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError
 from nextspan.formats import json_files, tables
 from nextspan.formats.fields import text_field, value_of
 from nextspan.formats.source import WORKBOOKS, Source, at, reading

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from nextspan.core import DEFAULT_SEGMENTER, Document, Json
+from nextspan.core import DEFAULT_SEGMENTER, Document, Json, NextspanError
 from nextspan.core.labels import Example, Labels, Span, are_offsets, as_offsets
 from nextspan.core.utf16 import characters_in, units_in
-from nextspan.errors import NextspanError
 from nextspan.formats import schemes
 from nextspan.formats.fields import text_field, value_of
 from nextspan.formats.source import Source, at

@@ -2,9 +2,8 @@
 
 import re
 
-from nextspan.core import Document, Example, Labels, Span
+from nextspan.core import Document, Example, Labels, NextspanError, Span
 from nextspan.core.utf16 import characters_in
-from nextspan.errors import NextspanError
 from nextspan.formats.source import Source
 
 BEGINS = re.compile(r"^ *#FORMAT=WebAnno TSV 3", re.MULTILINE)

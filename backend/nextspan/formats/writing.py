@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from nextspan.core import Example, Json, Span
-from nextspan.core.alignment import aligned, trimmed
+from nextspan.core import Example, Json, Span, aligned, trimmed
 
 
 def names_in_tags(labels: Collection[str]) -> dict[str, str]:

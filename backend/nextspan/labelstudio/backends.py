@@ -5,8 +5,7 @@ import json
 from base64 import b64encode
 from urllib.parse import urlsplit
 
-from nextspan.core import Json
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
 
 TITLE = "nextspan"

@@ -12,8 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 
-from nextspan.core import Json
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError
 from nextspan.labelstudio.config import Config
 from nextspan.settings import Settings
 
@@ -223,9 +222,5 @@ def condition(field: str, operator: str, value: int | str | datetime | list[str]
     """One of the Data Manager's filters."""
     stamp = isinstance(value, datetime) and value.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     kinds = {datetime: "Datetime", list: "List", str: "String", int: "Number"}
-    return {
-        "filter": f"filter:tasks:{field}",
-        "operator": operator,
-        "type": kinds[type(value)],
-        "value": stamp or value,
-    }
+    subject = {"filter": f"filter:tasks:{field}", "type": kinds[type(value)]}
+    return {**subject, "operator": operator, "value": stamp or value}

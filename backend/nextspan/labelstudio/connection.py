@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from nextspan.core import Json
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
 from nextspan.settings import Mode
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from nextspan.core import Document, Example, Json
-from nextspan.errors import NextspanError
+from nextspan.core import Document, Example, Json, NextspanError
 from nextspan.formats.fields import text_field, value_of
 from nextspan.formats.source import Source, at
 from nextspan.formats.texts import is_task
@@ -85,9 +84,8 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
             "the task holds only a file's address, and not the text that was labelled. Put each "
             "file's text in its task, or use the labelled.jsonl of `nextspan export`"
         )
-    page = TaskText(
-        config, config.values_in({f.key: v for f, v in zip(config.fields, given, strict=True)})
-    )
+    data = {field.key: value for field, value in zip(config.fields, given, strict=True)}
+    page = TaskText(config, config.values_in(data))
     read = [annotation_of(each, page) for each in records]
     if any(each.unreadable for each in read):
         raise NextspanError(
@@ -107,7 +105,7 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
     source.leave_out("spans whose offsets disagree with their own text", misplaced)
     source.leave_out("regions without a label", sum(each.unlabelled for each in counted))
     source.leave_out(
-        "spans of other tags or texts", sum(sum(a.elsewhere.values()) for a in counted)
+        "spans of other tags or texts", sum(n for a in counted for n in a.elsewhere.values())
     )
     predicted, document = predicted_in(task.get("predictions"), page), Document.from_text(page.text)
     layers = config.layers if len(config.controls) > 1 or not config.is_plain else ()

@@ -121,9 +121,7 @@ def _with_renames(xml: str, labels_tag: str | None, renames: str, tags: tuple[st
             return [key if key in current else None]
         return [end for step in steps[key] for end in ends(step)]
 
-    renamed = {
-        old: [*dict.fromkeys(filter(None, found))] for old in steps if all(found := ends(old))
-    }
+    renamed = {old: [*dict.fromkeys(filter(None, new))] for old in steps if all(new := ends(old))}
     # With `labels_tag`, a tag that is gone concerns us only if it became the one that is learned.
     heirs = {old[0] for old, new in renamed.items() if any(config.name_of(*key) for key in new)}
     former = {*(() if labels_tag else tags), *heirs} - {*config.names}

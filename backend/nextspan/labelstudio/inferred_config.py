@@ -38,10 +38,8 @@ def config_of(tasks: Sequence[Json], field: str | None, labels_tag: str | None) 
             names = ", ".join(targets)
             raise NextspanError(f"it has spans on several texts ({names}). Leave out --field")
         targets = {field: targets[field]}
-    fields = [
-        _field(tasks, field, name, kind, several=len(targets) > 1)
-        for name, kind in (targets or {"": "text"}).items()
-    ]
+    kinds = targets or {"": "text"}
+    fields = [_field(tasks, field, name, kinds[name], several=len(kinds) > 1) for name in kinds]
     order = [name for task in tasks[:1] for name, _ in flattened(task["data"])]
     fields.sort(key=lambda each: [*order, each.key].index(each.key))
     controls = [
@@ -84,11 +82,8 @@ def _field(tasks: Sequence[Json], key: str | None, name: str, kind: str, several
                 merit[field] += any(a < b for a, b in ranges) * 2 + (field.key == name)
     if not merit:
         holds = "HTML" if kind == "hypertext" else "a list of turns"
-        raise NextspanError(
-            f"its spans are on {holds}, and "
-            + (f"{key!r} is not" if key else "no field is")
-            + " that"
-        )
+        lacking = f"{key!r} is not" if key else "no field is"
+        raise NextspanError(f"its spans are on {holds}, and {lacking} that")
     return max(merit, key=merit.__getitem__)
 
 

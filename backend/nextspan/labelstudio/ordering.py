@@ -11,6 +11,7 @@ from nextspan.core import Json
 from nextspan.labelstudio.predictions import Predictions
 from nextspan.labelstudio.signature import signed
 
+Results = Mapping[int, list[Json]]  # by task
 RESERVE = 600
 _LOW_RESERVE = 400
 _FIRST_FLOOR = 0.5
@@ -29,7 +30,7 @@ class Order:
         rows = self.predictions.index.rows.values()
         return {row.task: row.score for row in rows if row.version == self.version}
 
-    def lead_with(self, queue: Mapping[int, list[Json]], round: int) -> None:
+    def lead_with(self, queue: Results, round: int) -> None:
         """Put these tasks, with these results, before all others, first one first."""
         floor = min([_FIRST_FLOOR, *filter(None, self.scores.values())])
         for place, (task, result) in enumerate(queue.items()):
@@ -60,14 +61,9 @@ class Order:
         places |= {task: _LAST + 0.1 * place / (RESERVE + 1) for place, task in enumerate(spare, 1)}
         return {task: signed(score) for task, score in places.items()}
 
-    def top_up(
-        self, scores: Mapping[int, float], results: Mapping[int, list[Json]], round: int
-    ) -> None:
+    def top_up(self, scores: Mapping[int, float], results: Results, round: int) -> None:
         """Import predictions for the reserve. A task without a result gets an empty one for now."""
-        body = [
-            {"task": task, "score": score, "result": results.get(task, [])}
-            for task, score in scores.items()
-        ]
+        body = [{"task": id, "score": scores[id], "result": results.get(id, [])} for id in scores]
         self.predictions.import_all(self.version, body)
         for task in results:
             if (row := self._row_of(task)) is not None:
@@ -76,9 +72,7 @@ class Order:
         dropped = {task: score for task, score in scores.items() if self._row_of(task) is None}
         self.add_singly(dropped, results, round)
 
-    def add_singly(
-        self, scores: Mapping[int, float], results: Mapping[int, list[Json]], round: int
-    ) -> None:
+    def add_singly(self, scores: Mapping[int, float], results: Results, round: int) -> None:
         """As `top_up`, for a project that is too large to import into."""
         for task, score in scores.items():
             result, checked = results.get(task, []), round * (task in results)

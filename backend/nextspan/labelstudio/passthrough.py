@@ -6,8 +6,7 @@ connected: no relations, no choices, no spans of other tags, and no spans within
 
 from collections.abc import Sequence
 
-from nextspan.core import Json
-from nextspan.core.labels import Labels, Span, overlap, spellings
+from nextspan.core import Json, Labels, Span, overlap, spellings
 from nextspan.labelstudio.results import (
     learned_regions,
     listed,
@@ -21,9 +20,7 @@ from nextspan.labelstudio.task_text import RegionSpan, TaskText
 def shown_before(theirs: Sequence[Json], version: str | None) -> Json | None:
     """The other model's prediction that annotators would see on a task without us."""
     newest_first = theirs[::-1]
-    return next(
-        (p for p in newest_first if version_of(p) == version), next(iter(newest_first), None)
-    )
+    return next(iter([p for p in newest_first if version_of(p) == version] or newest_first), None)
 
 
 def to_pass_on(prediction: Json, page: TaskText) -> list[Json]:
@@ -64,9 +61,7 @@ def prefilled(
     regions = page.regions(Labels(shown))
     alone = ((own, id) for span, id in ids.items() for own in page.regions(Labels([span])))
     by_id = {own["id"].rpartition("-")[0]: id for own, id in alone}
-    regions = [
-        each | {"id": by_id.get(each["id"].rpartition("-")[0], each["id"])} for each in regions
-    ]
+    regions = [r | {"id": by_id.get(r["id"].rpartition("-")[0], r["id"])} for r in regions]
     there = {str(each.get("id")) for each in (*regions, *kept)}
     lost = {str(region.get("id")) for region, _ in spans if "id" in region} - there
     hanging = (r for r in rest if not lost & {str(r.get(k)) for k in ("id", "from_id", "to_id")})

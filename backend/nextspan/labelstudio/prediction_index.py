@@ -41,10 +41,8 @@ class PredictionIndex:
         if is_our_prediction(prediction):
             return True
         # Without a region or a signature, it is ours if listed, or an empty answer of `/predict`.
-        is_known = prediction["id"] in self.rows or (
-            version not in self.titles and prediction["score"] == 1
-        )
-        return is_known and not listed(prediction["result"])
+        is_answer = version not in self.titles and prediction["score"] == 1
+        return (is_answer or prediction["id"] in self.rows) and not listed(prediction["result"])
 
     def is_ours(self, version: str) -> bool:
         kinds = str, live_version, off_version, retired_version
@@ -56,9 +54,8 @@ class PredictionIndex:
         for id in self._by_task.get(task, set()) - ours.keys():
             self.drop(id)
         for id, each in ours.items():
-            row = StoredPrediction(
-                task, each["model_version"], each["score"] or 0.0, content_of(each["result"])
-            )
+            content = content_of(each["result"])
+            row = StoredPrediction(task, each["model_version"], each["score"] or 0.0, content)
             known = self.rows.get(id, row)
             self.put(id, row._replace(round=known.round * (known.content == row.content)))
 

@@ -81,13 +81,8 @@ class Predictions:
         for id, row in list(self.index.rows.items()):
             if row.task not in finished and row.version != retired:
                 row = StoredPrediction(row.task, retired, signed(0.5), content_of([]))
-                body = {
-                    "task": row.task,
-                    "model_version": retired,
-                    "score": row.score,
-                    "result": [],
-                }
-                if self._on_row("PATCH", id, body):
+                body = {"task": row.task, "score": row.score, "result": []}
+                if self._on_row("PATCH", id, body | {"model_version": retired}):
                     self.index.put(id, row)
         self.delete({row.version for row in self.index.rows.values()} - {retired}, theirs)
         return Counter({name: count for name, count in theirs.items() if name in titles})

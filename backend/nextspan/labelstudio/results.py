@@ -130,11 +130,9 @@ def predicted_in(predictions: Any, page: TaskText) -> Predicted:
         spans = list[Span]()
         for region in learned_regions(listed(record.get("result")), page):
             if reading := placed(region, page):
-                is_clear = not reading.misquoted and (
-                    reading.is_settled or len(reading.labels) == 1
-                )
+                is_named = reading.is_settled or len(reading.labels) == 1
                 unknown = (Span(*each, "") for each in may_mean(reading, page.text))
-                spans += reading.spans if is_clear else unknown
+                spans += reading.spans if is_named and not reading.misquoted else unknown
         found[version_of(record)] = Labels(spans)
     return found
 

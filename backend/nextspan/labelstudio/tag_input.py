@@ -24,9 +24,7 @@ def items_to_tag(
                 for place, record in json_files.records(content, keys):
                     values = parsed.values_in(data_of(record) if isinstance(record, dict) else {})
                     if not any(values):
-                        raise NextspanError(
-                            f"{place} has no {keys[0]!r}. Choose a text with --field"
-                        )
+                        raise NextspanError(f"{place} has no {keys[0]!r}. Choose one with --field")
                     items.append(Text(TaskText(parsed, values).text, record))
                 return items
     if field:

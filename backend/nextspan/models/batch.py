@@ -13,11 +13,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from nextspan.core import Document, Layer, Predicted
-from nextspan.core.arrays import Array, join, offsets_of, ranges
-from nextspan.encoders.cache import Cache, open_cache
+from nextspan.core import Array, Document, Layer, Predicted, join, offsets_of, ranges
+from nextspan.core.chunks import first_chunk
+from nextspan.encoders import Cache, Vectors, open_cache
 from nextspan.encoders.encoding import Encoding
-from nextspan.encoders.vectors import Vectors
 
 Word = tuple[str, str]  # as written, and its part of speech or ""
 FeatureSet = Callable[[Word], list[str]]
@@ -54,9 +53,8 @@ class Vocabulary:
         with self._lock:
             flat, offsets = self._hashes.get(feature_set) or (join([]), offsets_of([]))
             if len(offsets) <= len(self):
-                rows = [
-                    _hashes(feature_set, w) for w in islice(self._numbers, len(offsets) - 1, None)
-                ]
+                new = islice(self._numbers, len(offsets) - 1, None)
+                rows = [_hashes(feature_set, word) for word in new]
                 offsets = np.append(offsets, offsets_of(map(len, rows))[1:] // 8 + len(flat))
                 flat = np.append(flat, np.frombuffer(b"".join(rows), "<i8"))
                 self._hashes[feature_set] = flat, offsets
@@ -151,6 +149,13 @@ class Batch:
 
     def tokens_of(self, tasks: Array) -> Array:
         return ranges(self.offsets[tasks], self.lengths[tasks])
+
+    def first_of(self, tasks: Array, tokens: int) -> Array:
+        """The first of these tasks, up to the one that brings them to so many tokens."""
+        return np.array(first_chunk(tasks, tokens, self.lengths.item), np.int64)
+
+    def split(self, by_token: Array) -> list[Array]:
+        return np.split(by_token, self.offsets[1:-1])
 
     def take(self, tasks: Array) -> "Batch":
         tokens = self.tokens_of(tasks)

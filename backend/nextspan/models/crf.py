@@ -60,16 +60,16 @@ class CRF:
     def decode(self, batch: Batch, allowed: Array | None = None) -> Decoding:
         """Find the layer's spans. With `allowed`, a tokens x tags mask, they keep to it."""
 
-        def inferences(crf: CRF) -> Inference:
+        def inferred(crf: CRF) -> Inference:
             emissions = crf.emissions(batch, barring=True)
             if allowed is not None:
                 emissions[~allowed] -= RULED_OUT
             return Inference.of(emissions, self.weights.transitions, batch)
 
-        _, posterior, paths = inferences(self)
+        _, posterior, paths = inferred(self)
         marginals = posterior.marginals
         if (tempered := self.tempered) is not self:
-            marginals = inferences(tempered).posterior.marginals
+            marginals = inferred(tempered).posterior.marginals
         if self.layer.nests:
             return Decoding.by_threshold(self.layer, marginals, batch)
         return Decoding.by_viterbi(self.layer, paths.tags, marginals, batch)

@@ -29,11 +29,8 @@ class Items:
         self, batch: Batch, feature_set: FeatureSet, projection: Projection | None, *, edges: bool
     ):
         self.features = batch.features(feature_set)
-        self.components = (
-            projection.project(batch.encoded)
-            if projection
-            else np.zeros((len(batch.words), 0), np.float32)
-        )
+        nothing = np.zeros((len(batch.words), 0), np.float32)
+        self.components = projection.project(batch.encoded) if projection else nothing
         lengths = np.linalg.norm(self.components, axis=1, keepdims=True)
         self.components *= _LONGEST_VECTOR / np.maximum(lengths, _LONGEST_VECTOR)
         self.width = self.components.shape[1]
@@ -106,9 +103,8 @@ def weights_of(model: Any, items: Items, projection: Projection | None, n_tags: 
     # CRFsuite gives no probability to a tag that it has not seen.
     seen = [int(tag) for tag in model.classes_] or [0]
     transitions[:, np.setdiff1d(np.arange(n_tags), seen)] = -np.inf
-    dense, intercept = (
-        projection.fold(table[: items.width]) if projection else (table[:0], table[0] * 0)
-    )
+    nothing = table[:0], table[0] * 0
+    dense, intercept = projection.fold(table[: items.width]) if projection else nothing
     sparse = table[items.width : -1]
     used = sparse.any(axis=1)
     return Weights(dense, intercept, items.features.ids[used], sparse[used], table[-1], transitions)

@@ -24,9 +24,8 @@ class Decoding(NamedTuple):
         """Decode the best path's tags. A span's score is that of its least sure tag."""
         found = tags.entities(given, batch.breaks(layer))
         certainty = np.append(marginals[np.arange(len(given)), given], 1)
-        return cls(
-            layer, found, np.minimum.reduceat(certainty, found[:, :2].ravel())[::2], marginals
-        )
+        scores = np.minimum.reduceat(certainty, found[:, :2].ravel())[::2]
+        return cls(layer, found, scores, marginals)
 
     @classmethod
     def by_threshold(cls, layer: Layer, marginals: Array, batch: Batch) -> "Decoding":

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import Layer, tags
-from nextspan.core.arrays import Array, look_up, offsets_of, ranges
+from nextspan.core import Array, Layer, look_up, offsets_of, ranges, tags
 from nextspan.models import features, kernels
 from nextspan.models.batch import Batch, FeatureSet
 from nextspan.models.lbfgs import minimise
 from nextspan.models.projection import Projection
-from nextspan.models.weights import Weights, sum_votes, sum_votes_backward
+from nextspan.models.weights import Weights, sum_votes, votes_gradient
 
 # Under one L2 penalty, a smaller scale means a stronger pull towards zero.
 _L2 = 0.006
@@ -163,7 +162,7 @@ class Objective:
         loss, by_emission, by_transition = self.likelihood(*scores)
         # Denormal numbers would slow the matrix product a hundredfold.
         by_emission[np.abs(by_emission) < 1e-12] = 0
-        by_vote, by_edge = sum_votes_backward(
+        by_vote, by_edge = votes_gradient(
             by_emission.astype(np.float32) @ self.mixing, self.sentences
         )
         by_vote *= self.shares
@@ -192,27 +191,15 @@ class Objective:
             for each in table
         )
         plain, shift = self.projection.fold(dense)
-        word_means = self.projection.word_means
-        return Weights(
-            plain,
-            shift + intercept,
-            self.feature_ids,
-            sparse * _FEATURE_SCALE,
-            edge,
-            transitions,
-            word_means.words,
-            word_means.shares,
-            word_means.means @ plain,
-        )
+        words, shares, means = self.projection.word_means
+        own = plain, shift + intercept, self.feature_ids, sparse * _FEATURE_SCALE, edge, transitions
+        return Weights(*own, words, shares, means @ plain)
 
     def _uses(self, tokens: float, by_feature: Array, sentences: float) -> Array:
         """For each parameter, the summed squares of what it multiplies."""
         width, every_token = self.vectors.shape[1], tokens * _TRANSITION_SCALE**2
-        parts = (
-            np.full(width, tokens / width),
-            by_feature * _FEATURE_SCALE**2,
-            [every_token, sentences],
-        )
+        dense, sparse = np.full(width, tokens / width), by_feature * _FEATURE_SCALE**2
+        parts = dense, sparse, [every_token, sentences]
         votes = np.concatenate(parts, dtype=np.float32).repeat(self.shape[1])[self.free]
         steps = np.full(self.size - self.votes, every_token / self.n_tags)
         return np.concatenate([votes, steps], dtype=np.float32)
@@ -224,7 +211,7 @@ class Objective:
         sure = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
         sure[:, tags.OUTSIDE] = True
         free = np.ones(self.shape, bool)
-        seen, _ = sum_votes_backward(sure.astype(np.float32), self.sentences)
+        seen, _ = votes_gradient(sure.astype(np.float32), self.sentences)
         free[self.vectors.shape[1] : -2] = self.by_feature @ seen > 0
         return np.flatnonzero(free)
 

@@ -4,8 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from nextspan.core import Json, files
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError, files
 from nextspan.models.tagger import Tagger
 
 TAGGER = "tagger"

@@ -5,8 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nextspan.core import DEFAULT_SEGMENTER, Array, Layer, Segmenter, files
-from nextspan.core.files import Json
+from nextspan.core import DEFAULT_SEGMENTER, Array, Json, Layer, Segmenter, files
 from nextspan.encoders.encoding import Encoding
 from nextspan.models import crfsuite, dense, features
 from nextspan.models.batch import Batch, FeatureSet

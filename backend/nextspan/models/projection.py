@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.core import Array
-from nextspan.encoders.vectors import Vectors
+from nextspan.encoders import Vectors
 from nextspan.models.batch import Batch
 from nextspan.models.packed import Packed
-from nextspan.models.word_means import NO_WORD_MEANS, WordMeans, word_means_in
+from nextspan.models.word_means import NO_MEANS, WordMeans, word_means_in
 
 _PACKED_BEYOND = 25_000  # tokens
 
@@ -20,7 +20,7 @@ _PACKED_BEYOND = 25_000  # tokens
 class Projection(NamedTuple):
     mean: Array
     scale: Array  # a factor for each dimension, or a dimensions x components matrix
-    word_means: WordMeans = NO_WORD_MEANS
+    word_means: WordMeans = NO_MEANS
 
     def project(self, vectors: Vectors) -> Array:
         """Project vectors on the components of a `principal` projection."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nextspan.core import Array, Layer, first_chunk
+from nextspan.core import Array, Layer
 from nextspan.core.tags import by_class, classes, count
 from nextspan.models import kernels
 from nextspan.models.batch import Batch
@@ -26,12 +26,12 @@ Train = Callable[..., Weights]  # a learner's `train`, with its projection and l
 
 
 def guesses(
-    pool: Batch, inferences: Inference, crf: CRF, labelled: int, seed: int
+    pool: Batch, inferred: Inference, crf: CRF, labelled: int, seed: int
 ) -> tuple[Array, Array]:
     """Pseudo-label some random tasks of the pool. Returns their places and their mask of tags."""
     shuffled = np.random.default_rng(seed).permutation(len(pool))
     chosen = shuffled[np.cumsum(pool.lengths[shuffled]) <= TOKENS - labelled]
-    tokens, marginals = pool.tokens_of(chosen), inferences.posterior.marginals
+    tokens, marginals = pool.tokens_of(chosen), inferred.posterior.marginals
     if not len(chosen):
         return chosen, marginals[:0] > 0
     by_label = by_class(marginals)
@@ -41,13 +41,11 @@ def guesses(
     others = np.bincount(pool.words)[words, None] - 1
     elsewhere = (sums - by_label[tokens] + 0.5 / by_label.shape[1]) / (others + 0.5)
     tags = np.arange(marginals.shape[1])
-    emissions = inferences.emissions[tokens] + np.log(elsewhere + 0.02)[:, classes(tags)]
+    emissions = inferred.emissions[tokens] + np.log(elsewhere + 0.02)[:, classes(tags)]
     emissions[:, 0] -= _RECALL
     batch = pool.take(chosen)
-    mask = (
-        kernels.best_paths(emissions, crf.weights.transitions, batch.sentences).tags[:, None]
-        == tags
-    )
+    best = kernels.best_paths(emissions, crf.weights.transitions, batch.sentences).tags
+    mask = best[:, None] == tags
     mask[batch.beyond(crf.layer)] = True
     return chosen, mask
 
@@ -56,11 +54,10 @@ def student(
     pool: Batch, versions: Sequence[str], layer: Layer, train: Train, seed: int
 ) -> Weights | None:
     """Train on teachers' spans alone, too regularised to learn their slips. The best is first."""
-    best = np.array(
-        [next((n for n, v in enumerate(versions) if v in p), -1) for p in pool.predicted]
-    )
+    ranks = (next((n for n, v in enumerate(versions) if v in own), -1) for own in pool.predicted)
+    best = np.fromiter(ranks, np.int64)
     shuffled = np.random.default_rng([seed, 2]).permutation(np.flatnonzero(best >= 0))
-    chosen = np.array(first_chunk(shuffled, _STUDIED, pool.lengths.item), np.int64)
+    chosen = pool.first_of(shuffled, _STUDIED)
     if not len(chosen):
         return None
     batch = pool.take(chosen)

@@ -12,8 +12,8 @@ from spacy.util import filter_spans, minibatch
 from spacy.vocab import Vocab
 
 from nextspan import load
-from nextspan.core import Example, files
-from nextspan.core.alignment import aligned
+from nextspan.core import Example, aligned, files
+from nextspan.core.labels import Span
 
 
 class Component:
@@ -31,12 +31,8 @@ class Component:
     def pipe(self, docs: Iterable[Any], *, batch_size: int = 128) -> Iterator[Any]:
         for some in minibatch(docs, batch_size):
             for doc, found in zip(some, self._tagger.tag(doc.text for doc in some), strict=True):
-                spans = [
-                    doc.char_span(
-                        each["start"], each["end"], each["label"], alignment_mode="expand"
-                    )
-                    for each in found
-                ]
+                keys = (Span(**each).key for each in found)
+                spans = [doc.char_span(*key, alignment_mode="expand") for key in keys]
                 doc.spans[self.name] = spans
                 doc.spans[self.name].attrs["scores"] = [each["score"] for each in found]
                 free = (span for span in spans if not any(token.ent_type for token in span))

@@ -8,9 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nextspan.core import Json, Labels, Layer, Span, files
-from nextspan.core.layers import labels_of
-from nextspan.errors import NextspanError
+from nextspan.core import Json, Labels, Layer, NextspanError, Span, files, labels_of
 from nextspan.models.batch import Batch
 from nextspan.models.crf import CRF
 from nextspan.models.decoding import Decoding, spans_of

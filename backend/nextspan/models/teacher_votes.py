@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import tags
-from nextspan.core.arrays import Array, join, offsets_of, ranges
-from nextspan.core.labels import Labels, Layer, spellings
+from nextspan.core import Array, Labels, Layer, join, offsets_of, ranges, spellings, tags
 from nextspan.models.batch import Batch
 
 SILENT = -1

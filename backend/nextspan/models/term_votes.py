@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nextspan.core import DEFAULT_SEGMENTER, Document, tags
-from nextspan.core.arrays import Array, ranges
+from nextspan.core import DEFAULT_SEGMENTER, Array, Document, ranges, tags
 from nextspan.models.batch import Batch
 
 WEIGHT = 12  # of a term that nobody has disputed

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import tags
-from nextspan.core.arrays import Array, look_up
+from nextspan.core import Array, look_up, tags
 from nextspan.models.batch import Batch, FeatureSet
-from nextspan.models.word_means import NO_WORD_MEANS, WordMeans
+from nextspan.models.word_means import NO_MEANS, WordMeans
 
 # A token casts three blocks of votes, one vote a tag in each.
 OWN, FOR_NEXT, FOR_PREVIOUS = range(3)
@@ -23,9 +22,9 @@ class Weights(NamedTuple):
     edge: Array  # the votes of the neighbour that a sentence's first or last token lacks
     transitions: Array  # see `kernels`
     # `WordMeans`, with `dense` applied to its means.
-    mean_words: Array = NO_WORD_MEANS.words
-    mean_shares: Array = NO_WORD_MEANS.shares
-    mean_votes: Array = NO_WORD_MEANS.means
+    mean_words: Array = NO_MEANS.words
+    mean_shares: Array = NO_MEANS.shares
+    mean_votes: Array = NO_MEANS.means
 
     @classmethod
     def blank(cls, labels: int, outside: float) -> "Weights":
@@ -40,7 +39,7 @@ class Weights(NamedTuple):
 
     def admitting(self, labels: Sequence[bool]) -> "Weights":
         """Open the labels that CRFsuite ruled out as unseen, but that terms or teachers give."""
-        wanted = np.array([False, *labels])[tags.classes(np.arange(tags.count(len(labels))))]
+        wanted = tags.of_labels(labels)
         unseen = wanted & np.isinf(self.transitions).all(axis=0)
         opened = tags.legal_transitions(len(wanted)) + _UNSEEN_TAG
         return self._replace(transitions=np.where(unseen, opened, self.transitions))
@@ -80,7 +79,7 @@ def sum_votes(votes: Array, edge: Array, sentences: Array) -> Array:
     return votes[:, OWN] + from_previous + from_next
 
 
-def sum_votes_backward(gradient: Array, sentences: Array) -> tuple[Array, Array]:
+def votes_gradient(gradient: Array, sentences: Array) -> tuple[Array, Array]:
     """The backward pass of `sum_votes`: gradients by its votes and its edge."""
     firsts, lasts = sentences[:-1], sentences[1:] - 1
     votes = np.empty((len(gradient), 3, gradient.shape[1]), gradient.dtype)

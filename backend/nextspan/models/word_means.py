@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nextspan.core.arrays import Array, look_up
+from nextspan.core import Array, look_up
 from nextspan.models.batch import Batch
 
 _SHARE = 0.5  # of the mean in a token's blend, for a common word
@@ -48,9 +48,7 @@ def _move(values: Array, words: Array, means: Array, rows: Array, shares: Array)
             value[j] += (mean[j] - value[j]) * share
 
 
-NO_WORD_MEANS = WordMeans(
-    np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 0), np.float32)
-)
+NO_MEANS = WordMeans(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 0), np.float32))
 
 
 def word_means_in(tasks: Batch, rng: np.random.Generator) -> WordMeans:

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nextspan.core import Array, Json
-from nextspan.core.scores import Counts, overall
+from nextspan.core import Array, Counts, Json, overall
 from nextspan.simulation.runner import Run
 
 UNITS = ("tokens", "sentences")
@@ -46,9 +45,8 @@ class Curves:
 
     def cost_of(self, unit: str, level: float) -> float | None:
         """The cost at which the mean curve first reaches an F1."""
-        grid = np.geomspace(
-            min(c[0] for c in self.costs(unit)), max(c[-1] for c in self.costs(unit)), 800
-        )
+        costs = self.costs(unit)
+        grid = np.geomspace(min(c[0] for c in costs), max(c[-1] for c in costs), 800)
         reached = np.flatnonzero(self.f1_at(unit, grid).mean(axis=0) >= level - 1e-9)
         return float(grid[reached[0]]) if len(reached) else None
 
@@ -56,11 +54,8 @@ class Curves:
         """A figure of the whole corpus, as the mean over seeds; NaN where one of them has none."""
         values = []
         for run in self.runs:
-            known = [
-                (r["tokens"], r["corpus"][figure])
-                for r in run.rounds
-                if figure in r.get("corpus", ())
-            ]
+            rounds = (each for each in run.rounds if figure in each.get("corpus", ()))
+            known = [(each["tokens"], each["corpus"][figure]) for each in rounds]
             spent, f1 = np.array(known or [(0, np.nan)]).T
             values.append(np.interp(tokens, spent, f1, np.nan, np.nan))
         return np.mean(values, axis=0)
@@ -80,12 +75,7 @@ class Curves:
 
     def positive_set(self) -> tuple[float, float, float, float] | None:
         """Precision, recall, the share flagged and the base rate, over all rounds."""
-        counts = [
-            each["positive_set"]
-            for run in self.runs
-            for each in run.rounds
-            if "positive_set" in each
-        ]
+        counts = [r["positive_set"] for run in self.runs for r in run.rounds if "positive_set" in r]
         if not counts:
             return None
         right, flagged, entity, tokens = np.maximum(np.sum(counts, axis=0), 1e-9).tolist()

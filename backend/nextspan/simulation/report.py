@@ -11,8 +11,7 @@ import numpy as np
 from scipy import stats
 
 from nextspan import __version__
-from nextspan.core import Array, Json, files
-from nextspan.core.labels import labels_in
+from nextspan.core import Array, Json, files, labels_in
 from nextspan.simulation import plots
 from nextspan.simulation.curves import UNITS, Curves, by_strategy, scores, shared_span
 from nextspan.simulation.runner import Run, Simulation, versions_in
@@ -64,9 +63,8 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     for each, average, final in standings:
         spread = f"{final.min():.1f} to {final.max():.1f}"
         lines.append(f"{each.name:18}{average.mean():8.1f}   {final.mean():.1f} ({spread})")
-    return "\n".join(
-        [*lines, "", *recommendation(standings), f"Report: {simulation.out / 'report.html'}"]
-    )
+    lines += "", *recommendation(standings), f"Report: {simulation.out / 'report.html'}"
+    return "\n".join(lines)
 
 
 def recommendation(standings: Sequence[StrategyResult]) -> tuple[str, str]:

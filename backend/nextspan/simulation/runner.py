@@ -9,20 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from nextspan.active import incremental, learning, positive_set
-from nextspan.core import Array, Json, files
-from nextspan.core.alignment import trimmed
-from nextspan.core.labels import Example, Span, labels_in
+from nextspan.active import learning, positive_set
+from nextspan.active.incremental import Fit, fit_from_scratch, next_round
+from nextspan.core import Array, Example, Json, NextspanError, Span, files, labels_in, trimmed
 from nextspan.core.layers import known_tags, layers_in
 from nextspan.core.scores import Counts, counts_by_label, overall
-from nextspan.encoders.cache import open_cache
-from nextspan.errors import NextspanError
+from nextspan.encoders import open_cache
 from nextspan.evaluation.error_estimate import CheckedPrediction, ErrorEstimate, estimate_errors
 from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
 from nextspan.evaluation.random_sample import RandomSample
 from nextspan.models import Projection, Tagger
 from nextspan.models.batch import Batch, encoded_batch
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 from nextspan.supervision import aggregation
 from nextspan_strategies import STRATEGIES
@@ -61,7 +59,7 @@ class Simulation:
         self,
         pool: Sequence[Example],
         test: Sequence[Example],
-        method: LearningSettings,
+        method: Method,
         plan: Plan,
         *,
         out: Path,
@@ -73,7 +71,7 @@ class Simulation:
         if not labels_in(pool):
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
-        self._fit: incremental.Fit | None = None  # of the run at hand
+        self._fit: Fit | None = None  # of the run at hand
         self._claim_folder()
 
     def unencoded_tokens(self) -> int:
@@ -83,13 +81,13 @@ class Simulation:
         documents = {each.document.key: each.document for each in (*self.pool, *self.test)}
         return sum(len(document) for document in documents.values() if document not in cache)
 
-    def encode(self, progress: Callable[[int], object] | None = None) -> None:
+    def encode(self, progress: Callable[[int], object] = lambda _: None) -> None:
         if encoding := self.method.spec.encoding:
             documents = [example.document for example in (*self.pool, *self.test)]
             open_cache(self.cache, encoding).fill(documents, progress)
 
     def run(
-        self, strategy: str, seed: int, progress: Callable[[float], object] = lambda share: None
+        self, strategy: str, seed: int, progress: Callable[[float], object] = lambda _: None
     ) -> Run:
         """Carry a run on from its last saved round, reporting the share that is done."""
         method = self.method.overridden(strategy=strategy)
@@ -133,9 +131,8 @@ class Simulation:
 
     def score(self, tagger: Tagger | None) -> dict[str, Counts]:
         batch, gold = self._test
-        return counts_by_label(
-            gold, tagger.tag(batch) if tagger else [[] for _ in gold], self.layers
-        )
+        found = tagger.tag(batch) if tagger else [[] for _ in gold]
+        return counts_by_label(gold, found, self.layers)
 
     def estimate(self, dataset: learning.Dataset, seed: int) -> positive_set.Estimate:
         projection, clustering = self._prepare(seed)
@@ -144,11 +141,11 @@ class Simulation:
             self._prepared = seed, projection, clustering
         return clustering.estimate(dataset.classes)
 
-    def _round(self, run: Run, method: LearningSettings) -> float:
+    def _round(self, run: Run, method: Method) -> float:
         dataset = self.dataset(np.array(run.chosen, np.int64))
         tokens, sentences = self._cost(run)
         share = max(self.plan.spent(tokens, sentences), len(run.chosen) / len(self.pool))
-        projection, _ = self._prepare(run.seed)
+        dataset = dataset._replace(projection=self._prepare(run.seed)[0])
         started = time.perf_counter()
         estimate = self.estimate(dataset, run.seed) if method.clusters and share < 1 else None
         if estimate:
@@ -157,15 +154,7 @@ class Simulation:
         size = self.plan.initial(len(self.pool))
         if run.chosen:
             size = self.plan.next_batch(len(run.rounds) - self._is_taught, len(run.chosen))
-        step = incremental.next_round(
-            dataset,
-            method,
-            self._fit,
-            seed=run.seed,
-            batch=size,
-            projection=projection,
-            patient=True,
-        )
+        step = next_round(dataset, method, self._fit, seed=run.seed, batch=size, wait=True)
         result, seconds = step.result, time.perf_counter() - started
         if step.wants_fit or step.fit is not self._fit:
             run.fitted = [len(run.chosen), size] if step.fit else []
@@ -186,17 +175,15 @@ class Simulation:
                 run.held_out[str(task)] = ahead[dataset.pool.searchsorted(task)].as_json()
         return share
 
-    def _refitted(self, run: Run, method: LearningSettings) -> incremental.Fit | None:
+    def _refitted(self, run: Run, method: Method) -> Fit | None:
         """Train the run's last fit again, as the live loop does in the background."""
-        (labelled, batch), (projection, _) = run.fitted, self._prepare(run.seed)
+        labelled, batch = run.fitted
         dataset = self.dataset(np.array(run.chosen[:labelled], np.int64))
+        dataset = dataset._replace(projection=self._prepare(run.seed)[0])
         if method.clusters:
-            dataset = dataset._replace(
-                positive=self.estimate(dataset, run.seed).positive.astype(np.int8)
-            )
-        return incremental.fit_from_scratch(
-            dataset, method, seed=run.seed, batch=batch, projection=projection
-        ).fit
+            flags = self.estimate(dataset, run.seed).positive
+            dataset = dataset._replace(positive=flags.astype(np.int8))
+        return fit_from_scratch(dataset, method, seed=run.seed, batch=batch).fit
 
     def _predict_pool(
         self, run: Run, dataset: learning.Dataset, tagger: Tagger | None
@@ -207,21 +194,16 @@ class Simulation:
     def estimate_errors(self, run: Run, ahead: Sequence[HeldOutPrediction]) -> ErrorEstimate | None:
         """Estimate the pool's errors as the live review does, with none of the pool's labels."""
         drawn = set(run.draws.get("drawn", ()))
-        checks = (
-            CheckedPrediction.of(
-                HeldOutPrediction.from_json(each), self.pool[int(task)], drawn=int(task) in drawn
-            )
-            for task, each in run.held_out.items()
-        )
+        found = {int(task): HeldOutPrediction.from_json(e) for task, e in run.held_out.items()}
+        checks = (CheckedPrediction.of(found[n], self.pool[n], drawn=n in drawn) for n in found)
         return estimate_errors([*filter(None, checks)], ahead, len(run.chosen))
 
     def _corpus(self, run: Run, pool: Array, ahead: Sequence[HeldOutPrediction]) -> Json:
         """The F1 of people's labels and the tagger's together: the true one, and as stated."""
         spans = sum(len(self._truth[task]) for task in run.chosen)
         guessed = [each.spans for each in ahead] or [[] for _ in pool]
-        rest = overall(
-            counts_by_label([self._truth[task] for task in pool.tolist()], guessed, self.layers)
-        )
+        truth = [self._truth[task] for task in pool.tolist()]
+        rest = overall(counts_by_label(truth, guessed, self.layers))
         found = self.estimate_errors(run, ahead)
         stated = found.corpus(Counts(spans, spans, spans))._asdict() if found else {}
         return {"true": Counts(*(count + spans for count in rest)).f1, **stated}
@@ -294,7 +276,7 @@ class Simulation:
         self, examples: Sequence[Example], batch: Batch
     ) -> list[aggregation.AggregatedLabels]:
         layers = layers_in([*self.pool, *examples])
-        return aggregation.aggregate_answers(examples, layers, batch, self.method.spec)
+        return aggregation.aggregate_all(examples, layers, batch, self.method.spec)
 
     def _batch(self, examples: Sequence[Example]) -> Batch:
         documents = [example.document for example in examples]
@@ -304,7 +286,7 @@ class Simulation:
     def _claim_folder(self) -> None:
         path = self.out / ABOUT
         found = files.read_json(path) if path.exists() else {}
-        method = self.method.model_dump(include=set(LearningSettings.model_fields) - {"strategy"})
+        method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
         wanted = {"corpus": described(self.pool, self.test), **method, **asdict(self.plan)}
         wanted["tagger spec"] = self.method.spec
         wanted["set of predictions"] = [

@@ -10,9 +10,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from nextspan.core import first_chunk
-from nextspan.core.labels import Example, labels_in
-from nextspan.errors import NextspanError
+from nextspan.core import Example, NextspanError, first_chunk, labels_in
 from nextspan.runtime import pace
 from nextspan.settings import Settings
 from nextspan.simulation.plan import Plan

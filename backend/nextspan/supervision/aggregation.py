@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import Array, tags
+from nextspan.core import Array, counts_by_label, overall, tags
 from nextspan.core.alignment import aligned, allowed_tags, trimmed
 from nextspan.core.labels import Example, Labels, Layer, Span, overlap
 from nextspan.core.layers import in_layer, outermost
-from nextspan.core.scores import counts_by_label, overall
 from nextspan.models import CRF, Batch, TaggerSpec, kernels
 from nextspan.models.decoding import Decoding, spans_in
 from nextspan.supervision import reliability
@@ -44,7 +43,7 @@ def is_team(examples: Sequence[Example]) -> bool:
     return len({answer.source for example in examples for answer in example.answers}) > 1
 
 
-def aggregate_answers(
+def aggregate_all(
     examples: Sequence[Example],
     layers: Sequence[Layer],
     batch: Batch | None = None,
@@ -100,13 +99,12 @@ def _aggregate_layer(
 
 def learned(example: Example, aggregate: AggregatedLabels) -> Example:
     """The example as a tagger is taught it. What no answer could judge stays unknown."""
-    if len(answers := example.answers) == 1 and _same(example.spans, aggregate.labels.spans):
+    found = aggregate.labels.spans
+    if len(answers := example.answers) == 1 and _same(example.spans, found):
         return example
     unseen = set.intersection(*({*answer.labels.unseen_labels} for answer in answers))
     unknown = sorted(set.intersection(*({*answer.labels.unknown} for answer in answers)))
-    spans = (
-        example.spans if _same(example.spans, aggregate.labels.spans) else aggregate.labels.spans
-    )
+    spans = example.spans if _same(example.spans, found) else found
     return replace(example, labels=Labels(spans, unseen, unknown))
 
 
@@ -177,9 +175,7 @@ def _aggregated(
     aggregated = []
     for example, ours, (start, stop) in zip(examples, found, pairwise(batch.offsets), strict=True):
         answers, document, path = example.answers, example.document, best[start:stop]
-        theirs, size = Counter(frozenset(answer.labels.spans) for answer in answers).most_common(1)[
-            0
-        ]
+        theirs, size = Counter(frozenset(a.labels.spans) for a in answers).most_common(1)[0]
         most = [a for a in answers if 2 * size > len(answers) and theirs == {*a.labels.spans}]
         if any(answer.is_truth for answer in answers):
             spans = [*example.spans]
@@ -195,11 +191,10 @@ def _aggregated(
             )
         else:
             spans = sorted({*ours, *_beyond_tags(example, labels)})
-        errors = doubt = _expected_errors(
-            Example(document, Labels(spans)), labels, marginals[start:stop]
-        )
+        own = marginals[start:stop]
+        errors = doubt = _expected_errors(Example(document, Labels(spans)), labels, own)
         if len(answers) == 1 and not _same(spans, example.spans):
-            doubt = _expected_errors(example, labels, marginals[start:stop])
+            doubt = _expected_errors(example, labels, own)
         aggregated.append(AggregatedLabels(Labels(spans), errors, doubt))
     return aggregated
 
@@ -213,12 +208,9 @@ def _careful_sources(examples: Sequence[Example], found: Sequence[list[Span]]) -
     pairs: dict[str, list[tuple[list[Span], list[Span]]]] = {}
     for example, spans in zip(examples, found, strict=True):
         for answer in example.answers:
-            pairs.setdefault(answer.source, []).append(
-                (spans, aligned(outermost(answer.on(example.document))))
-            )
-    scores = {
-        source: overall(counts_by_label(*zip(*own, strict=True))) for source, own in pairs.items()
-    }
+            given = aligned(outermost(answer.on(example.document)))
+            pairs.setdefault(answer.source, []).append((spans, given))
+    scores = {who: overall(counts_by_label(*zip(*own, strict=True))) for who, own in pairs.items()}
     return {source for source, score in scores.items() if score.f1 >= _CAREFUL}
 
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextspan.core import Example, tags
+from nextspan.core import Array, Example, join, offsets_of, tags
 from nextspan.core.alignment import allowed_tags
-from nextspan.core.arrays import Array, join, offsets_of
 
 _RARE = 10  # spans; no tagger can vouch for a label with fewer
 
@@ -28,9 +27,7 @@ class AnnotationMatrix:
     def of(cls, examples: Sequence[Example], labels: Sequence[str]) -> "AnnotationMatrix":
         offsets = offsets_of(len(example.document) for example in examples)
         rare, n_tags = _rare_labels(examples), tags.count(len(labels))
-        rare_tags = np.array([False, *(name in rare for name in labels)])[
-            tags.classes(np.arange(n_tags))
-        ]
+        rare_tags = tags.of_labels([name in rare for name in labels])
         certain, unaided = np.ones((offsets[-1], n_tags), bool), np.zeros(offsets[-1], bool)
         numbers: dict[str, int] = {}
         tokens, sources, masks = [], [], [certain[:0]]
@@ -69,7 +66,7 @@ class AnnotationMatrix:
         return self.allowed.argmax(axis=1)
 
     @property
-    def answer_counts(self) -> Array:
+    def n_answers(self) -> Array:
         """The number of answers that speak of each token."""
         return np.bincount(self.token[~self.allowed.all(axis=1)], minlength=len(self.certain))
 

@@ -32,12 +32,12 @@ def learned(matrix: AnnotationMatrix, truth: Array) -> Array:
     """Estimate the confusion matrices from `truth`, each token's tag probabilities."""
     prior, said, rows = assumed(matrix), matrix.said, np.arange(len(matrix.token))
     sources, n_tags, _ = prior.shape
-    inferences = truth[matrix.token] * ~matrix.allowed  # a tag that was left open is no error
-    inferences[rows, said] = truth[matrix.token, said] * ~matrix.allowed.all(axis=1)
+    inferred = truth[matrix.token] * ~matrix.allowed  # a tag that was left open is no error
+    inferred[rows, said] = truth[matrix.token, said] * ~matrix.allowed.all(axis=1)
     cells = sparse.csr_matrix(
         (np.ones(len(rows)), (matrix.source * n_tags + said, rows)), (sources * n_tags, len(rows))
     )
-    counts = (cells @ inferences).reshape(prior.shape).swapaxes(1, 2)
+    counts = (cells @ inferred).reshape(prior.shape).swapaxes(1, 2)
     team = _normalised(counts.sum(axis=0) + _PRIOR * prior[:1])
     kinds = _kinds(n_tags)
     of_kind = np.eye(kinds.max() + 1)[kinds]
@@ -52,11 +52,9 @@ def evidence(matrix: AnnotationMatrix, tables: Array) -> Array:
     """The log likelihood of the answers under each true tag, as tokens x tags."""
     logs, said, source = np.log(tables), matrix.said, matrix.source
     by_row = np.where(matrix.allowed, logs[source, said, said][:, None], logs[source, :, said])
-    tokens, answer_counts = matrix.token, matrix.answer_counts
-    total = np.column_stack(
-        [np.bincount(tokens, column, len(answer_counts)) for column in by_row.T]
-    )
-    tempered = total / np.maximum(answer_counts, 1)[:, None] ** _DEPENDENCE
+    tokens, n_answers = matrix.token, matrix.n_answers
+    total = np.column_stack([np.bincount(tokens, column, len(n_answers)) for column in by_row.T])
+    tempered = total / np.maximum(n_answers, 1)[:, None] ** _DEPENDENCE
     return np.where(matrix.certain, tempered, -np.inf)
 
 

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nextspan.core import Array, tags
-from nextspan.core.labels import Layer, spellings
+from nextspan.core import Array, Layer, spellings, tags
 from nextspan.models import Batch
 from nextspan.models.teacher_votes import SILENT, Teacher, said
 from nextspan.supervision import reliability
@@ -44,7 +43,7 @@ def judged(
     return [teacher for _, teacher in sorted(found, key=lambda each: each[0])]
 
 
-def with_teacher_doubt(
+def with_doubt(
     marginals: Array, pool: Batch, teachers: Sequence[Teacher], layer: Layer, known: Array
 ) -> Array:
     """Marginals for ranking, in which a teacher's span is in doubt while its label is rare."""
@@ -66,9 +65,8 @@ def _table(given: Array, allowed: Array, unused: Array) -> Array:
     masks = np.eye(len(unused), dtype=bool)
     masks[tags.OUTSIDE] |= unused
     sure = (given != SILENT) & (allowed.sum(axis=1) == 1)
-    tables = reliability.learned(
-        AnnotationMatrix.of_one(masks[given[sure]]), allowed[sure].astype(float)
-    )
+    matrix = AnnotationMatrix.of_one(masks[given[sure]])
+    tables = reliability.learned(matrix, allowed[sure].astype(float))
     table = reliability.evidence(AnnotationMatrix.of_one(masks), tables)
     return table - table.max(axis=1, keepdims=True)
 

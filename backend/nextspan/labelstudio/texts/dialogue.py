@@ -5,8 +5,7 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import Any
 
-from nextspan.core import Json
-from nextspan.core.labels import are_offsets
+from nextspan.core import Json, are_offsets
 from nextspan.core.utf16 import characters_in, units_in
 from nextspan.labelstudio.config import Field
 

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from nextspan.core import Json
-from nextspan.core.labels import are_offsets
+from nextspan.core import Json, are_offsets
 from nextspan.core.utf16 import characters_in, units_in
 from nextspan.labelstudio.config import Field
 from nextspan.labelstudio.texts.sanitiser import sanitised
@@ -96,16 +95,14 @@ class Hypertext:
             else:
                 self._by_path[path] = _Node(self._counted, path, "")
                 tag, style = (node.tag or "").lower(), node.attributes.get("style") or ""
-                hidden = (
-                    _UNSEEN.fullmatch(tag) or "hidden" in node.attributes or _HIDING.search(style)
-                )
+                hidden = "hidden" in node.attributes or _HIDING.search(style)
                 keeps = context.keeps_space or tag == "pre" or bool(_KEEPING_SPACE.search(style))
                 gap = "\n\n" if _BLOCKS.fullmatch(tag) else " " * bool(_APART.fullmatch(tag))
                 if tag == "br":
                     self._counted += 1
                     self._part("\n\n" if self._gap == "\n" else "\n")
                 self._part(gap)
-                inner = _Context(context.seen and not hidden, keeps)
+                inner = _Context(context.seen and not (hidden or _UNSEEN.fullmatch(tag)), keeps)
                 stack.append((_children(node, path), inner, gap))
 
     def _add(self, node: _Node, context: _Context) -> None:

@@ -1,7 +1,6 @@
 """`<Text>`, whose offsets count code points as ours do."""
 
-from nextspan.core import Json
-from nextspan.core.labels import as_offsets
+from nextspan.core import Json, as_offsets
 
 
 class Plain:

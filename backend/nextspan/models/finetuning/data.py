@@ -8,19 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextspan.core import (
-    Array,
-    Document,
-    Example,
-    Json,
-    Labels,
-    Layer,
-    Segmenter,
-    Span,
-    first_chunk,
-    in_chunks,
-    tags,
-)
+from nextspan.core import Array, Document, Json, Segmenter, first_chunk, in_chunks, tags
+from nextspan.core.labels import Example, Labels, Layer, Span
 from nextspan.core.layers import in_layer, known_tags, outermost
 from nextspan.errors import NextspanError
 
@@ -43,6 +32,14 @@ class TrainingData(NamedTuple):
         return TrainingData(
             *([outermost(in_layer(e, layer, layers)) for e in part] for part in self)
         )
+
+    def passes(self) -> int:
+        tokens = sum(len(each.document) for each in self.labelled)
+        return int(np.clip(round(_PEOPLES_TOKENS / tokens), *_PASSES))
+
+    def repeats(self) -> int:
+        tokens = sum(len(each.document) for each in self.guessed)
+        return int(np.clip(_TAGGERS_TOKENS // max(tokens, 1), 1, _MOST_REPEATS))
 
 
 class Window(NamedTuple):
@@ -68,20 +65,9 @@ def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingDat
                 if len(example.document) and example.document.key not in seen:
                     seen.add(example.document.key)
                     guessed.append(example)
-    telling = first_chunk(
-        _most_telling(guessed, rng), scale * _TAGGERS_TOKENS, lambda e: len(e.document)
-    )
+    guessed = _most_telling(guessed, rng)
+    telling = first_chunk(guessed, scale * _TAGGERS_TOKENS, lambda e: len(e.document))
     return TrainingData(labelled, telling, held_out)
-
-
-def passes(data: TrainingData) -> int:
-    tokens = sum(len(each.document) for each in data.labelled)
-    return int(np.clip(round(_PEOPLES_TOKENS / tokens), *_PASSES))
-
-
-def repeats(data: TrainingData) -> int:
-    tokens = sum(len(each.document) for each in data.guessed)
-    return int(np.clip(_TAGGERS_TOKENS // max(tokens, 1), 1, _MOST_REPEATS))
 
 
 def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Window]]:
@@ -90,7 +76,7 @@ def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Windo
         [window for each in part for window in _windows(each, tokenizer, layer, trust)]
         for part, trust in ((data.labelled, 1), (data.guessed, _TRUST))
     )
-    count, times = passes(data), repeats(data)
+    count, times = data.passes(), data.repeats()
     guessed = [window for window in guessed for _ in range(times)]
     return [people + guessed[number::count] for number in range(count)]
 
@@ -100,11 +86,8 @@ def _most_telling(examples: list[Example], rng: np.random.Generator) -> list[Exa
     if not any(each.spans for each in examples):
         return examples
     names = [[e.document.text[s.start : s.end] for s in e.spans] for e in examples]
-    _, kinds, uses = np.unique(
-        np.array([hash(name) for own in names for name in own]),
-        return_inverse=True,
-        return_counts=True,
-    )
+    hashes = np.array([hash(name) for own in names for name in own])
+    _, kinds, uses = np.unique(hashes, return_inverse=True, return_counts=True)
     owners = np.repeat(np.arange(len(names)), [*map(len, names)])
     worth = np.bincount(owners, 1 / uses[kinds], len(names)) + 0.2
     rates = worth / np.array([len(each.document) + 4 for each in examples])

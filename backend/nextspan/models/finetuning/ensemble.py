@@ -7,9 +7,8 @@ import numpy as np
 import torch
 import transformers
 
-from nextspan.core import Labels, in_chunks, tags
+from nextspan.core import Labels, NextspanError, in_chunks, tags
 from nextspan.encoders.transformer import fastest
-from nextspan.errors import NextspanError
 from nextspan.models import kernels
 from nextspan.models.batch import Batch
 from nextspan.models.decoding import Decoding, spans_of
@@ -53,9 +52,8 @@ class Ensemble:
         ]
         windows.sort(key=lambda window: len(window[0]))
         for some in in_chunks(windows, _PIECES, lambda window: len(window[0])):
-            inputs = self.tokenizer.pad(
-                {"input_ids": [ids for ids, *_ in some]}, return_tensors="pt"
-            )
+            ids = [window[0] for window in some]
+            inputs = self.tokenizer.pad({"input_ids": ids}, return_tensors="pt")
             found = model(**inputs.to(model.device)).logits.float().softmax(-1).cpu().numpy()
             for own, (_, pieces, tokens) in zip(found, some, strict=True):
                 theirs[tokens] = own[pieces]

@@ -4,23 +4,16 @@ from contextlib import ExitStack
 from datetime import datetime, timedelta
 
 from nextspan.errors import NextspanError
+from nextspan.labelstudio import LabelStudioError, client_for
 from nextspan.labelstudio.backends import add_backend, remove_backend
-from nextspan.labelstudio.client import LabelStudioError, client_for
 from nextspan.labelstudio.connection import keep_version
 from nextspan.labelstudio.prediction_index import retired_version
 from nextspan.labelstudio.predictions import Predictions
 from nextspan.service.jobs import encode, erase
 from nextspan.service.jobs.table import JOBS
-from nextspan.service.store import (
-    Project,
-    ProjectRecord,
-    RoundState,
-    TaskTable,
-    recovery,
-    schedule,
-    studios,
-)
+from nextspan.service.store import Project, TaskTable, recovery, schedule, studios
 from nextspan.service.store.predictions import open_index
+from nextspan.service.store.records import ProjectRecord, RoundState
 from nextspan.settings import Settings
 
 DEFAULT_URL = "http://127.0.0.1:9090"
@@ -47,9 +40,8 @@ def connect(settings: Settings, project_id: int, url: str | None) -> str:
             state.save(project)
     if project.exists():
         schedule.ask(project)
-    return (
-        f"Project {project_id} is connected to {url}." + " Its new tagger is accepted." * accepted
-    )
+    more = " Its new tagger is accepted." * accepted
+    return f"Project {project_id} is connected to {url}.{more}"
 
 
 def disconnect(settings: Settings, project_id: int) -> str:

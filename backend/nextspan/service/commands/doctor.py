@@ -11,17 +11,16 @@ from typing import NamedTuple
 
 from redis import RedisError
 
-from nextspan.core import Json
-from nextspan.errors import NextspanError
-from nextspan.labelstudio import backends, connection
+from nextspan.core import Json, NextspanError
+from nextspan.labelstudio import backends, connection, parse_config
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
-from nextspan.labelstudio.config import parse_config
 from nextspan.service.commands.connect import still_stored
 from nextspan.service.jobs.attach import not_connected
 from nextspan.service.store import Project, ProjectRecord, Store, outcomes, schedule, studios
 from nextspan.service.web.status import status
 from nextspan.service.workers import queues
-from nextspan.settings import LearningSettings, Settings
+from nextspan.service.workers.queues import NO_WORKER
+from nextspan.settings import Method, Settings
 
 OK, WARNING, FAULT = "ok", "warning", "FAULT"
 VERSIONS_TRIED = ("1.21", "1.23")
@@ -72,14 +71,10 @@ def _redis(settings: Settings) -> Iterator[Finding]:
         raise NextspanError(queues.unreachable(settings, error)) from None
     yield Finding(OK, "Redis", "It answers.")
     workers = Store(settings.data_dir).workers()
-    yield (
-        Finding(OK, "Workers", f"{workers}.")
-        if workers
-        else Finding(FAULT, "Workers", queues.NO_WORKER)
-    )
+    yield Finding(OK if workers else FAULT, "Workers", f"{workers}." if workers else NO_WORKER)
 
 
-def _encoder(method: LearningSettings) -> Iterator[Finding]:
+def _encoder(method: Method) -> Iterator[Finding]:
     if encoding := method.spec.encoding:
         device = encoding.load().device
         yield Finding(OK, "Encoder", f"{encoding.encoder} loads, on the {device}.")

@@ -11,13 +11,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from nextspan.core import Json, files
-from nextspan.core.labels import Example, labels_in
-from nextspan.errors import NextspanError
-from nextspan.evaluation.completion import settled_spans
+from nextspan.core import Json, NextspanError, files, labels_in
+from nextspan.core.labels import Examples
+from nextspan.evaluation import settled_spans
 from nextspan.formats.output_folder import Output
 from nextspan.formats.writing import as_conll, beyond_tags, names_in_tags, within_words
-from nextspan.labelstudio.client import LabelStudioError
+from nextspan.labelstudio import LabelStudioError
 from nextspan.models.export import TAGGER, save_tagger
 from nextspan.runtime import pace
 from nextspan.service.commands.labelled_lines import record_of, summary
@@ -123,9 +122,8 @@ def export(
     ]
     if corpus:
         said += _about_whole(corpus, offline=not settings.label_studio_url)
-    if outdated := [
-        name for name in (*_DOCBINS, *corpus_export.FILES) if name in {*earlier} - {*optional}
-    ]:
+    gone = {*earlier} - {*optional}
+    if outdated := [name for name in (*_DOCBINS, *corpus_export.FILES) if name in gone]:
         said.append(f"Removed, as parts of the earlier export: {', '.join(outdated)}.")
     said += _about_tags(completed, snapshot, names)
     said += [summary(data.given, data.aggregated)] if data.is_team else []
@@ -144,16 +142,11 @@ def _whole(snapshot: Snapshot, out: Path, model: Path | None) -> Json:
     with tqdm(desc="Labelling", total=total, unit=" tasks", **pace()) as bar:
         counts = corpus_export.write(snapshot, out, bar.update, ensemble)
     figures = {name: found.get(name) and round(found[name], 2) for name in ("f1", "low", "high")}
-    return (
-        {name: counts[name] for name in ("people", "both", "model", "left_out")}
-        | figures
-        | {"with_model": bool(model)}
-    )
+    tasks = {name: counts[name] for name in ("people", "both", "model", "left_out")}
+    return tasks | figures | {"with_model": bool(model)}
 
 
-def _about_tags(
-    completed: Mapping[int, Example], snapshot: Snapshot, names: Mapping[str, str]
-) -> Iterator[str]:
+def _about_tags(completed: Examples, snapshot: Snapshot, names: Mapping[str, str]) -> Iterator[str]:
     """Where the files of tokens and tags differ from what people marked."""
     if filled := sum(map(len, snapshot.filled.values())):
         yield (
@@ -198,11 +191,7 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
 
 
 def _left_out(answers: AnnotationSummary) -> list[str]:
-    names = ", ".join(
-        sorted(
-            {name for own in answers.counted.values() for each in own for name in each.elsewhere}
-        )
-    )
+    names = ", ".join(sorted({name for each in answers.annotations for name in each.elsewhere}))
     counts = answers.counts + Counter(superseded=answers.superseded, textless=len(answers.textless))
     parts = [text.format(counts[k], names=names) for k, text in _LEFT_OUT.items() if counts[k]]
     where = "They are in Label Studio, and all but the copies in the label-studio.json of --all."

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from nextspan.core import Example, Json, Span
-from nextspan.evaluation import team
-from nextspan.evaluation.completion import settled_spans
+from nextspan.core.labels import Examples
+from nextspan.evaluation import settled_spans, team
 from nextspan.formats.writing import as_record, left_open, spans_as_json, tags_of
 from nextspan.supervision import aggregation
 from nextspan.supervision.aggregation import AggregatedLabels
@@ -36,7 +36,7 @@ def record_of(
     return record
 
 
-def summary(examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]) -> str:
+def summary(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> str:
     several = sum(len(example.answers) > 1 for example in examples.values())
     corrected = sum(
         len(examples[task].answers) == 1 and {*aggregate.labels.spans} != {*examples[task].spans}
@@ -47,9 +47,5 @@ def summary(examples: Mapping[int, Example], aggregated: Mapping[int, Aggregated
         f"{sum(map(team.disagree, examples.values())):,}; each one's spans are in `annotations`."
     )
     doubted = f"{corrected:,} that one person labelled have our suggestion in `corrected`."
-    return " ".join(
-        [
-            merged if several else "None was labelled by several people.",
-            *[doubted] * bool(corrected),
-        ]
-    )
+    first = merged if several else "None was labelled by several people."
+    return f"{first} {doubted}" if corrected else first

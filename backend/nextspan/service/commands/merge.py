@@ -5,10 +5,8 @@ from pathlib import Path
 
 import jinja2
 
-from nextspan.core import files
-from nextspan.core.labels import Example, labels_in
+from nextspan.core import Example, NextspanError, files, labels_in
 from nextspan.core.layers import layers_in
-from nextspan.errors import NextspanError
 from nextspan.evaluation import review_list, team
 from nextspan.formats import json_files
 from nextspan.formats.output_folder import Output
@@ -73,7 +71,7 @@ def weighed(examples: list[Example], settings: Settings) -> list[AggregatedLabel
     if not aggregation.is_team(examples) or not labels_in(examples):
         return []
     if len(examples) < aggregation.FEWEST_TASKS:  # and no encoder is needed
-        return aggregation.aggregate_answers(examples, layers_in(examples))
+        return aggregation.aggregate_all(examples, layers_in(examples))
     documents, spec = [example.document for example in examples], settings.spec
     batch = encoded_batch(documents, spec.encoding, settings.cache_dir)
-    return aggregation.aggregate_answers(examples, layers_in(examples), batch, spec)
+    return aggregation.aggregate_all(examples, layers_in(examples), batch, spec)

@@ -8,8 +8,7 @@ from nextspan.labelstudio.results import is_span
 from nextspan.labelstudio.task_text import paths_in
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs.sync import catch_up
-from nextspan.service.store import Project, ProjectRecord, TaskTable, schedule
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, Project, ProjectRecord, TaskTable, schedule
 from nextspan.settings import Settings
 
 
@@ -54,8 +53,6 @@ def _gone(project: Project, record: ProjectRecord) -> set[Key]:
             for region in filter(is_span, each.results(task.page(config))):
                 tag = str(region.get("from_name"))
                 if tag in config.paths or tag not in config.names:
-                    keys.update(
-                        (tag, label_of(path)) for path in paths_in(region.get("value")) or ()
-                    )
+                    keys.update((tag, label_of(p)) for p in paths_in(region.get("value")) or ())
     keys.update(each.old for each in record.history.renames)
     return keys - {each.key for each in config.options}

@@ -2,14 +2,12 @@
 
 from tqdm import tqdm
 
-from nextspan.labelstudio import uploads
-from nextspan.labelstudio.client import client_for
+from nextspan.labelstudio import client_for, uploads
 from nextspan.runtime import pace
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs import imports
 from nextspan.service.jobs.sync import catch_up
-from nextspan.service.store import schedule
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, schedule
 from nextspan.settings import Settings
 
 

@@ -10,9 +10,8 @@ from ipaddress import ip_address
 
 from waitress.server import create_server
 
-from nextspan.core import files
-from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import client_for
+from nextspan.core import NextspanError, files
+from nextspan.labelstudio import client_for
 from nextspan.service.store import Project, Store, outcomes, schedule, studios
 from nextspan.service.web.routes import create_app
 from nextspan.service.workers import queues, supervisor

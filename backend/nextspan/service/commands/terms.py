@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextspan.core.labels import spellings
+from nextspan.core import spellings
 from nextspan.errors import NextspanError, suggestion
 from nextspan.formats.patterns import read_terms
 from nextspan.service.commands.connect import connected

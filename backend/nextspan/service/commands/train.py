@@ -3,26 +3,19 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import torch
 import transformers
 
 from nextspan import __version__
-from nextspan.core import Layer, Span, files
+from nextspan.core import Layer, NextspanError, Span, files
 from nextspan.encoders.encoding import explained
 from nextspan.encoders.transformer import fastest
-from nextspan.errors import NextspanError
 from nextspan.evaluation.intervals import quality
 from nextspan.models.export import read_tagger
-from nextspan.models.finetuning.data import (
-    TrainingData,
-    passes,
-    readable,
-    repeats,
-    training_data,
-    windows,
-)
+from nextspan.models.finetuning.data import TrainingData, readable, training_data, windows
 from nextspan.models.finetuning.training import OUTPUT, fine_tune, folder_of, load_pretrained
 from nextspan.models.finetuning.wordpiece import word_aware
 from nextspan.models.learners import DEFAULT_ENCODERS
@@ -86,15 +79,8 @@ def _spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
     tag = transformers.pipeline(
         "token-classification", str(folder), aggregation_strategy="first", stride=64
     )
-    return [
-        [
-            Span(int(e["start"]), int(e["end"]), e["entity_group"], float(e["score"]))
-            for e in tag(text)
-        ]
-        if text.strip()
-        else []
-        for text in map(readable, texts)
-    ]
+    found: list[Any] = [tag(text) if text.strip() else [] for text in map(readable, texts)]
+    return [[Span(int(e["start"]), int(e["end"]), e["entity_group"]) for e in own] for own in found]
 
 
 def _write_card(
@@ -117,8 +103,8 @@ def _write_card(
         said=said,
         scores=scores,
         sizes=sizes,
-        passes=passes(data),
-        repeats=repeats(data),
+        passes=data.passes(),
+        repeats=data.repeats(),
         version=__version__,
     )
     (folder / "README.md").write_text(card, "utf-8", "replace")

@@ -1,8 +1,7 @@
 """The job that aggregates a team's answers. A round uses its latest result."""
 
 from nextspan.models import Batch
-from nextspan.service.store import aggregated_labels, schedule
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, aggregated_labels, schedule
 from nextspan.supervision import aggregation
 
 
@@ -12,14 +11,12 @@ def run(context: Context, *, patient: bool = False) -> None:
     if not data.is_team or (patient and data.given.keys() == data.weighed):
         return
     cache = context.cache()
-    given = {
-        id: each
-        for id, each in sorted(data.given.items())
-        if patient or cache is None or each.document in cache
-    }
+    given = dict(sorted(data.given.items()))
+    if cache and not patient:
+        given = {id: each for id, each in given.items() if each.document in cache}
     if not data.weighed <= given.keys():  # the cache was lost, and the stored ones know more
         return
     batch, spec = Batch.cached([e.document for e in given.values()], cache), record.settings.spec
-    found = aggregation.aggregate_answers([*given.values()], record.config.layers, batch, spec)
+    found = aggregation.aggregate_all([*given.values()], record.config.layers, batch, spec)
     if aggregated_labels.save(context.project, given, dict(zip(given, found, strict=True))):
         schedule.ask(context.project)

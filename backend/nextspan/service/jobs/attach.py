@@ -3,15 +3,11 @@
 import time
 from copy import deepcopy
 
-from nextspan.core import Json, files
-from nextspan.errors import NextspanError
-from nextspan.labelstudio import backends
-from nextspan.labelstudio.client import LabelStudioError
-from nextspan.labelstudio.config import parse_config
+from nextspan.core import Json, NextspanError, files
+from nextspan.labelstudio import LabelStudioError, backends, parse_config
 from nextspan.labelstudio.connection import NO_PRELABELLING, REFUSED
 from nextspan.labelstudio.prediction_index import live_version, off_version
-from nextspan.service.store import Project, ProjectRecord, schedule
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, Project, ProjectRecord, schedule
 
 _TRIAL_SECONDS = 3600  # for which a project that never connected keeps its status
 
@@ -48,10 +44,9 @@ def attach(context: Context) -> Json:
     row = record.connection.find(rows, version)
     if not row and is_unknown and time.time() > record.first_seen + _TRIAL_SECONDS:
         raise NeverConnectedError(f"Project {project.id} never connected.")
+    login = context.settings.credentials
     if row and not row["title"]:  # the order needs a model version, which is the backend's name
-        backends.add_backend(
-            client, project.id, record.connection.url, context.settings.credentials
-        )
+        backends.add_backend(client, project.id, record.connection.url, login)
         record.save(project)
         return attach(context)
     try:
@@ -86,9 +81,7 @@ def _make_way(project: Project, stored: str, found: str) -> None:
 def not_connected(id: int, record: ProjectRecord) -> str:
     connect = f"nextspan connect --project {id}"
     if record.has_ended:
-        return (
-            f"Paused, because nextspan is not connected to this project. To connect it: {connect}"
-        )
+        return f"Paused, because nextspan is not connected to this project. To connect: {connect}"
     return (
         "Paused, because nextspan is not connected: its model was deleted in Label Studio. That "
         "leaves its settings, predictions and webhook in the project. To remove them: nextspan "

@@ -5,8 +5,7 @@ import numpy as np
 from nextspan.active import positive_set
 from nextspan.active.learning import Dataset
 from nextspan.core import Array
-from nextspan.service.store import Project, schedule
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, Project, schedule
 
 
 def run(context: Context) -> None:
@@ -18,7 +17,7 @@ def run(context: Context) -> None:
         return
     clustering = positive_set.Clustering(tasks.encoded, method, seed=project.id)
     flags = clustering.estimate(dataset.classes).positive
-    own = zip(tasks.documents, np.split(flags.astype(np.uint8), tasks.offsets[1:-1]), strict=True)
+    own = zip(tasks.documents, tasks.split(flags.astype(np.uint8)), strict=True)
     project.db.write("positive_set", {each.key: part.tobytes().hex() for each, part in own})
     schedule.ask(project)
 

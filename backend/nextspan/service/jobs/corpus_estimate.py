@@ -3,9 +3,8 @@
 from functools import reduce
 from typing import NamedTuple
 
-from nextspan.core import Json
-from nextspan.core.alignment import trimmed
-from nextspan.core.scores import Counts
+from nextspan.core import Counts, Json, trimmed
+from nextspan.evaluation import predict_held_out
 from nextspan.evaluation.completion import Completion, settled_spans
 from nextspan.evaluation.cross_validation import FoldPrediction
 from nextspan.evaluation.error_estimate import (
@@ -15,10 +14,8 @@ from nextspan.evaluation.error_estimate import (
     estimate_errors,
     expected_errors,
 )
-from nextspan.evaluation.held_out import predict_held_out
 from nextspan.models import Tagger
-from nextspan.service.store import EncodedData, ProjectData, Sample, held_out
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, EncodedData, ProjectData, Sample, held_out
 
 _FEWEST_TOKENS = 2000  # of a pool that is not all encoded yet
 _MOST_HELD = 0.01  # of people's spans, with a label that the config lacks; these count as wrong

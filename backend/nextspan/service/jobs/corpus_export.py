@@ -12,20 +12,17 @@ from functools import partial
 from pathlib import Path
 
 from nextspan.core import Document, Example, Json, Labels, Segmenter, Span, files, in_chunks
-from nextspan.encoders.cache import Cache
-from nextspan.encoders.vectors import Vectors
-from nextspan.evaluation.completion import settled_spans
+from nextspan.encoders import Cache
+from nextspan.evaluation import settled_spans
 from nextspan.evaluation.team import disagree
 from nextspan.formats.texts import merged
 from nextspan.formats.writing import left_open
-from nextspan.labelstudio.config import Config
+from nextspan.labelstudio import Config, TaskText
 from nextspan.labelstudio.passthrough import prefilled
 from nextspan.labelstudio.results import decisive, least_score, without_lost_words
-from nextspan.labelstudio.task_text import TaskText
 from nextspan.models import Batch, Model
 from nextspan.service.jobs.snapshot import Snapshot
-from nextspan.service.store import Task, reviews, schedule
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, Task, reviews, schedule
 
 FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml")
 _CHARACTERS = 30_000  # tagged at a time
@@ -73,7 +70,7 @@ def write(
 def run(context: Context) -> None:
     """Prepare the dashboard's download. The last one stays until this one is whole."""
     snapshot, table = Snapshot(project := context.project, context.settings), context.table
-    fingerprint = reviews.download_fingerprint(project, snapshot.record)
+    fingerprint = reviews.fingerprint(project, snapshot.record)
     made = {"time": time.time(), "fingerprint": fingerprint}
     note = project.db.read("download") | {"done": 0, "of": len(table.tasks)}
     departures, folder = table.departures, project.unfinished_download
@@ -126,14 +123,10 @@ def _to_import(task: Task, fields: Json, page: TaskText, result: list[Json] | No
         if not each.copied and (results or not each.skip):
             about = {"id": each.id, "annotator": each.annotator, "lead_time": each.seconds}
             truth = each.ground_truth and not each.provisional
-            annotations.append(
-                {"result": results, "ground_truth": truth, "was_cancelled": each.skip} | about
-            )
-    predictions = [
-        {"model_version": "nextspan-export", "score": least_score(each), "result": each}
-        for each in [result]
-        if each is not None
-    ]
+            flags = {"ground_truth": truth, "was_cancelled": each.skip}
+            annotations.append({"result": results} | flags | about)
+    own = {"model_version": "nextspan-export", "score": least_score(result or ()), "result": result}
+    predictions = [] if result is None else [own]
     return {"data": fields, "annotations": annotations, "predictions": predictions}
 
 
@@ -173,11 +166,7 @@ def _tagged(
         own = [n for n, each in enumerate(documents) if (cache is None or each in cache) == cached]
         chosen, vectors = [documents[n] for n in own], None
         if cache and own:
-            vectors = (
-                cache.vectors(chosen)
-                if cached
-                else Vectors.of(cache.encoding.load().encode(chosen))
-            )
+            vectors = cache.vectors(chosen) if cached else cache.encoding.vectors(chosen)
         batch = Batch.of(chosen, vectors).with_predictions(tasks[n].predicted for n in own)
         found |= dict(zip((tasks[n].id for n in own), model.annotate(batch), strict=True))
     return found

@@ -9,8 +9,7 @@ from itertools import chain, zip_longest
 from nextspan.core import Document, files, first_chunk, in_chunks
 from nextspan.encoders.cache import Cache, evict
 from nextspan.models import TaggerSpec
-from nextspan.service.store import Project, RoundState, schedule
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, Project, RoundState, schedule
 from nextspan.service.store.project_data import ProjectData, in_turn
 
 _CHUNK_TOKENS = 1000

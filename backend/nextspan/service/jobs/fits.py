@@ -12,7 +12,7 @@ from pathlib import Path
 from nextspan.active import incremental
 from nextspan.active.learning import Dataset
 from nextspan.service.store import Project, schedule
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class _Kept:
     project: Project
     encoding: str | None
     fit: incremental.Fit | None = None
-    wanted: tuple[Dataset, LearningSettings, int] | None = None
+    wanted: tuple[Dataset, Method, int] | None = None
     is_awaited: bool = False  # whether a round should follow the next fit
 
 
@@ -32,9 +32,7 @@ _kept: dict[Path, _Kept] = {}  # the project that was at work last, last
 _fitting = threading.Lock()
 
 
-def next_round(
-    project: Project, dataset: Dataset, method: LearningSettings, batch: int
-) -> incremental.Step:
+def next_round(project: Project, dataset: Dataset, method: Method, batch: int) -> incremental.Step:
     encoding = method.spec.encoding.key() if method.spec.encoding else None
     kept = _kept.pop(project.folder, None)
     kept = kept if kept and kept.encoding == encoding else _Kept(project, encoding)
@@ -64,9 +62,7 @@ def release(project: Project) -> None:
     _kept.pop(project.folder, None)
 
 
-def _fit(
-    project: Project, kept: _Kept, dataset: Dataset, method: LearningSettings, batch: int
-) -> None:
+def _fit(project: Project, kept: _Kept, dataset: Dataset, method: Method, batch: int) -> None:
     try:
         kept.fit = incremental.fit_from_scratch(dataset, method, seed=project.id, batch=batch).fit
     except Exception as error:  # the next round is from nothing, and reports it if it recurs

@@ -1,7 +1,6 @@
 """Noticing that Label Studio dropped an import's annotations, from the upload that it kept."""
 
-from nextspan.labelstudio import uploads
-from nextspan.labelstudio.client import LabelStudio
+from nextspan.labelstudio import LabelStudio, uploads
 from nextspan.service.jobs.task_reader import EPOCH, MICROSECOND
 from nextspan.service.store import Project, ProjectRecord, TaskTable
 

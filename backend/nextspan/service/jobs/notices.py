@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 
-from nextspan.core.labels import spellings
+from nextspan.core import spellings
 from nextspan.errors import suggestion
 from nextspan.service.store import ProjectData, ProjectRecord
 from nextspan.service.store.annotations import AnnotationSummary
@@ -16,9 +16,7 @@ _MANY_MISPLACED = 0.2  # for each of a model's spans that can be used
 
 
 def followed(project: int, record: ProjectRecord) -> str | None:
-    recent = [
-        each for each in record.history.renames if each.followed > time.time() - _TOLD_SECONDS
-    ]
+    recent = [r for r in record.history.renames if r.followed > time.time() - _TOLD_SECONDS]
     if not recent:
         return None
     pairs = {

@@ -8,22 +8,14 @@ from itertools import islice
 import numpy as np
 
 from nextspan.active.learning import Round
-from nextspan.core import Json, Labels
-from nextspan.errors import NextspanError
+from nextspan.core import Json, Labels, NextspanError
+from nextspan.labelstudio import PredictionIndex
 from nextspan.labelstudio.ordering import Order, is_low
 from nextspan.labelstudio.passthrough import of_the_whole_task, prefilled
-from nextspan.labelstudio.prediction_index import PredictionIndex
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.store import (
-    EncodedData,
-    ProjectData,
-    ProjectRecord,
-    RoundState,
-    Sample,
-    Task,
-    schedule,
-)
+from nextspan.service.store import EncodedData, ProjectData, Sample, Task, schedule
 from nextspan.service.store.context import Context
+from nextspan.service.store.records import ProjectRecord, RoundState
 
 _SHORTEST, _LONGEST = 5, 60
 _ACTIVE = timedelta(minutes=10)

@@ -5,8 +5,7 @@ import numpy as np
 from nextspan.core import Json, Span
 from nextspan.evaluation.excerpts import excerpt
 from nextspan.models import Tagger
-from nextspan.service.store import EncodedData
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, EncodedData
 
 _SHOWN = 5
 _DOUBTS = ((0.4, "high"), (0.1, "some"))  # by the probability of all other tags

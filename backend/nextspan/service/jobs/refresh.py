@@ -10,9 +10,7 @@ from collections.abc import Mapping
 from nextspan.core import first_chunk
 from nextspan.labelstudio.prediction_index import PredictionIndex, content_of, retired_version
 from nextspan.service.jobs.publish import predictions_of
-from nextspan.service.store import Task, schedule
-from nextspan.service.store.context import Context
-from nextspan.service.store.predictions import open_index
+from nextspan.service.store import Context, Task, open_index, schedule
 
 _CHARACTERS = 100_000  # tagged at a time
 _WRITING_SECONDS = 3

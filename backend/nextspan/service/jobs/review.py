@@ -8,19 +8,16 @@ from itertools import islice
 
 import numpy as np
 
-from nextspan.core import Example, Json
-from nextspan.core.alignment import trimmed
-from nextspan.core.scores import counts_by_label, overall
+from nextspan.core import Json, counts_by_label, overall, trimmed
+from nextspan.core.labels import Examples
 from nextspan.evaluation import mistakes, review_list, sources, team
 from nextspan.evaluation.completion import complete
-from nextspan.evaluation.cross_validation import CrossValidation, FoldPrediction
+from nextspan.evaluation.cross_validation import CrossValidation, FoldPredictions
 from nextspan.evaluation.intervals import Quality, quality
 from nextspan.evaluation.stopping import trend
-from nextspan.labelstudio.client import LabelStudio, LabelStudioError
+from nextspan.labelstudio import LabelStudio, LabelStudioError
 from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
-from nextspan.service.store import Sample, Task, reviews, schedule
-from nextspan.service.store.context import Context
-from nextspan.service.store.project_data import ProjectData
+from nextspan.service.store import Context, ProjectData, Sample, Task, reviews, schedule
 
 log = logging.getLogger(__name__)
 
@@ -121,20 +118,13 @@ def _extended(curve: list[Json], labelled: int, score: Json | None) -> list[Json
     return curve + ([{"labelled": labelled, **score}] if score else [])
 
 
-def _quality(
-    examples: Mapping[int, Example],
-    predictions: Mapping[int, FoldPrediction],
-    labels: tuple[str, ...],
-) -> Quality:
+def _quality(examples: Examples, predictions: FoldPredictions, labels: tuple[str, ...]) -> Quality:
     tasks = sorted(examples.keys() & predictions.keys())
     return quality([examples[t] for t in tasks], [predictions[t].spans for t in tasks], labels)
 
 
 def _checklist(
-    data: ProjectData,
-    ids: Sequence[int],
-    folds: CrossValidation,
-    predictions: Mapping[int, FoldPrediction],
+    data: ProjectData, ids: Sequence[int], folds: CrossValidation, predictions: FoldPredictions
 ) -> Iterator[Json]:
     """Yield the review list's items. `ids` gives the task at each place in the dataset."""
     given, found = data.given, data.aggregated

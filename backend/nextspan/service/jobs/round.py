@@ -5,23 +5,13 @@ import time
 from functools import partial
 
 from nextspan.core import Json, files
-from nextspan.labelstudio.prediction_index import PredictionIndex
+from nextspan.labelstudio import PredictionIndex
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.jobs import (
-    encode,
-    fits,
-    imports,
-    notices,
-    publish,
-    queue_preview,
-    refresh,
-    train,
-)
+from nextspan.service.jobs import encode, fits, imports, notices, publish, refresh, train
 from nextspan.service.jobs.attach import attach
+from nextspan.service.jobs.queue_preview import save_next
 from nextspan.service.jobs.sync import Sync
-from nextspan.service.store import Project, memory, recovery, schedule, taggers
-from nextspan.service.store.context import Context
-from nextspan.service.store.predictions import open_index
+from nextspan.service.store import Context, Project, open_index, recovery, schedule, taggers
 from nextspan.service.store.project_data import EncodedData
 
 log = logging.getLogger(__name__)
@@ -41,7 +31,7 @@ def run(context: Context) -> float:
     elif schedule.backlog(project):
         encode.discard(project)
     if record.has_ended:
-        memory.release(project)
+        project.release_memory()
         fits.release(project)
     schedule.finish(project, "force")
     if record.has_ended and (record.connection.titles or project.holds_texts()):
@@ -147,7 +137,7 @@ def _learn(context: Context, project_size: int) -> PredictionIndex:
         state.save(project)
         if is_short := publisher.top_up_reserve(project_size):
             schedule.ask(project)
-    queue_preview.save_next(context, encoded, step.result.ranker)
+    save_next(context, encoded, step.result.ranker)
     if is_new:
         _ask_for_slow_jobs(context, encoded)
     else:

@@ -5,17 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from nextspan.active import learning
-from nextspan.core import Json, Span
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError, Span
 from nextspan.evaluation.completion import Completion, complete
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.models import Tagger
 from nextspan.service.jobs import aggregate
 from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
 from nextspan.service.jobs.sync import catch_up
-from nextspan.service.store import Project, Sample
-from nextspan.service.store.context import Context
-from nextspan.service.store.project_data import EncodedData
+from nextspan.service.store import Context, EncodedData, Project, Sample
 from nextspan.settings import Settings
 
 

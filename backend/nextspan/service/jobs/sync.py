@@ -11,16 +11,12 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from nextspan.core import Json, files
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError, files
+from nextspan.labelstudio import PredictionIndex, version_of
 from nextspan.labelstudio.client import PAGE, condition
-from nextspan.labelstudio.prediction_index import PredictionIndex
-from nextspan.labelstudio.results import version_of
 from nextspan.service.jobs import erase
 from nextspan.service.jobs.task_reader import FIELDS, task_of
-from nextspan.service.store import ProjectRecord, Task, recovery
-from nextspan.service.store.context import Context
-from nextspan.service.store.predictions import open_index
+from nextspan.service.store import Context, ProjectRecord, Task, open_index, recovery
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +63,11 @@ class Sync:
         """
         cursor, started = self.cursor, self.client.now
         self.deadline = None if seconds is None else time.monotonic() + seconds
-        sweeps = (
-            thorough or abs(time.time() - cursor.get("swept", 0)) > 0.9 * self.settings.poll_seconds
-        )
+        since_sweep = abs(time.time() - cursor.get("swept", 0))  # the clock may have been set back
+        sweeps = thorough or since_sweep > 0.9 * self.settings.poll_seconds
         # Unless tasks were added, one request tells all.
-        settled = (
-            cursor.get("whole") and not sweeps and len(self.table.tasks) == remote["task_number"]
-        )
+        has_all = len(self.table.tasks) == remote["task_number"]
+        settled = cursor.get("whole") and has_all and not sweeps
         self._follow_config()
         if cursor["read"]:
             since = datetime.fromisoformat(cursor["since"]) - _OVERLAP
@@ -144,9 +138,7 @@ class Sync:
         tasks = self.table.tasks
         if len(tasks) == remote["task_number"]:
             return True
-        ids = {
-            task["id"] for page in self.client.task_pages(self.project.id, "id") for task in page
-        }
+        ids = {t["id"] for page in self.client.task_pages(self.project.id, "id") for t in page}
         for id in (deleted := tasks.keys() - ids):
             self.index.observe(id, [])
         self.table.put(dict.fromkeys(deleted))
@@ -175,12 +167,10 @@ class Sync:
         cursor, index, held = self.cursor, self.index, +self.table.versions
         others = remote["total_predictions_number"] - len(index.rows)
         if "reread" not in cursor and (others != cursor.get("others") or (sweeps and held)):
-            listed = self.client.get(
-                f"/api/projects/{self.project.id}/model-versions/", extended="true"
-            )
+            path = f"/api/projects/{self.project.id}/model-versions/"
             now = {
                 version_of(each): [each["count"], each["latest"]]
-                for each in listed["static"]
+                for each in self.client.get(path, extended="true")["static"]
                 if not index.is_ours(version_of(each))
             }
             before = cursor.get("versions", {})

@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from nextspan.core import Json
-from nextspan.labelstudio.config import Config
+from nextspan.labelstudio import Config, TaskText
 from nextspan.labelstudio.edits import Edit, as_carried, carried_over
 from nextspan.labelstudio.passthrough import shown_before, to_pass_on
 from nextspan.labelstudio.results import Annotation, annotation_of, predicted_in, version_of
-from nextspan.labelstudio.task_text import TaskText
 from nextspan.service.store import Task
 
 EPOCH, MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)

@@ -4,20 +4,12 @@ import numpy as np
 
 from nextspan.active import learning
 from nextspan.active.incremental import Step
-from nextspan.core import first_chunk
 from nextspan.evaluation.collapse import COMPARED_TOKENS, FEWEST_LEARNED, compare
 from nextspan.models.tagger import DamagedModelError, Tagger
 from nextspan.service.jobs import cluster, fits
-from nextspan.service.store import (
-    EncodedData,
-    Project,
-    RoundState,
-    held_out,
-    outcomes,
-    schedule,
-    taggers,
-)
+from nextspan.service.store import Project, RoundState, held_out, outcomes, schedule, taggers
 from nextspan.service.store.context import Context
+from nextspan.service.store.project_data import EncodedData
 
 _COMPARED_EVERY = 1.04  # times the labelled tasks
 
@@ -70,8 +62,8 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
         shared = set([*data.labelled][-before["learned"] :])
         places = [place for place, id in enumerate(encoded.ids) if id not in shared]
         order = np.random.default_rng(project.id).permutation(places)
-        some = first_chunk(order, COMPARED_TOKENS, dataset.tasks.lengths.item)
-        found = compare(sound, tagger, dataset.tasks.take(np.array(some, np.int64)))
+        some = dataset.tasks.first_of(order, COMPARED_TOKENS)
+        found = compare(sound, tagger, dataset.tasks.take(some))
         advances = found.is_sound(state.learned / before["learned"])
         warning = found.collapsed and (
             f"The tagger has collapsed: it finds only {100 * found.kept // found.sure}% of the "

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 
-from nextspan.core import Example, Labels
+from nextspan.core import Labels
+from nextspan.core.labels import Examples
 from nextspan.service.store.folder import Project
 from nextspan.supervision.aggregation import AggregatedLabels
 
 
-def save(
-    project: Project, examples: Mapping[int, Example], aggregated: Mapping[int, AggregatedLabels]
-) -> bool:
+def save(project: Project, examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> bool:
     """Store the aggregated labels. Returns whether any has changed."""
     rows = {
         id: {"key": examples[id].answers_key, "errors": each.errors, "doubt": each.doubt}
@@ -19,7 +18,7 @@ def save(
     return project.db.replace("aggregated", rows)
 
 
-def current(project: Project, examples: Mapping[int, Example]) -> dict[int, AggregatedLabels]:
+def current(project: Project, examples: Examples) -> dict[int, AggregatedLabels]:
     """The aggregated labels of the tasks whose answers have not changed since."""
     stored = project.db.rows("aggregated")
     return {

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from nextspan.labelstudio.config import Config
+from nextspan.labelstudio import Config
 from nextspan.labelstudio.results import Annotation, effective
 from nextspan.service.store.tasks import Task
 
@@ -48,9 +48,7 @@ class AnnotationSummary:
     @property
     def held(self) -> Counter[str]:
         """The number of spans of each label that the config lacks. The tagger ignores them."""
-        spans = (
-            span for each in self.annotations if each.labels.unknown for span in each.labels.spans
-        )
+        spans = (span for a in self.annotations if a.labels.unknown for span in a.labels.spans)
         return Counter(span.label for span in spans if span.label not in self.config.labels)
 
     @property
@@ -119,9 +117,8 @@ class AnnotationSummary:
         if submitted and not judged and not all(each.labels.spans for each in submitted):
             self.blank_copies.append(task.id)
         if not (counted := effective(readable)):
-            (self.unreadable if judged else self.copied if submitted else self.skipped).append(
-                task.id
-            )
+            kind = self.unreadable if judged else self.copied if submitted else self.skipped
+            kind.append(task.id)
             return
         self.counted[task.id], chosen = counted, counted[0]
         if len(readable) > 1:

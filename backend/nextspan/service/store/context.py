@@ -5,18 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from nextspan.core import tags
-from nextspan.core.document import Document
-from nextspan.core.files import Json
-from nextspan.core.labels import Predicted
-from nextspan.encoders.cache import Cache, open_cache
-from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import LabelStudio, client_for
+from nextspan.core import Document, Json, NextspanError, Predicted, tags
+from nextspan.encoders import Cache, open_cache
+from nextspan.labelstudio import LabelStudio, TaskText, client_for
 from nextspan.labelstudio.passthrough import prefilled
-from nextspan.labelstudio.task_text import TaskText
-from nextspan.models.batch import Batch
-from nextspan.models.learners import TaggerSpec
-from nextspan.models.tagger import Tagger
+from nextspan.models import Batch, Tagger, TaggerSpec
 from nextspan.service.store import aggregated_labels, outcomes, taggers
 from nextspan.service.store.folder import Project
 from nextspan.service.store.project_data import Documents, ProjectData

@@ -17,8 +17,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from nextspan.core import Json, files
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError, files
 
 TABLES = ("records", "tasks", "departed", "predictions", "aggregated", "held_out", "backlog")
 # The rows of `records`. All exist from the start, so a missing one is damage. Label Studio cannot
@@ -161,9 +160,8 @@ class Database:
             with FileLock(self.path.with_name("locks") / "database"):
                 if not self.path.exists():
                     self.create({})
-        return sqlite3.connect(
-            f"{self.path.as_uri()}?mode=rw", wait, isolation_level=None, uri=True
-        )
+        existing = f"{self.path.absolute().as_uri()}?mode=rw"
+        return sqlite3.connect(existing, wait, isolation_level=None, uri=True)
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:

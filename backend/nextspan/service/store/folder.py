@@ -7,15 +7,19 @@ import contextlib
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
 from nextspan.core import files
 from nextspan.service.store.database import Database
+
+T = TypeVar("T")
+_remembered: dict[Path, dict[str, Any]] = {}
 
 
 class Project:
@@ -32,6 +36,18 @@ class Project:
     def exists(self) -> bool:
         return self.folder.is_dir()
 
+    def remembered(self, name: str, make: Callable[[], T]) -> T:
+        """What this process keeps of the project under a name; `make` makes it the first time."""
+        if self.folder not in _remembered:
+            for gone in [folder for folder in _remembered if not folder.exists()]:
+                del _remembered[gone]
+        if name not in (own := _remembered.setdefault(self.folder, {})):
+            own[name] = make()
+        return own[name]
+
+    def release_memory(self) -> None:
+        _remembered.pop(self.folder, None)
+
     def locked(self, name: str, wait: float = 0) -> contextlib.AbstractContextManager[bool]:
         return _locked(self._locks / name, wait)
 
@@ -44,9 +60,7 @@ class Project:
 
     def earlier_projects(self) -> list["Project"]:
         found = self.store.folder.glob(f"{self.id}-replaced-*")
-        return [
-            Project(self.store, self.id, each.name.removeprefix(str(self.id))) for each in found
-        ]
+        return [Project(self.store, self.id, p.name.removeprefix(str(self.id))) for p in found]
 
     def damaged_files(self) -> list[Path]:
         return [*self.folder.glob("damaged-*")]

@@ -1,13 +1,13 @@
 """The tagger's prediction for each labelled task, recorded just before it trained on the task."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from nextspan.core import Example, first_chunk
+from nextspan.core import first_chunk
+from nextspan.core.labels import Examples
 from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
-from nextspan.labelstudio.config import Config
+from nextspan.labelstudio import Config
 from nextspan.models import Tagger
 from nextspan.service.store.folder import Project
 from nextspan.service.store.project_data import EncodedData
@@ -31,9 +31,8 @@ def record_new(
     is_few = 0 < len(new) <= max(len(learned), 10)
     if before and is_few and {*stored["labels"]} == {*dataset.labels}:
         batch = dataset.tasks.take(np.array([places[id] for id in new]))
-        found = zip(
-            new, batch.documents, predict_held_out(before, batch, len(learned)), strict=True
-        )
+        made = predict_held_out(before, batch, len(learned))
+        found = zip(new, batch.documents, made, strict=True)
         fresh = {id: [document.key, *each.as_json()] for id, document, each in found}
     older = sorted(rows.items(), key=lambda row: -row[1][3])
     rows = fresh | {id: row for id, row in older if id not in fresh}
@@ -44,9 +43,7 @@ def record_new(
         project.db.write("held_out", about)
 
 
-def current(
-    project: Project, config: Config, examples: Mapping[int, Example]
-) -> dict[int, HeldOutPrediction]:
+def current(project: Project, config: Config, examples: Examples) -> dict[int, HeldOutPrediction]:
     """The recorded predictions of the tasks whose text has not changed since."""
     rows = _rows(project, config)
     return {

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 
 from nextspan.labelstudio.prediction_index import PredictionIndex, StoredPrediction
 from nextspan.service.store.folder import Project
-from nextspan.service.store.memory import remembered
 
 
 @contextlib.contextmanager
 def open_index(project: Project) -> Iterator[PredictionIndex]:
     """Lend the index, and save its changes. Label Studio tells of any that a crash loses."""
     with project.locked("predictions", wait=-1):
-        db, copies = project.db, remembered(project, "predictions", dict[str, PredictionIndex])
+        db, copies = project.db, project.remembered("predictions", dict[str, PredictionIndex])
         stored = db.read("predictions")
         index = copies.get(stamp := stored.pop("stamp", ""))
         if not index:
@@ -25,9 +24,7 @@ def open_index(project: Project) -> Iterator[PredictionIndex]:
         finally:
             about = {"total": index.total, "titles": index.titles, "shared": index.shared}
             if index.changed or about != stored:
-                changes = {
-                    id: (row := index.rows.get(id)) and row._asdict() for id in index.changed
-                }
+                changes = {id: (r := index.rows.get(id)) and r._asdict() for id in index.changed}
                 with db.transaction(write=True):
                     db.update("predictions", changes)
                     db.write("predictions", about | {"stamp": (stamp := uuid.uuid4().hex)})

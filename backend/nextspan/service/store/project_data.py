@@ -9,10 +9,9 @@ from hashlib import blake2b
 import numpy as np
 
 from nextspan.active.learning import Dataset
-from nextspan.core import Document, Example, Item, Layer, Predicted, Segmenter, first_chunk
-from nextspan.core.arrays import look_up
+from nextspan.core import Document, Example, Item, Layer, Predicted, Segmenter, first_chunk, look_up
 from nextspan.core.layers import Masks, known_tags, with_depths
-from nextspan.encoders.cache import Cache
+from nextspan.encoders import Cache
 from nextspan.labelstudio.results import Annotation, example_of
 from nextspan.models.batch import Batch, Vocabulary
 from nextspan.service.store.annotations import AnnotationSummary
@@ -65,14 +64,10 @@ class ProjectData:
     def with_aggregated(self, stored: dict[int, AggregatedLabels]) -> "ProjectData":
         """Add the stored aggregated labels, and aggregate newer answers without a tagger."""
         new = {id: e for id, e in self.given.items() if len(e.answers) > 1 and id not in stored}
-        found = (
-            aggregation.aggregate_answers([*new.values()], self.answers.config.layers)
-            if new
-            else []
-        )
-        return replace(
-            self, aggregated=stored | dict(zip(new, found, strict=True)), weighed={*stored}
-        )
+        layers = self.answers.config.layers
+        found = aggregation.aggregate_all([*new.values()], layers) if new else []
+        aggregated = stored | dict(zip(new, found, strict=True))
+        return replace(self, aggregated=aggregated, weighed={*stored})
 
     @classmethod
     def of(
@@ -103,16 +98,13 @@ class ProjectData:
         copies = [item.task for item, document in pool.items() if document.key in unwanted]
         pool = {item: document for item, document in pool.items() if document.key not in unwanted}
         pool |= {Item(id): documents[tasks[id].text] for id in answers.unjudged if id in window}
-        adjusted = answers.counts + Counter(
-            task.left_out for task in tasks.values() if task.left_out
-        )
+        adjusted = answers.counts + Counter(t.left_out for t in tasks.values() if t.left_out)
         last = [*answers.skipped, *copies, *blank]
         edited = {id for id, (first, *_) in done.items() if first.rewritten is not None}
         at_hand = (id for id in (*given, *(item.task for item in pool)) if id not in edited)
         predicted = {id: own for id in at_hand if (own := tasks[id].predicted)}
-        return cls(
-            answers, given, pool, last, len(window) >= len(waiting), adjusted, predicted, documents
-        )
+        is_whole = len(window) >= len(waiting)
+        return cls(answers, given, pool, last, is_whole, adjusted, predicted, documents)
 
     def encoded(self, cache: Cache | None) -> "EncodedData":
         """The dataset of the documents that are encoded so far."""
@@ -123,9 +115,8 @@ class ProjectData:
         }
         pool = {item: each for item, each in self.pool.items() if cache is None or each in cache}
         documents = [*(example.document for example in examples.values()), *pool.values()]
-        batch = Batch.of(
-            documents, cache.vectors(documents) if cache else None, self.documents.vocabulary
-        )
+        vectors = cache.vectors(documents) if cache else None
+        batch = Batch.of(documents, vectors, self.documents.vocabulary)
         items = [*map(Item, examples), *pool]
         batch = batch.with_predictions(self.predicted.get(item.task, {}) for item in items)
         layers = with_depths(self.answers.config.layers, examples.values())
@@ -178,10 +169,8 @@ class Documents(dict[str, Document]):
         document = self[task.text]
         made_of = document, counted, [*map(unseen, counted)], layers
         if (known := self.examples.get(task.id)) is None or known[0] != made_of:
-            known = self.examples[task.id] = (
-                made_of,
-                example_of(counted, document, unseen, layers=layers),
-            )
+            example = example_of(counted, document, unseen, layers=layers)
+            known = self.examples[task.id] = made_of, example
         return known[1]
 
     def __missing__(self, text: str) -> Document:

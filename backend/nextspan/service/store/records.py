@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import ClassVar
 
 from nextspan.core import Json, files
-from nextspan.labelstudio.config import Config, parse_config
+from nextspan.labelstudio import Config, parse_config
 from nextspan.labelstudio.connection import Connection
 from nextspan.labelstudio.history import History
 from nextspan.models import Tagger

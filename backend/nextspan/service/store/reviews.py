@@ -33,7 +33,7 @@ def latest(project: Project, record: ProjectRecord, state: RoundState) -> Json:
     return review if is_current else _without(review, _FIGURES)
 
 
-def download_fingerprint(project: Project, record: ProjectRecord) -> str:
+def fingerprint(project: Project, record: ProjectRecord) -> str:
     """A cheap fingerprint of the tasks, annotations and config, to tell a download is outdated."""
     return files.digest(record.xml, record.labels_version, project.db.read("tasks"))
 

@@ -8,9 +8,8 @@ import contextlib
 
 from filelock import FileLock
 
-from nextspan.core import files
-from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import LabelStudioError, client_for
+from nextspan.core import NextspanError, files
+from nextspan.labelstudio import LabelStudioError, client_for
 from nextspan.service.store import recovery
 from nextspan.service.store.folder import Project, Store, stores_in
 from nextspan.settings import Settings

@@ -11,12 +11,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nextspan.core import Json, Labels, Predicted
+from nextspan.labelstudio import Annotation, TaskText
 from nextspan.labelstudio.config import Config, is_address
-from nextspan.labelstudio.results import Annotation
-from nextspan.labelstudio.task_text import TaskText
 from nextspan.service.store.folder import Project
-from nextspan.service.store.memory import remembered
-from nextspan.settings import LearningSettings
+from nextspan.settings import Method
 
 _AT_ONCE = 5000  # rows to read in one transaction, since a reader holds up writers
 
@@ -38,7 +36,7 @@ class Task(NamedTuple):
         blank = [self.text * config.is_plain] * len(config.fields)
         return TaskText(config, self.contents if fits else blank)
 
-    def shown_too(self, settings: LearningSettings) -> list[Json]:
+    def shown_too(self, settings: Method) -> list[Json]:
         version, result = json.loads(self.passed_on) if self.passed_on else ("", [])
         return result if settings.learns_from(version) else []
 
@@ -56,7 +54,7 @@ class TaskTable:
     @classmethod
     def of(cls, project: Project) -> "TaskTable":
         """This process's copy, brought up to date."""
-        table = remembered(project, "tasks", lambda: cls(project))
+        table = project.remembered("tasks", lambda: cls(project))
         if not table._read():  # another database has taken its place, or rows are lost
             TaskTable.__init__(table, project)
             if not table._read():

@@ -10,8 +10,7 @@ from typing import Any
 import jinja2
 from flask import Response
 
-from nextspan.core import Json
-from nextspan.errors import NextspanError
+from nextspan.core import Json, NextspanError
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
 from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
@@ -53,9 +52,7 @@ _FEWEST = {
 
 def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
     records = ((project, _record(project)) for project in store.projects())
-    rows = [
-        (each.id, record.title, status(each)) for each, record in records if not record.has_ended
-    ]
+    rows = [(p.id, record.title, status(p)) for p, record in records if not record.has_ended]
     return _page("index.html", projects=rows)
 
 
@@ -98,7 +95,7 @@ def missing_page(message: str, path: str) -> Response:
 
 def _download(project: Project, record: ProjectRecord) -> Json:
     busy = schedule.markers_of(project).is_pending("corpus")
-    note, now = project.db.read("download"), reviews.download_fingerprint(project, record)
+    note, now = project.db.read("download"), reviews.fingerprint(project, record)
     ready = "time" in note and project.download.exists()
     made = ready and datetime.fromtimestamp(note["time"], UTC).strftime("%Y-%m-%d %H:%M UTC")
     return note | {"busy": busy, "made": made, "outdated": note.get("fingerprint") != now}

@@ -7,7 +7,7 @@ import math
 import time
 from typing import Any
 
-from nextspan.labelstudio.results import listed
+from nextspan.labelstudio import listed
 from nextspan.service.store import Store, schedule
 
 _LEAST_PAUSE, _USUAL_PAUSE = 5, 30  # seconds

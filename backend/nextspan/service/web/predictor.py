@@ -6,12 +6,11 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from typing import Any
 
-from nextspan.core import Json, in_chunks
-from nextspan.core.labels import Labels, spellings
-from nextspan.errors import NextspanError
-from nextspan.labelstudio.config import Config
+from nextspan.core import Json, Labels, NextspanError, in_chunks, spellings
+from nextspan.labelstudio import Config, TaskText
 from nextspan.labelstudio.passthrough import prefilled, shown_before, to_pass_on
 from nextspan.labelstudio.results import (
     is_our_prediction,
@@ -20,10 +19,8 @@ from nextspan.labelstudio.results import (
     predicted_in,
     version_of,
 )
-from nextspan.labelstudio.task_text import TaskText
 from nextspan.runtime import SPAWN, become_child
-from nextspan.service.store import ProjectRecord, RoundState
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, ProjectRecord, RoundState
 from nextspan.service.store.studios import store_for
 from nextspan.settings import Settings
 
@@ -101,27 +98,19 @@ def passed_on(
 def _shown_too(predictions: Any, page: TaskText, record: ProjectRecord) -> list[Json]:
     theirs = [each for each in listed(predictions) if not is_our_prediction(each)]
     first = shown_before([p for p in theirs if p.get("result")], record.connection.shown_before)
-    return (
-        to_pass_on(first, page) if first and record.settings.learns_from(version_of(first)) else []
-    )
+    is_shown = first and record.settings.learns_from(version_of(first))
+    return to_pass_on(first, page) if first and is_shown else []
 
 
 def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> list[Any]:
     """Predict in the child process. An unreadable text gets `None`, as `[]` would say no span."""
-    context, limit = (
-        Context(store_for(settings).project(id), settings),
-        settings.max_task_characters,
-    )
+    context = Context(store_for(settings).project(id), settings)
+    limit = settings.max_task_characters
     if not (tagger := context.best_tagger()):
         return [None] * len(values)
-    read = [
-        context.client.contents(id, config, v, limit) if config.is_url else v for v, _ in values
-    ]
-    pages = {
-        n: TaskText(config, own)
-        for n, own in enumerate(read)
-        if own and sum(map(len, own)) <= limit
-    }
+    fetch = partial(context.client.contents, id, config) if config.is_url else lambda own, _: own
+    read = dict(enumerate(fetch(own, limit) for own, _ in values))
+    pages = {n: TaskText(config, v) for n, v in read.items() if v and sum(map(len, v)) <= limit}
     record = context.record
     texts = {
         n: (page, predicted_in(values[n][1], page), _shown_too(values[n][1], page, record))

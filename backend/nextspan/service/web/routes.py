@@ -11,9 +11,8 @@ from werkzeug import Response as BaseResponse
 from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge
 
 from nextspan import __version__
-from nextspan.core import Json, files
-from nextspan.errors import NextspanError
-from nextspan.labelstudio.config import parse_config
+from nextspan.core import Json, NextspanError, files
+from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.prediction_index import live_version, off_version
 from nextspan.labelstudio.results import is_our_region, least_score, listed
 from nextspan.labelstudio.signature import signed

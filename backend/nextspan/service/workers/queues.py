@@ -127,11 +127,8 @@ class Dispatcher(threading.Thread):
 
     def _any_at_work(self) -> bool:
         # RQ goes on listing a killed worker for minutes; a lock is freed at once.
-        return any(
-            project.is_busy(name)
-            for project in self.watch.store.projects()
-            for name in ("round", *schedule.backlog(project))
-        )
+        projects = self.watch.store.projects()
+        return any(p.is_busy(name) for p in projects for name in ("round", *schedule.backlog(p)))
 
 
 class _Worker(SimpleWorker):

@@ -13,8 +13,7 @@ from nextspan.core import files
 from nextspan.errors import NextspanError, explain
 from nextspan.service.jobs.attach import NeverConnectedError
 from nextspan.service.jobs.table import JOBS
-from nextspan.service.store import Project, Store, outcomes, schedule, studios
-from nextspan.service.store.context import Context
+from nextspan.service.store import Context, Project, Store, outcomes, schedule, studios
 from nextspan.service.workers import scheduler
 from nextspan.settings import Settings
 
