@@ -18,7 +18,7 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -30,10 +30,12 @@ from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.connection import Connection
 from nextspan.labelstudio.edits import Edit, joined
 from nextspan.labelstudio.history import History, Version
+from nextspan.labelstudio.prediction_index import StoredPrediction
 from nextspan.labelstudio.results import may_mean
 from nextspan.labelstudio.task_text import RegionSpan
 from nextspan.service.store import Project, Store, outcomes, reviews, taggers, tasks
 from nextspan.service.store.records import ProjectRecord, RoundState
+from nextspan.service.store.sample import Sample
 from nextspan.settings import Settings
 from nextspan.simulation import runner
 
@@ -59,9 +61,11 @@ _ANNOTATION = ("id", "spans", "skip", "ground_truth", "updated", "annotator", "s
 
 def upgrade_data_folder(root: Path) -> None:
     """Bring every project up to today's format. It is safe to kill, and to run twice at once."""
-    for project in Store(root).projects() if os.access(root, os.W_OK) else ():
+    for project in Store(root).projects():
+        if not os.access(project.folder, os.W_OK):  # `export` upgrades a copy
+            continue
         for folder in project.folder.glob("replaced-*"):
-            created = _OldFiles(folder).record().get("created") or folder.name
+            created = _OldFiles(folder).record().created or folder.name
             aside = project.set_aside(created)
             with contextlib.suppress(FileNotFoundError):
                 folder.rename((project.set_aside(folder.name) if aside.exists() else aside).folder)
@@ -121,64 +125,59 @@ class _OldFiles:
     def __init__(self, folder: Path):
         self.folder, self.damaged = folder, set[str]()
 
-    def read(self, name: str) -> Json:
+    def read(self, name: str, convert: Callable[[Json], Any] = dict) -> Any:
+        """A file's converted content. One that is missing or damaged counts as empty."""
         try:
-            return files.read_json(self.folder / name)
+            return convert(files.read_json(self.folder / name))
         except FileNotFoundError:
-            return {}
-        except ValueError:
+            pass
+        except (ValueError, KeyError, TypeError, AttributeError):
             self.damaged.add(name)
-            return {}
+        return convert({})
 
-    def record(self) -> Json:
-        if (self.folder / "connection.json").exists() or self.format("state.json") > 1:
-            return self.read("connection.json")
-        if stored := self.read("state.json"):
-            found = stored["connection"]
-            found["undone"] = (
-                found["backend"] is None and not found["earlier"] and bool(found["titles"])
-            )
-            stored["notices"] = {}
-        return stored
+    def record(self) -> ProjectRecord:
+        if (self.folder / "connection.json").exists() or self.format("state.json") != 1:
+            return self.read("connection.json", _record)
+        record = self.read("state.json", _record)
+        found, record.notices = record.connection, {}
+        found.undone = found.backend is None and not found.earlier and bool(found.titles)
+        return record
 
     def format(self, name: str) -> int:
         return _format_of(self.folder / name)
 
 
 def _convert(project: Project, old: _OldFiles) -> None:
-    record, state = _record(old.record()), _state(project, old)
+    record, state = old.record(), _state(project, old)
     records = {name: old.read(file) for name, file in _RECORDS.items()}
     rows, departed = _tasks(old, record)
-    is_short = "tasks.jsonl" in old.damaged or (
-        state.labelled > 0 and not old.format("tasks.jsonl")
-    )
-    index = old.read("ledger.json")
+    is_short = "tasks.jsonl" in old.damaged or (state.tasks > 0 and not old.format("tasks.jsonl"))
     records |= {
         "project": asdict(record),
         "round": asdict(state),
+        "sample": old.read("sample.json", lambda stored: asdict(Sample(**stored))),
         "tasks": tasks.first_header(rows, incomplete=is_short),
-        # Uploads from before the upgrade may have lost annotations on purpose by now.
+        # Annotations that an older upload lacks may have been deleted on purpose by now.
         "imports": records["imports"] or {"checked": round(time.time() * 1e6), "lost": {}},
         "review": _review(records["review"], record, state),
     }
-    by_task = {
-        "held_out": records["held_out"].pop("tasks", {}),
-        "aggregated": old.read("verdicts.json").get("tasks", {}),
-    }
-    tables = {name: {int(id): row for id, row in own.items()} for name, own in by_task.items()}
-    records["held_out"] = (
-        records["held_out"] and {"labels": record.config.labels} | records["held_out"]
-    )
-    tables |= {"tasks": rows, "predictions": _predictions(index)}
-    project.db.create({"records": records, "departed": departed, **tables})
+    records["held_out"].pop("tasks", None)
+    tables: dict[str, Any] = {"records": records, "tasks": rows, "departed": departed}
+    tables["predictions"] = old.read("ledger.json", _predictions)
+    tables["held_out"] = old.read("foresight.json", _by_task)
+    tables["aggregated"] = old.read("verdicts.json", _by_task)
+    project.db.create(tables)
     if state.sound and (project.models / state.sound["model"]).exists():
         taggers.mark_sound(project, state)
     _outcomes(project, old)
     for name in old.damaged:
         shutil.copyfile(old.folder / name, old.folder / f"damaged-{name}")
-        outcomes.note_repair(
-            project, f"{old.folder / name} was damaged, and is kept as damaged-{name}."
-        )
+        said = f"{old.folder / name} was damaged, and is kept as damaged-{name}."
+        outcomes.note_repair(project, said)
+
+
+def _by_task(stored: Json) -> dict[int, Any]:
+    return {int(id): row for id, row in stored.get("tasks", {}).items()}
 
 
 def _record(stored: Json) -> ProjectRecord:
@@ -223,7 +222,9 @@ def _review(stored: Json, record: ProjectRecord, state: RoundState) -> Json:
 def _predictions(index: Json) -> dict[int, Json]:
     """Format 1 listed its rows by task, and did not sign them, so only this list tells them."""
     if "version" not in index:
-        return {int(id): row for id, row in index.get("rows", {}).items()}
+        return {
+            int(id): StoredPrediction(**row)._asdict() for id, row in index.get("rows", {}).items()
+        }
     return {
         id: {"task": int(task), "version": index["version"], "score": score, "content": ""}
         for task, (id, score) in index["rows"].items()

@@ -4,6 +4,7 @@ from nextspan.demo.studio import free_port
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.backends import add_backend
 from nextspan.service.commands.doctor import FAULT, examine
+from nextspan.settings import Settings
 from tests.support.faults import other_model
 from tests.support.studio import Person, sample_tasks
 
@@ -16,7 +17,7 @@ def faults(backend, monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in (backend.settings | LEXICAL | settings).items():
                 patch.setenv(name, str(value))
-            findings = examine(project and project.id)
+            findings = examine(project and project.id, Settings.from_environment)
             return "\n".join(f"{f.subject}: {f.message}" for f in findings if f.level == FAULT)
 
     return found

@@ -9,7 +9,7 @@ from nextspan.errors import NextspanError
 from nextspan.formats.writing import as_record
 from nextspan.models import Batch
 from nextspan.models.export import read_tagger, save_tagger
-from nextspan.models.finetuning import data
+from nextspan.models.finetuning import data, training
 from nextspan.models.finetuning.ensemble import Ensemble
 from nextspan.models.finetuning.wordpiece import word_aware
 from nextspan.service.commands import train
@@ -87,7 +87,7 @@ def test_a_small_corpus_is_repeated_so_that_it_gives_enough_steps():
 def test_the_model_tags_without_nextspan_and_its_card_has_its_score(export, monkeypatch):
     monkeypatch.setattr(data, "_PEOPLES_TOKENS", 9000)
     monkeypatch.setattr(data, "_MOST_REPEATS", 1)
-    monkeypatch.setattr(train, "_PIECES", 130)
+    monkeypatch.setattr(training, "_PIECES", 130)
     with pytest.raises(NextspanError, match="not empty"):
         train.train(export, export, SMALL)
     said = train.train(export, export / "model", SMALL)
@@ -102,7 +102,7 @@ def test_the_model_tags_without_nextspan_and_its_card_has_its_score(export, monk
     )
     truth = [*(each.spans for each in EXAMPLES[:30]), []]
     alone, both = (
-        overall(counts_by_label(truth, each.tag(batch))).f1
+        overall(counts_by_label(truth, [own.spans for own in each.annotate(batch)])).f1
         for each in (tagger, Ensemble(tagger, export / "model"))
     )
     assert both > alone + 10
@@ -122,5 +122,5 @@ def test_each_layer_gets_a_model(tmp_path, monkeypatch):
     text, spans = BANKS[0].document.text, [span[:3] for span in BANKS[0].spans]
     for folder, span in zip((out, out / "layer-2"), spans, strict=True):
         assert [tuple(each[:3]) for each in tagged_plainly(folder, [text])[0]] == [span]
-    (both,) = Ensemble(tagger, out).tag(Batch.of([BANKS[0].document]))
-    assert [span[:3] for span in both] == spans
+    (both,) = Ensemble(tagger, out).annotate(Batch.of([BANKS[0].document]))
+    assert [span[:3] for span in both.spans] == spans

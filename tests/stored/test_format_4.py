@@ -51,7 +51,7 @@ def test_a_command_upgrades_first(data, tmp_path):
     assert lines_of(tmp_path / "out/labelled.jsonl") == EXPECTED["labelled"], done.stderr
 
 
-@pytest.mark.parametrize("name", ["tasks.jsonl", "state.json"])
+@pytest.mark.parametrize("name", ["tasks.jsonl", "state.json", "ledger.json", "sample.json"])
 def test_a_damaged_file_is_named_and_kept_and_its_labels_fetched_again(data, name):
     path = data / "projects/1" / name
     path.write_bytes(damaged := path.read_bytes().replace(b'"', b"", 41))
@@ -61,6 +61,16 @@ def test_a_damaged_file_is_named_and_kept_and_its_labels_fetched_again(data, nam
     served.settle("refine")
     found = lines_of(served.export()[1] / "labelled.jsonl")
     assert [line["id"] for line in found] == [line["id"] for line in EXPECTED["labelled"]]
+
+
+def test_todays_format_still_opens(tmp_path):
+    """`format-5` holds the database that this folder was upgraded to."""
+    folder = shutil.copytree(STORED / "data/projects/1/models", tmp_path / "data/projects/1/models")
+    shutil.copy(STORED.with_name("format-5") / "project.sqlite", folder.parent)
+    served = upgraded(tmp_path / "data")
+    assert served.status().items() >= EXPECTED["status"].items()
+    served.settle()
+    assert lines_of(served.export()[1] / "labelled.jsonl") == EXPECTED["labelled"]
 
 
 def test_a_project_that_was_set_aside_is_upgraded_too(data):

@@ -44,16 +44,14 @@ _LEFT_OUT = {
 @contextlib.contextmanager
 def writable(settings: Settings, project_id: int) -> Iterator[Settings]:
     """The settings, or for a read-only data folder, those of a temporary copy of the project."""
-    if os.access(settings.data_dir, os.W_OK) or not settings.data_dir.exists():
+    source = studios.project_for(settings, project_id)
+    if os.access(source.folder, os.W_OK) or not source.exists():
         yield settings
         return
     with tempfile.TemporaryDirectory() as root:
-        source = studios.project_for(settings, project_id)
-        copy = Store(Path(root)).project(project_id)
-        for path in (each for each in source.folder.rglob("*") if each.is_file()):
-            (target := copy.folder / path.relative_to(source.folder)).parent.mkdir(
-                parents=True, exist_ok=True
-            )
+        for path in filter(Path.is_file, source.folder.rglob("*")):
+            target = Store(Path(root)).project(project_id).folder / path.relative_to(source.folder)
+            target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
         yield settings.model_copy(update={"data_dir": Path(root)})
 

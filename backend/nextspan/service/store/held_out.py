@@ -29,7 +29,7 @@ def record_new(
     new, fresh = [id for id in places if id not in learned], {}
     # Labels that come in bulk are better judged by cross-validation.
     is_few = 0 < len(new) <= max(len(learned), 10)
-    if before and is_few and {*stored["labels"]} == {*dataset.labels}:
+    if before and is_few and {*stored.get("labels", ())} == {*dataset.labels}:
         batch = dataset.tasks.take(np.array([places[id] for id in new]))
         made = predict_held_out(before, batch, len(learned))
         found = zip(new, batch.documents, made, strict=True)

@@ -9,7 +9,8 @@ import json
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass
+from pathlib import Path
 
 from nextspan.core import files
 from nextspan.service.store.folder import Project, names_in
@@ -32,8 +33,7 @@ class Outcome:
 
 def of(project: Project) -> dict[str, Outcome]:
     """Each kind's outcome."""
-    names = names_in(project.outcomes)
-    return {kind: Outcome(**files.read_disposable(project.outcomes / kind)) for kind in names}
+    return {kind: _read(project.outcomes / kind) for kind in names_in(project.outcomes)}
 
 
 @contextlib.contextmanager
@@ -42,8 +42,9 @@ def editing(project: Project, kind: str) -> Iterator[Outcome]:
     (path := project.outcomes / kind).touch()
     with path.open("r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        yield (outcome := Outcome(**files.read_disposable(path)))
-        file.write(json.dumps({"format": files.FORMAT, **asdict(outcome)}).encode().ljust(_BYTES))
+        yield (outcome := _read(path))
+        content = json.dumps({"format": files.FORMAT, "outcome": astuple(outcome)})
+        file.write(content.encode().ljust(_BYTES))
         file.truncate()
 
 
@@ -71,3 +72,7 @@ def note_repair(project: Project, message: str) -> None:
     log.warning("Project %d: %s", project.id, message)
     with editing(project, REPAIRED) as last:
         last.message, last.time = message, time.time()
+
+
+def _read(path: Path) -> Outcome:
+    return Outcome(*files.read_disposable(path).get("outcome", ()))

@@ -62,6 +62,6 @@ def _fits(store: Store, settings: Settings, is_unclaimed: bool) -> bool:
                 if client_for(settings).project(project.id)["created_at"] == record["created"]:
                     return True
         except LabelStudioError as error:
-            if error.status != 404:
+            if error.status not in (403, 404):
                 raise
     return is_unclaimed
