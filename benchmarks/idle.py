@@ -51,14 +51,24 @@ def many():
     show(kept("idle/many", _many))
 
 
-def _as_if_read(stored, project):
-    """On SQLite, Label Studio would take over an hour to list so many tasks."""
-    context = Context(stored, Settings(label_studio_url=project.api.url, label_studio_api_key="x"))
-    context.table.put({id: Task(id, data["text"], []) for id, data in project.data.items()})
+def _as_if_read(stored, project, token):
+    """Read the first pages alone: on SQLite, Label Studio takes over an hour to list so many tasks.
+
+    Polls read those pages again, and a task that differed from its copy would start a round.
+    """
+    context = Context(
+        stored, Settings(label_studio_url=project.api.url, label_studio_api_key=token)
+    )
+    remote = project.settings()
+    context.record.xml = remote["label_config"]
+    Sync(context, PredictionIndex()).run(remote, seconds=30)
+    unread = project.data.keys() - context.table.tasks.keys()
+    context.table.put({id: Task(id, project.data[id]["text"], []) for id in sorted(unread)})
     time.sleep(6)  # a round also reads what changed in the seconds before its last reading
-    context.record.xml, now = project.settings()["label_config"], project.api.now.isoformat()
-    cursor = Sync(context, PredictionIndex()).cursor
-    stored.db.write("sync", cursor | {"read": project.ids[-1], "since": now, "begun": now})
+    project.settings()
+    now = project.api.now.isoformat()
+    cursor = {"read": project.ids[-1], "since": now, "begun": now}
+    stored.db.write("sync", stored.db.read("sync") | cursor)
 
 
 def _large():
@@ -68,7 +78,7 @@ def _large():
     ):
         texts = [{"text": f"Parcel {number} went to Anna."} for number in range(399_700)]
         project = Project(studio, [*sample_tasks(300, labelled=300), *texts])
-        _as_if_read(backend.store.project(project.id), project)
+        _as_if_read(backend.store.project(project.id), project, studio.token)
         backend.connect(project)
         until(lambda: backend.status(project).get("tasks") == 400_000, 3600, pause=2)
         return _idle_share(backend, [project])

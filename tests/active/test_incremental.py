@@ -34,6 +34,7 @@ def next_round(cache, labelled, pool, fit, **options):
 
 
 @pytest.mark.parametrize("quick", [0, incremental._QUICK], ids=["large", "small"])
+@pytest.mark.slow
 def test_after_any_history_the_tagger_is_as_good_as_one_from_nothing(cache_dir, monkeypatch, quick):
     monkeypatch.setattr(incremental, "_QUICK", quick)
     rng, labelled, fit, gaps = random.Random(0), dict(enumerate(POOL[:50])), None, []

@@ -61,6 +61,7 @@ def test_a_label_with_no_example_is_never_given_and_spoils_no_other(tmp_path, xm
     assert all(line["unknown_labels"] == ["Dose"] for line in lines_of(out / "labelled.jsonl"))
 
 
+@pytest.mark.slow
 def test_a_new_label_with_a_few_examples_is_not_given_freely(tmp_path):
     served = Served(tmp_path, EXAMPLES[:200], config=label_config(LABELS[:2]), tagger="dense")
     for id in range(1, 121):
@@ -137,6 +138,7 @@ def test_terms_and_teachers_follow_a_rename(tmp_path):
     assert labels_in_rows(served.studio.order()) == {"Town": 2}
 
 
+@pytest.mark.slow
 def test_what_is_not_plain_is_asked_and_held_meanwhile(served):
     before = served.status()["corpus"]["f1"]
     served.configure(label_config(["Person", "Organisation", "Town", "Dose"]))
@@ -205,6 +207,7 @@ def test_a_label_that_comes_back_is_itself_again(served):
     assert all(line["unknown_labels"] == ["Town"] for line in lines)
 
 
+@pytest.mark.slow
 def test_the_tagger_fills_in_a_new_label_and_the_stated_f1_counts_its_errors(tmp_path):
     served = Served(tmp_path, EXAMPLES, config=label_config(LABELS[:2]))
     for id in range(1, 151):

@@ -30,6 +30,7 @@ def marked(line):
 
 
 @pytest.mark.parametrize("read_first", [True, False])
+@pytest.mark.slow
 def test_a_redacted_name_is_gone_and_the_other_spans_stay(tmp_path, read_first):
     served = Served(tmp_path, [SECRET, *EXAMPLES[:40]], 36)
     record = {"type": "relation", "from_id": "r1-0", "to_id": "r1-2"}

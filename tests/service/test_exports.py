@@ -53,6 +53,7 @@ def test_every_result_of_every_annotation_is_exported_with_its_id(served, offlin
         assert next(both) == next(both)
 
 
+@pytest.mark.slow
 def test_what_every_annotator_said_stands_and_nothing_is_added_in_their_name(tmp_path):
     served = Served(tmp_path, EXAMPLES[:60] * 2)
     for id, each in served.gold.items():

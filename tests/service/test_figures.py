@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from nextspan.core import Example, Labels
 from nextspan.service.commands.doctor import FAULT, examine
 from nextspan.service.store import Sample, schedule
@@ -29,6 +31,7 @@ def test_the_simulator_scores_peoples_own_offsets(tmp_path):
     assert scores(last).f1 == 0 and first["corpus"]["true"] < 70
 
 
+@pytest.mark.slow
 def test_the_dashboard_scores_peoples_own_offsets_spaces_aside(tmp_path):
     corpus = short_of_a_letter(EXAMPLES[:200])
     served = Served(tmp_path / "cut", corpus, 100)

@@ -49,6 +49,7 @@ def test_the_next_paragraphs_are_cut_to_excerpts(tmp_path):
 
 
 @pytest.mark.parametrize("at_once", [200, 40])
+@pytest.mark.slow
 def test_a_collapse_is_named_and_the_sound_tagger_is_exported(tmp_path, at_once):
     project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES, 60), tagger="lexical")
     learn(project, settings)
@@ -132,6 +133,7 @@ def test_an_export_says_what_it_leaves_out(tmp_path):
     assert (tmp_path / "out/train.conll").read_text()
 
 
+@pytest.mark.slow
 def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_path):
     tasks = tasks_of(EXAMPLES, 10) | {900: Task(900, "", []), 901: Task(901, "", [], "too_long")}
     project, _, settings = stored_project(tmp_path, tasks, tagger="lexical", target_f1=99)
@@ -184,6 +186,7 @@ def test_texts_beyond_the_window_are_tagged_alike_and_stay_out_of_the_cache(tmp_
     )
 
 
+@pytest.mark.slow
 def test_a_team_with_a_teacher_on_nested_spans_and_two_tags_is_reviewed_and_exported(tmp_path):
     xml = CONFIG.replace(
         "<Text", '<Labels name="b" toName="text"><Label value="Start"/></Labels><Text'

@@ -42,6 +42,7 @@ def spans(listed):
     return [(each["start"], each["end"], each["label"]) for each in listed]
 
 
+@pytest.mark.slow
 def test_merge_writes_a_line_a_task_and_a_page(tmp_path, cache_dir):
     markup = example("Anna wrote <script>x</script> in Oslo.")
     team = [*two_careful_and_cy(EXAMPLES[:40]), answered(markup, cy=[]), EXAMPLES[41]]

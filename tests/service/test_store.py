@@ -100,6 +100,7 @@ def test_any_damage_ends_with_every_label_exported_or_an_error_that_names_it(ser
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.write_text("?"), os.remove])
+@pytest.mark.slow
 def test_a_lost_database_costs_neither_the_rulings_nor_the_sound_tagger(tmp_path, damage):
     served = Served(tmp_path, EXAMPLES[:200], 40, audit_share=0.5)
     served.settle()

@@ -87,6 +87,7 @@ def test_schedules(tmp_path, plan, expected):
 
 
 @pytest.mark.parametrize("plan", [Plan(target_f1=40), Plan(match_full=True)])
+@pytest.mark.slow
 def test_a_run_stops_at_its_target(tmp_path, plan):
     runs = simulation(tmp_path, plan)
     f1 = np.array([scores(record).f1 for record in runs.run("entropy", 0).rounds])
@@ -99,6 +100,7 @@ def test_a_folder_never_mixes_two_simulations(tmp_path):
         simulation(tmp_path, Plan(sentences=30))
 
 
+@pytest.mark.slow
 def test_an_exports_predictions_teach_from_before_the_first_label(tmp_path):
     tasks = sample_tasks(100, labelled=100)
     for task in tasks:
@@ -118,6 +120,7 @@ def test_an_exports_predictions_teach_from_before_the_first_label(tmp_path):
     assert float(found["all"][-1]["f1"]) > 98 > float(found["none"][-1]["f1"])
 
 
+@pytest.mark.slow
 def test_the_whole_corpus_has_its_true_f1_and_an_interval_that_resuming_leaves_alone(tmp_path):
     def stop(share):
         if share > 0.3:

@@ -11,6 +11,8 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+import pytest
+
 import nextspan
 from nextspan import migrations
 from nextspan.service.store import ProjectRecord
@@ -20,6 +22,7 @@ STORED = Path(__file__).with_name("format-3")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_data_folder_goes_on_and_drops_only_the_redacted_name(tmp_path):
     shutil.copytree(STORED / "data", tmp_path / "data")
     migrations.upgrade_data_folder(tmp_path / "data")
