@@ -1,6 +1,6 @@
 """What annotators see and do, in Chromium."""
 
-from nextspan.service.store import TaskTable
+from nextspan.service.store import RoundState, TaskTable
 from tests.support.browser import Screen
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
 
@@ -25,7 +25,13 @@ def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, b
     first.remove_span(0)
     first.drag(corrected, task["data"]["text"][start:end])
     held = {other["id"], first.submit()["id"]}
-    after = backend.wait(project, labelled=31)
+    # A fit in the background may bring one more round. The last one leaves a signature.
+    stored = backend.store.project(project.id)
+    after = backend.wait(
+        project,
+        lambda status: (last := RoundState.of(stored)).signature and last.round == status["round"],
+        labelled=31,
+    )
     assert after["round"] > before["round"]
     assert (start, end, corrected) in spans_in(*backend.predict(project, task["data"]))
 
