@@ -15,7 +15,7 @@ PEOPLE = Counts(200, 200, 200)
 
 
 def tasks(rng, count, level, doubt=-3):
-    """Each with two spans and twenty tokens: its foresight, and its errors by cell."""
+    """Each with two spans and twenty tokens: its held-out prediction, and its errors by cell."""
     for _ in range(count):
         odds = np.append(rng.normal(doubt, 2, 2), rng.normal(doubt - 4, 2, 20))
         steps = np.searchsorted(ODDS[:-1], odds)

@@ -1,4 +1,4 @@
-"""The order and the ledger, against a dictionary. tests/live has them against Label Studio."""
+"""The order and the prediction index, against a dictionary; tests/live uses Label Studio."""
 
 import pytest
 

@@ -150,7 +150,7 @@ class Life(RuleBasedStateMachine):
         self.served.restart()
 
     @rule(job=st.sampled_from(["review", "corpus", "refine"]))
-    def run_a_slow_job(self, job):
+    def run_a_background_job(self, job):
         self.served.settle(
             *[job] * any(not each["was_cancelled"] for _, each in self.annotations())
         )

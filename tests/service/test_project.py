@@ -31,8 +31,8 @@ def test_fifty_projects_each_keep_their_tasks_in_memory(tmp_path):
     projects = [Store(tmp_path).project(id) for id in range(1, 51)]
     for project in projects:
         ProjectRecord().save(project)
-    journals = [*map(TaskTable.of, projects)]
-    assert all(TaskTable.of(p) is table for p, table in zip(projects, journals, strict=True))
+    tables = [*map(TaskTable.of, projects)]
+    assert all(TaskTable.of(p) is table for p, table in zip(projects, tables, strict=True))
 
 
 def test_a_copied_prediction_is_nobodys_label():

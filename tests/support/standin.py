@@ -213,12 +213,12 @@ class Served:
             fault = outcomes.of(self.project).get(kind, outcomes.Outcome())
             assert not fault.failures, fault.message
 
-    def settle(self, *slow_jobs):
+    def settle(self, *background_jobs):
         """Rounds until all is learned, and then these jobs. Returns the status."""
         self.run("round")
         while schedule.backlog(self.project) or schedule.markers_of(self.project).asked("round"):
             self.run("encode" if schedule.backlog(self.project) else "round")
-        self.run(*slow_jobs)
+        self.run(*background_jobs)
         return self.status()
 
     def restart(self):

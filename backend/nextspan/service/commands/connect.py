@@ -94,7 +94,7 @@ def forget(settings: Settings, project_id: int) -> str:
             f"First run: nextspan disconnect --project {project_id}"
         )
     with ExitStack() as stack:
-        for kind in reversed(JOBS):  # a slow job may itself be waiting for the round's lock
+        for kind in reversed(JOBS):  # a background job may itself be waiting for the round's lock
             stack.enter_context(project.locked(kind, wait=-1))
         remains = _delete_emptied(project, record, settings)
         erase.everything(project, settings)

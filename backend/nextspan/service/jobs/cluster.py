@@ -1,4 +1,4 @@
-"""The positive set in the live loop: a slow job makes it, and a round uses the latest."""
+"""The positive set in the live loop: a background job makes it, and a round uses the latest."""
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 """The whole corpus: people's labels where there are any, and the tagger's on the rest.
 
-`export --all` writes it, and so does a slow job, for the dashboard's download.
+`export --all` writes it, and so does a background job, for the dashboard's download.
 """
 
 import json

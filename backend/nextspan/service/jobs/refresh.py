@@ -1,6 +1,6 @@
 """Keeps every prediction of ours as the newest tagger would give it, since any may be copied.
 
-A round rewrites only its queue. This slow job does the rest, a few seconds at a time, and writes
+A round rewrites only its queue. This job does the rest, a few seconds at a time, and writes
 only the rows whose spans have changed.
 """
 

@@ -113,7 +113,7 @@ def _read(
 
 def _learn(context: Context, project_size: int) -> PredictionIndex:
     project, record, state = context.project, context.record, context.state
-    stage, slow_results = partial(schedule.announce, "round", project.id), _slow_results(project)
+    stage, before = partial(schedule.announce, "round", project.id), _background_results(project)
     data, tasks = context.load_data(), context.table.tasks
     stage("encoding")
     cache = encode.prepare(context, data)
@@ -139,20 +139,20 @@ def _learn(context: Context, project_size: int) -> PredictionIndex:
             schedule.ask(project)
     save_next(context, encoded, step.result.ranker)
     if is_new:
-        _ask_for_slow_jobs(context, encoded)
+        _ask_for_background_jobs(context, encoded)
     else:
         state.asked = {}
-    if step.is_whole and not is_short and slow_results == _slow_results(project):
+    if step.is_whole and not is_short and before == _background_results(project):
         state.signature = _signature(context, index)
     return index
 
 
-def _ask_for_slow_jobs(context: Context, encoded: EncodedData) -> None:
-    """Ask for each slow job whose inputs have changed."""
+def _ask_for_background_jobs(context: Context, encoded: EncodedData) -> None:
+    """Ask for each background job whose inputs have changed."""
     project, record, state = context.project, context.record, context.state
     method, dataset = record.settings, encoded.dataset
     labels = record.xml, record.labels_version, context.table.revision, len(dataset.labelled)
-    _, *aggregated_and_terms = _slow_results(project)
+    _, *aggregated_and_terms = _background_results(project)
     inputs = labels, len(dataset.pool).bit_length(), aggregated_and_terms, state.collapsed
     wanted = {"review": files.digest(record.chosen, inputs)}
     if encoded.data.is_team:
@@ -166,7 +166,7 @@ def _ask_for_slow_jobs(context: Context, encoded: EncodedData) -> None:
     state.asked = wanted
 
 
-def _slow_results(project: Project) -> list[int]:
+def _background_results(project: Project) -> list[int]:
     """The revisions of the positive set, the term list and the aggregated labels."""
     with (db := project.db).transaction():
         records = (db.revision("records", name) for name in ("positive_set", "terms"))
@@ -181,6 +181,6 @@ def _signature(context: Context, index: PredictionIndex) -> str:
         record.settings.spec.key(),
         context.table.revision,
         sorted(row.score for row in index.rows.values() if row.version == record.connection.title),
-        _slow_results(project),
+        _background_results(project),
         taggers.stamp(project, context.state),
     )

@@ -37,7 +37,7 @@ class ProjectData:
     predicted: dict[int, Predicted]  # where other models have predicted
     documents: "Documents"
     aggregated: dict[int, AggregatedLabels] = field(default_factory=dict)
-    weighed: set[int] = field(default_factory=set)  # those of them that the slow job gave
+    weighed: set[int] = field(default_factory=set)  # those of them that the background job gave
 
     @cached_property
     def is_team(self) -> bool:

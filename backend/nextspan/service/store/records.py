@@ -101,7 +101,7 @@ class RoundState(_Record):
     tasks: int = 0
     labelled: int = 0
     adjusted: dict[str, int] = field(default_factory=dict)
-    asked: dict[str, str] = field(default_factory=dict)  # by slow job, what it was last to read
+    asked: dict[str, str] = field(default_factory=dict)  # by job, a hash of its last inputs
 
     encoded: tuple[int, int] = (0, 0)  # tokens done, and in all
     encoding: str = ""  # changes with the encoder, and when the project doubles

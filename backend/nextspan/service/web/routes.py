@@ -88,9 +88,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
             project = store().project(project_id(event["project"]))
             wake(project, force=event.get("action") == "START_TRAINING")
         else:
-            for (
-                project
-            ) in store().projects():  # an event without a payload does not say whose it is
+            for project in store().projects():  # an event with no payload names none
                 wake(project)
         return {"status": "ok"}
 
