@@ -87,9 +87,7 @@ def upgrade_simulation(
     for path in out.glob("runs/*-*.json"):
         if "foreseen" in (run := files.read_json(path)):
             files.write_json(path, {"held_out": run.pop("foreseen"), **run})
-    if (
-        len(corpora) == 1
-    ):  # format 1 let the copies of a text part between the pool and the test set
+    if len(corpora) == 1:  # format 1 could put copies of a text in both the pool and the test set
         size = len(corpora[0])
         test = {*np.random.default_rng(0).permutation(size)[: size // 5].tolist()}
         split = [[e for n, e in enumerate(corpora[0]) if (n in test) == side] for side in (0, 1)]
