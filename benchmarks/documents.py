@@ -53,15 +53,13 @@ def running_text(sentences):
 def articles():
     """The pool and the test split, each as lists of an article's sentences."""
     texts = (corpus_path(name).read_text("utf-8") for name in SPLITS["CoNLL"])
-    return [
-        [
-            *filter(
-                None,
-                (conll.parse(each, Source(Path())) for each in re.split("(?m)^-DOCSTART-.*", text)),
-            )
-        ]
-        for text in texts
-    ]
+    return [[*filter(None, map(_sentences, re.split("(?m)^-DOCSTART-.*", t)))] for t in texts]
+
+
+def _sentences(article):
+    source = Source(Path())
+    source.content = article
+    return conll.read(source)
 
 
 def _f1(labelled, test):

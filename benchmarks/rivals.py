@@ -15,6 +15,7 @@ from nextspan.core.layers import layers_in
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.encoders.transformer import fastest
 from nextspan.models.finetuning import data
+from nextspan.models.finetuning.training import fine_tune, load_pretrained
 from nextspan.models.finetuning.wordpiece import word_aware
 from nextspan.service.commands import train
 from nextspan.settings import Method, Settings
@@ -46,11 +47,11 @@ def _roberta(labelled, pool, test):
 
     torch.manual_seed(0)
     (layer,), (device, precision) = layers_in(pool), fastest()
-    model, tokenizer = train._load("FacebookAI/roberta-base", None, layer.labels)
+    model, tokenizer = load_pretrained("FacebookAI/roberta-base", None, layer.labels)
     tokenizer = word_aware(tokenizer, model, {sign for e in pool for sign in e.document.text})
     labelled = [Example(Document.from_text(e.document.text), Labels(e.spans)) for e in labelled]
-    steps = [*train._steps(data.windows(data.TrainingData(labelled, [], []), tokenizer, layer))]
-    training, _ = timed(lambda: train._fit(model.to(device), steps, tokenizer, precision))
+    windows = data.windows(data.TrainingData(labelled, [], []), tokenizer, layer)
+    training, _ = timed(lambda: fine_tune(model.to(device), windows, tokenizer, precision))
     by_length = sorted((each.document.text for each in test), key=len)
     model.to(precision).eval()
 

@@ -18,7 +18,7 @@ from nextspan.encoders import open_cache
 from nextspan.evaluation.error_estimate import CheckedPrediction, ErrorEstimate, estimate_errors
 from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
 from nextspan.evaluation.random_sample import RandomSample
-from nextspan.models import Projection, Tagger
+from nextspan.models import Model, Projection, Tagger
 from nextspan.models.batch import Batch, encoded_batch
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
@@ -129,9 +129,9 @@ class Simulation:
             allowed, _ = known_tags(map(aggregation.learned, examples, learned), self.layers)
         return learning.Dataset(self.tasks, self.layers, labelled, allowed, pool)
 
-    def score(self, tagger: Tagger | None) -> dict[str, Counts]:
+    def score(self, model: Model | None) -> dict[str, Counts]:
         batch, gold = self._test
-        found = tagger.tag(batch) if tagger else [[] for _ in gold]
+        found = [each.spans for each in model.annotate(batch)] if model else [[] for _ in gold]
         return counts_by_label(gold, found, self.layers)
 
     def estimate(self, dataset: learning.Dataset, seed: int) -> positive_set.Estimate:
