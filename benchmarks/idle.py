@@ -59,7 +59,7 @@ def _as_if_read(stored, project, token):
     context = Context(
         stored, Settings(label_studio_url=project.api.url, label_studio_api_key=token)
     )
-    remote = project.settings()
+    remote = context.client.project(project.id)
     context.record.xml = remote["label_config"]
     Sync(context, PredictionIndex()).run(remote, seconds=30)
     unread = project.data.keys() - context.table.tasks.keys()
