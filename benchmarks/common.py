@@ -27,6 +27,9 @@ SPLITS = {
     "JNLPBA": ("jnlpba/test.tsv", "jnlpba/devel.tsv"),
     "WNUT-17": ("wnut17/train.conll", "wnut17/test.conll"),
     "Spanish": ("conll2002/esp.train", "conll2002/esp.testb"),
+    "Korean": ("klue-ko/train.jsonl", "klue-ko/test.jsonl"),
+    "Japanese": ("stockmark-ja/train.jsonl", "stockmark-ja/test.jsonl"),
+    "Hebrew": ("nemo-he/train.jsonl", "nemo-he/test.jsonl"),
     "NCBI-dev": ("ncbi-disease/train.tsv", "ncbi-disease/devel.tsv"),
 }
 
@@ -40,6 +43,10 @@ def corpus_path(name):
 @cache
 def read(name):
     return read_corpus(corpus_path(name))
+
+
+def some_of(examples, size):
+    return [examples[n] for n in np.random.default_rng(0).permutation(len(examples))[:size]]
 
 
 def simulation(folder, corpus, plan, kind=Simulation, **method):

@@ -16,6 +16,7 @@ from benchmarks.common import (
     row,
     run_parts,
     simulation,
+    some_of,
     spread,
 )
 from benchmarks.reproduction import table_s1_simulation
@@ -123,18 +124,14 @@ def _speed(encoder, documents):
 def encoders():
     """Each on a pool of 1,500 random sentences, and 1,000 to test on."""
     roberta, small = "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"
-    bert, many = "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"
+    bert = "google-bert/bert-base-cased"
     plan = Plan("doubling", 16, tokens=(2000, 8000))
     header("Corpus", "Encoder", *plan.tokens, "Speed")
     for corpus, names in (
-        ("Spanish", (roberta, "FacebookAI/xlm-roberta-base", many)),
         ("NCBI", (roberta, bert, small)),
         ("CoNLL", (roberta, small)),
     ):
-        parts = [
-            [part[n] for n in np.random.default_rng(0).permutation(len(part))[:size]]
-            for part, size in zip(map(read, SPLITS[corpus]), (1500, 1000), strict=True)
-        ]
+        parts = [*map(some_of, map(read, SPLITS[corpus]), (1500, 1000))]
         timed = [each.document for each in parts[0][:200]]
         speeds = kept(
             f"encoders-{corpus}", lambda n=names, t=timed: [_speed(each, t) for each in n]

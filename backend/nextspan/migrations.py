@@ -26,6 +26,7 @@ from typing import Any
 import numpy as np
 
 from nextspan.core import Example, Json, Span, files
+from nextspan.core.languages import ENGLISH
 from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.connection import Connection
 from nextspan.labelstudio.edits import Edit, joined
@@ -92,6 +93,8 @@ def upgrade_simulation(
         test = {*np.random.default_rng(0).permutation(size)[: size // 5].tolist()}
         split = [[e for n, e in enumerate(corpora[0]) if (n in test) == side] for side in (0, 1)]
         corpora = split if about["corpus"] == files.digest(runner.described(*split)) else corpora
+    if "languages" not in about:  # every text was taken for English
+        settings = settings.overridden(languages=ENGLISH)
     return corpora, settings if "teachers" in about else settings.overridden(teachers="none")
 
 

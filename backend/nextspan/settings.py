@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,8 +21,16 @@ from pydantic import (
     model_validator,
 )
 
+from nextspan.core import Segmenter
+from nextspan.core.languages import ENGLISH, languages_of
 from nextspan.errors import NextspanError, one_of, suggestion
-from nextspan.models.learners import DEFAULT_ENCODERS, LEARNERS, PAPER_VECTORS, TaggerSpec
+from nextspan.models.learners import (
+    DEFAULT_ENCODERS,
+    LEARNERS,
+    MULTILINGUAL_ENCODERS,
+    PAPER_VECTORS,
+    TaggerSpec,
+)
 from nextspan_strategies import STRATEGIES
 
 log = logging.getLogger(__name__)
@@ -69,7 +78,15 @@ class Method(BaseModel):
     encoder: str | None = Field(
         default=None,
         description="A Hugging Face name or a folder. Unset: "
-        + ", ".join(f"`{model}` for `{name}`" for name, model in DEFAULT_ENCODERS.items()),
+        + "; ".join(
+            f"for `{name}`, `{model}` in English and else `{MULTILINGUAL_ENCODERS[name]}`"
+            for name, model in DEFAULT_ENCODERS.items()
+        ),
+    )
+    languages: str | None = Field(
+        default=None,
+        description="The texts' [languages](languages.md), the commonest first, such as `de,en`. "
+        "Unset: they are identified",
     )
     positive_set: str = Field(
         default="sampled",
@@ -102,6 +119,17 @@ class Method(BaseModel):
     @classmethod
     def _teachers(cls, given: object) -> object:
         return ",".join(map(str, given)) or "none" if isinstance(given, list) else given
+
+    @field_validator("languages", mode="before")
+    @classmethod
+    def _languages(cls, given: object) -> str | None:
+        if given is None:
+            return None
+        parts = given if isinstance(given, list) else str(given).split(",")
+        codes = [re.split("[-_]", str(part).strip().lower())[0] for part in parts]  # pt-BR is pt
+        if not codes or not all(re.fullmatch("[a-z]{2,3}", code) for code in codes):
+            raise NextspanError(f"The languages should be codes, such as de,en, not {given!r}.")
+        return ",".join(codes)
 
     @field_validator("terms", mode="before")
     @classmethod
@@ -136,8 +164,14 @@ class Method(BaseModel):
 
     @property
     def spec(self) -> TaggerSpec:
-        encoding = LEARNERS[self.tagger].encoding(self.encoder, self.paper_vectors)
-        return TaggerSpec(self.tagger, encoding)
+        codes = (self.languages or ENGLISH).split(",")
+        english = {*codes} == {ENGLISH}
+        encoding = LEARNERS[self.tagger].encoding(self.encoder, self.paper_vectors, english=english)
+        return TaggerSpec(self.tagger, encoding, Segmenter(codes[0]))
+
+    def for_texts(self, texts: Sequence[str]) -> Self:
+        """These settings with the languages of some texts, unless the user has named them."""
+        return self if self.languages else self.overridden(languages=languages_of(texts))
 
     @property
     def clusters(self) -> bool:
@@ -311,7 +345,8 @@ class Settings(ProjectSettings):
         except (NextspanError, json.JSONDecodeError) as error:
             raise NextspanError(f"The model's extra params are wrong. {error}") from None
         listed = map(str.strip, self.allowed_encoders.split(","))
-        if chosen.encoder not in (None, self.encoder, *DEFAULT_ENCODERS.values(), *listed):
+        usual = *DEFAULT_ENCODERS.values(), *MULTILINGUAL_ENCODERS.values()
+        if chosen.encoder not in (None, self.encoder, *usual, *listed):
             raise NextspanError(
                 f"The model's extra params ask for the encoder {chosen.encoder!r}. "
                 "Add it to NEXTSPAN_ALLOWED_ENCODERS on the server, or remove it."

@@ -27,7 +27,9 @@ def shown(labelled):
     [
         ("to Jane Smith now", [(" Jane Smith", "P")], "O BP IP O", "trimmed"),
         ("in (1988)", [("1988", "Titre 2")], "O O BT O", None),
-        ("Parisian food", [("Paris", "P")], "BP O", "widened"),
+        ("Parisian food", [("Paris", "P")], "BP O", None),
+        ("take 10mg", [("10", "P"), ("mg", "Titre 2")], "O BP", None),
+        ("10mg/kg", [("10", "P"), ("mg/kg", "Titre 2")], "BT IT IT", None),
         ("AHU-G1-Ctrl", [("AHU", "P"), ("G1", "P")], "BP O BP O O", None),
         ("北京上海", [("北京", "P"), ("上海", "P")], "BP IP BP IP", None),
         ("Bank of Oslo", [("Oslo", "P"), ("Bank of Oslo", "Titre 2")], "BT IT IT", "nested"),

@@ -1,7 +1,11 @@
 """What annotators see and do, in Chromium."""
 
+import pytest
+
+from nextspan.demo.content import task_of
 from nextspan.service.store import RoundState, TaskTable
-from tests.support.browser import Screen
+from tests.support.browser import Screen, new_page
+from tests.support.languages import HEBREW, KOREAN
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
 
 
@@ -71,3 +75,24 @@ def test_offsets_hold_both_ways_with_other_tag_names(backend, new_project, brows
     assert spans_in(*backend.predict(project, {"content": text})) == sorted([*spans, zebra])
     (read,) = TaskTable.of(backend.store.project(project.id)).tasks[task["id"]].annotations
     assert (read.kept, read.shown, read.copied) == (len(spans), len(spans), False)
+
+
+@pytest.mark.parametrize(("code", "examples"), [("ko", KOREAN), ("he", HEBREW)])
+def test_spans_are_prefilled_inside_words(code, examples, backend, new_project, browser, ann):
+    project = new_project([task_of(each, labelled=n < 30) for n, each in enumerate(examples[:40])])
+    backend.connect(project)
+    assert backend.settle(project)["languages"] == [code]
+    screen = Screen(browser, ann)
+    task = screen.label_all_tasks(project.id)
+    spans = [span.key for span in examples[project.ids.index(task["id"])].spans]
+    assert drawn_rightly(screen, task) == spans
+    screen.submit()
+    assert backend.wait(project, labelled=31)["adjusted"] == {}
+    (saved,) = project.api.get(f"/api/tasks/{task['id']}/")["annotations"]
+    assert spans_in(saved["result"]) == spans
+
+    page = new_page(browser)
+    page.goto(f"{backend.url}/projects/{project.id}")
+    assert f"{code}, read by FacebookAI/xlm-roberta-base" in page.inner_text("#languages")
+    shown = page.locator("td[dir]").first.evaluate("cell => getComputedStyle(cell).direction")
+    assert shown == ("rtl" if code == "he" else "ltr")

@@ -87,10 +87,10 @@ def test_several_annotations_an_edited_text_and_changed_labels(backend, new_proj
     )
 
 
-def test_an_unknown_script_gets_advice(backend, new_project):
+def test_a_named_encoder_that_lacks_the_script_gets_advice(backend, new_project):
     project = new_project([{"text": "สมชายอยู่ที่กรุงเทพ"}, {"text": "王明住在北京。"}])
-    backend.connect(project)
-    assert "xlm-roberta-base" in backend.settle(project)["warnings"][0]
+    backend.connect(project, encoder="FacebookAI/roberta-base")
+    assert "Unset NEXTSPAN_ENCODER" in backend.settle(project)["warnings"][0]
 
 
 def test_a_pool_too_large_is_served_from_a_moving_window(own_backend, new_project):

@@ -1,6 +1,7 @@
 """A figure that we state is true, or we say that we cannot tell yet."""
 
 import json
+import random
 
 import pytest
 
@@ -17,28 +18,32 @@ from tests.support.standin import Served, labels_in_rows, lines_of
 from tests.support.studio import region
 
 
-def short_of_a_letter(examples):
-    """As in Korean, where a name shares its word with a particle."""
+def cut_at_random(examples):
+    """Spans that end inside a word, where no tagger can foresee it."""
+    rng = random.Random(0)
     return [
-        Example(e.document, Labels([s._replace(end=s.end - 1) for s in e.spans])) for e in examples
+        e.with_spans([s._replace(end=max(s.end - rng.randint(0, 3), s.start + 1)) for s in e.spans])
+        for e in examples
     ]
 
 
 def test_the_simulator_scores_peoples_own_offsets(tmp_path):
-    corpus = short_of_a_letter(EXAMPLES[:30])
-    simulation = study.prepare([corpus, corpus], Settings(tagger="lexical"), Plan(), tmp_path)
-    first, *_, last = simulation.run("RS", 0).rounds
-    assert scores(last).f1 == 0 and first["corpus"]["true"] < 70
+    whole = EXAMPLES[:30]
+    short = [e.with_spans([s._replace(end=s.end - 1) for s in e.spans]) for e in whole]
+    for pool, f1 in ((whole, 0), (short, 100)):
+        out = tmp_path / str(f1)
+        simulation = study.prepare([pool, short], Settings(tagger="lexical"), Plan(), out)
+        assert scores(simulation.run("RS", 0).rounds[-1]).f1 == f1
 
 
 @pytest.mark.slow
 def test_the_dashboard_scores_peoples_own_offsets_spaces_aside(tmp_path):
-    corpus = short_of_a_letter(EXAMPLES[:200])
+    corpus = cut_at_random(EXAMPLES[:200])
     served = Served(tmp_path / "cut", corpus, 100)
     status = served.settle("review")
     lines = lines_of(served.export()[1] / "corpus.jsonl")
     true = f1_of([each.spans for each in corpus], [line["spans"] for line in lines])
-    assert status["score"]["f1"] < 5 and abs(status["corpus"]["f1"] - true) < 5
+    assert status["score"]["f1"] < 35 and abs(status["corpus"]["f1"] - true) < 5
 
     def padded(e):
         return [

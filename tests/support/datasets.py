@@ -44,8 +44,9 @@ def dataset_of(labelled, pool, method, cache, labels=LABELS):
         labelled[0].layers if labelled and labelled[0].layers else flat(labels), labelled
     )
     allowed, _ = known_tags(labelled, layers)
+    spans = dict(enumerate(each.spans for each in labelled))
     return learning.Dataset(
-        tasks, layers, places[: len(labelled)], allowed, places[len(labelled) :]
+        tasks, layers, places[: len(labelled)], allowed, places[len(labelled) :], spans=spans
     )
 
 

@@ -89,14 +89,16 @@ def _settled(dataset: Dataset) -> Array:
 
 
 def _hashes(dataset: Dataset) -> Array:
-    """A hash of each labelled task's text and tags. The sums overflow on purpose."""
+    """A hash of each labelled task's text, tags and spans. The sums overflow on purpose."""
     lengths, (tokens, tags) = dataset.tasks.lengths[dataset.labelled], np.nonzero(dataset.allowed)
     cells = (ranges(0 * lengths, lengths)[tokens] * 8191 + tags + 1).astype(np.uint64)
     for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
         cells *= np.uint64(factor)
         cells ^= cells >> np.uint64(29)
     sums = np.append(np.uint64(0), np.cumsum(cells))[tokens.searchsorted(offsets_of(lengths))]
-    return np.diff(sums).astype(np.int64) ^ dataset.tasks.keys[dataset.labelled]
+    spans = (hash(tuple(dataset.spans.get(place, ()))) for place in dataset.labelled.tolist())
+    marks = np.diff(sums).astype(np.int64) ^ np.fromiter(spans, np.int64)
+    return marks ^ dataset.tasks.keys[dataset.labelled]
 
 
 def _updated(

@@ -4,7 +4,7 @@ The live loop and the simulator both call `run_round`. It touches no network, st
 is never given the pool's gold labels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
@@ -13,15 +13,16 @@ import numpy as np
 
 import nextspan_strategies as strategies
 from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
-from nextspan.core import Array, Layer, look_up, tags
+from nextspan.core import Array, Layer, Span, look_up, tags
 from nextspan.core.layers import columns, in_use, labels_of
-from nextspan.models import Batch, Projection, Tagger, TaggerSpec, self_training
+from nextspan.models import Batch, Projection, Tagger, TaggerSpec, boundaries, self_training
 from nextspan.models.crf import CRF, Inference
 from nextspan.models.imputation import imputed
 from nextspan.models.term_votes import WEIGHT as TERM_WEIGHT
 from nextspan.models.term_votes import Terms
 from nextspan.models.weights import Weights
 from nextspan.settings import Method
+from nextspan.supervision.teacher_spans import with_teachers_spans
 from nextspan.supervision.teacher_weights import judged, with_doubt
 from nextspan_strategies import measures
 
@@ -40,6 +41,8 @@ class Dataset(NamedTuple):
     # By token of `tasks`: 1 if likely part of an entity, 0 if not, -1 to let the tagger say.
     positive: Array | None = None
     projection: Projection | None = None  # if one is fitted already
+    # By place of a labelled task. They tell what tags cannot: where in a token a span ends.
+    spans: Mapping[int, Sequence[Span]] = {}
 
     @property
     def labels(self) -> list[str]:
@@ -103,7 +106,8 @@ def train(dataset: Dataset, method: Method, *, seed: int) -> Tagger | None:
 def with_weak_labels(crf: CRF, dataset: Dataset, method: Method) -> CRF:
     """Give a CRF its terms and teachers, weighted by how well they agree with the labels."""
     layer = crf.layer
-    allowed, terms = dataset.allowed_in(layer), Terms.of(method.terms, layer.labels)
+    affixes = crf.boundaries.affixes if crf.boundaries else None
+    allowed, terms = dataset.allowed_in(layer), Terms.of(method.terms, layer.labels, affixes)
     if terms and len(allowed):
         terms = terms.judged(dataset.tasks.take(dataset.labelled), allowed)
     teachers = judged(dataset.tasks, layer, dataset.labelled, allowed, method.learns_from)
@@ -121,8 +125,13 @@ def _trained(dataset: Dataset, method: Method) -> tuple[Tagger | None, list[Arra
     """Train a tagger. Also returns the mask of tags that each of its CRFs was trained on."""
     spec, labelled = method.spec.pinned(), dataset.tasks.take(dataset.labelled)
     crfs, taught = [], []
+    spans = {place: dataset.spans.get(place, ()) for place in dataset.labelled.tolist()}
+    spans = with_teachers_spans(spans, dataset.tasks, dataset.labels, method.learns_from)
+    tag_labels = {layer.labels for layer in dataset.layers}
+    ends = {labels: boundaries.train(dataset.tasks, spans, labels) for labels in tag_labels}
     for layer, allowed in in_use(dataset.layers, dataset.allowed):
-        blank = CRF(spec.learner.features, layer, Weights.blank(len(layer.labels), 0))
+        weights = Weights.blank(len(layer.labels), 0)
+        blank = CRF(spec.learner.features, layer, weights, boundaries=ends[layer.labels])
         fit = partial(_fitted, with_weak_labels(blank, dataset, method), spec, dataset.projection)
         taught.append(imputed(labelled, allowed, fit))
         crfs.append(fit(labelled, taught[-1]))

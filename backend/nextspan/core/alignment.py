@@ -1,13 +1,27 @@
 """Aligning spans with tokens, and the mask of tags that they allow at each token."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from nextspan.core import tags
 from nextspan.core.arrays import Array
+from nextspan.core.document import Document
 from nextspan.core.labels import Example, Span
+
+
+class TokenSpan(NamedTuple):
+    """A span with the tokens that it touches. It may leave out a part of the first and the last."""
+
+    first: int
+    stop: int
+    start: int  # in characters, without the spaces around it
+    end: int
+    label: str
 
 
 def allowed_tags(
@@ -22,8 +36,12 @@ def allowed_tags(
         allowed[:, tags.both(numbers[label])] = True
     for start, end in example.labels.unknown:
         allowed[document.within(start, end)] = True
-    adjusted: Counter[str] = Counter()
-    covered = _token_ranges(example, adjusted)
+    found = on_tokens(document, example.spans)
+    whole = {(each.start, each.end, each.label) for each in found}
+    adjusted = Counter(empty=len(example.spans) - len(found))
+    adjusted["trimmed"] = sum(span.key not in whole for span in example.spans) - adjusted["empty"]
+    beside = {*neighbours(found).values()}  # tags cannot hold them; `models/boundaries` does
+    covered = _token_ranges(each for each in found if each not in beside)
     reach = 0
     for first, stop in sorted(covered, key=lambda edges: (edges[0], -edges[1])):
         names = covered[first, stop]
@@ -63,28 +81,69 @@ def trimmed(example: Example) -> list[Span]:
 
 
 def aligned(example: Example) -> list[Span]:
-    """The example's spans, trimmed or widened to whole tokens, as a tagger learns them."""
+    """The example's spans, trimmed or widened to whole tokens, as tags can hold them."""
     starts, ends = example.document.starts, example.document.ends
     return [
         Span(int(starts[first]), int(ends[stop - 1]), label)
-        for (first, stop), labels in _token_ranges(example, Counter()).items()
+        for (first, stop), labels in _token_ranges(
+            on_tokens(example.document, example.spans)
+        ).items()
         for label in sorted(labels)
     ]
 
 
-def _token_ranges(example: Example, adjusted: Counter[str]) -> dict[tuple[int, int], set[str]]:
+def on_tokens(document: Document, spans: Iterable[Span]) -> list[TokenSpan]:
+    """Find each span's tokens. One that has none is left out."""
+    starts, ends, found = document.starts, document.ends, []
+    for start, end, label, _ in spans:
+        first, stop = int(ends.searchsorted(start, "right")), int(starts.searchsorted(end))
+        if first < stop and 0 <= start < end <= len(document.text):
+            start, end = max(start, int(starts[first])), min(end, int(ends[stop - 1]))
+            found.append(TokenSpan(first, stop, start, end, label))
+    return found
+
+
+def neighbours(spans: Iterable[TokenSpan]) -> dict[tuple[TokenSpan, bool], TokenSpan]:
+    """The spans that lie in what another leaves of a token, as "mg" does beside "10" in "10mg".
+
+    Each is keyed by that other span, and by whether it follows it.
+    """
+    found: dict[tuple[TokenSpan, bool], TokenSpan] = {}
+    taken = set[TokenSpan]()
+    for one, other in pairwise(sorted(spans, key=lambda span: span[2:])):
+        if one.stop - 1 == other.first and one.end <= other.start and one not in taken:
+            if other.stop - other.first == 1:
+                found[one, True] = other
+                taken.add(other)
+            elif one.stop - one.first == 1:
+                found[other, False] = one
+    return found
+
+
+def split_at_spans(example: Example) -> Example:
+    """The example with each token split where a span begins or ends inside it."""
+    document = example.document
+    inner = sorted(
+        {
+            edge
+            for span in on_tokens(document, example.spans)
+            for edge, whole in (
+                (span.start, document.starts[span.first]),
+                (span.end, document.ends[span.stop - 1]),
+            )
+            if edge != whole
+        }
+    )
+    if not inner:
+        return example
+    starts, ends = (np.union1d(each, inner) for each in (document.starts, document.ends))
+    sentences = np.append(starts.searchsorted(document.starts), len(starts))[document.sentences]
+    return replace(example, document=Document(document.text, starts, ends, sentences))
+
+
+def _token_ranges(spans: Iterable[TokenSpan]) -> dict[tuple[int, int], set[str]]:
     """The labels on each range of whole tokens."""
-    starts, ends = example.document.starts, example.document.ends
     covered: dict[tuple[int, int], set[str]] = {}
-    for span in example.spans:
-        first = int(np.searchsorted(ends, span.start, side="right"))
-        stop = int(np.searchsorted(starts, span.end))
-        if first >= stop or not 0 <= span.start < span.end <= len(example.document.text):
-            adjusted["empty"] += 1
-            continue
-        if starts[first] < span.start or ends[stop - 1] > span.end:
-            adjusted["widened"] += 1
-        elif starts[first] > span.start or ends[stop - 1] < span.end:
-            adjusted["trimmed"] += 1
-        covered.setdefault((first, stop), set()).add(span.label)
+    for span in spans:
+        covered.setdefault((span.first, span.stop), set()).add(span.label)
     return covered

@@ -35,18 +35,24 @@ class Document:
     ends: Array
     sentences: Array  # token offsets; no sentence is empty
     pos: Sequence[str] | None = None  # parts of speech, where a corpus has them
+    segmenter: Segmenter | None = None  # none if a corpus gave the tokens
 
     @classmethod
     def from_text(cls, text: str, segmenter: Segmenter = DEFAULT_SEGMENTER) -> "Document":
         starts, ends = np.array(segmenter.token_ranges(text), np.int32).reshape(-1, 2).T
         firsts = np.searchsorted(starts, segmenter.sentence_starts(text))
-        return cls(text, starts, ends, np.unique([0, *firsts, len(starts)]))
+        return cls(text, starts, ends, np.unique([0, *firsts, len(starts)]), None, segmenter)
 
     @classmethod
     def from_words(cls, words: Sequence[str], pos: Sequence[str] | None = None) -> "Document":
         """Make a one-sentence document from words that are tokenised already."""
         edges = offsets_of(len(word) + 1 for word in words).astype(np.int32)
         return cls(" ".join(words), edges[:-1], edges[1:] - 1, np.unique([0, len(words)]), pos)
+
+    def segmented(self, segmenter: Segmenter) -> "Document":
+        """This text as another segmenter splits it. Tokens that a corpus gave stay."""
+        is_same = self.segmenter in (None, segmenter)
+        return self if is_same else Document.from_text(self.text, segmenter)
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nextspan.core import files
 from nextspan.core.document import Document
+from nextspan.core.segmenter import DEFAULT_SEGMENTER, Segmenter
 
 _NUMBER = re.compile(r"\s*[0-9]{1,12}(\.0+)?\s*")
 
@@ -64,7 +65,7 @@ class Layer(NamedTuple):
 
     labels: tuple[str, ...]
     parts: tuple[int, ...] = ()  # of the text, unless it has spans in all
-    crosses: bool = False  # whether a span may go on in the next sentence, as over turns
+    crosses: bool = False  # whether a span may go on in the next sentence
     depth: int = 0  # a span this near the top gives way to those within it
     nests: bool = False  # whether its tag's spans often hold others
 
@@ -101,11 +102,24 @@ class Example:
     def with_spans(self, spans: Sequence[Span]) -> "Example":
         return replace(self, labels=replace(self.labels, spans=spans))
 
+    def segmented(self, segmenter: Segmenter) -> "Example":
+        document = self.document.segmented(segmenter)
+        return self if document is self.document else replace(self, document=document)
+
+    @cached_property
+    def crossing_labels(self) -> set[str]:
+        """The labels of the spans that go on past what was taken for a sentence's end."""
+        document, inner = self.document, self.document.sentences[1:-1]
+        gaps = [
+            *zip(document.ends[inner - 1].tolist(), document.starts[inner].tolist(), strict=True)
+        ]
+        return {s.label for s in self.spans if any(s.start < a and b < s.end for a, b in gaps)}
+
     @cached_property
     def answers_key(self) -> str:
-        """A hash of the text and all its answers."""
+        """A hash of the text and all its answers. It stays when the project's language changes."""
         answers = [(a.source, a.labels.spans, a.is_truth) for a in self.answers]
-        return files.digest(self.document.key, answers)[:12]
+        return files.digest(self.document.segmented(DEFAULT_SEGMENTER).key, answers)[:12]
 
 
 def spellings(labels: Sequence[str]) -> Callable[[str], str | None]:

@@ -37,15 +37,19 @@ def layers_in(examples: Sequence[Example]) -> list[Layer]:
 
 
 def with_depths(outer: Sequence[Layer], examples: Iterable[Example]) -> list[Layer]:
-    """Each tag's layer, followed by as many inner ones as the examples need."""
-    deepest = [0] * len(outer)
+    """Each tag's layer, followed by as many inner ones as the examples need.
+
+    Once a span of a tag runs over a sentence's end, as in "St. Louis", any of its spans may.
+    """
+    deepest, crossing = [0] * len(outer), set[str]()
     for example in examples:
+        crossing |= example.crossing_labels
         for spans in (example.spans, *(answer.labels.spans for answer in example.answers)):
             for number, layer in enumerate(outer if _overlap(spans) else ()):
                 own = [span for span in spans if span.label in layer.labels]
                 deepest[number] = max([deepest[number], *_depths(own, example.document)])
     return [
-        layer._replace(depth=depth)
+        layer._replace(depth=depth, crosses=layer.crosses or bool(crossing & {*layer.labels}))
         for layer, most in zip(outer, deepest, strict=True)
         for depth in range(min(most, _DEEPEST) + 1)
     ]

@@ -7,6 +7,8 @@ from itertools import pairwise
 import regex
 import sentencex
 
+from nextspan.core.languages import ENGLISH
+
 # Scripts written without spaces: each character, with its marks, is a token.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"
@@ -28,7 +30,7 @@ _WRAPPED_WIDTH = 45  # a shorter line was ended on purpose: it is a heading or a
 class Segmenter:
     """A tokenizer and a sentence splitter. A tagger is saved with the one that it learned on."""
 
-    language: str = "en"  # whose abbreviations end no sentence
+    language: str = ENGLISH  # whose abbreviations end no sentence
 
     def token_ranges(self, text: str) -> list[tuple[int, int]]:
         """Split at spaces, punctuation and hyphens. Each sign or emoji is a token of its own."""

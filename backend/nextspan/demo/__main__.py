@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from nextspan import runtime
 from nextspan.demo import content, projects, studio
+from nextspan.encoders.encoding import Encoding
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.backends import add_backend
 from nextspan.labelstudio.client import LabelStudio
@@ -30,8 +31,9 @@ def demo(program: Path, folder: Path, plan: content.DemoProject) -> None:
     settings = Settings.from_environment()
     with contextlib.ExitStack() as stack:
         stack.enter_context(FileLock(folder / "lock", timeout=0))
-        if encoding := settings.spec.encoding:
-            _say(f"Loading {encoding.encoder}, which is downloaded the first time")
+        texts = [str(task["data"]["text"]) for task in plan.tasks]
+        if encoding := (method := settings.for_texts(texts)).spec.encoding:
+            _say(about_encoder(encoding, method.languages))
             encoding.load()
         with waiting("Starting Label Studio, a minute at first") as tick:
             port, data = studio.free_port(8080), folder / "label-studio"
@@ -67,6 +69,13 @@ def demo(program: Path, folder: Path, plan: content.DemoProject) -> None:
         )
         while check_running(servers):
             time.sleep(0.5)
+
+
+def about_encoder(encoding: Encoding, languages: str | None) -> str:
+    named = f"{encoding.encoder}, for texts in {languages}"
+    if encoding.is_downloaded:
+        return f"Loading {named}"
+    return f"Downloading {named}: {encoding.download_size() / 1e6:,.0f} MB, only this once"
 
 
 def about_draws(settings: Settings) -> str:

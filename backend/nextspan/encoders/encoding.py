@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 WINDOW = 256  # word pieces that the encoder reads at once, at most
 MARGIN = 1 / 8  # the share at either end of an inner window that serves as context only
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 @dataclass(frozen=True)
 class Encoding:
     encoder: str  # a Hugging Face name, or a folder
-    layers: str  # "middle", or the paper's "LL", "SL4" or "CL4"
+    layers: str  # "middle", "upper", or the paper's "LL", "SL4" or "CL4"
     pooling: str  # a word is the "mean" or the "sum" of its pieces
     full_precision: bool = False  # else the fastest that the machine has
     # The hub's commit. Settings name none, and then it is the one that this machine downloaded.
@@ -38,6 +39,22 @@ class Encoding:
             path = found if isinstance(found, str) else hf_hub_download(self.encoder, "config.json")
         return replace(self, revision=Path(path).parent.name)
 
+    @property
+    def is_downloaded(self) -> bool:
+        from huggingface_hub import try_to_load_from_cache
+
+        with explained(self.encoder):
+            found = (try_to_load_from_cache(self.encoder, name) for name in _WEIGHT_FILES)
+            return Path(self.encoder).is_dir() or any(isinstance(each, str) for each in found)
+
+    def download_size(self) -> int:
+        """The bytes of the model's weights, as the hub gives them."""
+        from huggingface_hub import file_exists, get_hf_file_metadata, hf_hub_url
+
+        with explained(self.encoder):
+            name = _WEIGHT_FILES[not file_exists(self.encoder, _WEIGHT_FILES[0])]
+            return get_hf_file_metadata(hf_hub_url(self.encoder, name)).size or 0
+
     def key(self) -> str:
         """The name of the cache's folder. A local model may be replaced, so its files count."""
         folder = Path(self.encoder)
@@ -48,9 +65,11 @@ class Encoding:
     def layer_groups(self, depth: int) -> list[list[int]]:
         """The layers to read: each group is summed, and groups concatenated. 0 is the input."""
         last_four = list(range(max(depth - 3, 0), depth + 1))
-        top = max(min(depth, 6), depth // 2)
+        top = max(min(depth, 6), depth * 5 // 6 if self.layers == "upper" else depth // 2)
+        summed = [list(range(max(top - 3, 1), top + 1))]
         return {
-            "middle": [list(range(max(top - 3, 1), top + 1))],
+            "middle": summed,
+            "upper": summed,
             "LL": [[depth]],
             "SL4": [last_four],
             "CL4": [[layer] for layer in last_four],

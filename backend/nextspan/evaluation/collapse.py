@@ -1,5 +1,6 @@
 """Detecting a collapse: a new tagger that drops the spans which a sound one was sure of."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from nextspan.models import Batch, Tagger
@@ -32,9 +33,13 @@ class Comparison(NamedTuple):
 
 
 def compare(sound: Tagger, new: Tagger, texts: Batch) -> Comparison:
-    before, after = (
-        {(task, *span.key): span.score for task, own in enumerate(t.tag(texts)) for span in own}
-        for t in (sound.alone, new.alone)
-    )
+    before, after = (_on_whole_tokens(tagger, texts) for tagger in (sound, new))
     sure = {span for span, score in before.items() if score >= _SURE}
     return Comparison(len(sure), len(sure & after.keys()), len(after) < len(before))
+
+
+def _on_whole_tokens(tagger: Tagger, texts: Batch) -> dict[object, float]:
+    """Each span's score. Learning to leave out a suffix is no collapse."""
+    crfs = [replace(crf, boundaries=None) for crf in tagger.alone.crfs]
+    found = enumerate(replace(tagger, crfs=crfs).tag(texts))
+    return {(task, *span.key): span.score for task, own in found for span in own}

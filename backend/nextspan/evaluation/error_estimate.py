@@ -41,7 +41,6 @@ class CheckedPrediction(NamedTuple):
     errors: Array
     learned: int
     drawn: bool  # at random, and labelled unaided
-    near_misses: int = 0  # spans that are wrong only in a part of a word, which no doubt foretells
 
     @classmethod
     def of(
@@ -50,9 +49,7 @@ class CheckedPrediction(NamedTuple):
         """Compare a prediction with the labels; `None` if they are partial."""
         if example.labels.is_partial:
             return None
-        return cls(
-            *prediction.outcome(example), prediction.learned, drawn, prediction.near_misses(example)
-        )
+        return cls(*prediction.outcome(example), prediction.learned, drawn)
 
 
 Checks = Sequence[CheckedPrediction]
@@ -151,10 +148,6 @@ def expected_errors(
     expected = np.maximum(wrong + missed, 1e-9) / clumping
     luck, given = rng.poisson(expected) / expected, float(ahead[_KIND == 0].sum())
     wrong, missed = np.minimum(wrong * luck, given), missed * luck
-    if near := sum(check.near_misses for check in checks):
-        exact = (places - errors)[:, _KIND == 0].sum() - near
-        more = (given - wrong) * rng.beta(near / clumping, (exact + 1) / clumping, _SAMPLES)
-        wrong, missed = wrong + more, missed + more
     sizes = np.array([len(each.cells) for each in pool], np.int64)
     owners = np.repeat(np.arange(len(pool)), sizes)
     return ErrorEstimate(

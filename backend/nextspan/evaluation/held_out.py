@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextspan.core import Array, Example, Span, aligned, ranges, tags, trimmed
+from nextspan.core import Array, Example, Span, ranges, tags, trimmed
 from nextspan.models import Batch, Tagger
 from nextspan.models.decoding import Decoding, spans_in, united
 
@@ -36,19 +36,15 @@ class HeldOutPrediction(NamedTuple):
         return cls([Span(*span) for span in spans], bytes.fromhex(cells), learned)
 
     def outcome(self, example: Example) -> tuple[Array, Array]:
-        """The number of places in each cell, and of errors among them, on whole tokens."""
-        cells, truth = np.frombuffer(self.cells, np.uint8), {s.key for s in aligned(example)}
+        """The number of places in each cell, and of errors among them."""
+        cells, truth = np.frombuffer(self.cells, np.uint8), {s.key for s in trimmed(example)}
         wrong = [span.key not in truth for span in self.spans]
         found = {span.offsets for span in self.spans if span.key in truth}
-        starts = [start for start, _ in {key[:2] for key in truth} - found]
+        starts = [start for start, _ in {key[:2] for key in truth} - found if len(example.document)]
         errors = np.append(wrong, np.zeros(len(example.document)))
-        np.add.at(errors, len(wrong) + example.document.starts.searchsorted(starts), 1)
+        tokens = example.document.ends[:-1].searchsorted(starts, "right")
+        np.add.at(errors, len(wrong) + tokens, 1)
         return np.bincount(cells, minlength=CELLS), np.bincount(cells, errors, CELLS)
-
-    def near_misses(self, example: Example) -> int:
-        """Count the spans with the right tokens where a person marked only a part of a word."""
-        widened = {span.key for span in {*aligned(example)} - {*trimmed(example)}}
-        return sum(span.key in widened for span in self.spans)
 
 
 def predict_held_out(tagger: Tagger, batch: Batch, learned: int) -> list[HeldOutPrediction]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import Span, aligned
+from nextspan.core import Span, trimmed
+from nextspan.core.alignment import on_tokens
 from nextspan.core.labels import Examples
 from nextspan.evaluation.cross_validation import FoldPredictions
 
@@ -39,7 +40,7 @@ def disputes(
         if (firm := prediction.certainty < _FIRM).any():
             certainty = np.where(firm, regularised.get(task, prediction).certainty, np.inf)
             document, token = examples[task].document, certainty.argmin()
-            sides = aligned(examples[task]), prediction.spans
+            sides = trimmed(examples[task]), prediction.spans
             start, end = document.starts[token], document.ends[token]
             for _ in range(2):  # the second pass takes in what the first pass's spans touch
                 near = [[s for s in side if s.start < end and s.end > start] for side in sides]
@@ -54,26 +55,30 @@ def disagreements(examples: Examples) -> list[Disagreement]:
     """Phrases labelled in several ways. Those whose odd way stands out most come first."""
     uses: dict[tuple[str, ...], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     written: dict[tuple[str, ...], str] = {}
+    forms: dict[tuple[str, ...], tuple[str, ...]] = {}  # each phrase, by the whole words around it
     outside = {}
     for task, example in examples.items():
         document = example.document
         outside[task] = np.ones(len(document), bool)
         for start, end in example.labels.unknown:
             outside[task][document.within(start, end)] = False
-        for (start, end), same in groupby(aligned(example), key=lambda span: span.offsets):
-            first, stop = np.searchsorted(document.starts, [start, end])
-            phrase = tuple(document.words[first:stop])
+        marked = sorted({*on_tokens(document, example.spans)})
+        for (first, stop, start, end), same in groupby(marked, key=lambda span: span[:4]):
+            edges = zip(document.starts[first:stop], document.ends[first:stop], strict=True)
+            phrase = tuple(document.text[max(a, start) : min(b, end)] for a, b in edges)
             uses[phrase][" or ".join(span.label for span in same)].append(task)
             written[phrase] = document.text[start:end]
+            forms[phrase] = phrase
+            forms.setdefault(tuple(document.words[first:stop]), phrase)
             outside[task][first:stop] = False
-    openers = {phrase[0] for phrase in uses}
+    openers = {words[0] for words in forms}
     for task, example in examples.items():
         words = example.document.words
         for first in (place for place, word in enumerate(words) if word in openers):
             for stop in range(first + 1, min(first + _LONGEST_PHRASE, len(words)) + 1):
                 if not outside[task][stop - 1]:
                     break
-                ways = uses.get(tuple(words[first:stop]))
+                ways = uses.get(forms.get(tuple(words[first:stop]), ()))
                 if ways and ways.keys() - {"", *example.labels.unseen_labels}:
                     ways[""].append(task)
     found = [

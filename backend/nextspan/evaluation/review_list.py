@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from nextspan.core import Example, Json, Labels, Span, aligned, trimmed
+from nextspan.core import Example, Json, Labels, Span, trimmed
 from nextspan.core.labels import Examples
 from nextspan.evaluation.excerpts import excerpt
 from nextspan.evaluation.mistakes import Dispute
@@ -32,7 +32,7 @@ def team_items(
 
 def dispute_item(task: int, example: Example, dispute: Dispute) -> Json:
     """A list item for a lone annotator's task, with the tagger's suggestion."""
-    kept = [span for span in aligned(example) if span not in dispute.labelled]
+    kept = [span for span in trimmed(example) if span not in dispute.labelled]
     around = min([*dispute.labelled, *dispute.suggested]).start
     return _item(task, example, [*kept, *dispute.suggested], around)
 

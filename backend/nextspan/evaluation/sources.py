@@ -9,6 +9,7 @@ from nextspan.core import Example, Json, Labels, Layer, Span, spellings, trimmed
 from nextspan.core.labels import Examples
 from nextspan.evaluation.cross_validation import FoldPredictions
 from nextspan.evaluation.intervals import quality
+from nextspan.models import Tagger
 from nextspan.models.term_votes import Terms
 
 _REFUSED = 3  # terms named for a label
@@ -39,14 +40,24 @@ def teachers(
     return rows
 
 
-def terms(dataset: Dataset, by_label: Mapping[str, Sequence[str]]) -> list[Json]:
+def terms(
+    dataset: Dataset, by_label: Mapping[str, Sequence[str]], tagger: Tagger | None
+) -> list[Json]:
     """A row for each label: its terms, their uses in labelled tasks, and those agreed with."""
     outer = (layer for layer in dataset.layers if not layer.depth)
-    return [row for layer in outer for row in _terms(dataset, layer, by_label)]
+    crfs = tagger.crfs if tagger else ()
+    affixes = {crf.layer.labels: crf.boundaries.affixes for crf in crfs if crf.boundaries}
+    return [
+        row
+        for layer in outer
+        for row in _terms(
+            dataset, layer, Terms.of(by_label, layer.labels, affixes.get(layer.labels))
+        )
+    ]
 
 
-def _terms(dataset: Dataset, layer: Layer, by_label: Mapping[str, Sequence[str]]) -> list[Json]:
-    if not (listed := Terms.of(by_label, layer.labels)):
+def _terms(dataset: Dataset, layer: Layer, listed: Terms) -> list[Json]:
+    if not listed:
         return []
     depths = (dataset.allowed_in(each) for each in dataset.layers if each.labels == layer.labels)
     allowed = np.logical_or.reduce([*depths])

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from nextspan.core import Example, Json, Span, aligned, trimmed
+from nextspan.core import Example, Json, Span, aligned
+from nextspan.core.alignment import split_at_spans
 
 
 def names_in_tags(labels: Collection[str]) -> dict[str, str]:
@@ -19,7 +20,11 @@ def names_in_tags(labels: Collection[str]) -> dict[str, str]:
 
 
 def tags_of(example: Example, names: Mapping[str, str] | None = None) -> list[str]:
-    """An example's IOB2 tags. Of spans that overlap, the first and then the longest is kept."""
+    """An example's IOB2 tags, for its tokens once they are `split_at_spans`.
+
+    Of spans that overlap, the first and then the longest is kept.
+    """
+    example = split_at_spans(example)
     tags, reach = ["O"] * len(example.document), 0
     names = names or names_in_tags([span.label for span in example.spans])
     for span in sorted(aligned(example), key=lambda span: (span.start, -span.end)):
@@ -32,13 +37,15 @@ def tags_of(example: Example, names: Mapping[str, str] | None = None) -> list[st
 
 
 def within_words(example: Example) -> int:
-    """How many spans `tags_of` widens to whole tokens."""
-    return len({*trimmed(example)} - {*aligned(example)})
+    """How many spans begin or end inside a token."""
+    return len({*aligned(split_at_spans(example))} - {*aligned(example)})
 
 
 def beyond_tags(example: Example) -> int:
     """How many spans `tags_of` leaves out."""
-    return len(aligned(example)) - sum(tag.startswith("B-") for tag in tags_of(example))
+    return len(aligned(split_at_spans(example))) - sum(
+        tag.startswith("B-") for tag in tags_of(example)
+    )
 
 
 def as_record(example: Example, names: Mapping[str, str] | None = None) -> Json:
@@ -46,7 +53,7 @@ def as_record(example: Example, names: Mapping[str, str] | None = None) -> Json:
     return {
         "text": example.document.text,
         "spans": spans_as_json(example.spans),
-        "tokens": example.document.words,
+        "tokens": split_at_spans(example).document.words,
         "tags": tags_of(example, names),
     }
 
@@ -64,6 +71,7 @@ def spans_as_json(spans: Iterable[Span]) -> list[Json]:
 
 def as_conll(example: Example, names: Mapping[str, str] | None = None) -> str:
     """An example as CoNLL. A blank line follows each sentence, unless a span runs on."""
+    example = split_at_spans(example)
     tags, ends = [*tags_of(example, names), "O"], set(example.document.sentences.tolist())
     return "".join(
         f"{word}\t{tags[place]}\n" + "\n" * (place + 1 in ends and tags[place + 1][0] != "I")

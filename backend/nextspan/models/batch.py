@@ -147,6 +147,11 @@ class Batch:
         own = (each.in_parts(layer.parts) for each in self.documents) if layer.parts else ()
         return np.flatnonzero(~join(own, bool))
 
+    def words_at(self, tokens: Array) -> list[str]:
+        tasks = self.offsets.searchsorted(tokens, "right") - 1
+        places = zip(tasks.tolist(), (tokens - self.offsets[tasks]).tolist(), strict=True)
+        return [self.documents[task].words[token] for task, token in places]
+
     def tokens_of(self, tasks: Array) -> Array:
         return ranges(self.offsets[tasks], self.lengths[tasks])
 

@@ -9,6 +9,7 @@ import numpy as np
 from nextspan.core import Array, Layer, tags
 from nextspan.models import kernels
 from nextspan.models.batch import Batch, FeatureSet
+from nextspan.models.boundaries import Boundaries
 from nextspan.models.decoding import Decoding
 from nextspan.models.teacher_votes import Teacher, vote
 from nextspan.models.term_votes import Terms
@@ -37,6 +38,7 @@ class CRF:
     terms: Terms = field(default_factory=Terms)
     teachers: Sequence[Teacher] = ()  # the best first
     barred: Sequence[int] = ()  # labels that it never gives: no example, term or teacher has them
+    boundaries: Boundaries | None = None  # none while every labelled span is whole tokens
 
     @property
     def tempered(self) -> "CRF":
@@ -70,6 +72,12 @@ class CRF:
         marginals = posterior.marginals
         if (tempered := self.tempered) is not self:
             marginals = inferred(tempered).posterior.marginals
+        return self.spans(batch, paths.tags, marginals)
+
+    def spans(self, batch: Batch, best: Array, marginals: Array) -> Decoding:
+        """Decode the best path's tags or the marginals, and place each span's ends."""
         if self.layer.nests:
-            return Decoding.by_threshold(self.layer, marginals, batch)
-        return Decoding.by_viterbi(self.layer, paths.tags, marginals, batch)
+            found = Decoding.by_threshold(self.layer, marginals, batch)
+        else:
+            found = Decoding.by_viterbi(self.layer, best, marginals, batch)
+        return self.boundaries.place(batch, found) if self.boundaries else found

@@ -18,6 +18,7 @@ class Decoding(NamedTuple):
     found: Array  # rows of first token, token after the last, and label; by first token
     scores: Array  # by row
     marginals: Array  # tokens x tags
+    cuts: Array | None = None  # by row, the characters left out of the first token and the last
 
     @classmethod
     def by_viterbi(cls, layer: Layer, given: Array, marginals: Array, batch: Batch) -> "Decoding":
@@ -49,13 +50,15 @@ class Decoding(NamedTuple):
 
 def spans_in(batch: Batch, decoding: Decoding) -> list[list[Span]]:
     """Each document's spans in one layer."""
-    layer, found, scores, _ = decoding
+    layer, found, scores, _, cuts = decoding
+    cuts = np.zeros((len(found), 2), np.int64) if cuts is None else cuts
     tasks = np.searchsorted(batch.offsets, found[:, 0], side="right") - 1
     spans: list[list[Span]] = [[] for _ in batch.documents]
-    rows = zip(tasks.tolist(), found.tolist(), scores.tolist(), strict=True)
-    for task, (first, stop, label), score in rows:
+    rows = zip(tasks.tolist(), found.tolist(), cuts.tolist(), scores.tolist(), strict=True)
+    for task, (first, stop, label), (head, tail), score in rows:
         document, base = batch.documents[task], batch.offsets[task]
-        start, end = int(document.starts[first - base]), int(document.ends[stop - 1 - base])
+        start = int(document.starts[first - base]) + head
+        end = int(document.ends[stop - 1 - base]) - tail
         spans[task].append(Span(start, end, layer.labels[label], min(round(score, 3), 1.0)))
     return spans
 

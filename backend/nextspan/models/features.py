@@ -13,13 +13,12 @@ _RUN = regex.compile(r"(.)\1+")
 
 def dense(word: Word) -> list[str]:
     text = word[0]
-    shape = _RUN.sub(r"\1", _pattern(text))
     return [
         f"lower={text.lower()}",
         f"prefix={text[:3].lower()}",
         f"suffix3={text[-3:]}",
         f"suffix2={text[-2:]}",
-        f"shape={shape}",
+        f"shape={shape_of(text)}",
     ]
 
 
@@ -57,6 +56,11 @@ def lexical(word: Word) -> list[str]:
         *(f"suffix={text[-size:]}" for size in sizes),
         *_true(checks),
     ]
+
+
+def shape_of(text: str) -> str:
+    """The kinds of a text's characters, each run as one: "Xxd" for "Route66"."""
+    return _RUN.sub(r"\1", _pattern(text))
 
 
 def _true(checks: dict[str, bool]) -> list[str]:

@@ -25,7 +25,9 @@ class Learner(Protocol):
     def is_flexible(self) -> bool:
         """Whether `train` takes `trust` and `prior`, which self-training and updates need."""
 
-    def encoding(self, encoder: str | None = None, paper_vectors: str = "CL4") -> Encoding | None:
+    def encoding(
+        self, encoder: str | None = None, paper_vectors: str = "CL4", *, english: bool = True
+    ) -> Encoding | None:
         """The vectors that it reads, from its default encoder unless one is named; or none."""
 
     def projection(self, batch: Batch, rng: np.random.Generator) -> Projection: ...
@@ -42,13 +44,18 @@ class Learner(Protocol):
 
 
 class Dense:
-    """Our own trainer, on the encoder's middle layers and word features."""
+    """Our own trainer, on the encoder's inner layers and word features."""
 
     features, is_flexible = staticmethod(features.dense), True
     projection, train = staticmethod(standardised), staticmethod(dense.train)
 
-    def encoding(self, encoder: str | None = None, paper_vectors: str = "CL4") -> Encoding:
-        return Encoding(encoder or "FacebookAI/roberta-base", "middle", "mean")
+    def encoding(
+        self, encoder: str | None = None, paper_vectors: str = "CL4", *, english: bool = True
+    ) -> Encoding:
+        if english:
+            return Encoding(encoder or "FacebookAI/roberta-base", "middle", "mean")
+        # A multilingual encoder spends its lower layers on putting words together from pieces.
+        return Encoding(encoder or "FacebookAI/xlm-roberta-base", "upper", "mean")
 
 
 @dataclass(frozen=True)
@@ -56,13 +63,16 @@ class CRFsuite:
     """CRFsuite on word features and, if there is an encoder, the PCA of its last layers."""
 
     features: FeatureSet
-    encoder: str | None = None
+    has_encoder: bool = False
     is_flexible = False
 
-    def encoding(self, encoder: str | None = None, paper_vectors: str = "CL4") -> Encoding | None:
-        if not self.encoder:
+    def encoding(
+        self, encoder: str | None = None, paper_vectors: str = "CL4", *, english: bool = True
+    ) -> Encoding | None:
+        if not self.has_encoder:
             return None
-        return Encoding(encoder or self.encoder, paper_vectors, "sum", full_precision=True)
+        usual = f"google-bert/bert-base-{'cased' if english else 'multilingual-cased'}"
+        return Encoding(encoder or usual, paper_vectors, "sum", full_precision=True)
 
     def projection(self, batch: Batch, rng: np.random.Generator) -> Projection:
         return principal(batch.encoded, rng)
@@ -70,15 +80,18 @@ class CRFsuite:
     def train(
         self, batch: Batch, allowed: Array, projection: Projection | None, *_: Any, **__: Any
     ) -> Weights:
-        return crfsuite.train(batch, allowed, self.features, projection, edges=not self.encoder)
+        return crfsuite.train(batch, allowed, self.features, projection, edges=not self.has_encoder)
 
 
 LEARNERS: dict[str, Learner] = {
     "dense": Dense(),
-    "paper": CRFsuite(features.paper, "google-bert/bert-base-cased"),
+    "paper": CRFsuite(features.paper, has_encoder=True),
     "lexical": CRFsuite(features.lexical),
 }
-DEFAULT_ENCODERS = {name: e.encoder for name, each in LEARNERS.items() if (e := each.encoding())}
+DEFAULT_ENCODERS, MULTILINGUAL_ENCODERS = (
+    {name: e.encoder for name, each in LEARNERS.items() if (e := each.encoding(english=english))}
+    for english in (True, False)
+)
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,15 @@ from spacy.vocab import Vocab
 
 from nextspan import load
 from nextspan.core import Example, aligned, files
+from nextspan.core.alignment import split_at_spans
 from nextspan.core.labels import Span
 
 
 class Component:
     """A spaCy component that adds to `doc.ents`, where no earlier component has put one.
 
-    A span is widened to spaCy's tokens. `doc.spans[name]` has them all, with `attrs["scores"]`.
+    A span is widened to spaCy's tokens. `doc.spans[name]` has them all, with `attrs["scores"]`
+    and their exact `attrs["offsets"]`.
     """
 
     def __init__(self, name: str, path: Path):
@@ -35,6 +37,7 @@ class Component:
                 spans = [doc.char_span(*key, alignment_mode="expand") for key in keys]
                 doc.spans[self.name] = spans
                 doc.spans[self.name].attrs["scores"] = [each["score"] for each in found]
+                doc.spans[self.name].attrs["offsets"] = [[e["start"], e["end"]] for e in found]
                 free = (span for span in spans if not any(token.ent_type for token in span))
                 doc.ents = filter_spans([*doc.ents, *free])
                 yield doc
@@ -68,7 +71,7 @@ Language.factory("nextspan", assigns=["doc.ents", "doc.spans"], func=make)
 def write_docbin(path: Path, examples: Iterable[Example]) -> None:
     """Write a `.spacy` file. `ents` holds the spans that do not overlap, and `spans["sc"]` all."""
     vocabulary, docs = Vocab(), DocBin()
-    for example in examples:
+    for example in map(split_at_spans, examples):
         document = example.document
         text = document.text.encode("utf-8", "replace").decode()
         edges = sorted({0, *document.starts.tolist(), *document.ends.tolist(), len(text)})

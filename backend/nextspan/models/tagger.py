@@ -10,9 +10,11 @@ import numpy as np
 
 from nextspan.core import Json, Labels, Layer, NextspanError, Span, files, labels_of
 from nextspan.models.batch import Batch
+from nextspan.models.boundaries import Affixes, Boundaries
 from nextspan.models.crf import CRF
 from nextspan.models.decoding import Decoding, spans_of
 from nextspan.models.learners import TaggerSpec
+from nextspan.models.maxent import Classifier
 from nextspan.models.teacher_votes import Teacher
 from nextspan.models.term_votes import Terms
 from nextspan.models.weights import Weights
@@ -20,6 +22,7 @@ from nextspan.models.weights import Weights
 # The names of the arrays in a weights file, in the order of the fields of `Weights`.
 _ARRAYS = ("dense", "intercept", "feature_ids", "sparse", "edge", "transitions")
 _WORD_MEANS = ("usage_words", "usage_shares", "usage_votes")
+_CLASSIFIERS = ("starts", "ends", "beside")  # of `Boundaries`
 
 
 class DamagedModelError(NextspanError):
@@ -82,6 +85,9 @@ class Tagger:
             files.write_json(scratch / "tagger.json", first | asdict(self.spec) | {"more": more})
             for number, crf in enumerate(self.crfs):
                 arrays = dict(zip(_ARRAYS + _WORD_MEANS, crf.weights, strict=True))
+                for name in _CLASSIFIERS if crf.boundaries else ():
+                    own = getattr(crf.boundaries, name)._asdict()
+                    arrays |= {f"{name}_{field}": array for field, array in own.items()}
                 np.savez(_weights(scratch, number), allow_pickle=False, **arrays)
 
     @classmethod
@@ -104,15 +110,24 @@ def _weights(folder: Path, number: int) -> Path:
 def _described(crf: CRF) -> Json:
     terms = {each.name: getattr(crf.terms, each.name) for each in fields(crf.terms)}
     voters = {"terms": terms, "teachers": crf.teachers, "barred": crf.barred}
-    return crf.layer._asdict() | voters
+    cuts = crf.boundaries and [crf.boundaries.candidates, *crf.boundaries.affixes]
+    return crf.layer._asdict() | voters | {"boundaries": cuts}
 
 
 def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
     with path.open("rb") as file:
         stored = np.load(file)
         weights = Weights(*(stored[name] for name in _ARRAYS + _WORD_MEANS if name in stored))
+        boundaries = None
+        if about.get("boundaries"):
+            candidates, prefixes, suffixes = map(tuple, about["boundaries"])
+            starts, ends, beside = (
+                Classifier(*(stored[f"{name}_{field}"] for field in Classifier._fields))
+                for name in _CLASSIFIERS
+            )
+            boundaries = Boundaries(starts, ends, beside, candidates, Affixes(prefixes, suffixes))
     layer = Layer(**{name: about[name] for name in Layer._fields if name in about})
     layer = layer._replace(labels=tuple(layer.labels), parts=tuple(layer.parts))
     teachers = [Teacher(*each) for each in about.get("teachers", [])]
     terms, barred = Terms(**about["terms"]), about.get("barred", ())
-    return CRF(spec.learner.features, layer, weights, terms, teachers, barred)
+    return CRF(spec.learner.features, layer, weights, terms, teachers, barred, boundaries)

@@ -10,6 +10,7 @@ import numpy as np
 
 from nextspan.core import DEFAULT_SEGMENTER, Array, Document, ranges, tags
 from nextspan.models.batch import Batch
+from nextspan.models.boundaries import Affixes
 
 WEIGHT = 12  # of a term that nobody has disputed
 
@@ -19,11 +20,17 @@ class Terms:
     listed: Sequence[Sequence[str]] = ()  # by label, in the tagger's order
     trust: Mapping[str, float] = field(default_factory=dict)  # by spelling, once it was labelled
     label_trust: Sequence[float] = ()  # for a label's other terms
+    affixes: Sequence[Sequence[str]] = Affixes()  # with which a term is found inside a word
 
     @classmethod
-    def of(cls, by_label: Mapping[str, Sequence[str]], labels: Sequence[str]) -> "Terms":
+    def of(
+        cls,
+        by_label: Mapping[str, Sequence[str]],
+        labels: Sequence[str],
+        affixes: Affixes | None = None,
+    ) -> "Terms":
         listed = [by_label.get(label, []) for label in labels]
-        return cls(listed, {}, [1.0] * len(labels)) if any(listed) else cls()
+        return cls(listed, {}, [1.0] * len(labels), affixes or Affixes()) if any(listed) else cls()
 
     def __bool__(self) -> bool:
         return bool(self.listed)
@@ -72,7 +79,7 @@ class Terms:
 
     @cached_property
     def _index(self) -> "_Index":
-        return _index_of(tuple(map(tuple, self.listed)))
+        return _index_of(tuple(map(tuple, self.listed)), *map(frozenset, self.affixes))
 
 
 class _Index:
@@ -82,7 +89,13 @@ class _Index:
     that it matches however a corpus was tokenised.
     """
 
-    def __init__(self, listed: tuple[tuple[str, ...], ...]):
+    def __init__(
+        self,
+        listed: tuple[tuple[str, ...], ...],
+        prefixes: frozenset[str],
+        suffixes: frozenset[str],
+    ):
+        self._prefixes, self._suffixes = prefixes, suffixes
         labels: dict[str, int] = {}
         self.written: dict[str, str] = {}  # by spelling
         self._beginnings: set[str] = set()
@@ -115,16 +128,31 @@ class _Index:
         words = document.words
         for first, end in pairwise(document.sentences.tolist()):
             while first < end:
-                written, match = "", None
-                for token in range(first, end):
-                    written += words[token]
-                    if (lower := written.lower()) not in self._beginnings:
-                        break
-                    if (term := self.numbers.get(written, self.numbers.get(lower))) is not None:
-                        match = first, token + 1, term
-                if match:
+                word = words[first]
+                sizes = range(1, len(word) if self._prefixes else 0)
+                stems = word, *(word[n:] for n in sizes if word[:n] in self._prefixes)
+                found = (self._longest(stem, words, first, end) for stem in stems)
+                if match := next(filter(None, found), None):
                     yield match
                 first = match[1] if match else first + 1
+
+    def _longest(
+        self, stem: str, words: Sequence[str], first: int, end: int
+    ) -> tuple[int, int, int] | None:
+        """The longest term that begins with `stem`, which stands for the token `first`."""
+        written, match = "", None
+        for token in range(first, end):
+            word = words[token] if written else stem
+            sizes = range(1, len(word) if self._suffixes else 0)
+            for kept in (*(word[:n] for n in sizes if word[n:] in self._suffixes), word):
+                spelling = written + kept
+                if (
+                    term := self.numbers.get(spelling, self.numbers.get(spelling.lower()))
+                ) is not None:
+                    match = first, token + 1, term
+            if (written := written + word).lower() not in self._beginnings:
+                break
+        return match
 
 
 _index_of = lru_cache(maxsize=8)(_Index)

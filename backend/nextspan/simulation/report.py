@@ -133,6 +133,7 @@ def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
     }
     shown = {
         "Tagger": method.tagger,
+        "Languages": method.languages,
         "Encoder": encoding and f"{encoding.encoder} ({encoding.layers} layers)",
         "Positive set": method.positive_set,
         "Similarity filter": "on" if method.similarity_filter else "off",

@@ -65,9 +65,11 @@ class Simulation:
         out: Path,
         cache: Path,
     ):
-        self.pool, self.test, self.method, self.plan = pool, test, method, plan
-        self.out, self.cache = out, cache
-        self.layers = layers_in(pool)
+        self.method = method.for_texts([each.document.text for each in pool])
+        segmenter = self.method.spec.segmenter
+        self.pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
+        self.plan, self.out, self.cache = plan, out, cache
+        self.layers = layers_in(self.pool)
         if not labels_in(pool):
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
@@ -126,8 +128,10 @@ class Simulation:
         allowed = self.gold[0][self.tasks.tokens_of(labelled)]
         if aggregation.is_team(examples := [self.pool[task] for task in labelled.tolist()]):
             learned = self._aggregate(examples, self.tasks.take(labelled))
-            allowed, _ = known_tags(map(aggregation.learned, examples, learned), self.layers)
-        return learning.Dataset(self.tasks, self.layers, labelled, allowed, pool)
+            examples = [*map(aggregation.learned, examples, learned)]
+            allowed, _ = known_tags(examples, self.layers)
+        spans = {task: each.spans for task, each in zip(labelled.tolist(), examples, strict=True)}
+        return learning.Dataset(self.tasks, self.layers, labelled, allowed, pool, spans=spans)
 
     def score(self, model: Model | None) -> dict[str, Counts]:
         batch, gold = self._test

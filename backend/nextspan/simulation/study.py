@@ -19,10 +19,8 @@ from nextspan.simulation.runner import Run, Simulation, versions_in
 log = logging.getLogger(__name__)
 
 _ADJUSTED = {
-    "widened": "begin or end inside a word, and are widened to it",
     "nested": "lie inside five others, and are not learned",
-    "overlapping": "cross another, and are not learned",
-    "across_sentences": "cross a sentence's end, and are not learned",
+    "overlapping": "cross another or share a word with it, and are not learned",
     "empty": "hold no word, and are left out",
 }
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.core import Array, counts_by_label, overall, tags
-from nextspan.core.alignment import aligned, allowed_tags, trimmed
+from nextspan.core.alignment import aligned, allowed_tags, neighbours, on_tokens, trimmed
 from nextspan.core.labels import Example, Labels, Layer, Span, overlap
 from nextspan.core.layers import in_layer, outermost
 from nextspan.models import CRF, Batch, TaggerSpec, kernels
@@ -187,10 +187,11 @@ def _aggregated(
             others = {span for answer in answers for span in answer.labels.spans} - theirs
             known = set.union(*(used[answer.source] for answer in most))
             spans = _overlaid(
-                most[0].labels.spans, [s for s in {*ours} & others if s.label not in known]
+                most[0].labels.spans,
+                [s for s in {*as_marked(example, ours)} & others if s.label not in known],
             )
         else:
-            spans = sorted({*ours, *_beyond_tags(example, labels)})
+            spans = sorted({*as_marked(example, ours), *_beyond_tags(example, labels)})
         own = marginals[start:stop]
         errors = doubt = _expected_errors(Example(document, Labels(spans)), labels, own)
         if len(answers) == 1 and not _same(spans, example.spans):
@@ -220,9 +221,12 @@ def _beyond_tags(example: Example, labels: Sequence[str]) -> list[Span]:
     for answer in example.answers:
         own = answer.on(example.document)
         mask, adjusted = allowed_tags(own, labels)
-        if adjusted.keys() - {"trimmed", "widened"}:
+        beside = neighbours(on_tokens(own.document, own.spans)).values()
+        beyond = {Span(span.start, span.end, span.label) for span in beside}
+        if adjusted.keys() - {"trimmed"}:
             held = _held_by(example, mask, labels)
-            votes.update(span for span in aligned(own) if span not in held)
+            beyond.update(as_marked(example, [s for s in aligned(own) if s not in held]))
+        votes.update(beyond)
     return [span for span, count in votes.items() if 2 * count > len(example.answers)]
 
 

@@ -11,6 +11,7 @@ from nextspan.core import Labels, NextspanError, in_chunks, tags
 from nextspan.encoders.transformer import fastest
 from nextspan.models import kernels
 from nextspan.models.batch import Batch
+from nextspan.models.crf import CRF
 from nextspan.models.decoding import Decoding, spans_of
 from nextspan.models.finetuning.data import cut
 from nextspan.models.finetuning.training import OUTPUT, folder_of, tag_names
@@ -37,13 +38,13 @@ class Ensemble:
             self.models.append(model.to(device).eval())
 
     def annotate(self, batch: Batch) -> list[Labels]:
-        both = zip(self.tagger.decode(batch), self.models, strict=True)
+        both = zip(self.tagger.crfs, self.models, strict=True)
         return [*map(Labels, spans_of(batch, [self._together(batch, *each) for each in both]))]
 
     @torch.inference_mode()
-    def _together(self, batch: Batch, ours: Decoding, model: Any) -> Decoding:
+    def _together(self, batch: Batch, crf: CRF, model: Any) -> Decoding:
         """Decode one layer from the mean of the two models' probabilities."""
-        layer, marginals = ours.layer, ours.marginals
+        layer, marginals = crf.layer, crf.decode(batch).marginals
         theirs = marginals.copy()
         windows = [
             (ids, pieces, tokens + offset)
@@ -60,7 +61,7 @@ class Ensemble:
         beyond = batch.beyond(layer)
         theirs[beyond] = marginals[beyond]
         mean, legal = (marginals + theirs) / 2, tags.legal_transitions(marginals.shape[1])
-        if layer.nests:
-            return Decoding.by_threshold(layer, mean, batch)
+        if layer.crosses:
+            legal[-1, np.isfinite(crf.weights.transitions[-1])] = 0
         best = kernels.best_paths(np.log(mean + 1e-12), legal, batch.sentences).tags
-        return Decoding.by_viterbi(layer, best, mean, batch)
+        return crf.spans(batch, best, mean)

@@ -141,6 +141,9 @@ def _project(
     else:
         yield Finding(FAULT, "connection", _unreached(row, url))
     yield _webhook(backends.webhooks(client, project.id, url), url, settings, again)
+    chosen = chosen.overridden(
+        languages=chosen.languages or record.next_languages or record.languages
+    )
     if chosen.spec != settings.spec:
         yield from _encoder(chosen)
     if is_new:

@@ -157,10 +157,10 @@ def _about_tags(completed: Examples, snapshot: Snapshot, names: Mapping[str, str
             f"{flattened:,} spans overlap another, so the .conll files and `tags` leave them out. "
             "`spans` in labelled.jsonl has them all."
         )
-    if widened := sum(map(within_words, completed.values())):
+    if inside := sum(map(within_words, completed.values())):
         yield (
-            f"{widened:,} spans begin or end inside a word, so the .conll and .spacy files and "
-            "`tags` widen them. `spans` in labelled.jsonl has them as they were marked."
+            f"{inside:,} spans begin or end inside a word, so the .conll and .spacy files and "
+            "`tokens` split the word there. Another tool's tokenizer may not."
         )
     for label, name in names.items():
         if name != "_".join(label.split()):

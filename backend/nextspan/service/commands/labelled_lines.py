@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from nextspan.core import Example, Json, Span
 from nextspan.core.labels import Examples
 from nextspan.evaluation import settled_spans, team
-from nextspan.formats.writing import as_record, left_open, spans_as_json, tags_of
+from nextspan.formats.writing import as_record, left_open, spans_as_json
 from nextspan.supervision import aggregation
 from nextspan.supervision.aggregation import AggregatedLabels
 
@@ -24,7 +24,8 @@ def record_of(
     people = settled_spans(merged)
     record = as_record(merged.with_spans(people), names) | left_open(merged)
     if filled:
-        record["tags"] = tags_of(merged.with_spans([*people, *filled]), names)
+        completed = as_record(merged.with_spans([*people, *filled]), names)
+        record |= {"tokens": completed["tokens"], "tags": completed["tags"]}
         record["filled"] = [span.as_json() for span in filled]
     if len(example.answers) > 1:
         record["annotations"] = [

@@ -72,6 +72,8 @@ def weighed(examples: list[Example], settings: Settings) -> list[AggregatedLabel
         return []
     if len(examples) < aggregation.FEWEST_TASKS:  # and no encoder is needed
         return aggregation.aggregate_all(examples, layers_in(examples))
-    documents, spec = [example.document for example in examples], settings.spec
+    spec = settings.for_texts([each.document.text for each in examples]).spec
+    examples = [each.segmented(spec.segmenter) for each in examples]
+    documents = [each.document for each in examples]
     batch = encoded_batch(documents, spec.encoding, settings.cache_dir)
     return aggregation.aggregate_all(examples, layers_in(examples), batch, spec)

@@ -14,11 +14,12 @@ from nextspan.core import Layer, NextspanError, Span, files
 from nextspan.encoders.encoding import explained
 from nextspan.encoders.transformer import fastest
 from nextspan.evaluation.intervals import quality
+from nextspan.formats.writing import within_words
 from nextspan.models.export import read_tagger
 from nextspan.models.finetuning.data import TrainingData, readable, training_data, windows
 from nextspan.models.finetuning.training import OUTPUT, fine_tune, folder_of, load_pretrained
 from nextspan.models.finetuning.wordpiece import word_aware
-from nextspan.models.learners import DEFAULT_ENCODERS
+from nextspan.settings import Method
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +44,9 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
         )
     # The tagger's encoder, unless it is one that a paper prescribes.
     own = None if encoder or not config.learner.is_flexible else config.encoding
-    name = encoder or (own.encoder if own else DEFAULT_ENCODERS["dense"])
-    said = []
+    usual = Method().for_texts([each.document.text for part in data for each in part]).spec.encoding
+    assert usual
+    name, said = encoder or (own or usual).encoder, []
     with OUTPUT.replacing(out) as folder:
         for number, layer in enumerate(layers := tagger.layers):
             torch.manual_seed(0)
@@ -94,6 +96,12 @@ def _write_card(
         said = (
             f"On {scores.tasks} random tasks that it did not train on, its F1 is {score.f1:.1f} "
             f"(90% interval {score.low:.0f} to {score.high:.0f})."
+        )
+    if inside := sum(map(within_words, data.labelled)):
+        said += (
+            f" It gives whole words only, and {inside:,} of people's "
+            f"{sum(len(each.spans) for each in data.labelled):,} spans begin or end inside one. "
+            "`nextspan export --all --model` gives exact offsets with it."
         )
     sizes = [(len(part), sum(len(each.document) for each in part)) for part in data[:2]]
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), keep_trailing_newline=True)

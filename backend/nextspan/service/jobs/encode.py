@@ -16,7 +16,7 @@ _CHUNK_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
 _FEW_TOKENS = 250  # the same, while the encoder has a backlog
 _BUSY_SECONDS = 2
-_ENOUGH_POOL = 20_000  # tokens
+ENOUGH_POOL = 20_000  # tokens
 _FEWEST_CHUNKS, _MOST_CHUNKS = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
 
@@ -41,9 +41,10 @@ def prepare(context: Context, data: ProjectData) -> Cache | None:
         discard(project)
         state.notice(
             "script",
-            encoding.load().unfamiliar_share(documents[:50]) > _UNFAMILIAR
-            and f"The encoder {encoding.encoder} does not know the script of these texts. Set "
-            "NEXTSPAN_ENCODER to a multilingual one, such as FacebookAI/xlm-roberta-base.",
+            bool(context.record.settings.encoder)
+            and encoding.load().unfamiliar_share(documents[:50]) > _UNFAMILIAR
+            and f"The encoder {encoding.encoder} does not know the script of these texts. Unset "
+            "NEXTSPAN_ENCODER, and a multilingual one is chosen.",
         )
     if not schedule.backlog(project):
         cache.keep(documents)
@@ -57,7 +58,7 @@ def prepare(context: Context, data: ProjectData) -> Cache | None:
         if full:
             missing = _missing(replace(data, pool={}), cache)
         spec = replace(context.record.settings.spec, encoding=encoding)
-        _refill(project, missing, spec, state.encoded[0])
+        refill(project, missing, spec, state.encoded[0])
     return cache
 
 
@@ -117,7 +118,7 @@ def _missing(data: ProjectData, cache: Cache) -> list[Document]:
     """The documents to encode: labelled and pool in turns, and then the rest of the pool."""
     labelled = (data.labelled[id].document for id in in_turn(data.labelled))
     pool = [*data.pool.values()]
-    enough = len(first_chunk(pool, _ENOUGH_POOL))
+    enough = len(first_chunk(pool, ENOUGH_POOL))
     labels, first, rest = (
         [each for each in side if each not in cache]
         for side in (labelled, pool[:enough], pool[enough:])
@@ -125,7 +126,7 @@ def _missing(data: ProjectData, cache: Cache) -> list[Document]:
     return [e for e in chain.from_iterable(zip_longest(labels, first)) if e is not None] + rest
 
 
-def _refill(project: Project, documents: list[Document], spec: TaggerSpec, done: int) -> None:
+def refill(project: Project, documents: list[Document], spec: TaggerSpec, done: int) -> None:
     """Fill the backlog with about as much as is done already, so that rounds in between are few."""
     count = min(max(done // _CHUNK_TOKENS, _FEWEST_CHUNKS), _MOST_CHUNKS)
     # Texts of one length encode fastest together.

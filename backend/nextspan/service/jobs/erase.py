@@ -2,9 +2,8 @@
 
 import contextlib
 from collections.abc import Iterable
-from functools import partial
 
-from nextspan.core import Document, files
+from nextspan.core import DEFAULT_SEGMENTER, Document, Segmenter, files
 from nextspan.encoders import cache
 from nextspan.service.jobs import encode
 from nextspan.service.store import Project, ProjectRecord, Sample, TaskTable, reviews
@@ -47,5 +46,7 @@ def everything(project: Project, settings: Settings) -> None:
 def _erase_vectors(
     texts: Iterable[str], record: ProjectRecord, settings: Settings, drop_empty: bool = False
 ) -> None:
-    segment = partial(Document.from_text, segmenter=record.settings.spec.segmenter)
-    cache.erase(settings.cache_dir, map(segment, texts), drop_empty=drop_empty)
+    # A text is cached under its sentences, which each language's segmenter may split otherwise.
+    segmenters = {DEFAULT_SEGMENTER, *map(Segmenter, record.segmenters)}
+    documents = (Document.from_text(text, each) for text in texts for each in segmenters)
+    cache.erase(settings.cache_dir, documents, drop_empty=drop_empty)

@@ -53,7 +53,7 @@ def run(context: Context) -> None:
         kind, shown = "cross-validated", crossed
     score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
 
-    ahead = estimate_corpus(context, encoded, context.best_tagger(), predictions)
+    ahead = estimate_corpus(context, encoded, tagger := context.best_tagger(), predictions)
     completion = complete(folds, {places[id]: each for id, each in judged.items()})
     scored = [place for place in predictions if not judged[encoded.ids[place]].labels.is_partial]
     truth = [trimmed(judged[encoded.ids[place]]) for place in scored]
@@ -100,7 +100,7 @@ def run(context: Context) -> None:
         "agreement": team.agreement(data.given) if data.is_team else None,
         "weighed": len(weighed),
         "teachers": sources.teachers(encoded.dataset, [*state.teachers], drawn, on_draws),
-        "terms": sources.terms(encoded.dataset, method.terms),
+        "terms": sources.terms(encoded.dataset, method.terms, tagger),
         "term_file": project.db.read("terms").get("file"),
     }
     with project.db.transaction(write=True):

@@ -7,7 +7,7 @@ from functools import partial
 from nextspan.core import Json, files
 from nextspan.labelstudio import PredictionIndex
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.jobs import encode, fits, imports, notices, publish, refresh, train
+from nextspan.service.jobs import encode, fits, imports, languages, notices, publish, refresh, train
 from nextspan.service.jobs.attach import attach
 from nextspan.service.jobs.queue_preview import save_next
 from nextspan.service.jobs.sync import Sync
@@ -55,7 +55,9 @@ def _read_and_learn(context: Context, remote: Json, forced: bool, started: float
     with open_index(project) as index:
         whole = _read(context, index, remote, forced, reading)
     state.reading, table = None if whole else 0 if turn else _LEAST_TURN, context.table
-    unfinished = not schedule.backlog(project) and encode.has_more(state)
+    unfinished = not schedule.backlog(project) and (
+        encode.has_more(state) or languages.is_changing(context)
+    )
     if table.is_incomplete or (turn and not whole and not forced):
         state.save(project)
     elif forced or unfinished or _signature(context, index) != state.signature:
@@ -114,7 +116,7 @@ def _read(
 def _learn(context: Context, project_size: int) -> PredictionIndex:
     project, record, state = context.project, context.record, context.state
     stage, before = partial(schedule.announce, "round", project.id), _background_results(project)
-    data, tasks = context.load_data(), context.table.tasks
+    data, tasks = languages.load_data(context), context.table.tasks
     stage("encoding")
     cache = encode.prepare(context, data)
     stage("training")

@@ -29,8 +29,9 @@ class Snapshot(Context):
 
     @property
     def needs_retraining(self) -> bool:
-        """Whether the labels of the config have changed since the last round."""
-        return self.state.labels_version != self.record.labels_version
+        """Whether the config's labels or the encoder have changed since the last round."""
+        is_outdated = self._stored_tagger and not self.record.can_use(self._stored_tagger)
+        return bool(is_outdated) or self.state.labels_version != self.record.labels_version
 
     @cached_property
     def tagger(self) -> Tagger:

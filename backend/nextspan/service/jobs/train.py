@@ -1,9 +1,12 @@
 """A round's tagger: trained unless the stored one is better, and watched for a collapse."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nextspan.active import learning
 from nextspan.active.incremental import Step
+from nextspan.core import Layer
 from nextspan.evaluation.collapse import COMPARED_TOKENS, FEWEST_LEARNED, compare
 from nextspan.models.tagger import DamagedModelError, Tagger
 from nextspan.service.jobs import cluster, fits
@@ -29,7 +32,7 @@ def trained(context: Context, encoded: EncodedData, batch: int) -> tuple[Step, b
         stored
         and (fewer_labels or (less_text and schedule.backlog(project)))
         and record.can_use(stored)
-        and {each[:4] for each in stored.layers} <= {each[:4] for each in dataset.layers}
+        and _kinds(stored.layers) <= _kinds(dataset.layers)
         and stored.labels == dataset.labels
         and state.labels_version == record.labels_version
     ):
@@ -81,6 +84,10 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
     if state.sound:
         state.sound["compared"] = state.learned
     state.notice("collapse", warning)
+
+
+def _kinds(layers: Sequence[Layer]) -> set[object]:
+    return {(each.labels, each.parts, each.depth) for each in layers}
 
 
 def _stored(project: Project, state: RoundState) -> Tagger | None:

@@ -123,6 +123,7 @@ class ProjectData:
         allowed, adjusted = known_tags(examples.values(), layers, self.documents.masks)
         places = np.arange(len(documents))
         dataset = Dataset(batch, layers, places[: len(examples)], allowed, places[len(examples) :])
+        dataset = dataset._replace(spans=dict(enumerate(e.spans for e in examples.values())))
         return EncodedData(self, dataset, items, adjusted + self.adjusted)
 
 

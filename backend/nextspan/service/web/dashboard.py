@@ -24,11 +24,9 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 34, 500, 10, 190  # of the curve, in the picture'
 _ITEMS = 20
 _ADJUSTED = {
     "trimmed": "spans trimmed of spaces",
-    "widened": "spans within a word, learned as the whole word and scored as marked",
     "empty": "spans with no word, left out",
     "nested": "spans inside five others, left out",
-    "overlapping": "overlapping spans, not learned",
-    "across_sentences": "spans across a sentence's end, not learned",
+    "overlapping": "spans that cross another or share a word with it, not learned",
     "several_labels": "spans with several labels, of which any counts as right",
     "unknown_label": "spans whose label is not in the config, not learned",
     "several_annotations": "tasks with several annotations, which are merged",

@@ -49,11 +49,14 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     warnings = [*record.notices.values(), *state.notices.values(), *left_out, *current.values()]
     if working and time.time() < looks[1].importing_until:
         warnings.append(_IMPORTING)
+    encoding = record.settings.spec.encoding
     about = {"round": review["inputs"]["round"]} if "inputs" in review else {}
     return {
         "state": next((name for name, true in holds.items() if true), "idle"),
         "error": failure or record.paused or record.notices.get("refused"),
         "strategy": state.strategy or settings.strategy,
+        "languages": record.languages.split(",") if record.languages else [],
+        "encoder": encoding.encoder if record.languages and encoding else None,
         "round": state.round,
         "labelled": state.labelled,
         "queue": state.queue,

@@ -1,0 +1,40 @@
+"""Teachers' spans, as examples of where in a word a span ends until people have given some."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+
+from nextspan.core import Span, spellings
+from nextspan.core.alignment import on_tokens
+from nextspan.models import Batch
+
+_ENOUGH = 10  # people's spans of a label
+_TASKS = 300
+_MISCOUNTS = 0.9  # a teacher that cuts into more of its spans' words has its offsets wrong
+
+
+def with_teachers_spans(
+    people: Mapping[int, Sequence[Span]],
+    tasks: Batch,
+    labels: Sequence[str],
+    learns_from: Callable[[str], bool],
+) -> dict[int, Sequence[Span]]:
+    """People's spans, and in other tasks teachers' spans of labels that people seldom gave."""
+    given = Counter(span.label for own in people.values() for span in own)
+    wanted, meant = {label for label in labels if given[label] < _ENOUGH}, spellings(labels)
+    found: dict[int, Sequence[Span]] = {}
+    others = (
+        (place, spans)
+        for place, own in enumerate(tasks.predicted if wanted else ())
+        if place not in people
+        and (spans := next((own[v].spans for v in sorted(own) if learns_from(v)), None))
+    )
+    inside = []
+    for place, spans in islice(others, _TASKS):
+        named = (span._replace(label=meant(span.label) or "") for span in spans)
+        found[place], document = [s for s in named if s.label in wanted], tasks.documents[place]
+        inside += [
+            (span.start, span.end) != (document.starts[span.first], document.ends[span.stop - 1])
+            for span in on_tokens(document, found[place])
+        ]
+    return {**people, **found} if sum(inside) <= _MISCOUNTS * len(inside) else {**people}
