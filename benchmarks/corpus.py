@@ -171,7 +171,15 @@ class AtTheLast(Simulation):
 
 def tagger():
     """Its own interval at 200 labelled tasks, against its F1 on the tasks still unlabelled."""
-    header("Corpus", "Runs with one, from the draws alone", "Held", "Width", "Now", "Held", "Width")
+    header(
+        "Corpus",
+        "Runs with one, from the draws alone",
+        "Held",
+        "Width",
+        "Runs with ours",
+        "Held",
+        "Width",
+    )
     found = {}
     for corpus in CORPORA:
         pool = read(SPLITS[corpus][0])

@@ -83,6 +83,8 @@ def test_the_old_tagger_serves_until_the_new_one_has_learned_every_label(tmp_pat
         [],
     )
 
+    assert not served.project.db.rows("held_out")  # task 111's was by the old tagger
+
     def cached():
         indexes = served.settings.cache_dir.glob("*/*/index.json")
         return sum(len(json.loads(path.read_text())["rows"]) for path in indexes)

@@ -110,10 +110,14 @@ class Example:
     def crossing_labels(self) -> set[str]:
         """The labels of the spans that go on past what was taken for a sentence's end."""
         document, inner = self.document, self.document.sentences[1:-1]
-        gaps = [
-            *zip(document.ends[inner - 1].tolist(), document.starts[inner].tolist(), strict=True)
-        ]
-        return {s.label for s in self.spans if any(s.start < a and b < s.end for a, b in gaps)}
+        if not len(inner):
+            return set()
+        ends, starts = document.ends[inner - 1], document.starts[inner]  # on either side of a gap
+        return {
+            span.label
+            for span in self.spans
+            if ends.searchsorted(span.start, "right") < starts.searchsorted(span.end)
+        }
 
     @cached_property
     def answers_key(self) -> str:

@@ -23,6 +23,7 @@ _TOKEN = regex.compile(f"{_WORD}|{_FLAG}|{_SIGN}", regex.VERSION1)
 _LINE = regex.compile(r"[^\n\r\f\v\u2028\u2029]*(?:\r\n|[\n\r\f\v\u2028\u2029]|\Z)")
 _ITEM = regex.compile(r"\s*(?:[-*•‣◦–#>]+|\(?\w{1,2}[.)])\s|.*[|\t]")
 _SURROGATE = regex.compile(r"\p{Cs}")
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
 _WRAPPED_WIDTH = 45  # a shorter line was ended on purpose: it is a heading or a field
 
 
@@ -47,6 +48,11 @@ class Segmenter:
 
 
 DEFAULT_SEGMENTER = Segmenter()
+
+
+def count_unspaced(text: str) -> int:
+    """How many of a text's tokens are characters of a script that is written without spaces."""
+    return len(_UNSPACED.findall(text))
 
 
 def _block_starts(text: str) -> Iterator[int]:

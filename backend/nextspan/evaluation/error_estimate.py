@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from nextspan.core import Array, Counts, Example
+from nextspan.core.segmenter import count_unspaced
 from nextspan.evaluation.held_out import CELLS, ODDS, SHAPE, HeldOutPrediction
 from nextspan.evaluation.intervals import FEWEST_SPANS, Score
 
@@ -41,6 +42,7 @@ class CheckedPrediction(NamedTuple):
     errors: Array
     learned: int
     drawn: bool  # at random, and labelled unaided
+    unspaced: int = 0  # tokens that are characters, not words
 
     @classmethod
     def of(
@@ -49,7 +51,12 @@ class CheckedPrediction(NamedTuple):
         """Compare a prediction with the labels; `None` if they are partial."""
         if example.labels.is_partial:
             return None
-        return cls(*prediction.outcome(example), prediction.learned, drawn)
+        return cls(
+            *prediction.outcome(example),
+            prediction.learned,
+            drawn,
+            count_unspaced(example.document.text),
+        )
 
 
 Checks = Sequence[CheckedPrediction]
@@ -134,7 +141,9 @@ def expected_errors(
     sides = [weights * (drawn == side) for side in (True, False)]
     counts = np.array([np.hstack([side @ each for side in sides]) for each in (places, errors)])
     contrast = _contrast(counts[0][CELLS:], ahead)
-    harder, unsure = _HARDER * contrast, _LEAST_UNSURE + _UNSURE * contrast
+    # A task is chosen for its new words, and that makes it harder. A new character does not.
+    words = max(1 - sum(c.unspaced for c in checks) / max(places[:, _KIND == 1].sum(), 1), 0)
+    harder, unsure = _HARDER * contrast * words, _LEAST_UNSURE + _UNSURE * contrast
     free, doubt = _fit(counts / _CLUMPING, harder, 2)
     by_task = expit(_DESIGN @ free[:-1] + ~drawn[:, None] * free[-1])
     clumping = _clumping(places, errors, by_task, weights)

@@ -157,7 +157,8 @@ def _marked(
         document, base = batch.documents[place], int(batch.offsets[place])
         found = on_tokens(document, (span for span in own if span.label in numbers))
         others = neighbours(found)
-        for span in (each for each in found if each not in others.values()):
+        taken = {*others.values()}
+        for span in (each for each in found if each not in taken):
             alone, last = span.stop - span.first == 1, span.stop - 1
             head = span.start - int(document.starts[span.first])
             ends = (

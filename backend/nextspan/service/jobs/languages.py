@@ -61,6 +61,7 @@ def _prepare(context: Context, data: ProjectData) -> bool:
         return True
     if not is_changing(context) or schedule.backlog(project):
         return False
+    state.notice("script", None)  # an earlier release's advice to name an encoder
     said = f"The texts' languages are now {record.next_languages}"
     try:
         cache = context.cache(spec)

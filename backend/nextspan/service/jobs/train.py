@@ -47,7 +47,9 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
     project, record, state = context.project, context.record, context.state
     data, dataset, tagger = encoded.data, encoded.dataset, step.result.tagger
     last = taggers.newest(project, held_out.model_of(project))
-    last = last if last and record.can_use(last) else None
+    if last and not record.can_use(last):
+        last = None
+        held_out.forget(project)
     state.models = taggers.add(project, state, tagger) if tagger else []
     held_out.record_new(project, record.config, last, encoded, state.models)
     state.learned, state.tokens_seen = step.learned, len(dataset.tasks.words)

@@ -43,6 +43,11 @@ def record_new(
         project.db.write("held_out", about)
 
 
+def forget(project: Project) -> None:
+    """Drop the predictions, since one encoder's errors say little of another's."""
+    project.db.replace("held_out", {})
+
+
 def current(project: Project, config: Config, examples: Examples) -> dict[int, HeldOutPrediction]:
     """The recorded predictions of the tasks whose text has not changed since."""
     rows = _rows(project, config)
