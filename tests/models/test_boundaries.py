@@ -1,5 +1,6 @@
 """Spans that begin or end inside a word, or run over what looks like a sentence's end."""
 
+import json
 import random
 from dataclasses import replace
 
@@ -36,6 +37,8 @@ def gold(examples):
 def test_affixes_are_left_out_also_by_a_saved_tagger(examples, tmp_path):
     lexical(examples[:60]).save(tmp_path / "tagger")
     assert keys(Tagger.load(tmp_path / "tagger"), examples[60:]) == gold(examples[60:])
+    stored = json.loads((tmp_path / "tagger" / "tagger.json").read_text("utf-8"))
+    assert json.dumps(stored, ensure_ascii=False).isascii()  # it holds none of their words
 
 
 def test_two_spans_in_one_word(cache_dir):

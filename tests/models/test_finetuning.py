@@ -58,6 +58,16 @@ def test_the_pipeline_takes_our_tokens_for_words_with_roberta_too(tmp_path):
     ] == DEFAULT_SEGMENTER.token_ranges(text)
 
 
+@pytest.mark.slow
+def test_a_multilingual_vocabulary_keeps_the_characters_that_training_never_saw():
+    name = "FacebookAI/xlm-roberta-base"
+    config = transformers.AutoConfig.from_pretrained(name, num_hidden_layers=1, hidden_size=12)
+    model = transformers.AutoModelForTokenClassification.from_config(config)
+    tokenizer = word_aware(transformers.AutoTokenizer.from_pretrained(name), model, "")
+    for text in ("한보람은 배를 탔다.", "東京都に住む。", "भारत की राजधानी"):
+        assert "".join(tokenizer.tokenize(text)).replace("##", "") == text.replace(" ", "")
+
+
 def test_a_long_text_is_learned_in_windows_that_miss_no_word():
     tokenizer, (long,) = transformers.AutoTokenizer.from_pretrained(SMALL), paragraphs(1, 60)
     (windows, *_) = data.windows(data.TrainingData([long], [], []), tokenizer, *flat())

@@ -112,7 +112,7 @@ def read_disposable(path: Path) -> Json:
     """Read a JSON file that can be made again: empty if it is missing or damaged."""
     try:
         return read_json(path)
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
 
 

@@ -67,10 +67,21 @@ class Beside(NamedTuple):
 
 
 class Affixes(NamedTuple):
-    """What people have left out of words more than once. A term is found with these attached."""
+    """What people have left out of words more than once. A term is found with these attached.
 
-    prefixes: tuple[str, ...] = ()
-    suffixes: tuple[str, ...] = ()
+    They are kept as hashes, like word features, so that a tagger holds none of a project's text.
+    """
+
+    prefixes: tuple[int, ...] = ()
+    suffixes: tuple[int, ...] = ()
+
+    def without_prefix(self, word: str) -> list[str]:
+        sizes = range(1, len(word) if self.prefixes else 0)
+        return [word[n:] for n in sizes if maxent.hash_of(word[:n]) in self.prefixes]
+
+    def without_suffix(self, word: str) -> list[str]:
+        sizes = range(1, len(word) if self.suffixes else 0)
+        return [word[:n] for n in sizes if maxent.hash_of(word[n:]) in self.suffixes]
 
 
 class Boundaries(NamedTuple):
@@ -130,7 +141,7 @@ def train(
         vectors = batch.vectors and batch.vectors.take(np.array([e.token for e in own], np.int64))
         classifiers.append(maxent.train([e.cut for e in own], answers, vectors, len(labels)))
         trusted = (e for e in own if e.size and classifiers[-1].trusted[e.cut.label])
-        uses = Counter(_parted(each.cut, each.size)[1] for each in trusted)
+        uses = Counter(maxent.hash_of(_parted(each.cut, each.size)[1]) for each in trusted)
         affixes.append(tuple(sorted(affix for affix, count in uses.items() if count > 1)))
     candidates = tuple(sorted({each.beside[0] for each in marked} - {-1}))
     around = [(_beside(e.cut, e.size, candidates), e.beside) for e in marked if e.size]

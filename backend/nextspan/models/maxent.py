@@ -32,10 +32,13 @@ class Question(Protocol):
         """An options x features matrix of hashes."""
 
 
+def hash_of(text: str) -> int:
+    return zlib.crc32(text.encode("utf-8", "replace"))
+
+
 def hashed(options: Iterable[Iterable[str]]) -> Array:
     """Hash each option's features. All options must have equally many."""
-    rows = [[zlib.crc32(name.encode("utf-8", "replace")) for name in own] for own in options]
-    return np.array(rows, np.uint32)
+    return np.array([[*map(hash_of, own)] for own in options], np.uint32)
 
 
 class Classifier(NamedTuple):

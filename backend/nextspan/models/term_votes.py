@@ -13,6 +13,7 @@ from nextspan.models.batch import Batch
 from nextspan.models.boundaries import Affixes
 
 WEIGHT = 12  # of a term that nobody has disputed
+_WORDS = 20_000  # whose stems are remembered
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Terms:
     listed: Sequence[Sequence[str]] = ()  # by label, in the tagger's order
     trust: Mapping[str, float] = field(default_factory=dict)  # by spelling, once it was labelled
     label_trust: Sequence[float] = ()  # for a label's other terms
-    affixes: Sequence[Sequence[str]] = Affixes()  # with which a term is found inside a word
+    affixes: Sequence[Sequence[int]] = Affixes()  # with which a term is found inside a word
 
     @classmethod
     def of(
@@ -79,7 +80,7 @@ class Terms:
 
     @cached_property
     def _index(self) -> "_Index":
-        return _index_of(tuple(map(tuple, self.listed)), *map(frozenset, self.affixes))
+        return _index_of(tuple(map(tuple, self.listed)), Affixes(*map(tuple, self.affixes)))
 
 
 class _Index:
@@ -89,13 +90,9 @@ class _Index:
     that it matches however a corpus was tokenised.
     """
 
-    def __init__(
-        self,
-        listed: tuple[tuple[str, ...], ...],
-        prefixes: frozenset[str],
-        suffixes: frozenset[str],
-    ):
-        self._prefixes, self._suffixes = prefixes, suffixes
+    def __init__(self, listed: tuple[tuple[str, ...], ...], affixes: Affixes):
+        self._without_prefix = lru_cache(_WORDS)(affixes.without_prefix)
+        self._without_suffix = lru_cache(_WORDS)(affixes.without_suffix)
         labels: dict[str, int] = {}
         self.written: dict[str, str] = {}  # by spelling
         self._beginnings: set[str] = set()
@@ -128,9 +125,7 @@ class _Index:
         words = document.words
         for first, end in pairwise(document.sentences.tolist()):
             while first < end:
-                word = words[first]
-                sizes = range(1, len(word) if self._prefixes else 0)
-                stems = word, *(word[n:] for n in sizes if word[:n] in self._prefixes)
+                stems = words[first], *self._without_prefix(words[first])
                 found = (self._longest(stem, words, first, end) for stem in stems)
                 if match := next(filter(None, found), None):
                     yield match
@@ -143,13 +138,10 @@ class _Index:
         written, match = "", None
         for token in range(first, end):
             word = words[token] if written else stem
-            sizes = range(1, len(word) if self._suffixes else 0)
-            for kept in (*(word[:n] for n in sizes if word[n:] in self._suffixes), word):
-                spelling = written + kept
-                if (
-                    term := self.numbers.get(spelling, self.numbers.get(spelling.lower()))
-                ) is not None:
-                    match = first, token + 1, term
+            for kept in (*self._without_suffix(word), word):
+                spelt = written + kept
+                term = self.numbers.get(spelt, self.numbers.get(spelt.lower()))
+                match = match if term is None else (first, token + 1, term)
             if (written := written + word).lower() not in self._beginnings:
                 break
         return match

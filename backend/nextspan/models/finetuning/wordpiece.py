@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+import regex
 import torch
 import transformers
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
@@ -29,7 +30,9 @@ def word_aware(tokenizer: Any, model: Any, characters: Iterable[str]) -> Any:
         return tokenizer
     names = _respelt(tokenizer)
     vocabulary = {name: id for id, name in enumerate(names)}
-    wanted = sorted({*characters, *map(chr, chain(*_ALWAYS)), _OTHER})
+    # A character that it knows at a word's start must be known inside one too, and the reverse.
+    signs = (sign for name in names if len(sign := name.removeprefix(_GOES_ON)) == 1)
+    wanted = sorted({*characters, *signs, *map(chr, chain(*_ALWAYS)), _OTHER})
     added = {
         prefix + sign: tokenizer(space + sign, add_special_tokens=False).input_ids
         for prefix, space in (("", " "), (_GOES_ON, ""))
@@ -46,7 +49,8 @@ def word_aware(tokenizer: Any, model: Any, characters: Iterable[str]) -> Any:
     new = Tokenizer(models.WordPiece(vocabulary, unk_token=tokenizer.unk_token))
     # With WordPiece, one unknown letter would make its whole word the unknown token.
     letters = (name for name in vocabulary if len(name) == 1 and _GOES_ON + name in vocabulary)
-    known = "".join(rf"\x{{{ord(letter):x}}}" for letter in letters)
+    spaced = regex.sub(f"[{UNSPACED}]", "", "".join(letters))  # a class holds 10,000 ranges at most
+    known = "".join(rf"\x{{{ord(letter):x}}}" for letter in sorted(spaced))
     unknown = Regex(rf"[\p{{L}}\p{{N}}\p{{M}}&&[^{known}{UNSPACED}]]")
     is_uncased = tokenizer("A").input_ids == tokenizer("a").input_ids
     steps = [*[normalizers.Lowercase()] * is_uncased, normalizers.Replace(unknown, _OTHER)]
