@@ -37,9 +37,9 @@ def allowed_tags(
     for start, end in example.labels.unknown:
         allowed[document.within(start, end)] = True
     found = on_tokens(document, example.spans)
-    whole = {(each.start, each.end, each.label) for each in found}
+    exact = {(each.start, each.end, each.label) for each in found}
     adjusted = Counter(empty=len(example.spans) - len(found))
-    adjusted["trimmed"] = sum(span.key not in whole for span in example.spans) - adjusted["empty"]
+    adjusted["trimmed"] = sum(span.key not in exact for span in example.spans) - adjusted["empty"]
     beside = {*neighbours(found).values()}  # tags cannot hold them; `models/boundaries` does
     covered = _token_ranges(each for each in found if each not in beside)
     reach = 0
@@ -83,11 +83,10 @@ def trimmed(example: Example) -> list[Span]:
 def aligned(example: Example) -> list[Span]:
     """The example's spans, trimmed or widened to whole tokens, as tags can hold them."""
     starts, ends = example.document.starts, example.document.ends
+    covered = _token_ranges(on_tokens(example.document, example.spans))
     return [
         Span(int(starts[first]), int(ends[stop - 1]), label)
-        for (first, stop), labels in _token_ranges(
-            on_tokens(example.document, example.spans)
-        ).items()
+        for (first, stop), labels in covered.items()
         for label in sorted(labels)
     ]
 

@@ -8,12 +8,12 @@ from typing import Any
 
 ENGLISH = "en"
 _TEXTS, _CHARACTERS = 400, 600  # the sample, and what is read of each text
-_SURE = 0.9  # of a text's three likeliest languages together, since close ones share the odds
+_SURE = 0.9  # summed over a text's three likeliest languages, since related ones split the vote
 _UNCLEAR = 0.25  # what a text of no clear language, such as a list of codes, counts for English
-_NOT_TOLD = ("pcm", "zxx")  # Nigerian Pidgin, for which terse English is taken; and "no language"
+_IGNORED = ("pcm", "zxx")  # Nigerian Pidgin, for which terse English is taken; and "no language"
 # Shares of the sample. They lie apart, so that a choice does not flap as texts arrive.
 _MIXED, _STILL_MIXED = 0.08, 0.02
-_OVERTAKES = 1.5
+_OVERTAKES = 1.5  # times the main language's share, at which another replaces it
 
 
 def languages_of(texts: Sequence[str], before: Sequence[str] = ()) -> list[str]:
@@ -44,6 +44,6 @@ def _shares(texts: Sequence[str]) -> dict[str, float]:
         start = max(len(text) - _CHARACTERS, 0) // 2  # a document's head is often boilerplate
         if part := text[start : start + _CHARACTERS].encode("utf-8", "replace").decode().strip():
             codes, odds = zip(*identifier().rank(part)[:3], strict=True)
-            is_clear = codes[0] == ENGLISH or (sum(odds) >= _SURE and codes[0] not in _NOT_TOLD)
+            is_clear = codes[0] == ENGLISH or (sum(odds) >= _SURE and codes[0] not in _IGNORED)
             weights[codes[0] if is_clear else ENGLISH] += len(part) * (1 if is_clear else _UNCLEAR)
     return {code: weight / sum(weights.values()) for code, weight in weights.items()}

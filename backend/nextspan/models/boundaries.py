@@ -85,6 +85,8 @@ class Affixes(NamedTuple):
 
 
 class Boundaries(NamedTuple):
+    """The classifiers that place one tag's spans inside their first and last tokens."""
+
     starts: maxent.Classifier
     ends: maxent.Classifier
     beside: maxent.Classifier
@@ -94,12 +96,9 @@ class Boundaries(NamedTuple):
     def place(self, batch: Batch, decoding: Decoding) -> Decoding:
         """Move decoded spans' ends into their tokens. A span is no surer than its ends."""
         first, stop, labels = decoding.found.T
-        alone, cuts, scores = (
-            stop - first == 1,
-            np.zeros((len(first), 2), np.int64),
-            decoding.scores,
-        )
-        more: list[tuple[float, ...]] = []
+        alone, scores = stop - first == 1, decoding.scores
+        cuts = np.zeros((len(first), 2), np.int64)
+        more: list[tuple[float, ...]] = []  # second spans, as rows of `found`, `cuts` and score
         for at_end, tokens, classifier in (
             (False, first, self.starts),
             (True, stop - 1, self.ends),
@@ -156,7 +155,7 @@ class _Marked(NamedTuple):
 
     token: int
     cut: Cut
-    size: int
+    size: int  # the characters that it leaves out
     beside: tuple[int, int, int]  # an option of `Beside`
 
 

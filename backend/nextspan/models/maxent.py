@@ -24,6 +24,8 @@ _MOST = 1000  # questions of one label that are learned
 
 
 class Question(Protocol):
+    """One instance to classify: a span's label, and the features of each option to choose from."""
+
     @property
     def label(self) -> int: ...
 

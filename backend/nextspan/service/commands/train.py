@@ -44,9 +44,8 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
         )
     # The tagger's encoder, unless it is one that a paper prescribes.
     own = None if encoder or not config.learner.is_flexible else config.encoding
-    usual = Method().for_texts([each.document.text for part in data for each in part]).spec.encoding
-    assert usual
-    name, said = encoder or (own or usual).encoder, []
+    name = encoder or (own.encoder if own else _default_encoder(data))
+    said = []
     with OUTPUT.replacing(out) as folder:
         for number, layer in enumerate(layers := tagger.layers):
             torch.manual_seed(0)
@@ -68,6 +67,13 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
         written = sorted(each.name for each in folder.iterdir())
         files.write_json(folder / OUTPUT.manifest, {"files": written})
     return "\n".join(said)
+
+
+def _default_encoder(data: TrainingData) -> str:
+    """The encoder that the default tagger would choose for these texts."""
+    encoding = Method().for_texts([e.document.text for part in data for e in part]).spec.encoding
+    assert encoding
+    return encoding.encoder
 
 
 def _described(layer: Layer) -> str:

@@ -19,12 +19,10 @@ def load_data(context: Context) -> ProjectData:
     """Load a project's data, having first settled its languages."""
     _identify(context)
     record = context.record
-    if (
-        record.next_languages
-        and context.state.learned
-        and not _prepare(context, data := context.load_data())
-    ):
-        return data
+    if record.next_languages and context.state.learned:  # a tagger is serving
+        data = context.load_data()
+        if not _encode_ahead(context, data):
+            return data
     if record.next_languages:
         record.languages, record.next_languages = record.next_languages, None
         record.save(context.project)
@@ -33,11 +31,12 @@ def load_data(context: Context) -> ProjectData:
 
 
 def is_changing(context: Context) -> bool:
-    """Whether a round could bring a change of languages nearer."""
+    """Whether a change of languages is pending, and not waiting to retry a failed download."""
     return bool(context.record.next_languages) and time.time() > context.state.retry_encoder
 
 
 def _identify(context: Context) -> None:
+    """Set `next_languages`, if the texts or the settings call for others than those in use."""
     record, state, table = context.record, context.state, context.table
     wanted, named = record.next_languages or record.languages, record.chosen.get("languages")
     mark = files.digest(len(table.tasks), table.newest, table.departures, named)
@@ -53,7 +52,7 @@ def _identify(context: Context) -> None:
         encode.discard(context.project)
 
 
-def _prepare(context: Context, data: ProjectData) -> bool:
+def _encode_ahead(context: Context, data: ProjectData) -> bool:
     """Have the texts encoded for the next languages. Returns whether a tagger can be trained."""
     project, record, state = context.project, context.record, context.state
     spec = record.settings.overridden(languages=record.next_languages).spec

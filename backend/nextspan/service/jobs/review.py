@@ -53,7 +53,8 @@ def run(context: Context) -> None:
         kind, shown = "cross-validated", crossed
     score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
 
-    ahead = estimate_corpus(context, encoded, tagger := context.best_tagger(), predictions)
+    tagger = context.best_tagger()
+    ahead = estimate_corpus(context, encoded, tagger, predictions)
     completion = complete(folds, {places[id]: each for id, each in judged.items()})
     scored = [place for place in predictions if not judged[encoded.ids[place]].labels.is_partial]
     truth = [trimmed(judged[encoded.ids[place]]) for place in scored]

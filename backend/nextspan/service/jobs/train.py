@@ -89,6 +89,7 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
 
 
 def _kinds(layers: Sequence[Layer]) -> set[object]:
+    """The layers without `crosses` and `nests`, which depend on the examples that are at hand."""
     return {(each.labels, each.parts, each.depth) for each in layers}
 
 

@@ -122,8 +122,9 @@ class ProjectData:
         layers = with_depths(self.answers.config.layers, examples.values())
         allowed, adjusted = known_tags(examples.values(), layers, self.documents.masks)
         places = np.arange(len(documents))
-        dataset = Dataset(batch, layers, places[: len(examples)], allowed, places[len(examples) :])
-        dataset = dataset._replace(spans=dict(enumerate(e.spans for e in examples.values())))
+        labelled, unlabelled = places[: len(examples)], places[len(examples) :]
+        spans = dict(enumerate(each.spans for each in examples.values()))
+        dataset = Dataset(batch, layers, labelled, allowed, unlabelled, spans=spans)
         return EncodedData(self, dataset, items, adjusted + self.adjusted)
 
 

@@ -47,7 +47,7 @@ class ProjectRecord(_Record):
     history: History = field(default_factory=History)
     languages: str | None = None  # for which the tagger is trained, as `Method.languages`
     next_languages: str | None = None  # to which it changes once their encoder is ready
-    segmenters: list[str] = field(default_factory=list)  # the language of each that was ever used
+    segmenters: list[str] = field(default_factory=list)  # every language that split its sentences
     paused: str | None = None
     deleted: bool = False
     first_seen: float = field(default_factory=time.time)
@@ -108,8 +108,8 @@ class RoundState(_Record):
 
     encoded: tuple[int, int] = (0, 0)  # tokens done, and in all
     encoding: str = ""  # changes with the encoder, and when the project doubles
-    identified: str = ""  # changes with the texts whose languages were last identified
-    retry_encoder: float = 0  # when to try again one that could not be loaded
+    identified: str = ""  # a fingerprint of the tasks when their languages were last identified
+    retry_encoder: float = 0  # the time at which to retry an encoder that failed to load
 
     models: list[str] = field(default_factory=list)  # the newest last
     labels_version: str = ""  # `ProjectRecord.labels_version` when the newest tagger was trained
