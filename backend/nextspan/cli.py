@@ -80,6 +80,14 @@ def _upgraded(settings: "Settings | None" = None) -> "Settings":
     return settings
 
 
+def _project(id: int, settings: "Settings | None" = None) -> tuple["Settings", int]:
+    """The upgraded settings, and a command's project: for a passage project, its documents'."""
+    from nextspan.service.store import main_project, studios
+
+    settings = _upgraded(settings)
+    return settings, main_project(studios.project_for(settings, id)).id
+
+
 @app.command()
 def serve(
     host: Annotated[str, _option("H", "The address to listen on.")] = "127.0.0.1",
@@ -110,7 +118,15 @@ def connect(
     """Add the backend to a project, or resume a paused one."""
     from nextspan.service.commands.connect import connect
 
-    typer.echo(connect(_upgraded(), project, url))
+    typer.echo(connect(*_project(project), url))
+
+
+@app.command()
+def passages(project: ProjectId) -> None:
+    """Make a second project, in which people label passages of this one's long documents."""
+    from nextspan.service.commands.passages import make_passage_project
+
+    typer.echo(make_passage_project(*_project(project)))
 
 
 @app.command()
@@ -118,7 +134,7 @@ def disconnect(project: ProjectId) -> None:
     """Remove the backend from a project, and undo our changes."""
     from nextspan.service.commands.connect import disconnect
 
-    typer.echo(disconnect(_upgraded(), project))
+    typer.echo(disconnect(*_project(project)))
 
 
 @app.command()
@@ -126,7 +142,7 @@ def forget(project: ProjectId) -> None:
     """Delete all that is stored of a disconnected or deleted project."""
     from nextspan.service.commands.connect import forget
 
-    typer.echo(forget(_upgraded(), project))
+    typer.echo(forget(*_project(project)))
 
 
 @app.command()
@@ -141,7 +157,7 @@ def rename(
     """Say what became of a label, so that its earlier spans are learned again."""
     from nextspan.service.commands.rename import rename
 
-    typer.echo(rename(_upgraded(), project, old, new or [], drop=drop))
+    typer.echo(rename(*_project(project), old, new or [], drop=drop))
 
 
 @app.command()
@@ -149,7 +165,7 @@ def restore(project: ProjectId) -> None:
     """Put back the annotations that Label Studio dropped from an uploaded file."""
     from nextspan.service.commands.restore import restore
 
-    typer.echo(restore(_upgraded(), project))
+    typer.echo(restore(*_project(project)))
 
 
 @app.command()
@@ -183,7 +199,7 @@ def export(
     from nextspan.service.commands.export import export, writable
 
     with writable(_settings(), project) as settings:
-        typer.echo(export(_upgraded(settings), project, out, everything=everything, model=model))
+        typer.echo(export(*_project(project, settings), out, everything=everything, model=model))
 
 
 @app.command()
@@ -197,7 +213,7 @@ def terms(
     """Replace a project's term list with a file's. An empty file removes it."""
     from nextspan.service.commands.terms import replace_terms
 
-    typer.echo(replace_terms(_upgraded(), project, file, encoding))
+    typer.echo(replace_terms(*_project(project), file, encoding))
 
 
 @app.command()
@@ -292,6 +308,9 @@ def simulate(
     batch: Annotated[
         int | None, _option("N", "The first of doubling (2), or fixed's (10).", min=1)
     ] = None,
+    passages: Annotated[
+        bool, Option("--passages", help="Ask for passages of long texts, not for whole ones.")
+    ] = False,
     field: TextField = None,
     tags: Annotated[str, _option("O,B-X,I-X", "The names of tags that are numbers, from 0.")] = "",
     encoding: FileEncoding = "utf-8",
@@ -313,6 +332,8 @@ def simulate(
         read_corpus(path, encoding, field=field, tag_names=tag_names, read_tasks=read_tasks)
         for path in paths
     ]
-    simulation = study.prepare(*upgrade_simulation(out, corpora, settings), plan, out)
+    simulation = study.prepare(
+        *upgrade_simulation(out, corpora, settings), plan, out, passages=passages
+    )
     runs = study.run_all(simulation, names, seeds)
     typer.echo(report.write(simulation, runs, [path.name for path in paths]))

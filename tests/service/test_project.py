@@ -2,13 +2,14 @@
 
 import pytest
 
-from nextspan.core import DEFAULT_SEGMENTER, Item
+from nextspan.core import DEFAULT_SEGMENTER
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.config import parse_config
 from nextspan.service.commands.connect import forget
 from nextspan.service.store import ProjectRecord, Sample, Store, Task, TaskTable
 from nextspan.service.store.annotations import AnnotationSummary
-from nextspan.service.store.project_data import Documents, ProjectData
+from nextspan.service.store.documents import Documents
+from nextspan.service.store.project_data import ProjectData
 from tests.support.datasets import EXAMPLES
 from tests.support.stored import annotation, stored_project, tasks_of
 from tests.support.studio import CONFIG, region
@@ -66,11 +67,7 @@ def test_each_task_has_its_place():
     tasks[3].annotations.append(annotation(was_cancelled=True))
     tasks[4].annotations.append(annotation(lead_time=None, parent_prediction=1))
     found = data_of(tasks | {8: Task(8, " ", []), 9: Task(9, "", [], "too_long")})
-    assert (
-        [*found.labelled] == [2, 1]
-        and sorted(found.pool) == [*map(Item, (4, 5, 6))]
-        and found.whole_pool
-    )
+    assert [*found.labelled] == [2, 1] and sorted(found.pool) == [4, 5, 6] and found.whole_pool
     assert found.last[:2] == [3, 7] and sorted(found.last[2:]) == [8, 9]
     assert found.adjusted == {"copied": 1, "too_long": 1}
 
@@ -84,7 +81,7 @@ def test_a_window_moves_on_with_each_label():
 def test_one_served_task_in_ten_is_drawn_and_the_test_split_stays_small():
     tasks, sample, served = tasks_of(EXAMPLES[:200], 0), Sample(), []
     while pool := (found := data_of(tasks)).pool:
-        drawn = sample.advance(tasks, found, share=0.1, queued=10, ranked=tasks, asked={})
+        drawn = sample.advance(found, share=0.1, queued=10, ranked=tasks, asked={})
         served += drawn
         for id in [*dict.fromkeys([*drawn, *sorted(item.task for item in pool)])][:10]:
             tasks[id].annotations.append(annotation())

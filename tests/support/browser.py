@@ -84,11 +84,11 @@ class Screen:
         self.page.keyboard.press("Backspace")
         self.highlights(count - 1)
 
-    def drag(self, label, *pieces):
+    def drag(self, label, *pieces, within=_TEXTS):
         """From the start of the first piece of text to the end of the last."""
         count = len(self.page.evaluate(_DRAWN))
         self.page.locator(".lsf-label", has_text=label).first.click()
-        boxes = [until(lambda p=piece: self.page.evaluate(_BOX, [_TEXTS, p])) for piece in pieces]
+        boxes = [until(lambda p=piece: self.page.evaluate(_BOX, [within, p])) for piece in pieces]
         self.page.mouse.move(*boxes[0][0])
         self.page.mouse.down()
         self.page.mouse.move(*boxes[-1][1], steps=5)

@@ -34,26 +34,36 @@ _OPERATORS = {
 
 
 class StandIn(requests.adapters.BaseAdapter):
-    """One project. Like SQLite, it gives a deleted task's id to a later task."""
+    """A project, and any made through the API. Like SQLite, it uses a task's id again."""
 
     def __init__(self, config=CONFIG):
         self.tasks, self.uploads, self.calls, self.params = {}, {}, [], {}
+        self.first, self.projects, self.project_ids = self, {1: self}, count(2)
         self.ids, self.time = count(1), datetime.now(UTC)
         self.backends = [{"id": 1, "url": "http://127.0.0.1:9", "title": "nextspan", "state": "CO"}]
         self.project = {"id": 1, "title": "A test", "created_at": self.now(), "model_version": ""}
         self.project |= {"label_config": config, "sampling": "Sequential sampling"}
         self.project |= {"show_collab_predictions": True}
 
+    def create(self, settings):
+        new = StandIn()
+        new.first, new.projects, new.ids, new.backends = self, self.projects, self.ids, []
+        new.project |= settings | {"id": next(self.project_ids), "created_at": self.now()}
+        self.projects[new.project["id"]] = new
+        return new.project
+
     def now(self):
-        self.time += timedelta(milliseconds=10)
-        return self.time.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        self.first.time += timedelta(milliseconds=10)
+        return self.first.time.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
     def add(self, data, annotations=(), predictions=(), upload=""):
-        id, now = max(self.tasks, default=0) + 1, self.now()
+        last = max(max(each.tasks, default=0) for each in self.projects.values())
+        id, now = last + 1, self.now()
         self.tasks[id] = {"id": id, "data": data, "created_at": now, "updated_at": now}
         self.tasks[id] |= {
             "annotations": [],
             "predictions": [],
+            "drafts": [],
             "file_upload": upload,
             "overlap": 1,
         }
@@ -95,7 +105,8 @@ class StandIn(requests.adapters.BaseAdapter):
         self.calls.append((request.method, url.path, query := dict(parse_qsl(url.query))))
         body, steps = json.loads(request.body or "null"), url.path.strip("/").split("/")
         try:
-            content, answer.status_code = self._answer(request.method, steps[1:], query, body), 200
+            owner = self._owner(steps[1:], query, body)
+            content, answer.status_code = owner._answer(request.method, steps[1:], query, body), 200
         except (KeyError, StopIteration):
             content, answer.status_code = {}, 404
         answer.raw = HTTPResponse(io.BytesIO(json.dumps(content).encode()), preload_content=False)
@@ -106,10 +117,39 @@ class StandIn(requests.adapters.BaseAdapter):
     def close(self):
         pass
 
+    def _owner(self, steps, query, body):
+        """The project that a request is about."""
+        given, every = query | (body if isinstance(body, dict) else {}), self.projects.values()
+        match steps:
+            case ["projects", id, *_]:
+                return self.projects[int(id)]
+            case ["tasks", id, *_]:
+                return next(each for each in every if int(id) in each.tasks)
+            case ["predictions"]:
+                return next(each for each in every if body["task"] in each.tasks)
+            case ["predictions", id]:
+                return next(e for e in every if any(row["id"] == int(id) for row in e.rows()))
+            case ["ml", id]:
+                return next(e for e in every if any(row["id"] == int(id) for row in e.backends))
+        return self.projects[int(given.get("project", 1))]
+
     def _answer(self, method, steps, query, body):
         live = [row | {"extra_params": self.params} for row in self.backends]
         match method, steps:
-            case _, ["projects", "1"]:
+            case "POST", ["projects"]:
+                return self.create(body)
+            case "GET", ["projects"]:
+                return {"results": [each.project for each in self.projects.values()], "next": None}
+            case "POST", ["projects", _, "import"]:
+                return {"task_ids": [self.add(**task) for task in body]}
+            case "POST", ["ml"]:
+                row = {"id": self.project["id"], "state": "CO", "model_version": self.first.version}
+                self.backends = [body | row]
+            case "DELETE", ["tasks", id]:
+                del self.tasks[int(id)]
+            case "PATCH", ["tasks", id]:
+                self.edit(int(id), **body["data"])
+            case _, ["projects", _]:
                 self.project |= body or {}
                 return self.project | self._counts()
             case "GET", ["ml"]:
@@ -180,7 +220,8 @@ class Served:
         client_for(self.settings)._session.trust_env = False
         self.routes = create_app(self.settings).test_client()
         self.project = Store(self.settings.data_dir).project(1)
-        self.studio.backends[0]["model_version"] = self.project.store.placeholder
+        self.studio.version = self.project.store.placeholder
+        self.studio.backends[0]["model_version"] = self.studio.version
         for place, each in enumerate(examples):
             id = self.add(each)
             if place < labelled:
@@ -222,7 +263,8 @@ class Served:
         return self.status()
 
     def restart(self):
-        self.project.release_memory()
+        for project in self.project.store.projects():
+            project.release_memory()
 
     def status(self):
         return self.routes.get("/api/projects/1").json

@@ -3,7 +3,7 @@
 from nextspan.core.alignment import aligned, trimmed
 from nextspan.core.arrays import Array, join, look_up, offsets_of, ranges
 from nextspan.core.chunks import first_chunk, in_chunks
-from nextspan.core.document import Document, Item
+from nextspan.core.document import Document, Item, wholes
 from nextspan.core.files import Json
 from nextspan.core.labels import (
     Answer,

@@ -1,7 +1,7 @@
 """A task's text with its tokens and sentences."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
@@ -18,14 +18,11 @@ NEW_PART = f"\n{PART_MARK}\n"
 
 
 class Item(NamedTuple):
-    """The unit that is ranked and labelled: a range of a task's text, by default all of it."""
+    """A range of a task's text: where a passage stands in its document."""
 
     task: int
-    start: int = 0
-    end: int | None = None
-
-    def cut_from(self, text: str) -> str:
-        return text[self.start : self.end]
+    start: int
+    end: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +33,8 @@ class Document:
     sentences: Array  # token offsets; no sentence is empty
     pos: Sequence[str] | None = None  # parts of speech, where a corpus has them
     segmenter: Segmenter | None = None  # none if a corpus gave the tokens
+    parent: "Document | None" = None  # of a passage: the document in which the encoder reads it
+    first_token: int = 0  # in the parent
 
     @classmethod
     def from_text(cls, text: str, segmenter: Segmenter = DEFAULT_SEGMENTER) -> "Document":
@@ -54,6 +53,20 @@ class Document:
         is_same = self.segmenter in (None, segmenter)
         return self if is_same else Document.from_text(self.text, segmenter)
 
+    def passage(self, start: int, end: int) -> "Document":
+        """A range of this text as a document of its own, which keeps its tokens and sentences."""
+        first = int(self.starts.searchsorted(start))
+        stop = max(int(self.ends.searchsorted(end, "right")), first)
+        starts, ends = self.starts[first:stop] - start, self.ends[first:stop] - start
+        sentences = np.unique(self.sentences.clip(first, stop)) - first
+        text, pos = self.text[start:end], self.pos and self.pos[first:stop]
+        return Document(text, starts, ends, sentences, pos, self.segmenter, self, first)
+
+    @property
+    def whole(self) -> "Document":
+        """What the encoder reads: a passage's parent, or else this document."""
+        return self if self.parent is None else self.parent
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -63,6 +76,8 @@ class Document:
 
     def in_parts(self, parts: Sequence[int]) -> Array:
         """A mask of the tokens in these parts. A text of only one part counts as any of them."""
+        if self.parent is not None:
+            return self.parent.in_parts(parts)[self.first_token : self.first_token + len(self)]
         edges = offsets_of(len(part) + len(NEW_PART) for part in self.text.split(NEW_PART))[1:]
         return np.isin(edges.searchsorted(self.starts, "right"), parts) | (len(edges) == 1)
 
@@ -83,3 +98,8 @@ class Document:
     @cached_property
     def number(self) -> int:
         return int(self.key[:15], 16)
+
+
+def wholes(documents: Iterable[Document]) -> list[Document]:
+    """The documents that the encoder reads for these, each once."""
+    return [*dict.fromkeys(each.whole for each in documents)]

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -16,6 +17,8 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from nextspan import runtime
+from nextspan.core import Document
+from nextspan.core.passages import are_long
 from nextspan.demo import content, projects, studio
 from nextspan.encoders.encoding import Encoding
 from nextspan.errors import NextspanError
@@ -24,6 +27,7 @@ from nextspan.labelstudio.client import LabelStudio
 from nextspan.settings import Settings
 
 _WAITING = "{desc} ({elapsed})"
+_PASSAGES = "The texts are long, so you get their doubtful passages. The whole texts are at {}\n"
 _REGISTER = "projects.json"
 
 
@@ -58,17 +62,32 @@ def demo(program: Path, folder: Path, plan: content.DemoProject) -> None:
             backend = stack.enter_context(studio.running(command, environment, log, url, tick))
             servers = {"Label Studio": login.server, "nextspan": backend}
             add_backend(client, project, url, None)
+            served = project
+            if are_long([Document.from_text(text) for text in texts[:: len(texts) // 50 + 1]]):
+                served = (
+                    passage_project(project, environment) if settings.allows.orders else project
+                )
             while check_running(servers) and not has_started(f"{url}/api/projects/{project}"):
                 tick()
                 time.sleep(0.5)
         _say(
-            f'\nOpen {login.url}/projects/{project}/data and press "Label All Tasks".\n'
+            f'\nOpen {login.url}/projects/{served}/data and press "Label All Tasks".\n'
             f"  Email:     {login.user}\n  Password:  {login.password}\n"
             f"  Dashboard: {url}/projects/{project}\n\n{about_draws(settings)}"
+            f"{_PASSAGES.format(f'{login.url}/projects/{project}/data') * (served != project)}"
             f"Ctrl-C stops the demo. Your labels are kept in {folder}."
         )
         while check_running(servers):
             time.sleep(0.5)
+
+
+def passage_project(project: int, environment: Mapping[str, str]) -> int:
+    """Run `nextspan passages`, and return the id that it prints."""
+    command = [sys.executable, "-m", "nextspan", "passages", "--project", str(project)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode or not (found := re.search(r"project (\d+)", done.stdout)):
+        raise NextspanError(done.stderr.strip().removeprefix("Error: "))
+    return int(found[1])
 
 
 def about_encoder(encoding: Encoding, languages: str | None) -> str:
@@ -127,7 +146,8 @@ def has_started(route: str) -> bool:
     status = requests.get(route, timeout=10).json()
     if status["state"] == "failed":
         raise NextspanError(status["error"])
-    return bool(status["round"] or status["state"] == "paused")
+    is_ranked = status["round"] and "labelled" in (status["passages"] or status)
+    return bool(is_ranked or status["state"] == "paused")
 
 
 def main() -> None:

@@ -31,7 +31,7 @@ class Cache:
         self._places: dict[str, tuple[str, int]] = {}  # each document's shard and first row
 
     def __contains__(self, document: Document) -> bool:
-        return not len(document) or document.key in self._places
+        return not len(document) or document.whole.key in self._places
 
     def refresh(self) -> None:
         """Take in what other processes added or evicted."""
@@ -51,7 +51,7 @@ class Cache:
         self, documents: Iterable[Document], progress: Callable[[int], object] = lambda _: None
     ) -> None:
         """Encode the documents that are not here yet, reporting the tokens of each shard."""
-        missing = {document.key: document for document in documents if document not in self}
+        missing = self._missing(documents)
         # Sorted, because texts of one length are encoded together.
         for group in in_chunks(sorted(missing.values(), key=len), _SHARD_TOKENS):
             self._write(group, self.encoding.load().encode(group))
@@ -61,7 +61,7 @@ class Cache:
         self, documents: Iterable[Document], interrupted: Callable[[], bool], step: int
     ) -> bool:
         """Encode documents into one shard until `interrupted`. Returns whether all are here."""
-        missing = {document.key: document for document in documents if document not in self}
+        missing = self._missing(documents)
         done, parts = list[Document](), []
         for group in in_chunks(sorted(missing.values(), key=len), step):
             done += group
@@ -75,20 +75,24 @@ class Cache:
     def vectors(self, documents: Sequence[Document]) -> Vectors:
         self.fill(documents)
         documents = [document for document in documents if len(document)]
-        places = [self._places[document.key] for document in documents]
+        places = [self._places[document.whole.key] for document in documents]
         numbers: dict[str, int] = {}
         shards = np.array([numbers.setdefault(name, len(numbers)) for name, _ in places], np.int32)
         lengths = np.array([len(document) for document in documents], np.int64)
         self.keep(documents)
         paths = [self.folder / shard / "vectors.npy" for shard in numbers]
-        rows = ranges(np.array([row for _, row in places], np.int64), lengths)
+        firsts = [row + each.first_token for (_, row), each in zip(places, documents, strict=True)]
+        rows = ranges(np.array(firsts, np.int64), lengths)
         return Vectors(paths, np.repeat(shards, lengths), rows)
 
     def keep(self, documents: Iterable[Document]) -> None:
         """Mark the documents' shards as just used, which keeps them from eviction."""
-        places = (self._places.get(document.key) for document in documents)
+        places = (self._places.get(document.whole.key) for document in documents)
         for shard in {place[0] for place in places if place}:
             os.utime(self.folder / shard)
+
+    def _missing(self, documents: Iterable[Document]) -> dict[str, Document]:
+        return {each.whole.key: each.whole for each in documents if each not in self}
 
     def _write(self, documents: Sequence[Document], matrix: Array) -> None:
         shard = uuid.uuid4().hex

@@ -90,6 +90,16 @@ class ErrorEstimate(NamedTuple):
             self.scale,
         )
 
+    def clustered(self, groups: Array) -> "ErrorEstimate":
+        """Widen the estimate, since the tasks were sampled in these groups, such as documents."""
+        risks, tokens = (np.bincount(groups, each) for each in (self.risks, self.tokens))
+        residuals = risks / risks.sum() - tokens / tokens.sum()
+        variance = (residuals @ residuals) * len(risks) / (len(risks) - 1) * (1 - 1 / self.scale)
+        luck = np.exp(np.random.default_rng(1).standard_t(len(risks) - 1, _SAMPLES) * variance**0.5)
+        return self._replace(
+            wrong=np.minimum(self.wrong * luck, self.given), missed=self.missed * luck
+        )
+
     def corpus(self, people: Counts) -> Estimate:
         """The whole corpus's F1. `people` counts the spans that are not the tagger's."""
         return Estimate(*np.quantile(self._scores(people)[2], [0.5, 0.05, 0.95, _SURE]).tolist())

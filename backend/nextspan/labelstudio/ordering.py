@@ -40,6 +40,13 @@ class Order:
             if row is None or not self.predictions.update(row, score, result, round):
                 self.predictions.create(task, self.version, score, result, round)
 
+    def rewrite(self, task: int, result: list[Json], round: int) -> None:
+        """Give a task this result. It keeps its place, or else goes behind the queues."""
+        row = self._row_of(task)
+        rows = self.predictions.index.rows
+        if row is None or not self.predictions.update(row, rows[row].score, result, round):
+            self.predictions.create(task, self.version, signed(_FIRST_FLOOR), result, round)
+
     def demote(self, tasks: Collection[int]) -> bool:
         """Send tasks to the back, a few at a time. Returns whether more are waiting."""
         last, scores = signed(_LAST), self.scores

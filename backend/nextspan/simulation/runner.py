@@ -1,5 +1,6 @@
 """Runs the live loop's rounds on a labelled corpus, with the gold labels as the annotator."""
 
+import operator
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,7 +12,17 @@ import numpy as np
 
 from nextspan.active import learning, positive_set
 from nextspan.active.incremental import Fit, fit_from_scratch, next_round
-from nextspan.core import Array, Example, Json, NextspanError, Span, files, labels_in, trimmed
+from nextspan.core import (
+    Array,
+    Example,
+    Json,
+    NextspanError,
+    Span,
+    files,
+    labels_in,
+    trimmed,
+    wholes,
+)
 from nextspan.core.layers import known_tags, layers_in
 from nextspan.core.scores import Counts, counts_by_label, overall
 from nextspan.encoders import open_cache
@@ -42,6 +53,7 @@ class Run:
     held_out: Json = field(default_factory=dict)  # by task that was chosen
     finished: bool = False
     fitted: list[int] = field(default_factory=list)  # the last fit's labelled tasks, and its batch
+    continued: list[int] = field(default_factory=list)  # passages in one task with the one before
 
 
 def versions_in(examples: Sequence[Example]) -> list[str]:
@@ -67,7 +79,8 @@ class Simulation:
     ):
         self.method = method.for_texts([each.document.text for each in pool])
         segmenter = self.method.spec.segmenter
-        self.pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
+        pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
+        self.pool = self._tasks_of(pool)
         self.plan, self.out, self.cache = plan, out, cache
         self.layers = layers_in(self.pool)
         if not labels_in(pool):
@@ -80,7 +93,7 @@ class Simulation:
         if not (encoding := self.method.spec.encoding):
             return 0
         cache = open_cache(self.cache, encoding)
-        documents = {each.document.key: each.document for each in (*self.pool, *self.test)}
+        documents = {d.key: d for d in wholes(each.document for each in (*self.pool, *self.test))}
         return sum(len(document) for document in documents.values() if document not in cache)
 
     def encode(self, progress: Callable[[int], object] = lambda _: None) -> None:
@@ -97,7 +110,7 @@ class Simulation:
         run = Run(**files.read_json(path)) if path.exists() else Run(method.strategy, seed)
         if not run.chosen and not self._is_taught:  # teachers give a tagger before any label
             shuffled = np.random.default_rng(seed).permutation(len(self.pool))
-            self._label(run, shuffled[: self.plan.initial(len(self.pool))])
+            self._label(run, shuffled[: self.plan.initial(len(self.pool))].tolist())
         self._fit = self._refitted(run, method) if run.fitted and not run.finished else None
         while not run.finished:
             share = self._round(run, method)
@@ -145,6 +158,10 @@ class Simulation:
             self._prepared = seed, projection, clustering
         return clustering.estimate(dataset.classes)
 
+    def _tasks_of(self, pool: Sequence[Example]) -> list[Example]:
+        """What the annotator is asked for: here, each text whole."""
+        return [*pool]
+
     def _round(self, run: Run, method: Method) -> float:
         dataset = self.dataset(np.array(run.chosen, np.int64))
         tokens, sentences = self._cost(run)
@@ -168,13 +185,13 @@ class Simulation:
         if STRATEGIES[method.strategy].needs_positive_set and share < 1:
             record["positive_set"] = self._positive_counts(dataset, result.tagger)
         ahead = self._predict_pool(run, dataset, result.tagger)
-        run.rounds.append(record | {"corpus": self._corpus(run, dataset.pool, ahead)})
+        run.rounds.append(record | {"corpus": self._corpus(run, result.tagger, ahead)})
         target = self.full_f1 if self.plan.match_full else self.plan.target_f1
         run.finished = share >= 1 or (target is not None and overall(counts).f1 >= target)
         if run.finished:
             run.held_out = {}
         else:
-            self._label(run, self._with_draws(run, result.ranking[:size]))
+            self._label(run, self._with_draws(run, result.ranking[:size].tolist()), result.tagger)
             for task in run.chosen[len(dataset.labelled) :] if ahead else ():
                 run.held_out[str(task)] = ahead[dataset.pool.searchsorted(task)].as_json()
         return share
@@ -202,15 +219,24 @@ class Simulation:
         checks = (CheckedPrediction.of(found[n], self.pool[n], drawn=n in drawn) for n in found)
         return estimate_errors([*filter(None, checks)], ahead, len(run.chosen))
 
-    def _corpus(self, run: Run, pool: Array, ahead: Sequence[HeldOutPrediction]) -> Json:
+    def _corpus(self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]) -> Json:
         """The F1 of people's labels and the tagger's together: the true one, and as stated."""
-        spans = sum(len(self._truth[task]) for task in run.chosen)
-        guessed = [each.spans for each in ahead] or [[] for _ in pool]
-        truth = [self._truth[task] for task in pool.tolist()]
-        rest = overall(counts_by_label(truth, guessed, self.layers))
         found = self.estimate_errors(run, ahead)
-        stated = found.corpus(Counts(spans, spans, spans))._asdict() if found else {}
-        return {"true": Counts(*(count + spans for count in rest)).f1, **stated}
+        stated = found.corpus(self._peoples_counts(run))._asdict() if found else {}
+        return {"true": self._true_counts(run, tagger, ahead).f1, **stated}
+
+    def _true_counts(
+        self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]
+    ) -> Counts:
+        chosen = {*run.chosen}
+        truth = [spans for task, spans in enumerate(self._truth) if task not in chosen]
+        guessed = [each.spans for each in ahead] or [[] for _ in truth]
+        rest = overall(counts_by_label(truth, guessed, self.layers))
+        return Counts(*map(operator.add, rest, self._peoples_counts(run)))
+
+    def _peoples_counts(self, run: Run) -> Counts:
+        spans = sum(len(self._truth[task]) for task in run.chosen)
+        return Counts(spans, spans, spans)
 
     @cached_property
     def _truth(self) -> list[list[Span]]:
@@ -220,7 +246,7 @@ class Simulation:
     def _is_taught(self) -> bool:
         return any(map(self.method.learns_from, versions_in(self.pool)))
 
-    def _with_draws(self, run: Run, tasks: Array) -> Array:
+    def _with_draws(self, run: Run, tasks: list[int]) -> list[int]:
         """Lead a batch with its share of tasks drawn at random."""
         if not (share := self.method.audit_share):
             return tasks
@@ -228,12 +254,12 @@ class Simulation:
         shuffled = np.random.default_rng([run.seed, 1]).permutation(len(self.pool)).tolist()
         drawn = draws.draw(shuffled, set(run.chosen), share * self._affordable(run, tasks))
         run.draws = asdict(draws)
-        return np.array([*dict.fromkeys(drawn + tasks.tolist())][: len(tasks)])
+        return [*dict.fromkeys(drawn + tasks)][: len(tasks)]
 
-    def _label(self, run: Run, tasks: Array) -> None:
-        run.chosen += tasks[: self._affordable(run, tasks)].tolist()
+    def _label(self, run: Run, tasks: list[int], tagger: Tagger | None = None) -> None:
+        run.chosen += tasks[: self._affordable(run, tasks)]
 
-    def _affordable(self, run: Run, tasks: Array) -> int:
+    def _affordable(self, run: Run, tasks: list[int]) -> int:
         sizes = self.tasks.lengths[tasks], np.diff(self.tasks.tasks)[tasks]
         return self.plan.cut(*sizes, *self._cost(run))
 

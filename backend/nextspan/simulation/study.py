@@ -13,6 +13,7 @@ from tqdm import tqdm
 from nextspan.core import Example, NextspanError, first_chunk, labels_in
 from nextspan.runtime import pace
 from nextspan.settings import Settings
+from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Run, Simulation, versions_in
 
@@ -44,7 +45,12 @@ def set_aside(examples: Sequence[Example]) -> list[list[Example]]:
 
 
 def prepare(
-    corpora: Sequence[list[Example]], settings: Settings, plan: Plan, out: Path
+    corpora: Sequence[list[Example]],
+    settings: Settings,
+    plan: Plan,
+    out: Path,
+    *,
+    passages: bool = False,
 ) -> Simulation:
     """Check and encode `corpora`, which are a pool and perhaps a test set."""
     pool, test = corpora if len(corpora) == 2 else set_aside(corpora[0])
@@ -58,9 +64,10 @@ def prepare(
     strays = settings.stray_terms(labels_in(pool)), settings.stray_teachers(versions_in(pool))
     for warning in filter(None, strays):
         log.warning("%s", warning)
-    simulation = Simulation(pool, test, settings, plan, out=out, cache=settings.cache_dir)
-    for kind in _ADJUSTED.keys() & simulation.gold[1].keys():
-        log.warning("%d of the pool's spans %s", simulation.gold[1][kind], _ADJUSTED[kind])
+    kind = PassageSimulation if passages else Simulation
+    simulation = kind(pool, test, settings, plan, out=out, cache=settings.cache_dir)
+    for rule in _ADJUSTED.keys() & simulation.gold[1].keys():
+        log.warning("%d of the pool's spans %s", simulation.gold[1][rule], _ADJUSTED[rule])
     if tokens := simulation.unencoded_tokens():
         with tqdm(desc="Encoding", total=tokens, unit=" tokens", unit_scale=True, **pace()) as bar:
             simulation.encode(bar.update)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from nextspan.core import Array, Document, Json, Segmenter, first_chunk, in_chunks, tags
 from nextspan.core.labels import Example, Labels, Layer, Span
 from nextspan.core.layers import in_layer, known_tags, outermost
+from nextspan.core.passages import example_within
 from nextspan.errors import NextspanError
 
 _WINDOW = 120  # tokens, and whole sentences where they fit
@@ -60,8 +61,12 @@ def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingDat
     if corpus.exists():
         share = _CANDIDATES / max(sum(1 for _ in _lines(corpus)), 1)
         for record in _records(corpus):
-            if record["by"] == "model" and rng.random() < share:
-                example = _example(record, segmenter)
+            is_guessed = record["by"] == "model" or (
+                record["by"] == "both" and "read_ranges" in record
+            )
+            for example in (
+                _unread(record, segmenter) if is_guessed and rng.random() < share else ()
+            ):
                 if len(example.document) and example.document.key not in seen:
                     seen.add(example.document.key)
                     guessed.append(example)
@@ -137,8 +142,18 @@ def readable(text: str) -> str:
 
 def _example(record: Json, segmenter: Segmenter) -> Example:
     """An exported line as an example, with the tagger's spans where people's are partial."""
-    spans = [Span(**span) for span in (*record["spans"], *record.get("filled", ()))]
+    given = (*record["spans"], *record.get("filled", ()))
+    spans = [Span(s["start"], s["end"], s["label"], s.get("score", 1.0)) for s in given]
     return Example(Document.from_text(record["text"], segmenter), Labels(spans))
+
+
+def _unread(record: Json, segmenter: Segmenter) -> list[Example]:
+    """A text that the tagger labelled, or its ranges between the passages that people did."""
+    example = _example(record, segmenter)
+    if not record.get("read_ranges"):
+        return [example]
+    edges = [0, *chain.from_iterable(record["read_ranges"]), len(record["text"])]
+    return [example_within(example, *gap) for gap in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def _lines(path: Path) -> Iterator[bytes]:

@@ -22,8 +22,16 @@ from nextspan.runtime import pace
 from nextspan.service.commands.labelled_lines import record_of, summary
 from nextspan.service.jobs import corpus_export, notices
 from nextspan.service.jobs.snapshot import Snapshot
-from nextspan.service.store import ProjectRecord, RoundState, Sample, Store, recovery, studios
-from nextspan.service.store.annotations import AnnotationSummary
+from nextspan.service.store import (
+    ProjectData,
+    ProjectRecord,
+    RoundState,
+    Sample,
+    Store,
+    Task,
+    recovery,
+    studios,
+)
 from nextspan.settings import Settings
 
 _ALWAYS = (TAGGER, "labelled.jsonl", "train.conll", "test.conll")
@@ -38,6 +46,8 @@ _LEFT_OUT = {
     "misplaced": "{} spans whose offsets disagree with their own text",
     "unlabelled": "{} regions without a label",
     "elsewhere": "{} spans of other tags or texts ({names})",
+    "lost_passage": "{} labelled passages whose words are no longer in any document",
+    "superseded_passage": "{} labelled passages of documents that were also labelled whole",
 }
 
 
@@ -49,10 +59,13 @@ def writable(settings: Settings, project_id: int) -> Iterator[Settings]:
         yield settings
         return
     with tempfile.TemporaryDirectory() as root:
-        for path in filter(Path.is_file, source.folder.rglob("*")):
-            target = Store(Path(root)).project(project_id).folder / path.relative_to(source.folder)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, target)
+        record = recovery.readable_record(source, "project")
+        ids = project_id, record.get("passage_project"), record.get("documents_project")
+        for own in map(source.store.project, filter(None, ids)):
+            for path in filter(Path.is_file, own.folder.rglob("*")):
+                target = Store(Path(root)).project(own.id).folder / path.relative_to(own.folder)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, target)
         yield settings.model_copy(update={"data_dir": Path(root)})
 
 
@@ -102,6 +115,7 @@ def export(
         save_tagger(snapshot.tagger, new, how_to_read)
         records = (
             {"id": id, "random": id in drawn}
+            | _source_of(data.tasks[id])
             | record_of(each, data.aggregated.get(id), names, snapshot.filled.get(id, ()))
             for id, each in sorted(data.given.items())
         )
@@ -113,10 +127,11 @@ def export(
                 from nextspan.models.spacy_component import write_docbin
 
                 write_docbin(new / f"{name}.spacy", part)
+    units = "passages or documents" if data.passages else "tasks"
     tagger = f"the tagger of round {about['round']}"
     said = [
         f"{out} has {'a tagger for the new config' if snapshot.needs_retraining else tagger}, and "
-        f"{len(completed)} labelled tasks, {len(drawn)} of them drawn at random."
+        f"{len(completed)} labelled {units}, {len(drawn)} of them drawn at random."
     ]
     if corpus:
         said += _about_whole(corpus, offline=not settings.label_studio_url)
@@ -127,7 +142,11 @@ def export(
     said += [summary(data.given, data.aggregated)] if data.is_team else []
     said += [state.notices["collapse"]] if is_sound_one else []
     said += filter(None, [notices.question(project_id, data.answers)])
-    return "\n".join([*said, *_left_out(data.answers)])
+    return "\n".join([*said, *_left_out(data)])
+
+
+def _source_of(task: Task) -> Json:
+    return {"document": task.source.task, "start": task.source.start} if task.source else {}
 
 
 def _whole(snapshot: Snapshot, out: Path, model: Path | None) -> Json:
@@ -188,9 +207,13 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
         yield "The tasks' other fields are missing, because LABEL_STUDIO_URL is not set."
 
 
-def _left_out(answers: AnnotationSummary) -> list[str]:
+def _left_out(data: ProjectData) -> list[str]:
+    answers = data.answers
     names = ", ".join(sorted({name for each in answers.annotations for name in each.elsewhere}))
     counts = answers.counts + Counter(superseded=answers.superseded, textless=len(answers.textless))
+    for kind in ("lost", "superseded") if data.passages else ():
+        tasks = getattr(data.passages, kind)
+        counts[f"{kind}_passage"] = sum(any(not a.skip for a in t.annotations) for t in tasks)
     parts = [text.format(counts[k], names=names) for k, text in _LEFT_OUT.items() if counts[k]]
     where = "They are in Label Studio, and all but the copies in the label-studio.json of --all."
     return [f"Left out of the spans: {'; '.join(parts)}. {where}"] * bool(parts)

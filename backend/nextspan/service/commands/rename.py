@@ -7,8 +7,8 @@ from nextspan.labelstudio.config import Key, label_of
 from nextspan.labelstudio.results import is_span
 from nextspan.labelstudio.task_text import paths_in
 from nextspan.service.commands.connect import connected
-from nextspan.service.jobs.sync import catch_up
-from nextspan.service.store import Context, Project, ProjectRecord, TaskTable, schedule
+from nextspan.service.jobs.reading import catch_up
+from nextspan.service.store import Context, ProjectRecord, schedule
 from nextspan.settings import Settings
 
 
@@ -21,7 +21,7 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
         catch_up(Context(project, settings))
     with project.locked("round", wait=-1):
         record = ProjectRecord.of(project)
-        config, gone = record.config, _gone(project, record)
+        config, gone = record.config, _gone(Context(project, settings))
         if not (keys := [key for key in gone if old in (key[1], ":".join(key))]):
             names = sorted({label for _, label in gone})
             raise NextspanError(
@@ -44,15 +44,18 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
     return f"Earlier spans of {old!r} {outcome}. No annotation is changed."
 
 
-def _gone(project: Project, record: ProjectRecord) -> set[Key]:
+def _gone(context: Context) -> set[Key]:
     """The labels that an earlier config or an annotation has, and today's config lacks."""
-    config = record.config
+    record = context.record
     keys = {key for version in record.history.versions for key in version.labels}
-    for task in TaskTable.of(project).tasks.values():
+    tasks = (
+        (t, each.record.config) for each in context.projects for t in each.table.tasks.values()
+    )
+    for task, config in tasks:
         for each in (each for each in task.annotations if each.labels.unknown or each.elsewhere):
             for region in filter(is_span, each.results(task.page(config))):
                 tag = str(region.get("from_name"))
                 if tag in config.paths or tag not in config.names:
                     keys.update((tag, label_of(p)) for p in paths_in(region.get("value")) or ())
     keys.update(each.old for each in record.history.renames)
-    return keys - {each.key for each in config.options}
+    return keys - {each.key for each in record.config.options}

@@ -6,7 +6,7 @@ from nextspan.labelstudio import client_for, uploads
 from nextspan.runtime import pace
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs import imports
-from nextspan.service.jobs.sync import catch_up
+from nextspan.service.jobs.reading import catch_up
 from nextspan.service.store import Context, schedule
 from nextspan.settings import Settings
 

@@ -8,6 +8,7 @@ from nextspan.labelstudio import LabelStudioError, backends, parse_config
 from nextspan.labelstudio.connection import NO_PRELABELLING, REFUSED
 from nextspan.labelstudio.prediction_index import live_version, off_version
 from nextspan.service.store import Context, Project, ProjectRecord, schedule
+from nextspan.settings import Mode, ProjectSettings
 
 _TRIAL_SECONDS = 3600  # for which a project that never connected keeps its status
 
@@ -32,8 +33,27 @@ def attach(context: Context) -> Json:
         record.save(project)
         return {}
     if record.created != remote["created_at"]:
+        if record.passage_project:
+            schedule.ask(project.store.project(record.passage_project))  # its id is stale too
         _make_way(project, record.created, remote["created_at"])
     record.created, record.title, record.deleted = remote["created_at"], remote["title"], False
+    try:
+        if not find_our_place(context, remote) and not record.connection.titles:
+            if is_unknown and time.time() > record.first_seen + _TRIAL_SECONDS:
+                raise NeverConnectedError(f"Project {project.id} never connected.")
+            parse_config(remote["label_config"] or "")  # the usual reason why connecting failed
+    finally:
+        if record != before:
+            record.save(project)
+    return remote
+
+
+def find_our_place(context: Context, remote: Json, chosen: ProjectSettings | None = None) -> bool:
+    """Find our backend in a project, and set the project up. Returns whether we are connected.
+
+    A passage project is given its settings. Any other has them in its backend's extra params.
+    """
+    project, record, client = context.project, context.record, context.client
     rows = backends.listed_backends(client, project.id)
     version = record.version or project.store.placeholder
     backend = record.connection.backend
@@ -41,26 +61,21 @@ def attach(context: Context) -> Json:
     if rows and not is_ours and schedule.markers_of(project).is_running("round"):  # never on a poll
         # This read makes Label Studio call `/setup`, and note its answer in the backend's row.
         rows = client.get("/api/ml/", project=project.id)
-    row = record.connection.find(rows, version)
-    if not row and is_unknown and time.time() > record.first_seen + _TRIAL_SECONDS:
-        raise NeverConnectedError(f"Project {project.id} never connected.")
-    login = context.settings.credentials
-    if row and not row["title"]:  # the order needs a model version, which is the backend's name
-        backends.add_backend(client, project.id, record.connection.url, login)
+    if not (row := record.connection.find(rows, version)):
+        record.paused, record.notices = not_connected(project.id, record), {}
+        return False
+    if not row["title"]:  # the order needs a model version, which is the backend's name
+        backends.add_backend(
+            client, project.id, record.connection.url, context.settings.credentials
+        )
         record.save(project)
-        return attach(context)
-    try:
-        if row:
-            _take_settings(context, remote, row)
-            _check_spans_show(record, remote, row, rows)
-        else:
-            record.paused, record.notices = not_connected(project.id, record), {}
-            if not record.connection.titles:  # the usual reason why connecting failed
-                parse_config(remote["label_config"] or "")
-    finally:
-        if record != before:
-            record.save(project)
-    return remote
+        return find_our_place(context, client.project(project.id), chosen)
+    if not chosen:
+        chosen = context.settings.for_project(row["extra_params"])
+        record.take_config(remote["label_config"] or "", chosen.model_dump())
+    _claim(context, remote, chosen.allows)
+    _check_spans_show(record, remote, row, rows)
+    return True
 
 
 def _make_way(project: Project, stored: str, found: str) -> None:
@@ -89,12 +104,9 @@ def not_connected(id: int, record: ProjectRecord) -> str:
     )
 
 
-def _take_settings(context: Context, remote: Json, row: Json) -> None:
+def _claim(context: Context, remote: Json, allows: Mode) -> None:
     project, record, settings = context.project, context.record, context.settings
-    connection, client = record.connection, context.client
-    chosen = settings.for_project(row["extra_params"])
-    record.take_config(remote["label_config"] or "", chosen.model_dump())
-    config, allows = record.config, chosen.allows
+    connection, client, config = record.connection, context.client, record.config
     backends.sign_webhooks(client, project.id, connection.url, settings.credentials)
     record.paused = connection.claim(client, remote, allows, lambda: record.save(project))
     # Label Studio shows a stored prediction of this version, and else asks `/predict`.

@@ -3,6 +3,8 @@
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
+
 from nextspan.core import Counts, Json, trimmed
 from nextspan.evaluation import predict_held_out
 from nextspan.evaluation.completion import Completion, settled_spans
@@ -14,10 +16,11 @@ from nextspan.evaluation.error_estimate import (
     estimate_errors,
     expected_errors,
 )
-from nextspan.models import Tagger
+from nextspan.models import Batch, Tagger
 from nextspan.service.store import Context, EncodedData, ProjectData, Sample, held_out
 
 _FEWEST_TOKENS = 2000  # of a pool that is not all encoded yet
+_FEWEST_DOCUMENTS = 5  # whose passages may stand for those of more
 _MOST_HELD = 0.01  # of people's spans, with a label that the config lacks; these count as wrong
 
 
@@ -38,15 +41,40 @@ def estimate_corpus(
     found = {id: each.held_out for n, each in folds.items() if (id := encoded.ids[n]) not in chosen}
     found |= held_out.current(context.project, context.record.config, labelled)
     compared = (CheckedPrediction.of(found[id], labelled[id], drawn=id in drawn) for id in found)
-    checks, tasks = [*filter(None, compared)], context.table.tasks.values()
-    rest = [task.text for task in tasks if task.id not in labelled and task.text.strip()]
-    batch, pool = dataset.tasks.take(dataset.pool), None
+    checks, (tasks, characters) = [*filter(None, compared)], _unlabelled(data)
+    batch, pool = _to_judge(context, encoded), None
     read = sum(len(document.text) for document in batch.documents)
-    enough = len(dataset.pool) == len(data.pool) or len(batch.words) >= _FEWEST_TOKENS
+    sources = np.unique([each.whole.number for each in batch.documents], return_inverse=True)[1]
+    enough = len(batch) == len(data.pool) and (data.whole_pool or not data.passages)
+    if data.passages:
+        enough |= len({*sources}) >= _FEWEST_DOCUMENTS
+    else:
+        enough |= len(batch.words) >= _FEWEST_TOKENS
     if tagger and read and enough and context.record.can_use(tagger):
-        learned, scale = len(dataset.labelled), max(sum(map(len, rest)) / read, 1)
+        learned, scale = len(dataset.labelled), max(characters / read, 1)
         pool = estimate_errors(checks, predict_held_out(tagger, batch, learned), learned, scale)
-    return CorpusEstimate(pool, len(checks), sum(check.drawn for check in checks), len(rest))
+    if pool and data.passages and len({*sources}) >= _FEWEST_DOCUMENTS:
+        pool = pool.clustered(sources)
+    return CorpusEstimate(pool, len(checks), sum(check.drawn for check in checks), tasks)
+
+
+def _to_judge(context: Context, encoded: EncodedData) -> Batch:
+    """The unlabelled texts that stand for all of them."""
+    if not encoded.data.sample:
+        return encoded.dataset.tasks.take(encoded.dataset.pool)
+    data, cache = encoded.data, context.cache()
+    tasks = (data.tasks[id] for id in data.sample)
+    ready = [task for task in tasks if cache is None or data.documents.of(task) in cache]
+    batch = Batch.cached([*map(data.documents.of, ready)], cache)
+    return batch.with_predictions(task.predicted for task in ready)
+
+
+def _unlabelled(data: ProjectData) -> tuple[int, int]:
+    """The number of unlabelled tasks or passages, and their characters."""
+    if data.passages:
+        return data.passages.unlabelled(data.given)
+    rest = [t.text for t in data.tasks.values() if t.id not in data.given and t.text.strip()]
+    return len(rest), sum(map(len, rest))
 
 
 def described(

@@ -11,7 +11,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from nextspan.core import Document, Example, Json, Labels, Segmenter, Span, files, in_chunks
+from nextspan.core import (
+    Document,
+    Example,
+    Json,
+    Labels,
+    Segmenter,
+    Span,
+    files,
+    in_chunks,
+    passages,
+)
 from nextspan.encoders import Cache
 from nextspan.evaluation import settled_spans
 from nextspan.evaluation.team import disagree
@@ -22,7 +32,7 @@ from nextspan.labelstudio.passthrough import prefilled
 from nextspan.labelstudio.results import decisive, least_score, without_lost_words
 from nextspan.models import Batch, Model
 from nextspan.service.jobs.snapshot import Snapshot
-from nextspan.service.store import Context, Task, reviews, schedule
+from nextspan.service.store import Context, ProjectData, Task, reviews, schedule
 
 FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml")
 _CHARACTERS = 30_000  # tagged at a time
@@ -50,11 +60,22 @@ def write(
             for task, fields in some:
                 example, page = done.get(task.id), task.page(config)
                 ours = Labels(snapshot.filled.get(task.id, [])) if example else guessed[task.id]
-                line = _line(task, example, ours.spans)
+                if read := _labelled_passages(snapshot.data, task):
+                    example = passages.join(snapshot.data.documents[task.text], read)
+                    ours = Labels([*passages.left_to_the_tagger(ours.spans, read)])
+                line = _line(
+                    task,
+                    example,
+                    ours.spans,
+                    is_shared=bool(read and example and example.labels.unknown),
+                )
+                if snapshot.passages:
+                    whole = [(0, len(task.text))] * bool(example)
+                    line["read_ranges"] = passages.ranges_read(task.text, read) or whole
                 others = {k: v for k, v in fields.items() if k not in keys or v != task.text}
                 lines.write(files.json_line(line | merged(others, line)) + "\n")
                 result = None
-                if example and (ours.spans or disagree(example)):
+                if example and (read or ours.spans or disagree(example)):
                     result = page.regions(Labels([*settled_spans(example), *ours.spans]))
                 elif line["by"] == "model":
                     theirs = task.shown_too(record.settings)
@@ -97,7 +118,13 @@ def run(context: Context) -> None:
         files.remove(folder)
 
 
-def _line(task: Task, example: Example | None, ours: Sequence[Span]) -> Json:
+def _labelled_passages(data: ProjectData, task: Task) -> list[passages.LabelledPassage]:
+    """A document's labelled passages, but for those that an edit has moved just now."""
+    own = data.labelled_passages.get(task.id, ())
+    return [(start, each) for start, each in own if task.text.startswith(each.document.text, start)]
+
+
+def _line(task: Task, example: Example | None, ours: Sequence[Span], *, is_shared: bool) -> Json:
     """A line of `corpus.jsonl`. Where people and the tagger share a task, each span says whose."""
     line = {"id": task.id, "text": task.text}
     if not example:
@@ -106,10 +133,10 @@ def _line(task: Task, example: Example | None, ours: Sequence[Span]) -> Json:
             "by": None if task.left_out else "model",
         }
     spans = [span.as_json() for span in settled_spans(example)]
-    if ours:
+    if is_shared := is_shared or bool(ours):
         both = [s | {"by": "people"} for s in spans] + [s.as_json() | {"by": "model"} for s in ours]
         spans = sorted(both, key=lambda span: (span["start"], -span["end"]))
-    return line | {"spans": spans, "by": "both" if ours else "people"} | left_open(example)
+    return line | {"spans": spans, "by": "both" if is_shared else "people"} | left_open(example)
 
 
 def _to_import(task: Task, fields: Json, page: TaskText, result: list[Json] | None) -> Json:

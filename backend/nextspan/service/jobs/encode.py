@@ -6,11 +6,12 @@ import time
 from dataclasses import asdict, replace
 from itertools import chain, zip_longest
 
-from nextspan.core import Document, files, first_chunk, in_chunks
+from nextspan.core import Document, files, first_chunk, in_chunks, wholes
 from nextspan.encoders.cache import Cache, evict
 from nextspan.models import TaggerSpec
 from nextspan.service.store import Context, Project, RoundState, schedule
-from nextspan.service.store.project_data import ProjectData, in_turn
+from nextspan.service.store.project_data import ProjectData
+from nextspan.service.store.shuffling import in_turn
 
 _CHUNK_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
@@ -31,7 +32,9 @@ def prepare(context: Context, data: ProjectData) -> Cache | None:
         state.notice("cache", None)
         return None
     encoding = cache.encoding
-    documents = [*data.pool.values(), *(each.document for each in data.labelled.values())]
+    documents = wholes(
+        [*data.pool.values(), *_sample(data), *(e.document for e in data.labelled.values())]
+    )
     _encode_first(data, cache, _FEW_TOKENS if schedule.backlog(project) else _NEW_LABEL_TOKENS)
     missing = _missing(data, cache)
     total = sum(map(len, documents))
@@ -56,7 +59,7 @@ def prepare(context: Context, data: ProjectData) -> Cache | None:
             "NEXTSPAN_CACHE_GB, or lower NEXTSPAN_POOL_TOKENS.",
         )
         if full:
-            missing = _missing(replace(data, pool={}), cache)
+            missing = _missing(replace(data, pool={}, sample=()), cache)
         spec = replace(context.record.settings.spec, encoding=encoding)
         refill(project, missing, spec, state.encoded[0])
     return cache
@@ -107,23 +110,28 @@ def _round_waits(project: Project) -> bool:
 
 def _encode_first(data: ProjectData, cache: Cache, tokens: int) -> None:
     """Encode what a round cannot do without: the newest labels, and something to rank."""
-    newest = (example.document for example in data.labelled.values())
+    newest = (example.document.whole for example in data.labelled.values())
     cache.fill(first_chunk(newest, tokens))
     ready = (document for document in data.pool.values() if document in cache)
     if sum(map(len, first_chunk(ready, _CHUNK_TOKENS))) < _CHUNK_TOKENS:
-        cache.fill(first_chunk(data.pool.values(), _CHUNK_TOKENS))
+        cache.fill(first_chunk(wholes(data.pool.values()), _CHUNK_TOKENS))
 
 
 def _missing(data: ProjectData, cache: Cache) -> list[Document]:
     """The documents to encode: labelled and pool in turns, and then the rest of the pool."""
-    labelled = (data.labelled[id].document for id in in_turn(data.labelled))
-    pool = [*data.pool.values()]
+    labelled = [data.labelled[id].document for id in in_turn(data.labelled)]
+    pool = wholes(data.pool.values())
     enough = len(first_chunk(pool, ENOUGH_POOL))
-    labels, first, rest = (
-        [each for each in side if each not in cache]
-        for side in (labelled, pool[:enough], pool[enough:])
+    labels, first, rest, sample = (
+        [each for each in wholes(side) if each not in cache]
+        for side in (labelled, pool[:enough], pool[enough:], _sample(data))
     )
-    return [e for e in chain.from_iterable(zip_longest(labels, first)) if e is not None] + rest
+    turns = chain(*zip_longest(labels, first), *zip_longest(rest, sample))
+    return wholes(each for each in turns if each is not None)
+
+
+def _sample(data: ProjectData) -> list[Document]:
+    return [data.documents.of(data.tasks[id]) for id in data.sample]
 
 
 def refill(project: Project, documents: list[Document], spec: TaggerSpec, done: int) -> None:

@@ -6,7 +6,7 @@ tasks, so that no weaker tagger serves meanwhile.
 
 import time
 
-from nextspan.core import NextspanError, files, first_chunk
+from nextspan.core import NextspanError, files, first_chunk, wholes
 from nextspan.core.languages import languages_of
 from nextspan.service.jobs import encode
 from nextspan.service.store import Context, ProjectData, schedule
@@ -71,7 +71,7 @@ def _encode_ahead(context: Context, data: ProjectData) -> bool:
         return False
     assert cache
     labelled = (each.document for each in data.labelled.values())
-    needed = (*labelled, *first_chunk(data.pool.values(), encode.ENOUGH_POOL))
+    needed = wholes([*labelled, *first_chunk(wholes(data.pool.values()), encode.ENOUGH_POOL)])
     documents = [each.segmented(spec.segmenter) for each in needed]
     missing = [each for each in documents if each not in cache]
     cache.keep(documents)

@@ -7,10 +7,15 @@ from collections.abc import Mapping
 
 from nextspan.core import spellings
 from nextspan.errors import suggestion
-from nextspan.service.store import ProjectData, ProjectRecord
-from nextspan.service.store.annotations import AnnotationSummary
+from nextspan.service.store import Context, ProjectData, ProjectRecord
+from nextspan.service.store.annotations import AnnotationSummary, listing
+from nextspan.service.store.passages import Passages
 
 _TOLD_SECONDS = 7 * 86_400  # for which a rename that we followed stays in the status
+PASSAGES_SAVE = (
+    "On three public corpora of long documents, labelling only the doubtful passages took under "
+    "half the reading for the same F1. You get whole documents back."
+)
 _NAMED = 5
 _MANY_MISPLACED = 0.2  # for each of a model's spans that can be used
 
@@ -48,6 +53,17 @@ def _command(project: int, label: str) -> str:
     return (
         f"nextspan rename --project {project} {shlex.quote(label)} NEW. If such spans are no "
         "longer wanted, give --drop in place of NEW."
+    )
+
+
+def lost_passages(context: Context, passages: Passages) -> str | None:
+    lost = [task.id for task in passages.lost if not all(each.skip for each in task.annotations)]
+    if not lost or context.state.reading is not None:
+        return None
+    return (
+        f"In the passage project, the words of {listing(lost)} are no longer in any document. "
+        "Those labels are not learned or exported unless the words come back. The tasks still "
+        "hold them, so delete the tasks if the words must go."
     )
 
 

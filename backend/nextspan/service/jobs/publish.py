@@ -1,6 +1,6 @@
 """From a round's ranking to what Label Studio holds: the queue, and the reserve behind it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 from itertools import islice
@@ -13,7 +13,7 @@ from nextspan.labelstudio import PredictionIndex
 from nextspan.labelstudio.ordering import Order, is_low
 from nextspan.labelstudio.passthrough import of_the_whole_task, prefilled
 from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.store import EncodedData, ProjectData, Sample, Task, schedule
+from nextspan.service.store import EncodedData, ProjectData, Sample, schedule
 from nextspan.service.store.context import Context
 from nextspan.service.store.records import ProjectRecord, RoundState
 
@@ -31,9 +31,9 @@ def predictions_of(context: Context, index: PredictionIndex) -> Predictions:
     return Predictions(context.client, context.project.id, index, before_write)
 
 
-def queue_length(tasks: Mapping[int, Task], data: ProjectData, state: RoundState) -> int:
+def queue_length(data: ProjectData, state: RoundState) -> int:
     """A queue long enough for everyone at work, and for what they took during the last round."""
-    recent = [each for id in list(data.labelled)[:200] for each in tasks[id].annotations]
+    recent = [each for id in list(data.labelled)[:200] for each in data.tasks[id].annotations]
     times = [datetime.fromisoformat(each.updated) for each in recent]
     since = max(times) - _ACTIVE if times else None
     active = {a.annotator for a, time in zip(recent, times, strict=True) if since and time > since}
@@ -54,21 +54,25 @@ class Publisher:
 
     def __init__(self, context: Context, index: PredictionIndex, data: EncodedData, result: Round):
         self.project, self.record, self.state = context.project, context.record, context.state
-        self.tasks, self.data = context.table.tasks, data.data
+        self.tasks, self.data = data.data.tasks, data.data
         self.encoded, self.result = data, result
         self.tagger = context.best_tagger() if self.state.collapsed else result.tagger
-        self._order = Order(predictions_of(context, index), self.record.connection.title)
+        own = context.projects[-1].record  # people are served in the passage project, if any
+        self._orders = own.connection.orders and not own.paused and not own.deleted
+        title = own.connection.title if self._orders else ""
+        self._order = Order(predictions_of(context.projects[-1], index), title)
 
     def publish_queue(self, length: int) -> None:
         """Publish the queue. Random tasks lead, with no spans: people accept what they see."""
         state, sample = self.state, Sample.of(self.project)
         queued, state.queue, state.drawn = len(state.queue), [], []
-        if self.record.connection.orders:
+        if self._orders:
             share, ranked = self.record.settings.random_share, self._order.scores
             asked = self.project.db.read("asked_draws")
             drawn = sample.advance(
-                self.tasks, self.data, share=share, queued=queued, ranked=ranked, asked=asked
+                self.data, share=share, queued=queued, ranked=ranked, asked=asked
             )
+            drawn = self._as_tasks(sample, drawn, length)
             sample.save(self.project)
             chosen = [id for id in self._useful[:length] if id not in drawn]
             results = self._results(chosen)
@@ -81,10 +85,9 @@ class Publisher:
 
     def top_up_reserve(self, project_size: int) -> bool:
         """Add to the reserve if it is low. Returns whether some is left for the next round."""
-        if not self.record.connection.orders:
+        if not self._orders:
             return False
-        data, queue, useful = self.data, self.state.queue, self._useful
-        last = [*self._servable(self.result.ranking[self.result.useful :].tolist()), *data.last]
+        data, queue, useful, last = self.data, self.state.queue, self._useful, self._last()
         if self._order.demote(set(last) - set(queue)):
             schedule.ask(self.project, force=True)
         # A window moves on and leaves ranked tasks behind it, which count as reserve too.
@@ -93,7 +96,8 @@ class Publisher:
         complete = data.whole_pool and len(self.result.ranking) == len(data.pool)
         unranked = len(useful) - len(waiting.intersection(useful))
         done, total = self.state.encoded
-        wanted = len(waiting) < 4 * len(queue) or done == total or unranked >= _WORTH_AN_IMPORT
+        no_more = done == total or data.passages  # those became tasks in order to be served
+        wanted = len(waiting) < 4 * len(queue) or no_more or unranked >= _WORTH_AN_IMPORT
         scores = self._order.reserve(queue, useful, last * complete) if is_low(len(waiting)) else {}
         if project_size > _MOST_IMPORTED_INTO:
             more = _ADDED_SINGLY * (self.state.reading is None)  # a backlog is read first
@@ -104,13 +108,24 @@ class Publisher:
             self._order.top_up(scores, self._results(scores), self.state.round)
         return False
 
+    def _as_tasks(self, sample: Sample, drawn: list[int], length: int) -> list[int]:
+        """See to it that Label Studio has the draws and the queue as tasks. Returns the draws."""
+        return drawn
+
     @cached_property
     def _useful(self) -> list[int]:
         return self._servable(self.result.ranking[: self.result.useful].tolist())
 
+    def _last(self) -> list[int]:
+        """The tasks to serve after all others."""
+        return [
+            *self._servable(self.result.ranking[self.result.useful :].tolist()),
+            *self.data.last,
+        ]
+
     def _servable(self, places: Iterable[int]) -> list[int]:
         closed = set(self.data.answers.unjudged)
-        return [id for place in places if (id := self.encoded.items[place].task) not in closed]
+        return [id for place in places if (id := self.encoded.ids[place]) not in closed]
 
     def _results(self, tasks: Iterable[int]) -> dict[int, list[Json]]:
         """The results to pre-fill, for those of the tasks that are encoded."""

@@ -67,7 +67,7 @@ def run(context: Context) -> None:
     found = trend(folds, by_age, drawn)
     items = reviews.open_items(project, _checklist(data, encoded.ids, folds, predictions))
     weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
-    paces, names = habits(table.tasks), _names(context.client)
+    paces, names = habits(data.tasks), _names(context.client)
     spans = Counter(span.label for each in judged.values() for span in each.spans)
     before = project.db.read("review")
     earlier = {record.config.current_name(row["label"]) for row in before.get("labels", ())}
@@ -81,7 +81,8 @@ def run(context: Context) -> None:
         "labelled": len(places),
         "score": score,
         "corpus": corpus,
-        "pace": pace(table.tasks),
+        "pace": pace({id: t for id, t in data.tasks.items() if t.source or not data.passages}),
+        "whole_documents": [id for id in data.given if data.passages and not data.tasks[id].source],
         "drawn": {"tasks": at_random.tasks, "spans": at_random.spans},
         "labels": [
             {"label": label, "spans": spans[label], "score": each and each._asdict()}

@@ -3,14 +3,24 @@
 import logging
 import time
 from functools import partial
+from itertools import islice
 
 from nextspan.core import Json, files
-from nextspan.labelstudio import PredictionIndex
-from nextspan.labelstudio.predictions import Predictions
-from nextspan.service.jobs import encode, fits, imports, languages, notices, publish, refresh, train
+from nextspan.core.passages import are_long
+from nextspan.service.jobs import (
+    encode,
+    fits,
+    languages,
+    notices,
+    passage_project,
+    publish,
+    refresh,
+    train,
+)
 from nextspan.service.jobs.attach import attach
+from nextspan.service.jobs.publish_passages import PassagePublisher
 from nextspan.service.jobs.queue_preview import save_next
-from nextspan.service.jobs.sync import Sync
+from nextspan.service.jobs.reading import read_changes
 from nextspan.service.store import Context, Project, open_index, recovery, schedule, taggers
 from nextspan.service.store.project_data import EncodedData
 
@@ -25,13 +35,19 @@ def run(context: Context) -> float:
     project, started, usual = context.project, time.monotonic(), 0.0
     schedule.announce("round", project.id, "reading")
     recovery.repair_if_damaged(project)
-    forced, remote, record = schedule.take(project, "force"), attach(context), context.record
+    if passage_project.hand_over(context, force=(forced := schedule.take(project, "force"))):
+        schedule.finish(project, "force")
+        schedule.unmark(project, "poll")
+        return 0
+    remote, record = attach(context), context.record
+    passage_project.link_again(context, remote)
     if not record.paused:
         usual = _read_and_learn(context, remote, forced, started)
     elif schedule.backlog(project):
         encode.discard(project)
     if record.has_ended:
-        project.release_memory()
+        for each in context.projects:
+            each.project.release_memory()
         fits.release(project)
     schedule.finish(project, "force")
     if record.has_ended and (record.connection.titles or project.holds_texts()):
@@ -52,17 +68,17 @@ def _read_and_learn(context: Context, remote: Json, forced: bool, started: float
     if turn and not forced and encode.is_starting(project, state):
         turn = 0  # more tasks would only wait for the encoder, and the first spans for them
     reading = _READING_SECONDS * bool(state.round) if turn is None else turn or None
-    with open_index(project) as index:
-        whole = _read(context, index, remote, forced, reading)
-    state.reading, table = None if whole else 0 if turn else _LEAST_TURN, context.table
+    whole = read_changes(context, remote, thorough=forced, seconds=reading)
+    state.reading = None if whole else 0 if turn else _LEAST_TURN
     unfinished = not schedule.backlog(project) and (
         encode.has_more(state) or languages.is_changing(context)
     )
-    if table.is_incomplete or (turn and not whole and not forced):
+    is_incomplete = any(each.table.is_incomplete for each in context.projects)
+    if is_incomplete or (turn and not whole and not forced):
         state.save(project)
-    elif forced or unfinished or _signature(context, index) != state.signature:
+    elif forced or unfinished or _signature(context) != state.signature:
         schedule.mark(project, "running-round")
-        index = _learn(context, remote["task_number"])
+        _learn(context, remote["task_number"])
         seconds = time.monotonic() - started
         log.info(
             "Round %d learned %d of %d labelled tasks in %.1f s",
@@ -75,85 +91,55 @@ def _read_and_learn(context: Context, remote: Json, forced: bool, started: float
         fits.renew(project)
     elif state.reading != turn:
         state.save(project)
-    if refresh.stale(context, index, table.tasks):
+    if refresh.is_needed(context):
         schedule.ask(project, "refresh")
     if not whole and not encode.is_starting(project, state):
         schedule.ask(project)
     return usual * whole
 
 
-def _read(
-    context: Context, index: PredictionIndex, remote: Json, thorough: bool, seconds: float | None
-) -> bool:
-    project, record, client = context.project, context.record, context.client
-    titles = record.connection.titles
-    predictions = Predictions(client, project.id, index)
-    if unread := index.titles != titles:
-        predictions.read(titles)
-    sync = Sync(context, index)
-    whole = sync.run(remote, thorough=thorough, seconds=seconds)
-    if not unread and not client.could_count(remote, index.total, "total_predictions_number"):
-        predictions.read(titles)
-    publish.check_version(record, index)
-    if whole:
-        imports.check(project, record, client)
-    before, versions = dict(record.notices), +sync.table.versions
-    record.notice("others", notices.hidden_predictions(record, versions))
-    record.notice("teachers", whole and record.settings.stray_teachers(versions))
-    record.notice("renamed", notices.followed(project.id, record))
-    record.notice("import", imports.warning(project))
-    record.notice(
-        "addresses",
-        bool(count := sync.table.addresses)
-        and f"{count:,} tasks hold only an address, which is shown and learned as their text. To "
-        'label the files, give the text\'s tag valueType="url" in the config.',
-    )
-    if before != record.notices:
-        record.save(project)
-    return whole
-
-
-def _learn(context: Context, project_size: int) -> PredictionIndex:
+def _learn(context: Context, project_size: int) -> None:
     project, record, state = context.project, context.record, context.state
     stage, before = partial(schedule.announce, "round", project.id), _background_results(project)
-    data, tasks = languages.load_data(context), context.table.tasks
+    data = languages.load_data(context)
     stage("encoding")
     cache = encode.prepare(context, data)
     stage("training")
-    encoded, length = data.encoded(cache), publish.queue_length(tasks, data, state)
+    encoded, length = data.encoded(cache), publish.queue_length(data, state)
     step, is_new = train.trained(context, encoded, length)
     stage("saving")
     if is_new:
         train.adopt(context, encoded, step)
     stage("publishing")
-    with open_index(project) as index:
+    with open_index(context.projects[-1].project) as index:
         state.round += 1
-        publisher = publish.Publisher(context, index, encoded, step.result)
+        kind = PassagePublisher if context.passages else publish.Publisher
+        publisher = kind(context, index, encoded, step.result)
         publisher.publish_queue(length)
         state.strategy, state.adjusted = record.settings.strategy, dict(encoded.adjusted)
         state.notice("labels", notices.unknown_labels(record, data))
         state.notice("misquoting", notices.misquoting_teacher(record, data))
         state.notice("held", notices.question(project.id, data.answers))
-        state.tasks, state.labelled = len(tasks), len(data.labelled)
+        state.tasks, state.labelled = len(context.table.tasks), len(data.labelled)
+        state.has_long_tasks = are_long([*islice(data.pool.values(), 200)])
         state.signature = ""  # until the reserve is in place too
         state.save(project)
         if is_short := publisher.top_up_reserve(project_size):
             schedule.ask(project)
-    save_next(context, encoded, step.result.ranker)
+    save_next(context, publisher.encoded, step.result.ranker)
     if is_new:
         _ask_for_background_jobs(context, encoded)
     else:
         state.asked = {}
     if step.is_whole and not is_short and before == _background_results(project):
-        state.signature = _signature(context, index)
-    return index
+        state.signature = _signature(context)
 
 
 def _ask_for_background_jobs(context: Context, encoded: EncodedData) -> None:
     """Ask for each background job whose inputs have changed."""
     project, record, state = context.project, context.record, context.state
     method, dataset = record.settings, encoded.dataset
-    labels = record.xml, record.labels_version, context.table.revision, len(dataset.labelled)
+    labels = record.xml, record.labels_version, context.revision, len(dataset.labelled)
     _, *aggregated_and_terms = _background_results(project)
     inputs = labels, len(dataset.pool).bit_length(), aggregated_and_terms, state.collapsed
     wanted = {"review": files.digest(record.chosen, inputs)}
@@ -175,14 +161,19 @@ def _background_results(project: Project) -> list[int]:
         return [*records, db.revision("aggregated")]
 
 
-def _signature(context: Context, index: PredictionIndex) -> str:
+def _signature(context: Context) -> str:
     """A hash of all that a round depends on, worked out without a look at the tasks."""
-    project, record = context.project, context.record
+    project, record, orders = context.project, context.record, []
+    for each in context.projects:
+        with open_index(each.project) as index:
+            own, titles = each.record, each.record.connection.titles[-1:]
+            scores = sorted(row.score for row in index.rows.values() if row.version in titles)
+            orders.append((own.version, own.connection.held, own.paused, own.deleted, scores))
     return files.digest(
-        (record.chosen, record.xml, record.labels_version, record.version, record.connection.held),
+        (record.chosen, record.xml, record.labels_version),
         record.settings.spec.key(),
-        context.table.revision,
-        sorted(row.score for row in index.rows.values() if row.version == record.connection.title),
+        context.revision,
+        orders,
         _background_results(project),
         taggers.stamp(project, context.state),
     )

@@ -11,7 +11,7 @@ from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.models import Tagger
 from nextspan.service.jobs import aggregate
 from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
-from nextspan.service.jobs.sync import catch_up
+from nextspan.service.jobs.reading import catch_up
 from nextspan.service.store import Context, EncodedData, Project, Sample
 from nextspan.settings import Settings
 

@@ -11,12 +11,13 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from nextspan.core import Json, NextspanError, files
+from nextspan.core import Json, files
 from nextspan.labelstudio import PredictionIndex, version_of
 from nextspan.labelstudio.client import PAGE, condition
 from nextspan.service.jobs import erase
+from nextspan.service.jobs.passage_reader import passage_of
 from nextspan.service.jobs.task_reader import FIELDS, task_of
-from nextspan.service.store import Context, ProjectRecord, Task, open_index, recovery
+from nextspan.service.store import Context, Task, TaskTable
 
 log = logging.getLogger(__name__)
 
@@ -28,32 +29,17 @@ _LABELLED = condition("total_annotations", "greater", 0)
 _UNLABELLED = condition("total_annotations", "equal", 0)
 
 
-def catch_up(context: Context) -> None:
-    """Read all that has changed in a project, its config too, for work outside of a round."""
-    with (project := context.project).locked("round", wait=-1):
-        recovery.repair_if_damaged(project)
-        record = context.record = ProjectRecord.of(project)
-        remote = context.client.project(project.id)
-        if record.created not in ("", remote["created_at"]):
-            raise NextspanError(f"Project {project.id} is not the one that nextspan served.")
-        if remote["label_config"] != record.xml:
-            record.take_config(remote["label_config"] or "", record.chosen)
-            record.save(project)
-        with open_index(project) as index:
-            sync = Sync(context, index)
-            sync.reread_labels()
-            while not sync.run(remote):
-                pass
-
-
 class Sync:
     """One pass of reading changes, under the round's lock. It keeps the index up to date too."""
 
-    def __init__(self, context: Context, index: PredictionIndex):
+    def __init__(
+        self, context: Context, index: PredictionIndex, documents: TaskTable | None = None
+    ):
+        """`documents` are given for a passage project: the tasks in which its passages stand."""
         self.project, self.record, self.settings = context.project, context.record, context.settings
         self.client, self.table, self.index = context.client, context.table, index
-        self.config = self.record.config
-        self.cursor = self._open_cursor()
+        self.config, self.documents = self.record.config, documents
+        self.cursor, self._search = self._open_cursor(), False
 
     def run(self, remote: Json, *, thorough: bool = False, seconds: float | None = 15) -> bool:
         """Read what has changed. `remote` is the project from the API. Returns whether all is read.
@@ -69,6 +55,7 @@ class Sync:
         has_all = len(self.table.tasks) == remote["task_number"]
         settled = cursor.get("whole") and has_all and not sweeps
         self._follow_config()
+        self._follow_documents()
         if cursor["read"]:
             since = datetime.fromisoformat(cursor["since"]) - _OVERLAP
             if (begun := datetime.fromisoformat(cursor["begun"])) <= started:
@@ -99,6 +86,10 @@ class Sync:
         """Have every labelled task read again."""
         self.cursor["recheck"] = 0
 
+    def read_new(self, first: int) -> None:
+        """Read the tasks from this id on, which we have just made."""
+        list(self._pages(after=first - 1))
+
     def _open_cursor(self) -> Json:
         """Load the cursor, or start a new one if tasks are to be read in another way."""
         config, limit = self.config, self.settings.max_task_characters
@@ -118,10 +109,22 @@ class Sync:
                 cursor["reread"] = 0
             cursor["config"] = config
 
+    def _follow_documents(self) -> None:
+        """Find every passage's place again if a document has changed, or a lost one may be back."""
+        if documents := self.documents:
+            is_seeking = any(t.annotations and not t.source for t in self.table.tasks.values())
+            mark = files.digest(documents.departures, is_seeking and documents.newest)
+            if self.cursor.get("documents", mark) != mark:
+                self._search = True
+                list(self._pages())
+            self.cursor["documents"] = mark
+
     def _latest(self) -> str:
         """A time after that of every annotation that can predate the config."""
         times = (each.updated for task in self.table.tasks.values() for each in task.annotations)
-        return max([*times, (self.client.now - _OVERLAP).strftime("%Y-%m-%dT%H:%M:%S.%fZ")])
+        # Passages are read later, and until now they were labelled under the old config.
+        margin = timedelta(seconds=1) if self.record.passage_project else -_OVERLAP
+        return max([*times, (self.client.now + margin).strftime("%Y-%m-%dT%H:%M:%S.%fZ")])
 
     def _read_on(self, name: str, *conditions: Json) -> bool:
         """Read on from the cursor of that name. Returns whether it reached the end in time."""
@@ -208,10 +211,13 @@ class Sync:
             yield page
 
     def _task(self, remote: Json) -> Task:
-        limit = self.settings.max_task_characters
+        before, limit = self.table.tasks.get(remote["id"]), self.settings.max_task_characters
+        if self.documents:
+            search = self._search or not before or bool(before.source)
+            return passage_of(remote, before, self.documents.tasks, self.config, search=search)
         return task_of(
             remote,
-            self.table.tasks.get(remote["id"]),
+            before,
             [each for each in remote["predictions"] if not self.index.owns(each)],
             self.config,
             shown=self.record.connection.shown_before,

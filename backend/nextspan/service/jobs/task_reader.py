@@ -19,6 +19,7 @@ FIELDS = (
     "result,was_cancelled,ground_truth,completed_by,lead_time,updated_at,updated_by,parent_prediction"
 )
 
+_TITLES, _LONGEST_TITLE = ("title", "name", "file", "filename", "file_name"), 120
 Fetch = Callable[[Sequence[str]], tuple[str, ...] | None]  # a task's fields, with its files
 
 
@@ -57,7 +58,14 @@ def task_of(
         created=created,
         checksum=zlib.crc32(json.dumps(record["data"], sort_keys=True).encode()),
         passed_on=json.dumps([version_of(first), results]) if first and results else "",
+        title=_title(record["data"]) if len(page.text) > _LONGEST_TITLE else "",
     )
+
+
+def _title(data: object) -> str:
+    fields = {key.lower(): value for key, value in data.items()} if isinstance(data, dict) else {}
+    titles = (fields[key] for key in _TITLES if type(fields.get(key)) in (str, int))
+    return " ".join(str(next(titles, "")).split())[:_LONGEST_TITLE]
 
 
 def _annotations(record: Json, before: Task, page: TaskText, *, is_blank: bool) -> list[Annotation]:

@@ -74,26 +74,26 @@ class AnnotationSummary:
         ours = " or ".join(repr(each.name) for each in self.config.controls)
         return {
             "copied": bool(self.copied)
-            and f"The annotations of {_tasks(self.copied)} were copied from predictions in bulk. "
+            and f"The annotations of {listing(self.copied)} were copied from predictions in bulk. "
             "Nobody checked them, so they are not learned, scored or exported as labels. To make "
             "one count, open it, correct it and press Update.",
             "blank": bool(blank)
-            and f"The copy in {_tasks(blank)} has no spans, whatever the text holds: a task that "
+            and f"The copy in {listing(blank)} has no spans, whatever the text holds: a task that "
             "is drawn at random has an empty prediction, so that people label it unaided.",
             "strays": bool(self.strays)
             and f"Some annotations have spans whose from_name is {names}, where the config's "
             f"<Labels> is named {ours}. Those spans are not learned. Say which label each "
             "stands for, with `nextspan rename`, or import them again with the tag's name.",
             "unreadable": bool(self.unreadable)
-            and f"The annotations of {_tasks(self.unreadable)} are not learned. Each span needs "
+            and f"The annotations of {listing(self.unreadable)} are not learned. Each span needs "
             f'the from_name {ours}, and whole numbers for "start" and "end"'
             + ("." if self.config.is_plain else ", or a place that its page has."),
             "misplaced": lost > _COMMON * (lost + spans)
-            and f"In {_tasks(misplaced)}, a span's offsets point at another text than it quotes. "
+            and f"In {listing(misplaced)}, a span's offsets point at another text than it quotes. "
             "Such spans are not learned. The text may have been edited, or the offsets counted in "
             "bytes or UTF-16 units.",
             "overruled": bool(self.overruled)
-            and f"In {_tasks(self.overruled)}, a later annotation differs from the ground truth, "
+            and f"In {listing(self.overruled)}, a later annotation differs from the ground truth, "
             "and the ground truth is learned. If the later one is right, correct or delete the "
             "earlier.",
         }
@@ -136,7 +136,8 @@ def _is_of_another_text(annotation: Annotation, text: str) -> bool:
     return not annotation.labels.spans and 2 * changed > len(text)
 
 
-def _tasks(ids: Iterable[int]) -> str:
+def listing(ids: Iterable[int]) -> str:
+    """Some tasks, in words."""
     listed = sorted(ids)
     named = ", ".join(f"#{id}" for id in listed[:_NAMED]) + ", …" * (len(listed) > _NAMED)
     return f"task {named}" if len(listed) == 1 else f"{len(listed):,} tasks ({named})"

@@ -1,18 +1,17 @@
 """A project as one job or command works on it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from nextspan.core import Document, Json, NextspanError, Predicted, tags
+from nextspan.core import NextspanError, tags, wholes
 from nextspan.encoders import Cache, open_cache
-from nextspan.labelstudio import LabelStudio, TaskText, client_for
-from nextspan.labelstudio.passthrough import prefilled
-from nextspan.models import Batch, Tagger, TaggerSpec
+from nextspan.labelstudio import LabelStudio, client_for
+from nextspan.models import Tagger, TaggerSpec
 from nextspan.service.store import aggregated_labels, outcomes, taggers
+from nextspan.service.store.documents import Documents
 from nextspan.service.store.folder import Project
-from nextspan.service.store.project_data import Documents, ProjectData
+from nextspan.service.store.project_data import ProjectData
 from nextspan.service.store.records import ProjectRecord, RoundState
 from nextspan.service.store.tasks import TaskTable
 from nextspan.settings import ProjectSettings, Settings
@@ -45,6 +44,22 @@ class Context:
     def table(self) -> TaskTable:
         return TaskTable.of(self.project)
 
+    @cached_property
+    def passages(self) -> "Context | None":
+        """The passage project, if there is one. Only the holder of our round's lock changes it."""
+        id = self.record.passage_project
+        return Context(self.project.store.project(id), self.settings) if id else None
+
+    @property
+    def projects(self) -> list["Context"]:
+        """This project, and then its passage project."""
+        return [self, self.passages] if self.passages else [self]
+
+    @property
+    def revision(self) -> str:
+        """A value that changes whenever a task or a passage does."""
+        return " ".join(each.table.revision for each in self.projects)
+
     def method(self) -> ProjectSettings:
         """The project's settings with its term list, each term under its label's name of today."""
         terms, settings = dict[str, list[str]](), self.record.settings
@@ -66,34 +81,23 @@ class Context:
             outcomes.note_repair(self.project, said)
         return cache
 
-    def load_data(self) -> ProjectData:
+    def load_data(self, *, with_pool: bool = True) -> ProjectData:
         project, record = self.project, self.record
-        if (table := self.table).is_incomplete:
+        for each in (each for each in self.projects if each.table.is_incomplete):
             raise NextspanError(
-                f"{project.db.path} was damaged, and some of its tasks are not fetched again yet. "
-                "That needs LABEL_STUDIO_URL, and the project in Label Studio."
+                f"{each.project.db.path} was damaged, and some of its tasks are not fetched again "
+                "yet. That needs LABEL_STUDIO_URL, and the project in Label Studio."
             )
         last, _ = _tokenised.pop(project.folder, (None, 0))
         documents = Documents(record.settings.spec.segmenter, last)
         most = _MOST_MARGINALS // tags.count(len(record.config.labels))
-        tokens = min(self.settings.pool_tokens, most)
-        data = ProjectData.of(table.tasks, record, tokens=tokens, documents=documents)
+        tokens = min(self.settings.pool_tokens, most) * with_pool
+        tasks, served = self.table.tasks, self.passages.table.tasks if self.passages else None
+        data = ProjectData.of(tasks, record, tokens=tokens, documents=documents, served=served)
         documents.before = {}
         while sum(tokens for _, tokens in _tokenised.values()) > _TOKENS_KEPT:
             del _tokenised[next(iter(_tokenised))]
-        _tokenised[project.folder] = documents, sum(map(len, documents.values()))
+        _tokenised[project.folder] = documents, sum(map(len, wholes(documents.values())))
         if not data.is_team:
             return data
         return data.with_aggregated(aggregated_labels.current(project, data.given))
-
-    def predict(
-        self, tagger: Tagger, texts: Sequence[tuple[TaskText, Predicted, Sequence[Json]]]
-    ) -> list[list[Json]]:
-        """Each text's result to pre-fill, given other models' labels and results to pass on."""
-        documents = [Document.from_text(page.text, tagger.spec.segmenter) for page, *_ in texts]
-        batch = Batch.cached(documents, self.cache(tagger.spec))
-        found = tagger.annotate(batch.with_predictions(predicted for _, predicted, _ in texts))
-        return [
-            prefilled(page, labels, theirs, nests=tagger.nests)
-            for labels, (page, _, theirs) in zip(found, texts, strict=True)
-        ]

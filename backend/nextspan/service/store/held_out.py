@@ -1,5 +1,6 @@
 """The tagger's prediction for each labelled task, recorded just before it trained on the task."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,14 @@ def record_new(
 def forget(project: Project) -> None:
     """Drop the predictions, since one encoder's errors say little of another's."""
     project.db.replace("held_out", {})
+
+
+def renumber(project: Project, ids: Mapping[int, int]) -> None:
+    """Follow passages that have new ids."""
+    with (db := project.db).transaction(write=True):
+        about, rows = db.read("held_out"), db.rows("held_out")
+        db.replace("held_out", {ids.get(id, id): row for id, row in rows.items()})
+        db.write("held_out", about | {"learned": [ids.get(n, n) for n in about.get("learned", ())]})
 
 
 def current(project: Project, config: Config, examples: Examples) -> dict[int, HeldOutPrediction]:

@@ -1,11 +1,12 @@
 """A project's two main records. Only the holder of the round's lock saves them."""
 
+import contextlib
 import logging
 import time
 from dataclasses import asdict, dataclass, field
 from typing import ClassVar
 
-from nextspan.core import Json, files
+from nextspan.core import Json, NextspanError, files
 from nextspan.labelstudio import Config, parse_config
 from nextspan.labelstudio.connection import Connection
 from nextspan.labelstudio.history import History
@@ -48,6 +49,9 @@ class ProjectRecord(_Record):
     languages: str | None = None  # for which the tagger is trained, as `Method.languages`
     next_languages: str | None = None  # to which it changes once their encoder is ready
     segmenters: list[str] = field(default_factory=list)  # every language that split its sentences
+    passage_project: int | None = None  # in which people label passages of its tasks
+    documents_project: int | None = None  # of a passage project: the one that does all the learning
+    sent_xml: str = ""  # of a passage project: the `xml` that Label Studio was last given
     paused: str | None = None
     deleted: bool = False
     first_seen: float = field(default_factory=time.time)
@@ -117,6 +121,11 @@ class RoundState(_Record):
     tokens_seen: int = 0  # by the newest, those of the pool too
     teachers: dict[str, float] = field(default_factory=dict)  # its weights, the best one first
     sound: Json = field(default_factory=dict)  # the `model` to fall back on, and its making
+    has_long_tasks: bool = False
+    passages: Json = field(default_factory=dict)  # how many are labelled, as the status has it
+    prefilled: dict[str, str] = field(
+        default_factory=dict
+    )  # by document, its passages' labels' hash
 
     @property
     def collapsed(self) -> bool:
@@ -125,3 +134,14 @@ class RoundState(_Record):
     @classmethod
     def of(cls, project: Project) -> "RoundState":
         return cls(**project.db.read(cls.name))
+
+
+def main_project(project: Project) -> Project:
+    """The project that holds the tagger and the figures: for a passage project, its documents'."""
+    with contextlib.suppress(NextspanError, OSError):  # whoever uses the project reports it
+        if id := ProjectRecord.of(project).documents_project:
+            documents = project.store.project(id)
+            return (
+                documents if ProjectRecord.of(documents).passage_project == project.id else project
+            )
+    return project

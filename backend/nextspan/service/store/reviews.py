@@ -35,7 +35,9 @@ def latest(project: Project, record: ProjectRecord, state: RoundState) -> Json:
 
 def fingerprint(project: Project, record: ProjectRecord) -> str:
     """A cheap fingerprint of the tasks, annotations and config, to tell a download is outdated."""
-    return files.digest(record.xml, record.labels_version, project.db.read("tasks"))
+    ids = filter(None, (project.id, record.passage_project))
+    tables = (project.store.project(id).db.read("tasks") for id in ids)
+    return files.digest(record.xml, record.labels_version, *tables)
 
 
 def drop_quotes(project: Project) -> None:

@@ -1,13 +1,13 @@
 """A project's random draws as they are stored, and which labelled tasks we chose on purpose."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 
 from nextspan.core import Json
 from nextspan.evaluation.random_sample import RandomSample
 from nextspan.service.store.folder import Project
-from nextspan.service.store.project_data import ProjectData, in_turn
+from nextspan.service.store.project_data import ProjectData
 
 MOST_ASKED = 100  # draws at a time
 _TEST_SHARES = (0.2, 0.5)  # the bounds of the most that an export sets aside
@@ -34,7 +34,6 @@ class Sample(RandomSample):
 
     def advance(
         self,
-        tasks: Collection[int],
         data: ProjectData,
         *,
         share: float,
@@ -47,13 +46,14 @@ class Sample(RandomSample):
         # Tasks imported with their labels were not served, so no more count than a queue held.
         served = 1 if self.counted is None else min(len(labelled) - self.counted, queued)
         self.counted, self.ranked = len(labelled), sorted(labelled & {*self.ranked, *ranked})
-        self.drawn = [id for id in self.drawn if id in tasks]
+        self.drawn = [id for id in self.drawn if id in data.tasks]
         closed = labelled | {*data.last, *data.answers.unjudged}
         more = share * max(served, 0)
         if asked.get("time", self.answered) != self.answered:
             more, self.answered = more + asked["tasks"], asked["time"]
             self.wanted += asked["tasks"]
-        waiting = self.draw(in_turn(tasks) if self.is_due(more) else [], closed, more)
+        shuffled = data.shuffled(seed=len(self.drawn)) if self.is_due(more) else []
+        waiting = self.draw(shuffled, closed, more)
         self.wanted = min(self.wanted, len(waiting))
         if share or self.wanted:
             return waiting
@@ -64,6 +64,11 @@ class Sample(RandomSample):
         """SQLite gives a deleted task's id to a later task, which was neither drawn nor ranked."""
         self.drawn = [id for id in self.drawn if id not in tasks]
         self.ranked = [id for id in self.ranked if id not in tasks]
+
+    def renumber(self, ids: Mapping[int, int]) -> None:
+        """Follow passages that have new ids."""
+        self.drawn = [ids.get(id, id) for id in self.drawn]
+        self.ranked = [ids.get(id, id) for id in self.ranked]
 
     def unaided(self, data: ProjectData) -> list[int]:
         """The draws that can score a tagger: labelled, and with no span pre-filled."""

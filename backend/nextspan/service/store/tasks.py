@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from nextspan.core import Json, Labels, Predicted
+from nextspan.core import Item, Json, Labels, Predicted
 from nextspan.labelstudio import Annotation, TaskText
 from nextspan.labelstudio.config import Config, is_address
 from nextspan.service.store.folder import Project
@@ -30,6 +30,15 @@ class Task(NamedTuple):
     created: int = 0  # in microseconds; it tells a task from an earlier one that had its id
     checksum: int = 0  # of all its data
     passed_on: str = ""  # as JSON, another model's version and the results that we must show too
+    title: str = ""  # shown above its passages
+    source: Item | None = None  # of a passage: its place in its document, unless that is gone
+    is_outdated: bool = False  # of a passage: whether the context in its data has been edited
+
+    @property
+    def place(self) -> Item:
+        """The `source` of a passage that is known to have one."""
+        assert self.source
+        return self.source
 
     def page(self, config: Config) -> TaskText:
         fits = len(self.contents) == len(config.fields)
@@ -160,6 +169,8 @@ def from_row(row: Json) -> Task:
     if "predicted" in row:
         row["predicted"] = {name: Labels.from_json(own) for name, own in row["predicted"].items()}
     row["contents"] = tuple(row.get("contents", ()))
+    if "source" in row:
+        row["source"] = Item(*row["source"])
     return Task(**row)
 
 

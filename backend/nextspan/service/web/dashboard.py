@@ -15,7 +15,16 @@ from nextspan.evaluation.error_estimate import FEWEST_CHECKED
 from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
 from nextspan.evaluation.stopping import FEWEST_LABELLED
-from nextspan.service.store import Project, ProjectRecord, RoundState, Store, reviews, schedule
+from nextspan.service.jobs import notices
+from nextspan.service.store import (
+    Project,
+    ProjectRecord,
+    RoundState,
+    Store,
+    main_project,
+    reviews,
+    schedule,
+)
 from nextspan.settings import Settings
 from nextspan_strategies import STRATEGIES
 
@@ -50,17 +59,22 @@ _FEWEST = {
 
 def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
     records = ((project, _record(project)) for project in store.projects())
-    rows = [(p.id, record.title, status(p)) for p, record in records if not record.has_ended]
+    rows = [
+        (p.id, record.title, status(p))
+        for p, record in records
+        if not record.has_ended and main_project(p).id == p.id
+    ]
     return _page("index.html", projects=rows)
 
 
 def project_page(project: Project, status: Json, settings: Settings) -> Response:
     record, review, upcoming, weights, download = _record(project), {}, {}, {}, {}
-    items, dismissed = [], False
+    items, dismissed, is_long = [], False, False
     with contextlib.suppress(NextspanError, OSError):  # the status names the fault
         state, upcoming = RoundState.of(project), project.db.read("queue_preview")
         review, weights = reviews.latest(project, record, state), state.teachers
         items = [*reviews.open_items(project, review.get("items", []))]
+        is_long = state.has_long_tasks and not record.passage_project and record.connection.orders
         dismissed, download = bool(project.db.read("dismissed")), _download(project, record)
     studio = settings.label_studio_public_url or settings.label_studio_url
     counts = status["adjusted"].items()
@@ -75,7 +89,9 @@ def project_page(project: Project, status: Json, settings: Settings) -> Response
         curve=_curve(review.get("curve", [])),
         upcoming=upcoming.get("tasks", []),
         adjusted=[(count, _ADJUSTED[kind]) for kind, count in counts if kind in _ADJUSTED],
-        tasks_url=f"{studio}/projects/{project.id}/data",
+        tasks_url=f"{studio}/projects/{record.passage_project or project.id}/data",
+        documents_url=f"{studio}/projects/{project.id}/data",
+        offer=is_long and notices.PASSAGES_SAVE,
         weights=weights,
         download=download,
         orders=record.connection.orders,

@@ -20,7 +20,8 @@ from nextspan.labelstudio.results import (
     version_of,
 )
 from nextspan.runtime import SPAWN, become_child
-from nextspan.service.store import Context, ProjectRecord, RoundState
+from nextspan.service.jobs.prefill import Text, predict
+from nextspan.service.store import Context, ProjectRecord, RoundState, main_project
 from nextspan.service.store.studios import store_for
 from nextspan.settings import Settings
 
@@ -30,7 +31,7 @@ _CHUNK_CHARACTERS = 20_000  # requests take turns, a chunk at a time
 _FILE_CHARACTERS = 2000  # a guess, for a text that is known only by its address
 
 
-Value = tuple[Sequence[str], Any]  # a task's fields as it has them, and its stored predictions
+Value = tuple[Sequence[str], Any, int | None]  # a task's fields, its stored predictions and its id
 
 
 class Predictor:
@@ -104,17 +105,22 @@ def _shown_too(predictions: Any, page: TaskText, record: ProjectRecord) -> list[
 
 def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> list[Any]:
     """Predict in the child process. An unreadable text gets `None`, as `[]` would say no span."""
-    context = Context(store_for(settings).project(id), settings)
+    context = Context(main_project(store_for(settings).project(id)), settings)
     limit = settings.max_task_characters
     if not (tagger := context.best_tagger()):
         return [None] * len(values)
     fetch = partial(context.client.contents, id, config) if config.is_url else lambda own, _: own
-    read = dict(enumerate(fetch(own, limit) for own, _ in values))
+    read = dict(enumerate(fetch(own, limit) for own, *_ in values))
     pages = {n: TaskText(config, v) for n, v in read.items() if v and sum(map(len, v)) <= limit}
     record = context.record
     texts = {
-        n: (page, predicted_in(values[n][1], page), _shown_too(values[n][1], page, record))
+        n: Text(
+            values[n][2],
+            page,
+            predicted_in(values[n][1], page),
+            _shown_too(values[n][1], page, record),
+        )
         for n, page in pages.items()
     }
-    results = context.predict(tagger, [*texts.values()])
+    results = predict(context, tagger, [*texts.values()], are_passages=context.project.id != id)
     return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]

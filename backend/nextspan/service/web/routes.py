@@ -16,7 +16,7 @@ from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.prediction_index import live_version, off_version
 from nextspan.labelstudio.results import is_our_region, least_score, listed
 from nextspan.labelstudio.signature import signed
-from nextspan.service.store import Project, ProjectRecord, RoundState, schedule
+from nextspan.service.store import Project, ProjectRecord, RoundState, main_project, schedule
 from nextspan.service.store.database import BusyDatabaseError, DamagedDatabaseError
 from nextspan.service.store.sample import MOST_ASKED, Sample
 from nextspan.service.store.studios import store_for
@@ -39,7 +39,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         project = store().project(project_id(id))
         if not project.exists():
             raise NotFound(f"Project {id} is not connected. Run: nextspan connect --project {id}")
-        return project
+        return main_project(project)
 
     def status_of(project: Project) -> Json:
         return status(project, settings, trouble()) | {"predicting": predictor.progress(project.id)}
@@ -106,7 +106,8 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         if _is_interactive(given.get("params")):
             return {"results": [{"result": []} for _ in tasks]}
         record = ProjectRecord.of(project)
-        xml = _xml(given.get("label_config")) or record.xml
+        # A passage project's own config may have hidden tags, which are not to be filled.
+        xml = (not record.documents_project and _xml(given.get("label_config"))) or record.xml
         config = record.history.config(xml, record.chosen.get("labels_tag")) if xml else None
         values = [config.values_in(task.get("data")) for task in tasks] if config else []
         if values and min(sum(map(len, own)) for own in values) > settings.max_task_characters:
@@ -114,13 +115,13 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
         if not config or not record.connection.titles:
             return {"results": [[] for _ in tasks]}
-        state, prefills = RoundState.of(project), record.settings.allows.prefills
+        state, prefills = RoundState.of(main_project(project)), record.settings.allows.prefills
         version = (live_version if prefills else off_version)(record.connection.title)
         # Label Studio stores every answer. One task may be about to be shown, and then needs one.
         asked = [n for n, task in enumerate(tasks) if len(tasks) == 1 or not _has(task, version)]
         found = dict.fromkeys(asked)
         if prefills and state.models:
-            texts = [(values[n], tasks[n].get("predictions")) for n in asked]
+            texts = [(values[n], tasks[n].get("predictions"), _id_of(tasks[n])) for n in asked]
             found = dict(zip(asked, predictor.predict(project.id, config, texts), strict=True))
         for n in (n for n in asked if found[n] is None and tasks[n].get("id") not in state.drawn):
             found[n] = passed_on(tasks[n], config, record, state)
@@ -206,6 +207,10 @@ def _xml(value: Any) -> str:
 def _is_interactive(params: Any) -> bool:
     """Whether a person has just drawn a region. Whatever we answered would be saved as theirs."""
     return isinstance(params, dict) and bool(params.get("context"))
+
+
+def _id_of(task: Json) -> int | None:
+    return task["id"] if type(task.get("id")) is int else None
 
 
 def _has(task: Json, version: str) -> bool:

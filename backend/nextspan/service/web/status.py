@@ -7,7 +7,15 @@ from datetime import UTC, datetime
 
 from nextspan.core import Json
 from nextspan.errors import NextspanError, explain
-from nextspan.service.store import Project, ProjectRecord, RoundState, outcomes, reviews, schedule
+from nextspan.service.store import (
+    Project,
+    ProjectRecord,
+    RoundState,
+    main_project,
+    outcomes,
+    reviews,
+    schedule,
+)
 from nextspan.service.store.database import DamagedDatabaseError
 from nextspan.settings import Settings
 
@@ -25,6 +33,10 @@ _IMPORTING = (
 
 def status(project: Project, settings: Settings, trouble: str | None = None) -> Json:
     """A project's status. `trouble` is a fault that keeps every job from running."""
+    project, is_passed_on = main_project(project), False
+    with contextlib.suppress(NextspanError, OSError):
+        if id := ProjectRecord.of(project).passage_project:
+            is_passed_on = schedule.markers_of(project.store.project(id)).is_pending("round")
     # Read twice, and before the records, so that work is not missed as it passes between jobs.
     looks = schedule.markers_of(project), schedule.markers_of(project)
     working = any(markers.parts("encode") or markers.is_pending("round") for markers in looks)
@@ -42,7 +54,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         trouble = f"Cannot write to {project.folder}. Check its permissions, and its disk."
     current = {kind: fault.message for kind, fault in faults.items() if fault.failures}
     failure = trouble or current.pop("round", None) or current.pop("encode", None)
-    holds = {"failed": failure, "working": working, "paused": record.paused}
+    holds = {"failed": failure, "working": working or is_passed_on, "paused": record.paused}
     last = max((f for f in faults.values() if f.message), key=lambda f: f.time, default=None)
     adjusted = state.adjusted
     left_out = (text.format(adjusted[kind]) for kind, text in _LEFT_OUT.items() if kind in adjusted)
@@ -62,6 +74,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "queue": state.queue,
         "tasks": state.tasks,
         "learned": state.learned,
+        "passages": record.passage_project and {"project": record.passage_project} | state.passages,
         "encoded": dict(zip(("tokens", "of"), state.encoded, strict=True)),
         "refreshing": looks[1].is_pending("refresh"),
         "reviewing": looks[1].is_pending("review"),

@@ -1,0 +1,79 @@
+"""Passages in Label Studio itself, labelled in Chromium."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.browser import Screen
+from tests.support.passages import answer_to, long_documents, peoples_words
+from tests.support.standin import lines_of
+from tests.support.studio import CONFIG, spans_in
+
+PASSAGE = "[style*=border] .lsf-htx-richtext"  # and not its context
+
+
+def passage_project(backend, project):
+    done = backend.run("passages", "--project", project.id)
+    assert done.returncode == 0, done.stderr
+    found = SimpleNamespace(id=int(re.search(r"project (\d+)", done.stdout)[1]))
+    assert f"/projects/{found.id}/data" in done.stdout
+    backend.wait(found, lambda status: "labelled" in status["passages"] and status["queue"])
+    return found
+
+
+def exported(backend, project, folder):
+    done = backend.run("export", "--project", project.id, "--out", folder, "--all")
+    assert done.returncode == 0, done.stderr
+    return {line["id"]: line for line in lines_of(folder / "corpus.jsonl")}
+
+
+@pytest.mark.alone  # it imports tasks as it goes, and deletes a project
+def test_twenty_passages_come_back_in_their_documents(backend, new_project, browser, ann, tmp_path):
+    texts = [f"🚀 Report {n}\n\n{each.document.text}" for n, each in enumerate(long_documents(6))]
+    project = new_project([{"text": text, "title": "<b>$text</b>"} for text in texts])
+    backend.connect(project)
+    passages, screen, submitted = passage_project(backend, project), Screen(browser, ann), {}
+    task = screen.label_all_tasks(passages.id)
+    for number in range(20):
+        data, shown = task["data"], spans_in(task["predictions"][0]["result"])
+        assert screen.highlights(len(shown)) == [data["text"][a:b] for a, b, _ in shown]
+        page = screen.page.locator(".lsf-main-view").inner_text()
+        assert (
+            f"<b>$text</b> (#{data['source_task']})" in page and data["context_after"][:20] in page
+        )
+        if number < 6 and not shown:
+            for start, end, label in spans_in(answer_to(data)):
+                screen.drag(label, data["text"][start:end], within=PASSAGE)
+        id, task = task["id"], screen.submit()
+        (annotation,) = project.api.get(f"/api/tasks/{id}/annotations/")
+        start, own = data["source_start"], submitted.setdefault(data["source_task"], [])
+        own += [(start + a, start + b, label) for a, b, label in spans_in(annotation["result"])]
+    backend.wait(project, labelled=20, refreshing=False)
+
+    corpus = exported(backend, project, tmp_path / "export")
+    assert [line["text"] for line in corpus.values()] == texts
+    for id, spans in submitted.items():
+        people = [
+            (s["start"], s["end"], s["label"]) for s in corpus[id]["spans"] if s["by"] == "people"
+        ]
+        assert people == sorted(spans)
+    words = sorted(each for line in corpus.values() for each in peoples_words(line))
+    assert len(words) > 10
+    line = corpus[max(submitted, key=lambda id: len(submitted[id]))]
+    screen.open(project.id, line["id"])
+    assert screen.highlights(len(line["spans"])) == [
+        line["text"][s["start"] : s["end"]] for s in line["spans"]
+    ]
+    assert not any(each["annotations"] for each in project.users_work())
+
+    # Label Studio refuses a config without a tag that is in use, and then the project is deleted.
+    project.change(label_config=CONFIG.replace('name="label"', 'name="ner"'))
+    backend.fit(project)
+    assert 'name="ner"' in project.api.project(passages.id)["label_config"]
+    project.api.call("DELETE", f"/api/projects/{passages.id}/")
+    again = passage_project(backend, project)
+    assert again.id != passages.id and backend.wait(again, labelled=20)
+    corpus = exported(backend, project, tmp_path / "export")
+    assert sorted(each for line in corpus.values() for each in peoples_words(line)) == words
+    assert backend.leave(again).count("earlier settings back") == 2
