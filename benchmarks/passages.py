@@ -3,18 +3,39 @@
 The size of a passage was chosen on the development splits, by `sizes`.
 """
 
-from functools import cache
+import re
+import tempfile
+import time
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 
-from benchmarks.common import header, read, row, run_parts, simulation
+from benchmarks.common import Memory, header, kept, read, row, run_parts, show, simulation
 from benchmarks.documents import articles, running_text
-from nextspan.core import passages
-from nextspan.settings import LIVE_AUDIT_SHARE
+from benchmarks.live import fresh_studio
+from nextspan.core import (
+    Document,
+    Example,
+    Labels,
+    Span,
+    files,
+    first_chunk,
+    in_chunks,
+    labels_in,
+    passages,
+)
+from nextspan.demo.content import label_config, result_of
+from nextspan.settings import LIVE_AUDIT_SHARE, Settings
 from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
+from tests.support.backend import Backend
+from tests.support.passages import ServedInPassages
+from tests.support.scoring import f1_of
+from tests.support.studio import Person, Project
 
 CORPORA = ("ncbi-abstracts", "craft", "CoNLL")
 TARGETS, SEEDS = (95, 98), 3
@@ -120,5 +141,95 @@ def sizes():
         row(size, *(f"{share:.1%}" for share in shares))
 
 
+def _answer(task, gold):
+    """The gold regions of a passage. `gold` has the documents by their task's id."""
+    start, text = task["data"]["source_start"], task["data"]["text"]
+    return result_of(
+        passages.example_within(gold[task["data"]["source_task"]], start, start + len(text))
+    )
+
+
+def _window(corpus):
+    """The live code on a stand-in, checked by a scorer that shares no code with it."""
+    pool, found = documents(corpus, "train"), []
+    with tempfile.TemporaryDirectory() as folder:
+        chosen = {"tagger": "dense", "audit_share": LIVE_AUDIT_SHARE}
+        chosen["config"] = label_config(labels_in(pool))
+        served = ServedInPassages(
+            Path(folder), pool, pool_tokens=_size(corpus, "train") // 5, **chosen
+        )
+        files.remove(served.settings.cache_dir)  # the usual one has these texts encoded
+        served.settings.cache_dir.symlink_to(Settings.from_environment().cache_dir)
+        served.start()
+        for labelled in range(20, 801, 20):
+            for each in served.passages.order()[:20]:
+                task = served.passages.tasks[each["task"]]
+                served.passages.annotate(task["id"], _answer(task, served.gold))
+            served.settle()
+            if not labelled % 100:
+                spans = [line["spans"] for line in served.corpus().values()]
+                stated = files.read_json(served.folder / "export" / "export.json")["corpus"]
+                found.append([labelled, stated, f1_of([each.spans for each in pool], spans)])
+    return found
+
+
+def window():
+    """The stated F1 where only a fifth of the corpus is ranked at a time."""
+    header("Corpus", "Passages", "Stated", "True")
+    for corpus in ("ncbi-abstracts", "CoNLL"):
+        for labelled, stated, true in kept(f"passages/window-{corpus}", partial(_window, corpus)):
+            row(corpus, labelled, "{f1} ({low} to {high})".format(**stated), round(true, 2))
+
+
+def _papers(count, tokens):
+    """Long documents, each made of CoNLL's articles at random."""
+    pool, rng = documents("CoNLL", "train"), np.random.default_rng(0)
+    for _ in range(count):
+        text, spans = "", []
+        for each in first_chunk(
+            (pool[n] for n in rng.permutation(len(pool))), tokens, lambda e: len(e.document)
+        ):
+            spans += [Span(len(text) + a, len(text) + b, label) for a, b, label, _ in each.spans]
+            text += each.document.text + "\n\n"
+        yield Example(Document.from_text(text), Labels(spans))
+
+
+def _scale():
+    pool = [*_papers(2000, 5000)]
+    with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
+        project = Project(studio, [], label_config(labels_in(pool[:1])))
+        for some in in_chunks(pool, 200, lambda _: 1):
+            project.add([{"text": each.document.text} for each in some])
+        gold, person = dict(zip(project.ids, pool, strict=True)), Person(studio)
+        with Memory(backend.family) as memory:
+            started, waits, others = time.monotonic(), [], 0
+            backend.connect(project)
+            said = backend.run("passages", "--project", project.id).stdout
+            served = SimpleNamespace(id=int(re.search(r"project (\d+)", said)[1]))
+            backend.wait(served, lambda s: "labelled" in s["passages"] and s["queue"], state=None)
+            task, first = person.next_task(served), time.monotonic() - started
+            while time.monotonic() < started + 600:
+                person.submit(task, _answer(task, gold))
+                submitted = time.monotonic()
+                backend.wait(served, state=None, labelled=len(waits) + 1)
+                waits.append(time.monotonic() - submitted)
+                others = max(others, project.api.project(served.id)["task_number"] - len(waits))
+                task = person.next_task(served)
+        print(backend.status(served))
+    return {
+        "Seconds from connecting to the first passage": first,
+        "Passages labelled in ten minutes, each after the last one's round": len(waits),
+        "Seconds from submit to updated queue, median": np.median(waits),
+        "The same, of the last twenty": np.median(waits[-20:]),
+        "Most unlabelled passages held": others,
+        "Peak memory, GB": memory.peak / 1e9,
+    }
+
+
+def scale():
+    """2,000 documents of 5,000 tokens, in Label Studio."""
+    show(kept("passages/scale", _scale))
+
+
 if __name__ == "__main__":
-    run_parts(reading, intervals, sizes)
+    run_parts(reading, intervals, sizes, window, scale)

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.browser import Screen
-from tests.support.passages import answer_to, long_documents, peoples_words
+from tests.support.datasets import paragraphs
+from tests.support.passages import answer_to, peoples_words
 from tests.support.standin import lines_of
 from tests.support.studio import CONFIG, spans_in
 
@@ -30,7 +31,7 @@ def exported(backend, project, folder):
 
 @pytest.mark.alone  # it imports tasks as it goes, and deletes a project
 def test_twenty_passages_come_back_in_their_documents(backend, new_project, browser, ann, tmp_path):
-    texts = [f"🚀 Report {n}\n\n{each.document.text}" for n, each in enumerate(long_documents(6))]
+    texts = [f"🚀 Report {n}\n\n{each.document.text}" for n, each in enumerate(paragraphs(6, 12))]
     project = new_project([{"text": text, "title": "<b>$text</b>"} for text in texts])
     backend.connect(project)
     passages, screen, submitted = passage_project(backend, project), Screen(browser, ann), {}

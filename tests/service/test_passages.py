@@ -13,18 +13,18 @@ from nextspan.service.commands.rename import rename
 from nextspan.service.jobs import publish_passages
 from nextspan.service.store import Sample, schedule
 from nextspan.service.workers import runner
+from tests.support.datasets import paragraphs
 from tests.support.passages import (
     ServedInPassages,
     answer_to,
     gold_in,
-    long_documents,
     peoples_words,
 )
 from tests.support.scoring import f1_of
 from tests.support.standin import lines_of
 from tests.support.studio import CONFIG, region, spans_in
 
-DOCUMENTS = long_documents(20)
+DOCUMENTS = paragraphs(20, 12)
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_the_command_is_safe_to_repeat_and_the_lead_sees_one_project(served):
 
 
 def test_long_tasks_are_offered_passages_and_short_ones_are_not(tmp_path):
-    for name, examples in (("long", DOCUMENTS[:4]), ("short", long_documents(20, 2))):
+    for name, examples in (("long", DOCUMENTS[:4]), ("short", paragraphs(20, 2))):
         (served := ServedInPassages(tmp_path / name, examples)).settle()
         said = connect(served.settings, 1, None), served.routes.get("/projects/1").text
         assert ["nextspan passages --project 1" in each for each in said] == [name == "long"] * 2

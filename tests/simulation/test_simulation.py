@@ -6,6 +6,7 @@ import pytest
 
 from nextspan.demo.content import SAMPLE
 from nextspan.errors import NextspanError
+from nextspan.formats.writing import as_record
 from nextspan.settings import Method
 from nextspan.simulation import report
 from nextspan.simulation.curves import scores
@@ -13,7 +14,7 @@ from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 from tests.support.backend import nextspan
 from tests.support.browser import new_page
-from tests.support.datasets import EXAMPLES
+from tests.support.datasets import EXAMPLES, paragraphs
 from tests.support.studio import region, sample_tasks, spans_in
 
 
@@ -139,3 +140,22 @@ def test_the_whole_corpus_has_its_true_f1_and_an_interval_that_resuming_leaves_a
     assert rows[0][::2] == ["", ""] and [*map(float, rows[-1])] == [100] * 3
     low, f1, high = np.array([row for row in rows if row[0]], float).T
     assert len(f1) > 4 and ((low <= f1) & (f1 <= high)).mean() > 0.5 and (high - low)[-2] < 5
+
+
+def test_passages_are_asked_for_and_whole_texts_are_scored(tmp_path):
+    pool = [as_record(each) for each in paragraphs(10, 12)]
+    # An edge cuts this span, so even a corpus that people label in full has an error.
+    words = "It went on and on for days and days and days"
+    start = len(words) - 4
+    pool.append({"text": f"{words}! {words}.", "spans": [[start, start + 8, "Place"]]})
+    for name, records in (("pool", pool), ("test", map(as_record, paragraphs(12, 12)[10:]))):
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, records)))
+    flags = "--tagger", "lexical", "--strategy", "coverage", "--seeds", 1, "--out", tmp_path / "out"
+    command = "simulate", tmp_path / "pool.jsonl", "--test", tmp_path / "test.jsonl", *flags
+    done = nextspan(*command, "--passages")
+    assert done.returncode == 0, done.stderr
+    first, *_, last = csv.DictReader((tmp_path / "out" / "corpus.csv").read_text().split())
+    assert 16 <= int(first["sentences"]) < 30 and int(last["sentences"]) > 110
+    spans = sum(len(each["spans"]) for each in pool)
+    assert float(last["f1"]) == pytest.approx(200 * (spans - 1) / (2 * spans + 1), abs=0.001)
+    assert "another corpus" in nextspan(*command).stderr

@@ -1,22 +1,10 @@
-"""Long documents made of the sample's sentences, and a stand-in that serves their passages."""
+"""A stand-in that serves passages, and a perfect annotator for the sample's."""
 
 import re
 
-from nextspan.core import Document, Example, Labels, Span
 from nextspan.service.commands.passages import make_passage_project
 from tests.support.standin import Served, lines_of
 from tests.support.studio import SAMPLE, region
-
-
-def long_documents(count, sentences=12):
-    found = []
-    for first in range(0, count * sentences, sentences):
-        text, spans = "", []
-        for number, each in enumerate(SAMPLE[first : first + sentences]):
-            spans += [Span(s.start + len(text), s.end + len(text), s.label) for s in each.spans]
-            text += each.document.text + ("\n\n" if number % 4 == 3 else " ")
-        found.append(Example(Document.from_text(text), Labels(spans)))
-    return found
 
 
 def gold_in(text):
