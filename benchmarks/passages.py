@@ -215,7 +215,6 @@ def _scale():
                 waits.append(time.monotonic() - submitted)
                 others = max(others, project.api.project(served.id)["task_number"] - len(waits))
                 task = person.next_task(served)
-        print(backend.status(served))
     return {
         "Seconds from connecting to the first passage": first,
         "Passages labelled in ten minutes, each after the last one's round": len(waits),

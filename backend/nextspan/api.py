@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from nextspan.active import learning
-from nextspan.core import Document, Json, in_chunks, known_tags
+from nextspan.core import RELATIONS, Document, Json, in_chunks, known_tags
 from nextspan.encoders import Vectors
+from nextspan.formats.facts import labels_as_json
 from nextspan.models import Batch
 from nextspan.models.export import read_tagger
 from nextspan.settings import Method
@@ -21,11 +22,16 @@ class ExportedTagger:
 
     def __init__(self, folder: Path):
         self._tagger = read_tagger(folder)
+        self.has_relations = any(each.name == RELATIONS for each in self._tagger.facts.types)
 
     def tag(self, texts: Iterable[str]) -> list[list[Json]]:
-        """Each text's spans, as dicts of `start`, `end`, `label` and `score`."""
+        """Each text's spans, as dicts of `start`, `end`, `label`, `score`, and any others."""
+        return [each["spans"] for each in self.annotate(texts)]
+
+    def annotate(self, texts: Iterable[str]) -> list[Json]:
+        """For each text, a dict of its `spans` and its `relations`."""
         return [
-            [span.as_json() for span in labels.spans]
+            {"spans": [], "relations": []} | labels_as_json(labels, self._tagger.facts.types)
             for documents in in_chunks(self._documents(texts), _CHUNK_TOKENS)
             for labels in self._tagger.annotate(self._batch(documents))
         ]

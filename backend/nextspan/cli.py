@@ -217,6 +217,18 @@ def terms(
 
 
 @app.command()
+def concepts(
+    project: ProjectId,
+    file: Annotated[Path, _argument("FILE", "A table of id, name and synonyms, or OBO.")],
+    encoding: FileEncoding = "utf-8",
+) -> None:
+    """Replace the vocabulary to which a project's spans are linked. An empty file removes it."""
+    from nextspan.service.commands.concepts import replace_concepts
+
+    typer.echo(replace_concepts(*_project(project), file, encoding))
+
+
+@app.command()
 def tag(
     folder: Annotated[Path, _argument("DIR", "Written by `nextspan export`.")],
     file: Annotated[
@@ -236,8 +248,10 @@ def tag(
     tagger = load(folder)
     items = items_to_tag(file, encoding, field, **project_of(folder))
     for some in in_chunks(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
-        for item, spans in zip(some, tagger.tag(item.text for item in some), strict=True):
-            typer.echo(json_line(merged(item.record, {"text": item.text, "spans": spans})).encode())
+        for item, found in zip(some, tagger.annotate(item.text for item in some), strict=True):
+            if not tagger.has_relations:
+                del found["relations"]
+            typer.echo(json_line(merged(item.record, {"text": item.text} | found)).encode())
 
 
 @app.command()
@@ -282,7 +296,7 @@ def simulate(
         Path,
         _argument("POOL", "CoNLL, or an export of Label Studio, doccano, Prodigy, spaCy or brat."),
     ],
-    out: Annotated[Path, _option("DIR", "Gets report.html and two CSV files.")],
+    out: Annotated[Path, _option("DIR", "Gets report.html and CSV files.")],
     test: Annotated[
         Path | None, _option("FILE", "To score on.  [default: a fifth of POOL]")
     ] = None,
@@ -308,6 +322,9 @@ def simulate(
     batch: Annotated[
         int | None, _option("N", "The first of doubling (2), or fixed's (10).", min=1)
     ] = None,
+    concepts: Annotated[
+        Path | None, _option("FILE", "A vocabulary to link to, as for `nextspan concepts`.")
+    ] = None,
     passages: Annotated[
         bool, Option("--passages", help="Ask for passages of long texts, not for whole ones.")
     ] = False,
@@ -316,6 +333,7 @@ def simulate(
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Draw learning curves on a labelled corpus. Run it again to resume."""
+    from nextspan.formats.concepts import read_concepts
     from nextspan.formats.corpus import read_corpus
     from nextspan.labelstudio.export_files import examples_in
     from nextspan.migrations import upgrade_simulation
@@ -332,8 +350,13 @@ def simulate(
         read_corpus(path, encoding, field=field, tag_names=tag_names, read_tasks=read_tasks)
         for path in paths
     ]
+    vocabulary = read_concepts(concepts, encoding) if concepts else None
     simulation = study.prepare(
-        *upgrade_simulation(out, corpora, settings), plan, out, passages=passages
+        *upgrade_simulation(out, corpora, settings),
+        plan,
+        out,
+        passages=passages,
+        concepts=vocabulary,
     )
     runs = study.run_all(simulation, names, seeds)
     typer.echo(report.write(simulation, runs, [path.name for path in paths]))

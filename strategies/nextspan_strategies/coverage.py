@@ -15,23 +15,29 @@ from nextspan_strategies.pool import Array, Pool
 _TASK_COST = 4  # opening and submitting a task, in tokens read
 _UNCERTAIN = 0.2  # entropy above which labelling a token settles its word
 _SETTLED = 0.2  # what a settled word is still worth
+_FACTS = 1.0  # the worth of doubt in attributes, concepts and relations, against that in spans
 
 
 def score(pool: Pool) -> Array:
-    return _rates(pool, _worth(pool, measures.entropy(pool)))
+    worth = _worth(pool, entropy := measures.entropy(pool))
+    return _rates(pool, worth, _of_facts(pool, worth, entropy))
 
 
 def select(pool: Pool, order: Array, places: int) -> Array:
     entropy = measures.entropy(pool)
     worth = _worth(pool, entropy)
-    weight = np.ones(pool.words.max() + 1)
+    weight, more = np.ones(pool.words.max() + 1), _of_facts(pool, worth, entropy)
 
     def gain(task: int) -> float:
         own = slice(pool.offsets[task], pool.offsets[task + 1])
-        return float(worth[own] @ weight[pool.words[own]]) / (pool.lengths[task] + _TASK_COST)
+        return (float(worth[own] @ weight[pool.words[own]]) + more[task]) / (
+            pool.lengths[task] + _TASK_COST
+        )
 
     # Gains only fall, so a task whose fresh gain still leads the stale ones leads them all.
-    heap = [(-stale, place) for place, stale in enumerate(_rates(pool, worth)[order].tolist())]
+    heap = [
+        (-stale, place) for place, stale in enumerate(_rates(pool, worth, more)[order].tolist())
+    ]
     picked: list[int] = []
     while heap and len(picked) < places:
         _, place = heapq.heappop(heap)
@@ -46,8 +52,15 @@ def select(pool: Pool, order: Array, places: int) -> Array:
     return np.concatenate([order[picked], np.delete(order, picked)])
 
 
-def _rates(pool: Pool, worth: Array) -> Array:
-    return pool.sum_tokens(worth) / (pool.lengths + _TASK_COST)
+def _rates(pool: Pool, worth: Array, more: Array) -> Array:
+    return (pool.sum_tokens(worth) + more) / (pool.lengths + _TASK_COST)
+
+
+def _of_facts(pool: Pool, worth: Array, entropy: Array) -> Array:
+    """Each task's worth for its facts, whose entropy counts as much as an average token's."""
+    if pool.fact_entropy is None:
+        return np.zeros(len(pool.lengths))
+    return pool.sum_tokens(pool.fact_entropy) * _FACTS * worth.sum() / max(entropy.sum(), 1e-9)
 
 
 def _worth(pool: Pool, entropy: Array) -> Array:

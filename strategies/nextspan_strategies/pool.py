@@ -32,6 +32,8 @@ class Pool:
     entropy: Array
     # By word, its summed entropy in a larger pool, if these tasks are only the head of one.
     word_entropy: Array | float = 0
+    # By token, the entropy of the attributes, concept and relations of a span that begins there.
+    fact_entropy: Array | None = None
 
     @cached_property
     def offsets(self) -> Array:

@@ -185,7 +185,7 @@ READ = {
             "b.txt": "Not annotated.",
         },
         [("Ines\r\nBay flew", [(0, 9, "PER")])],
-        ["with a gap: 1", "no .ann file: 1"],
+        ["with a gap: 1", "no .ann file: 1", "of what is no span: 1"],
     ),
     "quoted-field.json": (
         export({"text": f"<p>{TEXT}</p>", "clean": TEXT}, region(*INES, "Ines Bay")),

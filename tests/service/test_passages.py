@@ -272,19 +272,22 @@ def test_only_passages_that_are_about_to_be_served_become_tasks(tmp_path, monkey
     assert served.status()["labelled"] == 20
 
 
-@pytest.mark.parametrize("pool_tokens", [400_000, 2500])
+@pytest.mark.slow
+@pytest.mark.parametrize("pool_tokens", [400_000, 1800])
 def test_the_stated_f1_is_that_of_the_whole_documents(tmp_path, pool_tokens):
-    served = ServedInPassages(
-        tmp_path, DOCUMENTS, audit_share=0.2, pool_tokens=pool_tokens, target_f1=99
-    )
-    served.start()
-    served.label_passages(70)
-    stated, lines = served.settle("review")["corpus"], served.corpus().values()
-    given = [line["spans"] for line in lines]
-    assert (
-        stated["low"] <= f1_of([gold_in(line["text"]) for line in lines], given) <= stated["high"]
-    )
-    assert stated["high"] - stated["low"] < 25 and 0 < stated["remaining"] <= stated["unlabelled"]
+    chosen = {"audit_share": 0.2, "pool_tokens": pool_tokens, "target_f1": 99}
+    (served := ServedInPassages(tmp_path, DOCUMENTS, **chosen)).start()
+    served.label_passages(40)
+    held = []
+    for _ in range(4):
+        served.label_passages(20, at_once=10)
+        stated, lines = served.settle("review")["corpus"], served.corpus().values()
+        true = f1_of([gold_in(each["text"]) for each in lines], [each["spans"] for each in lines])
+        held.append(stated["low"] <= true <= stated["high"])
+        assert (
+            stated["high"] - stated["low"] < 25 and 0 < stated["remaining"] <= stated["unlabelled"]
+        )
+    assert sum(held) >= 3  # it is a 90% interval
     assert "more passages" in served.routes.get("/projects/1").text
 
 

@@ -83,7 +83,7 @@ def test_one_served_task_in_ten_is_drawn_and_the_test_split_stays_small():
     while pool := (found := data_of(tasks)).pool:
         drawn = sample.advance(found, share=0.1, queued=10, ranked=tasks, asked={})
         served += drawn
-        for id in [*dict.fromkeys([*drawn, *sorted(item.task for item in pool)])][:10]:
+        for id in [*dict.fromkeys([*drawn, *sorted(pool)])][:10]:
             tasks[id].annotations.append(annotation())
         assert len(sample.test_split(found, 0.1)) <= len(found.labelled) / 5
     assert len(served) == 19 and len(sample.drawn) > 40

@@ -6,6 +6,7 @@ import pytest
 
 from nextspan.demo.content import SAMPLE
 from nextspan.errors import NextspanError
+from nextspan.formats.facts import labels_as_json
 from nextspan.formats.writing import as_record
 from nextspan.settings import Method
 from nextspan.simulation import report
@@ -15,6 +16,7 @@ from nextspan.simulation.runner import Simulation
 from tests.support.backend import nextspan
 from tests.support.browser import new_page
 from tests.support.datasets import EXAMPLES, paragraphs
+from tests.support.facts import DRUGS, reports
 from tests.support.studio import region, sample_tasks, spans_in
 
 
@@ -159,3 +161,19 @@ def test_passages_are_asked_for_and_whole_texts_are_scored(tmp_path):
     spans = sum(len(each["spans"]) for each in pool)
     assert float(last["f1"]) == pytest.approx(200 * (spans - 1) / (2 * spans + 1), abs=0.001)
     assert "another corpus" in nextspan(*command).stderr
+
+
+@pytest.mark.slow
+def test_attributes_concepts_and_relations_are_scored(tmp_path):
+    lines = [{"text": e.document.text} | labels_as_json(e.labels, ()) for e in reports(100)]
+    (corpus := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    rows = "".join(f"{id},{name}\n" for name, id in DRUGS.items())
+    (concepts := tmp_path / "concepts.csv").write_text(f"id,name\n{rows}")
+    flags = "--tagger", "lexical", "--strategy", "coverage", "--seeds", 1, "--sentences", 40
+    done = nextspan("simulate", corpus, "--out", tmp_path, "--concepts", concepts, *flags)
+    assert done.returncode == 0 and "End-to-end F1 of relations" in done.stdout, done.stderr
+    header, *rows = (tmp_path / "structure.csv").read_text().splitlines()
+    assert header == "strategy,seed,round,sentences,tokens,kind,given,end_to_end"
+    assert sorted(row.split(",")[5:] for row in rows[-3:]) == [
+        [kind, "100.0", "100.0"] for kind in ("attributes", "concepts", "relations")
+    ]

@@ -39,6 +39,7 @@ class StandIn(requests.adapters.BaseAdapter):
     def __init__(self, config=CONFIG):
         self.tasks, self.uploads, self.calls, self.params = {}, {}, [], {}
         self.first, self.projects, self.project_ids = self, {1: self}, count(2)
+        self.version = ""
         self.ids, self.time = count(1), datetime.now(UTC)
         self.backends = [{"id": 1, "url": "http://127.0.0.1:9", "title": "nextspan", "state": "CO"}]
         self.project = {"id": 1, "title": "A test", "created_at": self.now(), "model_version": ""}
@@ -143,7 +144,11 @@ class StandIn(requests.adapters.BaseAdapter):
             case "POST", ["projects", _, "import"]:
                 return {"task_ids": [self.add(**task) for task in body]}
             case "POST", ["ml"]:
-                row = {"id": self.project["id"], "state": "CO", "model_version": self.first.version}
+                row = {
+                    "id": self.project["id"],
+                    "state": "CO",
+                    "model_version": self.version or self.first.placeholder,
+                }
                 self.backends = [body | row]
             case "DELETE", ["tasks", id]:
                 del self.tasks[int(id)]
@@ -159,7 +164,7 @@ class StandIn(requests.adapters.BaseAdapter):
             case "GET", ["webhooks"]:
                 return [{"id": 1, "url": "http://127.0.0.1:9/webhook", "is_active": True}]
             case "DELETE", ["ml", _]:
-                self.backends = []
+                self.backends, self.version = [], "nextspan"  # what `/setup` answers from now on
             case "GET", ["tasks"]:
                 return self._page(json.loads(query["query"])["filters"]["items"], query)
             case "GET", ["upload", "1", name]:
@@ -220,8 +225,8 @@ class Served:
         client_for(self.settings)._session.trust_env = False
         self.routes = create_app(self.settings).test_client()
         self.project = Store(self.settings.data_dir).project(1)
-        self.studio.version = self.project.store.placeholder
-        self.studio.backends[0]["model_version"] = self.studio.version
+        self.studio.placeholder = self.project.store.placeholder
+        self.studio.backends[0]["model_version"] = self.studio.placeholder
         for place, each in enumerate(examples):
             id = self.add(each)
             if place < labelled:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.active import learning
+from nextspan.active import facts, learning
 from nextspan.active.learning import Dataset, Round
 from nextspan.core import Array, in_use, offsets_of, ranges
 from nextspan.models import CRF, Projection, dense
@@ -72,7 +72,8 @@ def fit_from_scratch(dataset: Dataset, method: Method, *, seed: int, batch: int)
         labelled = dataset.tasks.take(dataset.labelled)
         prior = dense.Prior.of(result.tagger.crfs[0].weights, labelled, learner.features)
         order = dataset.tasks.keys[result.ranking[: result.useful]]
-        fit = Fit(method, result, projection, prior, _hashes(dataset), _settled(dataset), order)
+        known = _hashes(dataset), _settled(dataset)
+        fit = Fit(method, result, projection, prior, *known, order)
     return Step(result, fit, len(dataset.labelled))
 
 
@@ -89,14 +90,18 @@ def _settled(dataset: Dataset) -> Array:
 
 
 def _hashes(dataset: Dataset) -> Array:
-    """A hash of each labelled task's text, tags and spans. The sums overflow on purpose."""
+    """A hash of each labelled task's text, tags, spans and facts. The sums overflow on purpose."""
     lengths, (tokens, tags) = dataset.tasks.lengths[dataset.labelled], np.nonzero(dataset.allowed)
     cells = (ranges(0 * lengths, lengths)[tokens] * 8191 + tags + 1).astype(np.uint64)
     for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
         cells *= np.uint64(factor)
         cells ^= cells >> np.uint64(29)
     sums = np.append(np.uint64(0), np.cumsum(cells))[tokens.searchsorted(offsets_of(lengths))]
-    spans = (hash(tuple(dataset.spans.get(place, ()))) for place in dataset.labelled.tolist())
+    said = {
+        n: (*each.facts, *sorted(each.unseen_values)) for n, each in dataset.facts.given.items()
+    }
+    places = dataset.labelled.tolist()
+    spans = (hash((*dataset.spans.get(place, ()), *said.get(place, ()))) for place in places)
     marks = np.diff(sums).astype(np.int64) ^ np.fromiter(spans, np.int64)
     return marks ^ dataset.tasks.keys[dataset.labelled]
 
@@ -124,14 +129,18 @@ def _updated(
         crfs.append(changed(learning.with_weak_labels(crf, dataset, method)))
         is_same = before.weights is crf.weights  # else it has learned from its own guesses too
         ranking.append(crfs[-1] if is_same else changed(replace(crfs[-1], weights=before.weights)))
+    earlier = tagger.facts, dataset.labelled[new]
+    parts = dataset.facts, dataset.tasks, dataset.labelled, dataset.pool, method.learns_from
+    model = facts.train(*parts, earlier)
+
     useful, rest = learning.distinct(dataset)
     known, unseen = _in_order(useful, dataset.tasks.keys[useful], fit.order)
     heads = [_head(each, dataset.tasks.lengths, batch) for each in (known, unseen)]
     head = np.sort(np.concatenate([known[: heads[0]], unseen[: heads[1]]]))
-    some, ranker = dataset._replace(pool=head), replace(tagger, crfs=ranking)
+    some, ranker = dataset._replace(pool=head), replace(tagger, crfs=ranking, facts=model)
     ranked = learning.rank(some, method, ranker, seed=seed, batch=batch, doubts=fit.result.doubts)
     order = np.concatenate([ranked.ranking, known[heads[0] :], unseen[heads[1] :], rest])
-    result = Round(replace(tagger, crfs=crfs), order, len(useful), ranked.ranker)
+    result = Round(replace(tagger, crfs=crfs, facts=model), order, len(useful), ranked.ranker)
     return result, len(unseen) / max(len(useful), 1)
 
 

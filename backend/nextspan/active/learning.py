@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 import nextspan_strategies as strategies
+from nextspan.active import facts
+from nextspan.active.facts import FactData
 from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
 from nextspan.core import Array, Layer, Span, look_up, tags
 from nextspan.core.layers import columns, in_use, labels_of
@@ -43,6 +45,7 @@ class Dataset(NamedTuple):
     projection: Projection | None = None  # if one is fitted already
     # By place of a labelled task. They tell what tags cannot: where in a token a span ends.
     spans: Mapping[int, Sequence[Span]] = {}
+    facts: FactData = FactData()
 
     @property
     def labels(self) -> list[str]:
@@ -136,7 +139,12 @@ def _trained(dataset: Dataset, method: Method) -> tuple[Tagger | None, list[Arra
         taught.append(imputed(labelled, allowed, fit))
         crfs.append(fit(labelled, taught[-1]))
     knows = len(dataset.allowed) or any(crf.terms or crf.teachers for crf in crfs)
-    return Tagger(spec, crfs) if knows else None, taught
+    if not knows:
+        return None, taught
+    model = facts.train(
+        dataset.facts, dataset.tasks, dataset.labelled, dataset.pool, method.learns_from
+    )
+    return Tagger(spec, crfs, model), taught
 
 
 def _fitted(
@@ -237,6 +245,10 @@ def _describe(
     if dataset.positive is not None:
         estimated = dataset.positive[dataset.tasks.tokens_of(tasks)]
         positive = np.where(estimated < 0, positive, estimated > 0)
+    entropy = np.sum([each.posterior.entropy for each in inferred], axis=0)
+    if (of_facts := facts.entropy(tagger, batch, inferred)) is not None:
+        by_sentence = np.add.reduceat(of_facts, batch.sentences[:-1])
+        entropy, log_best = entropy + by_sentence, log_best - by_sentence / 2
     return strategies.Pool(
         sentences=batch.sentences,
         tasks=batch.tasks,
@@ -248,7 +260,8 @@ def _describe(
         positive=positive,
         log_best=log_best,
         log_second=log_best + np.max([b.paths.second - b.paths.best for b in inferred], axis=0),
-        entropy=np.sum([each.posterior.entropy for each in inferred], axis=0),
+        entropy=entropy,
+        fact_entropy=of_facts,
     )
 
 

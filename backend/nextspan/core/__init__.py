@@ -4,6 +4,7 @@ from nextspan.core.alignment import aligned, trimmed
 from nextspan.core.arrays import Array, join, look_up, offsets_of, ranges
 from nextspan.core.chunks import first_chunk, in_chunks
 from nextspan.core.document import Document, Item, wholes
+from nextspan.core.facts import CONCEPTS, RELATIONS, Fact, FactType, Range
 from nextspan.core.files import Json
 from nextspan.core.labels import (
     Answer,
@@ -11,7 +12,6 @@ from nextspan.core.labels import (
     Labels,
     Layer,
     Predicted,
-    Range,
     Span,
     are_offsets,
     as_offsets,

@@ -70,14 +70,8 @@ def allowed_tags(
 
 
 def trimmed(example: Example) -> list[Span]:
-    """The example's spans without the spaces around them. Every score is taken against these."""
-    text, found = example.document.text, dict[Span, None]()
-    for span in example.spans:
-        start, end, label = span.key
-        if 0 <= start < end <= len(text) and (words := (covered := text[start:end]).strip()):
-            start += len(covered) - len(covered.lstrip())
-            found[Span(start, start + len(words), label)] = None
-    return [*found]
+    """The example's spans without the spaces around them."""
+    return [*example.trimmed.spans]
 
 
 def aligned(example: Example) -> list[Span]:

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from nextspan.core import files
 from nextspan.core.document import Document
+from nextspan.core.facts import Fact, Range, moved
 from nextspan.core.segmenter import DEFAULT_SEGMENTER, Segmenter
 
 _NUMBER = re.compile(r"\s*[0-9]{1,12}(\.0+)?\s*")
 
 
-Range = tuple[int, int]  # of characters; the end is exclusive
+ANY_VALUE = "\0"  # among `unseen_values`, it stands for a whole type
 
 
 class Span(NamedTuple):
@@ -44,6 +45,8 @@ class Labels:
     spans: Sequence[Span] = ()
     unseen_labels: Collection[str] = ()  # names that were added to the config afterwards
     unknown: Sequence[Range] = ()  # ranges that may or may not hold a span
+    facts: Sequence[Fact] = ()
+    unseen_values: Collection[tuple[str, str]] = ()  # each with its type, as `unseen_labels`
 
     @property
     def is_partial(self) -> bool:
@@ -51,13 +54,22 @@ class Labels:
         return bool(self.unknown or self.unseen_labels)
 
     def as_json(self) -> files.Json:
-        """The stored form. `unseen_labels` follows from the config's history, so it is left out."""
-        return {"spans": self.spans} | ({"unknown": self.unknown} if self.unknown else {})
+        """The stored form. What was unseen follows from the config's history, so it is left out."""
+        optional = {"unknown": self.unknown, "facts": self.facts}
+        return {"spans": self.spans} | {name: own for name, own in optional.items() if own}
 
     @classmethod
     def from_json(cls, stored: files.Json) -> "Labels":
         unknown = tuple((start, end) for start, end in stored.get("unknown", ()))
-        return cls([Span(*span) for span in stored["spans"]], unknown=unknown)
+        facts = tuple(
+            Fact(type, (span[0], span[1]), value, target and (target[0], target[1]), score)
+            for type, span, value, target, score in stored.get("facts", ())
+        )
+        return cls([Span(*span) for span in stored["spans"]], unknown=unknown, facts=facts)
+
+    def predates(self, type: str) -> bool:
+        """Whether these labels were made before a type of fact was asked for at all."""
+        return (type, ANY_VALUE) in self.unseen_values
 
 
 class Layer(NamedTuple):
@@ -82,7 +94,7 @@ class Answer(NamedTuple):
 
     def on(self, document: Document, unseen_too: Collection[str] = ()) -> "Example":
         unseen = {*self.labels.unseen_labels, *unseen_too}
-        return Example(document, Labels(self.labels.spans, unseen, self.labels.unknown))
+        return Example(document, replace(self.labels, unseen_labels=unseen))
 
 
 @dataclass(frozen=True)
@@ -107,6 +119,15 @@ class Example:
         return self if document is self.document else replace(self, document=document)
 
     @cached_property
+    def trimmed(self) -> Labels:
+        """The labels without the spaces around their spans. Every score is taken against these."""
+        trimmed = partial(trim, self.document.text)
+        spans = {Span(*now, s.label): None for s in self.spans if (now := trimmed(s.offsets))}
+        marked = {span.offsets for span in spans}
+        facts = [fact for fact in moved(self.labels.facts, trimmed) if marked.issuperset(fact.ends)]
+        return replace(self.labels, spans=[*spans], facts=facts)
+
+    @cached_property
     def crossing_labels(self) -> set[str]:
         """The labels of the spans that go on past what was taken for a sentence's end."""
         document, inner = self.document, self.document.sentences[1:-1]
@@ -122,8 +143,17 @@ class Example:
     @cached_property
     def answers_key(self) -> str:
         """A hash of the text and all its answers. It stays when the project's language changes."""
-        answers = [(a.source, a.labels.spans, a.is_truth) for a in self.answers]
+        answers = [(a.source, a.labels.spans, a.is_truth, *a.labels.facts) for a in self.answers]
         return files.digest(self.document.segmented(DEFAULT_SEGMENTER).key, answers)[:12]
+
+
+def trim(text: str, offsets: Range) -> Range | None:
+    """A range without the spaces at its ends, unless it has nothing else or is not in the text."""
+    start, end = offsets
+    if not (0 <= start < end <= len(text) and (words := (covered := text[start:end]).strip())):
+        return None
+    start += len(covered) - len(covered.lstrip())
+    return start, start + len(words)
 
 
 def spellings(labels: Sequence[str]) -> Callable[[str], str | None]:

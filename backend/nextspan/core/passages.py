@@ -1,13 +1,15 @@
 """Cutting a document into passages, and joining their labels again."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, pairwise
 
 import numpy as np
 
 from nextspan.core.arrays import Array
 from nextspan.core.document import PART_MARK, Document
-from nextspan.core.labels import Example, Labels, Range, Span, overlap
+from nextspan.core.facts import Fact, Range, moved
+from nextspan.core.labels import Example, Labels, Span, overlap
 
 FEWEST_TOKENS = 10  # shorter sentences share a passage
 _LONGEST_SENTENCE = 150  # tokens; a longer one, as in a text without punctuation, is divided
@@ -69,7 +71,8 @@ def labels_within(labels: Labels, start: int, end: int) -> Labels:
 
     spans = [Span(*inside(s.offsets), *s[2:]) for s in labels.spans if overlap(s, (start, end))]
     unknown = tuple(inside(each) for each in labels.unknown if overlap(each, (start, end)))
-    return Labels(spans, labels.unseen_labels, unknown)
+    facts = moved(labels.facts, lambda each: inside(each) if overlap(each, (start, end)) else None)
+    return replace(labels, spans=spans, unknown=unknown, facts=facts)
 
 
 def example_within(example: Example, start: int, end: int) -> Example:
@@ -86,15 +89,20 @@ def example_within(example: Example, start: int, end: int) -> Example:
 def join(document: Document, passages: Sequence[LabelledPassage]) -> Example:
     """A document with its passages' labels. What nobody has read is unknown."""
     spans, unknown, unseen = list[Span](), list[Range](), set[str]()
+    facts, unseen_values = list[Fact](), set[tuple[str, str]]()
     for start, each in sorted(passages, key=lambda passage: passage[0]):
         spans += (_shifted(span, start) for span in each.spans)
         unknown += ((start + first, start + end) for first, end in each.labels.unknown)
         unseen.update(each.labels.unseen_labels)
+        facts += shifted(each.labels.facts, start)
+        unseen_values.update(each.labels.unseen_values)
     edges = [0, *chain.from_iterable(ranges_read(document.text, passages)), len(document.text)]
     unread = [
         gap for gap in zip(edges[::2], edges[1::2], strict=True) if document.within(*gap).any()
     ]
-    return Example(document, Labels(spans, unseen, tuple(sorted([*unknown, *unread]))))
+    return Example(
+        document, Labels(spans, unseen, tuple(sorted([*unknown, *unread])), facts, unseen_values)
+    )
 
 
 def ranges_read(text: str, passages: Iterable[LabelledPassage]) -> list[Range]:
@@ -116,6 +124,23 @@ def left_to_the_tagger(
             _is_open(*pair) for pair in own if overlap(pair[0], (0, len(pair[1].document.text)))
         ):
             yield span
+
+
+def facts_left_to_the_tagger(
+    facts: Iterable[Fact], passages: Sequence[LabelledPassage]
+) -> Iterator[Fact]:
+    """Yield the facts that nobody was asked about: no passage has their spans and their type."""
+    decided = [
+        ({_shifted(s, start).offsets for s in each.spans}, each.labels) for start, each in passages
+    ]
+    for fact in facts:
+        own = (labels for spans, labels in decided if spans.issuperset(fact.ends))
+        if all(e.predates(fact.type) or (fact.type, fact.value) in e.unseen_values for e in own):
+            yield fact
+
+
+def shifted(facts: Iterable[Fact], by: int) -> list[Fact]:
+    return moved(facts, lambda each: (each[0] + by, each[1] + by))
 
 
 def are_long(documents: Sequence[Document]) -> bool:

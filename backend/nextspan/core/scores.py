@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nextspan.core.labels import Layer, Span
+from nextspan.core.facts import RELATIONS, FactType
+from nextspan.core.labels import Labels, Layer, Span
 
 
 class Counts(NamedTuple):
@@ -45,6 +46,29 @@ def counts_by_label(
             for *_, label in spans:
                 counter[label] += 1
     return {name: Counts(right[name], given[name], wanted[name]) for name in sorted(given | wanted)}
+
+
+def fact_counts(gold: Labels, predicted: Labels, type: FactType) -> Counts:
+    """Compare one type of fact in a text. A fact is right only if its spans and their labels are.
+
+    What the gold labels leave unknown does not count.
+    """
+
+    def facts(labels: Labels) -> set[tuple[object, ...]]:
+        label_at = {span.offsets: span.label for span in sorted(labels.spans)}
+        return {
+            (fact.span, fact.target, fact.value, *map(label_at.get, fact.ends))
+            for fact in labels.facts
+            if fact.type == type.name and (type.name, fact.value) not in gold.unseen_values
+        }
+
+    if gold.predates(type.name):
+        return Counts(0, 0, 0)
+    truth, guess = facts(gold), facts(predicted)
+    if type.name != RELATIONS and not type.is_flag:
+        blank = {span.offsets for span in gold.spans} - {fact[0] for fact in truth}
+        guess = {fact for fact in guess if fact[0] not in blank}
+    return Counts(len(truth & guess), len(guess), len(truth))
 
 
 def overall(counts: dict[str, Counts]) -> Counts:

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
 
-from nextspan.core import Example, Json, NextspanError, files
+from nextspan.core import CONCEPTS, RELATIONS, Example, FactType, Json, Labels, NextspanError, files
+from nextspan.core.fact_types import types_in
 from nextspan.formats.corpus import read_corpus
 from nextspan.formats.fields import value_of
 from nextspan.formats.source import at
 from nextspan.formats.texts import merged, read_texts
 from nextspan.labelstudio import export_files, listed
-from nextspan.labelstudio.config import label_of, parse_config
+from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio.config_tags import label_of
 from nextspan.labelstudio.inferred_config import regions_of
 from nextspan.labelstudio.task_text import TaskText, paths_in
 
@@ -38,13 +40,14 @@ class DemoProject(NamedTuple):
 
 def sample() -> DemoProject:
     examples = read_corpus(SAMPLE)
-    tasks = [task_of(each, labelled=place < _LABELLED) for place, each in enumerate(examples)]
+    config = label_config(LABELS, types_in([each.labels for each in examples]))
+    tasks = [task_of(each, config, labelled=n < _LABELLED) for n, each in enumerate(examples)]
     for task in tasks[:_LABELLED]:
         task["data"]["source"] = "model-labelled"
         task["annotations"][0] |= {"ground_truth": False, "completed_by": {"email": MODEL}}
     about = f"Sample sentences written by a model. The first {_LABELLED} are model-labelled."
     title = "People, organisations and places"
-    return DemoProject(title, about, tasks, label_config(LABELS), "sample")
+    return DemoProject(title, about, tasks, config, "sample")
 
 
 def own_texts(path: Path, labels: str, encoding: str, field: str | None = None) -> DemoProject:
@@ -63,19 +66,20 @@ def own_texts(path: Path, labels: str, encoding: str, field: str | None = None) 
     return DemoProject(title, about, tasks, config, origin, bool(asked))
 
 
-def label_config(labels: Sequence[str]) -> str:
-    return _config({"label": labels}, "text")
+def label_config(labels: Sequence[str], types: Sequence[FactType] = ()) -> str:
+    return _config({"label": labels}, "text", types)
 
 
-def result_of(example: Example) -> list[Json]:
-    """An example's spans as an annotation's result, for `label_config`."""
-    config = parse_config(label_config([span.label for span in example.spans] or LABELS))
-    found = TaskText(config, [example.document.text]).regions(example.labels)
+def result_of(example: Example, config: str | None = None) -> list[Json]:
+    """An example as an annotation's result, for a `label_config`: by default, of spans alone."""
+    parsed = parse_config(config or label_config([span.label for span in example.spans] or LABELS))
+    labels = example.labels if config else Labels(example.spans)
+    found = TaskText(parsed, [example.document.text]).regions(labels)
     return [{name: value for name, value in each.items() if name != "score"} for each in found]
 
 
-def task_of(example: Example, *, labelled: bool) -> Json:
-    annotations = [{"result": result_of(example)}] if labelled else []
+def task_of(example: Example, config: str | None = None, *, labelled: bool) -> Json:
+    annotations = [{"result": result_of(example, config)}] if labelled else []
     return {"data": {"text": example.document.text}, "annotations": annotations}
 
 
@@ -145,7 +149,7 @@ def _config_for(tasks: Iterable[Json], asked: Sequence[str]) -> str:
     return _config(tags, targets[0]) if tags else label_config(asked or LABELS)
 
 
-def _config(tags: Mapping[str, Iterable[str]], target: str) -> str:
+def _config(tags: Mapping[str, Iterable[str]], target: str, types: Sequence[FactType] = ()) -> str:
     lines = ["<View>"]
     for name, labels in tags.items():
         lines.append(f"  <Labels name={quoteattr(name)} toName={quoteattr(target)}>")
@@ -154,4 +158,23 @@ def _config(tags: Mapping[str, Iterable[str]], target: str) -> str:
             for label, colour in zip(labels, cycle(_COLOURS))
         )
         lines.append("  </Labels>")
-    return "\n".join([*lines, f'  <Text name={quoteattr(target)} value="$text"/>', "</View>"])
+    lines.append(f'  <Text name={quoteattr(target)} value="$text"/>')
+    return "\n".join([*lines, *(f"  {_control(each, target)}" for each in types), "</View>"])
+
+
+def _control(type: FactType, target: str) -> str:
+    """The tag with which people give one type of fact."""
+    if type.name == RELATIONS:
+        labels = "".join(f"<Relation value={quoteattr(value)}/>" for value in type.values if value)
+        return f"<Relations>{labels}</Relations>"
+    name = "concept" if type.name == CONCEPTS else type.name
+    shared = f'name={quoteattr(name)} toName={quoteattr(target)} perRegion="true"'
+    if type.name == CONCEPTS:
+        control = f'<TextArea {shared} rows="1" maxSubmissions="1" editable="true"/>'
+    else:
+        choices = "".join(f"<Choice value={quoteattr(value)}/>" for value in type.values)
+        how = "multiple" if type.multiple else "single"
+        control = f'<Choices {shared} choice="{how}" showInline="true">{choices}</Choices>'
+    when = f" whenLabelValue={quoteattr(','.join(type.labels))}" * bool(type.labels)
+    header = f'<Header value={quoteattr(name)} size="6"/>'
+    return f'<View visibleWhen="region-selected"{when}>{header}{control}</View>'

@@ -40,14 +40,15 @@ def quality(
         judged[task] = [name not in unseen for name in labels]
     total = counts[judged.all(axis=1)].sum(axis=1)
     by_label = {
-        label: _score(own, FEWEST_OF_A_LABEL)
+        label: score_of(own, FEWEST_OF_A_LABEL)
         for column, label in enumerate(labels)
         for own in [counts[judged[:, column], column]]
     }
-    return Quality(len(total), int(total[:, 2].sum()), _score(total, FEWEST_SPANS), by_label)
+    return Quality(len(total), int(total[:, 2].sum()), score_of(total, FEWEST_SPANS), by_label)
 
 
-def _score(counts: Array, fewest_spans: int) -> Score | None:
+def score_of(counts: Array, fewest_spans: int) -> Score | None:
+    """The score from each task's `Counts`, unless they are too few."""
     if len(counts) < FEWEST_TASKS or counts[:, 2].sum() < fewest_spans:
         return None
     whole = Counts(*counts.sum(axis=0).tolist())
@@ -70,4 +71,4 @@ def _limit(counts: Array, imagined: list[int], quantile: float) -> float:
     kinds, times = np.unique(rows, axis=0, return_counts=True)
     weights = np.random.default_rng(0).gamma(times, size=(_RESAMPLES, len(times)))
     right, given, wanted = (weights @ kinds).T
-    return float(np.quantile(200 * right / (given + wanted), quantile))
+    return min(float(np.quantile(200 * right / (given + wanted), quantile)), 100.0)

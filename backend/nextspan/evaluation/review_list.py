@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from nextspan.core import Example, Json, Labels, Span, trimmed
+from nextspan.core import Example, Fact, Json, Labels, Span, trimmed
+from nextspan.core.facts import title_of
 from nextspan.core.labels import Examples
-from nextspan.evaluation.excerpts import excerpt
+from nextspan.evaluation.excerpts import Runs, excerpt
+from nextspan.evaluation.facts import FactDispute, is_about
 from nextspan.evaluation.mistakes import Dispute
 from nextspan.evaluation.team import disagree
 from nextspan.supervision.aggregation import AggregatedLabels
@@ -35,6 +37,34 @@ def dispute_item(task: int, example: Example, dispute: Dispute) -> Json:
     kept = [span for span in trimmed(example) if span not in dispute.labelled]
     around = min([*dispute.labelled, *dispute.suggested]).start
     return _item(task, example, [*kept, *dispute.suggested], around)
+
+
+def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
+    """A list item for an attribute, a concept or a relation. Only the spans in question show."""
+    text, about = example.document.text, dispute.about
+
+    def shown(facts: Iterable[Fact]) -> Runs:
+        own = [fact for fact in facts if is_about(fact, about)]
+        marks = []
+        for end in about.ends:
+            said = [
+                f"{f.value} →".strip() if f.target else f"{title_of(f.type)}: {f.value}"
+                for f in own
+                if f.span == end
+            ]
+            said += ["←"] * any(fact.target == end for fact in own)
+            marks.append(Span(*end, "; ".join(said) or f"{title_of(about.type)}: none"))
+        return excerpt(text, marks, min(about.ends)[0])
+
+    answers = [
+        (each.source, shown(each.on(example.document).trimmed.facts)) for each in example.answers
+    ]
+    return {
+        "task": task,
+        "key": example.answers_key,
+        "answers": answers,
+        "suggested": shown(dispute.suggested),
+    }
 
 
 def _item(task: int, example: Example, suggested: Sequence[Span], around: int) -> Json:

@@ -1,13 +1,14 @@
 """brat's standoff files: each `NAME.ann` holds the spans of `NAME.txt`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import permutations
 from pathlib import Path
 
-from nextspan.core import Document, Example, Labels, NextspanError, Span
+from nextspan.core import CONCEPTS, RELATIONS, Document, Example, Fact, Labels, NextspanError, Span
 from nextspan.formats.source import Source, at
 
-_BOUND = re.compile(r"T\S*\t(\S+) (\d+ \d+(?:;\d+ \d+)*)(?:\t(.*))?")
+_BOUND = re.compile(r"(T\S*)\t(\S+) (\d+ \d+(?:;\d+ \d+)*)(?:\t(.*))?")
 
 
 def fits(source: Source) -> bool:
@@ -43,23 +44,49 @@ def _read_file(source: Source) -> Example:
             f"line {wrong[0]}: the offsets point at another text in {path.name} than the line "
             "quotes. Use the text as it was when it was annotated"
         )
-    spans = []
-    for _, label, parts, _ in bounds:
+    spans = {}
+    for _, (id, label), parts, _ in bounds:
         # brat breaks a span at each line break.
         if any(text[a[1] : b[0]].strip() for a, b in zip(parts, parts[1:], strict=False)):
             source.leave_out("spans with a gap")
         else:
-            spans.append(Span(parts[0][0], parts[-1][1], label))
-    return Example(Document.from_text(text), Labels(sorted(spans)))
+            spans[id] = Span(parts[0][0], parts[-1][1], label)
+    return Example(
+        Document.from_text(text), Labels(sorted(spans.values()), facts=tuple(_facts(source, spans)))
+    )
 
 
-def _bounds(source: Source) -> Iterator[tuple[int, str, list[list[int]], str | None]]:
+def _bounds(source: Source) -> Iterator[tuple[int, tuple[str, str], list[list[int]], str | None]]:
     for number, line in enumerate(source.text().split("\n"), 1):
         if found := _BOUND.fullmatch(line):
-            parts = [[*map(int, part.split())] for part in found[2].split(";")]
-            yield number, found[1], parts, found[3]
+            parts = [[*map(int, part.split())] for part in found[3].split(";")]
+            yield number, (found[1], found[2]), parts, found[4]
         elif line.strip() and not re.match(r"[REAMN#*]\S*\t", line):
             raise NextspanError(f"line {number}: a span should read as T1<tab>PER 0 4<tab>Anna")
+
+
+def _facts(source: Source, spans: Mapping[str, Span]) -> Iterator[Fact]:
+    """The attributes, normalisations and relations of the spans, which are by their ids."""
+    at = {id: span.offsets for id, span in spans.items()}
+    for line in source.text().split("\n"):
+        id, _, rest = line.partition("\t")
+        match id[:1], rest.partition("\t")[0].split():
+            case (("A" | "M"), [name, span, *value]) if span in at:
+                yield Fact(name, at[span], " ".join(value) or "true")
+            case "N", [_, span, concept] if span in at:
+                yield Fact(CONCEPTS, at[span], concept)
+            case "R", [label, *given] if (
+                len(ends := [at.get(e.partition(":")[2]) for e in given]) == 2
+                and ends[0]
+                and ends[1]
+            ):
+                yield Fact(RELATIONS, ends[0], label, ends[1])
+            case "*", [label, *same] if at.keys() >= {*same}:
+                yield from (Fact(RELATIONS, at[a], label, at[b]) for a, b in permutations(same, 2))
+            case "E", _:
+                source.leave_out("events")
+            case (("A" | "M" | "N" | "R" | "*"), _):
+                source.leave_out("attributes, concepts and relations of what is no span")
 
 
 def _agrees(text: str, parts: list[list[int]], quoted: str | None) -> bool:

@@ -2,16 +2,18 @@
 
 import re
 
-from nextspan.core import Document, Example, Labels, NextspanError, Span, as_offsets
+from nextspan.core import CONCEPTS, Document, Example, Fact, Labels, NextspanError, Span, as_offsets
 from nextspan.formats.source import Source
 
 BEGINS = re.compile(r"^ *\w+\|t\|", re.MULTILINE)
+_UNLINKED = ("", "-", "-1")
 _PASSAGE = re.compile(r" *(\w+)\|[ta]\|(.*)")
 
 
 def read(source: Source) -> list[Example]:
     # A text is the title, a space and the abstract, as PubTator's offsets count them.
     passages, spans = dict[str, list[str]](), dict[str, list[Span]]()
+    facts: dict[str, list[Fact]] = {}
     for number, line in enumerate(source.content.split("\n"), 1):
         id, *cells = (cell.strip() for cell in line.split("\t"))
         if found := _PASSAGE.fullmatch(line):
@@ -32,13 +34,17 @@ def read(source: Source) -> list[Example]:
                     "should count the title, one space, and the abstract"
                 )
             spans.setdefault(id, []).append(Span(*offsets, cells[3]))
-            source.leave_out("spans' concept ids", any(cells[4:5]))
+            if (concept := "".join(cells[4:5])) not in _UNLINKED:
+                facts.setdefault(id, []).append(Fact(CONCEPTS, offsets, concept))
         elif cells and not as_offsets(cells[0], 0):
-            source.leave_out("relations")
+            source.leave_out("relations between concepts, which name no spans")
         else:
             raise NextspanError(f"line {number}: a span needs its id, start, end, text and label")
     return [
-        Example(Document.from_text(" ".join(own)), Labels(sorted({*spans.get(id, ())})))
+        Example(
+            Document.from_text(" ".join(own)),
+            Labels(sorted({*spans.get(id, ())}), facts=tuple(dict.fromkeys(facts.get(id, ())))),
+        )
         for id, own in passages.items()
     ]
 

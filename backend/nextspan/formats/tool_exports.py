@@ -9,6 +9,7 @@ from nextspan.core import DEFAULT_SEGMENTER, Document, Json, NextspanError
 from nextspan.core.labels import Example, Labels, Span, are_offsets, as_offsets
 from nextspan.core.utf16 import characters_in, units_in
 from nextspan.formats import schemes
+from nextspan.formats.facts import read_facts
 from nextspan.formats.fields import text_field, value_of
 from nextspan.formats.source import Source, at
 
@@ -126,8 +127,8 @@ class Reader:
         self.source.leave_out("spans that were rejected", len(dropped))
         others = [each for each in named if each.get("user") != named[-1].get("user")]
         self.source.leave_out("spans of a text's earlier annotators", len(others))
-        spans = (self._span(each, text) for each in listed if each not in (*dropped, *others))
-        return Example(Document.from_text(text), Labels([*spans]))
+        spans = [(e, None if e in (*dropped, *others) else self._span(e, text)) for e in listed]
+        return Example(Document.from_text(text), read_facts(record, spans, self.source))
 
     def _span(self, item: Any, text: str) -> Span:
         if not (parts := _parts_of(item)):

@@ -1,8 +1,11 @@
 """WebAnno TSV 3, which INCEpTION exports: each sentence's text, and then a line for each token."""
 
 import re
+from collections.abc import Iterator, Mapping
+from itertools import chain, repeat
+from typing import NamedTuple
 
-from nextspan.core import Document, Example, Labels, NextspanError, Span
+from nextspan.core import CONCEPTS, RELATIONS, Document, Example, Fact, Labels, NextspanError, Span
 from nextspan.core.utf16 import characters_in
 from nextspan.formats.source import Source
 
@@ -10,61 +13,114 @@ BEGINS = re.compile(r"^ *#FORMAT=WebAnno TSV 3", re.MULTILINE)
 _LAYER = re.compile(r"^ *#T_(SP|CH|RL)=(.*)", re.MULTILINE)
 _TOKEN = re.compile(r"\d+-\d+(?:\.\d+)?\s+(\d+)-(\d+)")
 _VALUE = re.compile(r"((?:\\.|[^|\[\\])+)(?:\[(\d+)\])?")  # `PER[1]` goes on over several tokens
+_HEAD = re.compile(r"(\d+-\d+(?:\.\d+)?)(?:\[(\d+)_(\d+)\])?")  # its token, and both spans' numbers
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 
 
+class _Columns(NamedTuple):
+    label: int
+    features: dict[str, int]  # the entities' others, by the type of fact that each gives
+    relations: list[tuple[int | None, int]]  # of each layer, its label's and its heads'
+
+
+class _Token(NamedTuple):
+    name: str  # its sentence's number and its own, as in 1-5
+    start: int
+    end: int
+    cells: list[str]
+
+
 def read(source: Source) -> list[Example]:
-    column, relations = _columns(content := source.content)
-    sentences: list[tuple[list[str], list[tuple[int, int, str]]]] = []
+    columns = _columns(content := source.content)
+    sentences: list[tuple[list[str], list[_Token]]] = []
     for number, line in enumerate(content.split("\n"), 1):
         cells = [cell.strip() for cell in line.strip().split("\t")]
         if line.lstrip().startswith("#Text="):
             if not sentences or sentences[-1][1]:
                 sentences.append(([], []))
             sentences[-1][0].append(_plain(line.partition("=")[2]))
-        elif (token := _TOKEN.match(line.strip())) and sentences and len(cells) > column:
-            sentences[-1][1].append((int(token[1]), int(token[2]), cells[column]))
-            source.leave_out(
-                "relations", sum(cell != "_" for n in relations for cell in cells[n : n + 1])
-            )
+        elif (token := _TOKEN.match(line.strip())) and sentences and len(cells) > columns.label:
+            sentences[-1][1].append(_Token(cells[0], int(token[1]), int(token[2]), cells))
         elif line.strip() and not line.lstrip().startswith("#"):
             raise NextspanError(f"line {number}: a token's line should have every layer's columns")
-    return [_example("\n".join(lines), tokens, source) for lines, tokens in sentences if tokens]
+    return [
+        _example("\n".join(lines), tokens, columns, source) for lines, tokens in sentences if tokens
+    ]
 
 
-def _columns(content: str) -> tuple[int, list[int]]:
-    """The column of the entities' labels, and the last of each layer of relations."""
-    column, spans, relations = 3, {}, []
+def _columns(content: str) -> _Columns:
+    column, spans, relations = 3, dict[str, _Columns](), []
     for kind, declared in _LAYER.findall(content):
         name, *features = declared.strip().split("|")
         features = features or [""]
+        named = (n for n, each in enumerate(features) if each.lower() in ("value", "label"))
+        label = column + next(named, 0)
         if kind == "SP":
-            named = (n for n, each in enumerate(features) if each.lower() in ("value", "label"))
-            spans[name] = column + next(named, 0)
+            others = {
+                CONCEPTS if each.lower() in ("identifier", "concept") else each: n
+                for n, each in enumerate(features, column)
+                if n != label and not each.startswith(("ROLE_", "uima.")) and "." not in each
+            }
+            spans[name] = _Columns(label, others, [])
+        elif kind == "RL":
+            relations.append(
+                (features[-1], label if features[1:] else None, column + len(features) - 1)
+            )
         column += len(features)
-        relations += [column - 1] * (kind == "RL")
     custom = [name for name in spans if name.startswith("webanno.custom.")]
     chosen = [name for name in spans if name.endswith(".NamedEntity")] or custom or [*spans]
     if len(chosen) != 1:
         raise NextspanError(
             f"it has {len(chosen)} layers of spans, and none is Named entity. Export just one"
         )
-    return spans[chosen[0]], relations
+    own = [(label, heads) for base, label, heads in relations if base == f"BT_{chosen[0]}"]
+    return spans[chosen[0]]._replace(relations=own)
 
 
-def _example(text: str, tokens: list[tuple[int, int, str]], source: Source) -> Example:
+def _example(text: str, tokens: list[_Token], columns: _Columns, source: Source) -> Example:
     # Offsets count UTF-16 units from the start of the whole document.
-    base, spans = tokens[0][0] - (len(text) - len(text.lstrip())), dict[object, Span]()
-    for first, stop, cell in tokens:
-        start, end = (characters_in(text, offset - base) for offset in (first, stop))
-        for label, number in _VALUE.findall(cell) if cell != "_" else ():
-            before = spans.get(key := number or (start, end, label), Span(start, end, label))
+    base, spans = tokens[0].start - (len(text) - len(text.lstrip())), dict[str, Span]()
+    for token in tokens:
+        start, end = (characters_in(text, offset - base) for offset in (token.start, token.end))
+        for label, number in _values(token, columns.label):
+            before = spans.get(key := number or token.name, Span(start, end, label))
             spans[key] = Span(min(before.start, start), max(before.end, end), label)
     unknown = [span[:2] for span in spans.values() if span.label == "*"]
     source.leave_out("spans without a label", len(unknown))
-    found = (s._replace(label=_plain(s.label)) for s in spans.values() if s.label != "*")
-    return Example(Document.from_text(text), Labels(sorted(found), unknown=unknown))
+    found = {key: s._replace(label=_plain(s.label)) for key, s in spans.items() if s.label != "*"}
+    facts = (fact for token in tokens for fact in _facts(token, columns, found, source))
+    labels = Labels(sorted(found.values()), unknown=unknown, facts=tuple(dict.fromkeys(facts)))
+    return Example(Document.from_text(text), labels)
+
+
+def _facts(
+    token: _Token, columns: _Columns, spans: Mapping[str, Span], source: Source
+) -> Iterator[Fact]:
+    """The facts on a token's line. `spans` are by their numbers, or by their one token's name."""
+    for type, column in columns.features.items():
+        for value, number in _values(token, column):
+            if value != "*" and (span := spans.get(number or token.name)):
+                yield Fact(type, span.offsets, _plain(value))
+    for of_labels, of_heads in columns.relations:
+        labels = [] if of_labels is None else [label for label, _ in _values(token, of_labels)]
+        heads = _HEAD.findall("".join(token.cells[of_heads : of_heads + 1]))
+        for (name, head, tail), label in zip(heads, chain(labels, repeat("*")), strict=False):
+            one, other = (
+                spans.get(head.lstrip("0") or name),
+                spans.get(tail.lstrip("0") or token.name),
+            )
+            if one and other:
+                yield Fact(
+                    RELATIONS, one.offsets, "" if label == "*" else _plain(label), other.offsets
+                )
+            else:
+                source.leave_out("relations across sentences, or of spans without a label")
+
+
+def _values(token: _Token, column: int) -> list[tuple[str, str]]:
+    cell = "".join(token.cells[column : column + 1])
+    return _VALUE.findall(cell) if cell != "_" else []
 
 
 def _plain(escaped: str) -> str:

@@ -1,11 +1,12 @@
 """Labelled documents in the forms that other tools read."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from nextspan.core import Example, Json, Span, aligned
+from nextspan.core import Example, FactType, Json, Span, aligned
 from nextspan.core.alignment import split_at_spans
+from nextspan.formats.facts import unknown_layers, with_facts
 
 
 def names_in_tags(labels: Collection[str]) -> dict[str, str]:
@@ -48,20 +49,23 @@ def beyond_tags(example: Example) -> int:
     )
 
 
-def as_record(example: Example, names: Mapping[str, str] | None = None) -> Json:
+def as_record(
+    example: Example, names: Mapping[str, str] | None = None, types: Sequence[FactType] = ()
+) -> Json:
     """An example as a JSON line: its spans as they were labelled, and also as tags."""
     return {
         "text": example.document.text,
-        "spans": spans_as_json(example.spans),
+        **with_facts(spans_as_json(example.spans), example.labels.facts, types),
         "tokens": split_at_spans(example).document.words,
         "tags": tags_of(example, names),
     }
 
 
 def left_open(example: Example) -> Json:
-    """The labels that are newer than a task's annotation, and the ranges that it leaves open."""
+    """The labels and layers that are newer than an annotation, and the ranges it leaves open."""
     ranges = [[start, end] for start, end in example.labels.unknown if start < end]
     found = {"unknown_labels": sorted(example.labels.unseen_labels), "unknown_ranges": ranges}
+    found["unknown_layers"] = unknown_layers(example.labels)
     return {name: listed for name, listed in found.items() if listed}
 
 

@@ -3,16 +3,24 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from nextspan.core import Layer
+from nextspan.core import CONCEPTS, FactType, Layer
 from nextspan.core.layers import MOST_LABELS, labels_of
 from nextspan.errors import NextspanError, one_of
+from nextspan.labelstudio.config_tags import Path, attribute, is_on, label_of, labels_in
+from nextspan.labelstudio.fact_controls import (
+    FactControl,
+    OfferedLabel,
+    fact_controls_in,
+    history_tag,
+    types_of,
+)
 
 _NEEDED = (
     'nextspan needs a <Labels toName="text"> tag that lists its <Label> tags, and a '
@@ -28,7 +36,6 @@ KINDS = {
     "paragraphlabels": ("paragraphs",),
     "taxonomy": ("text", "hypertext"),
 }
-Path = tuple[str, ...]  # a label as results spell it; in a taxonomy, with its ancestors
 Key = tuple[str, str]  # a tag's name, and one of its labels
 
 
@@ -84,6 +91,7 @@ class Config:
     names: tuple[str, ...] = ()  # of all its tags
     faults: tuple[str, ...] = ()  # why other tags of spans are not learned
     options: tuple[LabelOption, ...] = ()  # of all tags that draw spans, learned or not
+    fact_controls: tuple[FactControl, ...] = ()
     # From the project's history: what has become of labels that are gone, and the tags that are.
     renamed: Mapping[Key, Sequence[Key]] = dataclasses.field(default_factory=dict)
     former_tags: tuple[str, ...] = ()
@@ -109,6 +117,25 @@ class Config:
     def paths(self) -> dict[str, dict[str, Path]]:
         """Each label's path, keyed by its tag and then by our name for it."""
         return self._arranged[1]
+
+    @cached_property
+    def fact_types(self) -> list[FactType]:
+        return types_of(self.fact_controls)
+
+    @cached_property
+    def concepts(self) -> dict[str, str]:
+        """The concepts that a taxonomy lists, each id with its caption."""
+        own = (each for each in self.fact_controls if each.type == CONCEPTS)
+        return {id: each.captions[path] for each in own for id, path in each.paths.items()}
+
+    @cached_property
+    def fact_options(self) -> tuple[LabelOption, ...]:
+        """Attributes' values and relations' labels, for the history to follow as it does labels."""
+        return tuple(
+            LabelOption(history_tag(control.type), value, caption, "")
+            for control in self.fact_controls
+            for value, caption in control.history_values.items()
+        )
 
     def values_in(self, data: Any) -> tuple[str, ...]:
         return tuple(field.value_in(data) for field in self.fields)
@@ -170,10 +197,6 @@ def is_address(text: str) -> bool:
     return bool(_ADDRESS.fullmatch(text.strip()))
 
 
-def label_of(path: Iterable[object]) -> str:
-    return "/".join(map(str, path))
-
-
 @lru_cache(maxsize=256)
 def parse_config(xml: str, labels_tag: str | None = None) -> Config:
     """Parse a config, keeping the tag `labels_tag`, or else every tag that we can serve."""
@@ -188,10 +211,10 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
     controls, faults = list[Control](), list[str]()
     for name in [one_of(labels_tag, drawn, what="labels_tag")] if labels_tag else drawn:
         tag = drawn[name]
-        targets = map(str.strip, _attribute(tag, "toname").split(","))
+        targets = map(str.strip, attribute(tag, "toname").split(","))
         found = {target: _fault(tag, named.get(target)) for target in targets}
         if usable := tuple(target for target, fault in found.items() if not fault):
-            controls.append(Control(name, tag.tag.lower(), usable, tuple(_labels_in(tag))))
+            controls.append(Control(name, tag.tag.lower(), usable, tuple(labels_in(tag))))
         faults += filter(None, found.values())
         if usable and (source := tag.get("value", "").strip()):
             faults.append(f"<{tag.tag}> takes labels from {source}, and only those it lists count")
@@ -204,7 +227,7 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
             name, label_of(path), child.get("value", ""), child.get("background", "").lower()
         )
         for name, tag in drawn.items()
-        for path, child in _labels_in(tag).items()
+        for path, child in labels_in(tag).items()
     )
     config = Config(tuple(controls), fields, tuple(named), tuple(faults), options)
     if len(config.labels) > MOST_LABELS:
@@ -212,12 +235,18 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
             f"The labelling config has {len(config.labels):,} labels, and nextspan learns up to "
             f'{MOST_LABELS}. Remove some, or choose one tag with "labels_tag" in the extra params.'
         )
-    return config
+    offered = [
+        OfferedLabel(ours, option.tag, (option.label, option.caption), control.targets)
+        for control in controls
+        for option in options
+        if option.tag == control.name and (ours := config.name_of(*option.key))
+    ]
+    return dataclasses.replace(config, fact_controls=tuple(fact_controls_in(root, offered)))
 
 
 def _draws_spans(tag: Element) -> bool:
     kind = tag.tag.lower()
-    return kind.endswith("labels") or (kind == "taxonomy" and _is_on(tag, "labeling"))
+    return kind.endswith("labels") or (kind == "taxonomy" and is_on(tag, "labeling"))
 
 
 def _fault(control: Element, text: Element | None) -> str | None:
@@ -229,10 +258,10 @@ def _fault(control: Element, text: Element | None) -> str | None:
         return f"<{text.tag}> inside <Repeater> is not supported; show the lines as <Paragraphs>"
     if not _VARIABLE.fullmatch(text.get("value", "").strip()):
         return f"the value of <{text.tag}> is not a single field of the task's data"
-    if (encoding := _attribute(text, "encoding")).lower() not in ("", "none"):
+    if (encoding := attribute(text, "encoding")).lower() not in ("", "none"):
         return f'<{text.tag} encoding="{encoding}"> is not supported; import the decoded texts'
     child = "Choice" if control.tag.lower() == "taxonomy" else "Label"
-    return None if _labels_in(control) else f"<{control.tag}> lists no <{child}>"
+    return None if labels_in(control) else f"<{control.tag}> lists no <{child}>"
 
 
 def _field(tag: Element) -> Field:
@@ -240,33 +269,8 @@ def _field(tag: Element) -> Field:
         name=tag.attrib["name"],
         key=tag.attrib["value"].strip()[1:],
         kind=tag.tag.lower(),
-        is_url=_attribute(tag, "valuetype").lower() == "url",
-        text_key=_attribute(tag, "textkey") or "text",
-        by_time=_is_on(tag, "contextscroll"),
-        inline=_is_on(tag, "inline"),
+        is_url=attribute(tag, "valuetype").lower() == "url",
+        text_key=attribute(tag, "textkey") or "text",
+        by_time=is_on(tag, "contextscroll"),
+        inline=is_on(tag, "inline"),
     )
-
-
-def _labels_in(control: Element) -> dict[Path, Element]:
-    """A tag's <Label> or <Choice> tags. Results spell one by its alias, where it has one."""
-
-    def below(parent: Element, above: Path) -> Iterator[tuple[Path, Element]]:
-        for tag in parent:
-            name = tag.get("alias") or tag.get("value")
-            if name and tag.tag.lower() in ("label", "choice"):
-                children = [*below(tag, (*above, name))]
-                if not (children and _is_on(control, "leafsonly")):
-                    yield (*above, name), tag
-                yield from children
-            else:
-                yield from below(tag, above)
-
-    return dict(below(control, ()))
-
-
-def _is_on(tag: Element, lower_name: str) -> bool:
-    return _attribute(tag, lower_name).lower() == "true"
-
-
-def _attribute(tag: Element, lower_name: str) -> str:
-    return next((value for name, value in tag.items() if name.lower() == lower_name), "")

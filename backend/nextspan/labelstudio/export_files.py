@@ -121,7 +121,7 @@ def _unflattened(row: Json) -> Json:
     """Convert a row of JSON-MIN or CSV, with each tag's values under its name, to a task."""
     tags = {name: value for name, value in row.items() if _are_regions(value)}
     result = [
-        {"from_name": name, "type": next((k for k in KINDS if k in v), "labels"), "value": v}
+        {"from_name": name, "type": _kind_of(v), "value": v}
         for name, values in tags.items()
         for v in values
     ]
@@ -129,6 +129,11 @@ def _unflattened(row: Json) -> Json:
     annotation |= {"completed_by": row.get("annotator"), "result": result}
     data = {k: v for k, v in row.items() if k not in tags and k not in _OF_AN_ANNOTATION}
     return {"data": data, "annotations": [annotation] if row.get("annotation_id") else []}
+
+
+def _kind_of(value: Json) -> str:
+    usual = "textarea" if isinstance(value.get("text"), list) else "labels"
+    return next((kind for kind in (*KINDS, "choices") if kind in value), usual)
 
 
 def _are_regions(value: Any) -> bool:

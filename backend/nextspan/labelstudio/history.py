@@ -7,15 +7,18 @@ spans are read under today's config, and how we know that an old task says nothi
 import json
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from nextspan.core import Json
+from nextspan.core import RELATIONS, FactType, Json
+from nextspan.core.labels import ANY_VALUE
 from nextspan.labelstudio.config import Config, Key, LabelOption, parse_config
-from nextspan.labelstudio.results import Annotation
+from nextspan.labelstudio.fact_controls import type_in_history
+from nextspan.labelstudio.results import Annotation, Unseen
 
+_CHANCE = 0.001
 _UNDATED = "~"  # sorts after every time
 
 
@@ -51,7 +54,9 @@ class History:
     @property
     def tags(self) -> list[str]:
         """Every tag that has drawn spans."""
-        return sorted({tag for version in self.versions for tag, _ in version.labels})
+        return sorted(
+            {tag for each in self.versions for tag, _ in each.labels if not type_in_history(tag)}
+        )
 
     def note(self, before: Sequence[LabelOption], now: Sequence[LabelOption]) -> None:
         """Record a new config and its plain renames. Call `date` once the annotations are read."""
@@ -60,8 +65,10 @@ class History:
             return
         self.versions.append(Version(_UNDATED if self.versions else "", labels))
         self.renames = [each for each in self.renames if each.old not in labels]  # it is back
-        for old, new in _plain_renames(before, now):
-            self.renames.append(Rename(old.key, [new.key], time.time()))
+        for kind in sorted({*map(_kind, now)}):
+            sides = ([each for each in side if _kind(each) == kind] for side in (before, now))
+            for old, new in _plain_renames(*sides):
+                self.renames.append(Rename(old.key, [new.key], time.time()))
 
     def date(self, latest: Callable[[], str]) -> bool:
         """Give the newest configs their time, and say whether any lacked one."""
@@ -82,38 +89,80 @@ class History:
         renames = json.dumps([each[:2] for each in self.renames])
         return _with_renames(xml, labels_tag, renames, tuple(self.tags))
 
-    def unseen_labels(
-        self, config: Config, annotations: Iterable[Annotation]
-    ) -> Callable[[Annotation], set[str]]:
-        """For an annotation, today's labels that were not on offer when it was made.
+    def unseen(
+        self, config: Config, annotations: Sequence[Annotation]
+    ) -> Callable[[Annotation], Unseen]:
+        """For an annotation, today's labels and values that were not on offer when it was made.
 
-        A change is noticed a little late, so a label was also on offer from its first use.
+        A change is noticed a little late, so each was also on offer from its first use.
         """
-        if len(self.versions) < 2:
-            return lambda _: set()
+        began = _first_uses(config, annotations)
+        if len(self.versions) < 2 and not began:
+            return lambda _: ()
         starts = [each.since for each in self.versions[1:]]
-        lacking = [
-            {*config.labels} - {name for key in labels for name in config.successors(*key) or ()}
-            for _, labels in self.versions
-        ]
-        first_use: dict[tuple[int, str], str] = {}
-        for each in annotations:
+        lacking = [_lacking(config, labels) for _, labels in self.versions] or [set()]
+        first_use: dict[tuple[int, object], str] = {}
+        for each in annotations if any(lacking) else ():
             version = bisect_left(starts, each.updated)
-            for key in {(version, span.label) for span in each.labels.spans}:
+            for key in {(version, used) for used in _used_in(each)}:
                 first_use[key] = min(first_use.get(key, each.updated), each.updated)
-        return lambda each: {
-            label
-            for version in [bisect_left(starts, each.updated)]
-            for label in lacking[version]
-            if each.updated < first_use.get((version, label), _UNDATED)
-        }
+        return lambda each: (
+            {
+                label
+                for version in [bisect_left(starts, each.updated)]
+                for label in lacking[version]
+                if each.updated < first_use.get((version, label), _UNDATED)
+            }
+            | {(type, ANY_VALUE) for type, since in began.items() if each.updated < since}
+        )
+
+
+def _lacking(config: Config, offered: Sequence[Key]) -> set[str | tuple[str, str]]:
+    """Today's labels, values and whole types of fact that an earlier config did not offer."""
+    labels = {*config.labels} - {name for key in offered for name in config.successors(*key) or ()}
+    had = {heir for key in offered for heir in config.renamed.get(key, [key])}
+    now = [(str(type_in_history(each.tag)), each) for each in config.fact_options]
+    types = {type for type, _ in now} - {type_in_history(tag) for tag, _ in had}
+    values = {(type, each.label) for type, each in now if each.key not in had and type not in types}
+    return {*labels, *values, *((type, ANY_VALUE) for type in types)}
+
+
+def _used_in(annotation: Annotation) -> Iterator[object]:
+    yield from (span.label for span in annotation.labels.spans)
+    yield from ((f.type, value) for f in annotation.labels.facts for value in (f.value, ANY_VALUE))
+
+
+def _first_uses(config: Config, annotations: Sequence[Annotation]) -> dict[str, str]:
+    """When people began to give each type of fact, if too much came before for that to be chance.
+
+    The type may have been added before we were connected, or annotations imported without it.
+    """
+    found, types = {}, {each.name for each in config.fact_types}
+    types.update([RELATIONS] * any(f.target for each in annotations for f in each.labels.facts))
+    for type in types:
+        marked = sorted(
+            (e.updated, any(f.type == type for f in e.labels.facts))
+            for e in annotations
+            if e.labels.spans
+        )
+        first = next((n for n, (_, has) in enumerate(marked) if has), len(marked))
+        rate = (sum(has for _, has in marked) + 0.5) / (len(marked) - first + 1)
+        if (1 - rate) ** first < _CHANCE:
+            found[type] = marked[first][0] if first < len(marked) else _UNDATED
+    return found
+
+
+def _kind(option: LabelOption) -> str:
+    """Whether an option is of spans, attributes, concepts or relations. No rename changes that."""
+    name = type_in_history(option.tag)
+    return FactType(name).kind if name else "spans"
 
 
 @lru_cache(maxsize=256)
 def _with_renames(xml: str, labels_tag: str | None, renames: str, tags: tuple[str, ...]) -> Config:
     config = parse_config(xml, labels_tag)
     steps = {_key(old): [*map(_key, new)] for old, new in json.loads(renames)}
-    current = {each.key for each in config.options}
+    current = {each.key for each in (*config.options, *config.fact_options)}
 
     def ends(key: Key) -> list[Key | None]:
         # A rename points at labels that were in the config then, so no chain is a circle.

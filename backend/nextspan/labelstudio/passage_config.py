@@ -6,8 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from defusedxml import ElementTree
 
-from nextspan.core import Json
+from nextspan.core import RELATIONS, Json
 from nextspan.labelstudio.config import Config, Field
+from nextspan.labelstudio.fact_controls import FactControl, conditions_of
 
 # The keys of a passage's data, besides its text.
 TITLE, BEFORE, AFTER = "source_title", "context_before", "context_after"
@@ -60,21 +61,16 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
             root.append(_on_plain_text(named[control.name], field.name))
     for style, attributes in ((_GREY, _context(BEFORE)), (_FRAMED, text), (_GREY, _context(AFTER))):
         SubElement(SubElement(root, "View", style=style), "Text", attributes)
+    root.extend(_asked_of_spans(source, each, field.name) for each in config.fact_controls)
     return _written(root)
 
 
 def tags_left_out(xml: str, config: Config) -> list[str]:
     """The tags that people fill in a document, and that a passage lacks."""
-    learned, tags = (
-        {each.name for each in config.controls},
-        ElementTree.fromstring(xml.strip()).iter(),
-    )
-    asking = (t for t in tags if t.tag == "Relations" or (t.get("toName") and t.tag != "Filter"))
-    return [
-        f"<{tag.tag}> {tag.get('name', '')}".strip()
-        for tag in asking
-        if tag.get("name") not in learned
-    ]
+    learned = {each.name for each in config.controls} | {each.name for each in config.fact_controls}
+    tags = ElementTree.fromstring(xml.strip()).iter()
+    asking = (tag for tag in tags if tag.get("toName") and tag.tag not in ("Filter", "Relations"))
+    return [f"<{tag.tag}> {tag.get('name')}" for tag in asking if tag.get("name") not in learned]
 
 
 def with_earlier_tags(xml: str, earlier: str) -> str:
@@ -96,6 +92,22 @@ def _on_plain_text(control: Element, text: str) -> Element:
     kept = {k: v for k, v in control.items() if k.lower() not in ("toname", "value")}
     copy.attrib = kept | {"toName": text}
     return copy
+
+
+def _asked_of_spans(source: Element, control: FactControl, text: str) -> Element:
+    """A copy of a control of facts, which shows for the same spans."""
+    if control.type == RELATIONS:
+        relations = Element("Relations")
+        relations.extend(Element("Relation", value=value) for value in control.paths)
+        return relations
+    nested = [
+        tag for tag in source.iter() if any(e.get("name") == control.name for e in tag.iter())
+    ]
+    view = Element("View", {"visibleWhen": "region-selected"} | conditions_of(nested))
+    SubElement(view, "Header", value=control.name, size="6")
+    view.append(copy := deepcopy(nested[-1]))
+    copy.attrib = {k: v for k, v in copy.items() if k.lower() != "toname"} | {"toName": text}
+    return view
 
 
 def _context(key: str) -> dict[str, str]:

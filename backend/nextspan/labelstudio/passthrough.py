@@ -4,9 +4,10 @@ Label Studio shows one prediction, so without this, annotators would see less fo
 connected: no relations, no choices, no spans of other tags, and no spans within spans.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from nextspan.core import Json, Labels, Span, overlap, spellings
+from nextspan.labelstudio.fact_results import fact_type_of
 from nextspan.labelstudio.results import (
     learned_regions,
     listed,
@@ -34,16 +35,23 @@ def to_pass_on(prediction: Json, page: TaskText) -> list[Json]:
 
 
 def prefilled(
-    page: TaskText, ours: Labels | None, theirs: Sequence[Json], *, nests: bool = False
+    page: TaskText,
+    ours: Labels | None,
+    theirs: Sequence[Json],
+    *,
+    nests: bool = False,
+    learned: Collection[str] = (),
 ) -> list[Json]:
     """Our prediction's result: our spans, and what we do not learn of another model's result.
 
     Its spans stay too where an attribute or a relation hangs on them, and all stay if we have no
-    tagger (`ours` is `None`). `nests` says whether the tagger has learned spans within spans.
+    tagger (`ours` is `None`). `nests` says whether the tagger has learned spans within spans,
+    and `learned` which types of fact.
     """
     theirs = [each for each in map(page.renamed, theirs) if _is_in_config(each, page)]
     spans = _spans_in(theirs, page)
     rest = [each for each in theirs if not any(each is region for region, _ in spans)]
+    rest = [each for each in rest if fact_type_of(each, page.config) not in learned]
     anchors = {str(each[key]) for each in rest for key in ("id", "from_id", "to_id") if key in each}
     inner = set() if nests else _within_others([found for _, found in spans])
     shown, ids, kept = [*(ours or Labels()).spans], dict[Span, str](), []
@@ -58,10 +66,9 @@ def prefilled(
         elif layer and (ours is None or is_anchor or found.misquoted or found.offsets in inner):
             kept.append(region)
             shown = [span for span in shown if span not in rivals or not _clash(span, found, inner)]
-    regions = page.regions(Labels(shown))
-    alone = ((own, id) for span, id in ids.items() for own in page.regions(Labels([span])))
-    by_id = {own["id"].rpartition("-")[0]: id for own, id in alone}
-    regions = [r | {"id": by_id.get(r["id"].rpartition("-")[0], r["id"])} for r in regions]
+    passed_on = {fact_type_of(each, page.config) for each in rest}
+    facts = [fact for fact in (ours or Labels()).facts if fact.type not in passed_on]
+    regions = page.regions(Labels(shown, facts=facts), ids)
     there = {str(each.get("id")) for each in (*regions, *kept)}
     lost = {str(region.get("id")) for region, _ in spans if "id" in region} - there
     hanging = (r for r in rest if not lost & {str(r.get(k)) for k in ("id", "from_id", "to_id")})

@@ -77,7 +77,8 @@ class PredictionIndex:
 
 def content_of(result: Any) -> str:
     """A hash of a result, without the scores that move in every round and would cost a rewrite."""
-    return files.digest([(r.get("from_name"), r.get("value") or r) for r in listed(result)])[:12]
+    unscored = ({key: each for key, each in r.items() if key != "score"} for r in listed(result))
+    return files.digest([(r.get("from_name"), r.get("value") or r) for r in unscored])[:12]
 
 
 def live_version(title: str) -> str:

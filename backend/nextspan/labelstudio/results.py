@@ -7,13 +7,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nextspan.core import Document, Json
-from nextspan.core.labels import Answer, Example, Labels, Layer, Predicted, Range, Span, overlap
+from nextspan.core import Document, Fact, Json, Range
+from nextspan.core.labels import Answer, Example, Labels, Layer, Predicted, Span, overlap
 from nextspan.labelstudio.config import KINDS
+from nextspan.labelstudio.fact_results import facts_in
 from nextspan.labelstudio.signature import is_signed
 from nextspan.labelstudio.task_text import OUR_ID, RegionSpan, TaskText, paths_in
 
 _NEARBY = 20  # characters by which a model's offsets may miss the words that it quotes
+
+
+Unseen = Collection[str | tuple[str, str]]  # labels of spans, and types of fact with a value
 
 
 class Annotation(NamedTuple):
@@ -41,8 +45,12 @@ class Annotation(NamedTuple):
     def is_aided(self) -> bool:
         return bool(self.shown or self.kept)
 
-    def answer(self, unseen_labels: Collection[str] = ()) -> Answer:
-        return Answer(self.annotator, replace(self.labels, unseen_labels=unseen_labels))
+    def answer(self, unseen: Unseen = ()) -> Answer:
+        labels = {each for each in unseen if isinstance(each, str)}
+        values = {each for each in unseen if not isinstance(each, str)}
+        return Answer(
+            self.annotator, replace(self.labels, unseen_labels=labels, unseen_values=values)
+        )
 
     def results(self, page: TaskText) -> list[Json]:
         """Every result with its id, under today's names of labels and tags."""
@@ -50,7 +58,7 @@ class Annotation(NamedTuple):
 
 
 def least_score(result: Iterable[Json]) -> float:
-    return min((region["score"] for region in result if is_our_region(region)), default=1.0)
+    return min((each.get("score", 1.0) for each in result if is_our_region(each)), default=1.0)
 
 
 def annotation_of(
@@ -62,14 +70,17 @@ def annotation_of(
     """Read an annotation. `predictions` are its task's, and `rewritten` is as in `Annotation`."""
     every = listed(record.get("result"))
     ours, others = learned_regions(every, page), attributes_in(every)
-    read = [reading for each in ours if (reading := page.read(each))]
+    by_id = [(str(each.get("id")), reading) for each in ours if (reading := page.read(each))]
+    read, offsets = [reading for _, reading in by_id], dict[str, Range]()
     spans, unknown = list[Span](), [*(rewritten or ())]
-    for reading in read:
+    for id, reading in by_id:
         if rewritten is not None and (
             reading.start == reading.end or any(overlap(reading, each) for each in rewritten)
         ):
             continue  # an edit has changed or deleted its words
         spans += reading.spans * (reading.misquoted is None)
+        if reading.labels and reading.misquoted is None:
+            offsets[id] = reading.offsets
         if reading.misquoted or not reading.is_settled:
             unknown += may_mean(reading, page.text)
     parents = [each for each in predictions if each["id"] == record.get("parent_prediction")]
@@ -81,7 +92,9 @@ def annotation_of(
     homes = (page.home(each) for each in every if is_span(each) and each not in others)
     return Annotation(
         id=record.get("id", 0),
-        labels=Labels(spans, unknown=tuple(dict.fromkeys(unknown))),
+        labels=Labels(
+            spans, unknown=tuple(dict.fromkeys(unknown)), facts=_facts(every, ours, offsets, page)
+        ),
         skip=bool(record.get("was_cancelled")),
         ground_truth=bool(record.get("ground_truth")),
         updated=record.get("updated_at") or "",
@@ -127,13 +140,15 @@ def predicted_in(predictions: Any, page: TaskText) -> Predicted:
     """
     found = {}
     for record in (each for each in listed(predictions) if not is_our_prediction(each)):
-        spans = list[Span]()
-        for region in learned_regions(listed(record.get("result")), page):
+        spans, offsets, every = list[Span](), dict[str, Range](), listed(record.get("result"))
+        for region in (regions := learned_regions(every, page)):
             if reading := placed(region, page):
                 is_named = reading.is_settled or len(reading.labels) == 1
                 unknown = (Span(*each, "") for each in may_mean(reading, page.text))
                 spans += reading.spans if is_named and not reading.misquoted else unknown
-        found[version_of(record)] = Labels(spans)
+                if is_named and not reading.misquoted:
+                    offsets[str(region.get("id"))] = reading.offsets
+        found[version_of(record)] = Labels(spans, facts=_facts(every, regions, offsets, page))
     return found
 
 
@@ -185,7 +200,7 @@ def effective(annotations: Iterable[Annotation]) -> list[Annotation]:
 def example_of(
     counted: Sequence[Annotation],
     document: Document,
-    unseen: Callable[[Annotation], Collection[str]] = lambda _: (),
+    unseen: Callable[[Annotation], Unseen] = lambda _: (),
     predicted: Predicted | None = None,
     layers: Sequence[Layer] = (),
 ) -> Example:
@@ -215,6 +230,25 @@ def is_our_prediction(prediction: Json) -> bool:
     """Whether we wrote a prediction, under any version. It may hold another model's results too."""
     regions = listed(prediction.get("result"))
     return any(map(is_our_region, regions)) or is_signed(prediction.get("score"))
+
+
+def _facts(
+    result: Sequence[Json], regions: Sequence[Json], offsets: Mapping[str, Range], page: TaskText
+) -> tuple[Fact, ...]:
+    """The facts on a result's regions, whose `offsets` are by id. Without one, its place tells."""
+    drawn, others, at = {*map(id, regions)}, [], {k: v for k, v in offsets.items() if k != "None"}
+    for number, each in enumerate(each for each in result if id(each) not in drawn):
+        if str(each.get("id")) not in at and (found := page.locate(each)):
+            each = each | {"id": f"unnamed {number}"}
+            at[each["id"]] = found.offsets
+        others.append(each)
+    marked = (
+        {*offsets.values()}
+        | {found.offsets for r in regions if "id" not in r and (found := page.read(r))}
+        if others
+        else set()
+    )
+    return facts_in(others, {name: own for name, own in at.items() if own in marked}, page.config)
 
 
 def _shown(regions: Iterable[Json]) -> int:

@@ -1,14 +1,16 @@
 """A task as one plain text, with conversions between its spans and Label Studio's regions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from nextspan.core import Json, Labels, Range, Span
 from nextspan.core.document import NEW_PART, PART_MARK
-from nextspan.labelstudio.config import KINDS, Config, Control, Field, Path, label_of
+from nextspan.labelstudio.config import KINDS, Config, Control, Field
+from nextspan.labelstudio.config_tags import Path, label_of
+from nextspan.labelstudio.fact_results import renamed_facts, results_of
 from nextspan.labelstudio.texts.dialogue import Dialogue
 from nextspan.labelstudio.texts.hypertext import Hypertext
 from nextspan.labelstudio.texts.plain import Plain
@@ -129,6 +131,7 @@ class TaskText:
 
     def renamed(self, region: Json) -> Json:
         """The region under today's names of its label, tag and text."""
+        region = renamed_facts(region, self.config)
         config, tag, value = self.config, str(region.get("from_name")), region.get("value")
         labels = [label_of(path) for path in paths_in(value) or ()]
         heirs = [config.renamed.get((tag, label), [(tag, label)]) for label in labels]
@@ -145,10 +148,15 @@ class TaskText:
             return region if part is None else region | {"to_name": config.fields[part].name}
         return region
 
-    def regions(self, labels: Labels) -> list[Json]:
-        """Write labels as regions. A span is left out unless a tag on its text has its label."""
-        found = [region for span in labels.spans if (region := self._region(span))]
-        return [region | {"id": f"{region['id']}-of{len(found)}"} for region in found]
+    def regions(self, labels: Labels, ids: Mapping[Span, str] = {}) -> list[Json]:
+        """Write labels as results. A span is left out unless a tag on its text has its label.
+
+        `ids` are for spans that other results refer to.
+        """
+        found = {span: region for span in labels.spans if (region := self._region(span))}
+        for span, region in found.items():
+            region["id"] = ids.get(span, f"{region['id']}-of{len(found)}")
+        return [*found.values(), *results_of(labels.facts, found, self.config)]
 
     def _region(self, span: Span) -> Json | None:
         part = sum(span.start >= start for start in self._starts[1:-1])

@@ -12,16 +12,16 @@ from spacy.util import filter_spans, minibatch
 from spacy.vocab import Vocab
 
 from nextspan import load
-from nextspan.core import Example, aligned, files
+from nextspan.core import CONCEPTS, Example, aligned, files
 from nextspan.core.alignment import split_at_spans
-from nextspan.core.labels import Span
 
 
 class Component:
     """A spaCy component that adds to `doc.ents`, where no earlier component has put one.
 
     A span is widened to spaCy's tokens. `doc.spans[name]` has them all, with `attrs["scores"]`
-    and their exact `attrs["offsets"]`.
+    and their exact `attrs["offsets"]`, and any `attrs["attributes"]` and `attrs["relations"]`.
+    A concept is the span's `kb_id_`.
     """
 
     def __init__(self, name: str, path: Path):
@@ -32,12 +32,27 @@ class Component:
 
     def pipe(self, docs: Iterable[Any], *, batch_size: int = 128) -> Iterator[Any]:
         for some in minibatch(docs, batch_size):
-            for doc, found in zip(some, self._tagger.tag(doc.text for doc in some), strict=True):
-                keys = (Span(**each).key for each in found)
-                spans = [doc.char_span(*key, alignment_mode="expand") for key in keys]
+            for doc, line in zip(
+                some, self._tagger.annotate(doc.text for doc in some), strict=True
+            ):
+                found = line["spans"]
+                spans = [
+                    doc.char_span(
+                        e["start"],
+                        e["end"],
+                        e["label"],
+                        e.get("concept") or 0,
+                        alignment_mode="expand",
+                    )
+                    for e in found
+                ]
                 doc.spans[self.name] = spans
-                doc.spans[self.name].attrs["scores"] = [each["score"] for each in found]
-                doc.spans[self.name].attrs["offsets"] = [[e["start"], e["end"]] for e in found]
+                doc.spans[self.name].attrs.update(
+                    scores=[each["score"] for each in found],
+                    offsets=[[each["start"], each["end"]] for each in found],
+                    attributes=[each.get("attributes", {}) for each in found],
+                    relations=line["relations"],
+                )
                 free = (span for span in spans if not any(token.ent_type for token in span))
                 doc.ents = filter_spans([*doc.ents, *free])
                 yield doc
@@ -84,7 +99,10 @@ def write_docbin(path: Path, examples: Iterable[Example]) -> None:
                 words.append(piece)
                 spaces.append(False)
         doc = Doc(vocabulary, words, spaces)
-        doc.spans["sc"] = [doc.char_span(*span.key) for span in aligned(example) if span.label]
+        ids = {fact.span: fact.value for fact in example.trimmed.facts if fact.type == CONCEPTS}
+        doc.spans["sc"] = [
+            doc.char_span(*s.key, ids.get(s.offsets, 0)) for s in aligned(example) if s.label
+        ]
         doc.ents = filter_spans(doc.spans["sc"])
         docs.add(doc)
     with files.publishing(path) as scratch:

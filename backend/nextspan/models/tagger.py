@@ -1,8 +1,10 @@
 """A trained tagger, and the folder that holds one."""
 
+import os
+import shutil
 import zipfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -13,6 +15,7 @@ from nextspan.models.batch import Batch
 from nextspan.models.boundaries import Affixes, Boundaries
 from nextspan.models.crf import CRF
 from nextspan.models.decoding import Decoding, spans_of
+from nextspan.models.facts.model import FactModel
 from nextspan.models.learners import TaggerSpec
 from nextspan.models.maxent import Classifier
 from nextspan.models.teacher_votes import Teacher
@@ -39,6 +42,7 @@ class Model(Protocol):
 class Tagger:
     spec: TaggerSpec
     crfs: Sequence[CRF]  # one for each layer
+    facts: FactModel = field(default_factory=FactModel)
 
     @property
     def layers(self) -> list[Layer]:
@@ -64,14 +68,21 @@ class Tagger:
     @property
     def alone(self) -> "Tagger":
         """This tagger without its teachers' votes. It keeps what it has learned from them."""
-        return replace(self, crfs=[replace(crf, teachers=()) for crf in self.crfs])
+        return replace(
+            self, crfs=[replace(crf, teachers=()) for crf in self.crfs], facts=self.facts.alone
+        )
 
     @property
     def tempered(self) -> "Tagger":
         return replace(self, crfs=[crf.tempered for crf in self.crfs])
 
     def annotate(self, batch: Batch) -> list[Labels]:
-        return [*map(Labels, self.tag(batch))]
+        return self.with_facts(batch, self.tag(batch))
+
+    def with_facts(self, batch: Batch, spans: Sequence[Sequence[Span]]) -> list[Labels]:
+        """These spans, with their attributes, concepts and relations."""
+        found = zip(spans, self.facts.predict(batch, spans), strict=True)
+        return [Labels(own, facts=tuple(facts)) for own, facts in found]
 
     def tag(self, batch: Batch) -> list[list[Span]]:
         return spans_of(batch, self.decode(batch))
@@ -79,7 +90,8 @@ class Tagger:
     def decode(self, batch: Batch) -> list[Decoding]:
         return [crf.decode(batch) for crf in self.crfs]
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, *, with_vocabulary: bool = False) -> None:
+        """Write the tagger. It refers to its vocabulary of concepts, unless that is copied in."""
         first, *more = map(_described, self.crfs)
         with files.publishing(folder) as scratch:
             files.write_json(scratch / "tagger.json", first | asdict(self.spec) | {"more": more})
@@ -87,8 +99,15 @@ class Tagger:
                 arrays = dict(zip(_ARRAYS + _WORD_MEANS, crf.weights, strict=True))
                 for name in _CLASSIFIERS if crf.boundaries else ():
                     own = getattr(crf.boundaries, name)._asdict()
-                    arrays |= {f"{name}_{field}": array for field, array in own.items()}
+                    arrays |= {f"{name}_{part}": array for part, array in own.items()}
                 np.savez(_weights(scratch, number), allow_pickle=False, **arrays)
+            base, place = self.facts.knowledge_base, None
+            if base and with_vocabulary:
+                place = Path("concepts", base.folder.name)
+                shutil.copytree(base.folder, scratch / place)
+            elif base:
+                place = Path(os.path.relpath(base.folder, folder))
+            self.facts.save(scratch, place)
 
     @classmethod
     def load(cls, folder: Path) -> "Tagger":
@@ -96,7 +115,8 @@ class Tagger:
             about = files.read_json(folder / "tagger.json")
             spec = TaggerSpec.from_json(about)
             listed = enumerate([about, *about.get("more", [])])
-            return cls(spec, [_load_crf(spec, each, _weights(folder, n)) for n, each in listed])
+            crfs = [_load_crf(spec, each, _weights(folder, n)) for n, each in listed]
+            return cls(spec, crfs, FactModel.load(folder))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DamagedModelError(
                 f"The tagger in {folder} is missing or damaged ({type(error).__name__})."
@@ -122,7 +142,7 @@ def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
         if about.get("boundaries"):
             candidates, prefixes, suffixes = map(tuple, about["boundaries"])
             starts, ends, beside = (
-                Classifier(*(stored[f"{name}_{field}"] for field in Classifier._fields))
+                Classifier(*(stored[f"{name}_{part}"] for part in Classifier._fields))
                 for name in _CLASSIFIERS
             )
             boundaries = Boundaries(starts, ends, beside, candidates, Affixes(prefixes, suffixes))

@@ -73,6 +73,14 @@ class Curves:
             values.append(np.interp(np.log(tokens), np.log(spent), f1))
         return float(np.mean(values))
 
+    def facts_at(self, kind: str, cost: float, unit: str = "tokens") -> float:
+        """The mean end-to-end F1 of a kind of fact."""
+        values = []
+        for rounds, spent in zip(self.paid, self.costs(unit), strict=True):
+            counts = (record.get("facts", {}).get(kind, [(0, 0, 0)])[-1] for record in rounds)
+            values.append(np.interp(np.log(cost), np.log(spent), [Counts(*e).f1 for e in counts]))
+        return float(np.mean(values))
+
     def positive_set(self) -> tuple[float, float, float, float] | None:
         """Precision, recall, the share flagged and the base rate, over all rounds."""
         counts = [r["positive_set"] for run in self.runs for r in run.rounds if "positive_set" in r]

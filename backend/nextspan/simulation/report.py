@@ -1,4 +1,4 @@
-"""What a simulation leaves: two CSV files, a page, and a short table for the terminal."""
+"""What a simulation leaves: CSV files, a page, and a short table for the terminal."""
 
 import csv
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from nextspan import __version__
-from nextspan.core import Array, Json, files, labels_in
+from nextspan.core import Array, Counts, Json, files, labels_in
 from nextspan.simulation import plots
 from nextspan.simulation.curves import UNITS, Curves, by_strategy, scores, shared_span
 from nextspan.simulation.runner import Run, Simulation, versions_in
@@ -19,8 +19,12 @@ from nextspan_strategies import STRATEGIES
 
 COLUMNS = "strategy,seed,round,sentences,tokens,precision,recall,f1,seconds"
 CORPUS_COLUMNS = "strategy,seed,round,sentences,tokens,f1,low,high"
+STRUCTURE_COLUMNS = "strategy,seed,round,sentences,tokens,kind,given,end_to_end"
 TARGETS = (90, 95, 98)
 _LUCK = 0.05  # how often equal strategies may be told apart
+
+
+Rows = Iterable[Iterable[object]]  # of a round, in a CSV file
 
 
 class StrategyResult(NamedTuple):
@@ -33,6 +37,8 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     """Write the report and the CSV files. Returns the terminal's table."""
     _write_csv(simulation.out / "curves.csv", runs, COLUMNS, _of_the_tagger)
     _write_csv(simulation.out / "corpus.csv", runs, CORPUS_COLUMNS, _of_the_corpus)
+    if simulation.fact_types:
+        _write_csv(simulation.out / "structure.csv", runs, STRUCTURE_COLUMNS, _of_the_facts)
     curves = by_strategy(runs)
     grid = np.geomspace(*shared_span(curves, "tokens"), 50)
     at_grid = ((each, each.f1_at("tokens", grid)) for each in curves)
@@ -63,6 +69,9 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     for each, average, final in standings:
         spread = f"{final.min():.1f} to {final.max():.1f}"
         lines.append(f"{each.name:18}{average.mean():8.1f}   {final.mean():.1f} ({spread})")
+    for kind in dict.fromkeys(each.kind for each in simulation.fact_types):
+        ends = (f"{each.name} {each.facts_at(kind, grid[-1]):.1f}" for each in ranked)
+        lines.append(f"End-to-end F1 of {kind} there: {', '.join(ends)}")
     lines += "", *recommendation(standings), f"Report: {simulation.out / 'report.html'}"
     return "\n".join(lines)
 
@@ -95,7 +104,7 @@ def _is_clear(leads: Array, rivals: int) -> bool:
 
 
 def _write_csv(
-    path: Path, runs: Sequence[Run], columns: str, figures: Callable[[Json], Iterable[object]]
+    path: Path, runs: Sequence[Run], columns: str, figures: Callable[[Json], Rows]
 ) -> None:
     with files.publishing(path) as scratch, scratch.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -103,17 +112,24 @@ def _write_csv(
         for run in runs:
             for number, record in enumerate(run.rounds):
                 costs = record["sentences"], record["tokens"]
-                writer.writerow([run.strategy, run.seed, number, *costs, *figures(record)])
+                writer.writerows(
+                    [run.strategy, run.seed, number, *costs, *e] for e in figures(record)
+                )
 
 
-def _of_the_tagger(record: Json) -> Iterable[object]:
+def _of_the_tagger(record: Json) -> Rows:
     score = scores(record)
-    return np.round([score.precision, score.recall, score.f1, record["seconds"]], 3)
+    return [np.round([score.precision, score.recall, score.f1, record["seconds"]], 3)]
 
 
-def _of_the_corpus(record: Json) -> Iterable[object]:
+def _of_the_corpus(record: Json) -> Rows:
     found = record.get("corpus", {})
-    return (round(found[name], 3) if name in found else "" for name in ("true", "low", "high"))
+    return [[round(found[name], 3) if name in found else "" for name in ("true", "low", "high")]]
+
+
+def _of_the_facts(record: Json) -> Rows:
+    found = record.get("facts", {}).items()
+    return ([kind, *(round(Counts(*each).f1, 3) for each in both)] for kind, both in found)
 
 
 def levels(standings: Sequence[StrategyResult]) -> list[int]:

@@ -11,26 +11,33 @@ from pathlib import Path
 import numpy as np
 
 from nextspan.active import learning, positive_set
+from nextspan.active.facts import FactData
 from nextspan.active.incremental import Fit, fit_from_scratch, next_round
 from nextspan.core import (
+    CONCEPTS,
     Array,
     Example,
+    FactType,
     Json,
+    Labels,
     NextspanError,
     Span,
     files,
     labels_in,
+    labels_of,
     trimmed,
     wholes,
 )
+from nextspan.core.fact_types import types_in
 from nextspan.core.layers import known_tags, layers_in
-from nextspan.core.scores import Counts, counts_by_label, overall
+from nextspan.core.scores import Counts, counts_by_label, fact_counts, overall
 from nextspan.encoders import open_cache
 from nextspan.evaluation.error_estimate import CheckedPrediction, ErrorEstimate, estimate_errors
 from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
 from nextspan.evaluation.random_sample import RandomSample
 from nextspan.models import Model, Projection, Tagger
 from nextspan.models.batch import Batch, encoded_batch
+from nextspan.models.facts.knowledge_base import KnowledgeBase
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 from nextspan.supervision import aggregation
@@ -76,6 +83,7 @@ class Simulation:
         *,
         out: Path,
         cache: Path,
+        knowledge_base: KnowledgeBase | None = None,
     ):
         self.method = method.for_texts([each.document.text for each in pool])
         segmenter = self.method.spec.segmenter
@@ -83,6 +91,9 @@ class Simulation:
         self.pool = self._tasks_of(pool)
         self.plan, self.out, self.cache = plan, out, cache
         self.layers = layers_in(self.pool)
+        self.fact_types, self.knowledge_base = types_in([e.labels for e in pool]), knowledge_base
+        if knowledge_base and CONCEPTS not in (each.name for each in self.fact_types):
+            self.fact_types.append(FactType(CONCEPTS))
         if not labels_in(pool):
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
@@ -144,12 +155,32 @@ class Simulation:
             examples = [*map(aggregation.learned, examples, learned)]
             allowed, _ = known_tags(examples, self.layers)
         spans = {task: each.spans for task, each in zip(labelled.tolist(), examples, strict=True)}
-        return learning.Dataset(self.tasks, self.layers, labelled, allowed, pool, spans=spans)
+        given = {
+            task: e.trimmed for task, e in zip(spans, examples, strict=True) if self.fact_types
+        }
+        facts = FactData(self.fact_types, given, self.knowledge_base, labels_of(self.layers))
+        return learning.Dataset(
+            self.tasks, self.layers, labelled, allowed, pool, spans=spans, facts=facts
+        )
 
     def score(self, model: Model | None) -> dict[str, Counts]:
         batch, gold = self._test
         found = [each.spans for each in model.annotate(batch)] if model else [[] for _ in gold]
-        return counts_by_label(gold, found, self.layers)
+        return counts_by_label([each.spans for each in gold], found, self.layers)
+
+    def score_facts(self, tagger: Tagger | None) -> dict[str, list[Counts]]:
+        """By kind of fact, the counts with the true spans given, and with the tagger's own."""
+        batch, gold = self._test
+        both = [[Labels()] * len(gold)] * 2
+        if tagger:
+            both = [tagger.with_facts(batch, [each.spans for each in gold]), tagger.annotate(batch)]
+        counts: dict[str, Array] = {}
+        for type in self.fact_types:
+            own = [
+                [fact_counts(*pair, type) for pair in zip(gold, side, strict=True)] for side in both
+            ]
+            counts[type.kind] = counts.get(type.kind, 0) + np.sum(own, axis=1)
+        return {kind: [Counts(*row) for row in own.tolist()] for kind, own in counts.items()}
 
     def estimate(self, dataset: learning.Dataset, seed: int) -> positive_set.Estimate:
         projection, clustering = self._prepare(seed)
@@ -184,6 +215,8 @@ class Simulation:
         record = {"sentences": sentences, "tokens": tokens, "counts": counts, "seconds": seconds}
         if STRATEGIES[method.strategy].needs_positive_set and share < 1:
             record["positive_set"] = self._positive_counts(dataset, result.tagger)
+        if self.fact_types:
+            record["facts"] = self.score_facts(result.tagger)
         ahead = self._predict_pool(run, dataset, result.tagger)
         run.rounds.append(record | {"corpus": self._corpus(run, result.tagger, ahead)})
         target = self.full_f1 if self.plan.match_full else self.plan.target_f1
@@ -296,11 +329,11 @@ class Simulation:
         return known_tags(self.pool, self.layers)
 
     @cached_property
-    def _test(self) -> tuple[Batch, list[list[Span]]]:
+    def _test(self) -> tuple[Batch, list[Labels]]:
         batch, examples = self._batch(self.test), self.test
         if aggregation.is_team(examples) and any(len(each.answers) > 1 for each in examples):
             examples = [*map(aggregation.exported, examples, self._aggregate(examples, batch))]
-        return batch, [*map(trimmed, examples)]
+        return batch, [each.trimmed for each in examples]
 
     def _aggregate(
         self, examples: Sequence[Example], batch: Batch
@@ -323,6 +356,10 @@ class Simulation:
             {name: own.spans for name, own in each.predicted.items()}
             for each in (*self.pool, *self.test)
         ]
+        wanted["set of attributes, concepts or relations"] = [
+            each.labels.facts for each in (*self.pool, *self.test)
+        ]
+        wanted["--concepts"] = self.knowledge_base and self.knowledge_base.folder.name
         digests = {name: files.digest(value) for name, value in wanted.items()}
         if changed := [name for name in digests if found.get(name, digests[name]) != digests[name]]:
             raise NextspanError(

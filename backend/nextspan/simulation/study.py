@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from nextspan.core import Example, NextspanError, first_chunk, labels_in
+from nextspan.models.facts.knowledge_base import KnowledgeBase, write_knowledge_base
 from nextspan.runtime import pace
 from nextspan.settings import Settings
 from nextspan.simulation.passages import PassageSimulation
@@ -51,6 +52,7 @@ def prepare(
     out: Path,
     *,
     passages: bool = False,
+    concepts: Mapping[str, Sequence[str]] | None = None,
 ) -> Simulation:
     """Check and encode `corpora`, which are a pool and perhaps a test set."""
     pool, test = corpora if len(corpora) == 2 else set_aside(corpora[0])
@@ -65,7 +67,14 @@ def prepare(
     for warning in filter(None, strays):
         log.warning("%s", warning)
     kind = PassageSimulation if passages else Simulation
-    simulation = kind(pool, test, settings, plan, out=out, cache=settings.cache_dir)
+    base = (
+        KnowledgeBase(write_knowledge_base(concepts, out / "runs" / "concepts"))
+        if concepts
+        else None
+    )
+    simulation = kind(
+        pool, test, settings, plan, out=out, cache=settings.cache_dir, knowledge_base=base
+    )
     for rule in _ADJUSTED.keys() & simulation.gold[1].keys():
         log.warning("%d of the pool's spans %s", simulation.gold[1][rule], _ADJUSTED[rule])
     if tokens := simulation.unencoded_tokens():

@@ -14,12 +14,14 @@ import numpy as np
 
 from nextspan.core import Array, counts_by_label, overall, tags
 from nextspan.core.alignment import aligned, allowed_tags, neighbours, on_tokens, trimmed
-from nextspan.core.labels import Example, Labels, Layer, Span, overlap
+from nextspan.core.facts import moved
+from nextspan.core.labels import Example, Labels, Layer, Span, overlap, trim
 from nextspan.core.layers import in_layer, outermost
 from nextspan.models import CRF, Batch, TaggerSpec, kernels
 from nextspan.models.decoding import Decoding, spans_in
 from nextspan.supervision import reliability
 from nextspan.supervision.annotation_matrix import AnnotationMatrix
+from nextspan.supervision.fact_votes import voted_facts
 
 FEWEST_TASKS = 30  # a tagger from fewer has no say
 _PASSES, _FOLDS, _TURNS = 3, 3, 5
@@ -105,7 +107,10 @@ def learned(example: Example, aggregate: AggregatedLabels) -> Example:
     unseen = set.intersection(*({*answer.labels.unseen_labels} for answer in answers))
     unknown = sorted(set.intersection(*({*answer.labels.unknown} for answer in answers)))
     spans = example.spans if _same(example.spans, found) else found
-    return replace(example, labels=Labels(spans, unseen, unknown))
+    unseen_values = set.intersection(*({*answer.labels.unseen_values} for answer in answers))
+    return _with_voted_facts(
+        replace(example, labels=Labels(spans, unseen, unknown, (), unseen_values)), example
+    )
 
 
 def exported(example: Example, aggregate: AggregatedLabels | None) -> Example:
@@ -124,7 +129,11 @@ def exported(example: Example, aggregate: AggregatedLabels | None) -> Example:
         free = [each for each in near if not any(overlap(each, s) for s in chosen & marked)]
         chosen.update(sorted(free, key=lambda s: (-sum(s in view for view in views), s))[:1])
     spans = agreed | chosen & marked
-    return merged if spans == {*trimmed(merged)} else merged.with_spans(sorted(spans))
+    return (
+        merged
+        if spans == {*trimmed(merged)}
+        else _with_voted_facts(merged.with_spans(sorted(spans)), example)
+    )
 
 
 def as_marked(example: Example, spans: Sequence[Span]) -> list[Span]:
@@ -135,6 +144,16 @@ def as_marked(example: Example, spans: Sequence[Span]) -> list[Span]:
         for widened in aligned(Example(document, Labels([span]))):
             drawn.setdefault(widened, span)
     return [span if span in votes else drawn.get(span, span) for span in spans]
+
+
+def _with_voted_facts(merged: Example, given: Example) -> Example:
+    if not any(answer.labels.facts for answer in given.answers):
+        return merged
+    text = given.document.text
+    drawn = {trim(text, span.offsets): span.offsets for span in merged.spans}
+    return replace(
+        merged, labels=replace(merged.labels, facts=moved(voted_facts(given), drawn.get))
+    )
 
 
 def _held_out(batch: Batch, best: Array, layer: Layer, spec: TaggerSpec) -> tuple[Array, Array]:

@@ -39,7 +39,9 @@ class Ensemble:
 
     def annotate(self, batch: Batch) -> list[Labels]:
         both = zip(self.tagger.crfs, self.models, strict=True)
-        return [*map(Labels, spans_of(batch, [self._together(batch, *each) for each in both]))]
+        return self.tagger.with_facts(
+            batch, spans_of(batch, [self._together(batch, *each) for each in both])
+        )
 
     @torch.inference_mode()
     def _together(self, batch: Batch, crf: CRF, model: Any) -> Decoding:

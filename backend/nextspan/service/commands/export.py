@@ -116,7 +116,9 @@ def export(
         records = (
             {"id": id, "random": id in drawn}
             | _source_of(data.tasks[id])
-            | record_of(each, data.aggregated.get(id), names, snapshot.filled.get(id, ()))
+            | record_of(
+                each, data.aggregated.get(id), names, data.fact_types, snapshot.filled.get(id, ())
+            )
             for id, each in sorted(data.given.items())
         )
         files.write_text(new / "labelled.jsonl", (files.json_line(each) + "\n" for each in records))
@@ -135,6 +137,11 @@ def export(
     ]
     if corpus:
         said += _about_whole(corpus, offline=not settings.label_studio_url)
+    if corpus and data.fact_types:
+        layers = ", ".join(each.title for each in data.fact_types)
+        said.append(
+            f"spans.csv and relations.csv have it as tables, with {layers}. An F1 here is of spans."
+        )
     gone = {*earlier} - {*optional}
     if outdated := [name for name in (*_DOCBINS, *corpus_export.FILES) if name in gone]:
         said.append(f"Removed, as parts of the earlier export: {', '.join(outdated)}.")

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from nextspan.core import Example, Json, Span
+from nextspan.core import Example, FactType, Json, Span
 from nextspan.core.labels import Examples
 from nextspan.evaluation import settled_spans, team
+from nextspan.formats.facts import with_facts
 from nextspan.formats.writing import as_record, left_open, spans_as_json
 from nextspan.supervision import aggregation
 from nextspan.supervision.aggregation import AggregatedLabels
@@ -14,6 +15,7 @@ def record_of(
     example: Example,
     aggregate: AggregatedLabels | None,
     names: Mapping[str, str],
+    types: Sequence[FactType],
     filled: Sequence[Span] = (),
 ) -> Json:
     """A task's line of `labelled.jsonl`, but for its `id` and `random`.
@@ -22,14 +24,15 @@ def record_of(
     """
     merged = aggregation.exported(example, aggregate)
     people = settled_spans(merged)
-    record = as_record(merged.with_spans(people), names) | left_open(merged)
+    record = as_record(merged.with_spans(people), names, types) | left_open(merged)
     if filled:
         completed = as_record(merged.with_spans([*people, *filled]), names)
         record |= {"tokens": completed["tokens"], "tags": completed["tags"]}
         record["filled"] = [span.as_json() for span in filled]
     if len(example.answers) > 1:
         record["annotations"] = [
-            {"annotator": answer.source, "spans": spans_as_json(answer.labels.spans)}
+            {"annotator": answer.source}
+            | with_facts(spans_as_json(answer.labels.spans), answer.labels.facts, types)
             for answer in example.answers
         ]
     elif aggregate and {*aggregate.labels.spans} != {*example.spans}:

@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 
 from nextspan.core import Example, NextspanError, files, labels_in
+from nextspan.core.fact_types import types_in
 from nextspan.core.layers import layers_in
 from nextspan.evaluation import review_list, team
 from nextspan.formats import json_files
@@ -53,8 +54,13 @@ def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str |
         weighed=bool(aggregated),
     )
     names = names_in_tags(labels_in(examples.values()))
+    types = types_in([each.labels for each in examples.values()])
     records = (
-        {"id": ids[place], "random": False, **record_of(example, aggregated.get(place), names)}
+        {
+            "id": ids[place],
+            "random": False,
+            **record_of(example, aggregated.get(place), names, types),
+        }
         for place, example in examples.items()
     )
     with _OUTPUT.replacing(out) as new:

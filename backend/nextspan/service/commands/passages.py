@@ -2,7 +2,7 @@
 
 import contextlib
 
-from nextspan.core import Json, NextspanError, in_chunks
+from nextspan.core import RELATIONS, Json, NextspanError, in_chunks
 from nextspan.labelstudio import LabelStudio
 from nextspan.labelstudio.passage_config import (
     DOCUMENT,
@@ -46,6 +46,8 @@ def make_passage_project(settings: Settings, project_id: int) -> str:
     ]
     if names := tags_left_out(record.xml, record.config):
         said.append(f"Passages do not ask for {', '.join(names)}. Answer those in the documents.")
+    if any(each.name == RELATIONS for each in record.config.fact_types):
+        said.append("A relation between two passages can only be drawn in the document.")
     return "\n".join(said)
 
 

@@ -1,9 +1,12 @@
 """`nextspan rename`: mapping a label that has left the config to today's labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from nextspan.core import CONCEPTS, Fact
 from nextspan.errors import NextspanError, one_of, suggestion
-from nextspan.labelstudio.config import Key, label_of
+from nextspan.labelstudio.config import Config, Key
+from nextspan.labelstudio.config_tags import label_of
+from nextspan.labelstudio.fact_controls import history_tag, type_in_history
 from nextspan.labelstudio.results import is_span
 from nextspan.labelstudio.task_text import paths_in
 from nextspan.service.commands.connect import connected
@@ -29,11 +32,18 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
                 if old in config.labels
                 else f"Project {project_id} has never had a label {old!r}.{suggestion(old, names)}"
             )
-        heirs = [n if n in config.labels else one_of(n, config.labels, what="label") for n in new]
-        key_of = {config.name_of(*each.key): each.key for each in reversed(config.options)}
+        key_of = _heirs(config, keys)
+        heirs = [name if name in key_of else one_of(name, key_of, what="label") for name in new]
+        if len({*heirs}) > 1 and type_in_history(keys[0][0]):
+            raise NextspanError(
+                f"{old!r} is not a label of spans, so it can become only one value."
+            )
         record.history.rule(keys, [key_of[name] for name in dict.fromkeys(heirs)])
         record.save(project)
     schedule.ask(project)
+    if all(type_in_history(tag) for tag, _ in keys):
+        now = "are left out" if drop else f"are learned and exported as {heirs[0]!r}"
+        return f"Earlier answers of {old!r} {now}. No annotation is changed."
     outcome = (
         "count as no entity, and only label-studio.json exports them"
         if drop
@@ -42,6 +52,16 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
         else f"each count as {' or '.join(map(repr, heirs))}, and the tagger chooses in exports"
     )
     return f"Earlier spans of {old!r} {outcome}. No annotation is changed."
+
+
+def _heirs(config: Config, old: Sequence[Key]) -> dict[str, Key]:
+    """What labels may have become, by name. A value of an attribute or relation stays one."""
+    tags = {tag for tag, _ in old}
+    if all(map(type_in_history, tags)):
+        own = [each for each in config.fact_options if each.tag in tags] or config.fact_options
+        return {each.label: each.key for each in own}
+    named = ((config.name_of(*each.key), each.key) for each in reversed(config.options))
+    return {name: key for name, key in named if name}
 
 
 def _gone(context: Context) -> set[Key]:
@@ -57,5 +77,11 @@ def _gone(context: Context) -> set[Key]:
                 tag = str(region.get("from_name"))
                 if tag in config.paths or tag not in config.names:
                     keys.update((tag, label_of(p)) for p in paths_in(region.get("value")) or ())
+    keys.update((history_tag(f.type), f.value) for f in _facts_of(context) if f.type != CONCEPTS)
     keys.update(each.old for each in record.history.renames)
-    return keys - {each.key for each in record.config.options}
+    return keys - {each.key for each in (*record.config.options, *record.config.fact_options)}
+
+
+def _facts_of(context: Context) -> Iterator[Fact]:
+    tasks = (task for each in context.projects for task in each.table.tasks.values())
+    return (fact for task in tasks for each in task.annotations for fact in each.labels.facts)

@@ -30,7 +30,9 @@ def replace_terms(settings: Settings, project_id: int, path: Path, encoding: str
             f"{path}: No term has one of the project's labels ({', '.join(labels)}), so the list "
             f"stays as it was. {said[0]}"
         )
-    project.db.write("terms", {"file": path.name, "terms": terms} if terms else {})
+    with project.db.transaction(write=True):
+        kept = {name: own for name, own in project.db.read("terms").items() if name == "concepts"}
+        project.db.write("terms", kept | ({"file": path.name, "terms": terms} if terms else {}))
     schedule.ask(project)
     if len(said) > _NAMED:
         said[_NAMED:] = [f"Left out: the terms of {len(said) - _NAMED:,} more such names."]

@@ -10,76 +10,86 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from nextspan.core import (
     Document,
     Example,
+    FactType,
     Json,
     Labels,
     Segmenter,
-    Span,
     files,
     in_chunks,
     passages,
 )
+from nextspan.core.passages import LabelledPassage
 from nextspan.encoders import Cache
 from nextspan.evaluation import settled_spans
 from nextspan.evaluation.team import disagree
+from nextspan.formats.facts import labels_as_json, with_facts
+from nextspan.formats.span_tables import Tables
 from nextspan.formats.texts import merged
 from nextspan.formats.writing import left_open
 from nextspan.labelstudio import Config, TaskText
-from nextspan.labelstudio.passthrough import prefilled
 from nextspan.labelstudio.results import decisive, least_score, without_lost_words
 from nextspan.models import Batch, Model
+from nextspan.service.jobs.prefill import open_facts, result_of
 from nextspan.service.jobs.snapshot import Snapshot
-from nextspan.service.store import Context, ProjectData, Task, reviews, schedule
+from nextspan.service.store import Context, Task, reviews, schedule
 
-FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml")
+FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml", "spans.csv", "relations.csv")
 _CHARACTERS = 30_000  # tagged at a time
+
+
+class _Labelled(NamedTuple):
+    """A task's final labels: people's, if any, and the tagger's."""
+
+    people: Example | None
+    ours: Labels
+    passages: Sequence[LabelledPassage] = ()  # of which people's are joined
+
+    @property
+    def is_shared(self) -> bool:
+        is_partly_read = self.passages and self.people and self.people.labels.unknown
+        return bool(self.people and (self.ours.spans or self.ours.facts or is_partly_read))
 
 
 def write(
     snapshot: Snapshot, out: Path, advance: Callable[[int], object], model: Model | None = None
 ) -> Counter[str]:
     """Write the whole corpus. Returns the tasks by `people`, `model`, `both` and `left_out`."""
-    labelled, tagger, counts = snapshot.data.exported, snapshot.tagger, Counter[str]()
-    record, config, cache = snapshot.record, snapshot.record.config, snapshot.cache(tagger.spec)
-    keys = {field.key for field in config.fields}
-    lines_path, tasks_path, xml_path = (out / name for name in FILES)
+    record, config, counts = snapshot.record, snapshot.record.config, Counter[str]()
+    keys, types = {field.key for field in config.fields}, snapshot.data.fact_types
+    lines_path, tasks_path, xml_path, *table_paths = (out / name for name in FILES)
     files.write_text(xml_path, [record.xml])
     create = partial(open, mode="w", encoding="utf-8", errors="backslashreplace", newline="\n")
-    with create(lines_path) as lines, create(tasks_path) as tasks:
+    tables = Tables(types, snapshot.tagger.spec.segmenter, *table_paths)
+    with create(lines_path) as lines, create(tasks_path) as tasks, tables:
         tasks.write("[")
         for some in in_chunks(_with_data(snapshot), _CHARACTERS, lambda t: len(t[0].text) + 1):
-            # A text that was edited just now no longer fits its labels.
-            done = {
-                t.id: e for t, _ in some if (e := labelled.get(t.id)) and e.document.text == t.text
-            }
-            rest = [task for task, _ in some if task.id not in done]
-            guessed = _tagged(rest, model or tagger, cache, tagger.spec.segmenter)
-            for task, fields in some:
-                example, page = done.get(task.id), task.page(config)
-                ours = Labels(snapshot.filled.get(task.id, [])) if example else guessed[task.id]
-                if read := _labelled_passages(snapshot.data, task):
-                    example = passages.join(snapshot.data.documents[task.text], read)
-                    ours = Labels([*passages.left_to_the_tagger(ours.spans, read)])
-                line = _line(
-                    task,
-                    example,
-                    ours.spans,
-                    is_shared=bool(read and example and example.labels.unknown),
-                )
+            final = _labelled(snapshot, [task for task, _ in some], model or snapshot.tagger)
+            for (task, fields), each in zip(some, final, strict=True):
+                line, page = _line(task, each, types), task.page(config)
                 if snapshot.passages:
-                    whole = [(0, len(task.text))] * bool(example)
-                    line["read_ranges"] = passages.ranges_read(task.text, read) or whole
+                    whole = [(0, len(task.text))] * bool(each.people)
+                    line["read_ranges"] = passages.ranges_read(task.text, each.passages) or whole
                 others = {k: v for k, v in fields.items() if k not in keys or v != task.text}
                 lines.write(files.json_line(line | merged(others, line)) + "\n")
+                tables.add(line, {k: v for k, v in fields.items() if k not in keys})
+
                 result = None
-                if example and (read or ours.spans or disagree(example)):
-                    result = page.regions(Labels([*settled_spans(example), *ours.spans]))
+                if (people := each.people) and (
+                    each.is_shared or each.passages or disagree(people)
+                ):
+                    facts = [*people.labels.facts, *each.ours.facts]
+                    result = page.regions(
+                        Labels([*settled_spans(people), *each.ours.spans], facts=facts)
+                    )
                 elif line["by"] == "model":
-                    theirs = task.shown_too(record.settings)
-                    result = prefilled(page, ours, theirs, nests=tagger.nests)
+                    result = result_of(
+                        snapshot.tagger, page, each.ours, task.shown_too(record.settings)
+                    )
                 imported = _to_import(task, fields, page, result)
                 tasks.write(("," if counts else "") + "\n" + files.json_line(imported))
                 counts[line["by"] or "left_out"] += 1
@@ -118,25 +128,46 @@ def run(context: Context) -> None:
         files.remove(folder)
 
 
-def _labelled_passages(data: ProjectData, task: Task) -> list[passages.LabelledPassage]:
-    """A document's labelled passages, but for those that an edit has moved just now."""
-    own = data.labelled_passages.get(task.id, ())
-    return [(start, each) for start, each in own if task.text.startswith(each.document.text, start)]
+def _labelled(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> Iterator[_Labelled]:
+    data, tagger = snapshot.data, snapshot.tagger
+    cache, segmenter = snapshot.cache(tagger.spec), tagger.spec.segmenter
+    # A text that was edited just now no longer fits its labels.
+    done = {t.id: e for t in tasks if (e := data.exported.get(t.id)) and e.document.text == t.text}
+    guessed = _tagged([task for task in tasks if task.id not in done], model, cache, segmenter)
+    for task in tasks:
+        own = data.labelled_passages.get(task.id, ())
+        own = [(start, e) for start, e in own if task.text.startswith(e.document.text, start)]
+        if people := done.get(task.id):
+            ours, read = (
+                snapshot.filled.get(task.id, []),
+                [(0, people.with_spans(settled_spans(people)))],
+            )
+        elif read := own:
+            people = passages.join(data.documents[task.text], read)
+            ours = [*passages.left_to_the_tagger(guessed[task.id].spans, read)]
+        else:
+            yield _Labelled(None, guessed[task.id])
+            continue
+        facts = []
+        if tagger.facts.parts and (ours or own or people.labels.unseen_values):
+            batch = Batch.cached([people.document], cache).with_predictions([task.predicted])
+            facts = open_facts(tagger, batch, [*settled_spans(people), *ours], read)
+        yield _Labelled(people, Labels(ours, facts=facts), own)
 
 
-def _line(task: Task, example: Example | None, ours: Sequence[Span], *, is_shared: bool) -> Json:
+def _line(task: Task, labelled: _Labelled, types: Sequence[FactType]) -> Json:
     """A line of `corpus.jsonl`. Where people and the tagger share a task, each span says whose."""
-    line = {"id": task.id, "text": task.text}
-    if not example:
-        return line | {
-            "spans": [s.as_json() for s in ours],
-            "by": None if task.left_out else "model",
-        }
-    spans = [span.as_json() for span in settled_spans(example)]
-    if is_shared := is_shared or bool(ours):
-        both = [s | {"by": "people"} for s in spans] + [s.as_json() | {"by": "model"} for s in ours]
+    line, (people, ours, _) = {"id": task.id, "text": task.text}, labelled
+    if not people:
+        return line | labels_as_json(ours, types) | {"by": None if task.left_out else "model"}
+    spans = [span.as_json() for span in settled_spans(people)]
+    if labelled.is_shared:
+        both = [s | {"by": "people"} for s in spans] + [
+            s.as_json() | {"by": "model"} for s in ours.spans
+        ]
         spans = sorted(both, key=lambda span: (span["start"], -span["end"]))
-    return line | {"spans": spans, "by": "both" if is_shared else "people"} | left_open(example)
+    line |= with_facts(spans, [*people.labels.facts, *ours.facts], types)
+    return line | {"by": "both" if labelled.is_shared else "people"} | left_open(people)
 
 
 def _to_import(task: Task, fields: Json, page: TaskText, result: list[Json] | None) -> Json:

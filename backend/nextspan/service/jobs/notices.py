@@ -5,8 +5,10 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 
-from nextspan.core import spellings
+from nextspan.core import CONCEPTS, spellings
 from nextspan.errors import suggestion
+from nextspan.labelstudio.config import Key
+from nextspan.labelstudio.fact_controls import type_in_history
 from nextspan.service.store import Context, ProjectData, ProjectRecord
 from nextspan.service.store.annotations import AnnotationSummary, listing
 from nextspan.service.store.passages import Passages
@@ -24,17 +26,20 @@ def followed(project: int, record: ProjectRecord) -> str | None:
     recent = [r for r in record.history.renames if r.followed > time.time() - _TOLD_SECONDS]
     if not recent:
         return None
-    pairs = {
-        f"the tag {old[0]!r} is now {new[0]!r}"
-        if old[1] == new[1]
-        else f"{old[1]!r} is now {new[1]!r}": None
-        for old, (new,), _ in recent
-    }
+    pairs = {_described(old, new): None for old, (new,), _ in recent}
     listed = "; ".join([*pairs][:_NAMED]) + "; …" * (len(pairs) > _NAMED)
     return (
         f"In the config, {listed}. Earlier spans are learned and exported under the new name, and "
         "no annotation is changed. If that is wrong, say what became of the label: "
         f"{_command(project, recent[0].old[1])}"
+    )
+
+
+def _described(old: Key, new: Key) -> str:
+    if old[1] != new[1]:
+        return f"{old[1]!r} is now {new[1]!r}"
+    return "the tag {!r} is now {!r}".format(
+        *(type_in_history(tag) or tag for tag, _ in (old, new))
     )
 
 
@@ -46,6 +51,23 @@ def question(project: int, answers: AnnotationSummary) -> str | None:
         f"Some spans have a label that the config lacks: {listed}{', …' * (len(held) > _NAMED)}. "
         "They are kept, but not learned until you say what became of it. Name its new label, or "
         f"several if it was split: {_command(project, held.most_common(1)[0][0])}"
+    )
+
+
+def stray_values(project: int, data: ProjectData) -> str | None:
+    """A question, if an attribute or a relation has a value that its control no longer lists."""
+    offered = {each.name: each.values for each in data.fact_types if each.name != CONCEPTS}
+    facts = (fact for each in data.given.values() for fact in each.labels.facts) if offered else ()
+    strays = Counter(
+        f.value for f in facts if f.value and f.value not in offered.get(f.type, [f.value])
+    )
+    if not strays:
+        return None
+    (value, count), *_ = strays.most_common(1)
+    return (
+        f"{count:,} attributes or relations have the value {value!r}, which the config lacks. They "
+        f"are kept, but not learned until you say what became of it: nextspan rename --project "
+        f"{project} {shlex.quote(value)} NEW"
     )
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nextspan.core import Document, Json, Labels, Predicted, passages
+from nextspan.core import Document, Fact, Json, Labels, Predicted, Span, passages
+from nextspan.core.passages import LabelledPassage
 from nextspan.labelstudio import TaskText
 from nextspan.labelstudio.passthrough import of_the_whole_task, prefilled
 from nextspan.models import Batch, Tagger
@@ -38,8 +39,25 @@ def predict(
     batch = Batch.cached(documents, context.cache(tagger.spec))
     tagged = tagger.annotate(batch.with_predictions(each.predicted for each in rest.values()))
     for (n, text), labels in zip(rest.items(), tagged, strict=True):
-        found[n] = prefilled(text.page, labels, text.theirs, nests=tagger.nests)
+        found[n] = result_of(tagger, text.page, labels, text.theirs)
     return [found[n] for n in range(len(texts))]
+
+
+def result_of(
+    tagger: Tagger | None, page: TaskText, labels: Labels | None, theirs: Sequence[Json]
+) -> list[Json]:
+    """A tagger's labels as a prediction's result, with what it has not learned of another's."""
+    if not tagger:
+        return prefilled(page, None, theirs)
+    return prefilled(page, labels, theirs, nests=tagger.nests, learned=tagger.facts.learned)
+
+
+def open_facts(
+    tagger: Tagger, batch: Batch, spans: Sequence[Span], read: Sequence[LabelledPassage]
+) -> list[Fact]:
+    """The tagger's facts on a document's final spans, where people were not asked."""
+    (found,) = tagger.facts.predict(batch, [spans])
+    return [*passages.facts_left_to_the_tagger(found, read)]
 
 
 class PassagePrefill:
@@ -52,9 +70,7 @@ class PassagePrefill:
     def tagged(self, document: int) -> Labels:
         """The tagger's labels for a whole document."""
         if document not in self._tagged:
-            task = self._data.documents.sources[document]
-            tokenised = self._data.documents[task.text].segmented(self._tagger.spec.segmenter)
-            batch = Batch.cached([tokenised], self._cache).with_predictions([task.predicted])
+            batch = self._batch(self._data.documents.sources[document])
             (self._tagged[document],) = self._tagger.annotate(batch)
         return self._tagged[document]
 
@@ -66,7 +82,14 @@ class PassagePrefill:
             return task.page(self._context.projects[-1].record.config).regions(own)
         page, theirs = task.page(record.config), task.shown_too(record.settings)
         if not (read := self._data.labelled_passages.get(task.id)):
-            return prefilled(page, self.tagged(task.id), theirs, nests=self._tagger.nests)
-        people = passages.join(self._data.documents[task.text], read).spans
-        ours = passages.left_to_the_tagger(self.tagged(task.id).spans, read)
-        return page.regions(Labels(sorted([*people, *ours]))) + of_the_whole_task(theirs, page)
+            return result_of(self._tagger, page, self.tagged(task.id), theirs)
+        people = passages.join(self._data.documents[task.text], read).labels
+        ours = [*passages.left_to_the_tagger(self.tagged(task.id).spans, read)]
+        batch = self._batch(task)
+        facts = [*people.facts, *open_facts(self._tagger, batch, [*people.spans, *ours], read)]
+        both = Labels(sorted([*people.spans, *ours]), facts=facts)
+        return page.regions(both) + of_the_whole_task(theirs, page)
+
+    def _batch(self, document: Task) -> Batch:
+        tokenised = self._data.documents[document.text].segmented(self._tagger.spec.segmenter)
+        return Batch.cached([tokenised], self._cache).with_predictions([document.predicted])

@@ -11,8 +11,9 @@ from nextspan.active.learning import Round
 from nextspan.core import Json, Labels, NextspanError
 from nextspan.labelstudio import PredictionIndex
 from nextspan.labelstudio.ordering import Order, is_low
-from nextspan.labelstudio.passthrough import of_the_whole_task, prefilled
+from nextspan.labelstudio.passthrough import of_the_whole_task
 from nextspan.labelstudio.predictions import Predictions
+from nextspan.service.jobs.prefill import result_of
 from nextspan.service.store import EncodedData, ProjectData, Sample, schedule
 from nextspan.service.store.context import Context
 from nextspan.service.store.records import ProjectRecord, RoundState
@@ -136,9 +137,8 @@ class Publisher:
         taggable = [id for id in tasks if id in places]
         batch = self.encoded.dataset.tasks.take(np.array([places[id] for id in taggable], np.int64))
         found: Sequence[Labels | None] = tagger.annotate(batch) if tagger else [None] * len(batch)
-        nests = bool(tagger and tagger.nests)
         return {
-            task.id: prefilled(task.page(config), own, task.shown_too(settings), nests=nests)
+            task.id: result_of(tagger, task.page(config), own, task.shown_too(settings))
             for task, own in zip(map(self.tasks.__getitem__, taggable), found, strict=True)
         }
 

@@ -105,7 +105,9 @@ class PassagePublisher(Publisher):
         with open_index(self.project) as index:
             order = Order(predictions_of(context, index), self.record.connection.title)
             now = {
-                id: files.digest([(start, each.spans) for start, each in own])[:8]
+                id: files.digest([(start, each.spans, each.labels.facts) for start, each in own])[
+                    :8
+                ]
                 for id, own in self.data.labelled_passages.items()
                 if cache is None or own[0][1].document in cache
             }

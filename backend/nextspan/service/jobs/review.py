@@ -3,8 +3,8 @@
 import logging
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from nextspan.evaluation.cross_validation import CrossValidation, FoldPrediction
 from nextspan.evaluation.intervals import Quality, quality
 from nextspan.evaluation.stopping import trend
 from nextspan.labelstudio import LabelStudio, LabelStudioError
+from nextspan.service.jobs import review_facts
 from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
 from nextspan.service.store import Context, ProjectData, Sample, Task, reviews, schedule
 
@@ -65,7 +66,8 @@ def run(context: Context) -> None:
         score |= figures._asdict()
     by_age = np.array([places[id] for id in reversed(data.labelled) if id in places], np.int64)
     found = trend(folds, by_age, drawn)
-    items = reviews.open_items(project, _checklist(data, encoded.ids, folds, predictions))
+    lists = _checklist(data, encoded.ids, folds, predictions), review_facts.items(encoded, folds)
+    items = reviews.open_items(project, _in_turns(*lists))
     weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
     paces, names = habits(data.tasks), _names(context.client)
     spans = Counter(span.label for each in judged.values() for span in each.spans)
@@ -88,6 +90,7 @@ def run(context: Context) -> None:
             {"label": label, "spans": spans[label], "score": each and each._asdict()}
             for label, each in shown.by_label.items()
         ],
+        "layers": review_facts.layers(context, encoded, folds, drawn, unranked),
         "curve": _extended(curve, len(places), score),
         "trend": found and {"stop": found.is_flat, **found._asdict()},
         "items": [*islice(items, _ITEMS)],
@@ -136,6 +139,15 @@ def _checklist(
         examples = {place: given[ids[place]] for place in folds.dataset.labelled.tolist()}
         for dispute in mistakes.disputes(examples, predictions, folds.regularised_predictions()):
             yield review_list.dispute_item(ids[dispute.task], examples[dispute.task], dispute)
+
+
+def _in_turns(*lists: Iterable[Json]) -> Iterator[Json]:
+    """Yield the items of several lists in turns, one for each task."""
+    listed = set[int]()
+    for item in filter(None, chain.from_iterable(zip_longest(*lists))):
+        if item["task"] not in listed:
+            listed.add(item["task"])
+            yield item
 
 
 def _names(client: LabelStudio) -> dict[str, str]:

@@ -119,6 +119,7 @@ def _learn(context: Context, project_size: int) -> None:
         state.strategy, state.adjusted = record.settings.strategy, dict(encoded.adjusted)
         state.notice("labels", notices.unknown_labels(record, data))
         state.notice("misquoting", notices.misquoting_teacher(record, data))
+        state.notice("values", notices.stray_values(project.id, data))
         state.notice("held", notices.question(project.id, data.answers))
         state.tasks, state.labelled = len(context.table.tasks), len(data.labelled)
         state.has_long_tasks = are_long([*islice(data.pool.values(), 200)])

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from nextspan.active import learning
-from nextspan.core import Json, NextspanError, Span
+from nextspan.core import CONCEPTS, Json, NextspanError, Span
 from nextspan.evaluation.completion import Completion, complete
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.models import Tagger
@@ -29,9 +29,12 @@ class Snapshot(Context):
 
     @property
     def needs_retraining(self) -> bool:
-        """Whether the config's labels or the encoder have changed since the last round."""
-        is_outdated = self._stored_tagger and not self.record.can_use(self._stored_tagger)
-        return bool(is_outdated) or self.state.labels_version != self.record.labels_version
+        """Whether the labels, the encoder or the concepts have changed since the last round."""
+        tagger = self._stored_tagger
+        is_outdated = bool(tagger and not self.record.can_use(tagger))
+        if tagger and CONCEPTS in (each.name for each in self.data.fact_types):
+            is_outdated |= tagger.facts.knowledge_base is not self.data.knowledge_base
+        return is_outdated or self.state.labels_version != self.record.labels_version
 
     @cached_property
     def tagger(self) -> Tagger:

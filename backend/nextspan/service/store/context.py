@@ -1,6 +1,6 @@
 """A project as one job or command works on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from nextspan.core import NextspanError, tags, wholes
 from nextspan.encoders import Cache, open_cache
 from nextspan.labelstudio import LabelStudio, client_for
 from nextspan.models import Tagger, TaggerSpec
+from nextspan.models.facts.knowledge_base import KnowledgeBase, open_knowledge_base
 from nextspan.service.store import aggregated_labels, outcomes, taggers
 from nextspan.service.store.documents import Documents
 from nextspan.service.store.folder import Project
@@ -67,6 +68,12 @@ class Context:
             terms.setdefault(self.record.config.current_name(name), []).extend(own)
         return settings.model_copy(update={"terms": terms})
 
+    def knowledge_base(self) -> KnowledgeBase | None:
+        """The project's vocabulary of concepts, if it was given one."""
+        name = self.project.db.read("terms").get("concepts")
+        folder = self.project.concepts / name if name else None
+        return open_knowledge_base(folder) if folder and folder.exists() else None
+
     def best_tagger(self) -> Tagger | None:
         """Load the newest tagger, or after a collapse the last sound one."""
         sound = [self.state.sound.get("model", "")] * self.state.collapsed
@@ -94,7 +101,7 @@ class Context:
         tokens = min(self.settings.pool_tokens, most) * with_pool
         tasks, served = self.table.tasks, self.passages.table.tasks if self.passages else None
         data = ProjectData.of(tasks, record, tokens=tokens, documents=documents, served=served)
-        documents.before = {}
+        data, documents.before = replace(data, knowledge_base=self.knowledge_base()), {}
         while sum(tokens for _, tokens in _tokenised.values()) > _TOKENS_KEPT:
             del _tokenised[next(iter(_tokenised))]
         _tokenised[project.folder] = documents, sum(map(len, wholes(documents.values())))

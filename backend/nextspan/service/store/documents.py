@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from nextspan.core import Document, Example, Layer, Segmenter
 from nextspan.core.layers import Masks
-from nextspan.labelstudio.results import Annotation, example_of
+from nextspan.labelstudio.results import Annotation, Unseen, example_of
 from nextspan.models.batch import Vocabulary
 from nextspan.service.store.tasks import Task
 
@@ -37,7 +37,7 @@ class Documents(dict[Key, Document]):
         self,
         task: Task,
         counted: list[Annotation],
-        unseen: Callable[[Annotation], set[str]],
+        unseen: Callable[[Annotation], Unseen],
         layers: Sequence[Layer],
     ) -> Example:
         """A task's example: the same object, with its cached work, while nothing changes."""

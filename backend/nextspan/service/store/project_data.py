@@ -7,13 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
+from nextspan.active.facts import FactData
 from nextspan.active.learning import Dataset
-from nextspan.core import Document, Example, Predicted, first_chunk
+from nextspan.core import Document, Example, FactType, Predicted, first_chunk
+from nextspan.core.fact_types import as_used
 from nextspan.core.layers import known_tags, with_depths
 from nextspan.core.passages import LabelledPassage
 from nextspan.encoders import Cache
 from nextspan.evaluation import settled_spans
 from nextspan.models.batch import Batch
+from nextspan.models.facts.knowledge_base import KnowledgeBase
 from nextspan.service.store.annotations import AnnotationSummary
 from nextspan.service.store.documents import Documents
 from nextspan.service.store.passages import Passages
@@ -39,6 +42,7 @@ class ProjectData:
     documents: Documents
     passages: Passages | None = None
     sample: Sequence[int] = ()  # unlabelled passages at random, if the pool is a window
+    knowledge_base: KnowledgeBase | None = None
     aggregated: dict[int, AggregatedLabels] = field(default_factory=dict)
     weighed: set[int] = field(default_factory=set)  # those of them that the background job gave
 
@@ -69,6 +73,10 @@ class ProjectData:
                 settled = each.with_spans(settled_spans(each))
                 found.setdefault(item.task, []).append((item.start, settled))
         return found
+
+    @cached_property
+    def fact_types(self) -> list[FactType]:
+        return as_used(self.answers.config.fact_types, [e.labels for e in self.labelled.values()])
 
     def shuffled(self, seed: int) -> Iterable[int]:
         """All that can be served, in random order."""
@@ -115,7 +123,7 @@ class ProjectData:
             tasks = ChainMap(passages.tasks, annotated)
 
         done, layers = answers.counted, record.config.layers
-        unseen = record.history.unseen_labels(record.config, answers.annotations)
+        unseen = record.history.unseen(record.config, answers.annotations)
         given = {
             id: documents.example(tasks[id], done[id], unseen, layers)
             for id in sorted(done, key=lambda id: max(a.updated for a in done[id]), reverse=True)
@@ -152,7 +160,10 @@ class ProjectData:
         places = np.arange(len(documents))
         labelled, unlabelled = places[: len(examples)], places[len(examples) :]
         spans = dict(enumerate(each.spans for each in examples.values()))
-        dataset = Dataset(batch, layers, labelled, allowed, unlabelled, spans=spans)
+        config, types = self.answers.config, self.fact_types
+        given = dict(enumerate(each.trimmed for each in examples.values())) if types else {}
+        facts = FactData(types, given, self.knowledge_base, config.labels, config.concepts)
+        dataset = Dataset(batch, layers, labelled, allowed, unlabelled, spans=spans, facts=facts)
         return EncodedData(self, dataset, ids, adjusted + self.adjusted)
 
 

@@ -71,8 +71,9 @@ class ProjectRecord(_Record):
 
     def take_config(self, xml: str, chosen: Json) -> None:
         """Adopt a config and settings. If they cannot be served, it raises and changes nothing."""
-        now = parse_config(xml, chosen.get("labels_tag")).options
-        self.history.note(self.config.options if self.xml else (), now)
+        now = parse_config(xml, chosen.get("labels_tag"))
+        before = (*self.config.options, *self.config.fact_options) if self.xml else ()
+        self.history.note(before, (*now.options, *now.fact_options))
         self.xml, self.chosen = xml, chosen
 
     def can_use(self, tagger: Tagger) -> bool:

@@ -6,7 +6,7 @@ from nextspan.core import Json, files
 from nextspan.service.store.folder import Project
 from nextspan.service.store.records import ProjectRecord, RoundState
 
-_FIGURES = ("score", "corpus", "trend", "labels", "teachers")
+_FIGURES = ("score", "corpus", "trend", "labels", "layers", "teachers")
 _QUOTING = ("items", "disagreements", "annotators")  # the parts that hold words of tasks
 _DRIFT = 0.2  # the share by which the tasks, or those labelled, may grow before a new review
 

@@ -80,6 +80,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "reviewing": looks[1].is_pending("review"),
         "score": (score := review.get("score")) and score | about,
         "corpus": corpus | about if "f1" in (corpus := review.get("corpus", {})) else None,
+        "layers": review.get("layers", []),
         "stop": bool(review.get("trend") and review["trend"]["stop"]),
         "adjusted": adjusted,
         "warnings": warnings,

@@ -1,0 +1,57 @@
+"""The types of fact in a corpus, and what people's use of a project's types tells of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from nextspan.core.facts import CONCEPTS, RELATIONS, FactType
+from nextspan.core.labels import Labels
+
+# The share of spans left blank, above which an attribute is a flag. Boxes to tick often stay empty.
+_MOSTLY_BLANK, _OFTEN_BLANK = 0.6, 0.25
+_FEWEST_RELATED = 5  # tasks, for relations to be learned where the config does not ask for them
+
+
+def types_in(given: Sequence[Labels]) -> list[FactType]:
+    """The types of a corpus, which has no config. Each is asked of the labels that have it."""
+    values, labels = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    multiple = set[str]()
+    for each in given:
+        label_at = {span.offsets: span.label for span in each.spans}
+        for fact in (fact for fact in each.facts if fact.span in label_at):
+            values[fact.type].add(fact.value)
+            labels[fact.type].add(label_at[fact.span])
+        uses = Counter((fact.type, fact.span) for fact in {*each.facts} if not fact.target)
+        multiple.update(type for (type, _), count in uses.items() if count > 1)
+    types = (
+        FactType(
+            name,
+            tuple(sorted(values[name])) * (name != CONCEPTS),
+            tuple(sorted(labels[name])) * (name != RELATIONS),
+            name in multiple,
+        )
+        for name in sorted(values)
+    )
+    return [_as_used(each, given) for each in types]
+
+
+def as_used(types: Sequence[FactType], given: Sequence[Labels]) -> list[FactType]:
+    """A config's types with their flags told. Label Studio lets people draw relations unasked."""
+    if RELATIONS not in (each.name for each in types):
+        related = [each for each in given if each.facts and any(f.target for f in each.facts)]
+        if len(related) >= _FEWEST_RELATED:
+            types = [*types, FactType(RELATIONS, ("",))]
+    return [_as_used(each, given) for each in types]
+
+
+def _as_used(type: FactType, given: Iterable[Labels]) -> FactType:
+    """An attribute is a flag if people give it only one value, or leave it mostly blank."""
+    if type.kind != "attributes":
+        return type
+    asked, blank, values = 0, 0, set[str]()
+    for each in (each for each in given if not each.predates(type.name)):
+        own = [fact for fact in each.facts if fact.type == type.name]
+        spans = {span.offsets for span in each.spans if type.is_asked_of(span.label)}
+        asked, blank = asked + len(spans), blank + len(spans - {fact.span for fact in own})
+        values.update(fact.value for fact in own)
+    is_mostly_blank = blank > asked * (_OFTEN_BLANK if type.multiple else _MOSTLY_BLANK)
+    return type._replace(is_flag=is_mostly_blank or (len(values) == 1 and blank > 0))

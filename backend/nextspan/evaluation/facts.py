@@ -1,0 +1,89 @@
+"""How good the attributes, concepts and relations are, and which of people's deserve a look."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core import CONCEPTS, Array, Example, Fact, FactType, Labels
+from nextspan.core.labels import Examples
+from nextspan.core.scores import fact_counts
+from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.evaluation.intervals import FEWEST_SPANS, Score, score_of
+from nextspan.supervision.fact_votes import answers_by_question
+
+_FIRM, _FIRM_CONCEPT = 0.05, 0.1  # the chance of what people gave, below which it is disputed
+
+
+class FactQuality(NamedTuple):
+    tasks: int
+    score: Score | None  # none with too few
+
+
+class FactDispute(NamedTuple):
+    place: int
+    about: Fact  # its type and spans are what is in question
+    suggested: Sequence[Fact]
+
+
+def predicted(folds: CrossValidation, tasks: Array) -> dict[int, Labels]:
+    """Cross-validate these tasks: each one's spans and facts, from a tagger that never saw it."""
+    return {
+        place: labels
+        for tagger, held in folds.taggers(tasks)
+        for place, labels in zip(
+            held.tolist(), tagger.annotate(folds.dataset.tasks.take(held)), strict=True
+        )
+    }
+
+
+def quality(examples: Examples, found: dict[int, Labels], type: FactType) -> FactQuality:
+    """One type's end-to-end score, on the tasks that are fully labelled and could have had it."""
+    counts = [
+        fact_counts(each.trimmed, found[place], type)
+        for place, each in examples.items()
+        if place in found and not each.labels.is_partial and not each.labels.predates(type.name)
+    ]
+    return FactQuality(len(counts), score_of(np.array(counts).reshape(-1, 3), FEWEST_SPANS))
+
+
+def least_corpus_f1(score: Score | None, share_labelled: float) -> float:
+    """A lower limit of a type's F1 in the whole corpus.
+
+    The hardest tasks are chosen first, so the tagger does no worse on the rest than at random.
+    """
+    return 100 * share_labelled + (1 - share_labelled) * (score.low if score else 0)
+
+
+def disputes(folds: CrossValidation) -> list[FactDispute]:
+    """Where a model that never saw a task firmly disagrees with it, the firmest first."""
+    found, given = [], folds.dataset.facts.given
+    for tagger, held in folds.taggers(folds.dataset.labelled) if given else ():
+        batch, labels = folds.dataset.tasks.take(held), [given[place] for place in held.tolist()]
+        for part in tagger.facts.parts:
+            doubted = [*part.disputes(batch, labels)]
+            for task, fact in doubted:
+                chance = fact.score or 0
+                if (odds := min(chance, 1 - chance)) < (
+                    _FIRM_CONCEPT if fact.type == CONCEPTS and chance > 0.5 else _FIRM
+                ):
+                    same = (f for n, f in doubted if n == task and is_about(f, fact))
+                    ours = [each for each in same if (each.score or 0) > 0.5]
+                    found.append((odds, FactDispute(int(held[task]), fact, ours)))
+    return [dispute for _, dispute in sorted(found, key=lambda each: each[0])]
+
+
+def contested(place: int, example: Example, merged: Example) -> Iterator[FactDispute]:
+    """Yield the facts on which a task's annotators differ, unless a ground truth settles it."""
+    if len(example.answers) > 1 and not any(answer.is_truth for answer in example.answers):
+        for given in answers_by_question(example).values():
+            if len({*given}) > 1:
+                about = min(fact for own in given for fact in own)
+                yield FactDispute(
+                    place, about, [f for f in merged.trimmed.facts if is_about(f, about)]
+                )
+
+
+def is_about(fact: Fact, other: Fact) -> bool:
+    """Whether two facts answer the same question."""
+    return fact.type == other.type and {*fact.ends} == {*other.ends}

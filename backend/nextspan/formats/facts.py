@@ -1,0 +1,131 @@
+"""Attributes, concepts and relations in JSON records: ours, doccano's, Prodigy's and spaCy's."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nextspan.core import (
+    CONCEPTS,
+    RELATIONS,
+    Fact,
+    FactType,
+    Json,
+    Labels,
+    NextspanError,
+    Range,
+    Span,
+)
+from nextspan.core.facts import title_of
+from nextspan.core.labels import ANY_VALUE
+from nextspan.formats.source import Source
+
+
+def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[FactType]) -> Json:
+    """A line's `spans` with their attributes and concepts, and its `relations`.
+
+    A key is there if the project has that type, or the text such a fact. A model's have scores.
+    """
+    numbers = {(span["start"], span["end"]): n for n, span in reversed([*enumerate(spans)])}
+    by_span, relations = defaultdict[Range, list[Fact]](list), []
+    for fact in dict.fromkeys(each for each in facts if all(end in numbers for end in each.ends)):
+        if fact.target:
+            ends = {"from": numbers[fact.span], "to": numbers[fact.target], "label": fact.value}
+            relations.append(ends | ({} if fact.score is None else {"score": fact.score}))
+        else:
+            by_span[fact.span].append(fact)
+    line: Json = {"spans": [*spans]}
+    if types or by_span:
+        line["spans"] = [
+            s | _of_a_span(s["label"], by_span[s["start"], s["end"]], types) for s in spans
+        ]
+    if relations or any(each.name == RELATIONS for each in types):
+        line["relations"] = sorted(relations, key=lambda each: (each["from"], each["to"]))
+    return line
+
+
+def labels_as_json(labels: Labels, types: Sequence[FactType]) -> Json:
+    """A model's labels as a line's `spans` and `relations`."""
+    return with_facts([span.as_json() for span in labels.spans], labels.facts, types)
+
+
+def unknown_layers(labels: Labels) -> list[str]:
+    """The types of fact that were added after these labels were made."""
+    return sorted(title_of(type) for type, value in labels.unseen_values if value == ANY_VALUE)
+
+
+def read_facts(record: Json, spans: Sequence[tuple[Any, Span | None]], source: Source) -> Labels:
+    """A record's labels. `spans` pairs each of its items with its span, unless that is left out."""
+    facts = [fact for item, span in spans if span for fact in _of_an_item(item, span.offsets)]
+    listed = record.get("relations")
+    for relation in listed if isinstance(listed, list) else ():
+        head, tail = _ends(relation, spans)
+        if head and tail and relation.get("answer") not in ("reject", "ignore"):
+            label = relation.get("label", relation.get("type"))
+            facts.append(
+                Fact(RELATIONS, head.offsets, "" if label is None else str(label), tail.offsets)
+            )
+        else:
+            source.leave_out("relations that were rejected, or that do not join two spans")
+    named = {"relations": RELATIONS, "concepts": CONCEPTS}
+    unseen = {(named.get(name, name), ANY_VALUE) for name in record.get("unknown_layers") or ()}
+    return Labels(
+        [span for _, span in spans if span], facts=tuple(facts), unseen_values=unseen or ()
+    )
+
+
+def _of_a_span(label: str, facts: Sequence[Fact], types: Sequence[FactType]) -> Json:
+    known, values, scores = {each.name: each for each in types}, dict[str, list[str]](), Json()
+    for fact in facts:
+        if fact.type not in known or known[fact.type].is_asked_of(label) or fact.score is None:
+            values.setdefault(fact.type, []).append(fact.value)
+            if fact.score is not None:
+                scores[fact.type] = min(fact.score, scores.get(fact.type, 1))
+    found, concept, sureness = Json(), values.pop(CONCEPTS, None), scores.pop(CONCEPTS, None)
+    if values or any(each.kind == "attributes" for each in types):
+        found["attributes"] = {
+            name: own if len(own) > 1 or (name in known and known[name].multiple) else own[0]
+            for name, own in values.items()
+        }
+    if concept or CONCEPTS in known:
+        found["concept"] = concept and "|".join(concept)
+    more = {"attribute_scores": scores or None, "concept_score": sureness}
+    return found | {name: value for name, value in more.items() if value is not None}
+
+
+def _of_an_item(item: Any, span: Range) -> Iterator[Fact]:
+    if not isinstance(item, dict):
+        return
+    if not isinstance(attributes := item.get("attributes") or {}, dict):
+        raise NextspanError(
+            'a span\'s "attributes" should be an object, such as {"negated": "yes"}'
+        )
+    for name, given in attributes.items():
+        for value in given if isinstance(given, list) else [given]:
+            if value not in (None, ""):
+                yield Fact(name, span, value if isinstance(value, str) else json.dumps(value))
+    if (concept := item.get("concept", item.get("kb_id"))) not in (None, "", "NIL"):
+        yield Fact(
+            CONCEPTS,
+            span,
+            "|".join(map(str, concept)) if isinstance(concept, list) else str(concept).strip(),
+        )
+
+
+def _ends(relation: Any, spans: Sequence[tuple[Any, Span | None]]) -> list[Span | None]:
+    items = [(item, span) for item, span in spans if isinstance(item, dict)]
+    match relation:
+        case {"from_id": head, "to_id": tail}:  # doccano
+            by_id = {item.get("id"): span for item, span in items}
+            return [by_id.get(head), by_id.get(tail)]
+        case {"head_span": dict(head), "child_span": dict(tail)}:  # Prodigy, which also joins words
+            by_place = {(item.get("start"), item.get("end")): span for item, span in items}
+            return [by_place.get((each["start"], each["end"])) for each in (head, tail)]
+        case {"from": head, "to": tail}:
+            if not all(type(n) is int and 0 <= n < len(spans) for n in (head, tail)):
+                raise NextspanError(
+                    f"a relation joins {head!r} and {tail!r}, which should be places in its "
+                    f"{len(spans)} spans, counted from 0"
+                )
+            return [spans[head][1], spans[tail][1]]
+    raise NextspanError(f'{json.dumps(relation)[:40]} is not a relation, which has "from" and "to"')

@@ -1,0 +1,116 @@
+"""`spans.csv` and `relations.csv`: a corpus as a row for each span, and one for each relation."""
+
+import csv
+import json
+import re
+import tempfile
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from nextspan.core import CONCEPTS, FactType, Json, Segmenter
+
+_SPAN = ("start", "end", "text", "label")
+_ENDS = [f"{end}_{name}" for end in ("from", "to") for name in ("span", *_SPAN)]
+_FORMULA = re.compile(r"[\t\r]|[\s\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+
+
+class Tables:
+    """Collects the lines of `corpus.jsonl`, and writes both tables once it knows every column."""
+
+    def __init__(
+        self, types: Sequence[FactType], segmenter: Segmenter, spans: Path, relations: Path
+    ):
+        self._segmenter, self._paths = segmenter, (spans, relations)
+        self._attributes = {each.name: None for each in types if each.kind == "attributes"}
+        self._has_concepts = any(each.name == CONCEPTS for each in types)
+        self._fields: dict[str, None] = {}
+
+    def __enter__(self) -> None:
+        self._lines = tempfile.TemporaryFile("w+", encoding="ascii", dir=self._paths[0].parent)
+
+    def add(self, line: Json, fields: Json) -> None:
+        """Add a task's line, with its own columns."""
+        self._fields |= dict.fromkeys(fields)
+        for span in line["spans"]:
+            self._attributes |= dict.fromkeys(span.get("attributes", ()))
+            self._has_concepts |= "concept" in span
+        if line["spans"]:
+            self._lines.write(json.dumps([line, fields]) + "\n")
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        facts = [*self._attributes, *["concept"] * self._has_concepts]
+        of_spans = ["id", "span", *_SPAN, "sentence", "by", "score"]
+        of_spans += [name + ending for name in facts for ending in ("", "_by", "_score")]
+        of_relations = ["id", "label", *_ENDS, "sentence", "by", "score"]
+        with self._lines:
+            if not kind:
+                self._write(self._paths[0], of_spans, self._span_rows)
+                self._write(self._paths[1], of_relations, self._relation_rows)
+
+    def _write(
+        self, path: Path, columns: Sequence[str], rows_of: Callable[[Json], Iterator[list[object]]]
+    ) -> None:
+        header: list[str] = []
+        for name in (*columns, *self._fields):
+            while name in header:
+                name = f"input_{name}"
+            header.append(name)
+        self._lines.seek(0)
+        with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(map(_cell, header))
+            for line, fields in map(json.loads, self._lines):
+                own = [*map(fields.get, self._fields)]
+                writer.writerows(map(_cell, [line["id"], *row, *own]) for row in rows_of(line))
+
+    def _span_rows(self, line: Json) -> Iterator[list[object]]:
+        starts = self._sentence_starts(line)
+        for number, span in enumerate(line["spans"]):
+            by, scores = span.get("by", line["by"]), span.get("attribute_scores", {})
+            given = [(span.get("attributes", {}).get(n), scores.get(n)) for n in self._attributes]
+            given += [(span.get("concept"), span.get("concept_score"))] * self._has_concepts
+            row = [number, *_described(span, line), _sentence(line, starts, [span])]
+            row += by, span["score"] if by == "model" else None
+            for value, score in given:
+                row += (
+                    "|".join(value) if isinstance(value, list) else value,
+                    value and _giver(score),
+                    score,
+                )
+            yield row
+
+    def _relation_rows(self, line: Json) -> Iterator[list[object]]:
+        starts = self._sentence_starts(line) if line.get("relations") else []
+        for each in line.get("relations", ()):
+            head, tail = (line["spans"][each[end]] for end in ("from", "to"))
+            ends = each["from"], *_described(head, line), each["to"], *_described(tail, line)
+            sentence, score = _sentence(line, starts, [head, tail]), each.get("score")
+            yield [each["label"], *ends, sentence, _giver(score), score]
+
+    def _sentence_starts(self, line: Json) -> list[int]:
+        return [0, *self._segmenter.sentence_starts(line["text"]), len(line["text"])]
+
+
+def _described(span: Json, line: Json) -> list[object]:
+    return [span["start"], span["end"], line["text"][span["start"] : span["end"]], span["label"]]
+
+
+def _sentence(line: Json, starts: Sequence[int], spans: Sequence[Json]) -> str:
+    """The sentences from the first of some spans to the last."""
+    first = bisect_right(starts, max(min(span["start"] for span in spans), 0)) - 1
+    last = bisect_left(starts, max(span["end"] for span in spans))
+    return str(line["text"][starts[first] : starts[min(last, len(starts) - 1)]].strip())
+
+
+def _giver(score: float | None) -> str:
+    return "people" if score is None else "model"
+
+
+def _cell(value: object) -> object:
+    """A value as a cell. A text that a spreadsheet would run as a formula gets a leading quote."""
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False)
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value

@@ -1,0 +1,89 @@
+"""Logistic regression on candidates: on the means of their tokens' vectors, and their features."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_softmax
+
+from nextspan.core import Array
+from nextspan.models.batch import Batch
+from nextspan.models.facts.candidates import FEATURES, Candidates
+from nextspan.models.lbfgs import minimise
+
+_L2 = 0.08
+_HELD = 0.003  # what each earlier example adds to that, in an update
+_AT_ONCE = 1000  # candidates whose vectors are held
+
+
+class Regression(NamedTuple):
+    mean: Array  # of the tokens' vectors; empty if the tagger has no encoder
+    scale: Array
+    weights: Array  # the windows' dimensions and then the features, x the answers
+
+    @classmethod
+    def blank(cls, tasks: Batch, windows: int, answers: int) -> "Regression":
+        """One that knows nothing yet, scaled so that a token's vector has a length of about one."""
+        mean = scale = np.zeros(0, np.float32)
+        if tasks.vectors:
+            sample = tasks.vectors.sample(2000, np.random.default_rng(0)).matrix()
+            mean, spread = sample.mean(axis=0), sample.std(axis=0)
+            scale = 1 / (np.maximum(spread, 0.1 * spread.mean() or 1) * len(spread) ** 0.5)
+        return cls(mean, scale, np.zeros((windows * len(mean) + FEATURES, answers), np.float32))
+
+    def scores(self, batch: Batch, candidates: Candidates) -> Array:
+        """The logits, as candidates x answers."""
+        dense, found = self.weights[:-FEATURES], candidates.features @ self.weights[-FEATURES:]
+        for start in range(0, len(found), _AT_ONCE):
+            rows = slice(start, start + _AT_ONCE)
+            found[rows] += self._vectors(batch, candidates, rows) @ dense
+        return found
+
+    def trained(
+        self,
+        batch: Batch,
+        candidates: Candidates,
+        targets: Array,
+        trust: Array,
+        *,
+        related: Array | None,
+        held: int = 0,
+    ) -> "Regression":
+        """Learn a change to these weights, which rest on `held` examples. NaN is an unknown target.
+
+        Each answer is a yes or no, and shares weight as `related` says. Without that, one is right.
+        """
+        vectors, features = self._vectors(batch, candidates, slice(None)), candidates.features
+        known, width = ~np.isnan(targets), targets.shape[1]
+        wanted, weight = np.nan_to_num(targets), (known * trust[:, None]).astype(np.float32)
+        values, axes = np.linalg.eigh(np.eye(width) if related is None else related)
+        mixing, l2 = (axes * np.sqrt(values) @ axes.T).astype(np.float32), _L2 + _HELD * held
+
+        def weights_at(point: Array) -> Array:
+            return self.weights + point.reshape(-1, width) @ mixing
+
+        def objective(point: Array) -> tuple[float, Array]:
+            weights = weights_at(point)
+            scores = vectors @ weights[:-FEATURES] + features @ weights[-FEATURES:]
+            if related is None:
+                logs = log_softmax(scores, axis=1)
+                losses, chances = -wanted * logs, np.exp(logs)
+            else:
+                losses, chances = np.logaddexp(0, scores) - wanted * scores, expit(scores)
+            errors = (chances - wanted) * weight
+            gradient = np.vstack([(errors.T @ vectors).T, features.T @ errors]) @ mixing
+            loss = float((losses * weight).sum()) + l2 * float(point @ point) / 2
+            return loss, gradient.ravel() + l2 * point
+
+        start = np.zeros(self.weights.size, np.float32)
+        found = minimise(objective, start, start + 1, iterations=40, tolerance=0.02)
+        return self._replace(weights=weights_at(found))
+
+    def _vectors(self, batch: Batch, candidates: Candidates, rows: slice) -> Array:
+        windows = [each[rows] for each in candidates.windows]
+        if not len(self.mean):
+            return np.zeros((windows[0].shape[0], 0), np.float32)
+        tokens = np.unique(np.concatenate([each.indices for each in windows]))
+        matrix = batch.encoded.take(tokens).matrix()
+        matrix -= self.mean
+        matrix *= self.scale
+        return np.hstack([each[:, tokens] @ matrix for each in windows])

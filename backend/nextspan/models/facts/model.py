@@ -1,0 +1,99 @@
+"""All of a tagger's models of facts, and their files in its folder."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nextspan.core import CONCEPTS, Array, Fact, FactType, Json, Span, files
+from nextspan.models.batch import Batch
+from nextspan.models.facts.candidates import mentions_in
+from nextspan.models.facts.classifier import Classifier
+from nextspan.models.facts.knowledge_base import KnowledgeBase, open_knowledge_base
+from nextspan.models.facts.linker import Linker
+from nextspan.models.facts.logistic import Regression
+from nextspan.models.facts.names import DIMENSIONS
+
+_ABOUT, _ARRAYS = "facts.json", "facts.npz"
+
+
+@dataclass(frozen=True)
+class FactModel:
+    types: Sequence[FactType] = ()  # all that the project has
+    parts: Sequence[Classifier | Linker] = ()  # for those of which something is known
+    learned: Sequence[str] = ()  # those that people have taught well enough to replace a teacher
+
+    @property
+    def knowledge_base(self) -> KnowledgeBase | None:
+        return next((each.knowledge_base for each in self.parts if isinstance(each, Linker)), None)
+
+    @property
+    def alone(self) -> "FactModel":
+        """These models without their teachers' votes."""
+        return replace(self, parts=[replace(part, teachers={}) for part in self.parts])
+
+    def predict(self, batch: Batch, spans: Sequence[Sequence[Span]]) -> list[list[Fact]]:
+        """Each document's facts, given its spans."""
+        found: list[list[Fact]] = [[] for _ in spans]
+        mentions = mentions_in(batch, spans) if self.parts else []
+        for task, fact in (each for part in self.parts for each in part.predict(batch, mentions)):
+            found[task].append(fact)
+        return found
+
+    def entropy(self, batch: Batch, spans: Sequence[Sequence[Span]]) -> Array:
+        """By token, the entropy of the facts of the span that begins there."""
+        mentions = mentions_in(batch, spans)
+        return np.sum([part.entropy(batch, mentions) for part in self.parts], axis=0)
+
+    def save(self, folder: Path, knowledge_base: Path | None) -> None:
+        """Write the models. A vocabulary is large, so the folder only says where that is."""
+        if not self.types:
+            return
+        arrays, parts = dict[str, Array](), []
+        for number, part in enumerate(self.parts):
+            about = {each.name: getattr(part, each.name) for each in fields(part)}
+            if isinstance(part, Linker):
+                own = [(matrix := about.pop("counts")).data, matrix.indices, matrix.indptr]
+                about["knowledge_base"] = knowledge_base and str(knowledge_base)
+            else:
+                own = about.pop("regression")
+            arrays |= {f"{number}-{place}": each for place, each in enumerate(own)}
+            parts.append(about)
+        files.write_json(
+            folder / _ABOUT, {"types": self.types, "parts": parts, "learned": self.learned}
+        )
+        np.savez(folder / _ARRAYS, allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> "FactModel":
+        if not (folder / _ABOUT).exists():
+            return cls()
+        about = files.read_json(folder / _ABOUT)
+        with (folder / _ARRAYS).open("rb") as file:
+            stored = np.load(file)
+            parts = [
+                _part(each, [stored[f"{number}-{place}"] for place in range(3)], folder)
+                for number, each in enumerate(about["parts"])
+            ]
+        return cls([*map(_type, about["types"])], parts, about["learned"])
+
+
+def _part(about: Json, arrays: Sequence[Array], folder: Path) -> Classifier | Linker:
+    about["type"] = _type(about["type"])
+    if about["type"].name != CONCEPTS:
+        about["seen"] = [*map(tuple, about["seen"])]
+        return Classifier(regression=Regression(*arrays), **about)
+    if relative := about["knowledge_base"]:
+        path = Path(os.path.normpath(folder.absolute() / relative))
+        about["knowledge_base"] = open_knowledge_base(path) if path.exists() else None  # replaced
+    counts = sparse.csr_matrix(tuple(arrays), shape=(len(about["linked"]), DIMENSIONS))
+    return Linker(counts=counts, **about)
+
+
+def _type(stored: Sequence[Any]) -> FactType:
+    name, values, labels, *flags = stored
+    return FactType(name, tuple(values), tuple(labels), *flags)
