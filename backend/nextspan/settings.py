@@ -236,6 +236,12 @@ class ProjectSettings(Method):
         le=100,
         description="The F1, such as 95, that the whole corpus should reach",
     )
+    llm_budget: int = Field(
+        default=500,
+        ge=0,
+        description="The most texts that a project sends to [the LLM](llm.md). A project can only "
+        "lower it",
+    )
 
     @property
     def allows(self) -> Mode:
@@ -270,6 +276,15 @@ class Settings(ProjectSettings):
         default=None, description="Protects every route but `/health`"
     )
     basic_auth_pass: str | None = Field(default=None, repr=False, description="Its password")
+    llm_url: str | None = Field(
+        default=None,
+        repr=False,
+        description="An OpenAI-compatible address, ending in `/v1`. Unset: no LLM is called",
+    )
+    llm_model: str | None = Field(default=None, description="The model to ask there")
+    llm_api_key: str | None = Field(
+        default=None, repr=False, description="Its key. Sent to that address and nowhere else"
+    )
     allowed_hosts: str = Field(
         default="",
         description="With no password: further host names to answer to, separated by commas",
@@ -306,7 +321,7 @@ class Settings(ProjectSettings):
     @field_validator("label_studio_url", "label_studio_public_url")
     @classmethod
     def _address(cls, url: str | None, info: ValidationInfo) -> str | None:
-        if url and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).netloc):
+        if url and not _is_address(url):
             name = variable(str(info.field_name))
             raise NextspanError(f"{name} is {url!r}; it should look like http://localhost:8080.")
         return url and url.rstrip("/")
@@ -321,6 +336,26 @@ class Settings(ProjectSettings):
         if bool(self.basic_auth_user) != bool(self.basic_auth_pass):
             raise NextspanError("Set both BASIC_AUTH_USER and BASIC_AUTH_PASS, or neither.")
         return self
+
+    @model_validator(mode="after")
+    def _llm_is_named(self) -> Self:
+        # No message quotes a value, since the key may have been put in the wrong variable.
+        if self.llm_url and not _is_address(self.llm_url):
+            raise NextspanError("NEXTSPAN_LLM_URL should look like http://localhost:11434/v1.")
+        if self.llm_url and not self.llm_model:
+            raise NextspanError(
+                "NEXTSPAN_LLM_URL needs NEXTSPAN_LLM_MODEL, the model's name there."
+            )
+        if not re.fullmatch(r"[ -~]*", self.llm_api_key or ""):
+            raise NextspanError(
+                "NEXTSPAN_LLM_API_KEY has a character that no key has. Copy it anew."
+            )
+        return self
+
+    @property
+    def llm_version(self) -> str | None:
+        """The model version under which the LLM is a teacher, if there is one."""
+        return f"{self.llm_model} (LLM)" if self.llm_url else None
 
     @property
     def cache_dir(self) -> Path:
@@ -351,12 +386,19 @@ class Settings(ProjectSettings):
                 f"The model's extra params ask for the encoder {chosen.encoder!r}. "
                 "Add it to NEXTSPAN_ALLOWED_ENCODERS on the server, or remove it."
             )
-        return chosen
+        return chosen.model_copy(update={"llm_budget": min(chosen.llm_budget, self.llm_budget)})
 
 
 def variable(field: str) -> str:
     """The environment variable that sets a field."""
     return field.upper() if field.startswith(_UNPREFIXED) else _PREFIX + field.upper()
+
+
+def _is_address(url: str) -> bool:
+    try:
+        return urlsplit(url).scheme in ("http", "https") and bool(urlsplit(url).netloc)
+    except ValueError:
+        return False
 
 
 def _given(values: Mapping[str, Any]) -> dict[str, Any]:

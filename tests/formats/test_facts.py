@@ -74,11 +74,13 @@ FILES = {
     ),
     "brat.ann": (
         "T1\tDrug 0 7\tVelorin\nT2\tEffect 13 22\tdry cough\nR1\tcauses Arg1:T1 Arg2:T2\t\n"
-        "A1\tnegated T2 no\nA2\tSpeculated T1\nN1\tReference T2 D2\tCough\n#1\tAnnotatorNotes T1\tSo?\n",
+        "A1\tnegated T2 no\nA2\tSpeculated T1\n"
+        "N1\tReference T2 D2\tCough\n#1\tAnnotatorNotes T1\tSo?\n",
         {CAUSES, NEGATED, LINKED, ("Velorin", "Speculated", "true")},
     ),
     "pubtator.txt": (
-        "1|t|Velorin gave\n1|a|dry cough.\n1\t0\t7\tVelorin\tDrug\t-1\n1\t13\t22\tdry cough\tEffect\tD2\n",
+        "1|t|Velorin gave\n1|a|dry cough.\n1\t0\t7\tVelorin\tDrug\t-1\n"
+        "1\t13\t22\tdry cough\tEffect\tD2\n",
         {LINKED},
     ),
     "webanno.tsv": (WEBANNO, {CAUSES, NEGATED, LINKED}),

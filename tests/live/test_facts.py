@@ -1,7 +1,6 @@
 """All four layers in Label Studio itself, corrected in Chromium."""
 
 import csv
-import re
 
 from nextspan.demo.content import task_of
 from tests.support.browser import Screen
@@ -31,16 +30,15 @@ def test_four_layers_arrive_are_corrected_and_reach_the_tables(
     assert page.evaluate(RELATIONS) == [["lumicort", ["causes"], "fever"]]
 
     page.locator(".htx-highlight", has_text="fever").click()
-    assert page.get_by_role("checkbox", name="no").is_checked()
+    assert page.get_by_role("checkbox", name="no[").is_checked()
     page.get_by_role("checkbox", name="yes").click()
-    page.locator(".lsf-main-view").get_by_role("button", name="Edit Region").click()
-    field = page.locator(".lsf-main-view").locator("input[type=text], textarea").last
+    page.get_by_test_id("htx-textbox-edit-button").click()
+    field = page.get_by_test_id("htx-textbox-input")
     assert field.input_value() == "D3"
     field.fill("D9")
     field.press("Enter")
-    page.get_by_text("Relations", exact=True).click()
-    page.get_by_role("button", name=re.compile("direction", re.IGNORECASE)).click()
-    page.screenshot(path=tmp_path / "screen.png")
+    page.locator("#Relations-draggable").click()
+    page.locator(".lsf-relations__icon").click()  # makes it go both ways
     page.get_by_role("button", name="Submit").first.click()
     backend.wait(project, learned=41)
 
@@ -51,5 +49,6 @@ def test_four_layers_arrive_are_corrected_and_reach_the_tables(
         ("fever", "yes", "D9", "people", "'=A1"),
     ]
     assert rows_of(out / "relations.csv", id, "from_text", "label", "to_text", "by") == [
-        ("fever", "causes", "lumicort", "people")
+        ("lumicort", "causes", "fever", "people"),
+        ("fever", "causes", "lumicort", "people"),
     ]

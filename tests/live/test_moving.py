@@ -36,9 +36,6 @@ def test_another_models_relations_and_choices_reach_the_annotation_and_the_expor
     project = new_project([*sample_tasks(30, labelled=30), rich, {"text": ""}], RICH_CONFIG)
     backend.connect(project)
     backend.settle(project, warnings=[])
-    row = project.backend()
-    body = {"project": project.id, "url": row["url"], "is_interactive": True}
-    project.api.call("PATCH", f"/api/ml/{row['id']}", body)
     screen = Screen(browser, ann)
     task = screen.label_all_tasks(project.id)
     screen.page.get_by_text("Auto-Annotation").click()

@@ -111,7 +111,7 @@ def test_a_model_whose_offsets_miss_is_mended_or_named(tmp_path, shift, is_mende
     assert ["offsets far from" in each for each in warnings] == [True] * (not is_mended)
 
 
-def test_an_interactive_call_adds_nothing_to_a_persons_annotation(tmp_path):
+def test_an_interactive_call_never_gets_a_models_spans(tmp_path):
     served = Served(tmp_path)
     id = served.add(BANKS[0], predictions=[{"model_version": "m", "result": THEIRS[:1]}])
     served.studio.params = {"mode": "observe"}

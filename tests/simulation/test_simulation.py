@@ -8,8 +8,8 @@ from nextspan.demo.content import SAMPLE
 from nextspan.errors import NextspanError
 from nextspan.formats.facts import labels_as_json
 from nextspan.formats.writing import as_record
-from nextspan.settings import Method
-from nextspan.simulation import report
+from nextspan.settings import Method, Settings
+from nextspan.simulation import report, study
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
@@ -17,6 +17,7 @@ from tests.support.backend import nextspan
 from tests.support.browser import new_page
 from tests.support.datasets import EXAMPLES, paragraphs
 from tests.support.facts import DRUGS, reports
+from tests.support.llm import StandInLLM
 from tests.support.studio import region, sample_tasks, spans_in
 
 
@@ -177,3 +178,15 @@ def test_attributes_concepts_and_relations_are_scored(tmp_path):
     assert sorted(row.split(",")[5:] for row in rows[-3:]) == [
         [kind, "100.0", "100.0"] for kind in ("attributes", "concepts", "relations")
     ]
+
+
+@pytest.mark.slow
+def test_an_llm_teaches_all_runs_for_one_budget_and_is_not_asked_again(tmp_path, cache_dir):
+    with StandInLLM({each.document.text: each.spans for each in EXAMPLES}) as llm:
+        settings = Settings(**llm.settings, llm_budget=100, data_dir=cache_dir.parent)
+        for _ in range(2):
+            found = study.prepare([EXAMPLES], settings, Plan(tokens=(50,)), tmp_path)
+            firsts = [run.rounds[0] for run in study.run_all(found, ["coverage", "RS"], 1)]
+    assert len(llm.answered) == len({*llm.answered}) == 80
+    assert not {*llm.answered} & {each.document.text for each in found.test}
+    assert all(each["tokens"] == 0 and scores(each).f1 > 75 for each in firsts)

@@ -84,7 +84,7 @@ class Screen:
         self.page.keyboard.press("Backspace")
         self.highlights(count - 1)
 
-    def drag(self, label, *pieces, within=_TEXTS):
+    def drag(self, label, *pieces, within=_TEXTS, adds=1):
         """From the start of the first piece of text to the end of the last."""
         count = len(self.page.evaluate(_DRAWN))
         self.page.locator(".lsf-label", has_text=label).first.click()
@@ -93,7 +93,7 @@ class Screen:
         self.page.mouse.down()
         self.page.mouse.move(*boxes[-1][1], steps=5)
         self.page.mouse.up()
-        self.highlights(count + 1)
+        self.highlights(count + adds)
 
     def _next_task(self, click):
         with self.page.expect_response(lambda answer: "id=next_task" in answer.url) as served:

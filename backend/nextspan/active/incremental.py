@@ -14,7 +14,7 @@ import numpy as np
 from nextspan.active import facts, learning
 from nextspan.active.learning import Dataset, Round
 from nextspan.core import Array, in_use, offsets_of, ranges
-from nextspan.models import CRF, Projection, dense
+from nextspan.models import CRF, Projection, dense, self_training
 from nextspan.settings import Method
 
 _SMALL = 12_000  # tokens in a dataset, below which every round is a fit
@@ -32,6 +32,7 @@ class Fit(NamedTuple):
     labelled: Array  # each task's text and labels, as a number
     settled: Array  # by layer, the labelled tokens whose tag is known
     order: Array  # the keys of the pool's texts, first to be labelled first
+    predicted: int  # tasks on which another model had spoken
 
 
 class Step(NamedTuple):
@@ -73,7 +74,7 @@ def fit_from_scratch(dataset: Dataset, method: Method, *, seed: int, batch: int)
         prior = dense.Prior.of(result.tagger.crfs[0].weights, labelled, learner.features)
         order = dataset.tasks.keys[result.ranking[: result.useful]]
         known = _hashes(dataset), _settled(dataset)
-        fit = Fit(method, result, projection, prior, *known, order)
+        fit = Fit(method, result, projection, prior, *known, order, _predicted(dataset))
     return Step(result, fit, len(dataset.labelled))
 
 
@@ -81,7 +82,15 @@ def _suits(fit: Fit, dataset: Dataset, method: Method) -> bool:
     tagger = fit.result.tagger
     layers = [each for each, _ in in_use(dataset.layers, dataset.allowed)]
     is_blank = not fit.settled.all()  # a CRF that knows no label has no weights to go on from
-    return bool(tagger and tagger.layers == layers and fit.method == method and not is_blank)
+    # While labels are few, most is learned from teachers, and only a fit studies them.
+    is_few = len(dataset.allowed) < self_training.TOKENS
+    is_behind = is_few and _predicted(dataset) > (1 + _REFIT) * fit.predicted
+    is_alike = tagger and tagger.layers == layers and fit.method == method
+    return bool(is_alike and not is_blank and not is_behind)
+
+
+def _predicted(dataset: Dataset) -> int:
+    return sum(map(bool, dataset.tasks.predicted))
 
 
 def _settled(dataset: Dataset) -> Array:

@@ -74,6 +74,7 @@ def demo(program: Path, folder: Path, plan: content.DemoProject) -> None:
             f'\nOpen {login.url}/projects/{served}/data and press "Label All Tasks".\n'
             f"  Email:     {login.user}\n  Password:  {login.password}\n"
             f"  Dashboard: {url}/projects/{project}\n\n{about_draws(settings)}"
+            f"{about_llm(settings)}"
             f"{_PASSAGES.format(f'{login.url}/projects/{project}/data') * (served != project)}"
             f"Ctrl-C stops the demo. Your labels are kept in {folder}."
         )
@@ -105,6 +106,12 @@ def about_draws(settings: Settings) -> str:
         f"About one task in {'ten' if every == 10 else every} comes without spans. It is drawn at "
         "random to score the tagger, and people tend to accept what they are shown.\n"
     )
+
+
+def about_llm(settings: Settings) -> str:
+    if not settings.llm_url:
+        return ""
+    return f"Up to {settings.llm_budget:,} texts are sent to the LLM {settings.llm_model}.\n"
 
 
 def check_running(servers: Mapping[str, studio.Server | None]) -> bool:

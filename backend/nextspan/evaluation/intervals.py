@@ -61,6 +61,18 @@ def interval(counts: Array) -> tuple[float, float]:
     return min(_limit(counts, [0, 1, 1], 0.05), f1), max(_limit(counts, [1, 1, 1], 0.95), f1)
 
 
+def is_ahead(counts: Array, others: Array) -> bool:
+    """Whether one model's F1 is above another's on the same tasks, in 95% of a paired bootstrap."""
+    if len(counts) < FEWEST_TASKS or counts[:, 2].sum() < FEWEST_SPANS:
+        return False
+    weights = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(counts)))
+    one, other = (
+        right / (given + wanted)
+        for right, given, wanted in ((weights @ each).T for each in (counts, others))
+    )
+    return bool(np.mean(one > other) >= 0.95)
+
+
 def _limit(counts: Array, imagined: list[int], quantile: float) -> float:
     """One end of the interval, by a Bayesian bootstrap over tasks: their errors come together.
 

@@ -5,10 +5,22 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nextspan.active.learning import Dataset
-from nextspan.core import Example, Json, Labels, Layer, Span, spellings, trimmed
+from nextspan.core import (
+    Counts,
+    Example,
+    Json,
+    Labels,
+    Layer,
+    Predicted,
+    Span,
+    counts_by_label,
+    overall,
+    spellings,
+    trimmed,
+)
 from nextspan.core.labels import Examples
 from nextspan.evaluation.cross_validation import FoldPredictions
-from nextspan.evaluation.intervals import quality
+from nextspan.evaluation.intervals import is_ahead, quality
 from nextspan.models import Tagger
 from nextspan.models.term_votes import Terms
 
@@ -16,28 +28,63 @@ _REFUSED = 3  # terms named for a label
 
 
 def teachers(
-    dataset: Dataset, versions: Sequence[str], drawn: Examples, predictions: FoldPredictions
+    theirs: Mapping[int, Predicted],
+    versions: Sequence[str],
+    drawn: Examples,
+    predictions: FoldPredictions,
+    labels: Sequence[str],
 ) -> list[Json]:
     """Score each other model beside the tagger, on the random tasks that it has predicted."""
-    meant, rows = spellings(dataset.labels), []
-    for version in versions if dataset.tasks.predicted else ():
-        tasks = [t for t in drawn if t in predictions and version in dataset.tasks.predicted[t]]
-        examples, theirs = [drawn[task] for task in tasks], []
-        for task in tasks:
-            named = ((s, meant(s.label)) for s in dataset.tasks.predicted[task][version].spans)
-            spans = [Span(span.start, span.end, label) for span, label in named if label]
-            theirs.append(trimmed(Example(drawn[task].document, Labels(spans))))
+    rows = []
+    for version in versions:
+        tasks = [t for t in drawn if t in predictions and version in theirs[t]]
+        examples = [drawn[task] for task in tasks]
         sides = {
-            "score": theirs,
+            "score": [_spans(drawn[task], theirs[task][version], labels) for task in tasks],
             "tagger": [predictions[task].spans for task in tasks],
             "alone": [predictions[task].alone for task in tasks],
         }
-        scores = {name: quality(examples, s, dataset.labels).overall for name, s in sides.items()}
+        scores = {name: quality(examples, s, labels).overall for name, s in sides.items()}
         rows.append(
             {"version": version, "tasks": len(tasks)}
             | {name: score and score._asdict() for name, score in scores.items()}
         )
     return rows
+
+
+def against_the_tagger(
+    theirs: Mapping[int, Predicted],
+    version: str,
+    examples: Examples,
+    predictions: FoldPredictions,
+    labels: Sequence[str],
+) -> Json:
+    """Compare a model with the tagger alone, on all labelled tasks that it has predicted whole.
+
+    Tasks that were chosen as hard for the tagger, or pre-filled by the model, favour the model.
+    """
+    counts = [
+        [
+            overall(counts_by_label([trimmed(each)], [spans], each.layers))
+            for spans in (predictions[task].alone, _spans(each, own, labels))
+        ]
+        for task, each in examples.items()
+        if task in predictions
+        and (own := theirs[task].get(version))
+        and not each.labels.is_partial
+        and all(span.label for span in own.spans)
+    ]
+    ours, its = np.array(counts).reshape(-1, 2, 3).swapaxes(0, 1)
+    alone, f1 = (Counts(*each.sum(axis=0).tolist()).f1 for each in (ours, its))
+    figures = {"tasks": len(counts), "f1": f1, "alone": alone}
+    return {"version": version, "is_passed": is_ahead(ours, its)} | figures
+
+
+def _spans(example: Example, predicted: Labels, labels: Sequence[str]) -> list[Span]:
+    """A model's spans under the config's names, trimmed as people's are."""
+    meant = spellings(labels)
+    spans = [Span(s.start, s.end, label) for s in predicted.spans if (label := meant(s.label))]
+    return trimmed(Example(example.document, Labels(spans)))
 
 
 def terms(

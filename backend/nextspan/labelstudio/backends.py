@@ -34,6 +34,8 @@ def add_backend(client: LabelStudio, project: int, url: str, credentials: Creden
     row = row or next((row for row in rows if row["title"] == TITLE), None)
     body: Json = {"project": project, "url": url, "auth_method": "NONE"}
     body["title"] = (row and row["title"]) or TITLE
+    if not row:
+        body["is_interactive"] = True  # which gives annotators the switch for Auto-Annotation
     if credentials:
         user, password = credentials
         body |= {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}

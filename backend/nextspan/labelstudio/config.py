@@ -92,6 +92,7 @@ class Config:
     faults: tuple[str, ...] = ()  # why other tags of spans are not learned
     options: tuple[LabelOption, ...] = ()  # of all tags that draw spans, learned or not
     fact_controls: tuple[FactControl, ...] = ()
+    hints: Mapping[Key, str] = dataclasses.field(default_factory=dict)
     # From the project's history: what has become of labels that are gone, and the tags that are.
     renamed: Mapping[Key, Sequence[Key]] = dataclasses.field(default_factory=dict)
     former_tags: tuple[str, ...] = ()
@@ -117,6 +118,16 @@ class Config:
     def paths(self) -> dict[str, dict[str, Path]]:
         """Each label's path, keyed by its tag and then by our name for it."""
         return self._arranged[1]
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """What annotators are told of each label: its caption if it has an alias, and its hint."""
+        found = dict.fromkeys(self.labels, "")
+        for each in self.options:
+            if name := self.name_of(*each.key):
+                caption = each.caption * (not each.label.endswith(each.caption))
+                found[name] = ": ".join(filter(None, (caption, self.hints.get(each.key))))
+        return found
 
     @cached_property
     def fact_types(self) -> list[FactType]:
@@ -241,7 +252,13 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
         for option in options
         if option.tag == control.name and (ours := config.name_of(*option.key))
     ]
-    return dataclasses.replace(config, fact_controls=tuple(fact_controls_in(root, offered)))
+    hints = {
+        (name, label_of(path)): attribute(child, "hint")
+        for name, tag in drawn.items()
+        for path, child in labels_in(tag).items()
+    }
+    fact_controls = tuple(fact_controls_in(root, offered))
+    return dataclasses.replace(config, fact_controls=fact_controls, hints=hints)
 
 
 def _draws_spans(tag: Element) -> bool:

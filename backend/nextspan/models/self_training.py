@@ -19,7 +19,7 @@ from nextspan.models.weights import Weights
 
 TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
 _TRUST = 0.02  # in a guess, where a label has 1
-_STUDIED, _STUDENT_TRUST = 7000, 0.02
+STUDIED, _STUDENT_TRUST = 7000, 0.02  # tokens with a teacher's spans, and the trust in them
 _RECALL = 0.7  # taken off the score of `O`: with few labels, a tagger misses more than it invents
 
 Train = Callable[..., Weights]  # a learner's `train`, with its projection and layer given
@@ -57,7 +57,7 @@ def student(
     ranks = (next((n for n, v in enumerate(versions) if v in own), -1) for own in pool.predicted)
     best = np.fromiter(ranks, np.int64)
     shuffled = np.random.default_rng([seed, 2]).permutation(np.flatnonzero(best >= 0))
-    chosen = pool.first_of(shuffled, _STUDIED)
+    chosen = pool.first_of(shuffled, STUDIED)
     if not len(chosen):
         return None
     batch = pool.take(chosen)

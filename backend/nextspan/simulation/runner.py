@@ -3,8 +3,8 @@
 import operator
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from nextspan.core import (
     Json,
     Labels,
     NextspanError,
+    Predicted,
     Span,
     files,
     labels_in,
@@ -84,6 +85,7 @@ class Simulation:
         out: Path,
         cache: Path,
         knowledge_base: KnowledgeBase | None = None,
+        llm: tuple[str, int] | None = None,  # the model and budget of one that will teach it
     ):
         self.method = method.for_texts([each.document.text for each in pool])
         segmenter = self.method.spec.segmenter
@@ -98,7 +100,7 @@ class Simulation:
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
         self._fit: Fit | None = None  # of the run at hand
-        self._claim_folder()
+        self._claim_folder(llm)
 
     def unencoded_tokens(self) -> int:
         if not (encoding := self.method.spec.encoding):
@@ -111,6 +113,12 @@ class Simulation:
         if encoding := self.method.spec.encoding:
             documents = [example.document for example in (*self.pool, *self.test)]
             open_cache(self.cache, encoding).fill(documents, progress)
+
+    def add_predictions(self, predicted: Iterable[Predicted]) -> None:
+        """Give each task of the pool more of other models' predictions, before any run."""
+        both = zip(self.pool, predicted, strict=True)
+        self.pool = [replace(each, predicted={**each.predicted, **more}) for each, more in both]
+        self.tasks = self.tasks.with_predictions(each.predicted for each in self.pool)
 
     def run(
         self, strategy: str, seed: int, progress: Callable[[float], object] = lambda _: None
@@ -346,7 +354,7 @@ class Simulation:
         batch = encoded_batch(documents, self.method.spec.encoding, self.cache)
         return batch.with_predictions(example.predicted for example in examples)
 
-    def _claim_folder(self) -> None:
+    def _claim_folder(self, llm: object) -> None:
         path = self.out / ABOUT
         found = files.read_json(path) if path.exists() else {}
         method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
@@ -360,6 +368,7 @@ class Simulation:
             each.labels.facts for each in (*self.pool, *self.test)
         ]
         wanted["--concepts"] = self.knowledge_base and self.knowledge_base.folder.name
+        wanted["LLM or budget"] = llm
         digests = {name: files.digest(value) for name, value in wanted.items()}
         if changed := [name for name in digests if found.get(name, digests[name]) != digests[name]]:
             raise NextspanError(

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from nextspan.active.llm_selection import llm_of
 from nextspan.core import Example, NextspanError, first_chunk, labels_in
 from nextspan.models.facts.knowledge_base import KnowledgeBase, write_knowledge_base
 from nextspan.runtime import pace
 from nextspan.settings import Settings
+from nextspan.simulation.llm import teach
 from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Run, Simulation, versions_in
@@ -63,7 +65,8 @@ def prepare(
         log.warning("The test set has labels that the pool lacks: %s", ", ".join(unseen))
     if not labels_in(test):
         log.warning("The test set has no labelled span, so every score will be 0")
-    strays = settings.stray_terms(labels_in(pool)), settings.stray_teachers(versions_in(pool))
+    versions = [*filter(None, (*versions_in(pool), settings.llm_version))]
+    strays = settings.stray_terms(labels_in(pool)), settings.stray_teachers(versions)
     for warning in filter(None, strays):
         log.warning("%s", warning)
     kind = PassageSimulation if passages else Simulation
@@ -72,14 +75,31 @@ def prepare(
         if concepts
         else None
     )
+    llm, budget = llm_of(settings), settings.llm_budget
+    llm = llm if llm and settings.learns_from(llm.version) else None
+    places = {"out": out, "cache": settings.cache_dir}
     simulation = kind(
-        pool, test, settings, plan, out=out, cache=settings.cache_dir, knowledge_base=base
+        pool,
+        test,
+        settings,
+        plan,
+        **places,
+        knowledge_base=base,
+        llm=(llm.model, budget) if llm else None,
     )
     for rule in _ADJUSTED.keys() & simulation.gold[1].keys():
         log.warning("%d of the pool's spans %s", simulation.gold[1][rule], _ADJUSTED[rule])
     if tokens := simulation.unencoded_tokens():
         with tqdm(desc="Encoding", total=tokens, unit=" tokens", unit_scale=True, **pace()) as bar:
             simulation.encode(bar.update)
+    if llm:
+        with tqdm(desc=f"Asking {llm.model} at {llm.host}", unit=" texts", **pace()) as bar:
+            answers = teach(simulation, llm, budget, progress=lambda n: bar.update(n - bar.n))
+        log.info(
+            "The LLM was sent %d texts, and read %d tokens and wrote %d. Replies that were "
+            "unreadable: %d. Entities that were dropped: %d",
+            *(answers.spent, *answers.tokens, answers.unreadable, answers.dropped),
+        )
     return simulation
 
 

@@ -107,8 +107,8 @@ def of_pairs(batch: Batch, mentions: Sequence[Sequence[Mention]], reach: Reach) 
             pairs.append((own[number], own[other]))
             rows.append(_pair_features(batch, own[number], own[number + 1 : other], own[other]))
     edges = [(*a[2:], *b[2:]) for a, b in pairs]
-    first, stop, one, second, last, other = np.array(edges, np.int64).reshape(-1, 6).T
-    begin, end = _around(batch, first, last, one, other)
+    first, stop, one, second, last, another = np.array(edges, np.int64).reshape(-1, 6).T
+    begin, end = _around(batch, first, last, one, another)
     windows = [_mean(batch, *run) for run in ((first, stop), (second, last), (stop, second))]
     sides = (
         (begin, first, first),

@@ -51,8 +51,7 @@ def write_knowledge_base(concepts: Mapping[str, Sequence[str]], parent: Path) ->
     listed = [[*dict.fromkeys(map(names.normalised, own))] for own in concepts.values()]
     folder = parent / files.digest([*concepts], listed)[:16]
     counts = names.counts_of(name for own in listed for name in own)
-    uses = np.bincount(counts.indices, minlength=names.DIMENSIONS)
-    idf = (np.log((counts.shape[0] + 1) / (uses + 1)) + 1).astype(np.float32)
+    idf = names.idf_of(counts)
     index = names.unit_vectors(counts, idf).tocsc()
     bonus = [
         _PREFERRED * (not place) + _WELL_KNOWN * math.log2(len(own))

@@ -19,7 +19,7 @@ Mentions = Sequence[Sequence[Mention]]  # by document
 
 # Added to a name's cosine: if people linked it; for each e-fold of its documents, and of its
 # concept's; and if another name in the document surely has that concept.
-_LINKED, _OFTEN_LINKED, _COMMON, _IN_THE_DOCUMENT = 0.03, 0.03, 0.01, 0.1
+_LINKED, _OFTEN_LINKED, _COMMON, _IN_THE_DOCUMENT = 0.03, 0.03, 0.01, 0.2
 _SURE = 0.9
 # How often the best concept is right at each score, with a vocabulary and without.
 _SCORES = (0.4, 0.6, 0.75, 0.85, 0.95, 1.02, 1.15)

@@ -14,7 +14,7 @@ from scipy import sparse
 from nextspan.core import Array, Span
 
 DIMENSIONS = 2**20  # hashed
-_NUMBER = 2  # what a number counts: it is short, and yet "type 2" is not "type 1"
+_NUMBER = 3  # what a number counts: it is short, and yet "type 2" is not "type 1"
 _WORD = regex.compile(r"[\p{L}\p{M}]+|\d+")
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 _NUMERALS = {numeral: str(number) for number, numeral in enumerate(_ROMAN, 1)}
@@ -43,6 +43,12 @@ def counts_of(names: Iterable[str]) -> sparse.csr_matrix:
     matrix = sparse.csr_matrix(parts, shape=(len(offsets) - 1, DIMENSIONS))
     matrix.sum_duplicates()
     return matrix
+
+
+def idf_of(counts: sparse.csr_matrix) -> Array:
+    """Each column's inverse document frequency."""
+    uses = np.bincount(counts.indices, minlength=DIMENSIONS)
+    return (np.log((counts.shape[0] + 1) / (uses + 1)) + 1).astype(np.float32)
 
 
 def unit_vectors(counts: sparse.csr_matrix, idf: Array | None) -> sparse.csr_matrix:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from redis import RedisError
 
+from nextspan.active.llm_selection import llm_of
 from nextspan.core import Json, NextspanError
 from nextspan.labelstudio import backends, connection, parse_config
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
@@ -21,10 +22,14 @@ from nextspan.service.web.status import status
 from nextspan.service.workers import queues
 from nextspan.service.workers.queues import NO_WORKER
 from nextspan.settings import Method, Settings
+from nextspan.supervision.llm.client import LLMError
+from nextspan.supervision.llm.prompt import Prompt
+from nextspan.supervision.llm.replies import read_reply
 
 OK, WARNING, FAULT = "ok", "warning", "FAULT"
 VERSIONS_TRIED = ("1.21", "1.23")
 _LOW_DISK, _NO_DISK = 2e9, 5e7
+_TRIAL = "Anna flew to Lima."
 
 
 class Finding(NamedTuple):
@@ -43,6 +48,7 @@ def examine(project_id: int | None, read_settings: Callable[[], Settings]) -> It
     if settings.redis_url and disk.level != FAULT:
         yield from _guarded("Redis", lambda: _redis(settings))
     yield from _guarded("Encoder", lambda: _encoder(settings))
+    yield from _guarded("LLM", lambda: _llm(settings))
     yield from _guarded("Label Studio", lambda: _label_studio(settings, project_id))
 
 
@@ -78,6 +84,26 @@ def _encoder(method: Method) -> Iterator[Finding]:
     if encoding := method.spec.encoding:
         device = encoding.load().device
         yield Finding(OK, "Encoder", f"{encoding.encoder} loads, on the {device}.")
+
+
+def _llm(settings: Settings) -> Iterator[Finding]:
+    """Send one made-up sentence, which no budget counts."""
+    if not (llm := llm_of(settings)):
+        if settings.llm_model or settings.llm_api_key:
+            yield Finding(WARNING, "LLM", "None is called, because NEXTSPAN_LLM_URL is unset.")
+        return
+    prompt = Prompt({"Person": "", "Place": ""}, "", ())
+    try:
+        reply = llm.complete(prompt.messages(_TRIAL), prompt.schema)
+    except LLMError as error:
+        said = error.detail and f" It says: {error.detail[:400]}"
+        raise NextspanError(f"{error}{said}") from None
+    named = f"{llm.model} at {llm.host}"
+    if read_reply(reply.content, _TRIAL, prompt.labels).spans:
+        yield Finding(OK, "LLM", f"{named} finds the names in a sentence.")
+    else:
+        message = f"{named} answers, but finds no name in {_TRIAL!r}. Try a stronger model."
+        yield Finding(WARNING, "LLM", message)
 
 
 def _label_studio(settings: Settings, project_id: int | None) -> Iterator[Finding]:

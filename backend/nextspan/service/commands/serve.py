@@ -16,6 +16,7 @@ from nextspan.service.store import Project, Store, outcomes, schedule, studios
 from nextspan.service.web.routes import create_app
 from nextspan.service.workers import queues, supervisor
 from nextspan.settings import Settings
+from nextspan.supervision.llm.answers import Answers
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +87,10 @@ def _start_anew(project: Project) -> None:
         for kind in outcomes.of(project):
             with outcomes.editing(project, kind) as outcome:
                 outcome.failures = 0
+    with contextlib.suppress(NextspanError), project.locked("llm") as held:
+        if held and (answers := Answers.load(project.llm_answers)).refused:
+            answers.refused = {}  # the model or its context may be another now
+            answers.save(project.llm_answers)
     files.remove_abandoned(project.folder)
     schedule.rest(project, "round", 0)
     schedule.ask(project)

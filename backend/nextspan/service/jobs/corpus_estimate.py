@@ -66,7 +66,7 @@ def _to_judge(context: Context, encoded: EncodedData) -> Batch:
     tasks = (data.tasks[id] for id in data.sample)
     ready = [task for task in tasks if cache is None or data.documents.of(task) in cache]
     batch = Batch.cached([*map(data.documents.of, ready)], cache)
-    return batch.with_predictions(task.predicted for task in ready)
+    return batch.with_predictions(map(context.predicted, ready))
 
 
 def _unlabelled(data: ProjectData) -> tuple[int, int]:

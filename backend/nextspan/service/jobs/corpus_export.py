@@ -130,6 +130,7 @@ def run(context: Context) -> None:
 
 def _labelled(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> Iterator[_Labelled]:
     data, tagger = snapshot.data, snapshot.tagger
+    tasks = [task._replace(predicted=snapshot.predicted(task)) for task in tasks]
     cache, segmenter = snapshot.cache(tagger.spec), tagger.spec.segmenter
     # A text that was edited just now no longer fits its labels.
     done = {t.id: e for t in tasks if (e := data.exported.get(t.id)) and e.document.text == t.text}

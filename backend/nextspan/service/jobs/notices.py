@@ -128,5 +128,6 @@ def misquoting_teacher(record: ProjectRecord, data: ProjectData) -> str | None:
 def _teachers_spans(record: ProjectRecord, data: ProjectData) -> Counter[tuple[str, str]]:
     """The number of spans for each model version and label."""
     learns_from = record.settings.learns_from
-    each = (pair for own in data.predicted.values() for pair in own.items() if learns_from(pair[0]))
+    imported = (data.tasks[id].predicted for id in data.predicted)  # which leaves out our LLM
+    each = (pair for own in imported for pair in own.items() if learns_from(pair[0]))
     return Counter((version, span.label) for version, labels in each for span in labels.spans)

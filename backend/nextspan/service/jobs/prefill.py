@@ -37,7 +37,8 @@ def predict(
         Document.from_text(each.page.text, tagger.spec.segmenter) for each in rest.values()
     ]
     batch = Batch.cached(documents, context.cache(tagger.spec))
-    tagged = tagger.annotate(batch.with_predictions(each.predicted for each in rest.values()))
+    predicted = (context.with_llm(each.predicted, each.page.text) for each in rest.values())
+    tagged = tagger.annotate(batch.with_predictions(predicted))
     for (n, text), labels in zip(rest.items(), tagged, strict=True):
         found[n] = result_of(tagger, text.page, labels, text.theirs)
     return [found[n] for n in range(len(texts))]
@@ -92,4 +93,5 @@ class PassagePrefill:
 
     def _batch(self, document: Task) -> Batch:
         tokenised = self._data.documents[document.text].segmented(self._tagger.spec.segmenter)
-        return Batch.cached([tokenised], self._cache).with_predictions([document.predicted])
+        batch = Batch.cached([tokenised], self._cache)
+        return batch.with_predictions([self._context.predicted(document)])

@@ -21,7 +21,8 @@ def read_changes(context: Context, remote: Json, *, thorough: bool, seconds: flo
 
     table = context.table
     record.notice("others", notices.hidden_predictions(record, +table.versions))
-    record.notice("teachers", whole and record.settings.stray_teachers(+table.versions))
+    versions = [*filter(None, (*+table.versions, context.settings.llm_version))]
+    record.notice("teachers", whole and record.settings.stray_teachers(versions))
     record.notice("renamed", notices.followed(project.id, record))
     record.notice("import", imports.warning(project))
     record.notice(

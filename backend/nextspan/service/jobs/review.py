@@ -56,7 +56,8 @@ def run(context: Context) -> None:
 
     tagger = context.best_tagger()
     ahead = estimate_corpus(context, encoded, tagger, predictions)
-    completion = complete(folds, {places[id]: each for id, each in judged.items()})
+    by_place = {places[id]: each for id, each in judged.items()}
+    completion = complete(folds, by_place)
     scored = [place for place in predictions if not judged[encoded.ids[place]].labels.is_partial]
     truth = [trimmed(judged[encoded.ids[place]]) for place in scored]
     guessed = [predictions[place].spans for place in scored]
@@ -77,6 +78,11 @@ def run(context: Context) -> None:
     curve = before.get("curve", []) if earlier & {*labels} or data.answers.held else []
     corpus = described(ahead, completion, data, method.target_f1)
     score = None if corpus["waits_for_rename"] else score
+    theirs = {n: context.predicted(data.tasks[id], late=True) for id, n in places.items()}
+    theirs |= {
+        n: {} for id, n in places.items() if data.answers.counted[id][0].rewritten is not None
+    }
+    llm = context.settings.llm_version
     content = {
         "inputs": reviews.inputs_of(record, state)
         | {"labelled": len(data.labelled), "tasks": len(table.tasks)},
@@ -104,7 +110,8 @@ def run(context: Context) -> None:
         "names": {source: names[source] for source in paces.keys() & names.keys()},
         "agreement": team.agreement(data.given) if data.is_team else None,
         "weighed": len(weighed),
-        "teachers": sources.teachers(encoded.dataset, [*state.teachers], drawn, on_draws),
+        "teachers": sources.teachers(theirs, [*state.teachers], drawn, on_draws, labels),
+        "llm": llm and sources.against_the_tagger(theirs, llm, by_place, predictions, labels),
         "terms": sources.terms(encoded.dataset, method.terms, tagger),
         "term_file": project.db.read("terms").get("file"),
     }

@@ -11,6 +11,7 @@ from nextspan.service.jobs import (
     encode,
     fits,
     languages,
+    llm_plan,
     notices,
     passage_project,
     publish,
@@ -21,7 +22,15 @@ from nextspan.service.jobs.attach import attach
 from nextspan.service.jobs.publish_passages import PassagePublisher
 from nextspan.service.jobs.queue_preview import save_next
 from nextspan.service.jobs.reading import read_changes
-from nextspan.service.store import Context, Project, open_index, recovery, schedule, taggers
+from nextspan.service.store import (
+    Context,
+    Project,
+    llm_answers,
+    open_index,
+    recovery,
+    schedule,
+    taggers,
+)
 from nextspan.service.store.project_data import EncodedData
 
 log = logging.getLogger(__name__)
@@ -121,6 +130,7 @@ def _learn(context: Context, project_size: int) -> None:
         state.notice("misquoting", notices.misquoting_teacher(record, data))
         state.notice("values", notices.stray_values(project.id, data))
         state.notice("held", notices.question(project.id, data.answers))
+        has_new_labels = len(data.labelled) > state.labelled
         state.tasks, state.labelled = len(context.table.tasks), len(data.labelled)
         state.has_long_tasks = are_long([*islice(data.pool.values(), 200)])
         state.signature = ""  # until the reserve is in place too
@@ -128,6 +138,9 @@ def _learn(context: Context, project_size: int) -> None:
         if is_short := publisher.top_up_reserve(project_size):
             schedule.ask(project)
     save_next(context, publisher.encoded, step.result.ranker)
+    if llm_plan.plan(context, publisher.encoded, step.result, has_new_labels=has_new_labels):
+        state.save(project)
+        schedule.ask(project, "llm")
     if is_new:
         _ask_for_background_jobs(context, encoded)
     else:
@@ -141,8 +154,8 @@ def _ask_for_background_jobs(context: Context, encoded: EncodedData) -> None:
     project, record, state = context.project, context.record, context.state
     method, dataset = record.settings, encoded.dataset
     labels = record.xml, record.labels_version, context.revision, len(dataset.labelled)
-    _, *aggregated_and_terms = _background_results(project)
-    inputs = labels, len(dataset.pool).bit_length(), aggregated_and_terms, state.collapsed
+    _, *other_sources = _background_results(project)
+    inputs = labels, len(dataset.pool).bit_length(), other_sources, state.collapsed
     wanted = {"review": files.digest(record.chosen, inputs)}
     if encoded.data.is_team:
         wanted["refine"] = files.digest(record.chosen, labels)
@@ -155,11 +168,11 @@ def _ask_for_background_jobs(context: Context, encoded: EncodedData) -> None:
     state.asked = wanted
 
 
-def _background_results(project: Project) -> list[int]:
-    """The revisions of the positive set, the term list and the aggregated labels."""
+def _background_results(project: Project) -> list[object]:
+    """The revisions of the positive set, the terms, the aggregated labels and the LLM's answers."""
     with (db := project.db).transaction():
         records = (db.revision("records", name) for name in ("positive_set", "terms"))
-        return [*records, db.revision("aggregated")]
+        return [*records, db.revision("aggregated"), llm_answers.stamp(project)]
 
 
 def _signature(context: Context) -> str:
@@ -173,6 +186,7 @@ def _signature(context: Context) -> str:
     return files.digest(
         (record.chosen, record.xml, record.labels_version),
         record.settings.spec.key(),
+        context.settings.llm_version,
         context.revision,
         orders,
         _background_results(project),

@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nextspan.service.jobs import aggregate, cluster, corpus_export, encode, refresh, review, round
+from nextspan.service.jobs import (
+    aggregate,
+    cluster,
+    corpus_export,
+    encode,
+    llm,
+    refresh,
+    review,
+    round,
+)
 
 
 class JobKind(NamedTuple):
@@ -13,7 +22,7 @@ class JobKind(NamedTuple):
     # A project's jobs of one lane run one at a time, on the worker that holds it in memory.
     lane: str | None = "slow"
     rest: Callable[[float], float] = lambda seconds: 0  # before the next one of its kind
-    is_quick: bool = False  # whether it runs in the main worker, and not in the low-priority one
+    process: str = "slow"  # or "quick", the main worker; or "llm", which mostly waits
     in_parts: bool = False  # whether it locks one of its parts, and not the whole kind
     writes: bool = False  # to Label Studio, so that it waits for imports to end
     yields: bool = False  # whether it waits for a pause between rounds
@@ -29,12 +38,15 @@ def _after_a_round(seconds: float) -> float:
 
 
 JOBS = {
-    "round": JobKind(round.run, "round", _after_a_round, is_quick=True, writes=True),
-    "encode": JobKind(encode.run, None, is_quick=True, in_parts=True),
+    "round": JobKind(round.run, "round", _after_a_round, process="quick", writes=True),
+    "encode": JobKind(encode.run, None, process="quick", in_parts=True),
     "estimate": JobKind(cluster.run, rest=_times(1)),
     "refine": JobKind(aggregate.run, rest=_times(3)),
     "review": JobKind(review.run, rest=_times(3), yields=True),
     "refresh": JobKind(refresh.run, rest=_times(0.5), writes=True, yields=True),
     "corpus": JobKind(corpus_export.run, None),
+    "llm": JobKind(llm.run, None, process="llm"),
 }
-QUICK, SLOW = (tuple(k for k in JOBS if JOBS[k].is_quick == side) for side in (True, False))
+QUICK, SLOW, CALLING = (
+    tuple(kind for kind in JOBS if JOBS[kind].process == name) for name in ("quick", "slow", "llm")
+)

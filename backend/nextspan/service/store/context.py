@@ -4,18 +4,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from nextspan.core import NextspanError, tags, wholes
+from nextspan.core import NextspanError, Predicted, Range, tags, wholes
 from nextspan.encoders import Cache, open_cache
 from nextspan.labelstudio import LabelStudio, client_for
 from nextspan.models import Tagger, TaggerSpec
 from nextspan.models.facts.knowledge_base import KnowledgeBase, open_knowledge_base
-from nextspan.service.store import aggregated_labels, outcomes, taggers
+from nextspan.service.store import aggregated_labels, llm_answers, outcomes, taggers
 from nextspan.service.store.documents import Documents
 from nextspan.service.store.folder import Project
 from nextspan.service.store.project_data import ProjectData
 from nextspan.service.store.records import ProjectRecord, RoundState
-from nextspan.service.store.tasks import TaskTable
+from nextspan.service.store.tasks import Task, TaskTable
 from nextspan.settings import ProjectSettings, Settings
+from nextspan.supervision.llm.answers import Answers
 
 _MOST_MARGINALS = 20_000_000  # tokens times tags, so that many labels narrow the pool's window
 _TOKENS_KEPT = 4_000_000  # of the projects that were at work last
@@ -61,6 +62,24 @@ class Context:
         """A value that changes whenever a task or a passage does."""
         return " ".join(each.table.revision for each in self.projects)
 
+    @cached_property
+    def llm_answers(self) -> Answers:
+        return llm_answers.current(self.project)
+
+    def with_llm(
+        self, predicted: Predicted, text: str, within: Range | None = None, *, late: bool = False
+    ) -> Predicted:
+        """Other models' predictions on a text or a range of it, and the LLM's answers there."""
+        rename = self.record.config.current_name
+        answered = self.llm_answers.predicted(text, within, rename, with_late=late)
+        return {**predicted, **answered} if answered else predicted
+
+    def predicted(self, task: Task, *, late: bool = False) -> Predicted:
+        """What other models say of a task or a passage, the LLM too."""
+        if not self.llm_answers.spent or not (item := task.source):
+            return self.with_llm(task.predicted, task.text, late=late)
+        return self.with_llm(task.predicted, self.table.tasks[item.task].text, item[1:], late=late)
+
     def method(self) -> ProjectSettings:
         """The project's settings with its term list, each term under its label's name of today."""
         terms, settings = dict[str, list[str]](), self.record.settings
@@ -100,7 +119,14 @@ class Context:
         most = _MOST_MARGINALS // tags.count(len(record.config.labels))
         tokens = min(self.settings.pool_tokens, most) * with_pool
         tasks, served = self.table.tasks, self.passages.table.tasks if self.passages else None
-        data = ProjectData.of(tasks, record, tokens=tokens, documents=documents, served=served)
+        data = ProjectData.of(
+            tasks,
+            record,
+            tokens=tokens,
+            documents=documents,
+            served=served,
+            predicted=self.predicted,
+        )
         data, documents.before = replace(data, knowledge_base=self.knowledge_base()), {}
         while sum(tokens for _, tokens in _tokenised.values()) > _TOKENS_KEPT:
             del _tokenised[next(iter(_tokenised))]

@@ -30,7 +30,7 @@ class Project:
         self.folder = folder = store.folder / f"{id}{suffix}"
         self.db = Database(folder / "project.sqlite")
         self.models, self.download = folder / "models", folder / "corpus.zip"
-        self.concepts = folder / "concepts"
+        self.concepts, self.llm_answers = folder / "concepts", folder / "llm.json"
         self.schedule, self.outcomes = folder / "schedule", folder / "outcomes"
         self.unfinished_download, self._locks = folder / "corpus.partial", folder / "locks"
 

@@ -1,7 +1,7 @@
 """A project's stored tasks, turned into a round's dataset."""
 
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -103,6 +103,7 @@ class ProjectData:
         tokens: int,
         documents: Documents,
         served: Mapping[int, Task] | None = None,
+        predicted: Callable[[Task], Predicted] = lambda task: task.predicted,
     ) -> "ProjectData":
         """Read a project's tasks, and those `served` in its passage project, if it has one."""
         answers, passages, sample = AnnotationSummary.of(tasks, record.config), None, []
@@ -136,10 +137,10 @@ class ProjectData:
             del pool[id]
         edited = {id for id, (first, *_) in done.items() if first.rewritten is not None}
         at_hand = (id for id in (*given, *pool) if id not in edited)
-        predicted = {id: own for id in at_hand if (own := tasks[id].predicted)}
+        theirs = {id: own for id in at_hand if (own := predicted(tasks[id]))}
         return cls(
             *(tasks, answers, given, pool, [*skipped, *copies, *last], is_whole),
-            *(answers.counts + left_out, predicted, documents, passages, sample),
+            *(answers.counts + left_out, theirs, documents, passages, sample),
         )
 
     def encoded(self, cache: Cache | None) -> "EncodedData":

@@ -124,9 +124,9 @@ class RoundState(_Record):
     sound: Json = field(default_factory=dict)  # the `model` to fall back on, and its making
     has_long_tasks: bool = False
     passages: Json = field(default_factory=dict)  # how many are labelled, as the status has it
-    prefilled: dict[str, str] = field(
-        default_factory=dict
-    )  # by document, its passages' labels' hash
+    # By document, a hash of its passages' labels.
+    prefilled: dict[str, str] = field(default_factory=dict)
+    to_ask: list[Json] = field(default_factory=list)  # the texts that wait for the LLM
 
     @property
     def collapsed(self) -> bool:

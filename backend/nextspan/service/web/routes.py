@@ -23,6 +23,7 @@ from nextspan.service.store.studios import store_for
 from nextspan.service.web import dashboard, metrics
 from nextspan.service.web.guards import body, guard, project_id, refusal, require_json
 from nextspan.service.web.import_pause import Imports
+from nextspan.service.web.interactive import Screens
 from nextspan.service.web.predictor import Predictor, passed_on
 from nextspan.service.web.status import status
 from nextspan.settings import Settings
@@ -32,7 +33,7 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     app = Flask(__name__, static_folder=None)
     guard(app, settings)
     store, predictor, imports = partial(store_for, settings), Predictor(settings), Imports()
-    placeholder = store().placeholder
+    placeholder, screens = store().placeholder, Screens(settings)
     last_setup, last_version = dict[int, str](), dict[int, str]()
 
     def known(id: int) -> Project:
@@ -103,8 +104,6 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         project, tasks = store().project(project_id(given.get("project"))), given.get("tasks")
         if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
             raise BadRequest('"tasks" should be a list of objects.')
-        if _is_interactive(given.get("params")):
-            return {"results": [{"result": []} for _ in tasks]}
         record = ProjectRecord.of(project)
         # A passage project's own config may have hidden tags, which are not to be filled.
         xml = (not record.documents_project and _xml(given.get("label_config"))) or record.xml
@@ -113,6 +112,11 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
         if values and min(sum(map(len, own)) for own in values) > settings.max_task_characters:
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
+        if (drawn := _drawn(given.get("params"))) is not None:
+            if not config or not record.settings.allows.prefills:
+                return {"results": [{"result": []} for _ in tasks]}
+            marked = partial(screens.answer, project.id, config, context=drawn)
+            return {"results": [{"result": marked(*e)} for e in zip(tasks, values, strict=True)]}
         if not config or not record.connection.titles:
             return {"results": [[] for _ in tasks]}
         state, prefills = RoundState.of(main_project(project)), record.settings.allows.prefills
@@ -204,9 +208,10 @@ def _xml(value: Any) -> str:
     return value or ""
 
 
-def _is_interactive(params: Any) -> bool:
-    """Whether a person has just drawn a region. Whatever we answered would be saved as theirs."""
-    return isinstance(params, dict) and bool(params.get("context"))
+def _drawn(params: Any) -> Json | None:
+    """The context of an interactive call. Whatever we answer to one is saved as a person's work."""
+    context = params.get("context") if isinstance(params, dict) else None
+    return (context if isinstance(context, dict) else {}) if context else None
 
 
 def _id_of(task: Json) -> int | None:

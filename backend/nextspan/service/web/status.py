@@ -3,11 +3,14 @@
 import contextlib
 import os
 import time
+from collections import Counter
 from datetime import UTC, datetime
 
 from nextspan.core import Json
 from nextspan.errors import NextspanError, explain
+from nextspan.service.jobs.llm_plan import why_not_asked
 from nextspan.service.store import (
+    Context,
     Project,
     ProjectRecord,
     RoundState,
@@ -43,10 +46,10 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     try:
         record, state = ProjectRecord.of(project), RoundState.of(project)
         review = reviews.latest(project, record, state)
-        faults = outcomes.of(project)
+        faults, llm = outcomes.of(project), _llm(Context(project, settings))
     except (NextspanError, OSError) as error:
         trouble = explain(error, settings.data_dir) if isinstance(error, OSError) else str(error)
-        record, state, review, faults = ProjectRecord(), RoundState(), {}, {}
+        record, state, review, faults, llm = ProjectRecord(), RoundState(), {}, {}, None
         with contextlib.suppress(OSError):
             if isinstance(error, DamagedDatabaseError):
                 schedule.ask(project)
@@ -61,6 +64,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     warnings = [*record.notices.values(), *state.notices.values(), *left_out, *current.values()]
     if working and time.time() < looks[1].importing_until:
         warnings.append(_IMPORTING)
+    warnings += llm.pop("warnings") if llm else []
     encoding = record.settings.spec.encoding
     about = {"round": review["inputs"]["round"]} if "inputs" in review else {}
     return {
@@ -81,6 +85,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "score": (score := review.get("score")) and score | about,
         "corpus": corpus | about if "f1" in (corpus := review.get("corpus", {})) else None,
         "layers": review.get("layers", []),
+        "llm": llm and llm | {"asking": looks[1].is_pending("llm")},
         "stop": bool(review.get("trend") and review["trend"]["stop"]),
         "adjusted": adjusted,
         "warnings": warnings,
@@ -89,4 +94,29 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
             "message": last.message,
             "time": datetime.fromtimestamp(last.time, UTC).isoformat(timespec="seconds"),
         },
+    }
+
+
+def _llm(context: Context) -> Json | None:
+    if not context.settings.llm_url:
+        return None
+    answers, stopped = context.llm_answers, why_not_asked(context)
+    warnings = [
+        f"The LLM gave no answer on {count:,} texts, which cost nothing. {cause}"
+        for cause, count in Counter(answers.refused.values()).items()
+    ]
+    if stopped == "unusable":
+        warnings.append(
+            "The LLM is asked no more, because most texts were refused or got no readable reply. "
+            "Choose another NEXTSPAN_LLM_MODEL, or give it a longer context, and restart."
+        )
+    return {
+        "model": context.settings.llm_model,
+        "requests": answers.spent,
+        "budget": context.record.settings.llm_budget,
+        "tokens": dict(zip(("read", "written"), answers.tokens, strict=True)),
+        "unreadable": answers.unreadable,
+        "dropped": answers.dropped,
+        "stopped": stopped,
+        "warnings": warnings,
     }

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from nextspan import runtime
 from nextspan.errors import explain
-from nextspan.service.jobs.table import QUICK, SLOW
+from nextspan.service.jobs.table import CALLING, QUICK, SLOW
 from nextspan.service.store import schedule
 from nextspan.service.store.studios import store_for
 from nextspan.service.workers import runner
@@ -33,8 +33,8 @@ _STOPPED = {0, *(-each for each in signal.Signals if each.name in ("SIGINT", "SI
 
 
 def supervise(loop: Loop, settings: Settings) -> None:
-    """Keep one process on the quick jobs, and one of low priority on the slow ones."""
-    for kinds in (QUICK, SLOW):
+    """Keep a process on the quick jobs, one of low priority on the slow, and one on any LLM."""
+    for kinds in (QUICK, SLOW, *[CALLING] * bool(settings.llm_url)):
         threading.Thread(target=_keep_alive, args=(loop, settings, kinds), daemon=True).start()
 
 
@@ -57,7 +57,7 @@ def _child(loop: Loop, settings: Settings, kinds: tuple[str, ...], at_work: Any)
     runtime.become_child()
     schedule.listeners.append(lambda words: setattr(at_work, "value", words.encode()))
     if hasattr(os, "nice"):
-        os.nice(5 if kinds == QUICK else 19)
+        os.nice(19 if kinds == SLOW else 5)
     with threadpool_limits(None if kinds == QUICK else 1):
         with contextlib.suppress(Exception):  # a round reports any fault
             if kinds == QUICK and not Watch(settings, kinds).free_jobs():

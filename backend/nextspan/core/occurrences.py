@@ -1,0 +1,62 @@
+"""Finding the places where a name stands in a text."""
+
+import regex
+
+from nextspan.core.facts import Range
+from nextspan.core.labels import trim
+
+# Where words have no spaces between them, or take particles, a name may touch any letter.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
+_TWO_LETTERS = regex.compile(rf"{_LETTER}{{2}}", regex.VERSION1)
+# With (?r), a pattern is matched backwards from the end of a range.
+_SENTENCE_START = regex.compile(r"(?r)(?:\A|[.!?:\n])[\s\p{Pi}\p{Ps}\"']*")
+_CAPITALISED_BEFORE = regex.compile(r"(?r)\b\p{Lu}\p{Ll}+ ")
+_CAPITALISED_AFTER = regex.compile(r" \p{Lu}\p{Ll}")
+
+
+def occurrences(text: str, name: str, *, any_case: bool = False) -> list[Range]:
+    """Where a text has a name, with any spaces between its words. Some may be inside a word."""
+    if not (words := name.split()):
+        return []
+    pattern = r"\s+".join(map(regex.escape, words))
+    return [each.span() for each in regex.finditer(pattern, text, regex.IGNORECASE * any_case)]
+
+
+def cuts_a_word(text: str, offsets: Range) -> bool:
+    return any(place and _TWO_LETTERS.match(text, place - 1) for place in offsets)
+
+
+def repeats(text: str, offsets: Range) -> list[Range]:
+    """The other places where a span's words stand as the same name.
+
+    Letter case counts, but for a sentence's first letter. A place is passed over if it is inside a
+    word, or part of a longer name, unless the span itself is so.
+    """
+    if not (words := trim(text, offsets)):
+        return []
+    name, found = text[slice(*words)], []
+    for place in occurrences(text, name, any_case=True):
+        given = text[slice(*place)]
+        is_spelt_alike = given.split() == name.split() or (
+            given[1:].split() == name[1:].split()
+            and _SENTENCE_START.match(text, 0, (place if given[0].isupper() else words)[0])
+        )
+        is_whole = cuts_a_word(text, words) or not cuts_a_word(text, place)
+        if (
+            place != words
+            and is_spelt_alike
+            and is_whole
+            and (_goes_on(text, words) or not _goes_on(text, place))
+        ):
+            found.append(place)
+    return found
+
+
+def _goes_on(text: str, offsets: Range) -> bool:
+    """Whether a capitalised name has another such word beside it, as York has in New York."""
+    start, end = offsets
+    before = _CAPITALISED_BEFORE.match(text, max(start - 40, 0), start)
+    is_preceded = before and not _SENTENCE_START.match(text, 0, before.start())
+    is_name = text[start].isupper() and not text[start:end].isupper()
+    return is_name and bool(is_preceded or _CAPITALISED_AFTER.match(text, end))

@@ -1,0 +1,93 @@
+"""How a round spends the LLM's budget: it lists texts, and the `llm` job sends them."""
+
+from collections.abc import Iterable
+
+from nextspan.active import llm_selection
+from nextspan.active.learning import Round
+from nextspan.core import Item, Json
+from nextspan.service.store import Context, EncodedData, Sample, Task
+from nextspan.supervision.llm.answers import Request, key_of
+
+_SCORING_SHARE = 0.08  # of the budget: for labelled tasks, which only score the LLM
+_UNENCODED_SHARE = 0.2  # the most of a pool that is asked while the encoder has more to read
+_SEEN_NEXT = 2  # tasks of the queue that are asked about after a submit
+
+
+def plan(context: Context, encoded: EncodedData, result: Round, *, has_new_labels: bool) -> bool:
+    """Bring the state's `to_ask` up to date. Returns whether it lists anything."""
+    state, answers, budget = context.state, context.llm_answers, context.record.settings.llm_budget
+    earlier, state.to_ask = state.to_ask, []
+    if why_not_asked(context):
+        return False
+    wanted = [each for each in earlier if request_of(context, each)]
+    if 2 * len(wanted) <= len(earlier):  # not all, so that one text that fails holds up no other
+        tasks = encoded.data.tasks
+        scoring = round(_SCORING_SHARE * budget) - sum(a.is_late for a in answers.by_text.values())
+        drawn = Sample.of(context.project).unaided(encoded.data)
+        wanted = _listed(context, (tasks[id] for id in drawn), is_late=True)[: max(scoring, 0)]
+        chosen = _teaching(context, encoded, result)
+        if not chosen and has_new_labels and answers.spent + scoring < budget:
+            chosen = [id for id in state.queue if id not in state.drawn][:_SEEN_NEXT]
+        wanted += _listed(context, (tasks[id] for id in chosen))
+    state.to_ask = wanted[: budget - answers.spent]
+    return bool(state.to_ask)
+
+
+def why_not_asked(context: Context) -> str | None:
+    """Why the LLM is asked no more, as the status has it; `None` while it may be."""
+    settings, answers = context.record.settings, context.llm_answers
+    if (
+        not (version := context.settings.llm_version)
+        or not settings.learns_from(version)
+        or context.record.paused
+    ):
+        return "off"
+    compared = context.project.db.read("review").get("llm") or {}
+    causes = {
+        "passed": compared.get("version") == version and compared["is_passed"],
+        "budget": answers.spent >= settings.llm_budget,
+        "unusable": answers.is_futile(version),
+    }
+    return next((name for name, holds in causes.items() if holds), None)
+
+
+def request_of(context: Context, listed: Json) -> Request | None:
+    """The request for an item of `to_ask`, unless it is answered or its text has changed."""
+    task = context.table.tasks.get(listed["task"])
+    request = Request(task.text if task else "", listed["start"], listed["end"], listed["is_late"])
+    is_open = key_of(request.text) == listed["key"] and not context.llm_answers.is_settled(
+        listed["key"]
+    )
+    return request if is_open else None
+
+
+def _teaching(context: Context, encoded: EncodedData, result: Round) -> list[int]:
+    dataset, spent, (done, total) = (
+        encoded.dataset,
+        context.llm_answers.spent,
+        context.state.encoded,
+    )
+    if done < total and spent > _UNENCODED_SHARE * len(dataset.pool):
+        return []
+    tasks = encoded.data.tasks
+    places = llm_selection.next_batch(
+        dataset,
+        context.method(),
+        result.tagger,
+        lambda place: bool(_listed(context, [tasks[encoded.ids[place]]])),
+        version=str(context.settings.llm_version),
+        spent=spent,
+        budget=context.record.settings.llm_budget,
+        seed=context.project.id,
+    )
+    return [encoded.ids[place] for place in places]
+
+
+def _listed(context: Context, tasks: Iterable[Task], *, is_late: bool = False) -> list[Json]:
+    """What is left to send of some tasks or passages. It holds no text, since it is stored."""
+    documents, found = context.table.tasks, list[Json]()
+    for id, *within in (task.source or Item(task.id, 0, len(task.text)) for task in tasks):
+        for each in context.llm_answers.requests_for(documents[id].text, *within):
+            place = {"task": id, "start": each.start, "end": each.end}
+            found.append(place | {"key": key_of(each.text), "is_late": is_late})
+    return found

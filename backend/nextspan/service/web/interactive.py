@@ -1,0 +1,38 @@
+"""Answering Label Studio's interactive calls, in the web process: they need no model."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from nextspan.core import Json, files
+from nextspan.labelstudio import Config, TaskText, client_for
+from nextspan.labelstudio.repeats import Screen
+from nextspan.labelstudio.results import listed
+from nextspan.settings import Settings
+
+_SCREENS, _SECONDS = 500, 3600  # that are remembered; for which one is
+
+
+class Screens:
+    def __init__(self, settings: Settings):
+        self._settings, self._lock = settings, threading.Lock()
+        self._open: dict[str, tuple[Screen, float]] = {}  # the last one used, last
+
+    def answer(
+        self, project: int, config: Config, task: Json, values: Sequence[str], context: Json
+    ) -> list[Json]:
+        """The repeats of what a person has just drawn on a task."""
+        if config.is_url:
+            limit = self._settings.max_task_characters
+            values = client_for(self._settings).contents(project, config, values, limit) or ()
+        if not values:
+            return []
+        page = TaskText(config, values)
+        key = files.digest(project, task.get("id"), page.text, len(listed(task.get("annotations"))))
+        with self._lock:
+            screen, used = self._open.pop(key, (None, 0))
+            screen = screen if screen and time.time() < used + _SECONDS else Screen(task, page)
+            self._open[key] = screen, time.time()
+            for old in [*self._open][:-_SCREENS]:
+                del self._open[old]
+            return screen.answer(context.get("result"), page)

@@ -1,0 +1,138 @@
+"""An LLM's stored answers, so that no text is paid for twice. They hold hashes, and no text."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import NamedTuple
+
+from nextspan.core import Labels, NextspanError, Predicted, Range, Span, files, overlap
+from nextspan.core.passages import labels_within
+from nextspan.supervision.llm.prompt import pieces
+
+_CHARACTERS, _MOST_PIECES = 3000, 5  # of a request's text; requests for one task
+_FAILURES = 20  # beyond as many as the usable answers, a model is asked no more
+
+
+class Request(NamedTuple):
+    """A range of a task's text, which is sent alone."""
+
+    whole: str
+    start: int
+    end: int
+    is_late: bool = False  # whether people have labelled it already, so that it only scores the LLM
+
+    @property
+    def text(self) -> str:
+        return self.whole[self.start : self.end]
+
+
+class StoredAnswer(NamedTuple):
+    version: str
+    spans: list[Span] | None  # none if the reply was unreadable
+    is_late: bool
+
+
+@lru_cache(maxsize=4)  # a long document's is needed for each of its passages
+def key_of(text: str) -> str:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).hexdigest()
+
+
+@dataclass
+class Answers:
+    by_text: dict[str, StoredAnswer] = field(default_factory=dict)  # by `key_of`
+    parts: dict[str, list[Range]] = field(default_factory=dict)  # of texts not asked about whole
+    refused: dict[str, str] = field(default_factory=dict)  # why; these cost nothing
+    tokens: tuple[int, int] = (0, 0)  # read and written
+    dropped: int = 0  # entities
+
+    @classmethod
+    def load(cls, path: Path) -> "Answers":
+        try:
+            answers = cls(**files.read_json(path)) if path.exists() else cls()
+            for key, (version, spans, is_late) in answers.by_text.items():
+                answers.by_text[key] = StoredAnswer(
+                    version, spans and [Span(*each) for each in spans], is_late
+                )
+        except (ValueError, TypeError):
+            raise NextspanError(
+                f"{path} is damaged, so the LLM is not asked. Put a backup in its place, or delete "
+                "it to spend the budget anew."
+            ) from None
+        return answers
+
+    def save(self, path: Path) -> None:
+        files.write_json(path, asdict(self))
+
+    @property
+    def spent(self) -> int:
+        return len(self.by_text)
+
+    @property
+    def unreadable(self) -> int:
+        return sum(each.spans is None for each in self.by_text.values())
+
+    def is_futile(self, version: str) -> bool:
+        """Whether so many texts were refused, or got no readable reply, that it is no use."""
+        own = [each.spans is not None for each in self.by_text.values() if each.version == version]
+        return len(self.refused) + own.count(False) >= _FAILURES + own.count(True)
+
+    def add(self, request: Request, answer: StoredAnswer) -> None:
+        self.by_text[key_of(request.text)] = answer
+        if request.text != request.whole:
+            self.parts.setdefault(key_of(request.whole), []).append((request.start, request.end))
+
+    def is_settled(self, key: str) -> bool:
+        return key in self.by_text or key in self.refused
+
+    def requests_for(self, whole: str, start: int, end: int) -> list[Request]:
+        """What is left to send of a task or a passage. Of a long one, only the first pieces."""
+        if self.is_settled(key_of(whole)):
+            return []
+        asked, text = self.parts.get(key_of(whole), ()), whole[start:end]
+        ranges = [*pieces(text, _CHARACTERS)] if len(text) > _CHARACTERS else [(0, len(text))]
+        found = (Request(whole, start + a, start + b) for a, b in ranges[:_MOST_PIECES] if a < b)
+        return [
+            each
+            for each in found
+            if not self.is_settled(key_of(each.text))
+            and not any(overlap(each[1:3], part) for part in asked)
+        ]
+
+    def predicted(
+        self,
+        whole: str,
+        within: Range | None = None,
+        rename: Callable[[str], str] = str,
+        *,
+        with_late: bool = False,
+    ) -> Predicted:
+        """The answers on a text, or a range of it. A span without a label covers what has none."""
+        first, last = within or (0, len(whole))
+        answered = [
+            (part, answer)
+            for part, answer in self._found(whole, first, last)
+            if answer.spans is not None and (with_late or not answer.is_late)
+        ]
+        found: dict[str, Labels] = {}
+        for version in dict.fromkeys(answer.version for _, answer in answered):
+            spans, reached = list[Span](), first
+            for (start, end), answer in (each for each in answered if each[1].version == version):
+                spans += [Span(reached, start, "")] * bool(whole[reached:start].strip())
+                own = answer.spans or ()
+                spans += (Span(start + s.start, start + s.end, rename(s.label)) for s in own)
+                reached = max(reached, end)
+            spans += [Span(reached, last, "")] * bool(whole[reached:last].strip())
+            found[version] = labels_within(Labels(spans), first, last)
+        return found
+
+    def _found(self, whole: str, first: int, last: int) -> list[tuple[Range, StoredAnswer]]:
+        if not self.by_text:
+            return []
+        if answer := self.by_text.get(key_of(whole[first:last])):
+            return [((first, last), answer)]
+        if answer := self.by_text.get(key := key_of(whole)):
+            return [((0, len(whole)), answer)]
+        parts = sorted((a, b) for a, b in self.parts.get(key, ()) if overlap((a, b), (first, last)))
+        return [(part, self.by_text[key_of(whole[slice(*part)])]) for part in parts]

@@ -1,0 +1,62 @@
+"""Mark one, get all."""
+
+import pytest
+
+from nextspan.core.occurrences import repeats
+from nextspan.labelstudio import TaskText, parse_config
+from nextspan.labelstudio.repeats import Screen
+from tests.support.studio import CONFIG, region, spans_in
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "<Anna> met Annabel, ANNA and [Anna]'s aunt. [Anna] left.",
+        "Take <aspirin>. [Aspirin] helps, unlike Aspirin Plus.",
+        "In <May> we may go, or in [May].",
+        "From <York> to New York, York Road and [York].",
+        "<breast cancer > or [breast\ncancer]",
+        "<東京>と[東京]都",
+        "<a.b*> axbb [a.b*]",
+        "😀 <Lima> 😀 [Lima]",
+    ],
+)
+def test_a_repeat_is_the_same_name_and_no_part_of_another(marked):
+    text, places, start = "", {">": [], "]": []}, 0
+    for letter in marked:
+        if letter in "<[":
+            start = len(text)
+        elif letter in places:
+            places[letter].append((start, len(text)))
+        else:
+            text += letter
+    assert repeats(text, places[">"][0]) == places["]"]
+
+
+PAGE = TaskText(parse_config(CONFIG), ["Lima, Lima, Lima and Lima"])
+A, B, C, D = (region(n, n + 4, "Place") | {"id": f"r{n}"} for n in (0, 6, 12, 21))
+
+
+def test_a_region_that_is_there_is_never_touched():
+    theirs = region(6, 16, "Person") | {"id": "ns-6-16-of1"}
+    screen = Screen({"predictions": [{"result": [theirs]}]}, PAGE)
+    assert spans_in(screen.answer([A], PAGE)) == spans_in([D])
+
+
+def test_a_repeat_that_was_deleted_does_not_come_back():
+    screen = Screen({}, PAGE)
+    b, c, d = screen.answer([A], PAGE)
+    assert spans_in([b, c, d]) == spans_in([B, C, D]) and "score" not in b
+    assert screen.answer([A, b, d], PAGE) == []
+    assert screen.answer([b, d], PAGE) == []
+    assert screen.answer([b, d, A | {"id": "anew"}], PAGE) == []
+
+
+def test_deleting_a_span_of_a_saved_annotation_marks_nothing():
+    assert Screen({"annotations": [{"result": [A, B]}]}, PAGE).answer([A], PAGE) == []
+
+
+def test_after_an_undo_or_for_someone_else_they_are_offered_again():
+    screen = Screen({}, PAGE)
+    screen.answer([A], PAGE)
+    assert spans_in(screen.answer([B], PAGE)) == spans_in([A, C, D])

@@ -1,0 +1,48 @@
+"""A real OpenAI-compatible server with a very small model, and repeats marked in Chromium."""
+
+import sys
+from pathlib import Path
+
+from nextspan.demo.studio import free_port, running
+from tests.support.backend import environment
+from tests.support.browser import Screen
+from tests.support.studio import sample_tasks, spans_in
+from tests.support.waiting import until
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def test_a_real_server_is_asked_and_its_tokens_are_counted(own_backend, new_project, tmp_path):
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    program = str(Path(sys.executable).with_name("transformers"))
+    command = [program, "serve", "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
+    with running(command, environment(), tmp_path / "llm.log", url, lambda: None):
+        settings = {"URL": f"{url}/v1", "MODEL": MODEL, "BUDGET": 1}
+        backend = own_backend(
+            NEXTSPAN_TAGGER="lexical", **{f"NEXTSPAN_LLM_{k}": v for k, v in settings.items()}
+        )
+        backend.connect(project := new_project(sample_tasks(5)))
+        status = backend.wait(project, lambda status: (status["llm"] or {}).get("requests"))
+    assert min(status["llm"]["tokens"].values()) > 0 and status["llm"]["stopped"] == "budget"
+    assert not status["warnings"]
+
+
+def test_one_drawn_span_marks_its_repeats_and_what_is_on_screen_is_saved(
+    backend, new_project, browser, ann
+):
+    text = "😀 Lima, Limassol, Lima and Lima Road. Anna left Lima, said Anna."
+    project = new_project([{"text": text}, {"text": ""}])
+    backend.connect(project)
+    backend.settle(project)
+    screen = Screen(browser, ann)
+    task = screen.label_all_tasks(project.id)
+    screen.page.get_by_text("Auto-Annotation").click()
+    screen.drag("Place", "Lima", adds=3)
+    screen.remove_span(0)
+    screen.drag("Person", "Anna", adds=2)
+    shown = screen.highlights(4)
+    screen.submit()
+    (saved,) = until(lambda: project.api.get(f"/api/tasks/{task['id']}/annotations/"))
+    spans = spans_in(saved["result"])
+    assert spans == [(18, 22, "Place"), (38, 42, "Person"), (48, 52, "Place"), (59, 63, "Person")]
+    assert sorted(shown) == sorted(text[start:end] for start, end, _ in spans)
