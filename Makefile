@@ -29,8 +29,8 @@ help:
 	@echo 'make bench      the benchmarks, on the corpora in CORPORA=folder'
 
 demo: install $(STUDIO)/.installed
-	@exec $(BIN)/python -m nextspan.demo --label-studio "$$LABEL_STUDIO_PROGRAM" \
-		--texts="$$TEXTS" --labels="$$LABELS" --field="$$FIELD" --encoding="$$ENCODING"
+	@exec $(BIN)/nextspan demo --label-studio "$$LABEL_STUDIO_PROGRAM" $${TEXTS:+--texts="$$TEXTS"} \
+		--labels="$$LABELS" $${FIELD:+--field="$$FIELD"} --encoding="$${ENCODING:-utf-8}"
 
 simulate: install
 	$(BIN)/nextspan simulate backend/nextspan/demo/sample.jsonl --out out/sample \

@@ -50,7 +50,8 @@ def some_of(examples, size):
 
 
 def simulation(folder, corpus, plan, kind=Simulation, **method):
-    settings = Settings.from_environment(**method)
+    """With the tagger `quick`, unless another is named."""
+    settings = Settings.from_environment(**{"tagger": "quick"} | method)
     pool, test = map(read, SPLITS[corpus]) if isinstance(corpus, str) else corpus
     return kind(pool, test, settings, plan, out=OUT / folder, cache=settings.cache_dir)
 

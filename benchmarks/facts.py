@@ -51,7 +51,7 @@ class ByTexts(Plan):
 
 def _simulation(corpus, most_scored=None, texts=300):
     parts = read(f"{corpus}/train.jsonl"), read(f"{corpus}/{SPLIT}.jsonl")[:most_scored]
-    found = simulation(f"facts/{corpus}-{SPLIT}", parts, ByTexts())
+    found = simulation(f"facts/{corpus}-{SPLIT}", parts, ByTexts(), tagger="deep")
     round_ = found._round
 
     def until_enough(run, method):

@@ -9,25 +9,18 @@ from benchmarks.common import header, kept, read, row, run_parts, simulation, sp
 from benchmarks.teachers import FILES, examples, own_f1, split
 from nextspan.core import Counts, overall
 from nextspan.core.occurrences import occurrences, repeats
-from nextspan.simulation.llm import teach
+from nextspan.simulation.llm import SimulatedLLM
 from nextspan.simulation.plan import Plan
-from nextspan.supervision.llm.answers import Answers
-from nextspan.supervision.llm.asking import ask
 from nextspan.supervision.llm.client import LLM
-from nextspan.supervision.llm.prompt import Prompt
 from tests.support.llm import StandInLLM
 
 BUDGET = 500
 
 
-def _at_random(found, llm, seed):
-    texts, answers = [*dict.fromkeys(each.document.text for each in found.pool)], Answers()
-    some = [texts[n] for n in np.random.default_rng(seed).permutation(len(texts))[:BUDGET]]
-    requests = [each for text in some for each in answers.requests_for(text, 0, len(text))]
-    prompt = Prompt(dict.fromkeys(found.layers[0].labels, ""), "", ())
-    ask(llm, prompt, requests, answers, lambda: None)
-    found.add_predictions(answers.predicted(each.document.text) for each in found.pool)
-    return answers
+def _at_random(found, teacher, seed):
+    some = np.random.default_rng(seed).permutation(len(found.pool)).tolist()
+    teacher._ask([each for place in some for each in teacher._requests(place)])
+    found.add_predictions(teacher.answers.predicted(each.document.text) for each in found.pool)
 
 
 def _run(name, is_chosen, seed):
@@ -36,13 +29,11 @@ def _run(name, is_chosen, seed):
     bare = [[type(each)(each.document, each.labels) for each in part] for part in (pool, test)]
     found = simulation(f"llm/{name}-{is_chosen}-{seed}", bare, Plan(tokens=(250,)))
     with StandInLLM({e.document.text: e.predicted["teacher"].spans for e in pool}) as server:
-        llm = LLM(server.url, "replay", "replay")
-        answers = (
-            teach(found, llm, BUDGET, seed=seed) if is_chosen else _at_random(found, llm, seed)
-        )
-    first, *_, last = found.run("coverage", seed).rounds
+        teacher = SimulatedLLM(found, LLM(server.url, "replay", "replay"), BUDGET)
+        teacher.teach(1, seed) if is_chosen else _at_random(found, teacher, seed)
+        first, *_, last = found.run("coverage", seed).rounds
     counts = ({k: Counts(*own) for k, own in each["counts"].items()} for each in (first, last))
-    return answers.spent, *(overall(each).f1 for each in counts)
+    return teacher.answers.spent, *(overall(each).f1 for each in counts)
 
 
 def teaching():

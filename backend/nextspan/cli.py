@@ -1,5 +1,8 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
+import os
+import re
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -35,6 +38,11 @@ def _argument(metavar: str, help: str) -> Any:
     return Argument(metavar=metavar, help=help)
 
 
+def _port(help: str) -> Any:
+    return _option("P", help, min=1, max=65535)
+
+
+Labels = Annotated[str, _option("A,B", "The labels of a new project.")]
 ProjectId = Annotated[int, _option("ID", "As in Label Studio's /projects/ID.", min=1)]
 FileEncoding = Annotated[str, _option("NAME", "The files' character encoding.")]
 TextField = Annotated[str | None, _option("NAME", "The column or key of the text.")]
@@ -46,7 +54,11 @@ def main() -> None:
     try:
         app()
     except NextspanError as error:
-        sys.exit(f"Error: {error}")
+        said = f"Error: {error}"
+        if sys.argv[1:2] == ["demo"] and "MAKELEVEL" in os.environ:  # `make demo` takes variables
+            flag = r"--(encoding|field|labels|texts)\b(?: (?=cp|utf))?"
+            said = re.sub(flag, lambda found: f"{found[1].upper()}=", said)
+        sys.exit(said)
     except OSError as error:
         sys.exit(f"Error: {explain(error, 'the output and the data folder')}")
 
@@ -89,12 +101,53 @@ def _project(id: int, settings: "Settings | None" = None) -> tuple["Settings", i
 
 
 @app.command()
+def demo(
+    texts: Annotated[Path | None, _option("FILE", "Your own, in place of the sample.")] = None,
+    labels: Labels = "",
+    field: TextField = None,
+    encoding: FileEncoding = "utf-8",
+    folder: Annotated[Path, _option("DIR", "Keeps the labels.")] = Path(".demo"),
+    port: Annotated[int | None, _port("Label Studio's.  [default: 8080, or a free one]")] = None,
+    dashboard_port: Annotated[int | None, _port("[default: 9090, or a free one]")] = None,
+    label_studio: Annotated[
+        Path | None, _option("PROGRAM", "One that you have.  [default: it is installed]")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open the first task.")] = True,
+) -> None:
+    """Start Label Studio and nextspan on this machine, with a project to label."""
+    from nextspan.demo import content, run
+
+    if not texts and (labels or field):
+        raise NextspanError("--labels and --field go with --texts. The sample has its own.")
+    plan = (
+        content.own_texts(texts.expanduser(), labels, encoding, field)
+        if texts
+        else content.sample()
+    )
+    run.demo(plan, run.Options(folder, label_studio, (port, dashboard_port), browser))
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, _argument("FILE", "A table, JSON, a text a line, or a folder.")],
+    project: Annotated[int | None, _option("ID", "[default: a new one]", min=1)] = None,
+    labels: Labels = "",
+    field: TextField = None,
+    encoding: FileEncoding = "utf-8",
+) -> None:
+    """Add a file's texts to your Label Studio. Run twice, it adds nothing twice."""
+    from nextspan.demo.importing import import_file
+
+    typer.echo(import_file(_settings(), file, project, labels, encoding, field))
+
+
+@app.command()
 def serve(
     host: Annotated[str, _option("H", "The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, _option("P", "Its port.", min=1, max=65535)] = 9090,
+    port: Annotated[int, _port("Its port.")] = 9090,
 ) -> None:
     """Run the backend that Label Studio talks to."""
-    from nextspan.service.commands.serve import serve
+    from nextspan.service.serve import serve
 
     serve(_upgraded(), host, port)
 
@@ -102,7 +155,7 @@ def serve(
 @app.command()
 def worker() -> None:
     """Run jobs from the Redis at REDIS_URL."""
-    from nextspan.service.commands.serve import work
+    from nextspan.service.serve import work
 
     work(_upgraded())
 
@@ -175,7 +228,7 @@ def doctor(
     ] = None,
 ) -> None:
     """Check the set-up, and say how to mend what is wrong."""
-    from nextspan.service.commands.doctor import FAULT, examine
+    from nextspan.service.doctor import FAULT, examine
 
     faulty = False
     for level, subject, message in examine(project, _upgraded):
@@ -230,7 +283,7 @@ def concepts(
 
 @app.command()
 def tag(
-    folder: Annotated[Path, _argument("DIR", "Written by `nextspan export`.")],
+    folder: Annotated[Path, _argument("DIR", "An export, or only its folder `tagger`.")],
     file: Annotated[
         Path,
         _argument("FILE", "Text, a document a line. With --field, also a table, JSON or a folder."),
@@ -261,11 +314,16 @@ def train(
     encoder: Annotated[
         str | None, _option("E", "A model's name or folder.  [default: the tagger's]")
     ] = None,
+    minutes: Annotated[
+        float | None, _option("M", "Train on less, so as to take about so long.", min=0.1)
+    ] = None,
 ) -> None:
     """Fine-tune a transformer on an export, for use without nextspan."""
     from nextspan.service.commands.train import train
 
-    typer.echo(train(folder, out, encoder))
+    for stop in (signal.SIGTERM, signal.SIGHUP):  # as Ctrl-C, which leaves nothing behind
+        signal.signal(stop, signal.default_int_handler)
+    typer.echo(train(folder, out, encoder, minutes))
 
 
 @app.command()
@@ -355,6 +413,7 @@ def simulate(
         *upgrade_simulation(out, corpora, settings),
         plan,
         out,
+        runs=len(names) * seeds,
         passages=passages,
         concepts=vocabulary,
     )

@@ -1,5 +1,6 @@
 """Settings and their defaults. The table in docs/settings.md is generated from these classes."""
 
+import contextlib
 import json
 import logging
 import os
@@ -78,9 +79,9 @@ class Method(BaseModel):
     encoder: str | None = Field(
         default=None,
         description="A Hugging Face name or a folder. Unset: "
-        + "; ".join(
-            f"for `{name}`, `{model}` in English and else `{MULTILINGUAL_ENCODERS[name]}`"
-            for name, model in DEFAULT_ENCODERS.items()
+        + "; for `paper`, ".join(
+            f"`{DEFAULT_ENCODERS[name]}` in English and else `{MULTILINGUAL_ENCODERS[name]}`"
+            for name in ("dense", "paper")
         ),
     )
     languages: str | None = Field(
@@ -169,6 +170,12 @@ class Method(BaseModel):
         encoding = LEARNERS[self.tagger].encoding(self.encoder, self.paper_vectors, english=english)
         return TaggerSpec(self.tagger, encoding, Segmenter(codes[0]))
 
+    @property
+    def stronger(self) -> Self | None:
+        """These settings with the tagger to which theirs gives way, where that was found better."""
+        is_usual = self.tagger == "dense" and self.spec.encoding == LEARNERS["dense"].encoding()
+        return self.model_copy(update={"tagger": "deep"}) if is_usual else None
+
     def for_texts(self, texts: Sequence[str]) -> Self:
         """These settings with the languages of some texts, unless the user has named them."""
         return self if self.languages else self.overridden(languages=languages_of(texts))
@@ -242,6 +249,15 @@ class ProjectSettings(Method):
         description="The most texts that a project sends to [the LLM](llm.md). A project can only "
         "lower it",
     )
+
+    @field_validator("target_f1", mode="before")
+    @classmethod
+    def _as_points(cls, given: object) -> object:
+        """Read 0.95 and 95% as 95."""
+        with contextlib.suppress(ValueError):
+            number = float(str(given).removesuffix("%"))
+            return round(100 * number, 6) if 0 < number <= 1 else number
+        return given
 
     @property
     def allows(self) -> Mode:

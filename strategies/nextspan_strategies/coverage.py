@@ -12,10 +12,8 @@ import numpy as np
 from nextspan_strategies import measures
 from nextspan_strategies.pool import Array, Pool
 
-_TASK_COST = 4  # opening and submitting a task, in tokens read
 _UNCERTAIN = 0.2  # entropy above which labelling a token settles its word
 _SETTLED = 0.2  # what a settled word is still worth
-_FACTS = 1.0  # the worth of doubt in attributes, concepts and relations, against that in spans
 
 
 def score(pool: Pool) -> Array:
@@ -31,7 +29,7 @@ def select(pool: Pool, order: Array, places: int) -> Array:
     def gain(task: int) -> float:
         own = slice(pool.offsets[task], pool.offsets[task + 1])
         return (float(worth[own] @ weight[pool.words[own]]) + more[task]) / (
-            pool.lengths[task] + _TASK_COST
+            pool.lengths[task] + pool.task_cost
         )
 
     # Gains only fall, so a task whose fresh gain still leads the stale ones leads them all.
@@ -53,14 +51,14 @@ def select(pool: Pool, order: Array, places: int) -> Array:
 
 
 def _rates(pool: Pool, worth: Array, more: Array) -> Array:
-    return (pool.sum_tokens(worth) + more) / (pool.lengths + _TASK_COST)
+    return (pool.sum_tokens(worth) + more) / (pool.lengths + pool.task_cost)
 
 
 def _of_facts(pool: Pool, worth: Array, entropy: Array) -> Array:
     """Each task's worth for its facts, whose entropy counts as much as an average token's."""
     if pool.fact_entropy is None:
         return np.zeros(len(pool.lengths))
-    return pool.sum_tokens(pool.fact_entropy) * _FACTS * worth.sum() / max(entropy.sum(), 1e-9)
+    return pool.sum_tokens(pool.fact_entropy) * worth.sum() / max(entropy.sum(), 1e-9)
 
 
 def _worth(pool: Pool, entropy: Array) -> Array:

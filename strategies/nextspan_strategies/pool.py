@@ -34,6 +34,7 @@ class Pool:
     word_entropy: Array | float = 0
     # By token, the entropy of the attributes, concept and relations of a span that begins there.
     fact_entropy: Array | None = None
+    task_cost: float = 4  # opening and submitting a task, in tokens read
 
     @cached_property
     def offsets(self) -> Array:

@@ -3,7 +3,7 @@ import pytest
 from nextspan.demo.studio import free_port
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.backends import add_backend
-from nextspan.service.commands.doctor import FAULT, examine
+from nextspan.service.doctor import FAULT, examine
 from nextspan.settings import Settings
 from tests.support.faults import other_model
 from tests.support.studio import Person, sample_tasks

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from nextspan.demo.__main__ import has_started
+from nextspan.demo.run import has_started
 from tests.support.faults import Relay, Tripwire
 from tests.support.studio import Person, sample_tasks
 from tests.support.waiting import until

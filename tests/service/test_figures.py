@@ -6,7 +6,7 @@ import random
 import pytest
 
 from nextspan.core import Example, Labels
-from nextspan.service.commands.doctor import FAULT, examine
+from nextspan.service.doctor import FAULT, examine
 from nextspan.service.store import Sample, schedule
 from nextspan.settings import Settings
 from nextspan.simulation import study

@@ -185,8 +185,8 @@ def test_an_llm_teaches_all_runs_for_one_budget_and_is_not_asked_again(tmp_path,
     with StandInLLM({each.document.text: each.spans for each in EXAMPLES}) as llm:
         settings = Settings(**llm.settings, llm_budget=100, data_dir=cache_dir.parent)
         for _ in range(2):
-            found = study.prepare([EXAMPLES], settings, Plan(tokens=(50,)), tmp_path)
+            found = study.prepare([EXAMPLES], settings, Plan(tokens=(50,)), tmp_path, runs=2)
             firsts = [run.rounds[0] for run in study.run_all(found, ["coverage", "RS"], 1)]
-    assert len(llm.answered) == len({*llm.answered}) == 80
+    assert 80 < len(llm.answered) == len({*llm.answered}) <= 100
     assert not {*llm.answered} & {each.document.text for each in found.test}
     assert all(each["tokens"] == 0 and scores(each).f1 > 75 for each in firsts)

@@ -44,6 +44,7 @@ class Backend:
             "LABEL_STUDIO_URL": studio.url,
             "LABEL_STUDIO_API_KEY": studio.token,
             "NEXTSPAN_DATA_DIR": self.store.root,
+            "NEXTSPAN_TAGGER": "quick",  # so that no idle work slows other tests
             **settings,
         }
         user, password = settings.get("BASIC_AUTH_USER"), settings.get("BASIC_AUTH_PASS")

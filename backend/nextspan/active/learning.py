@@ -15,7 +15,7 @@ import nextspan_strategies as strategies
 from nextspan.active import facts
 from nextspan.active.facts import FactData
 from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
-from nextspan.core import Array, Layer, Span, look_up, tags
+from nextspan.core import RELATIONS, Array, Layer, Span, look_up, tags
 from nextspan.core.layers import columns, in_use, labels_of
 from nextspan.models import Batch, Projection, Tagger, TaggerSpec, boundaries, self_training
 from nextspan.models.crf import CRF, Inference
@@ -29,6 +29,7 @@ from nextspan.supervision.teacher_weights import judged, with_doubt
 from nextspan_strategies import measures
 
 _OUTSIDE_BIAS = 2.5  # towards `O`, before the first label, where a teacher may speak
+_RELATIONS_COST = 30  # of opening such a task, in tokens. Short texts teach few relations
 _STUDENT = 0.6  # the weight of a tagger that has learned from the teachers alone
 
 
@@ -249,7 +250,7 @@ def _describe(
     if (of_facts := facts.entropy(tagger, batch, inferred)) is not None:
         by_sentence = np.add.reduceat(of_facts, batch.sentences[:-1])
         entropy, log_best = entropy + by_sentence, log_best - by_sentence / 2
-    return strategies.Pool(
+    described = strategies.Pool(
         sentences=batch.sentences,
         tasks=batch.tasks,
         texts=[document.text for document in batch.documents],
@@ -263,6 +264,8 @@ def _describe(
         entropy=entropy,
         fact_entropy=of_facts,
     )
+    has_relations = any(each.name == RELATIONS for each in tagger.facts.types)
+    return replace(described, task_cost=_RELATIONS_COST) if has_relations else described
 
 
 def _least_sure(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -103,3 +103,9 @@ class Document:
 def wholes(documents: Iterable[Document]) -> list[Document]:
     """The documents that the encoder reads for these, each once."""
     return [*dict.fromkeys(each.whole for each in documents)]
+
+
+@lru_cache(maxsize=4)
+def remembered_document(text: str, segmenter: Segmenter) -> Document:
+    """A long text's document, for work that comes back to it step by step."""
+    return Document.from_text(text, segmenter)

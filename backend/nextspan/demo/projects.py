@@ -16,17 +16,18 @@ from nextspan.labelstudio import LabelStudio, LabelStudioError
 
 log = logging.getLogger(__name__)
 
-_IMPORT_BYTES = 1_000_000
+REGISTER = "projects.json"
+_IMPORT_BYTES, _TRIES = 1_000_000, 3
 
 
 def open_project(client: LabelStudio, plan: DemoProject, register: Path) -> int:
     """Create the project if it is new, and import the texts that it has never had."""
     listed = {str(p["id"]): p for p in client.get("/api/projects/", page_size=1000)["results"]}
     known = {id: entry for id, entry in files.read_disposable(register).items() if id in listed}
-    keys = _keys(task["data"] for task in plan.tasks)
+    keys = keys_of(task["data"].get("text") for task in plan.tasks)
     for id in listed.keys() - known.keys():
         known[id] = _entry_of(client, listed[id], plan, keys)
-    id = _find(known, plan, keys) or _create(client, plan)
+    id = _find(known, plan, keys) or create(client, plan)
     entry = known.setdefault(id, {"texts": [], "config": plan.config})
     if plan.asks_labels and entry.get("config") != plan.config:
         try:
@@ -34,14 +35,14 @@ def open_project(client: LabelStudio, plan: DemoProject, register: Path) -> int:
         except LabelStudioError as error:
             raise NextspanError(f"LABELS must keep the labels that are in use. {error}") from None
         entry["config"] = plan.config
-    present = {*_keys(task["data"] for task in _tasks(client, int(id)))}
+    present = {*keys_of(task["data"].get("text") for task in _tasks(client, int(id)))}
     had = present | {*entry["texts"]}
     if deleted := len({*keys} & had - present):
         log.warning("%d tasks that were deleted or edited in Label Studio stay so", deleted)
     entry |= {"origin": plan.origin, "texts": sorted(had)}
     files.write_json(register, known)
     new = [task for task, key in zip(plan.tasks, keys, strict=True) if key not in had]
-    _import(client, id, new)
+    import_tasks(client, id, new)
     entry["texts"] = sorted(had.union(keys))
     files.write_json(register, known)
     return int(id)
@@ -62,7 +63,7 @@ def _find(known: dict[str, Json], plan: DemoProject, keys: list[str]) -> str | N
 def _entry_of(client: LabelStudio, project: Json, plan: DemoProject, keys: list[str]) -> Json:
     """A register entry for a project that has none, as after Ctrl-C."""
     tasks = _tasks(client, project["id"])
-    entry: Json = {"texts": _keys(task["data"] for task in tasks)}
+    entry: Json = {"texts": keys_of(task["data"].get("text") for task in tasks)}
     if project["description"] == plan.description:
         entry["origin"] = plan.origin
     # Label Studio numbers a project's tasks, so the highest number tells how many it has had.
@@ -71,12 +72,12 @@ def _entry_of(client: LabelStudio, project: Json, plan: DemoProject, keys: list[
     return entry
 
 
-def _create(client: LabelStudio, plan: DemoProject) -> str:
+def create(client: LabelStudio, plan: DemoProject) -> str:
     body = {"title": plan.title, "description": plan.description}
     return str(client.call("POST", "/api/projects/", body | {"label_config": plan.config})["id"])
 
 
-def _import(client: LabelStudio, id: str, tasks: list[Json]) -> None:
+def import_tasks(client: LabelStudio, id: str, tasks: list[Json]) -> None:
     """Import tasks. Annotators get accounts, or their work would be credited to the user."""
     people = (each.get("completed_by") for task in tasks for each in task.get("annotations", []))
     if emails := {person["email"] for person in people if person}:
@@ -84,20 +85,34 @@ def _import(client: LabelStudio, id: str, tasks: list[Json]) -> None:
             client.call("POST", "/api/users/", {"email": email, "username": email.split("@")[0]})
     for some in in_chunks(tasks, _IMPORT_BYTES, lambda task: len(json.dumps(task))):
         try:
-            client.call("POST", f"/api/projects/{id}/import", some)
+            _import_whole(client, id, some)
         except LabelStudioError as error:
             raise NextspanError(f"The import failed. {error} {error.detail[:600]}") from None
+
+
+def _import_whole(client: LabelStudio, id: str, tasks: list[Json]) -> None:
+    """If SQLite is busy, Label Studio keeps only the data. We take that back, and try again."""
+    kinds = [kind for kind in ("annotation", "prediction") if any(t.get(f"{kind}s") for t in tasks)]
+    for _ in range(_TRIES):
+        made = client.call("POST", f"/api/projects/{id}/import?return_task_ids=true", tasks)
+        if all(made.get(f"{kind}_count", True) for kind in kinds):
+            return
+        for task in made["task_ids"]:
+            client.call("DELETE", f"/api/tasks/{task}/")
+    raise NextspanError(
+        "Label Studio dropped the annotations, because its database was busy. Run this again "
+        "while nobody is labelling."
+    )
 
 
 def _tasks(client: LabelStudio, id: int) -> list[Json]:
     return [task for page in client.task_pages(id, "id,inner_id,data") for task in page]
 
 
-def _keys(data: Iterable[Json]) -> list[str]:
+def keys_of(texts: Iterable[object]) -> list[str]:
     """A key for each task's text. A second copy has another key than the first."""
     seen, keys = Counter[str](), []
-    for each in data:
-        text = str(each.get("text"))
+    for text in map(str, texts):
         seen[text] += 1
         keys.append(files.digest(text, seen[text])[:16])
     return keys

@@ -6,9 +6,10 @@ import os
 import time
 import uuid
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,13 @@ log = logging.getLogger(__name__)
 
 _SHARD_TOKENS = 4000
 _IN_USE_SECONDS = 600  # a shard used since then is not evicted, whatever the limit
+_LONG_TOKENS = 500  # beyond which a document is read in steps
+
+
+class _Begun(NamedTuple):
+    steps: Iterator[Array]
+    rows: list[Array]
+    time: float
 
 
 class Cache:
@@ -29,6 +37,7 @@ class Cache:
         self.damaged = 0  # shards found damaged, and removed
         self._shards: dict[str, tuple[int, int]] = {}  # each one's size and time, once verified
         self._places: dict[str, tuple[str, int]] = {}  # each document's shard and first row
+        self._begun: dict[str, _Begun] = {}  # long documents that are read in part
 
     def __contains__(self, document: Document) -> bool:
         return not len(document) or document.whole.key in self._places
@@ -60,17 +69,42 @@ class Cache:
     def fill_until(
         self, documents: Iterable[Document], interrupted: Callable[[], bool], step: int
     ) -> bool:
-        """Encode documents into one shard until `interrupted`. Returns whether all are here."""
+        """Encode documents into one shard until `interrupted`. Returns whether all are here.
+
+        A long one is read in steps, and the next call goes on where this one stopped.
+        """
         missing = self._missing(documents)
         done, parts = list[Document](), []
         for group in in_chunks(sorted(missing.values(), key=len), step):
-            done += group
-            parts.append(self.encoding.load().encode(group))
+            short = [each for each in group if len(each) <= _LONG_TOKENS]
+            parts += [self.encoding.load().encode(short)] if short else []
+            done += short
+            for document in group[len(short) :]:
+                if (matrix := self._go_on_with(document, interrupted)) is not None:
+                    done.append(document)
+                    parts.append(matrix)
             if interrupted():
                 break
         if done:
             self._write(done, np.concatenate(parts))
         return len(done) == len(missing)
+
+    def tokens_begun(self, documents: Iterable[Document]) -> int:
+        """The tokens that this process has read of documents that it has not finished."""
+        begun = (self._begun.get(each.key) for each in documents)
+        return sum(len(rows) for each in begun if each for rows in each.rows)
+
+    def _go_on_with(self, document: Document, interrupted: Callable[[], bool]) -> Array | None:
+        now = time.monotonic()
+        self._begun = {k: e for k, e in self._begun.items() if e.time > now - _IN_USE_SECONDS}
+        begun = self._begun.pop(document.key, None)
+        begun = begun or _Begun(self.encoding.load().in_steps(document), [], now)
+        for rows in begun.steps:
+            begun.rows.append(rows)
+            if sum(map(len, begun.rows)) < len(document) and interrupted():
+                self._begun[document.key] = begun._replace(time=time.monotonic())
+                return None
+        return np.concatenate(begun.rows)
 
     def vectors(self, documents: Sequence[Document]) -> Vectors:
         self.fill(documents)

@@ -22,7 +22,7 @@ _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 @dataclass(frozen=True)
 class Encoding:
     encoder: str  # a Hugging Face name, or a folder
-    layers: str  # "middle", "upper", or the paper's "LL", "SL4" or "CL4"
+    layers: str  # "middle", "deep", "upper", or the paper's "LL", "SL4" or "CL4"
     pooling: str  # a word is the "mean" or the "sum" of its pieces
     full_precision: bool = False  # else the fastest that the machine has
     # The hub's commit. Settings name none, and then it is the one that this machine downloaded.
@@ -65,11 +65,11 @@ class Encoding:
     def layer_groups(self, depth: int) -> list[list[int]]:
         """The layers to read: each group is summed, and groups concatenated. 0 is the input."""
         last_four = list(range(max(depth - 3, 0), depth + 1))
-        top = max(min(depth, 6), depth * 5 // 6 if self.layers == "upper" else depth // 2)
-        summed = [list(range(max(top - 3, 1), top + 1))]
+        middle, upper = (max(min(depth, 6), top) for top in (depth // 2, depth * 5 // 6))
         return {
-            "middle": summed,
-            "upper": summed,
+            "middle": [list(range(max(middle - 3, 1), middle + 1))],
+            "deep": [list(range(max(middle - 3, 1), upper + 1))],
+            "upper": [list(range(max(upper - 3, 1), upper + 1))],
             "LL": [[depth]],
             "SL4": [last_four],
             "CL4": [[layer] for layer in last_four],
@@ -97,6 +97,11 @@ def _load(encoding: Encoding, _key: str) -> "Encoder":
             window=WINDOW,
             margin=MARGIN,
         )
+
+
+def release_encoders() -> None:
+    """Free the memory of the encoders that this process has loaded."""
+    _load.cache_clear()
 
 
 @contextmanager

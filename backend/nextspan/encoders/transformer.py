@@ -19,6 +19,8 @@ _SURROGATE = regex.compile(r"\p{Cs}")
 _HALF_MAX = float(np.finfo(np.float16).max)
 _PADDED_TO = 4
 _LEAST_BATCH = 128  # pieces that are worth a core
+_GPU_WINDOWS = 64  # in a step
+_LONGEST_WORD = 200  # characters that are read of a token
 
 
 class _Pieces(NamedTuple):
@@ -114,7 +116,25 @@ class Encoder:
         ]
         states = self._states(join(each.ids for each in pieces), windows)
         first = join(each.first + edge for each, edge in zip(pieces, edges, strict=False))
-        count = join(each.counts for each in pieces)
+        return self._pooled(states, first, join(each.counts for each in pieces))
+
+    def in_steps(self, document: Document) -> Iterator[Array]:
+        """Yield the rows of `encode` for a long document, a few windows at a time."""
+        ids, first, count = self._pieces(document)
+        windows, stops = [*self._windows(0, len(ids))], np.maximum.accumulate(first + count)
+        states, base, done = self._states(ids[:0], []), 0, 0  # `states` begin at piece `base`
+        size = torch.get_num_threads() if self.device.type == "cpu" else _GPU_WINDOWS
+        for some in (windows[n : n + size] for n in range(0, len(windows), size)):
+            start, until = some[0].start, some[-1].until
+            moved = [_Window(*(edge - start for edge in each)) for each in some]
+            new = self._states(ids[start : some[-1].stop], moved)[moved[0].keep : moved[-1].until]
+            states, ready = np.concatenate([states, new]), int(stops.searchsorted(until, "right"))
+            yield self._pooled(states, first[done:ready] - base, count[done:ready])
+            needed = min(int(first[ready]), until) if ready < len(first) else until
+            states, base, done = states[needed - base :], needed, ready
+
+    def _pooled(self, states: Array, first: Array, count: Array) -> Array:
+        """Each token's vector, from those of its pieces."""
         share = 1 / count if self.pooling == "mean" else np.ones(len(count))
         parts = np.repeat(share, count).astype(np.float32), ranges(first, count), offsets_of(count)
         pooled = sparse.csr_matrix(parts, shape=(len(count), len(states))) @ states
@@ -137,9 +157,9 @@ class Encoder:
         # The encoder reads the text as it was written, but with one space for each gap.
         gaps = np.concatenate([[False], document.starts[1:] > document.ends[:-1]])
         spaced = zip(gaps.tolist(), document.words, strict=False)
-        text = "".join(" " * gap + word for gap, word in spaced)
-        ends = np.cumsum(document.ends - document.starts + gaps)
-        starts = ends - (document.ends - document.starts)
+        text = "".join(" " * gap + word[:_LONGEST_WORD] for gap, word in spaced)
+        sizes = np.minimum(document.ends - document.starts, _LONGEST_WORD)
+        starts = (ends := np.cumsum(sizes + gaps)) - sizes
         found = self.tokenizer(
             _SURROGATE.sub("?", text), add_special_tokens=False, return_offsets_mapping=True
         )

@@ -18,7 +18,7 @@ from nextspan.core.segmenter import count_unspaced
 from nextspan.evaluation.held_out import CELLS, ODDS, SHAPE, HeldOutPrediction
 from nextspan.evaluation.intervals import FEWEST_SPANS, Score
 
-FEWEST_CHECKED = 20  # tasks
+FEWEST_CHECKED = 5  # tasks; it is mostly their spans that count
 # By kind of place: a level, a slope on the tagger's log odds, and a shift for the cell's flag.
 _USUAL = np.array([0, 0.66, 0.4, -0.1, 0.73, -0.15])
 _SPREAD = np.array([0.6, 0.12, 0.4, 0.6, 0.12, 0.4])

@@ -6,12 +6,12 @@ from nextspan.core import Span
 
 Runs = list[tuple[str, str]]
 
-_CONTEXT = 140  # characters on either side of what matters most
+CONTEXT = 140  # characters on either side of what matters most
 
 
 def excerpt(text: str, marks: Sequence[Span], around: int) -> Runs:
-    start = max(min(around - _CONTEXT, len(text) - 2 * _CONTEXT), 0)
-    end = start + 2 * _CONTEXT
+    start = max(min(around - CONTEXT, len(text) - 2 * CONTEXT), 0)
+    end = start + 2 * CONTEXT
     runs, place = [("…" * bool(start), "")], start
     for mark in sorted(marks, key=lambda mark: (mark.start, -mark.end, mark.label)):
         if place <= mark.start < end:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from nextspan.core import Example, Fact, Json, Labels, Span, trimmed
 from nextspan.core.facts import title_of
 from nextspan.core.labels import Examples
-from nextspan.evaluation.excerpts import Runs, excerpt
+from nextspan.evaluation.excerpts import CONTEXT, Runs, excerpt
 from nextspan.evaluation.facts import FactDispute, is_about
 from nextspan.evaluation.mistakes import Dispute
 from nextspan.evaluation.team import disagree
@@ -28,8 +28,9 @@ def team_items(
 ) -> Iterator[Json]:
     for task in tasks:
         example, spans = examples[task], aggregated[task].labels.spans
-        around = min(_contested(example, spans), default=Span(0, 0, "")).start
-        yield _item(task, example, spans, around)
+        starts = sorted({span.start for span in _contested(example, spans)}) or [0]
+        beyond = sum(start > starts[0] + CONTEXT for start in starts)
+        yield _item(task, example, spans, starts[0]) | {"beyond": beyond}
 
 
 def dispute_item(task: int, example: Example, dispute: Dispute) -> Json:

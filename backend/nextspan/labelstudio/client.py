@@ -1,9 +1,11 @@
 """The few calls that we make to Label Studio. The token goes to its address and nowhere else."""
 
+import itertools
 import json
 import posixpath
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -46,6 +48,7 @@ class LabelStudio:
         self._personal = token.count(".") == 2
         self._authorization = "" if self._personal else f"Token {token}"
         self._session = requests.Session()
+        self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext  # around each call
 
     def get(self, path: str, **params: Any) -> Any:
         return self.call("GET", path, params=params)
@@ -64,6 +67,14 @@ class LabelStudio:
                 "the id in the project's address, and LABEL_STUDIO_URL.",
                 404,
             ) from None
+
+    def projects(self, fields: str) -> Iterator[Json]:
+        """Yield every project, with only these fields."""
+        for page in itertools.count(1):
+            listed = self.get("/api/projects/", include=fields, page_size=100, page=page)
+            yield from listed["results"]
+            if not listed["next"]:
+                return
 
     def could_count(self, before: Json, count: int, *fields: str) -> bool:
         """Whether these counters added up to `count` at some time since a project was read."""
@@ -145,14 +156,15 @@ class LabelStudio:
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
         try:
-            response = self._session.request(
-                method,
-                self.url + path,
-                auth=self._authorize,
-                timeout=_TIMEOUT,
-                allow_redirects=False,
-                **options,
-            )
+            with self.waiting():
+                response = self._session.request(
+                    method,
+                    self.url + path,
+                    auth=self._authorize,
+                    timeout=_TIMEOUT,
+                    allow_redirects=False,
+                    **options,
+                )
         except requests.RequestException as error:
             raise LabelStudioError(
                 f"Cannot reach Label Studio at {self.url} ({type(error).__name__}). Check that it "

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nextspan.errors import NextspanError
 from nextspan.formats import json_files
-from nextspan.formats.source import reading
+from nextspan.formats.source import WORKBOOKS, reading
 from nextspan.formats.texts import Text, data_of, read_lines, read_texts
 from nextspan.labelstudio.config import parse_config
 from nextspan.labelstudio.export_files import field_in
@@ -16,7 +16,8 @@ def items_to_tag(
 ) -> list[Text]:
     """Read the texts to tag. Markup and several fields become the one text that spans count in."""
     parsed = parse_config(config, labels_tag) if config else None
-    if parsed and not parsed.is_plain and not field:
+    has_lines = path.suffix.lower() not in WORKBOOKS and not path.is_dir()
+    if parsed and not parsed.is_plain and not field and has_lines:
         with reading(path, encoding) as source:
             if json_files.is_json(content := source.text()):
                 items = []
@@ -27,7 +28,7 @@ def items_to_tag(
                         raise NextspanError(f"{place} has no {keys[0]!r}. Choose one with --field")
                     items.append(Text(TaskText(parsed, values).text, record))
                 return items
-    if field:
+    if field or not has_lines:
         items = read_texts(path, encoding, field, field_of=field_in).items
     else:
         items = [Text(line, {}) for line in read_lines(path, encoding)]

@@ -13,8 +13,6 @@ from nextspan.models.projection import Projection
 from nextspan.models.weights import Weights, sum_votes, votes_gradient
 
 # Under one L2 penalty, a smaller scale means a stronger pull towards zero.
-_L2 = 0.006
-_SHARES = np.array([1, 0.5, 0.5], np.float32)  # of the three blocks of votes
 _FEATURE_SCALE = 0.3
 _TRANSITION_SCALE = 0.3
 # The shares of a tag's weights that are its own, its label's, and those of all `B` or all `I`.
@@ -24,6 +22,14 @@ _DOUBT = 0.001  # how much a typical token bends the loss, once the tagger fits
 _HELD = 0.002  # the same, for the tokens behind a `Prior`
 _FIRST_STEP = -3
 _ITERATIONS, _TOLERANCE = 60, 0.03
+
+
+class Regularisation(NamedTuple):
+    l2: float = 0.006
+    neighbours: float = 0.5  # the scale of the votes of the tokens before and after
+
+
+_USUAL = Regularisation()
 
 
 class Prior(NamedTuple):
@@ -49,6 +55,7 @@ def train(
     layer: Layer,
     trust: Array | None = None,
     prior: Prior | None = None,
+    regularisation: Regularisation = _USUAL,
 ) -> Weights:
     """Train one CRF's weights. `trust` weighs each sentence's likelihood; 1 if not given.
 
@@ -58,7 +65,7 @@ def train(
     assert projection is not None
     trust = np.ones(len(batch.sentences) - 1) if trust is None else trust
     share = _NESTED**layer.nests
-    objective = Objective(batch, allowed, projection, trust * share)
+    objective = Objective(batch, allowed, projection, trust * share, regularisation)
     if prior:
         steps = prior.weights.transitions  # the new labels may be the first to cross a sentence
         steps = np.where(np.isinf(steps), objective.legal + _FIRST_STEP, steps)
@@ -121,7 +128,14 @@ class Objective:
     edge; and then the transitions.
     """
 
-    def __init__(self, batch: Batch, allowed: Array, projection: Projection, trust: Array):
+    def __init__(
+        self,
+        batch: Batch,
+        allowed: Array,
+        projection: Projection,
+        trust: Array,
+        regularisation: Regularisation = _USUAL,
+    ):
         self.projection, self.sentences = projection, batch.sentences
         self.n_tags = allowed.shape[1]
         self.legal, self.linked = tags.legal_transitions(self.n_tags), tags.linked(self.n_tags)
@@ -133,12 +147,14 @@ class Objective:
         self.features = matrix * np.float32(_FEATURE_SCALE)
         self.by_feature = self.features.T.tocsr()
         self.mixing = _mixing(self.n_tags)
-        self.shares = np.repeat(_SHARES, self.n_tags)
+        self.shares = np.repeat(
+            np.array([1, *[regularisation.neighbours] * 2], np.float32), self.n_tags
+        )
         self.shape = self.vectors.shape[1] + len(self.feature_ids) + 2, 3 * self.n_tags
         self.free = self._free_votes(allowed)
         self.votes = int(np.prod(self.shape)) if isinstance(self.free, slice) else len(self.free)
         self.size = self.votes + int(self.linked.sum())
-        self.penalty: Array | float = _L2
+        self.penalty: Array | float = regularisation.l2
         self.earlier: tuple[Array | float, Array | float] = 0.0, 0.0  # emissions and transitions
 
     def go_on_from(self, prior: Prior, batch: Batch, held: float) -> None:
@@ -149,7 +165,7 @@ class Objective:
         self.size = self.votes + int(self.linked.sum())
         rows, known = look_up(prior.feature_ids, self.feature_ids)
         uses = np.where(known, prior.feature_uses[rows], 0)
-        self.penalty = held * self._uses(prior.tokens, uses, prior.sentences) + _L2
+        self.penalty = held * self._uses(prior.tokens, uses, prior.sentences) + self.penalty
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         dense, sparse, intercept, edge, transitions = self._parts(point)

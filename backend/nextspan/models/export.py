@@ -12,9 +12,10 @@ _ENCODER, _PROJECT = "encoder", "project.json"
 
 
 def read_tagger(folder: Path) -> Tagger:
-    if not (folder / TAGGER).is_dir():
+    """Load the tagger of an export, or from that export's folder `tagger` alone."""
+    if not (own := _own_folder(folder)).is_dir():
         raise NextspanError(f"{folder} holds no exported tagger. Write one with `nextspan export`.")
-    tagger, encoder = Tagger.load(folder / TAGGER), folder.absolute() / TAGGER / _ENCODER
+    tagger, encoder = Tagger.load(own), own.absolute() / _ENCODER
     return _with_encoder(tagger, str(encoder)) if encoder.is_dir() else tagger
 
 
@@ -35,7 +36,11 @@ def save_tagger(tagger: Tagger, folder: Path, project: Json | None = None) -> No
 
 
 def project_of(folder: Path) -> Json:
-    return files.read_disposable(folder / TAGGER / _PROJECT)
+    return files.read_disposable(_own_folder(folder) / _PROJECT)
+
+
+def _own_folder(folder: Path) -> Path:
+    return folder if (folder / "tagger.json").exists() else folder / TAGGER
 
 
 def _with_encoder(tagger: Tagger, encoder: str) -> Tagger:

@@ -1,6 +1,6 @@
 """The taggers that a user can choose, in one table, and the protocol that each follows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -43,17 +43,27 @@ class Learner(Protocol):
     ) -> Weights: ...
 
 
+@dataclass(frozen=True)
 class Dense:
     """Our own trainer, on the encoder's inner layers and word features."""
 
+    layers: str = "middle"  # of an English encoder
+    word_share: float = 0.5
+    regularisation: dense.Regularisation = field(default_factory=dense.Regularisation)
     features, is_flexible = staticmethod(features.dense), True
-    projection, train = staticmethod(standardised), staticmethod(dense.train)
+
+    def projection(self, batch: Batch, rng: np.random.Generator) -> Projection:
+        return standardised(batch, rng, self.word_share)
+
+    def train(self, *data: Any, **options: Any) -> Weights:
+        options["regularisation"] = self.regularisation
+        return dense.train(*data, **options)
 
     def encoding(
         self, encoder: str | None = None, paper_vectors: str = "CL4", *, english: bool = True
     ) -> Encoding:
         if english:
-            return Encoding(encoder or "FacebookAI/roberta-base", "middle", "mean")
+            return Encoding(encoder or "FacebookAI/roberta-base", self.layers, "mean")
         # A multilingual encoder spends its lower layers on putting words together from pieces.
         return Encoding(encoder or "FacebookAI/xlm-roberta-base", "upper", "mean")
 
@@ -84,7 +94,9 @@ class CRFsuite:
 
 
 LEARNERS: dict[str, Learner] = {
-    "dense": Dense(),
+    "dense": Dense(),  # which gives way to `deep`
+    "quick": Dense(),
+    "deep": Dense("deep", 0.4, dense.Regularisation(l2=0.003, neighbours=0.4)),
     "paper": CRFsuite(features.paper, has_encoder=True),
     "lexical": CRFsuite(features.lexical),
 }

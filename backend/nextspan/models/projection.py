@@ -43,13 +43,13 @@ class Projection(NamedTuple):
         return plain, -self.mean @ plain
 
 
-def standardised(tasks: Batch, rng: np.random.Generator) -> Projection:
+def standardised(tasks: Batch, rng: np.random.Generator, word_share: float = 0.5) -> Projection:
     """A projection with equal variance in each dimension, and a total of one."""
     sample = tasks.encoded.sample(4000, rng).matrix()
     spread = sample.std(axis=0)
     floor = 0.1 * spread.mean() or 1  # a handful of tokens can leave a dimension constant
     scale = 1 / (np.maximum(spread, floor) * len(spread) ** 0.5)
-    return Projection(sample.mean(axis=0), scale, word_means_in(tasks, rng))
+    return Projection(sample.mean(axis=0), scale, word_means_in(tasks, rng, word_share))
 
 
 def principal(vectors: Vectors, rng: np.random.Generator, components: int = 256) -> Projection:

@@ -28,8 +28,14 @@ Train = Callable[..., Weights]  # a learner's `train`, with its projection and l
 def guesses(
     pool: Batch, inferred: Inference, crf: CRF, labelled: int, seed: int
 ) -> tuple[Array, Array]:
-    """Pseudo-label some random tasks of the pool. Returns their places and their mask of tags."""
+    """Pseudo-label some tasks of the pool. Returns their places and their mask of tags.
+
+    They are at random, but those on which a teacher votes come first.
+    """
     shuffled = np.random.default_rng(seed).permutation(len(pool))
+    if pool.predicted and (voting := {each.version for each in crf.teachers if each.weight}):
+        is_silent = [voting.isdisjoint(pool.predicted[place]) for place in shuffled.tolist()]
+        shuffled = shuffled[np.argsort(is_silent, kind="stable")]
     chosen = shuffled[np.cumsum(pool.lengths[shuffled]) <= TOKENS - labelled]
     tokens, marginals = pool.tokens_of(chosen), inferred.posterior.marginals
     if not len(chosen):

@@ -14,7 +14,6 @@ import numpy as np
 from nextspan.core import Array, look_up
 from nextspan.models.batch import Batch
 
-_SHARE = 0.5  # of the mean in a token's blend, for a common word
 _USES = 12  # read of each word, on average at most
 _WORDS = 30_000  # the commonest are kept, which bounds memory and a tagger's size
 
@@ -51,7 +50,8 @@ def _move(values: Array, words: Array, means: Array, rows: Array, shares: Array)
 NO_MEANS = WordMeans(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 0), np.float32))
 
 
-def word_means_in(tasks: Batch, rng: np.random.Generator) -> WordMeans:
+def word_means_in(tasks: Batch, rng: np.random.Generator, share: float = 0.5) -> WordMeans:
+    """`share` is the part of the mean in the blend of a common word."""
     ids, words = tasks.folded
     counts = np.bincount(words, minlength=len(ids))
     common = np.zeros(len(ids), bool)
@@ -59,5 +59,5 @@ def word_means_in(tasks: Batch, rng: np.random.Generator) -> WordMeans:
     read = np.flatnonzero(common[words] & (rng.random(len(words)) * counts[words] < _USES))
     kept, rows, uses = np.unique(words[read], return_inverse=True, return_counts=True)
     # The token itself counts as one more use, so a rare word's mean weighs less.
-    shares = (_SHARE * uses / (uses + 1)).astype(np.float32)
+    shares = (share * uses / (uses + 1)).astype(np.float32)
     return WordMeans(ids[kept], shares, tasks.encoded.take(read).means(rows, uses))

@@ -1,11 +1,11 @@
-"""Teaching a simulation's tagger by an LLM before the first label. All runs share the answers."""
+"""An LLM in a simulation. All runs share its answers, and one budget."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from nextspan.active import learning, llm_selection
-from nextspan.core import NextspanError, labels_of
+from nextspan.core import NextspanError, Predicted, labels_of
 from nextspan.simulation.runner import Simulation
 from nextspan.supervision.llm.answers import Answers, Request
 from nextspan.supervision.llm.asking import ask
@@ -13,48 +13,56 @@ from nextspan.supervision.llm.client import LLM
 from nextspan.supervision.llm.prompt import Prompt
 
 
-def teach(
-    simulation: Simulation,
-    llm: LLM,
-    budget: int,
-    *,
-    seed: int = 0,
-    progress: Callable[[int], object] = lambda _: None,
-) -> Answers:
-    """Ask as a live project does, and give the pool the answers. It resumes where it stopped."""
-    path, version = simulation.out / "runs" / "llm.json", llm.version
-    answers, pool, method = Answers.load(path), simulation.pool, simulation.method
-    prompt = Prompt(dict.fromkeys(labels_of(simulation.layers), ""), "", ())
-    texts = [each.document.text for each in pool]
-    by_doubt = method.overridden(strategy="coverage")
+class SimulatedLLM:
+    """Spends the budget as a live project does. A simulation that is resumed pays nothing twice."""
 
-    def requests(place: int) -> list[Request]:
-        return answers.requests_for(texts[place], 0, len(texts[place]))
+    def __init__(self, simulation: Simulation, llm: LLM, budget: int):
+        self._simulation, self._llm, self._budget = simulation, llm, budget
+        self._path = simulation.out / "runs" / "llm.json"
+        self._texts = [each.document.text for each in simulation.pool]
+        self.answers = Answers.load(self._path)
 
-    def save() -> None:
-        answers.save(path)
-        progress(answers.spent)
-
-    while True:
-        simulation.add_predictions(map(answers.predicted, texts))
-        dataset = simulation.dataset(np.zeros(0, np.int64))
-        places = llm_selection.next_batch(
-            dataset,
-            method,
-            learning.run_round(dataset, by_doubt, seed=seed, batch=1).tagger,
-            lambda place: bool(requests(place)),
-            version=version,
-            spent=answers.spent,
-            budget=budget,
-            seed=seed,
-        )
-        if answers.is_futile(version):
-            causes = "".join(f" {each}" for each in {*answers.refused.values()})
-            raise NextspanError(
-                f"Most texts were refused by {llm.model}, or got no readable reply.{causes} Choose "
-                "another NEXTSPAN_LLM_MODEL, and a new --out folder."
+    def teach(self, runs: int, seed: int = 0, progress: Callable[[], object] = tuple) -> None:
+        """Teach the tagger before any label. What is left goes to each run's first tasks."""
+        simulation, answers = self._simulation, self.answers
+        by_doubt = simulation.method.overridden(strategy="coverage")
+        while True:
+            simulation.add_predictions(map(answers.predicted, self._texts))
+            dataset = simulation.dataset(np.zeros(0, np.int64))
+            places = llm_selection.next_batch(
+                dataset,
+                by_doubt,
+                learning.run_round(dataset, by_doubt, seed=seed, batch=1).tagger,
+                lambda place: bool(self._requests(place)),
+                version=self._llm.version,
+                spent=answers.spent,
+                budget=self._budget,
+                seed=seed,
             )
-        if not places:
-            return answers
-        wanted = [each for place in places for each in requests(place)]
-        ask(llm, prompt, wanted[: budget - answers.spent], answers, save)
+            if not places:
+                break
+            self._ask([each for place in places for each in self._requests(place)], progress)
+        left = self._budget - sum(not each.is_late for each in answers.by_text.values())
+        simulation.on_labelled = lambda places: self._on_labelled(places[: left // runs])
+
+    def _on_labelled(self, places: Sequence[int]) -> dict[int, Predicted]:
+        """The answers on a run's first tasks. They are late for all other runs."""
+        self._ask([each._replace(is_late=True) for n in places for each in self._requests(n)])
+        return {n: self.answers.predicted(self._texts[n], with_late=True) for n in places}
+
+    def _requests(self, place: int) -> list[Request]:
+        return self.answers.requests_for(text := self._texts[place], 0, len(text))
+
+    def _ask(self, requests: list[Request], progress: Callable[[], object] = tuple) -> None:
+        def save() -> None:
+            self.answers.save(self._path)
+            progress()
+
+        prompt = Prompt(dict.fromkeys(labels_of(self._simulation.layers), ""), "", ())
+        ask(self._llm, prompt, requests[: self._budget - self.answers.spent], self.answers, save)
+        if self.answers.is_futile(self._llm.version):
+            causes = "".join(f" {each}" for each in {*self.answers.refused.values()})
+            raise NextspanError(
+                f"Most texts were refused by {self._llm.model}, or got no readable reply.{causes} "
+                "Choose another NEXTSPAN_LLM_MODEL, and a new --out folder."
+            )

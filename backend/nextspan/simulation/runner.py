@@ -88,6 +88,9 @@ class Simulation:
         llm: tuple[str, int] | None = None,  # the model and budget of one that will teach it
     ):
         self.method = method.for_texts([each.document.text for each in pool])
+        about = files.read_json(out / ABOUT) if (out / ABOUT).exists() else {}
+        if about.get("tagger") != files.digest(method.tagger):  # else it has begun with that one
+            self.method = self.method.stronger or self.method
         segmenter = self.method.spec.segmenter
         pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
         self.pool = self._tasks_of(pool)
@@ -100,7 +103,9 @@ class Simulation:
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
         self._fit: Fit | None = None  # of the run at hand
-        self._claim_folder(llm)
+        # Gives further predictions on some of a run's labelled tasks, which judge their teacher.
+        self.on_labelled: Callable[[list[int]], dict[int, Predicted]] = lambda _: {}
+        self._claim_folder(about, llm)
 
     def unencoded_tokens(self) -> int:
         if not (encoding := self.method.spec.encoding):
@@ -201,11 +206,18 @@ class Simulation:
         """What the annotator is asked for: here, each text whole."""
         return [*pool]
 
+    def _dataset_in_a_run(self, chosen: list[int], seed: int) -> learning.Dataset:
+        tasks = self.tasks
+        if more := self.on_labelled(chosen):
+            every = ({**each.predicted, **more.get(n, {})} for n, each in enumerate(self.pool))
+            tasks = tasks.with_predictions(every)
+        dataset = self.dataset(np.array(chosen, np.int64))
+        return dataset._replace(tasks=tasks, projection=self._prepare(seed)[0])
+
     def _round(self, run: Run, method: Method) -> float:
-        dataset = self.dataset(np.array(run.chosen, np.int64))
+        dataset = self._dataset_in_a_run(run.chosen, run.seed)
         tokens, sentences = self._cost(run)
         share = max(self.plan.spent(tokens, sentences), len(run.chosen) / len(self.pool))
-        dataset = dataset._replace(projection=self._prepare(run.seed)[0])
         started = time.perf_counter()
         estimate = self.estimate(dataset, run.seed) if method.clusters and share < 1 else None
         if estimate:
@@ -240,8 +252,7 @@ class Simulation:
     def _refitted(self, run: Run, method: Method) -> Fit | None:
         """Train the run's last fit again, as the live loop does in the background."""
         labelled, batch = run.fitted
-        dataset = self.dataset(np.array(run.chosen[:labelled], np.int64))
-        dataset = dataset._replace(projection=self._prepare(run.seed)[0])
+        dataset = self._dataset_in_a_run(run.chosen[:labelled], run.seed)
         if method.clusters:
             flags = self.estimate(dataset, run.seed).positive
             dataset = dataset._replace(positive=flags.astype(np.int8))
@@ -354,9 +365,7 @@ class Simulation:
         batch = encoded_batch(documents, self.method.spec.encoding, self.cache)
         return batch.with_predictions(example.predicted for example in examples)
 
-    def _claim_folder(self, llm: object) -> None:
-        path = self.out / ABOUT
-        found = files.read_json(path) if path.exists() else {}
+    def _claim_folder(self, found: Json, llm: object) -> None:
         method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
         wanted = {"corpus": described(self.pool, self.test), **method, **asdict(self.plan)}
         wanted["tagger spec"] = self.method.spec
@@ -376,4 +385,4 @@ class Simulation:
                 "Choose a new --out folder, or delete that one."
             )
         if not found:
-            files.write_json(path, digests)
+            files.write_json(self.out / ABOUT, digests)

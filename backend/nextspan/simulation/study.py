@@ -15,7 +15,7 @@ from nextspan.core import Example, NextspanError, first_chunk, labels_in
 from nextspan.models.facts.knowledge_base import KnowledgeBase, write_knowledge_base
 from nextspan.runtime import pace
 from nextspan.settings import Settings
-from nextspan.simulation.llm import teach
+from nextspan.simulation.llm import SimulatedLLM
 from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Run, Simulation, versions_in
@@ -53,6 +53,7 @@ def prepare(
     plan: Plan,
     out: Path,
     *,
+    runs: int = 1,
     passages: bool = False,
     concepts: Mapping[str, Sequence[str]] | None = None,
 ) -> Simulation:
@@ -94,11 +95,12 @@ def prepare(
             simulation.encode(bar.update)
     if llm:
         with tqdm(desc=f"Asking {llm.model} at {llm.host}", unit=" texts", **pace()) as bar:
-            answers = teach(simulation, llm, budget, progress=lambda n: bar.update(n - bar.n))
+            (teacher := SimulatedLLM(simulation, llm, budget)).teach(runs, progress=bar.update)
+        answers = teacher.answers
         log.info(
-            "The LLM was sent %d texts, and read %d tokens and wrote %d. Replies that were "
-            "unreadable: %d. Entities that were dropped: %d",
-            *(answers.spent, *answers.tokens, answers.unreadable, answers.dropped),
+            "So far the LLM was sent %d of at most %d texts. It read %d tokens and wrote %d. "
+            "Unreadable replies: %d. Entities dropped: %d",
+            *(answers.spent, budget, *answers.tokens, answers.unreadable, answers.dropped),
         )
     return simulation
 

@@ -32,8 +32,9 @@ _GAPS = ("", " ", "\n", "\n\n")  # where two meet, the later in this list stands
 
 class _Node(NamedTuple):
     start: int  # in the editor's count
-    path: str
+    step: str  # the last of its XPath
     content: str
+    parent: int  # its number; the body's is -1
 
 
 class _Context(NamedTuple):
@@ -44,7 +45,9 @@ class _Context(NamedTuple):
 class Hypertext:
     def __init__(self, content: str, field: Field):
         self._nodes: list[_Node] = []  # of text
-        self._by_path: dict[str, _Node] = {}  # elements too
+        # Elements too. Whole XPaths would take quadratic memory on a page that closes no tag.
+        self._all: list[_Node] = []
+        self._by_step: dict[tuple[int, str], int] = {}  # by its parent's number and its step
         self._counted, self._gap = 0, ""
         self._pieces: list[str] = []
         self._origins: list[float] = []  # by character of `text`; a gap lies between two counts
@@ -69,7 +72,7 @@ class Hypertext:
         for edge, count, inside in (("start", first, first), ("end", stop, stop - 1)):
             node = self._nodes[bisect_right(self._nodes, inside, key=lambda each: each.start) - 1]
             before = node.content[: count - node.start]
-            value |= {edge: node.path, f"{edge}Offset": units_in(before)}
+            value |= {edge: self._path(node), f"{edge}Offset": units_in(before)}
         return value
 
     def _range(self, first: Any, stop: Any) -> tuple[int, int]:
@@ -77,23 +80,38 @@ class Hypertext:
         return start, max(bisect_right(self._origins, stop - 1), start)
 
     def _count_at(self, path: Any, units: Any) -> int | None:
-        if not isinstance(path, str) or not are_offsets(units) or path not in self._by_path:
+        if not isinstance(path, str) or not are_offsets(units) or not path.startswith("/"):
             return None
-        start, _, content = self._by_path[path]
+        number = -1
+        for step in path.split("/")[1:]:
+            if (number := self._by_step.get((number, step), -1)) < 0:
+                return None
+        start, _, content, _ = self._all[number]
         return start + (characters_in(content, int(units)) if content else int(units))
+
+    def _path(self, node: _Node) -> str:
+        steps = [node.step]
+        while node.parent >= 0:
+            steps.append((node := self._all[node.parent]).step)
+        return "/" + "/".join(reversed(steps))
+
+    def _numbered(self, node: _Node) -> int:
+        self._by_step[node.parent, node.step] = len(self._all)
+        self._all.append(node)
+        return len(self._all) - 1
 
     def _read(self, body: LexborNode) -> None:
         """Walk the page without recursion, since a careless one nests thousands of tags."""
-        stack = [(_children(body, ""), _Context(seen=True, keeps_space=False), "")]
+        stack = [(_children(body), _Context(seen=True, keeps_space=False), "", -1)]
         while stack:
-            children, context, _ = stack[-1]
-            node, path = next(children, (None, ""))
+            children, context, _, parent = stack[-1]
+            node, step = next(children, (None, ""))
             if node is None:
                 self._part(stack.pop()[2])
             elif node.is_text_node:
-                self._add(_Node(self._counted, path, node.text_content or ""), context)
+                self._add(_Node(self._counted, step, node.text_content or "", parent), context)
             else:
-                self._by_path[path] = _Node(self._counted, path, "")
+                number = self._numbered(_Node(self._counted, step, "", parent))
                 tag, style = (node.tag or "").lower(), node.attributes.get("style") or ""
                 hidden = "hidden" in node.attributes or _HIDING.search(style)
                 keeps = context.keeps_space or tag == "pre" or bool(_KEEPING_SPACE.search(style))
@@ -103,11 +121,11 @@ class Hypertext:
                     self._part("\n\n" if self._gap == "\n" else "\n")
                 self._part(gap)
                 inner = _Context(context.seen and not (hidden or _UNSEEN.fullmatch(tag)), keeps)
-                stack.append((_children(node, path), inner, gap))
+                stack.append((_children(node), inner, gap, number))
 
     def _add(self, node: _Node, context: _Context) -> None:
         self._nodes.append(node)
-        self._by_path[node.path] = node
+        self._numbered(node)
         self._counted += len(node.content)
         for run in _RUN.finditer(node.content) if context.seen else ():
             if not run[1]:
@@ -123,12 +141,12 @@ class Hypertext:
         self._gap = max(self._gap, gap, key=_GAPS.index)
 
 
-def _children(parent: LexborNode, path: str) -> Iterator[tuple[LexborNode, str]]:
-    """A node's children, each with its XPath."""
+def _children(parent: LexborNode) -> Iterator[tuple[LexborNode, str]]:
+    """A node's children, each with its step in an XPath."""
     counts, node = Counter[str](), parent.first_child
     while node is not None:
         name = "text()" if node.is_text_node else (node.tag or "").lower()
         counts[name] += 1
         if node.is_text_node or node.is_element_node:
-            yield node, f"{path}/{name}[{counts[name]}]"
+            yield node, f"{name}[{counts[name]}]"
         node = node.next

@@ -5,6 +5,7 @@ open tags by rules simpler than HTML5's, which changes the tree of a careless pa
 """
 
 import re
+from collections import Counter
 from html import escape
 from html.parser import HTMLParser
 
@@ -54,6 +55,7 @@ class _Sanitiser(HTMLParser):
         super().__init__()
         self.out: list[str] = []
         self._open: list[str] = []
+        self._times_open = Counter[str]()
         self._dropped_from: list[int | None] = []  # by open tag, a place in `out`
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -63,6 +65,7 @@ class _Sanitiser(HTMLParser):
         if not _VOID.fullmatch(tag):
             dropped = tag == "script" or (tag == "iframe" and not _is_video(given.get("src")))
             self._open.append(tag)
+            self._times_open[tag] += 1
             self._dropped_from.append(len(self.out) if dropped else None)
         # Inside <noscript>, a browser takes this very spelling for text, and the editor counts it.
         kept = (f' {name}="{_quoted(value)}"' if value else f" {name}" for name, value in attrs)
@@ -70,12 +73,13 @@ class _Sanitiser(HTMLParser):
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.handle_starttag(tag, attrs)
-        if not _VOID.fullmatch(tag) and {"svg", "math"} & {*self._open}:
+        if not _VOID.fullmatch(tag) and (self._times_open["svg"] or self._times_open["math"]):
             self.handle_endtag(tag)
 
     def handle_endtag(self, tag: str) -> None:
-        if tag in self._open:
-            self.close_down_to(len(self._open) - 1 - self._open[::-1].index(tag))
+        if self._times_open[tag]:
+            depths = reversed(range(len(self._open)))
+            self.close_down_to(next(depth for depth in depths if self._open[depth] == tag))
         elif tag in ("p", "br"):
             self.out.append("<p></p>" if tag == "p" else "<br>")
 
@@ -84,7 +88,7 @@ class _Sanitiser(HTMLParser):
 
     def close_down_to(self, depth: int) -> None:
         while len(self._open) > depth:
-            tag = self._open.pop()
+            self._times_open[tag := self._open.pop()] -= 1
             self.out.append(f"</{_AS.get(tag, tag)}>")
             if (start := self._dropped_from.pop()) is not None:
                 del self.out[start:]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nextspan.core import CONCEPTS, Array, Fact, FactType, Json, Span, files
+from nextspan.core import CONCEPTS, RELATIONS, Array, Fact, FactType, Json, Span, files
 from nextspan.models.batch import Batch
 from nextspan.models.facts.candidates import mentions_in
 from nextspan.models.facts.classifier import Classifier
@@ -19,6 +19,9 @@ from nextspan.models.facts.logistic import Regression
 from nextspan.models.facts.names import DIMENSIONS
 
 _ABOUT, _ARRAYS = "facts.json", "facts.npz"
+_OF_RELATIONS = (
+    0.3  # the weight of their entropy; in full, long lists of names would lead the queue
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ class FactModel:
     def entropy(self, batch: Batch, spans: Sequence[Sequence[Span]]) -> Array:
         """By token, the entropy of the facts of the span that begins there."""
         mentions = mentions_in(batch, spans)
-        return np.sum([part.entropy(batch, mentions) for part in self.parts], axis=0)
+        weights = [_OF_RELATIONS if part.type.name == RELATIONS else 1 for part in self.parts]
+        return np.dot(weights, [part.entropy(batch, mentions) for part in self.parts])
 
     def save(self, folder: Path, knowledge_base: Path | None) -> None:
         """Write the models. A vocabulary is large, so the folder only says where that is."""

@@ -1,5 +1,7 @@
 """Fine-tuning a transformer for token classification, and the folder that holds the result."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -61,7 +63,14 @@ def _steps(by_pass: list[list[Window]]) -> Iterator[list[Window]]:
         yield from (steps[n] for n in rng.permutation(len(steps)))
 
 
-def fine_tune(model: Any, by_pass: list[list[Window]], tokenizer: Any, precision: Any) -> None:
+def fine_tune(
+    model: Any,
+    by_pass: list[list[Window]],
+    tokenizer: Any,
+    precision: Any,
+    seconds: float = math.inf,
+) -> float:
+    """Train, leaving out steps evenly so as to end in time. Returns the share that it took."""
     model.get_input_embeddings().requires_grad_(False)
     steps, body = [*_steps(by_pass)], {*model.base_model.parameters()}
     groups = [
@@ -72,12 +81,17 @@ def fine_tune(model: Any, by_pass: list[list[Window]], tokenizer: Any, precision
         for side, rate in ((True, _RATE), (False, _HEAD_RATE))
     ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-    schedule = transformers.get_linear_schedule_with_warmup(
-        optimiser, _WARM * len(steps), len(steps)
-    )
+    warm, started, taken = _WARM * len(steps), time.monotonic(), 0
     layout, device = "{l_bar}{bar}| {elapsed}, {remaining} left", model.device
     model.train()
-    for step in tqdm(steps, "Training", bar_format=layout, smoothing=0.02, **pace()):
+    for number, step in enumerate(
+        tqdm(steps, "Training", bar_format=layout, smoothing=0.02, **pace())
+    ):
+        if taken and time.monotonic() - started > seconds * (number + 1) / len(steps):
+            continue
+        taken += 1
+        for group, rate in zip(optimiser.param_groups, (_RATE, _HEAD_RATE), strict=True):
+            group["lr"] = rate * min(number / warm, (len(steps) - number) / (len(steps) - warm))
         inputs = tokenizer.pad({"input_ids": [each.ids for each in step]}, return_tensors="pt")
         targets = [torch.from_numpy(each.targets) for each in step]
         targets = torch.nn.utils.rnn.pad_sequence(targets, batch_first=True).to(device)
@@ -87,4 +101,4 @@ def fine_tune(model: Any, by_pass: list[list[Window]], tokenizer: Any, precision
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimiser.step()
         optimiser.zero_grad()
-        schedule.step()
+    return taken / max(len(steps), 1)

@@ -94,15 +94,9 @@ def _is_served(project: Project, settings: Settings) -> bool:
 
 def _found(client: LabelStudio, documents: Json) -> Json | None:
     """A passage project that an earlier run made, and of which we have no record."""
-    wanted, page = (documents["id"], documents["created_at"]), 1
-    while True:
-        listed = client.get("/api/projects/", include="id,description", page_size=100, page=page)
-        for each in listed["results"]:
-            if documents_of(each) == wanted:
-                return client.project(each["id"])
-        if not listed["next"]:
-            return None
-        page += 1
+    wanted = documents["id"], documents["created_at"]
+    found = (each for each in client.projects("id,description") if documents_of(each) == wanted)
+    return next((client.project(each["id"]) for each in found), None)
 
 
 def _created(context: Context, documents: Json) -> Json:

@@ -1,6 +1,8 @@
 """`nextspan train`: a transformer that plain `transformers` loads, from an export."""
 
 import logging
+import math
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,11 +26,13 @@ from nextspan.settings import Method
 log = logging.getLogger(__name__)
 
 _ON_A_GPU = 4  # times as many of the tagger's labels
+_TRAINING_SHARE = 0.9  # of the time that is left; the rest is for saving and scoring
 _NAMED = 5  # labels
 
 
-def train(export: Path, out: Path, encoder: str | None = None) -> str:
+def train(export: Path, out: Path, encoder: str | None = None, minutes: float | None = None) -> str:
     """Fine-tune a model for each layer of an export. Returns what was written, in words."""
+    deadline = time.monotonic() + 60 * (minutes or math.inf)
     config = (tagger := read_tagger(export)).spec
     if not OUTPUT.earlier(out) and (out.is_file() or any(out.glob("[!.]*"))):
         raise NextspanError(
@@ -56,12 +60,14 @@ def train(export: Path, out: Path, encoder: str | None = None) -> str:
                 texts = (each.document.text for part in data for each in part)
                 tokenizer = word_aware(tokenizer, model, {sign for text in texts for sign in text})
             part = data.of_layer(layer, layers)
-            fine_tune(model.to(device), windows(part, tokenizer, layer), tokenizer, precision)
+            by_pass = windows(part, tokenizer, layer)
+            seconds = _TRAINING_SHARE * (deadline - time.monotonic()) / (len(layers) - number)
+            share = fine_tune(model.to(device), by_pass, tokenizer, precision, seconds)
             model.save_pretrained(scratch := folder_of(folder, number))
             tokenizer.save_pretrained(scratch)
             shown = Path(name).name if Path(name).is_dir() else name
             holds = _described(layer) if len(layers) > 1 else ""
-            score = _write_card(scratch, part, layer.labels, shown, holds)
+            score = _write_card(scratch, part, layer.labels, shown, holds, share)
             about = f"the model of {holds}" if holds else "the model"
             said.append(f"{folder_of(out, number)} has {about}, and its card in README.md. {score}")
         written = sorted(each.name for each in folder.iterdir())
@@ -92,7 +98,7 @@ def _spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
 
 
 def _write_card(
-    folder: Path, data: TrainingData, labels: Sequence[str], encoder: str, holds: str
+    folder: Path, data: TrainingData, labels: Sequence[str], encoder: str, holds: str, share: float
 ) -> str:
     """Score a model, and write its card. Returns the score, in words."""
     found = _spans_by(folder, [each.document.text for each in data.held_out])
@@ -103,6 +109,8 @@ def _write_card(
             f"On {scores.tasks} random tasks that it did not train on, its F1 is {score.f1:.1f} "
             f"(90% interval {score.low:.0f} to {score.high:.0f})."
         )
+    if share < 1:
+        said += f" For lack of time, it took {share:.0%} of the training steps."
     if inside := sum(map(within_words, data.labelled)):
         said += (
             f" It gives whole words only, and {inside:,} of people's "

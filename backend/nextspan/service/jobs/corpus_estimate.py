@@ -10,7 +10,6 @@ from nextspan.evaluation import predict_held_out
 from nextspan.evaluation.completion import Completion, settled_spans
 from nextspan.evaluation.cross_validation import FoldPrediction
 from nextspan.evaluation.error_estimate import (
-    FEWEST_CHECKED,
     CheckedPrediction,
     ErrorEstimate,
     estimate_errors,
@@ -19,6 +18,7 @@ from nextspan.evaluation.error_estimate import (
 from nextspan.models import Batch, Tagger
 from nextspan.service.store import Context, EncodedData, ProjectData, Sample, held_out
 
+FEWEST_COMPLETE = 20  # tasks labelled with today's config, if earlier ones lack a label
 _FEWEST_TOKENS = 2000  # of a pool that is not all encoded yet
 _FEWEST_DOCUMENTS = 5  # whose passages may stand for those of more
 _MOST_HELD = 0.01  # of people's spans, with a label that the config lacks; these count as wrong
@@ -85,9 +85,14 @@ def described(
     spans = sum(len(trimmed(each.with_spans(settled_spans(each)))) for each in labelled)
     partial = sum(each.labels.is_partial for each in labelled)
     about = {name: getattr(found, name) for name in ("checked", "drawn", "unlabelled")}
-    about |= {"partial": partial, "target": target, "waits_for_rename": held > _MOST_HELD * spans}
+    about |= {
+        "spans": spans,
+        "partial": partial,
+        "target": target,
+        "waits_for_rename": held > _MOST_HELD * spans,
+    }
     about["left_out"] = data.adjusted["too_long"] + data.adjusted["unreadable_file"]
-    can_fill = len(completion.filled) == partial and len(completion.checks) >= FEWEST_CHECKED
+    can_fill = len(completion.filled) == partial and len(completion.checks) >= FEWEST_COMPLETE
     if about["waits_for_rename"] or (found.unlabelled and not found.pool) or not labelled:
         return about
     if partial and not can_fill:

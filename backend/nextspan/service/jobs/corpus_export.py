@@ -90,7 +90,9 @@ def write(
                     result = result_of(
                         snapshot.tagger, page, each.ours, task.shown_too(record.settings)
                     )
-                imported = _to_import(task, fields, page, result)
+                counted = {each.id: each for each in snapshot.data.answers.counted.get(task.id, ())}
+                ruled = [counted.get(each.id, each) for each in task.annotations]  # by the lead
+                imported = _to_import(task._replace(annotations=ruled), fields, page, result)
                 tasks.write(("," if counts else "") + "\n" + files.json_line(imported))
                 counts[line["by"] or "left_out"] += 1
             advance(len(some))

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from itertools import chain, zip_longest
 
 from nextspan.core import Document, files, first_chunk, in_chunks, wholes
+from nextspan.core.document import remembered_document
 from nextspan.encoders.cache import Cache, evict
 from nextspan.models import TaggerSpec
 from nextspan.service.store import Context, Project, RoundState, schedule
@@ -15,8 +16,10 @@ from nextspan.service.store.shuffling import in_turn
 
 _CHUNK_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
-_FEW_TOKENS = 250  # the same, while the encoder has a backlog
+FEW_TOKENS = 250  # the same, while the encoder has a backlog
 _BUSY_SECONDS = 2
+_TURN_SECONDS = 2  # after which another project's texts are encoded
+_LONG_TEXT = 20_000  # characters
 ENOUGH_POOL = 20_000  # tokens
 _FEWEST_CHUNKS, _MOST_CHUNKS = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
@@ -32,10 +35,8 @@ def prepare(context: Context, data: ProjectData) -> Cache | None:
         state.notice("cache", None)
         return None
     encoding = cache.encoding
-    documents = wholes(
-        [*data.pool.values(), *_sample(data), *(e.document for e in data.labelled.values())]
-    )
-    _encode_first(data, cache, _FEW_TOKENS if schedule.backlog(project) else _NEW_LABEL_TOKENS)
+    documents = documents_of(data)
+    _encode_first(data, cache, FEW_TOKENS if schedule.backlog(project) else _NEW_LABEL_TOKENS)
     missing = _missing(data, cache)
     total = sum(map(len, documents))
     state.encoded = total - sum(map(len, missing)), total
@@ -65,6 +66,12 @@ def prepare(context: Context, data: ProjectData) -> Cache | None:
     return cache
 
 
+def documents_of(data: ProjectData) -> list[Document]:
+    """The whole texts of all that rounds and reviews read."""
+    labelled = (each.document for each in data.labelled.values())
+    return wholes([*data.pool.values(), *_sample(data), *labelled])
+
+
 def has_more(state: RoundState) -> bool:
     """Whether the last round left texts that a later one can take in."""
     done, total = state.encoded
@@ -79,19 +86,29 @@ def is_starting(project: Project, state: RoundState) -> bool:
 def discard(project: Project) -> None:
     schedule.unmark(project, *schedule.backlog(project))
     project.db.replace("backlog", {})
+    project.db.write("long_text", {})
 
 
 def run(context: Context, name: str) -> None:
     """Encode one chunk of the backlog. The next round lists a lost one again."""
-    project = context.project
+    project, deadline = context.project, time.monotonic() + _TURN_SECONDS
+    projects = project.store.projects()
+
+    def must_give_way() -> bool:
+        return time.monotonic() > deadline or any(map(_round_waits, projects))
+
     for *_, row in project.db.select("backlog", "key = ?", name):
         spec = TaggerSpec.from_json(content := json.loads(row))
-        documents = (Document.from_text(text, spec.segmenter) for text in content["texts"])
+        documents = [
+            (remembered_document if len(t) > _LONG_TEXT else Document.from_text)(t, spec.segmenter)
+            for t in content["texts"]
+        ]
         # Small steps are slower, and pay only while rounds follow each other closely.
         is_busy = time.time() < schedule.markers_of(project).rests_until("round") + _BUSY_SECONDS
-        step = _FEW_TOKENS if is_busy else _CHUNK_TOKENS
-        cache = context.cache(spec)
-        if cache and not cache.fill_until(documents, lambda: _round_waits(project), step):
+        step, cache = FEW_TOKENS if is_busy else _CHUNK_TOKENS, context.cache(spec)
+        is_done = not cache or cache.fill_until(documents, must_give_way, step)
+        project.db.write("long_text", {"tokens": cache.tokens_begun(documents) if cache else 0})
+        if not is_done:
             return
     # Asked first too, so that the project never looks idle between its last chunk and the round.
     if schedule.backlog(project) == [name]:
@@ -110,11 +127,12 @@ def _round_waits(project: Project) -> bool:
 
 def _encode_first(data: ProjectData, cache: Cache, tokens: int) -> None:
     """Encode what a round cannot do without: the newest labels, and something to rank."""
-    newest = (example.document.whole for example in data.labelled.values())
-    cache.fill(first_chunk(newest, tokens))
+    newest = first_chunk((each.document.whole for each in data.labelled.values()), tokens)
+    cache.fill(each for each in newest if len(each) <= _NEW_LABEL_TOKENS)  # else other rounds wait
     ready = (document for document in data.pool.values() if document in cache)
     if sum(map(len, first_chunk(ready, _CHUNK_TOKENS))) < _CHUNK_TOKENS:
-        cache.fill(first_chunk(wholes(data.pool.values()), _CHUNK_TOKENS))
+        short = (each for each in wholes(data.pool.values()) if len(each) <= _NEW_LABEL_TOKENS)
+        cache.fill(first_chunk(short, _CHUNK_TOKENS))
 
 
 def _missing(data: ProjectData, cache: Cache) -> list[Document]:

@@ -10,13 +10,13 @@ from nextspan.supervision.llm.answers import Request, key_of
 
 _SCORING_SHARE = 0.08  # of the budget: for labelled tasks, which only score the LLM
 _UNENCODED_SHARE = 0.2  # the most of a pool that is asked while the encoder has more to read
-_SEEN_NEXT = 2  # tasks of the queue that are asked about after a submit
 
 
-def plan(context: Context, encoded: EncodedData, result: Round, *, has_new_labels: bool) -> bool:
+def plan(context: Context, encoded: EncodedData, result: Round) -> bool:
     """Bring the state's `to_ask` up to date. Returns whether it lists anything."""
     state, answers, budget = context.state, context.llm_answers, context.record.settings.llm_budget
     earlier, state.to_ask = state.to_ask, []
+    state.held_in_queue = [id for id in state.held_in_queue if id in state.queue]
     if why_not_asked(context):
         return False
     wanted = [each for each in earlier if request_of(context, each)]
@@ -26,8 +26,12 @@ def plan(context: Context, encoded: EncodedData, result: Round, *, has_new_label
         drawn = Sample.of(context.project).unaided(encoded.data)
         wanted = _listed(context, (tasks[id] for id in drawn), is_late=True)[: max(scoring, 0)]
         chosen = _teaching(context, encoded, result)
-        if not chosen and has_new_labels and answers.spent + scoring < budget:
-            chosen = [id for id in state.queue if id not in state.drawn][:_SEEN_NEXT]
+        if not chosen and (room := budget - scoring - answers.spent) > 0:
+            # Without their place held, they would leave the queue once the tagger has the answers.
+            ranked = [id for id in state.queue if id not in state.drawn]
+            chosen = state.held_in_queue = ranked[
+                : min(len(ranked) // 2 + 1, len(state.held_in_queue) + room)
+            ]
         wanted += _listed(context, (tasks[id] for id in chosen))
     state.to_ask = wanted[: budget - answers.spent]
     return bool(state.to_ask)

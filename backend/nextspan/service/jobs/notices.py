@@ -54,13 +54,18 @@ def question(project: int, answers: AnnotationSummary) -> str | None:
     )
 
 
-def stray_values(project: int, data: ProjectData) -> str | None:
-    """A question, if an attribute or a relation has a value that its control no longer lists."""
+def strays_in(data: ProjectData) -> Counter[str]:
+    """The uses of each value of an attribute or relation that its control no longer lists."""
     offered = {each.name: each.values for each in data.fact_types if each.name != CONCEPTS}
     facts = (fact for each in data.given.values() for fact in each.labels.facts) if offered else ()
-    strays = Counter(
+    return Counter(
         f.value for f in facts if f.value and f.value not in offered.get(f.type, [f.value])
     )
+
+
+def stray_values(project: int, data: ProjectData) -> str | None:
+    """A question about the commonest of those values."""
+    strays = strays_in(data)
     if not strays:
         return None
     (value, count), *_ = strays.most_common(1)

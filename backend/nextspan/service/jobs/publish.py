@@ -75,7 +75,9 @@ class Publisher:
             )
             drawn = self._as_tasks(sample, drawn, length)
             sample.save(self.project)
-            chosen = [id for id in self._useful[:length] if id not in drawn]
+            held = [id for id in state.held_in_queue if id in self._useful]
+            first = [*dict.fromkeys([*held, *self._useful[:length]])][:length]
+            chosen = [id for id in first if id not in drawn]
             results = self._results(chosen)
             queue = {id: self._unaided(id) for id in drawn}
             queue |= {id: results.get(id, []) for id in chosen}

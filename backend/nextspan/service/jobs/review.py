@@ -4,7 +4,7 @@ import logging
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -16,15 +16,15 @@ from nextspan.evaluation.cross_validation import CrossValidation, FoldPrediction
 from nextspan.evaluation.intervals import Quality, quality
 from nextspan.evaluation.stopping import trend
 from nextspan.labelstudio import LabelStudio, LabelStudioError
-from nextspan.service.jobs import review_facts
+from nextspan.service.jobs import notices, review_facts
 from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
-from nextspan.service.store import Context, ProjectData, Sample, Task, reviews, schedule
+from nextspan.service.store import Context, ProjectData, Sample, Task, reviews, rulings, schedule
 
 log = logging.getLogger(__name__)
 
 _LISTED = 20
 _ITEMS = 200  # of the review list, whose page shows the first that are not dismissed
-_FEWEST_DRAWN = 2  # before the error estimate gives the tagger's score
+_FEWEST_DRAWN = 1  # before the error estimate gives the tagger's score
 _PACED = 200  # the newest annotations, whose pace says how long the rest will take
 _LINKS = 5  # for each way in which a phrase was labelled
 _CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace each other
@@ -57,7 +57,7 @@ def run(context: Context) -> None:
     tagger = context.best_tagger()
     ahead = estimate_corpus(context, encoded, tagger, predictions)
     by_place = {places[id]: each for id, each in judged.items()}
-    completion = complete(folds, by_place)
+    completion, on_labelled = complete(folds, by_place), _quality(by_place, predictions, labels)
     scored = [place for place in predictions if not judged[encoded.ids[place]].labels.is_partial]
     truth = [trimmed(judged[encoded.ids[place]]) for place in scored]
     guessed = [predictions[place].spans for place in scored]
@@ -68,16 +68,17 @@ def run(context: Context) -> None:
     by_age = np.array([places[id] for id in reversed(data.labelled) if id in places], np.int64)
     found = trend(folds, by_age, drawn)
     lists = _checklist(data, encoded.ids, folds, predictions), review_facts.items(encoded, folds)
-    items = reviews.open_items(project, _in_turns(*lists))
+    items = [*rulings.open_items(project, (_with_choices(e, data) for e in _in_turns(*lists)))]
     weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
-    paces, names = habits(data.tasks), _names(context.client)
     spans = Counter(span.label for each in judged.values() for span in each.spans)
     before = project.db.read("review")
+    paces, names = habits(data.tasks), before.get("names", {}) | _names(context.client)
     earlier = {record.config.current_name(row["label"]) for row in before.get("labels", ())}
     # With no label in common, `labels_tag` has chosen another tag, unless a rename is awaited.
-    curve = before.get("curve", []) if earlier & {*labels} or data.answers.held else []
-    corpus = described(ahead, completion, data, method.target_f1)
+    curves = before if earlier & {*labels} or data.answers.held else {}
+    corpus = described(ahead, completion, data, rulings.target(project, record))
     score = None if corpus["waits_for_rename"] else score
+    whole: Json = {name: corpus[name] for name in ("f1", "low", "high") if name in corpus}
     theirs = {n: context.predicted(data.tasks[id], late=True) for id, n in places.items()}
     theirs |= {
         n: {} for id, n in places.items() if data.answers.counted[id][0].rewritten is not None
@@ -94,12 +95,17 @@ def run(context: Context) -> None:
         "drawn": {"tasks": at_random.tasks, "spans": at_random.spans},
         "labels": [
             {"label": label, "spans": spans[label], "score": each and each._asdict()}
-            for label, each in shown.by_label.items()
+            | {"is_of_hard_tasks": not own}
+            for label, own in shown.by_label.items()
+            for each in [own or on_labelled.by_label[label]]
         ],
+        "held": data.answers.held + notices.strays_in(data),
         "layers": review_facts.layers(context, encoded, folds, drawn, unranked),
-        "curve": _extended(curve, len(places), score),
+        "curve": _extended(curves.get("curve", []), len(places), score),
+        "corpus_curve": _extended(curves.get("corpus_curve", []), len(places), whole),
         "trend": found and {"stop": found.is_flat, **found._asdict()},
-        "items": [*islice(items, _ITEMS)],
+        "items": items[:_ITEMS],
+        "listed": len(items),
         "disagreements": [
             {"phrase": phrase, "uses": [[way, len(ids), ids[:_LINKS]] for way, ids in uses.items()]}
             for phrase, uses in mistakes.disagreements(judged)[:_LISTED]
@@ -157,11 +163,17 @@ def _in_turns(*lists: Iterable[Json]) -> Iterator[Json]:
             yield item
 
 
+def _with_choices(item: Json, data: ProjectData) -> Json:
+    """An item with the annotations among which the lead may choose, by who made them."""
+    own = data.answers.counted[item["task"]]
+    return item | {"annotations": {each.annotator: each.id for each in own if own[1:]}}
+
+
 def _names(client: LabelStudio) -> dict[str, str]:
     try:
         return {str(user["id"]): user.get("email") for user in client.get("/api/users/")}
     except LabelStudioError as error:
-        log.warning("Annotators are shown by number. %s", error)
+        log.warning("New annotators are shown by number. %s", error)
         return {}
 
 

@@ -8,7 +8,7 @@ from nextspan.core import Json
 from nextspan.core.labels import Examples
 from nextspan.evaluation import facts, mistakes, review_list
 from nextspan.evaluation.cross_validation import CrossValidation
-from nextspan.service.store import Context, EncodedData
+from nextspan.service.store import Context, EncodedData, rulings
 
 
 def layers(
@@ -19,7 +19,7 @@ def layers(
     unranked: Examples,
 ) -> list[Json]:
     """Each type's score: on the random draws, or else on tasks that we did not choose."""
-    data, rows, target = encoded.data, [], context.record.settings.target_f1
+    data, rows, target = encoded.data, [], rulings.target(context.project, context.record)
     if not data.fact_types:
         return []
     on_draws = facts.predicted(folds, np.fromiter(drawn, np.int64))

@@ -16,6 +16,7 @@ from nextspan.service.jobs import (
     passage_project,
     publish,
     refresh,
+    strengthen,
     train,
 )
 from nextspan.service.jobs.attach import attach
@@ -25,7 +26,6 @@ from nextspan.service.jobs.reading import read_changes
 from nextspan.service.store import (
     Context,
     Project,
-    llm_answers,
     open_index,
     recovery,
     schedule,
@@ -102,6 +102,8 @@ def _read_and_learn(context: Context, remote: Json, forced: bool, started: float
         state.save(project)
     if refresh.is_needed(context):
         schedule.ask(project, "refresh")
+    if whole and state.round and strengthen.is_needed(context):
+        schedule.ask(project, "strengthen")
     if not whole and not encode.is_starting(project, state):
         schedule.ask(project)
     return usual * whole
@@ -110,6 +112,7 @@ def _read_and_learn(context: Context, remote: Json, forced: bool, started: float
 def _learn(context: Context, project_size: int) -> None:
     project, record, state = context.project, context.record, context.state
     stage, before = partial(schedule.announce, "round", project.id), _background_results(project)
+    strengthen.take_over(context)
     data = languages.load_data(context)
     stage("encoding")
     cache = encode.prepare(context, data)
@@ -130,7 +133,6 @@ def _learn(context: Context, project_size: int) -> None:
         state.notice("misquoting", notices.misquoting_teacher(record, data))
         state.notice("values", notices.stray_values(project.id, data))
         state.notice("held", notices.question(project.id, data.answers))
-        has_new_labels = len(data.labelled) > state.labelled
         state.tasks, state.labelled = len(context.table.tasks), len(data.labelled)
         state.has_long_tasks = are_long([*islice(data.pool.values(), 200)])
         state.signature = ""  # until the reserve is in place too
@@ -138,7 +140,7 @@ def _learn(context: Context, project_size: int) -> None:
         if is_short := publisher.top_up_reserve(project_size):
             schedule.ask(project)
     save_next(context, publisher.encoded, step.result.ranker)
-    if llm_plan.plan(context, publisher.encoded, step.result, has_new_labels=has_new_labels):
+    if llm_plan.plan(context, publisher.encoded, step.result):
         state.save(project)
         schedule.ask(project, "llm")
     if is_new:
@@ -156,9 +158,11 @@ def _ask_for_background_jobs(context: Context, encoded: EncodedData) -> None:
     labels = record.xml, record.labels_version, context.revision, len(dataset.labelled)
     _, *other_sources = _background_results(project)
     inputs = labels, len(dataset.pool).bit_length(), other_sources, state.collapsed
-    wanted = {"review": files.digest(record.chosen, inputs)}
+    wanted = {"review": files.digest(record.chosen, method.tagger, inputs)}
     if encoded.data.is_team:
-        wanted["refine"] = files.digest(record.chosen, labels)
+        wanted["refine"] = files.digest(
+            record.chosen, labels, project.db.revision("records", "rulings")
+        )
     if method.clusters:
         supervision = method.positive_set != "once" and labels
         wanted["estimate"] = files.digest(record.chosen, len(dataset.tasks.words), supervision)
@@ -169,10 +173,10 @@ def _ask_for_background_jobs(context: Context, encoded: EncodedData) -> None:
 
 
 def _background_results(project: Project) -> list[object]:
-    """The revisions of the positive set, the terms, the aggregated labels and the LLM's answers."""
+    """The revisions of the positive set, and then of each other source of labels."""
     with (db := project.db).transaction():
-        records = (db.revision("records", name) for name in ("positive_set", "terms"))
-        return [*records, db.revision("aggregated"), llm_answers.stamp(project)]
+        records = (db.revision("records", name) for name in ("positive_set", "terms", "rulings"))
+        return [*records, db.revision("aggregated"), files.stamp(project.llm_answers)]
 
 
 def _signature(context: Context) -> str:

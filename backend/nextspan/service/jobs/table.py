@@ -12,6 +12,7 @@ from nextspan.service.jobs import (
     refresh,
     review,
     round,
+    strengthen,
 )
 
 
@@ -45,6 +46,7 @@ JOBS = {
     "review": JobKind(review.run, rest=_times(3), yields=True),
     "refresh": JobKind(refresh.run, rest=_times(0.5), writes=True, yields=True),
     "corpus": JobKind(corpus_export.run, None),
+    "strengthen": JobKind(strengthen.run, rest=lambda _: 1, yields=True),
     "llm": JobKind(llm.run, None, process="llm"),
 }
 QUICK, SLOW, CALLING = (

@@ -48,8 +48,9 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
     data, dataset, tagger = encoded.data, encoded.dataset, step.result.tagger
     last = taggers.newest(project, held_out.model_of(project))
     if last and not record.can_use(last):
+        if (last.spec.name, record.settings.tagger) != ("dense", "deep"):  # one encoder's layers
+            held_out.forget(project)
         last = None
-        held_out.forget(project)
     state.models = taggers.add(project, state, tagger) if tagger else []
     held_out.record_new(project, record.config, last, encoded, state.models)
     state.learned, state.tokens_seen = step.learned, len(dataset.tasks.words)

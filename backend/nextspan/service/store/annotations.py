@@ -36,6 +36,16 @@ class AnnotationSummary:
                 answers._add(task)
         return answers
 
+    def settle(self, chosen: Mapping[int, tuple[int, str]]) -> None:
+        """Make each annotation that the lead chose its task's only ground truth, if it is there."""
+        for task, choice in chosen.items():
+            own = self.counted.get(task, [])
+            if choice in ((each.id, each.annotator) for each in own):
+                flagged = (
+                    a._replace(ground_truth=a.id == choice[0], provisional=False) for a in own
+                )
+                self.counted[task] = effective(flagged)
+
     @property
     def annotations(self) -> list[Annotation]:
         return [each for own in self.counted.values() for each in own]

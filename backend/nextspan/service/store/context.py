@@ -9,7 +9,7 @@ from nextspan.encoders import Cache, open_cache
 from nextspan.labelstudio import LabelStudio, client_for
 from nextspan.models import Tagger, TaggerSpec
 from nextspan.models.facts.knowledge_base import KnowledgeBase, open_knowledge_base
-from nextspan.service.store import aggregated_labels, llm_answers, outcomes, taggers
+from nextspan.service.store import aggregated_labels, llm_answers, outcomes, rulings, taggers
 from nextspan.service.store.documents import Documents
 from nextspan.service.store.folder import Project
 from nextspan.service.store.project_data import ProjectData
@@ -125,6 +125,7 @@ class Context:
             tokens=tokens,
             documents=documents,
             served=served,
+            settled=rulings.settled(project),
             predicted=self.predicted,
         )
         data, documents.before = replace(data, knowledge_base=self.knowledge_base()), {}

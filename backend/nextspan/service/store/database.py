@@ -20,11 +20,21 @@ from filelock import FileLock
 from nextspan.core import Json, NextspanError, files
 
 TABLES = ("records", "tasks", "departed", "predictions", "aggregated", "held_out", "backlog")
-# The rows of `records`. All exist from the start, so a missing one is damage. Label Studio cannot
-# give the first four back, so each of those also has a copy in a file.
-BACKED_UP = ("project", "sample", "terms", "dismissed")
+# The rows of `records`. A missing one is damage, unless the database is older than it. Label Studio
+# cannot give the first five back, so each of those also has a copy in a file.
+BACKED_UP = ("project", "sample", "terms", "dismissed", "rulings")
 _REBUILT = ("round", "sync", "tasks", "predictions", "held_out", "positive_set")
-RECORDS = (*BACKED_UP, *_REBUILT, "review", "queue_preview", "download", "imports", "asked_draws")
+_OF_JOBS = (
+    "review",
+    "queue_preview",
+    "download",
+    "imports",
+    "asked_draws",
+    "stronger",
+    "long_text",
+)
+RECORDS = (*BACKED_UP, *_REBUILT, *_OF_JOBS)
+_NEWER = ("rulings", "stronger", "long_text")
 
 _COLUMNS = "revision INTEGER PRIMARY KEY AUTOINCREMENT, key UNIQUE, checksum INTEGER, value TEXT"
 _open = threading.local()  # by a database's path, the connection of this thread's transaction
@@ -47,6 +57,8 @@ class Database:
         """One of the `RECORDS`; empty if it was never written."""
         with self.transaction(wait=wait):
             if not (found := self.select("records", "key = ?", name)):
+                if name in _NEWER and not (self.backup / f"{name}.json").exists():
+                    return {}
                 raise self.damaged(f"it lacks the record {name!r}")
         return json.loads(found[0][2])
 

@@ -1,6 +1,6 @@
 """The tagger's prediction for each labelled task, recorded just before it trained on the task."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,10 @@ def record_new(
         project.db.write("held_out", about)
 
 
-def forget(project: Project) -> None:
-    """Drop the predictions, since one encoder's errors say little of another's."""
-    project.db.replace("held_out", {})
+def forget(project: Project, tasks: Iterable[int] | None = None) -> None:
+    """Drop some predictions, or all: one encoder's errors say little of another's."""
+    gone = project.db.rows("held_out") if tasks is None else tasks
+    project.db.update("held_out", dict.fromkeys(gone))
 
 
 def renumber(project: Project, ids: Mapping[int, int]) -> None:

@@ -103,6 +103,7 @@ class ProjectData:
         tokens: int,
         documents: Documents,
         served: Mapping[int, Task] | None = None,
+        settled: Mapping[int, tuple[int, str]] = {},
         predicted: Callable[[Task], Predicted] = lambda task: task.predicted,
     ) -> "ProjectData":
         """Read a project's tasks, and those `served` in its passage project, if it has one."""
@@ -123,6 +124,7 @@ class ProjectData:
                 sample = [each.id for each in some if each.id not in answers.counted]
             tasks = ChainMap(passages.tasks, annotated)
 
+        answers.settle(settled)
         done, layers = answers.counted, record.config.layers
         unseen = record.history.unseen(record.config, answers.annotations)
         given = {

@@ -48,6 +48,7 @@ class ProjectRecord(_Record):
     history: History = field(default_factory=History)
     languages: str | None = None  # for which the tagger is trained, as `Method.languages`
     next_languages: str | None = None  # to which it changes once their encoder is ready
+    is_strengthened: bool = False  # whether its tagger has given way to the stronger one
     segmenters: list[str] = field(default_factory=list)  # every language that split its sentences
     passage_project: int | None = None  # in which people label passages of its tasks
     documents_project: int | None = None  # of a passage project: the one that does all the learning
@@ -58,7 +59,8 @@ class ProjectRecord(_Record):
 
     @property
     def settings(self) -> ProjectSettings:
-        return ProjectSettings.model_validate(self.chosen | {"languages": self.languages})
+        settings = ProjectSettings.model_validate(self.chosen | {"languages": self.languages})
+        return (self.is_strengthened and settings.stronger) or settings
 
     @property
     def config(self) -> Config:
@@ -127,6 +129,8 @@ class RoundState(_Record):
     # By document, a hash of its passages' labels.
     prefilled: dict[str, str] = field(default_factory=dict)
     to_ask: list[Json] = field(default_factory=list)  # the texts that wait for the LLM
+    # Tasks that lead the queue until they are labelled, since the LLM was asked for their sake.
+    held_in_queue: list[int] = field(default_factory=list)
 
     @property
     def collapsed(self) -> bool:

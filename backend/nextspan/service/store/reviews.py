@@ -1,19 +1,18 @@
 """Whether the latest review and download still speak of the project as it is."""
 
-from collections.abc import Iterable, Iterator
-
 from nextspan.core import Json, files
+from nextspan.service.store import rulings
 from nextspan.service.store.folder import Project
 from nextspan.service.store.records import ProjectRecord, RoundState
 
 _FIGURES = ("score", "corpus", "trend", "labels", "layers", "teachers")
-_QUOTING = ("items", "disagreements", "annotators")  # the parts that hold words of tasks
+_QUOTING = ("items", "listed", "disagreements", "annotators")  # the parts that hold words of tasks
 _DRIFT = 0.2  # the share by which the tasks, or those labelled, may grow before a new review
 
 
 def inputs_of(record: ProjectRecord, state: RoundState) -> Json:
     """The settings, round and task counts that a review was computed for, stored with it."""
-    method = record.chosen | {"target_f1": None}
+    method = record.chosen | {"target_f1": None, "tagger": record.settings.tagger}
     return {
         "setup": files.digest(record.labels_version, record.config.fields, method, state.collapsed),
         "round": state.round,
@@ -37,19 +36,15 @@ def fingerprint(project: Project, record: ProjectRecord) -> str:
     """A cheap fingerprint of the tasks, annotations and config, to tell a download is outdated."""
     ids = filter(None, (project.id, record.passage_project))
     tables = (project.store.project(id).db.read("tasks") for id in ids)
-    return files.digest(record.xml, record.labels_version, *tables)
+    return files.digest(
+        record.xml, record.labels_version, *tables, *rulings.settled(project).items()
+    )
 
 
 def drop_quotes(project: Project) -> None:
     """Remove the stored review's quotes from tasks, since one may have been deleted or redacted."""
     with project.db.transaction(write=True):
         project.db.write("review", _without(project.db.read("review"), _QUOTING))
-
-
-def open_items(project: Project, items: Iterable[Json]) -> Iterator[Json]:
-    """The items of the review list that are not dismissed. A new answer makes a new item."""
-    dismissed = project.db.read("dismissed")
-    return (item for item in items if dismissed.get(str(item["task"])) != item["key"])
 
 
 def _without(review: Json, names: tuple[str, ...]) -> Json:

@@ -22,7 +22,7 @@ class Sample(RandomSample):
 
     @staticmethod
     def ask(project: Project, tasks: int) -> None:
-        """Have the next round draw so many more. Only a round writes the sample itself."""
+        """Have the next round make so many draws wait. Only a round writes the sample itself."""
         project.db.write("asked_draws", {"tasks": tasks, "time": time.time()})
 
     @classmethod
@@ -50,8 +50,8 @@ class Sample(RandomSample):
         closed = labelled | {*data.last, *data.answers.unjudged}
         more = share * max(served, 0)
         if asked.get("time", self.answered) != self.answered:
-            more, self.answered = more + asked["tasks"], asked["time"]
-            self.wanted += asked["tasks"]
+            more, self.answered = more + max(asked["tasks"] - self.wanted, 0), asked["time"]
+            self.wanted = max(self.wanted, asked["tasks"])
         shuffled = data.shuffled(seed=len(self.drawn)) if self.is_due(more) else []
         waiting = self.draw(shuffled, closed, more)
         self.wanted = min(self.wanted, len(waiting))

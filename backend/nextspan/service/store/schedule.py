@@ -53,6 +53,12 @@ class Markers(NamedTuple):
     def is_pending(self, kind: str) -> bool:
         return kind in self.times or self.is_running(kind)
 
+    def has_work_but(self, *kinds: str) -> bool:
+        """Whether another job is asked for or running, and not about to rest for long."""
+        names = {name.removeprefix("running-").partition("-")[0] for name in self.times}
+        jobs = names - {*kinds, "rest", "crashed", "force", "poll", "clock"}
+        return any(self.rests_until(each) < time.time() + 1 for each in jobs)
+
     def rests_until(self, kind: str) -> float:
         return self.times.get(f"rest-{kind}", 0)
 

@@ -1,14 +1,13 @@
 """The pages at `/` and `/projects/ID`. They only read what jobs have left in the data folder."""
 
 import contextlib
-import math
 import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
 import jinja2
-from flask import Response
+from flask import Response, request
 
 from nextspan.core import Json, NextspanError
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
@@ -16,6 +15,7 @@ from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWES
 from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
 from nextspan.evaluation.stopping import FEWEST_LABELLED
 from nextspan.service.jobs import notices
+from nextspan.service.jobs.corpus_estimate import FEWEST_COMPLETE
 from nextspan.service.store import (
     Project,
     ProjectRecord,
@@ -23,14 +23,25 @@ from nextspan.service.store import (
     Store,
     main_project,
     reviews,
+    rulings,
     schedule,
 )
+from nextspan.service.web.curve import curve
+from nextspan.service.web.next_step import Situation, next_step
 from nextspan.settings import Settings
 from nextspan_strategies import STRATEGIES
 
 _PAGES = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
-_LEFT, _RIGHT, _TOP, _BOTTOM = 34, 500, 10, 190  # of the curve, in the picture's units
-_ITEMS = 20
+VIEWS = {
+    "overview": "Overview",
+    "labels": "Labels",
+    "people": "People",
+    "models": "Other models",
+    "review": "Review",
+    "setup": "Set-up",
+    "downloads": "Downloads",
+}
+_ITEMS, _DRAWS = 20, 20
 _ADJUSTED = {
     "trimmed": "spans trimmed of spaces",
     "empty": "spans with no word, left out",
@@ -53,6 +64,7 @@ _FEWEST = {
     "of_a_label": FEWEST_OF_A_LABEL,
     "for_a_trend": FEWEST_LABELLED,
     "checked": FEWEST_CHECKED,
+    "complete": FEWEST_COMPLETE,
     "to_dispute": FEWEST_TO_DISPUTE,
 }
 
@@ -64,40 +76,59 @@ def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
         for p, record in records
         if not record.has_ended and main_project(p).id == p.id
     ]
-    return _page("index.html", projects=rows)
+    return _page("index.html", projects=rows, address=request.url_root.rstrip("/"))
 
 
-def project_page(project: Project, status: Json, settings: Settings) -> Response:
-    record, review, upcoming, weights, download = _record(project), {}, {}, {}, {}
-    items, dismissed, is_long = [], False, False
+def project_page(project: Project, status: Json, settings: Settings, view: str) -> Response:
+    record, state, stored = _record(project), RoundState(), dict[str, Any]()
+    now = Situation(status, {}, None, 0)
     with contextlib.suppress(NextspanError, OSError):  # the status names the fault
-        state, upcoming = RoundState.of(project), project.db.read("queue_preview")
-        review, weights = reviews.latest(project, record, state), state.teachers
-        items = [*reviews.open_items(project, review.get("items", []))]
-        is_long = state.has_long_tasks and not record.passage_project and record.connection.orders
-        dismissed, download = bool(project.db.read("dismissed")), _download(project, record)
+        state = RoundState.of(project)
+        review = reviews.latest(project, record, state)
+        items = [*rulings.open_items(project, listed := review.get("items", []))]
+        orders = record.connection.orders
+        now = Situation(
+            status,
+            review,
+            rulings.target(project, record),
+            review.get("listed", len(listed)) - len(listed) + len(items),
+            state.collapsed,
+            state.has_long_tasks and not record.passage_project and orders,
+            can_draw=orders and len(state.drawn) < _DRAWS / 2,
+        )
+        stored = {
+            "items": items[:_ITEMS],
+            "dismissed": [*map(int, project.db.read("dismissed"))][::-1],
+            "settled": [*rulings.settled(project).items()][::-1],
+            "upcoming": project.db.read("queue_preview").get("tasks", []),
+            "term_file": project.db.read("terms").get("file"),
+            "has_vocabulary": bool(project.db.read("terms").get("concepts")),
+            "download": _download(project, record),
+        }
     studio = settings.label_studio_public_url or settings.label_studio_url
-    counts = status["adjusted"].items()
+    counts, config = status["adjusted"].items(), record.config if record.xml else None
     return _page(
-        "dashboard.html",
+        f"dashboard/{view}.html",
+        view=view,
+        views=VIEWS,
         title=record.title or f"Project {project.id}",
         id=project.id,
         status=status,
-        review=review,
-        items=items[:_ITEMS],
-        dismissed=dismissed,
-        curve=_curve(review.get("curve", [])),
-        upcoming=upcoming.get("tasks", []),
+        review=now.review,
+        now=now,
+        step=next_step(now),
+        state=state,
+        record=record,
+        config=config,
+        curve=curve,
         adjusted=[(count, _ADJUSTED[kind]) for kind, count in counts if kind in _ADJUSTED],
         tasks_url=f"{studio}/projects/{record.passage_project or project.id}/data",
         documents_url=f"{studio}/projects/{project.id}/data",
-        offer=is_long and notices.PASSAGES_SAVE,
-        weights=weights,
-        download=download,
-        orders=record.connection.orders,
         fewest=_FEWEST,
+        draws=_DRAWS,
         strategy=STRATEGIES.get(status["strategy"]),
-        draws=record.connection.orders and record.settings.random_share > 0,
+        passages_save=notices.PASSAGES_SAVE,
+        **{"download": {}} | stored,
     )
 
 
@@ -130,35 +161,3 @@ def _page(template: str, **values: Any) -> Response:
     )
     headers = {"Content-Security-Policy": policy, "Cache-Control": "no-store"}
     return Response(page.encode("utf-8", "replace"), headers=headers, mimetype="text/html")
-
-
-def _curve(points: list[Json]) -> Json | None:
-    """Coordinates for the learning curve. Scores of another kind than today's are left out."""
-    points = [point for point in points if point["kind"] == points[-1]["kind"]]
-    if not points:
-        return None
-    floor = min(80, 20 * math.floor(min(point["low"] for point in points) / 20))
-    magnitude = 10 ** math.floor(math.log10(points[-1]["labelled"] / 5))
-    step = next(magnitude * n for n in (1, 2, 5, 10) if 5 * magnitude * n >= points[-1]["labelled"])
-    steps = math.ceil(points[-1]["labelled"] / step)
-
-    def x(labelled: float) -> float:
-        return round(_LEFT + (_RIGHT - _LEFT) * labelled / (steps * step), 1)
-
-    def y(f1: float) -> float:
-        return round(_BOTTOM - (_BOTTOM - _TOP) * (f1 - floor) / (100 - floor), 1)
-
-    def path(name: str, ordered: list[Json]) -> str:
-        return " ".join(f"{x(point['labelled'])},{y(point[name])}" for point in ordered)
-
-    return {
-        "line": path("f1", points),
-        "band": f"{path('high', points)} {path('low', points[::-1])}",
-        "last": (
-            x(points[-1]["labelled"]),
-            *(y(points[-1][name]) for name in ("f1", "low", "high")),
-        ),
-        "across": [(x(n * step), n * step) for n in range(steps + 1)],
-        "up": [(y(f1), f1) for f1 in range(floor, 101, 10 if floor >= 40 else 20)],
-        "box": (_LEFT, _RIGHT, _BOTTOM),
-    }

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from nextspan.core import Json, Labels, NextspanError, in_chunks, spellings
+from nextspan.core.document import remembered_document
 from nextspan.labelstudio import Config, TaskText
 from nextspan.labelstudio.passthrough import prefilled, shown_before, to_pass_on
 from nextspan.labelstudio.results import (
@@ -28,6 +29,7 @@ from nextspan.settings import Settings
 log = logging.getLogger(__name__)
 
 _CHUNK_CHARACTERS = 20_000  # requests take turns, a chunk at a time
+_LONG_TEXT, _TURN_SECONDS = 5000, 1  # characters; and a turn of the encoder at such a text
 _FILE_CHARACTERS = 2000  # a guess, for a text that is known only by its address
 
 
@@ -50,7 +52,9 @@ class Predictor:
             self._requests[request] = project, len(results), len(values)
             future = self._submit(project, config, chunk)
             try:
-                results += future.result(max(deadline - time.monotonic(), 0))
+                while (found := future.result(max(deadline - time.monotonic(), 0))) is None:
+                    future = self._submit(project, config, chunk)  # a long text takes many turns
+                results += found
             except Exception as error:
                 future.cancel()
                 cause = error if isinstance(error, NextspanError) else type(error).__name__
@@ -103,8 +107,11 @@ def _shown_too(predictions: Any, page: TaskText, record: ProjectRecord) -> list[
     return to_pass_on(first, page) if first and is_shown else []
 
 
-def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> list[Any]:
-    """Predict in the child process. An unreadable text gets `None`, as `[]` would say no span."""
+def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> list[Any] | None:
+    """Predict in the child process, or return `None` if the encoder needs another turn.
+
+    An unreadable text gets `None`, as `[]` would say no span.
+    """
     context = Context(main_project(store_for(settings).project(id)), settings)
     limit = settings.max_task_characters
     if not (tagger := context.best_tagger()):
@@ -112,7 +119,12 @@ def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> li
     fetch = partial(context.client.contents, id, config) if config.is_url else lambda own, _: own
     read = dict(enumerate(fetch(own, limit) for own, *_ in values))
     pages = {n: TaskText(config, v) for n, v in read.items() if v and sum(map(len, v)) <= limit}
-    record = context.record
+    long = (page.text for page in pages.values() if len(page.text) > _LONG_TEXT)
+    documents = [remembered_document(text, tagger.spec.segmenter) for text in long]
+    record, deadline = context.record, time.monotonic() + _TURN_SECONDS
+    cache = context.cache(tagger.spec) if documents else None
+    if cache and not cache.fill_until(documents, lambda: time.monotonic() > deadline, 1):
+        return None
     texts = {
         n: Text(
             values[n][2],

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from flask import Flask, Response, redirect, request, send_file
+from flask import Flask, Response, redirect, request
 from prometheus_client import CONTENT_TYPE_LATEST
 from werkzeug import Response as BaseResponse
 from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge
@@ -18,10 +18,10 @@ from nextspan.labelstudio.results import is_our_region, least_score, listed
 from nextspan.labelstudio.signature import signed
 from nextspan.service.store import Project, ProjectRecord, RoundState, main_project, schedule
 from nextspan.service.store.database import BusyDatabaseError, DamagedDatabaseError
-from nextspan.service.store.sample import MOST_ASKED, Sample
 from nextspan.service.store.studios import store_for
 from nextspan.service.web import dashboard, metrics
-from nextspan.service.web.guards import body, guard, project_id, refusal, require_json
+from nextspan.service.web.actions import add_actions
+from nextspan.service.web.guards import body, guard, project_id, refusal
 from nextspan.service.web.import_pause import Imports
 from nextspan.service.web.interactive import Screens
 from nextspan.service.web.predictor import Predictor, passed_on
@@ -141,46 +141,11 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
 
     @app.get("/projects/<int:id>")
     def project_page(id: int) -> Response:
-        return dashboard.project_page(known(id), status_of(known(id)), settings)
+        if (view := request.args.get("view", "overview")) not in dashboard.VIEWS:
+            raise NotFound(f"The views are: {', '.join(dashboard.VIEWS)}.")
+        return dashboard.project_page(known(id), status_of(known(id)), settings, view)
 
-    @app.post("/projects/<int:id>/dismissed")
-    def dismiss(id: int) -> Json:
-        require_json()
-        project, given = known(id), body()
-        items = project.db.read("review").get("items", [])
-        for item in (each for each in items if each["task"] == given.get("task")):
-            entry = {str(item["task"]): str(given.get("key", item["key"]))[:40]}
-            with project.db.transaction(write=True):
-                project.db.write("dismissed", project.db.read("dismissed") | entry)
-            schedule.ask(project, "review")  # which lists further items
-            return {"status": "dismissed"}
-        raise NotFound('"task" should be the id of a task in the review list.')
-
-    @app.post("/projects/<int:id>/draws")
-    def draw(id: int) -> tuple[Json, int]:
-        require_json()
-        project, count = known(id), body().get("tasks")
-        if type(count) is not int or not 0 < count <= MOST_ASKED:
-            raise BadRequest(f'"tasks" should be a number from 1 to {MOST_ASKED}.')
-        if not ProjectRecord.of(project).connection.orders:
-            raise BadRequest("nextspan does not set this project's order, so it cannot draw tasks.")
-        Sample.ask(project, count)
-        wake(project, force=True)
-        return {"status": "accepted"}, 202
-
-    @app.post("/projects/<int:id>/corpus")
-    def prepare_corpus(id: int) -> tuple[Json, int]:
-        require_json()
-        if not RoundState.of(project := known(id)).models:
-            raise BadRequest("There is no tagger yet. Label a task first.")
-        schedule.ask(project, "corpus")
-        return {"status": "accepted"}, 202
-
-    @app.get("/projects/<int:id>/corpus.zip")
-    def corpus(id: int) -> Response:
-        if not (path := known(id).download).exists():
-            raise NotFound("The corpus is not prepared yet. Ask for it on the project's dashboard.")
-        return send_file(path, as_attachment=True, download_name=f"corpus-{id}.zip", max_age=0)
+    add_actions(app, settings, known)
 
     @app.get("/projects")
     @app.get("/projects/")

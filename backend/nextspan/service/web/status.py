@@ -45,7 +45,8 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     working = any(markers.parts("encode") or markers.is_pending("round") for markers in looks)
     try:
         record, state = ProjectRecord.of(project), RoundState.of(project)
-        review = reviews.latest(project, record, state)
+        review, (done, total) = reviews.latest(project, record, state), state.encoded
+        state.encoded = min(done + project.db.read("long_text").get("tokens", 0), total), total
         faults, llm = outcomes.of(project), _llm(Context(project, settings))
     except (NextspanError, OSError) as error:
         trouble = explain(error, settings.data_dir) if isinstance(error, OSError) else str(error)
@@ -72,6 +73,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "error": failure or record.paused or record.notices.get("refused"),
         "strategy": state.strategy or settings.strategy,
         "languages": record.languages.split(",") if record.languages else [],
+        "tagger": record.settings.tagger,
         "encoder": encoding.encoder if record.languages and encoding else None,
         "round": state.round,
         "labelled": state.labelled,

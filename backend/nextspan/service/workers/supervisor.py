@@ -10,16 +10,19 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from nextspan import runtime
 from nextspan.errors import explain
+from nextspan.labelstudio import client_for
 from nextspan.service.jobs.table import CALLING, QUICK, SLOW
 from nextspan.service.store import schedule
 from nextspan.service.store.studios import store_for
 from nextspan.service.workers import runner
+from nextspan.service.workers.meanwhile import other_rounds
 from nextspan.service.workers.warm_up import warm_up
 from nextspan.service.workers.watch import Watch
 from nextspan.settings import Settings
@@ -62,6 +65,8 @@ def _child(loop: Loop, settings: Settings, kinds: tuple[str, ...], at_work: Any)
         with contextlib.suppress(Exception):  # a round reports any fault
             if kinds == QUICK and not Watch(settings, kinds).free_jobs():
                 warm_up(settings)
+        if kinds == QUICK:
+            client_for(settings).waiting = partial(other_rounds, settings)
         loop(settings, kinds)
 
 

@@ -21,7 +21,7 @@ class Request(NamedTuple):
     whole: str
     start: int
     end: int
-    is_late: bool = False  # whether people have labelled it already, so that it only scores the LLM
+    is_late: bool = False  # whether it is labelled already, so that the answer tags nothing
 
     @property
     def text(self) -> str:

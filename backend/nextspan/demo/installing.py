@@ -1,0 +1,53 @@
+"""Installing Label Studio in an environment of its own, since its pins conflict with ours."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from nextspan.errors import NextspanError
+
+VERSION = "1.23.2"
+_TOO_NEW = (3, 14)  # Python
+
+
+def installed() -> Path | None:
+    """Label Studio's program, if an earlier demo has installed it and its Python is still there."""
+    folder = _folder()
+    is_whole = (folder / ".installed").exists() and (folder / "bin" / "python").exists()
+    return folder / "bin" / "label-studio" if is_whole else None
+
+
+def install(tick: Callable[[], object]) -> Path:
+    if sys.version_info >= _TOO_NEW:
+        raise NextspanError(
+            "Label Studio does not run on Python 3.14 or later. Give uvx or pipx --python 3.13."
+        )
+    folder, log = _folder(), _folder().with_name("label-studio-install.log")
+    commands = (
+        [sys.executable, "-m", "venv", "--clear", str(folder)],
+        [str(folder / "bin" / "python"), "-m", "pip", "install", f"label-studio=={VERSION}"],
+    )
+    with FileLock(folder.with_name("label-studio.lock")):
+        for command in () if installed() else commands:
+            with log.open("wb") as output:
+                process = subprocess.Popen(command, stdout=output, stderr=output)
+            try:
+                while process.poll() is None:
+                    tick()
+                    time.sleep(0.2)
+            finally:
+                process.kill()
+            if process.returncode:
+                end = "\n".join(log.read_text("utf-8", "replace").splitlines()[-8:])
+                raise NextspanError(f"Label Studio could not be installed. {log} ends:\n{end}")
+        (folder / ".installed").touch()
+    return folder / "bin" / "label-studio"
+
+
+def _folder() -> Path:
+    return platformdirs.user_cache_path("nextspan") / f"label-studio-{VERSION}"

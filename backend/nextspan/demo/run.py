@@ -1,0 +1,172 @@
+"""`nextspan demo`: Label Studio and nextspan on this machine, with a project to label."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import requests
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from nextspan.core import Document
+from nextspan.core.passages import are_long
+from nextspan.demo import browser, content, installing, projects, studio
+from nextspan.encoders.encoding import Encoding
+from nextspan.errors import NextspanError
+from nextspan.labelstudio.backends import add_backend
+from nextspan.labelstudio.client import LabelStudio
+from nextspan.settings import Settings
+
+_WAITING = "{desc} ({elapsed})"
+_PASSAGES = "The texts are long, so you get their doubtful passages. The whole texts are at {}\n"
+
+
+class Options(NamedTuple):
+    folder: Path
+    program: Path | None  # Label Studio's; none to install it
+    ports: tuple[int | None, int | None]  # Label Studio's and the dashboard's; none for any
+    opens_browser: bool
+
+
+def demo(plan: content.DemoProject, options: Options) -> None:
+    """Run the demo until it is stopped."""
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        _run(plan, options)
+    except KeyboardInterrupt:
+        _say("\nStopped.")
+    except Timeout:
+        raise NextspanError("The demo is running already.") from None
+
+
+def _run(plan: content.DemoProject, options: Options) -> None:
+    folder = options.folder
+    settings = Settings.from_environment()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(FileLock(folder / "lock", timeout=0))
+        for port in filter(None, options.ports):
+            if studio.free_port(port) != port:
+                raise NextspanError(f"Port {port} is taken. Choose another, or leave it to us.")
+        if not (program := options.program or installing.installed()):
+            with waiting("Installing Label Studio, about 1 GB, only this once") as tick:
+                program = installing.install(tick)
+        texts = [str(task["data"]["text"]) for task in plan.tasks]
+        if encoding := (method := settings.for_texts(texts)).spec.encoding:
+            _say(about_encoder(encoding, method.languages))
+            encoding.load()
+        with waiting("Starting Label Studio, a minute at first") as tick:
+            port, data = options.ports[0] or studio.free_port(8080), folder / "label-studio"
+            safe = studio.safe_imports(data)
+            started = studio.label_studio(program, data, port, settings=safe, waiting=tick)
+            login = stack.enter_context(started)
+        client = LabelStudio(login.url, login.token)
+        _say(f"Opening the project, with {len(plan.tasks):,} texts")
+        project = projects.open_project(client, plan, folder / projects.REGISTER)
+        port = options.ports[1] or studio.free_port(9090)
+        url = f"http://127.0.0.1:{port}"
+        environment = {
+            **os.environ,
+            **dict.fromkeys(("REDIS_URL", "BASIC_AUTH_USER", "BASIC_AUTH_PASS"), ""),
+            "LABEL_STUDIO_URL": login.url,
+            "LABEL_STUDIO_API_KEY": login.token,
+            "NEXTSPAN_DATA_DIR": str(folder / "nextspan"),
+        }
+        command = [sys.executable, "-m", "nextspan", "serve", "--port", str(port)]
+        with waiting("Connecting nextspan, and ranking") as tick:
+            log = folder / "nextspan.log"
+            backend = stack.enter_context(studio.running(command, environment, log, url, tick))
+            servers = {"Label Studio": login.server, "nextspan": backend}
+            add_backend(client, project, url, None)
+            served = project
+            if are_long([Document.from_text(text) for text in texts[:: len(texts) // 50 + 1]]):
+                served = (
+                    passage_project(project, environment) if settings.allows.orders else project
+                )
+            while check_running(servers) and not has_started(f"{url}/api/projects/{project}"):
+                tick()
+                time.sleep(0.5)
+        _say(
+            f'\nOpen {login.url}/projects/{served}/data and press "Label All Tasks".\n'
+            f"  Email:     {login.user}\n  Password:  {login.password}\n"
+            f"  Dashboard: {url}/projects/{project}\n\n{about_draws(settings)}"
+            f"{about_llm(settings)}"
+            f"{_PASSAGES.format(f'{login.url}/projects/{project}/data') * (served != project)}"
+            f"A second person on this machine signs up at {login.url}/user/signup, so that their "
+            "work is told from yours.\n"
+            f"Ctrl-C stops the demo. Your labels are kept in {folder}."
+        )
+        if options.opens_browser:
+            browser.open_logged_in(login, f"/projects/{served}/data?labeling=1")
+        while check_running(servers):
+            time.sleep(0.5)
+
+
+def passage_project(project: int, environment: Mapping[str, str]) -> int:
+    """Run `nextspan passages`, and return the id that it prints."""
+    command = [sys.executable, "-m", "nextspan", "passages", "--project", str(project)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode or not (found := re.search(r"project (\d+)", done.stdout)):
+        raise NextspanError(done.stderr.strip().removeprefix("Error: "))
+    return int(found[1])
+
+
+def about_encoder(encoding: Encoding, languages: str | None) -> str:
+    named = f"{encoding.encoder}, for texts in {languages}"
+    if encoding.is_downloaded:
+        return f"Loading {named}"
+    return f"Downloading {named}: {encoding.download_size() / 1e6:,.0f} MB, only this once"
+
+
+def about_draws(settings: Settings) -> str:
+    if not (settings.random_share and settings.allows.orders):
+        return ""
+    every = round(1 / settings.random_share)
+    return (
+        f"About one task in {'ten' if every == 10 else every} comes without spans. It is drawn at "
+        "random to score the tagger, and people tend to accept what they are shown.\n"
+    )
+
+
+def about_llm(settings: Settings) -> str:
+    if not settings.llm_url:
+        return ""
+    return f"Up to {settings.llm_budget:,} texts are sent to the LLM {settings.llm_model}.\n"
+
+
+def check_running(servers: Mapping[str, studio.Server | None]) -> bool:
+    for name, server in servers.items():
+        if server and server.process.poll() is not None:
+            raise NextspanError(
+                f"{name} stopped; see {server.log}. Your labels are kept. Run the demo again."
+            )
+    return True
+
+
+@contextlib.contextmanager
+def waiting(what: str) -> Iterator[Callable[[], object]]:
+    """Show that a step is under way: a running clock in a terminal, or one line in a log."""
+    with tqdm(desc=what, bar_format=_WAITING, disable=None) as bar:
+        if bar.disable:
+            _say(what)
+        yield bar.update
+
+
+def _say(text: str) -> None:
+    tqdm.write(text)
+    sys.stdout.flush()
+
+
+def has_started(route: str) -> bool:
+    status = requests.get(route, timeout=10).json()
+    if status["state"] == "failed":
+        raise NextspanError(status["error"])
+    is_ranked = status["round"] and "labelled" in (status["passages"] or status)
+    return bool(is_ranked or status["state"] == "paused")

@@ -1,0 +1,106 @@
+"""What the lead should do now. Only this function gives advice, so none can contradict it."""
+
+from typing import NamedTuple
+
+from nextspan.core import Json
+from nextspan.service.jobs.notices import PASSAGES_SAVE
+
+
+class Situation(NamedTuple):
+    status: Json
+    review: Json
+    target: float | None
+    to_review: int  # open items of the review list
+    is_collapsed: bool = False
+    could_use_passages: bool = False
+    can_draw: bool = False  # whether random tasks may be asked for, and none waits
+
+    @property
+    def corpus(self) -> Json:
+        return self.review.get("corpus") or {}
+
+    @property
+    def is_all_labelled(self) -> bool:
+        return self.corpus.get("unlabelled") == 0 and self.corpus.get("f1") == 100
+
+    @property
+    def remaining(self) -> int | None:
+        """The tasks to label for the target, if that was worked out for today's."""
+        is_current = self.target and self.corpus.get("target") == self.target
+        return self.corpus.get("remaining") if is_current else None
+
+    @property
+    def short_layers(self) -> list[str]:
+        return [each["name"] for each in self.status["layers"] if not each["reached"]]
+
+
+class Step(NamedTuple):
+    title: str
+    text: str
+    action: str = ""  # "label", "draws", "passages" or "import"; or else a view's name
+
+
+def next_step(now: Situation) -> Step:
+    return _to_mend(now) or _to_finish(now) or _to_label(now)
+
+
+def _to_mend(now: Situation) -> Step | None:
+    status = now.status
+    if status["state"] == "failed":
+        more = "The last queue stays in place, and nextspan keeps trying."
+        return Step("Mend this fault", f"{status['error']} {more}")
+    if status["error"]:
+        return Step("Check the connection", status["error"])
+    if not status["round"]:
+        return Step("Wait a moment", "nextspan is reading the project.")
+    if not status["tasks"]:
+        return Step("Import your texts", "This project has no task yet.", "import")
+    if now.review.get("held"):
+        text = "Some annotations have a label that the config no longer has. They are not learned."
+        return Step("Say what became of a label", text, "setup")
+    if now.is_collapsed:
+        text = "The tagger got far worse after them. The warning below says more."
+        return Step("Check the newest annotations", text, "people")
+    return None
+
+
+def _to_finish(now: Situation) -> Step | None:
+    if not now.is_all_labelled and (now.remaining != 0 or now.short_layers):
+        return None
+    why = "Every task is labelled." if now.is_all_labelled else "The target is reached."
+    if now.to_review:
+        text = f"{why} The score takes people's labels as right, and these may not be."
+        return Step(f"Review {_count(now.to_review, 'task')}, then download", text, "review")
+    return Step("Download the corpus", f"{why} You can stop labelling.", "downloads")
+
+
+def _to_label(now: Situation) -> Step:
+    corpus, unit = now.corpus, "passage" if now.status["passages"] else "task"
+    if now.could_use_passages:
+        return Step("Label passages, as these tasks are long", PASSAGES_SAVE, "passages")
+    if not now.status["labelled"]:
+        text = 'In Label Studio, press "Label All Tasks". Only that button follows our order.'
+        return Step("Start labelling", text, "label")
+    if "f1" not in corpus:
+        return Step("Keep labelling", 'Press "Label All Tasks" in Label Studio.', "label")
+    if not now.target:
+        text = (
+            "This page then says how much is left. F1 95 is about one error in ten spans, and 98 "
+        )
+        return Step("Set a target above", text + "one in twenty-five.")
+    if now.remaining == 0:
+        layers = ", ".join(now.short_layers)
+        return Step(
+            "Keep labelling", f"The target is not known to be reached for {layers}.", "label"
+        )
+    if now.remaining and corpus["f1"] >= now.target and now.can_draw:
+        text = (
+            "The corpus is probably at the target, but that is not sure yet. Tasks that are drawn "
+            "at random and labelled without help narrow the range fastest."
+        )
+        return Step(f"Have random {unit}s labelled", text, "draws")
+    return Step("Keep labelling", f"The {unit}s that teach the tagger most come first.", "label")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,85 @@
+// Keeps a page up to date, and sends its buttons and forms as JSON.
+
+// A page's address may hold a login, which fetch refuses.
+const here = location.origin + location.pathname;
+let last = document.querySelector("main").innerHTML, fading;
+
+// A form that is being filled in stays. The focus goes to the same control, or else to its section.
+function replace(shown, fresh) {
+  const focused = document.activeElement, hadFocus = shown.contains(focused);
+  const section = focused.closest("section[id]")?.id;
+  for (const form of shown.querySelectorAll("form[data-edited]")) {
+    [...fresh.querySelectorAll("form")].find((each) => each.id === form.id)?.replaceWith(form);
+  }
+  shown.replaceWith(fresh);
+  if (!hadFocus) return;
+  const place = (section && document.getElementById(section)) || fresh;
+  const controls = [...place.querySelectorAll("a, button, input, select")];
+  const same = controls.find((each) => each === focused || each.outerHTML === focused.outerHTML);
+  if (!same) place.tabIndex = -1;
+  (same || place).focus({ preventScroll: true });
+}
+
+async function refresh() {
+  try {
+    const answer = await fetch(here + location.search);
+    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    const [shown, fresh] = [document, page].map((each) => each.querySelector("main"));
+    if (last !== fresh.innerHTML && !getSelection().toString()) {
+      last = fresh.innerHTML;
+      replace(shown, fresh);
+    }
+    offline.hidden = true;
+  } catch {
+    offline.hidden = false;
+  }
+}
+
+async function send(button, route, body) {
+  button.disabled = true;
+  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body };
+  const answer = await fetch(`${here}/${route}`, request).catch(() => null);
+  const reply = await answer?.json().catch(() => null);
+  button.disabled = false;
+  button.focus({ preventScroll: true });
+  said.className = answer?.ok ? "" : "bad";
+  said.textContent = reply?.message ?? reply?.error ?? "nextspan did not answer. Try again.";
+  clearTimeout(fading);
+  fading = setTimeout(() => (said.textContent = ""), answer?.ok ? 10000 : 30000);
+  if (answer?.ok) {
+    delete button.form?.dataset.edited;
+    await refresh();
+  }
+}
+
+const inBase64 = (file) =>
+  new Promise((resolve) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
+    reader.readAsDataURL(file);
+  });
+
+document.addEventListener("input", ({ target }) => target.form?.setAttribute("data-edited", ""));
+
+// The second half of a double click would hit the item that has moved up.
+document.addEventListener("click", ({ target, detail }) => {
+  const { post, body = "{}" } = target.dataset;
+  if (target.matches("button[data-post]") && detail < 2) send(target, post, body);
+});
+
+document.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const form = event.target, body = {};
+  for (const [name, value] of new FormData(form)) {
+    if (value instanceof File) body[name] = { name: value.name, content: await inBase64(value) };
+    else body[name] = name === "new" ? [...(body.new ?? []), value] : value;
+  }
+  send(event.submitter, form.dataset.post, JSON.stringify(body));
+});
+
+(async () => {
+  while (true) {
+    await new Promise((resolve) => setTimeout(resolve, 2000));
+    await refresh();
+  }
+})();
