@@ -92,7 +92,7 @@ def test_spans_are_prefilled_inside_words(code, examples, backend, new_project, 
     assert spans_in(saved["result"]) == spans
 
     page = new_page(browser)
-    page.goto(f"{backend.url}/projects/{project.id}")
+    page.goto(f"{backend.url}/projects/{project.id}?view=labels")
     assert f"{code}, read by FacebookAI/xlm-roberta-base" in page.inner_text("#languages")
     shown = page.locator("td[dir]").first.evaluate("cell => getComputedStyle(cell).direction")
     assert shown == ("rtl" if code == "he" else "ltr")

@@ -9,13 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
+from playwright.sync_api import expect
 
 from nextspan.demo import content
+from nextspan.demo.importing import import_file
 from nextspan.demo.projects import open_project
+from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio
+from nextspan.settings import Settings
 from tests.support.backend import environment
+from tests.support.browser import new_page
 from tests.support.forms import write
-from tests.support.studio import region, sample_tasks
+from tests.support.studio import CONFIG, region, sample_tasks
 from tests.support.waiting import until
 
 
@@ -82,17 +87,22 @@ def test_the_samples_labels_are_credited_to_a_model(api, tmp_path):
     assert credits(api, id) == [("model-labelled@example.com", False)] * 12
 
 
-def test_the_demo_runs_and_its_imports_lose_nothing_while_others_write(tmp_path):
+def test_the_demo_opens_a_task_and_its_imports_lose_nothing_while_others_write(tmp_path, browser):
     program = ["--label-studio", os.environ["LABEL_STUDIO_PROGRAM"], "--folder", tmp_path]
-    command, log = [sys.executable, "-m", "nextspan.demo", *program], tmp_path / "said"
+    command, log = [sys.executable, "-m", "nextspan", "demo", *program], tmp_path / "said"
+    settings = {"BROWSER": "echo Opened %s", "NEXTSPAN_TAGGER": "quick"}
     with log.open("w") as said:
-        demo = subprocess.Popen(command, env=environment(), stdout=said, stderr=said)
+        demo = subprocess.Popen(command, env=environment(**settings), stdout=said, stderr=said)
     try:
-        until(lambda: demo.poll() is not None or "Ctrl-C" in log.read_text())
+        until(lambda: demo.poll() is not None or "Opened" in log.read_text())
         assert demo.poll() is None, log.read_text()
         url, dashboard = re.findall(r"(http://[0-9.:]+)/projects/1", log.read_text())
         status = requests.get(f"{dashboard}/api/projects/1").json()
         assert status["queue"] and not status["error"]
+        (address,), page = re.findall(r"Opened (\S+)", log.read_text()), new_page(browser)
+        page.goto(address)
+        expect(page.locator(".htx-highlight").first).to_be_visible()
+        assert "Set-Cookie" not in requests.get(address, allow_redirects=False).headers
         token = json.loads((tmp_path / "label-studio/login.json").read_text())["token"]
         importer, other = LabelStudio(url, token), LabelStudio(url, token)
         tasks = sample_tasks(200, labelled=200)
@@ -104,3 +114,28 @@ def test_the_demo_runs_and_its_imports_lose_nothing_while_others_write(tmp_path)
     finally:
         demo.terminate()
         demo.wait()
+
+
+def test_import_adds_to_ones_own_label_studio_and_nothing_twice(studio, new_project, tmp_path):
+    settings = Settings(label_studio_url=studio.url, label_studio_api_key=studio.token)
+    api, path = LabelStudio(studio.url, studio.token), tmp_path / "notes.csv"
+
+    def run(path, project=None, labels=""):
+        return import_file(settings, path, project, labels, "utf-8", None)
+
+    path.write_text("note,ward\nAnna flew to Lima.,A\nAnna flew to Lima.,B\n")
+    with pytest.raises(NextspanError, match="--labels"):
+        run(path)
+    (id,) = re.findall(r"Added 2 texts to project (\d+)", run(path, labels="Person"))
+    path.write_text(path.read_text() + "Bob stayed at home.,C\n")
+    assert f"Added 1 texts to project {id}" in run(path, labels="Person")
+    assert api.project(id)["task_number"] == 3
+
+    config = CONFIG.replace("$text", "$doc.body").replace('name="label"', 'name="ner"')
+    own = new_project([{"doc": {"body": "Bob stayed at home."}}], config)
+    (export := tmp_path / "export.json").write_text(json.dumps(sample_tasks(1, labelled=1)))
+    said = [run(each, own.id).split(" to ")[0] for each in (path, path, export, export)]
+    assert said == [f"Added {count} texts" for count in (2, 0, 1, 0)]
+    *_, last, labelled = own.users_work()
+    assert last["data"] == {"doc": {"body": "Anna flew to Lima."}, "ward": "B"}
+    assert {each["from_name"] for each in labelled["annotations"][0]["result"]} == {"ner"}

@@ -23,8 +23,8 @@ def test_rounds_the_dashboard_the_review_and_the_export(
     assert status["error"] is None
     backend.settle(project)
     page = new_page(browser)
-    page.goto(f"{backend.url}/projects/{project.id}")
-    expect(page.locator("#mistakes tr", has_text=f"#{project.ids[0]}")).to_contain_text(
+    page.goto(f"{backend.url}/projects/{project.id}?view=review")
+    expect(page.locator("#mistakes .item", has_text=f"#{project.ids[0]}")).to_contain_text(
         last["text"]
     )
 
@@ -36,6 +36,7 @@ def test_rounds_the_dashboard_the_review_and_the_export(
     backend.settle(project, learned=31, last_fault=None)
 
     expect(page.locator("#next td.text").first).to_contain_text("…")
+    page.get_by_role("link", name="Labels").click()
     expect(page.locator("#score")).to_contain_text("Cross-validated on 30 tasks")
     assert backend.run("export", "--project", project.id, "--out", tmp_path).returncode == 0
     exported = read_corpus(tmp_path / "labelled.jsonl")

@@ -54,6 +54,8 @@ def test_the_lead_sees_the_target_asks_for_draws_and_downloads(
     page.goto(f"{backend.url}/projects/{project.id}")
     expect(page.locator("#corpus")).to_contain_text("takes people's labels as the truth")
     expect(page.locator("#target")).to_contain_text("more tasks")
+    page.get_by_label("Target F1").fill(f"{backend.status(project)['corpus']['f1'] - 0.1:.1f}")
+    page.get_by_role("button", name="Set").click()
     page.get_by_role("button", name="Serve 20 random tasks next").click()
     backend.wait(project, lambda status: len(status["queue"]) > 20)
     task = ann.next_task(project)
@@ -65,6 +67,7 @@ def test_the_lead_sees_the_target_asks_for_draws_and_downloads(
     project.set_params(json.dumps({"target_f1": 70}))
     backend.fit(project)
     expect(page.locator("#target")).to_contain_text("The target of 70 is reached")
+    page.get_by_role("link", name="Downloads", exact=True).click()
     page.get_by_role("button", name="Prepare the whole corpus").click()
     with page.expect_download() as download:
         page.get_by_role("link", name="Download it").click()

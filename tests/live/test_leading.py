@@ -88,19 +88,21 @@ def test_the_dashboard_keeps_text_as_text_and_updates_itself(backend, new_projec
     page.goto(backend.url)
     page.locator(f'a[href="projects/{project.id}"]').click()
     expect(page.locator("h1")).to_have_text("<i>Title</i>")
+    page.get_by_role("link", name="Review").first.click()
+    expect(page.locator(f'#mistakes a[href$="data?task={project.ids[0]}"]')).to_be_visible()
+    assert page.locator("main img, main i, .answer mark b").count() == 0
+    page.get_by_role("link", name="Labels").click()
     expect(page.locator("#score")).to_contain_text("Cross-validated on 68 tasks")
     expect(page.locator("#next")).to_contain_text(MARKUP)
     expect(page.locator("#labels")).to_contain_text("<b>Bold</b>")
-    expect(page.locator(f'#mistakes a[href$="data?task={project.ids[0]}"]')).to_be_visible()
     assert page.locator("main img, main i, #labels b").count() == 0
 
-    expect(page.locator("#start")).to_contain_text("Label All Tasks")
+    page.get_by_role("link", name="People").click()
+    expect(page.locator("#annotators")).to_be_visible()
     page.locator("header a").focus()
     task = ann.next_task(project)
     kept = [each | {"origin": "prediction"} for each in task["predictions"][0]["result"]]
     ann.submit(task, kept[:1], lead_time=7)
-    expect(page.locator("#progress .figure")).to_contain_text("69")
     expect(page.locator("#annotators tr", has_text=ann.email)).to_contain_text(f"of {len(kept)}")
-    expect(page.locator("#start")).to_have_count(0)
     expect(page.locator("header a")).to_be_focused()
     assert page.evaluate("window.hacked") is None and hosts == {backend.url.split("/")[2]}

@@ -70,7 +70,7 @@ def test_predictions_that_come_and_go_later_are_scored_beside_the_tagger(
     backend.fit(project)
     assert [*RoundState.of(stored).teachers] == ["<b>late</b>"]
     page = new_page(browser, height=2000)
-    page.goto(f"{backend.url}/projects/{project.id}")
+    page.goto(f"{backend.url}/projects/{project.id}?view=models")
     expect(page.locator("#teachers tr", has_text="<b>late</b>")).to_contain_text("learns from it")
     path = f"/api/projects/{project.id}/model-versions/"
     project.api.call("DELETE", path, {"model_version": "<b>late</b>"})
@@ -92,6 +92,6 @@ def test_a_term_list_from_a_file_fills_in_and_is_judged(
     assert spans_in(task["predictions"][0]["result"]) == [(23, 30, "Place")]
     ann.submit(task, project.gold(task["id"]))
     page = new_page(browser, height=2000)
-    page.goto(f"{backend.url}/projects/{project.id}")
+    page.goto(f"{backend.url}/projects/{project.id}?view=models")
     expect(page.locator("#terms")).to_contain_text("terms.csv")
     expect(page.locator("#terms tr", has_text="Place")).to_contain_text("100%")

@@ -23,14 +23,16 @@ def test_the_careless_one_is_singled_out_and_outvoted(
     backend.settle(project, learned=36)
 
     page = new_page(browser, height=2400)
-    page.goto(f"{backend.url}/projects/{project.id}")
+    page.goto(f"{backend.url}/projects/{project.id}?view=people")
     worst = page.locator("#annotators tr", has_text="Least reliable")
     expect(worst).to_contain_text(cy.email)
     expect(worst).to_contain_text("Misses")
     expect(
         page.locator("#agreement tr", has_text=ann.email).filter(has_text=bob.email)
     ).to_contain_text("100")
+    page.get_by_role("link", name="Labels").click()
     expect(page.locator("#score")).to_contain_text("merged where several labelled a task")
+    page.get_by_role("link", name="Review").click()
     first = page.locator("#mistakes .item").first
     expect(first).to_contain_text(cy.email)
     dismissed = page.locator(f'#mistakes a[href="{first.locator("a").get_attribute("href")}"]')

@@ -89,10 +89,11 @@ class Cache:
             self._write(done, np.concatenate(parts))
         return len(done) == len(missing)
 
-    def tokens_begun(self, documents: Iterable[Document]) -> int:
-        """The tokens that this process has read of documents that it has not finished."""
-        begun = (self._begun.get(each.key) for each in documents)
-        return sum(len(rows) for each in begun if each for rows in each.rows)
+    def tokens_read(self, documents: Sequence[Document]) -> int:
+        """The tokens of these documents that are here, or that this process has read so far."""
+        begun = filter(None, (self._begun.get(each.key) for each in documents))
+        done = (each for each in documents if each in self)
+        return sum(len(rows) for each in begun for rows in each.rows) + sum(map(len, done))
 
     def _go_on_with(self, document: Document, interrupted: Callable[[], bool]) -> Array | None:
         now = time.monotonic()

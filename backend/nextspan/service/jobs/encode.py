@@ -19,7 +19,7 @@ _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at mos
 FEW_TOKENS = 250  # the same, while the encoder has a backlog
 _BUSY_SECONDS = 2
 _TURN_SECONDS = 2  # after which another project's texts are encoded
-_LONG_TEXT = 20_000  # characters
+_LONG_TEXT = 10_000  # characters
 ENOUGH_POOL = 20_000  # tokens
 _FEWEST_CHUNKS, _MOST_CHUNKS = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
@@ -36,6 +36,7 @@ def prepare(context: Context, data: ProjectData) -> Cache | None:
         return None
     encoding = cache.encoding
     documents = documents_of(data)
+    project.db.write("long_text", {})  # its next turn counts it again
     _encode_first(data, cache, FEW_TOKENS if schedule.backlog(project) else _NEW_LABEL_TOKENS)
     missing = _missing(data, cache)
     total = sum(map(len, documents))
@@ -107,7 +108,9 @@ def run(context: Context, name: str) -> None:
         is_busy = time.time() < schedule.markers_of(project).rests_until("round") + _BUSY_SECONDS
         step, cache = FEW_TOKENS if is_busy else _CHUNK_TOKENS, context.cache(spec)
         is_done = not cache or cache.fill_until(documents, must_give_way, step)
-        project.db.write("long_text", {"tokens": cache.tokens_begun(documents) if cache else 0})
+        is_long = any(len(text) > _LONG_TEXT for text in content["texts"])
+        read = cache.tokens_read(documents) if cache and is_long else 0
+        project.db.write("long_text", {"tokens": read})
         if not is_done:
             return
     # Asked first too, so that the project never looks idle between its last chunk and the round.
