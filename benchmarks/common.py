@@ -15,6 +15,7 @@ from nextspan.formats.corpus import read_corpus
 from nextspan.settings import Settings
 from nextspan.simulation.curves import Curves
 from nextspan.simulation.runner import Simulation
+from tests.support.standin import Served
 
 CORPORA = Path(os.environ.get("CORPORA") or "../shared/data")
 OUT = Path(os.environ.get("BENCH_OUT") or "out/benchmarks")
@@ -54,6 +55,14 @@ def simulation(folder, corpus, plan, kind=Simulation, **method):
     settings = Settings.from_environment(**{"tagger": "quick"} | method)
     pool, test = map(read, SPLITS[corpus]) if isinstance(corpus, str) else corpus
     return kind(pool, test, settings, plan, out=OUT / folder, cache=settings.cache_dir)
+
+
+def served_on(folder, examples, **settings):
+    """The live code on a stand-in for Label Studio, with the usual cache of encoded texts."""
+    served = settings.pop("kind", Served)(Path(folder), examples, **settings)
+    files.remove(served.settings.cache_dir)
+    served.settings.cache_dir.symlink_to(Settings.from_environment().cache_dir)
+    return served
 
 
 def curves(simulation, strategies, seeds):

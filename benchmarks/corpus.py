@@ -18,7 +18,7 @@ from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 
 CORPORA = ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17")
-SEEDS = int(os.environ.get("SEEDS") or 10)
+SEEDS = int(os.environ.get("SEEDS") or 2)
 TARGETS = (95, 98)
 
 
@@ -44,7 +44,12 @@ def _simulation(corpus):
     pool = read(SPLITS[corpus][0])
     plan = SlowerLate(batch=len(pool) // 7)
     return simulation(
-        f"corpus/{corpus}", (pool, pool[:5]), plan, ToTheEnd, audit_share=LIVE_AUDIT_SHARE
+        f"corpus/{corpus}",
+        (pool, pool[:5]),
+        plan,
+        ToTheEnd,
+        audit_share=LIVE_AUDIT_SHARE,
+        tagger="deep",
     )
 
 
@@ -148,7 +153,7 @@ def shares():
 class AtTheLast(Simulation):
     """Scores the tagger in its last round: from the draws alone, and as the dashboard does."""
 
-    def _corpus(self, run, pool, ahead):
+    def _corpus(self, run, tagger, ahead):
         if len(run.chosen) < self.plan.sentences:
             return {}
         dataset = self.dataset(np.array(run.chosen))
@@ -159,7 +164,10 @@ class AtTheLast(Simulation):
             [self.pool[t] for t in drawn], [predictions[t].spans for t in drawn], dataset.labels
         )
         crossed = {task: each.spans for task, each in folds.predictions(dataset.labelled).items()}
-        for spans in (crossed, dict(zip(pool.tolist(), (e.spans for e in ahead), strict=True))):
+        for spans in (
+            crossed,
+            dict(zip(dataset.pool.tolist(), (e.spans for e in ahead), strict=True)),
+        ):
             counts.append(overall(counts_by_label([self._truth[t] for t in spans], spans.values())))
         ours = self.estimate_errors(run, ahead).tagger(counts[0])
         return {

@@ -20,19 +20,18 @@ from benchmarks.common import (
     read,
     row,
     run_parts,
+    served_on,
     show,
     simulation,
     spread,
 )
 from nextspan.active import learning
-from nextspan.core import CONCEPTS, Counts, Fact, Labels, files, labels_in
+from nextspan.core import CONCEPTS, Counts, Fact, Labels, labels_in
 from nextspan.core.fact_types import types_in
 from nextspan.demo.content import label_config, result_of
 from nextspan.formats.concepts import read_concepts
 from nextspan.models.facts.knowledge_base import KnowledgeBase, write_knowledge_base
-from nextspan.settings import Settings
 from nextspan.simulation.plan import Plan
-from tests.support.standin import Served
 
 SPLIT = os.environ.get("SPLIT") or "test"
 
@@ -142,9 +141,7 @@ def _with_all_layers(example):
 def _round_seconds(examples, types, labelled):
     config = label_config(labels_in(examples), types)
     with tempfile.TemporaryDirectory() as folder:
-        served, seconds = Served(Path(folder), examples, config=config, tagger="dense"), []
-        files.remove(served.settings.cache_dir)  # the usual one has these texts encoded
-        served.settings.cache_dir.symlink_to(Settings.from_environment().cache_dir)
+        served, seconds = served_on(folder, examples, config=config, tagger="deep"), []
         for task in range(1, labelled + 1):
             served.studio.annotate(task, result_of(served.gold[task], config))
         served.settle()

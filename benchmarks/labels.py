@@ -41,16 +41,29 @@ def budgets():
     header("Corpus", "Strategy", *BUDGETS, "Mean", "Tokens for RS's last F1")
     shares = []
     for corpus in ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17"):
-        found = default_curves(corpus, ("coverage", "RS"))
+        found = default_curves(corpus, ("coverage", "RS"), tagger="deep")
         level = found["RS"].f1_at("tokens", BUDGETS[-1:]).mean()
         shares.append((found["coverage"].cost_of("tokens", level) or np.inf) / BUDGETS[-1])
         for name, share in (("coverage", f"{shares[-1]:.0%}"), ("RS", "")):
             f1 = found[name].f1_at("tokens", BUDGETS)
             row(corpus, name, *map(spread, f1.T), f"{f1.mean():.1f}", share)
     print(f"\nMean share of the tokens: {np.mean(shares):.0%}")
-    for corpus in ("CoNLL", "NCBI"):
-        whole = simulation(f"labels-{corpus}", corpus, Plan(tokens=BUDGETS)).full_f1
-        print(f"{corpus}, trained on everything: {whole:.1f}")
+
+
+def taggers():
+    """The tagger that a project starts with, and the one that it grows into."""
+    header("Corpus", "quick", "deep", "Gain")
+    means = {
+        corpus: [
+            default_curves(corpus, ["coverage"], tagger=name)["coverage"]
+            .f1_at("tokens", BUDGETS)
+            .mean()
+            for name in ("quick", "deep")
+        ]
+        for corpus in ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17")
+    }
+    for corpus, (quick, deep) in (means | {"Mean": np.mean([*means.values()], axis=0)}).items():
+        row(corpus, f"{quick:.1f}", f"{deep:.1f}", f"{deep - quick:+.1f}")
 
 
 def _along_the_way(corpus, seed, updates):
@@ -143,4 +156,4 @@ def encoders():
 
 
 if __name__ == "__main__":
-    run_parts(budgets, updates, rivals, plot, encoders)
+    run_parts(budgets, taggers, updates, rivals, plot, encoders)

@@ -7,13 +7,22 @@ import re
 import tempfile
 import time
 from functools import cache, partial
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 
-from benchmarks.common import Memory, header, kept, read, row, run_parts, show, simulation
+from benchmarks.common import (
+    Memory,
+    header,
+    kept,
+    read,
+    row,
+    run_parts,
+    served_on,
+    show,
+    simulation,
+)
 from benchmarks.documents import articles, running_text
 from benchmarks.live import fresh_studio
 from nextspan.core import (
@@ -28,7 +37,7 @@ from nextspan.core import (
     passages,
 )
 from nextspan.demo.content import label_config, result_of
-from nextspan.settings import LIVE_AUDIT_SHARE, Settings
+from nextspan.settings import LIVE_AUDIT_SHARE
 from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
@@ -153,13 +162,10 @@ def _window(corpus):
     """The live code on a stand-in, checked by a scorer that shares no code with it."""
     pool, found = documents(corpus, "train"), []
     with tempfile.TemporaryDirectory() as folder:
-        chosen = {"tagger": "dense", "audit_share": LIVE_AUDIT_SHARE}
+        chosen = {"tagger": "quick", "audit_share": LIVE_AUDIT_SHARE}
         chosen["config"] = label_config(labels_in(pool))
-        served = ServedInPassages(
-            Path(folder), pool, pool_tokens=_size(corpus, "train") // 5, **chosen
-        )
-        files.remove(served.settings.cache_dir)  # the usual one has these texts encoded
-        served.settings.cache_dir.symlink_to(Settings.from_environment().cache_dir)
+        chosen |= {"kind": ServedInPassages, "pool_tokens": _size(corpus, "train") // 5}
+        served = served_on(folder, pool, **chosen)
         served.start()
         for labelled in range(20, 801, 20):
             for each in served.passages.order()[:20]:

@@ -44,13 +44,13 @@ class AnnotationMatrix:
                     tokens.append(own)
                     number = numbers.setdefault(answer.source, len(numbers))
                     sources.append(np.full(len(own), number))
-            places = np.arange(len(own))
-            for said in [mask.argmax(axis=1) for mask in own_masks]:
-                unaided[own] |= rare_tags[said]
-                for (
-                    mask
-                ) in own_masks:  # an `O` that leaves this very label open is no vote against it
-                    mask[rare_tags[said] & mask[places, said] & mask[:, tags.OUTSIDE]] = True
+            said = np.zeros((len(own), n_tags), bool)  # the rare tags that someone gave
+            for mask in own_masks:
+                said[np.arange(len(own)), mask.argmax(axis=1)] = True
+            said &= rare_tags
+            unaided[own] |= said.any(axis=1)
+            for mask in own_masks:  # an `O` that leaves this very label open is no vote against it
+                mask[(said & mask).any(axis=1) & mask[:, tags.OUTSIDE]] = True
             masks += own_masks
         return cls([*numbers], join(tokens), join(sources), np.concatenate(masks), certain, unaided)
 
