@@ -18,7 +18,8 @@ from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 
 CORPORA = ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17")
-SEEDS = int(os.environ.get("SEEDS") or 2)
+SEEDS = int(os.environ.get("SEEDS") or 10)
+TAGGER = os.environ.get("TAGGER") or "quick"
 TARGETS = (95, 98)
 
 
@@ -44,12 +45,12 @@ def _simulation(corpus):
     pool = read(SPLITS[corpus][0])
     plan = SlowerLate(batch=len(pool) // 7)
     return simulation(
-        f"corpus/{corpus}",
+        f"corpus/{corpus}-{TAGGER}",
         (pool, pool[:5]),
         plan,
         ToTheEnd,
         audit_share=LIVE_AUDIT_SHARE,
-        tagger="deep",
+        tagger=TAGGER,
     )
 
 
@@ -89,6 +90,17 @@ def intervals():
         low, true, high = figures.T
         held = np.mean((low <= true) & (true <= high))
         row(corpus, len(true), f"{held:.0%}", f"{np.mean(low > true):.0%}", f"{width:.1f}")
+
+
+def needed():
+    """The share of the tokens for each target, without random order beside it."""
+    header("Corpus", *(f"F1 {target}" for target in TARGETS))
+    found = {
+        corpus: [Curves("", runs).share_for(target, _tokens(corpus)) for target in TARGETS]
+        for corpus, runs in _runs().items()
+    }
+    for corpus, own in (found | {"Mean": np.mean([*found.values()], axis=0)}).items():
+        row(corpus, *(f"{share:.0%}" for share in own))
 
 
 def _claims(runs, target):
@@ -213,4 +225,4 @@ def tagger():
 
 
 if __name__ == "__main__":
-    run_parts(intervals, targets, shares, tagger, looks)
+    run_parts(intervals, targets, needed, shares, tagger, looks)

@@ -41,13 +41,16 @@ def budgets():
     header("Corpus", "Strategy", *BUDGETS, "Mean", "Tokens for RS's last F1")
     shares = []
     for corpus in ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17"):
-        found = default_curves(corpus, ("coverage", "RS"), tagger="deep")
+        found = default_curves(corpus, ("coverage", "RS"))
         level = found["RS"].f1_at("tokens", BUDGETS[-1:]).mean()
         shares.append((found["coverage"].cost_of("tokens", level) or np.inf) / BUDGETS[-1])
         for name, share in (("coverage", f"{shares[-1]:.0%}"), ("RS", "")):
             f1 = found[name].f1_at("tokens", BUDGETS)
             row(corpus, name, *map(spread, f1.T), f"{f1.mean():.1f}", share)
     print(f"\nMean share of the tokens: {np.mean(shares):.0%}")
+    for corpus in ("CoNLL", "NCBI"):
+        whole = simulation(f"labels-{corpus}", corpus, Plan(tokens=BUDGETS)).full_f1
+        print(f"{corpus}, trained on everything: {whole:.1f}")
 
 
 def taggers():

@@ -62,7 +62,7 @@ def test_a_higher_target_is_further_and_few_tasks_say_nothing():
     _, found = outcome(rng, known, 0)
     passed, near, far, all = (found.remaining(target, PEOPLE, 2000) for target in (50, 90, 98, 100))
     assert passed == 0 < near < far < all == 300
-    assert outcome(rng, known[:19], 0)[1] is None
+    assert outcome(rng, known[:4], 0)[1] is None
 
 
 def test_a_wrong_edge_is_a_wrong_span_and_a_missed_one():

@@ -37,7 +37,7 @@ def test_a_trained_tagger_sees_its_tokens_as_its_trainer_did():
     point = rng.normal(size=objective.size).astype(np.float32)
     weights = objective.weights(point)
     loss, *_ = objective.likelihood(weights.emissions(tasks, features.dense), weights.transitions)
-    penalty = dense._L2 / 2 * point @ point
+    penalty = objective.penalty / 2 * point @ point
     assert loss + penalty == pytest.approx(objective(point)[0], rel=1e-4)
 
 

@@ -172,7 +172,7 @@ def test_the_curve_outlives_a_change_and_a_rename_needs_only_the_data_folder(ser
     served.label(served.status()["queue"][0])
     served.configure(label_config(["Person", "Organisation", "Town", "Dose"]))
     served.settle("review")
-    assert 'aria-label="F1 against' in served.routes.get("/projects/1").text
+    assert 'aria-label="F1 against' in served.routes.get("/projects/1?view=labels").text
     rename(served, "Place", "Town", label_studio_url="")
     assert served.settle("refresh")["warnings"] == []
     assert "Town" in labels_in_rows(served.studio.order())

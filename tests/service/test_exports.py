@@ -148,7 +148,7 @@ def test_the_download_has_the_newest_labels_is_marked_when_outdated_and_survives
     served, monkeypatch
 ):
     def page():
-        return served.routes.get("/projects/1").text
+        return served.routes.get("/projects/1?view=downloads").text
 
     served.label(21)  # and no round has read it
     served.run("corpus")

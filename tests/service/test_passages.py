@@ -107,7 +107,7 @@ def test_the_command_is_safe_to_repeat_and_the_lead_sees_one_project(served):
         row["task"] for row in served.passages.order()[: len(status["queue"])]
     ]
     assert served.routes.get("/").text.count("projects/") == 1
-    assert "/projects/2/data?task=" in served.routes.get("/projects/1").text
+    assert "/projects/2/data?task=" in served.routes.get("/projects/1?view=labels").text
 
     schedule.ask(served.project.store.project(2))  # as its webhook does
     schedule.mark(served.project.store.project(2), "round", -60)
@@ -132,7 +132,8 @@ def test_long_tasks_are_offered_passages_and_short_ones_are_not(tmp_path):
     for name, examples in (("long", DOCUMENTS[:4]), ("short", paragraphs(20, 2))):
         (served := ServedInPassages(tmp_path / name, examples)).settle()
         said = connect(served.settings, 1, None), served.routes.get("/projects/1").text
-        assert ["nextspan passages --project 1" in each for each in said] == [name == "long"] * 2
+        offers = "nextspan passages --project 1", "Make the passage project"
+        assert [*map(str.__contains__, said, offers)] == [name == "long"] * 2
 
 
 def test_a_document_labelled_whole_is_learned_and_overrules_its_passages(served):

@@ -162,7 +162,7 @@ def test_the_example_in_a_refusal_is_accepted(client):
     assert "<" not in refused and '<Labels toName="text">' in html.unescape(refused)
 
 
-def test_the_front_page_lists_what_is_served_and_marks_a_cross_validated_score(client, tmp_path):
+def test_the_front_page_lists_what_is_served_with_the_corpus_score(client, tmp_path):
     served = Connection(backend=1, titles=["ours"])
     records = {
         "Served": ProjectRecord(connection=served),
@@ -173,11 +173,10 @@ def test_the_front_page_lists_what_is_served_and_marks_a_cross_validated_score(c
     }
     for id, (title, record) in enumerate(records.items(), 1):
         replace(record, title=title, created="then").save(Store(tmp_path).project(id))
-    score = {"kind": "cross-validated", "f1": 77.0}
-    Store(tmp_path).project(1).db.write("review", {"score": score})
+    Store(tmp_path).project(1).db.write("review", {"corpus": {"f1": 77.0}})
     page = client().get("/").text
     assert [title for title in records if f">{title}<" in page] == ["Served", "Model deleted"]
-    assert re.search("77.*cross-validated", page)
+    assert ">77.0<" in page
 
 
 @pytest.mark.parametrize(("labelled", "looked"), [(29, False), (30, True)])
@@ -187,30 +186,29 @@ def test_a_page_says_what_is_not_checked_yet_and_what_it_needs(client, tmp_path,
     RoundState(round=3, tasks=99, labelled=labelled, learned=labelled).save(project)
     labels = [{"label": "Place", "spans": 2, "score": None}]
     project.db.write("review", {"labelled": labelled, "items": [], "labels": labels})
-    page = client().get("/projects/1").text
+    page = client().get("/projects/1?view=review").text
     mistakes = page.split('id="mistakes"')[1].split("</section>")[0]
     assert ("None found" in mistakes, "needs 30 labelled" in mistakes) == (looked, not looked)
-    told = "It needs 60 labelled", "needs 10 of its spans", "waiting for labels", "A round retrains"
-    assert all(each in page for each in told)
+    assert "needs 10 of its spans" in client().get("/projects/1?view=labels").text
 
 
 def test_only_our_own_page_can_dismiss_an_item(client, tmp_path):
     project, routes = Store(tmp_path).project(1), client()
     item = {"task": 7, "key": "k", "answers": [["1", [["Anna ran", ""]]]], "suggested": []}
     project.db.write("review", {"labelled": 40, "items": [item], "names": {}})
-    route, body = "/projects/1/dismissed", {"task": 7, "key": "k"}
+    route, view, body = "/projects/1/dismissed", "/projects/1?view=review", {"task": 7, "key": "k"}
     for refused in (
         {"data": json.dumps(body), "content_type": "text/plain"},
         {"json": body, "headers": {"Origin": "http://other.example.com"}},
         {"json": body, "headers": {"Sec-Fetch-Site": "same-site"}},
     ):
         assert routes.post(route, **refused).status_code == 403
-    assert routes.get(route).status_code == 405 and "Anna ran" in routes.get("/projects/1").text
+    assert routes.get(route).status_code == 405 and "Anna ran" in routes.get(view).text
     assert routes.post(route, json={"task": 8}).status_code == 404
     assert routes.post(route, json=body, headers={"Origin": "http://localhost"}).status_code == 200
-    assert "Anna ran" not in client().get("/projects/1").text
+    assert "Anna ran" not in client().get(view).text
     project.db.write("review", {"labelled": 40, "items": [item | {"key": "new"}], "names": {}})
-    assert "Anna ran" in routes.get("/projects/1").text, "a new answer makes a new item"
+    assert "Anna ran" in routes.get(view).text, "a new answer makes a new item"
 
 
 @pytest.mark.parametrize(

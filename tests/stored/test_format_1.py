@@ -40,7 +40,7 @@ def test_a_data_folder_answers_and_exports_as_it_did(folder, tmp_path):
         routes = create_app(settings).test_client()
         status = routes.get(f"/api/projects/{ID}").json
         assert {name: status[name] for name in EXPECTED["status"]} == EXPECTED["status"], stage
-        assert "Cross-validated" in routes.get(f"/projects/{ID}").text
+        assert "Cross-validated" in routes.get(f"/projects/{ID}?view=labels").text
         assert ProjectRecord.of(project).connection.earlier["sampling"] == "Uniform sampling"
         export(settings, ID, tmp_path / "export")
         # The first task has been given another text, and the earlier one is no longer kept.

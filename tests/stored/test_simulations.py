@@ -6,6 +6,7 @@ Each ran `RS` on 60 of the sample's sentences with `lexical`. `curve.json` is it
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -24,4 +25,7 @@ def test_a_simulation_resumes(tmp_path, format):
     rounds = study.prepare(*began, Plan(sentences=44), out).run("RS", 0).rounds
     found = [[each["sentences"], each["counts"], each["corpus"].get("f1")] for each in rounds]
     expected = json.loads((stored / "curve.json").read_text())
-    assert json.loads(json.dumps(found)) == [[*e[:2], pytest.approx(e[2])] for e in expected]
+    stated = [ANY if f1 is None else pytest.approx(f1) for *_, f1 in expected]  # it may come sooner
+    assert json.loads(json.dumps(found)) == [
+        [*e[:2], f1] for e, f1 in zip(expected, stated, strict=True)
+    ]

@@ -18,6 +18,7 @@ _NUMBER = 3  # what a number counts: it is short, and yet "type 2" is not "type 
 _WORD = regex.compile(r"[\p{L}\p{M}]+|\d+")
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 _NUMERALS = {numeral: str(number) for number, numeral in enumerate(_ROMAN, 1)}
+_PLURAL = re.compile(r"(?:(?<=..x)|(?<=.s[sh]))es$|(?<=..[^sui])s$")
 _BRACKETED = re.compile(r"\(\s*([^\W_][\w\-/.]{1,10}(?: \w{1,3})?)\s*[);,]")
 
 
@@ -27,9 +28,7 @@ def normalised(name: str) -> str:
         _NUMERALS.get(each, each)
         for each in _WORD.findall(unicodedata.normalize("NFKC", name).casefold())
     )
-    return " ".join(
-        w[:-1] if len(w) > 3 and w[-1] == "s" and w[-2] not in "sui" else w for w in words
-    )
+    return " ".join(_PLURAL.sub("", word) for word in words)
 
 
 def counts_of(names: Iterable[str]) -> sparse.csr_matrix:
