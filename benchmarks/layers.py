@@ -117,7 +117,7 @@ def _split_into(example, count):
 def _labels():
     pool, figures = read(SPLITS["CoNLL"][0]), {}
     pool = [pool[n] for n in np.random.default_rng(0).permutation(len(pool))[:2200]]
-    for count in (10, 100, 400):
+    for count in (10, 40, 400):
         labelled, names = [_split_into(e, count) for e in pool[:500]], map(str, range(count))
         dataset = dataset_of(labelled, pool[500:], Method(), CACHE, [*names])
 

@@ -69,16 +69,19 @@ def _encoders(folder, documents):
     session = onnxruntime.InferenceSession(f"{path}.8", options)
     yield "ONNX Runtime, 8 bits", _through(plain, lambda inputs: session.run(None, inputs)[0])
 
-    core = openvino.Core()
+    core, traced = (
+        openvino.Core(),
+        openvino.convert_model(Summed(plain).eval(), example_input=example),
+    )
     samples = [plain.tokenizer([each.text], return_tensors="np") for each in documents[:100]]
     calibration = nncf.Dataset([{name: each[name] for name in NAMES} for each in samples])
     kind = nncf.ModelType.TRANSFORMER
     models = {
-        "32 bits": (core.read_model(path), "f32"),
-        "8 bits": (nncf.quantize(core.read_model(path), calibration, model_type=kind), "f32"),
+        "32 bits": (traced.clone(), "f32"),
+        "8 bits": (nncf.quantize(traced.clone(), calibration, model_type=kind), "f32"),
     }
     if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-        models["bfloat16"] = core.read_model(path), "bf16"
+        models["bfloat16"] = traced.clone(), "bf16"
     for name, (model, precision) in models.items():
         settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": precision}
         compiled = core.compile_model(model, "CPU", settings)

@@ -1,12 +1,12 @@
 """Who is reliable and how each one errs, against the merged labels; and how far people agree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
+from scipy import sparse
 
-from nextspan.core import Array, Example, Json, Span, overlap, trimmed
+from nextspan.core import Array, Example, Json, Span, offsets_of, overlap, trimmed
 from nextspan.core.labels import Examples
 from nextspan.core.scores import Counts, counts_by_label, overall
 from nextspan.evaluation.intervals import interval
@@ -59,24 +59,42 @@ def _judged(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> d
 
 def agreement(examples: Examples) -> Json:
     """Where tasks overlap: the F1 of one person's spans against another's, by pair and by label."""
-    pairs = defaultdict[tuple[str, str], Counts](lambda: Counts(0, 0, 0))
-    tasks = Counter[tuple[str, str]]()
-    by_label = defaultdict[str, Counts](lambda: Counts(0, 0, 0))
-    for example in examples.values():
-        answers = sorted(example.answers, key=lambda answer: answer.source)
-        spans = [(a.source, trimmed(a.on(example.document))) for a in answers if len(answers) > 1]
-        for (one, own), (other, theirs) in combinations(spans, 2):
-            tasks[one, other] += 1
-            for label, found in counts_by_label([own], [theirs], example.layers).items():
-                by_label[label] = Counts(*map(sum, zip(by_label[label], found, strict=True)))
-                pairs[one, other] = Counts(*map(sum, zip(pairs[one, other], found, strict=True)))
-    commonest = tasks.most_common(_PAIRS)
+    shared = [
+        ({a.source: trimmed(a.on(each.document)) for a in each.answers}, each.layers)
+        for each in examples.values()
+        if len(each.answers) > 1
+    ]
+    by_label = defaultdict[str, Array](lambda: np.zeros(3))
+    for answers, _ in shared:  # counted by span, since a crowd's pairs are too many
+        for span, users in Counter(s.key for own in answers.values() for s in {*own}).items():
+            by_label[span[2]] += np.array([users - 1, *[len(answers) - 1] * 2]) * users / 2
+    pairs = []
+    for one, other in _commonest_pairs([answers.keys() for answers, _ in shared]):
+        counts = [
+            overall(counts_by_label([own[one]], [own[other]], layers))
+            for own, layers in shared
+            if one in own and other in own
+        ]
+        f1 = _f1(Counts(*np.sum(counts, axis=0).tolist()))
+        pairs.append({"who": (one, other), "tasks": len(counts), "f1": f1})
     return {
-        "overlapping": sum(len(example.answers) > 1 for example in examples.values()),
+        "overlapping": len(shared),
         "disagreeing": sum(map(disagree, examples.values())),
-        "pairs": [{"who": who, "tasks": n, "f1": _f1(pairs[who])} for who, n in commonest],
-        "labels": [{"label": label, "f1": _f1(by_label[label])} for label in sorted(by_label)],
+        "pairs": pairs,
+        "labels": [
+            {"label": n, "f1": _f1(Counts(*by_label[n].tolist()))} for n in sorted(by_label)
+        ],
     }
+
+
+def _commonest_pairs(groups: Sequence[Collection[str]]) -> list[tuple[str, str]]:
+    """The pairs of people who are together in the most groups."""
+    people, columns = np.unique([who for group in groups for who in group], return_inverse=True)
+    parts = np.ones(len(columns)), columns, offsets_of(map(len, groups))
+    members = sparse.csr_matrix(parts, shape=(len(groups), len(people)))
+    together = sparse.triu(members.T @ members, 1).tocoo()
+    best = np.lexsort((together.col, together.row, -together.data))[:_PAIRS]
+    return [(str(people[together.row[n]]), str(people[together.col[n]])) for n in best]
 
 
 def disagree(example: Example) -> bool:
