@@ -31,6 +31,7 @@ from nextspan.core.fact_types import types_in
 from nextspan.demo.content import label_config, result_of
 from nextspan.formats.concepts import read_concepts
 from nextspan.models.facts.knowledge_base import KnowledgeBase, write_knowledge_base
+from nextspan.service.jobs import fits
 from nextspan.simulation.plan import Plan
 
 SPLIT = os.environ.get("SPLIT") or "test"
@@ -151,6 +152,8 @@ def _round_seconds(examples, types, labelled):
             started = time.perf_counter()
             served.run("round")
             seconds.append(time.perf_counter() - started)
+            with fits._fitting:  # a fit in the background ends while the annotator reads
+                pass
     return np.median(seconds)
 
 

@@ -61,7 +61,8 @@ def _random_f1(pool, test, seed):
 def _labelling():
     """60 of NCBI-disease's sentences, each submitted once the last has reached the queue."""
     pool, test = map(read, SPLITS["NCBI"])
-    with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
+    default = {"NEXTSPAN_TAGGER": "dense"}
+    with fresh_studio() as (studio, folder), Backend(studio, folder, **default) as backend:
         project, person = project_of(studio, pool), Person(studio)
         gold, waits, answers, filled = (
             dict(zip(project.ids, pool, strict=True)),

@@ -58,7 +58,7 @@ class StandIn(requests.adapters.BaseAdapter):
         return self.first.time.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
     def add(self, data, annotations=(), predictions=(), upload=""):
-        last = max(max(each.tasks, default=0) for each in self.projects.values())
+        last = max(next(reversed(each.tasks), 0) for each in self.projects.values())
         id, now = last + 1, self.now()
         self.tasks[id] = {"id": id, "data": data, "created_at": now, "updated_at": now}
         self.tasks[id] |= {
