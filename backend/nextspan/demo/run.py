@@ -168,5 +168,7 @@ def has_started(route: str) -> bool:
     status = requests.get(route, timeout=10).json()
     if status["state"] == "failed":
         raise NextspanError(status["error"])
-    is_ranked = status["round"] and "labelled" in (status["passages"] or status)
+    is_ranked = bool(status["round"]) and "labelled" in (status["passages"] or status)
+    # A long document is read in the background, and has no passage until then.
+    is_ranked &= not (status["passages"] and not status["queue"] and status["state"] == "working")
     return bool(is_ranked or status["state"] == "paused")
