@@ -35,8 +35,8 @@ def test_rounds_the_dashboard_the_review_and_the_export(
     ann.submit(task, gold)
     backend.settle(project, learned=31, last_fault=None)
 
-    expect(page.locator("#next td.text").first).to_contain_text("…")
     page.get_by_role("link", name="Labels").click()
+    expect(page.locator("#next td.text").first).to_contain_text("…")
     expect(page.locator("#score")).to_contain_text("Cross-validated on 30 tasks")
     assert backend.run("export", "--project", project.id, "--out", tmp_path).returncode == 0
     exported = read_corpus(tmp_path / "labelled.jsonl")

@@ -33,7 +33,8 @@ def test_a_random_task_leads_without_spans_until_it_is_taken(backend, new_projec
     until(lambda: stored.db.read("review").get("labelled") == 18)
     drawn = Sample.of(stored).drawn
     assert stored.db.read("review")["drawn"]["tasks"] == len(drawn) < 10
-    assert backend.status(project)["score"]["kind"] == "cross-validated"
+    score = backend.status(project)["score"]
+    assert (score["kind"], score["tasks"]) == ("random", len(drawn))
     assert backend.run("export", "--project", project.id, "--out", tmp_path).returncode == 0
     records = map(json.loads, (tmp_path / "labelled.jsonl").read_text().splitlines())
     random = {record["id"] for record in records if record["random"]}

@@ -1,5 +1,6 @@
 import json
 
+import openpyxl
 import pytest
 import transformers
 
@@ -13,6 +14,7 @@ from nextspan.models.finetuning import data, training
 from nextspan.models.finetuning.ensemble import Ensemble
 from nextspan.models.finetuning.wordpiece import word_aware
 from nextspan.service.commands import train
+from tests.support.backend import nextspan
 from tests.support.datasets import BANKS, EXAMPLES, example, flat, paragraphs, round_of
 from tests.support.plain import tagged_plainly
 
@@ -134,3 +136,21 @@ def test_each_layer_gets_a_model(tmp_path, monkeypatch):
         assert [tuple(each[:3]) for each in tagged_plainly(folder, [text])[0]] == [span]
     (both,) = Ensemble(tagger, out).annotate(Batch.of([BANKS[0].document]))
     assert [span[:3] for span in both.spans] == spans
+
+
+@pytest.mark.slow
+def test_with_too_little_time_steps_are_left_out_and_the_card_says_so(export):
+    said = train.train(export, export / "model", SMALL, minutes=1e-6)
+    assert (
+        "For lack of time" in said
+        and "of the training steps" in (export / "model/README.md").read_text()
+    )
+
+
+def test_the_taggers_folder_alone_tags_a_workbook(export, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["ward", "note"], ["A", "Anna flew to Lima on Monday morning."]):
+        book.active.append(row)
+    book.save(path := tmp_path / "notes.xlsx")
+    done = nextspan("tag", export / "tagger", path)
+    assert json.loads(done.stdout).keys() == {"ward", "text", "spans"}, done.stderr

@@ -67,7 +67,7 @@ def test_with_no_label_the_tagger_learns_what_the_llm_was_not_asked(tmp_path, ca
     assert status["llm"]["requests"] == len({*llm.answered}) == len(llm.answered)
     assert 83 < len(llm.answered) <= 87 + scoring
     assert any(len(each["messages"]) > 2 for each in llm.requests)
-    page, exported = served.routes.get("/projects/1").data, out.rglob("*.json*")
+    page, exported = served.routes.get("/projects/1?view=models").data, out.rglob("*.json*")
     assert KEY.encode() not in served.stored() + page + b"".join(p.read_bytes() for p in exported)
 
 
@@ -81,7 +81,10 @@ def test_once_the_tagger_has_passed_it_the_llm_is_asked_no_more(tmp_path, cache_
     assert served.settle("review")["llm"]["stopped"] == "passed"
     before = len(llm.requests)
     label_next(served, 2)
-    assert len(llm.requests) == before and b"has passed" in served.routes.get("/projects/1").data
+    assert (
+        len(llm.requests) == before
+        and b"has passed" in served.routes.get("/projects/1?view=models").data
+    )
 
 
 def test_the_prompt_is_the_projects_and_a_draw_comes_without_spans(tmp_path, llm):
