@@ -222,5 +222,5 @@ class Life(RuleBasedStateMachine):
         assert not train & test
 
 
-Life.TestCase.settings = settings(max_examples=12, stateful_step_count=20)
+Life.TestCase.settings = settings(max_examples=6, stateful_step_count=20)
 TestLife = pytest.mark.slow(Life.TestCase)

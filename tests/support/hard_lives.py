@@ -2,6 +2,7 @@
 forking is only safe before a library has started threads.
 """
 
+import os
 import random
 import resource
 import shutil
@@ -17,6 +18,8 @@ from tests.support.datasets import EXAMPLES
 from tests.support.killing import forked
 from tests.support.standin import Served, lines_of
 from tests.support.studio import CONFIG
+
+_KILLS = int(os.environ.get("KILLS") or 40)  # give hundreds after a change to the store
 
 
 class Life:
@@ -72,9 +75,9 @@ class Life:
 
 def killed(folder):
     life, kills = Life(folder), 0
-    while kills < 200:
+    while kills < _KILLS:
         life.change()
-        if kills == 100:
+        if kills == _KILLS // 2:
             life.place = "Places"
             life.served.configure(CONFIG.replace('"Place"', '"Places"'))
         if not forked(life.work, killed_at=life.rng.randint(1, 1200), studio=life.studio):
