@@ -153,4 +153,5 @@ def test_the_taggers_folder_alone_tags_a_workbook(export, tmp_path):
         book.active.append(row)
     book.save(path := tmp_path / "notes.xlsx")
     done = nextspan("tag", export / "tagger", path)
-    assert json.loads(done.stdout).keys() == {"ward", "text", "spans"}, done.stderr
+    line = json.loads(done.stdout)
+    assert (line["ward"], line["text"]) == ("A", line["note"]) and "spans" in line
