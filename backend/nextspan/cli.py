@@ -42,7 +42,7 @@ def _port(help: str) -> Any:
     return _option("P", help, min=1, max=65535)
 
 
-Labels = Annotated[str, _option("A,B", "The labels of a new project.")]
+LabelNames = Annotated[str, _option("A,B", "The labels of a new project.")]
 ProjectId = Annotated[int, _option("ID", "As in Label Studio's /projects/ID.", min=1)]
 FileEncoding = Annotated[str, _option("NAME", "The files' character encoding.")]
 TextField = Annotated[str | None, _option("NAME", "The column or key of the text.")]
@@ -103,7 +103,7 @@ def _project(id: int, settings: "Settings | None" = None) -> tuple["Settings", i
 @app.command()
 def demo(
     texts: Annotated[Path | None, _option("FILE", "Your own, in place of the sample.")] = None,
-    labels: Labels = "",
+    labels: LabelNames = "",
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
     folder: Annotated[Path, _option("DIR", "Keeps the labels.")] = Path(".demo"),
@@ -131,7 +131,7 @@ def demo(
 def import_(
     file: Annotated[Path, _argument("FILE", "A table, JSON, a text a line, or a folder.")],
     project: Annotated[int | None, _option("ID", "[default: a new one]", min=1)] = None,
-    labels: Labels = "",
+    labels: LabelNames = "",
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
 ) -> None:

@@ -12,7 +12,7 @@ from nextspan.models import Batch, Tagger, self_training
 from nextspan.settings import Method, Settings
 from nextspan.supervision.llm.client import LLM
 
-TEACHING_SHARE = 0.8  # of the budget
+_TEACHING_SHARE = 0.8  # of the budget
 _FIRST = 40  # texts in the diverse start. Each later batch doubles those asked
 _FIRST_SHARE = 0.2  # the most that the start takes, of the budget and of the tokens
 _CLUSTERED, _RANKED = 30_000, 100_000  # tokens of the pool
@@ -40,7 +40,7 @@ def next_batch(
 
     The LLM's answers so far are the dataset's predictions of `version`.
     """
-    tasks, room = dataset.tasks, round(TEACHING_SHARE * budget) - spent
+    tasks, room = dataset.tasks, round(_TEACHING_SHARE * budget) - spent
     # A tagger that cannot study a teacher gets only the start, which people are then served.
     can_study = method.spec.learner.is_flexible or not spent
     if room <= 0 or not can_study or len(dataset.allowed) >= self_training.TOKENS:

@@ -111,8 +111,7 @@ def export(
     with _OUTPUT.replacing(out) as new:
         corpus = _whole(snapshot, new, model) if everything else None
         files.write_json(new / _OUTPUT.manifest, {**about, "files": optional, "corpus": corpus})
-        how_to_read = {"config": record.xml, "labels_tag": record.settings.labels_tag}
-        save_tagger(snapshot.tagger, new, how_to_read)
+        save_tagger(snapshot.tagger, new, record.how_to_read)
         records = (
             {"id": id, "random": id in drawn}
             | _source_of(data.tasks[id])

@@ -27,7 +27,7 @@ def run(context: Context) -> None:
     some = [*waiting[first:], *waiting[:first]][:room]  # a text that fails does not stay first
     instructions = context.client.project(project.id).get("expert_instruction") or ""
     labelled = context.load_data(with_pool=False).labelled.values()
-    prompt = prompt_for(context.record.config, instructions, labelled)
+    prompt = _prompt(context.record.config, instructions, labelled)
     before = answers.spent
     try:
         ask(llm, prompt, some, answers, lambda: answers.save(project.llm_answers))
@@ -38,7 +38,7 @@ def run(context: Context) -> None:
     schedule.ask(project, "llm" if len(some) < len(waiting) else "round")
 
 
-def prompt_for(config: Config, instructions: str, labelled: Iterable[Example] = ()) -> Prompt:
+def _prompt(config: Config, instructions: str, labelled: Iterable[Example]) -> Prompt:
     """The prompt of a project, whose instructions Label Studio keeps as HTML."""
     text = reader_of(Field("", "", "hypertext"), instructions).text
     return Prompt(config.descriptions, text[:_INSTRUCTIONS], labelled)

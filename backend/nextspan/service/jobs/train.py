@@ -48,7 +48,8 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
     data, dataset, tagger = encoded.data, encoded.dataset, step.result.tagger
     last = taggers.newest(project, held_out.model_of(project))
     if last and not record.can_use(last):
-        if (last.spec.name, record.settings.tagger) != ("dense", "deep"):  # one encoder's layers
+        # `deep` reads the same encoder as `dense`, so the recorded errors still say much of it.
+        if (last.spec.name, record.settings.tagger) != ("dense", "deep"):
             held_out.forget(project)
         last = None
     state.models = taggers.add(project, state, tagger) if tagger else []

@@ -1,5 +1,6 @@
 """A project as one job or command works on it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -70,15 +71,25 @@ class Context:
         self, predicted: Predicted, text: str, within: Range | None = None, *, late: bool = False
     ) -> Predicted:
         """Other models' predictions on a text or a range of it, and the LLM's answers there."""
-        rename = self.record.config.current_name
-        answered = self.llm_answers.predicted(text, within, rename, with_late=late)
+        if not self.llm_answers.spent:
+            return predicted
+        answered = self.llm_answers.predicted(text, within, self._current_name, with_late=late)
         return {**predicted, **answered} if answered else predicted
 
     def predicted(self, task: Task, *, late: bool = False) -> Predicted:
         """What other models say of a task or a passage, the LLM too."""
-        if not self.llm_answers.spent or not (item := task.source):
-            return self.with_llm(task.predicted, task.text, late=late)
-        return self.with_llm(task.predicted, self.table.tasks[item.task].text, item[1:], late=late)
+        if self.llm_answers.spent and (item := task.source):
+            return self.with_llm(task.predicted, self._tasks[item.task].text, item[1:], late=late)
+        return self.with_llm(task.predicted, task.text, late=late)
+
+    # These two are needed for each task of a pool, and are too slow to look up each time.
+    @cached_property
+    def _tasks(self) -> Mapping[int, Task]:
+        return self.table.tasks
+
+    @cached_property
+    def _current_name(self) -> Callable[[str], str]:
+        return self.record.config.current_name
 
     def method(self) -> ProjectSettings:
         """The project's settings with its term list, each term under its label's name of today."""

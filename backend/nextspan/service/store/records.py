@@ -71,6 +71,11 @@ class ProjectRecord(_Record):
         """A fingerprint of the label history; empty until a label is added, removed or renamed."""
         return files.digest(asdict(self.history)) if self.history.has_changes else ""
 
+    @property
+    def how_to_read(self) -> Json:
+        """What an exported tagger needs in order to read tasks as this project does."""
+        return {"config": self.xml, "labels_tag": self.settings.labels_tag}
+
     def take_config(self, xml: str, chosen: Json) -> None:
         """Adopt a config and settings. If they cannot be served, it raises and changes nothing."""
         now = parse_config(xml, chosen.get("labels_tag"))

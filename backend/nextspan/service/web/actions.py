@@ -59,8 +59,7 @@ def add_actions(app: Flask, settings: Settings, known: Callable[[int], Project])
         if context.state.labels_version != record.labels_version:
             raise NotFound("The tagger is learning the new labels. Try again in a moment.")
         with tempfile.TemporaryDirectory() as folder:
-            how_to_read = {"config": record.xml, "labels_tag": record.settings.labels_tag}
-            save_tagger(found, Path(folder), how_to_read)
+            save_tagger(found, Path(folder), record.how_to_read)
             archive = shutil.make_archive(f"{folder}/zip", "zip", folder, TAGGER)
             return _attachment(Path(archive).open("rb"), f"tagger-{id}.zip")
 

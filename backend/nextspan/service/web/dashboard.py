@@ -13,7 +13,6 @@ from nextspan.core import Json, NextspanError
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
 from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
-from nextspan.evaluation.stopping import FEWEST_LABELLED
 from nextspan.service.jobs import notices
 from nextspan.service.jobs.corpus_estimate import FEWEST_COMPLETE
 from nextspan.service.store import (
@@ -62,7 +61,6 @@ _FEWEST = {
     "tasks": FEWEST_TASKS,
     "spans": FEWEST_SPANS,
     "of_a_label": FEWEST_OF_A_LABEL,
-    "for_a_trend": FEWEST_LABELLED,
     "checked": FEWEST_CHECKED,
     "complete": FEWEST_COMPLETE,
     "to_dispute": FEWEST_TO_DISPUTE,
