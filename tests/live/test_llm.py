@@ -1,7 +1,10 @@
 """A real OpenAI-compatible server with a very small model, and repeats marked in Chromium."""
 
+import json
 import sys
 from pathlib import Path
+
+from huggingface_hub import snapshot_download
 
 from nextspan.demo.studio import free_port, running
 from tests.support.backend import environment
@@ -10,6 +13,18 @@ from tests.support.studio import sample_tasks, spans_in
 from tests.support.waiting import until
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_FILES = ["*config.json", "tokenizer.json", "special_tokens_map.json", "model.safetensors"]
+
+
+def brief_model(folder):
+    """The model, with a limit on a reply's time. On some texts it repeats itself for minutes."""
+    folder.mkdir()
+    for file in Path(snapshot_download(MODEL, allow_patterns=_FILES)).iterdir():
+        (folder / file.name).symlink_to(file)
+    limited = json.loads((path := folder / "generation_config.json").read_text()) | {"max_time": 3}
+    path.unlink()
+    path.write_text(json.dumps(limited))
+    return folder
 
 
 def test_a_real_server_is_asked_and_its_tokens_are_counted(own_backend, new_project, tmp_path):
@@ -17,7 +32,7 @@ def test_a_real_server_is_asked_and_its_tokens_are_counted(own_backend, new_proj
     program = str(Path(sys.executable).with_name("transformers"))
     command = [program, "serve", "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
     with running(command, environment(), tmp_path / "llm.log", url, lambda: None):
-        settings = {"URL": f"{url}/v1", "MODEL": MODEL, "BUDGET": 1}
+        settings = {"URL": f"{url}/v1", "MODEL": brief_model(tmp_path / "model"), "BUDGET": 1}
         backend = own_backend(
             NEXTSPAN_TAGGER="lexical", **{f"NEXTSPAN_LLM_{k}": v for k, v in settings.items()}
         )
