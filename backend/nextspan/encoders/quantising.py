@@ -12,10 +12,13 @@ import numpy as np
 import torch
 
 from nextspan.core import Array
+from nextspan.encoders import avx2
+from nextspan.encoders.avx2 import BLOCK, LARGEST_SUM, ZERO
 
 _OUTLIERS = 16  # of a layer's input dimensions
 _WEIGHT_STEPS = 63  # with more, AVX2 overflows as it adds two products
-_ZERO = 128
+_WEIGHTS_NORM = 150  # of a block, in steps; the inputs get the rest of what `avx2` allows
+_ROUNDING = BLOCK**0.5 / 2  # the most that it adds to a block's norm
 # Any prose shows which dimensions are the large ones.
 TRIAL = (
     "On 3 May, Dr. Ines Okafor (47) of the Riga Institute told reporters that 12% of patients "
@@ -36,11 +39,11 @@ def quantise(model: Any, trial: Callable[[], object]) -> None:
     for hook in hooks:
         hook.remove()
     for layer, peak in peaks.items():
-        layer.forward = _Product(layer, peak.topk(min(_OUTLIERS, len(peak))).indices.clone())
+        layer.forward = _Linear(layer, peak.topk(min(_OUTLIERS, len(peak))).indices.clone())
         layer.weight.data = layer.weight.data[:0].clone()
 
 
-class _Product:
+class _Linear:
     def __init__(self, layer: Any, outliers: Any):
         weights = layer.weight.detach().clone()
         bias = torch.zeros(len(weights)) if layer.bias is None else layer.bias.detach()
@@ -48,38 +51,58 @@ class _Product:
         self.kept = np.ones(weights.shape[1], np.float32)
         self.kept[self.outliers] = 0
         weights[:, outliers] = 0
-        self.steps = weights.abs().amax(1).clamp_(min=1e-12) / _WEIGHT_STEPS
-        whole = (weights / self.steps[:, None]).round_().to(torch.int8)
-        self.packed = torch.ops.onednn.qlinear_prepack(whole, [256, weights.shape[1]])
-        self.zeros = torch.zeros(len(weights), dtype=torch.int64)
+        steps = weights.abs().amax(1).clamp_(min=1e-12) / _WEIGHT_STEPS
+        self.largest_norm = np.float32(np.inf)  # of a block of inputs, before it is rounded
+        if is_ours := avx2.suits(*weights.shape):
+            norms = weights.view(len(weights), -1, BLOCK).norm(dim=2).amax(1)
+            steps = steps.maximum(norms / (_WEIGHTS_NORM - _ROUNDING))
+            self.largest_norm = np.float32(LARGEST_SUM // _WEIGHTS_NORM - _ROUNDING)
+        whole = (weights / steps[:, None]).round_().to(torch.int8)
+        self.product = (avx2.Product if is_ours else _OneDNNProduct)(whole, steps)
 
     def __call__(self, inputs: Any) -> Any:
         rows = inputs.reshape(-1, inputs.shape[-1]).contiguous().numpy()
-        whole, steps, rest = map(torch.from_numpy, _rounded(rows, self.kept, self.outliers))
-        weights = self.packed, self.steps, self.zeros, None
+        whole, steps, rest = _rounded(rows, self.kept, self.outliers, self.largest_norm)
+        outputs = self.product(whole, steps).addmm_(torch.from_numpy(rest), self.exact)
+        return outputs.view(*inputs.shape[:-1], -1)
+
+
+class _OneDNNProduct:
+    """As `avx2.Product`, by PyTorch's library."""
+
+    def __init__(self, weights: Any, steps: Any):
+        packed = torch.ops.onednn.qlinear_prepack(weights, [256, weights.shape[1]])
+        self._weights = packed, steps, torch.zeros(len(weights), dtype=torch.int64), None
+
+    def __call__(self, rows: Array, steps: Array) -> Any:
         product = torch.ops.onednn.qlinear_pointwise(
-            whole, 1.0, _ZERO, *weights, 1.0, 0, torch.float32, "none", [], ""
+            torch.from_numpy(rows), 1.0, ZERO, *self._weights, 1.0, 0, torch.float32, "none", [], ""
         )
-        return product.mul_(steps).addmm_(rest, self.exact).view(*inputs.shape[:-1], -1)
+        return product.mul_(torch.from_numpy(steps)[:, None])
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _rounded(rows: Array, kept: Array, outliers: Array) -> tuple[Array, Array, Array]:
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _rounded(rows: Array, kept: Array, outliers: Array, norm: float) -> tuple[Array, Array, Array]:
     """The rows as bytes, each one's step, and their outliers followed by a 1 for the bias."""
-    whole, steps = np.empty(rows.shape, np.uint8), np.empty((len(rows), 1), np.float32)
+    whole, steps = np.empty(rows.shape, np.uint8), np.empty(len(rows), np.float32)
     rest, sizes = np.ones((len(rows), len(outliers) + 1), np.float32), np.empty_like(kept)
     bits = sizes.view(np.int32)  # they order as the sizes do, and their maximum vectorises
     for i in range(len(rows)):
-        row, out, top = rows[i], whole[i], np.int32(0)
+        row, out, top, most = rows[i], whole[i], np.int32(0), np.float32(0)
         for j in range(len(row)):
             sizes[j] = abs(row[j]) * kept[j]
         for j in range(len(row)):
             top = max(top, bits[j])
+        for block in range(len(row) // BLOCK):
+            squares = np.float32(0)
+            for j in range(BLOCK):
+                squares += sizes[numba.uintp(block * BLOCK + j)] ** 2
+            most = max(most, squares)
         bits[0] = top
-        steps[i, 0] = max(sizes[0], np.float32(1e-12)) / np.float32(127)
-        scale = np.float32(1) / steps[i, 0]
+        steps[i] = max(sizes[0] / np.float32(127), np.sqrt(most) / norm, np.float32(1e-14))
+        scale = np.float32(1) / steps[i]
         for j in range(len(row)):
-            out[j] = np.int32(row[j] * kept[j] * scale + np.float32(_ZERO + 0.5))
+            out[j] = np.int32(row[j] * kept[j] * scale + np.float32(ZERO + 0.5))
         for j in range(len(outliers)):
             rest[i, j] = row[outliers[j]]
     return whole, steps, rest

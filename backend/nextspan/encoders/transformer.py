@@ -13,7 +13,7 @@ import transformers
 from scipy import sparse
 
 from nextspan.core import Array, Document, join, offsets_of, ranges
-from nextspan.encoders import quantising
+from nextspan.encoders import avx2, quantising
 
 _SURROGATE = regex.compile(r"\p{Cs}")
 _HALF_MAX = float(np.finfo(np.float16).max)
@@ -80,8 +80,10 @@ class Encoder:
         self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
         trial = partial(self.encode, [Document.from_text(quantising.TRIAL)])
         is_x86 = self.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2", False)
+        self._product_is_serial = False
         if is_x86 and precision == torch.float32 and not full_precision:
             quantising.quantise(self.model, trial)
+            self._product_is_serial = avx2.is_fastest()
         trial()  # a model that cannot serve fails here
 
     def _load(self, **where: Any) -> None:
@@ -195,7 +197,8 @@ class Encoder:
         size = min(max(len(ids) // threads, _LEAST_BATCH), self.batch_pieces)
         batches = sorted(self._batches(windows, size), key=lambda each: -each[0] * len(each[1]))
         read = partial(self._read, ids, states)
-        if len(batches) >= threads > 1 and len(ids) >= threads * _LEAST_BATCH:
+        fills_cores = len(batches) >= threads and len(ids) >= threads * _LEAST_BATCH
+        if min(threads, len(batches)) > 1 and (fills_cores or self._product_is_serial):
             # A batch for each core is faster than all cores on each batch.
             try:
                 with ThreadPoolExecutor(threads, initializer=_on_one_core) as pool:
