@@ -9,8 +9,10 @@ from scipy.special import logsumexp
 from nextspan.core import Document
 from nextspan.core.tags import legal_transitions, linked
 from nextspan.encoders.vectors import Vectors
-from nextspan.models import Batch, dense, kernels
+from nextspan.models import Batch, dense, features, kernels
 from nextspan.models.projection import standardised
+from nextspan.models.sharing import VERY_MANY_LABELS, sharing
+from nextspan.models.weights import Weights
 
 TAGS, OFFSETS = 5, np.array([0, 1, 5, 8])
 
@@ -83,14 +85,28 @@ def test_the_likelihood_sums_over_every_allowed_sequence():
     assert loss == pytest.approx(expected)
 
 
-def test_the_gradient_agrees_with_finite_differences():
+@pytest.mark.parametrize("labels", [2, VERY_MANY_LABELS + 1])
+def test_the_gradient_agrees_with_finite_differences(labels):
     rng = np.random.default_rng(0)
     documents = [Document.from_words(words.split()) for words in ("A", "in New York x", "B C d")]
     batch = Batch.of(documents, Vectors.of(rng.normal(size=(8, 4))))
     projection = standardised(batch, rng)
-    objective = dense.Objective(batch, partly_known(), projection, np.array([1, 0.5, 2]))
+    allowed = np.pad(partly_known(), [(0, 0), (0, 2 * labels + 1 - TAGS)])
+    objective = dense.Objective(batch, allowed, projection, np.array([1, 0.5, 2]))
     point = rng.normal(size=objective.size) * 0.3
     _, gradient = objective(point)
     steps = np.eye(objective.size) * 1e-5
     slopes = [(objective(point + step)[0] - objective(point - step)[0]) / 2e-5 for step in steps]
     assert gradient == pytest.approx(slopes, abs=1e-4)
+
+
+@pytest.mark.parametrize("labels", [2, VERY_MANY_LABELS + 1])
+def test_stored_weights_give_the_scores_that_were_trained(labels):
+    rng, shared = np.random.default_rng(0), sharing(2 * labels + 1, 0.5)
+    batch = Batch.of([Document.from_words(["a"] * n) for n in (1, 4, 3)], Vectors.of(np.eye(8)))
+    votes, edge = np.split(rng.normal(size=(9, len(shared.mixing))).astype(np.float32), [8])
+    stored = Weights.blank(labels, 0)._replace(
+        dense=shared.by_tag(votes), edge=shared.by_tag(edge[0])
+    )
+    trained = shared.emissions(votes, edge[0], batch.sentences)
+    assert stored.emissions(batch, features.dense) == pytest.approx(trained, abs=1e-4)

@@ -1,6 +1,5 @@
 """Our own trainer: L-BFGS on the likelihood of all tag sequences that the labels allow."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,13 @@ from nextspan.core import Array, Layer, look_up, offsets_of, ranges, tags
 from nextspan.models import features, kernels
 from nextspan.models.batch import Batch, FeatureSet
 from nextspan.models.lbfgs import minimise
-from nextspan.models.projection import Projection
-from nextspan.models.weights import Weights, sum_votes, votes_gradient
+from nextspan.models.projection import NO_VECTORS, Projection
+from nextspan.models.sharing import sharing
+from nextspan.models.weights import Weights
 
 # Under one L2 penalty, a smaller scale means a stronger pull towards zero.
 _FEATURE_SCALE = 0.3
 _TRANSITION_SCALE = 0.3
-# The shares of a tag's weights that are its own, its label's, and those of all `B` or all `I`.
-_OWN, _SAME_LABEL, _SAME_PLACE = 0.2, 0.55, 0.25
 _NESTED = 0.05  # the trust in labels where spans nest, and their edges are less sure
 _DOUBT = 0.001  # how much a typical token bends the loss, once the tagger fits
 _HELD = 0.002  # the same, for the tokens behind a `Prior`
@@ -56,16 +54,16 @@ def train(
     trust: Array | None = None,
     prior: Prior | None = None,
     regularisation: Regularisation = _USUAL,
+    feature_set: FeatureSet = features.dense,
 ) -> Weights:
     """Train one CRF's weights. `trust` weighs each sentence's likelihood; 1 if not given.
 
     With a `prior`, it learns a change to those weights. The earlier labels are not read: they
     hold each weight back by about their loss's curvature along it, as in Laplace's approximation.
     """
-    assert projection is not None
     trust = np.ones(len(batch.sentences) - 1) if trust is None else trust
     share = _NESTED**layer.nests
-    objective = Objective(batch, allowed, projection, trust * share, regularisation)
+    objective = Objective(batch, allowed, projection, trust * share, regularisation, feature_set)
     if prior:
         steps = prior.weights.transitions  # the new labels may be the first to cross a sentence
         steps = np.where(np.isinf(steps), objective.legal + _FIRST_STEP, steps)
@@ -75,15 +73,6 @@ def train(
     scale = 1 / objective.curvature()
     found = minimise(objective, start, scale, iterations=_ITERATIONS, tolerance=_TOLERANCE)
     return prior.weights.plus(objective.weights(found)) if prior else objective.weights(found)
-
-
-@cache
-def _mixing(n_tags: int) -> Array:
-    """A tags x tags matrix through which related tags share weight."""
-    label, place = tags.classes(np.arange(n_tags)), tags.places(np.arange(n_tags))
-    related = _OWN * np.eye(n_tags) + _SAME_LABEL * (label[:, None] == label)
-    values, axes = np.linalg.eigh(related + _SAME_PLACE * (place[:, None] == place))
-    return (axes * np.sqrt(values) @ axes.T).astype(np.float32)
 
 
 class Likelihood:
@@ -107,7 +96,7 @@ class Likelihood:
         np.add.at(self.counts, (self.before, self.tags), self.by_token[self.tokens])
 
     def __call__(self, emissions: Array, transitions: Array) -> tuple[float, Array, Array]:
-        emissions = emissions.astype(np.float64)
+        emissions = np.asarray(emissions, np.float64)
         free = kernels.posterior(emissions, transitions, self.sentences, self.trust)
         masked = emissions[self.open_tokens] + self.open_mask
         held = kernels.posterior(masked, transitions, self.open_sentences, self.open_trust)
@@ -132,25 +121,25 @@ class Objective:
         self,
         batch: Batch,
         allowed: Array,
-        projection: Projection,
+        projection: Projection | None,  # none, to learn from word features alone
         trust: Array,
         regularisation: Regularisation = _USUAL,
+        feature_set: FeatureSet = features.dense,
     ):
-        self.projection, self.sentences = projection, batch.sentences
+        self.projection, self.sentences = projection or NO_VECTORS, batch.sentences
+        self.feature_set = feature_set
         self.n_tags = allowed.shape[1]
         self.legal, self.linked = tags.legal_transitions(self.n_tags), tags.linked(self.n_tags)
         if not (allowed[batch.sentences[:-1]] & self.linked[-1]).any(axis=1).all():
             self.legal[-1], self.linked[-1] = 0, True  # a span goes on from the sentence before
         self.likelihood = Likelihood(allowed, batch.sentences, trust)
-        self.vectors = projection.standardise(batch)
-        self.feature_ids, matrix = batch.features(features.dense)
+        nothing = np.zeros((len(batch.words), 0), np.float32)
+        self.vectors = projection.standardise(batch) if projection else nothing
+        self.feature_ids, matrix = batch.features(feature_set)
         self.features = matrix * np.float32(_FEATURE_SCALE)
         self.by_feature = self.features.T.tocsr()
-        self.mixing = _mixing(self.n_tags)
-        self.shares = np.repeat(
-            np.array([1, *[regularisation.neighbours] * 2], np.float32), self.n_tags
-        )
-        self.shape = self.vectors.shape[1] + len(self.feature_ids) + 2, 3 * self.n_tags
+        self.sharing = sharing(self.n_tags, regularisation.neighbours)
+        self.shape = self.vectors.shape[1] + len(self.feature_ids) + 2, len(self.sharing.mixing)
         self.free = self._free_votes(allowed)
         self.votes = int(np.prod(self.shape)) if isinstance(self.free, slice) else len(self.free)
         self.size = self.votes + int(self.linked.sum())
@@ -159,7 +148,7 @@ class Objective:
 
     def go_on_from(self, prior: Prior, batch: Batch, held: float) -> None:
         weights = prior.weights
-        self.earlier = weights.emissions(batch, features.dense), weights.transitions
+        self.earlier = weights.emissions(batch, self.feature_set), weights.transitions
         self.linked &= np.isfinite(weights.transitions)
         self.legal = np.where(np.isfinite(weights.transitions), 0, -np.inf)
         self.size = self.votes + int(self.linked.sum())
@@ -172,21 +161,17 @@ class Objective:
         votes = self.vectors @ dense
         votes += self.features @ sparse
         votes += intercept
-        votes *= self.shares
-        emissions = sum_votes(votes, edge * self.shares, self.sentences) @ self.mixing
-        scores = emissions + self.earlier[0], transitions + self.earlier[1]
+        emissions = self.sharing.emissions(votes, edge, self.sentences)
+        scores = np.add(emissions, self.earlier[0], dtype=np.float64), transitions + self.earlier[1]
         loss, by_emission, by_transition = self.likelihood(*scores)
-        # Denormal numbers would slow the matrix product a hundredfold.
-        by_emission[np.abs(by_emission) < 1e-12] = 0
-        by_vote, by_edge = votes_gradient(
-            by_emission.astype(np.float32) @ self.mixing, self.sentences
-        )
-        by_vote *= self.shares
+        by_emission = by_emission.astype(np.float32)
+        by_emission *= np.abs(by_emission) > 1e-12  # denormals slow a matrix product a hundredfold
+        by_vote, by_edge = self.sharing.gradient(by_emission, self.sentences)
         rows = (
             (by_vote.T @ self.vectors).T,
             self.by_feature @ by_vote,
             by_vote.sum(axis=0) * _TRANSITION_SCALE,
-            by_edge * self.shares,
+            by_edge,
         )
         parts = np.vstack(rows).ravel()[self.free], by_transition[self.linked] * _TRANSITION_SCALE
         gradient = np.concatenate(parts, dtype=np.float32)
@@ -202,10 +187,7 @@ class Objective:
 
     def weights(self, point: Array) -> Weights:
         *table, transitions = self._parts(point)
-        dense, sparse, intercept, edge = (
-            ((each * self.shares).reshape(-1, self.n_tags) @ self.mixing).reshape(each.shape)
-            for each in table
-        )
+        dense, sparse, intercept, edge = map(self.sharing.by_tag, table)
         plain, shift = self.projection.fold(dense)
         words, shares, means = self.projection.word_means
         own = plain, shift + intercept, self.feature_ids, sparse * _FEATURE_SCALE, edge, transitions
@@ -214,7 +196,7 @@ class Objective:
     def _uses(self, tokens: float, by_feature: Array, sentences: float) -> Array:
         """For each parameter, the summed squares of what it multiplies."""
         width, every_token = self.vectors.shape[1], tokens * _TRANSITION_SCALE**2
-        dense, sparse = np.full(width, tokens / width), by_feature * _FEATURE_SCALE**2
+        dense, sparse = np.full(width, tokens / max(width, 1)), by_feature * _FEATURE_SCALE**2
         parts = dense, sparse, [every_token, sentences]
         votes = np.concatenate(parts, dtype=np.float32).repeat(self.shape[1])[self.free]
         steps = np.full(self.size - self.votes, every_token / self.n_tags)
@@ -227,7 +209,11 @@ class Objective:
         sure = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
         sure[:, tags.OUTSIDE] = True
         free = np.ones(self.shape, bool)
-        seen, _ = votes_gradient(sure.astype(np.float32), self.sentences)
+        mixing = self.sharing.mixing
+        chief = (mixing == mixing.max(axis=1, keepdims=True)).astype(
+            np.float32
+        )  # a vote's own tags
+        seen, _ = self.sharing.sent_back(sure @ chief.T, self.sentences)
         free[self.vectors.shape[1] : -2] = self.by_feature @ seen > 0
         return np.flatnonzero(free)
 

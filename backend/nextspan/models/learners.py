@@ -10,6 +10,7 @@ from nextspan.encoders.encoding import Encoding
 from nextspan.models import crfsuite, dense, features
 from nextspan.models.batch import Batch, FeatureSet
 from nextspan.models.projection import Projection, principal, standardised
+from nextspan.models.sharing import VERY_MANY_LABELS
 from nextspan.models.weights import Weights
 
 PAPER_VECTORS = ("CL4", "SL4", "LL")
@@ -88,8 +89,17 @@ class CRFsuite:
         return principal(batch.encoded, rng)
 
     def train(
-        self, batch: Batch, allowed: Array, projection: Projection | None, *_: Any, **__: Any
+        self,
+        batch: Batch,
+        allowed: Array,
+        projection: Projection | None,
+        layer: Layer,
+        *_: Any,
+        **__: Any,
     ) -> Weights:
+        if not self.has_encoder and len(layer.labels) > VERY_MANY_LABELS:
+            # CRFsuite's time grows with the square of the labels.
+            return dense.train(batch, allowed, None, layer, feature_set=self.features)
         return crfsuite.train(batch, allowed, self.features, projection, edges=not self.has_encoder)
 
 

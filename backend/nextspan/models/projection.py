@@ -43,6 +43,9 @@ class Projection(NamedTuple):
         return plain, -self.mean @ plain
 
 
+NO_VECTORS = Projection(np.zeros(0, np.float32), np.zeros(0, np.float32))
+
+
 def standardised(tasks: Batch, rng: np.random.Generator, word_share: float = 0.5) -> Projection:
     """A projection with equal variance in each dimension, and a total of one."""
     sample = tasks.encoded.sample(4000, rng).matrix()

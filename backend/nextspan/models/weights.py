@@ -65,10 +65,10 @@ class Weights(NamedTuple):
             by_vector = batch.encoded.times(self.dense)
             WordMeans(self.mean_words, self.mean_shares, self.mean_votes).blend(batch, by_vector)
             votes += by_vector
-        return sum_votes(votes, self.edge, batch.sentences)
+        return _summed(votes, self.edge, batch.sentences)
 
 
-def sum_votes(votes: Array, edge: Array, sentences: Array) -> Array:
+def _summed(votes: Array, edge: Array, sentences: Array) -> Array:
     """Each token's own votes plus its neighbours' votes for it."""
     edge = edge.reshape(3, -1)
     votes = votes.reshape(len(votes), *edge.shape)
@@ -77,15 +77,3 @@ def sum_votes(votes: Array, edge: Array, sentences: Array) -> Array:
     from_next = np.roll(votes[:, FOR_PREVIOUS], -1, axis=0)
     from_next[sentences[1:] - 1] = edge[FOR_PREVIOUS]
     return votes[:, OWN] + from_previous + from_next
-
-
-def votes_gradient(gradient: Array, sentences: Array) -> tuple[Array, Array]:
-    """The backward pass of `sum_votes`: gradients by its votes and its edge."""
-    firsts, lasts = sentences[:-1], sentences[1:] - 1
-    votes = np.empty((len(gradient), 3, gradient.shape[1]), gradient.dtype)
-    votes[:, OWN] = gradient
-    votes[:-1, FOR_NEXT], votes[1:, FOR_PREVIOUS] = gradient[1:], gradient[:-1]
-    votes[lasts, FOR_NEXT] = votes[firsts, FOR_PREVIOUS] = 0
-    edge = np.zeros_like(votes[0])
-    edge[FOR_NEXT], edge[FOR_PREVIOUS] = gradient[firsts].sum(axis=0), gradient[lasts].sum(axis=0)
-    return votes.reshape(len(votes), -1), edge.ravel()

@@ -1,0 +1,70 @@
+"""How related tags share weight: the votes that our trainer learns, and the tags they reach."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core import Array, tags
+
+# The shares of a tag's weights that are its own, its label's, and those of all `B` or all `I`.
+_OWN, _SAME_LABEL, _SAME_PLACE = 0.2, 0.55, 0.25
+VERY_MANY_LABELS = 60
+
+
+class Sharing(NamedTuple):
+    """A token's votes are columns: for itself, then for the next token, then for the previous."""
+
+    mixing: Array  # votes x tags
+    for_next: slice
+    for_previous: slice
+
+    def emissions(self, votes: Array, edge: Array, sentences: Array) -> Array:
+        """Tokens x tags scores. It changes `votes`; `edge` stands in for a missing neighbour's."""
+        ahead, back = self.for_next, self.for_previous
+        votes[1:, ahead], votes[:-1, back] = votes[:-1, ahead], votes[1:, back]
+        votes[sentences[:-1], ahead], votes[sentences[1:] - 1, back] = edge[ahead], edge[back]
+        return votes @ self.mixing
+
+    def gradient(self, by_emission: Array, sentences: Array) -> tuple[Array, Array]:
+        """The backward pass of `emissions`: the gradients by its votes and its edge."""
+        return self.sent_back(by_emission @ self.mixing.T, sentences)
+
+    def sent_back(self, votes: Array, sentences: Array) -> tuple[Array, Array]:
+        """Move rows from the tokens that get the votes to those that cast them, or to the edge."""
+        ahead, back, edge = self.for_next, self.for_previous, np.zeros_like(votes[0])
+        for ends, columns in ((sentences[:-1], ahead), (sentences[1:] - 1, back)):
+            edge[columns], votes[ends, columns] = votes[ends, columns].sum(axis=0), 0
+        votes[:, ahead], votes[:, back] = (
+            np.roll(votes[:, ahead], -1, 0),
+            np.roll(votes[:, back], 1, 0),
+        )
+        return votes, edge
+
+    def by_tag(self, votes: Array) -> Array:
+        """Votes in the form of `Weights`: three blocks, with one vote for each tag in each."""
+        blocks = slice(self.for_next.start), self.for_next, self.for_previous
+        return np.concatenate([votes[..., each] @ self.mixing[each] for each in blocks], axis=-1)
+
+
+@cache
+def sharing(n_tags: int, neighbours: float) -> Sharing:
+    """The votes for so many tags. `neighbours` is the scale of those for the tokens beside one.
+
+    With very many labels, a token votes for each label but not for each tag, and for its neighbours
+    only between `B`, `I` and `O`. That leaves a sixth of the votes.
+    """
+    label, place = (
+        np.unique(each)[:, None] == each
+        for each in (tags.classes(np.arange(n_tags)), tags.places(np.arange(n_tags)))
+    )
+    if n_tags <= tags.count(VERY_MANY_LABELS):
+        related = _SAME_LABEL * label.T @ label + _SAME_PLACE * place.T @ place
+        values, axes = np.linalg.eigh(_OWN * np.eye(n_tags) + related)
+        own = beside = axes * np.sqrt(values) @ axes.T
+    else:
+        beside = (_SAME_PLACE + _OWN) ** 0.5 * place
+        own = np.vstack([(_SAME_LABEL + _OWN) ** 0.5 * label, beside])
+    mixing = np.vstack([own, neighbours * beside, neighbours * beside], dtype=np.float32)
+    last = len(own) + len(beside)
+    return Sharing(mixing, slice(len(own), last), slice(last, None))
