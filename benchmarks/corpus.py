@@ -18,8 +18,14 @@ from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 
 CORPORA = ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17")
-SEEDS = int(os.environ.get("SEEDS") or 10)
-TAGGER = os.environ.get("TAGGER") or "quick"
+# No part of these had a say in the estimate.
+UNSEEN = {
+    "CRAFT": "craft/train.jsonl",
+    "Restaurants": "semeval14-restaurants/train.jsonl",
+    "Spanish": "conll2002/esp.testa",
+}
+SEEDS = int(os.environ.get("SEEDS") or 5)
+TAGGER = os.environ.get("TAGGER") or "deep"
 TARGETS = (95, 98)
 
 

@@ -3,6 +3,9 @@
 A token is worth more when it is uncertain, and when its word is uncertain elsewhere in the pool
 too. A word counts once in a task. Tasks are picked greedily, and a word that a picked task will
 settle counts for less in the tasks after it.
+
+Once many tokens are labelled, one more task teaches little. What it still does for the corpus is to
+correct the tagger's errors in that task, so a token is then worth its own uncertainty alone.
 """
 
 import heapq
@@ -14,14 +17,19 @@ from nextspan_strategies.pool import Array, Pool
 
 _UNCERTAIN = 0.2  # entropy above which labelling a token settles its word
 _SETTLED = 0.2  # what a settled word is still worth
+_MANY_TOKENS = 16_000  # labelled
+_OVERCONFIDENCE = 0.8  # errors grow as entropy does, to this power
 
 
 def score(pool: Pool) -> Array:
-    worth = _worth(pool, entropy := measures.entropy(pool))
+    entropy = measures.entropy(pool)
+    worth = entropy**_OVERCONFIDENCE if _is_late(pool) else _worth(pool, entropy)
     return _rates(pool, worth, _of_facts(pool, worth, entropy))
 
 
 def select(pool: Pool, order: Array, places: int) -> Array:
+    if _is_late(pool):
+        return order
     entropy = measures.entropy(pool)
     worth = _worth(pool, entropy)
     weight, more = np.ones(pool.words.max() + 1), _of_facts(pool, worth, entropy)
@@ -48,6 +56,10 @@ def select(pool: Pool, order: Array, places: int) -> Array:
         own = slice(pool.offsets[task], pool.offsets[task + 1])
         weight[pool.words[own][entropy[own] > _UNCERTAIN]] *= _SETTLED
     return np.concatenate([order[picked], np.delete(order, picked)])
+
+
+def _is_late(pool: Pool) -> bool:
+    return bool(pool.labelled_lengths.sum() > _MANY_TOKENS)
 
 
 def _rates(pool: Pool, worth: Array, more: Array) -> Array:

@@ -16,8 +16,11 @@ def drawn_rightly(screen, task, key="text"):
 
 
 def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, bob):
-    project = new_project(sample_tasks(120, labelled=30))
-    backend.connect(project)
+    tasks = sample_tasks(120, labelled=30)
+    # In a team, a newcomer's one odd answer is overruled as soon as the answers are aggregated.
+    for task in tasks[:30]:
+        task["annotations"][0]["completed_by"] = {"email": ann.email}
+    backend.connect(project := new_project(tasks))
     before = backend.settle(project)
     first, second = Screen(browser, ann), Screen(browser, bob)
     task, other = first.label_all_tasks(project.id), second.label_all_tasks(project.id)
@@ -29,6 +32,9 @@ def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, b
     first.remove_span(0)
     first.drag(corrected, task["data"]["text"][start:end])
     held = {other["id"], first.submit()["id"]}
+    (saved,) = project.api.get(f"/api/tasks/{task['id']}/annotations/")
+    (imported,) = project.api.get(f"/api/tasks/{project.ids[0]}/annotations/")
+    assert saved["completed_by"] == imported["completed_by"]
     # A fit in the background may bring one more round. The last one leaves a signature.
     stored = backend.store.project(project.id)
     after = backend.wait(

@@ -62,6 +62,10 @@ def test_twenty_passages_come_back_in_their_documents(backend, new_project, brow
     words = sorted(each for line in corpus.values() for each in peoples_words(line))
     assert len(words) > 10
     line = corpus[max(submitted, key=lambda id: len(submitted[id]))]
+    (prediction,) = project.api.get(f"/api/tasks/{line['id']}/")["predictions"]
+    assert spans_in(prediction["result"]) == [
+        (s["start"], s["end"], s["label"]) for s in line["spans"]
+    ]
     screen.open(project.id, line["id"])
     assert screen.highlights(len(line["spans"])) == [
         line["text"][s["start"] : s["end"]] for s in line["spans"]
