@@ -46,9 +46,13 @@ class SlowerLate(Plan):
         return min(super().next_batch(round_, labelled), self.batch)
 
 
+def _pool(corpus):
+    return read(UNSEEN.get(corpus) or SPLITS[corpus][0])
+
+
 @cache
 def _simulation(corpus):
-    pool = read(SPLITS[corpus][0])
+    pool = _pool(corpus)
     plan = SlowerLate(batch=len(pool) // 7)
     return simulation(
         f"corpus/{corpus}-{TAGGER}",
@@ -61,20 +65,22 @@ def _simulation(corpus):
 
 
 @cache
-def _runs():
+def _runs(corpora=CORPORA):
     """Seed by seed, so that a stopped benchmark has every corpus."""
-    runs = [[_simulation(c).run("coverage", seed) for c in CORPORA] for seed in range(SEEDS)]
-    return dict(zip(CORPORA, zip(*runs, strict=True), strict=True))
+    runs = [[_simulation(c).run("coverage", seed) for c in corpora] for seed in range(SEEDS)]
+    return dict(zip(corpora, zip(*runs, strict=True), strict=True))
 
 
 def _tokens(corpus):
-    return sum(len(each.document) for each in read(SPLITS[corpus][0]))
+    return sum(len(each.document) for each in _pool(corpus))
 
 
-def intervals():
-    header("Corpus", "Rounds", "Held", "Too high", "Width with a fifth labelled")
+def intervals(corpora=CORPORA):
+    header(
+        "Corpus", "Rounds", "Held", "Too high", "Stated less true", "Width with a fifth labelled"
+    )
     found = {}
-    for corpus, runs in _runs().items():
+    for corpus, runs in _runs(corpora).items():
         late = (
             r
             for run in runs
@@ -82,7 +88,7 @@ def intervals():
             if r["sentences"] >= 100 and r["tokens"] < _tokens(corpus)
         )
         figures = np.array(
-            [[r["corpus"].get(k, np.nan) for k in ("low", "true", "high")] for r in late]
+            [[r["corpus"].get(k, np.nan) for k in ("low", "true", "high", "f1")] for r in late]
         )
         low, high = (
             Curves("", runs).corpus_at([_tokens(corpus) / 5], k)[0] for k in ("low", "high")
@@ -93,9 +99,10 @@ def intervals():
         np.mean([w for _, w in found.values()]),
     )
     for corpus, (figures, width) in found.items():
-        low, true, high = figures.T
+        low, true, high, stated = figures.T
         held = np.mean((low <= true) & (true <= high))
-        row(corpus, len(true), f"{held:.0%}", f"{np.mean(low > true):.0%}", f"{width:.1f}")
+        shares = f"{held:.0%}", f"{np.mean(low > true):.0%}"
+        row(corpus, len(true), *shares, f"{np.nanmean(stated - true):+.1f}", f"{width:.1f}")
 
 
 def needed():
@@ -123,11 +130,11 @@ def _claims(runs, target):
         )
 
 
-def targets():
+def targets(corpora=CORPORA):
     """Lateness is against the first round that had reached it, and against the curve between."""
     header("Corpus", "Target", "True", "Late, by rounds", "Late, on the curve")
     for target in TARGETS:
-        found = {corpus: [*_claims(runs, target)] for corpus, runs in _runs().items()}
+        found = {corpus: [*_claims(runs, target)] for corpus, runs in _runs(corpora).items()}
         for corpus, claims in (found | {"All": sum(found.values(), [])}).items():
             true, *late = np.array(claims).T
             row(
@@ -136,6 +143,11 @@ def targets():
                 f"{true.sum():.0f} of {len(true)}",
                 *(f"{x.mean():.2f}" for x in late),
             )
+
+
+def unseen():
+    intervals(tuple(UNSEEN))
+    targets(tuple(UNSEEN))
 
 
 def looks():
@@ -231,4 +243,4 @@ def tagger():
 
 
 if __name__ == "__main__":
-    run_parts(intervals, targets, needed, shares, tagger, looks)
+    run_parts(intervals, targets, unseen, needed, shares, tagger, looks)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import SPLITS, Memory, kept, read, repeating, run_parts, show
+from benchmarks.common import SPLITS, Memory, header, kept, read, repeating, row, run_parts, show
 from nextspan.core.labels import labels_in
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.demo.content import label_config, result_of, task_of
@@ -24,6 +24,7 @@ from tests.support.studio import Person, Project
 from tests.support.waiting import until
 
 _SUBMITS = 60
+BASELINE = os.environ.get("BASELINE")  # another checkout, to measure beside this one
 
 
 @contextlib.contextmanager
@@ -34,6 +35,27 @@ def fresh_studio(**settings):
         label_studio(program, Path(folder) / "studio", free_port(), settings=settings) as studio,
     ):
         yield studio, Path(folder)
+
+
+def beside_baseline(name, measure):
+    """Show what `measure` finds, given a backend's settings; with `BASELINE`, for both."""
+    default = {"NEXTSPAN_TAGGER": "dense"}
+    ours = kept(name, lambda: measure(default))
+    if not BASELINE:
+        show(ours)
+        return
+    path = os.pathsep.join(
+        str(Path(BASELINE, each).resolve()) for each in ("backend", "strategies")
+    )
+    theirs = kept(f"{name}-baseline", lambda: measure(default | {"PYTHONPATH": path}))
+    header("", "This checkout", "Baseline", "Ratio")
+    for figure, other in theirs.items():
+        row(
+            figure,
+            f"{ours[figure]:.2f}",
+            f"{other:.2f}",
+            f"{ours[figure] / other:.2f}" if other else "",
+        )
 
 
 def project_of(studio, examples, labelled=0):
@@ -58,11 +80,10 @@ def _random_f1(pool, test, seed):
     )
 
 
-def _labelling():
+def _labelling(settings):
     """60 of NCBI-disease's sentences, each submitted once the last has reached the queue."""
     pool, test = map(read, SPLITS["NCBI"])
-    default = {"NEXTSPAN_TAGGER": "dense"}
-    with fresh_studio() as (studio, folder), Backend(studio, folder, **default) as backend:
+    with fresh_studio() as (studio, folder), Backend(studio, folder, **settings) as backend:
         project, person = project_of(studio, pool), Person(studio)
         gold, waits, answers, filled = (
             dict(zip(project.ids, pool, strict=True)),
@@ -90,18 +111,22 @@ def _labelling():
                 person.submit(task, result_of(gold[task["id"]]))
                 until(lambda count=count: backend.status(project)["labelled"] == count)
                 waits.append(time.monotonic() - submitted)
+        figures = {
+            "Seconds from connecting to pre-filled spans": filled[0],
+            "Seconds from submit to updated queue, median": np.median(waits),
+            "The same, 95th percentile": np.quantile(waits, 0.95),
+            **{
+                f"{route}, ms at the 99th percentile": 1e3 * np.quantile(times, 0.99)
+                for route, times in answers.items()
+            },
+            "Peak memory, GB": memory.peak / 1e9,
+        }
+        if "PYTHONPATH" in settings:  # the baseline's data folder may have another format
+            return figures
         stored = backend.store.project(project.id)
         score = backend.settle(project)["score"]
         tagger = taggers.newest(stored, RoundState.of(stored).models)
-    return {
-        "Seconds from connecting to pre-filled spans": filled[0],
-        "Seconds from submit to updated queue, median": np.median(waits),
-        "The same, 95th percentile": np.quantile(waits, 0.95),
-        **{
-            f"{route}, ms at the 99th percentile": 1e3 * np.quantile(times, 0.99)
-            for route, times in answers.items()
-        },
-        "Peak memory, GB": memory.peak / 1e9,
+    return figures | {
         "F1 on test.tsv": _f1(tagger, test),
         "F1 that the dashboard showed": score and score["f1"],
         "F1 from as many random tasks, mean of 3": np.mean(
@@ -111,7 +136,7 @@ def _labelling():
 
 
 def labelling():
-    show(kept("live/labelling", _labelling))
+    beside_baseline("live/labelling", _labelling)
 
 
 def _arriving():

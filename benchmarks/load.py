@@ -15,7 +15,7 @@ import numpy as np
 import requests
 
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, show
-from benchmarks.live import fresh_studio, project_of
+from benchmarks.live import beside_baseline, fresh_studio, project_of
 from nextspan.core import Document, Example, Labels
 from nextspan.demo.content import result_of
 from nextspan.demo.studio import free_port
@@ -100,7 +100,7 @@ class Team:
             return np.concatenate(list(threads.map(shift, range(len(people)))))
 
 
-def _team():
+def _team(settings):
     """100,000 tasks, 10,000 of them labelled, and ten annotators."""
     examples = distinct(100_000)
     with (
@@ -112,7 +112,7 @@ def _team():
         gold = dict(zip(project.ids, examples, strict=True))
         alone = np.median(Team(project, gold).work(people[:10], 20)[:, 0])
         team = Team(project, gold)
-        with Backend(studio, folder, REDIS_URL=redis.url) as backend:
+        with Backend(studio, folder, REDIS_URL=redis.url, **settings) as backend:
             figures = _shift(team, people[:10], backend)
         reserve, ranked = set(project.order()), 0
         team.open_next(people[10])  # and leaves it locked
@@ -126,7 +126,7 @@ def _team():
 
 
 def team():
-    show(kept("load/team", _team))
+    beside_baseline("load/team", _team)
 
 
 def _shift(team, people, backend):

@@ -33,8 +33,11 @@ def exported(backend, project, folder):
 def test_twenty_passages_come_back_in_their_documents(backend, new_project, browser, ann, tmp_path):
     texts = [f"🚀 Report {n}\n\n{each.document.text}" for n, each in enumerate(paragraphs(6, 12))]
     project = new_project([{"text": text, "title": "<b>$text</b>"} for text in texts])
+    inherited = {"expert_instruction": "Mark names.", "show_instruction": False, "color": "#112233"}
+    project.change(**inherited)
     backend.connect(project)
     passages, screen, submitted = passage_project(backend, project), Screen(browser, ann), {}
+    assert inherited.items() <= project.api.get(f"/api/projects/{passages.id}/").items()
     task = screen.label_all_tasks(passages.id)
     for number in range(20):
         data, shown = task["data"], spans_in(task["predictions"][0]["result"])

@@ -144,3 +144,11 @@ def test_coverage_starts_with_the_commoner_of_two_equally_uncertain_words():
 def test_coverage_prefers_several_uncertain_words_to_one_that_is_repeated():
     pool = pool_of([3, 3], marginals=[[0.4, 0.3, 0.3]] * 6, words=[0, 0, 0, 1, 2, 3])
     assert ranked("coverage", pool) == [1, 0]
+
+
+def test_coverage_turns_to_the_likeliest_errors_once_labels_are_many():
+    marginals = [[0.9, 0.05, 0.05]] * 30 + [[0.6, 0.2, 0.2]] * 2
+    pool = pool_of([1] * 32, marginals=marginals, words=[0] * 30 + [1] * 2)
+    assert ranked("coverage", pool)[0] < 30
+    late = replace(pool, labelled_lengths=np.full(1000, 20))
+    assert sorted(ranked("coverage", late)[:2]) == [30, 31]

@@ -96,7 +96,7 @@ class Project:
         return self.api.call("POST", f"/api/projects/{self.id}/import", files=file)
 
     def settings(self):
-        return self.api.project(self.id)
+        return self.api.get(f"/api/projects/{self.id}/")
 
     def change(self, **settings):
         self.api.call("PATCH", f"/api/projects/{self.id}/", settings)

@@ -25,6 +25,13 @@ _GATEWAY = (502, 503, 504)
 _UPLOADS = "/data/upload/"
 _CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 
+# With all fields, Label Studio takes ten times as long to describe a large project.
+_PROJECT_FIELDS = (
+    "id,title,description,color,created_at,label_config,expert_instruction,show_instruction,"
+    "maximum_annotations,model_version,sampling,show_collab_predictions,task_number,"
+    "total_annotations_number,skipped_annotations_number,total_predictions_number"
+)
+
 
 class LabelStudioError(NextspanError):
     def __init__(self, message: str, status: int | None = None, detail: str = ""):
@@ -58,7 +65,7 @@ class LabelStudio:
 
     def project(self, project: int) -> Json:
         try:
-            return self.get(f"/api/projects/{project}/")
+            return self.get(f"/api/projects/{project}/", include=_PROJECT_FIELDS)
         except LabelStudioError as error:
             if error.status != 404:
                 raise

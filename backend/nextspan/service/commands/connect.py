@@ -114,7 +114,7 @@ def _undo(project: Project, client: LabelStudio) -> list[str]:
     record.save(project)
     encode.discard(project)
     project.db.write("queue_preview", {})
-    state.queue, state.drawn, state.signature = [], [], ""
+    state.queue, state.open, state.drawn, state.signature = [], [], [], ""
     state.save(project)
     outcome = "is disconnected, and has" if notes else "has its earlier settings back, and"
     return [

@@ -14,11 +14,12 @@ from nextspan.labelstudio.ordering import Order, is_low
 from nextspan.labelstudio.passthrough import of_the_whole_task
 from nextspan.labelstudio.predictions import Predictions
 from nextspan.service.jobs.prefill import result_of
-from nextspan.service.store import EncodedData, ProjectData, Sample, schedule
+from nextspan.service.store import EncodedData, ProjectData, Sample, open_index, schedule
 from nextspan.service.store.context import Context
-from nextspan.service.store.records import ProjectRecord, RoundState
+from nextspan.service.store.records import ProjectRecord
 
 _SHORTEST, _LONGEST = 5, 60
+_SPARE = 1.3  # places in a queue, for each task that was labelled during the last round
 _ACTIVE = timedelta(minutes=10)
 _WORTH_AN_IMPORT = 150  # tasks, while more are on their way from the encoder
 # An import has Label Studio count every task again: for over a minute, with 100,000 of them.
@@ -32,14 +33,31 @@ def predictions_of(context: Context, index: PredictionIndex) -> Predictions:
     return Predictions(context.client, context.project.id, index, before_write)
 
 
-def queue_length(data: ProjectData, state: RoundState) -> int:
-    """A queue long enough for everyone at work, and for what they took during the last round."""
+def plan_queue(context: Context, data: ProjectData) -> int:
+    """Note the tasks that a team has open, and return a queue's length that lasts it a round.
+
+    Each place costs a request, and an open task needs none. Label Studio does not tell which are
+    open, but each Submit has opened the next one in our order.
+    """
+    state, active, target = context.state, _active_annotators(data), context.projects[-1]
+    taken = sum(id in data.labelled for id in {*state.open, *state.queue})
+    still_open, state.open = [id for id in state.open if id not in data.labelled], []
+    if 2 * active > _SHORTEST and target.record.connection.orders:  # fewer fit in any queue
+        with open_index(target.project) as index:
+            scores = Order(predictions_of(target, index), target.record.connection.title).scores
+        closed = {*data.labelled, *still_open}
+        served = sorted(scores.keys() - closed, key=scores.__getitem__)[: min(taken, active)]
+        state.open = [*still_open, *served][-active:]
+    return min(max(_SHORTEST, active, round(_SPARE * taken)), _LONGEST)
+
+
+def _active_annotators(data: ProjectData) -> int:
     recent = [each for id in list(data.labelled)[:200] for each in data.tasks[id].annotations]
     times = [datetime.fromisoformat(each.updated) for each in recent]
     since = max(times) - _ACTIVE if times else None
-    active = {a.annotator for a, time in zip(recent, times, strict=True) if since and time > since}
-    taken = sum(id in data.labelled for id in state.queue)
-    return min(max(_SHORTEST, 2 * len(active), len(active) + round(1.5 * taken)), _LONGEST)
+    return len(
+        {a.annotator for a, time in zip(recent, times, strict=True) if since and time > since}
+    )
 
 
 def check_version(record: ProjectRecord, index: PredictionIndex) -> None:
@@ -66,7 +84,7 @@ class Publisher:
     def publish_queue(self, length: int) -> None:
         """Publish the queue. Random tasks lead, with no spans: people accept what they see."""
         state, sample = self.state, Sample.of(self.project)
-        queued, state.queue, state.drawn = len(state.queue), [], []
+        queued, state.queue, state.drawn = len(state.queue) + len(state.open), [], []
         if self._orders:
             share, ranked = self.record.settings.random_share, self._order.scores
             asked = self.project.db.read("asked_draws")
@@ -76,10 +94,11 @@ class Publisher:
             drawn = self._as_tasks(sample, drawn, length)
             sample.save(self.project)
             held = [id for id in state.held_in_queue if id in self._useful]
-            first = [*dict.fromkeys([*held, *self._useful[:length]])][:length]
+            fresh = (id for id in self._useful if id not in state.open)
+            first = [*dict.fromkeys([*held, *islice(fresh, length)])][:length]
             chosen = [id for id in first if id not in drawn]
             results = self._results(chosen)
-            queue = {id: self._unaided(id) for id in drawn}
+            queue = {id: self._unaided(id) for id in drawn if id not in state.open}
             queue |= {id: results.get(id, []) for id in chosen}
             self._order.lead_with(queue, state.round)
             state.queue, state.drawn = list(queue), drawn

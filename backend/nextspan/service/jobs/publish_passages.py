@@ -51,7 +51,9 @@ class PassagePublisher(Publisher):
         return is_short
 
     def _as_tasks(self, sample: Sample, drawn: list[int], length: int) -> list[int]:
-        first = self.result.ranking[: min(length, self.result.useful)].tolist()
+        first = self.result.ranking[
+            : min(length + len(self.state.open), self.result.useful)
+        ].tolist()
         ids = self._create([*drawn, *(self.encoded.ids[place] for place in first)])
         sample.renumber(ids)
         sample.drawn = [*dict.fromkeys(sample.drawn)]

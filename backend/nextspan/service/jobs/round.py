@@ -117,7 +117,7 @@ def _learn(context: Context, project_size: int) -> None:
     stage("encoding")
     cache = encode.prepare(context, data)
     stage("training")
-    encoded, length = data.encoded(cache), publish.queue_length(data, state)
+    encoded, length = data.encoded(cache), publish.plan_queue(context, data)
     step, is_new = train.trained(context, encoded, length)
     stage("saving")
     if is_new:

@@ -112,7 +112,8 @@ class RoundState(_Record):
     signature: str = ""  # of everything that the published round depended on
     strategy: str = ""
     queue: list[int] = field(default_factory=list)
-    drawn: list[int] = field(default_factory=list)  # those of the queue that came at random
+    open: list[int] = field(default_factory=list)  # tasks that a team has likely been served
+    drawn: list[int] = field(default_factory=list)  # those of both lists that came at random
     tasks: int = 0
     labelled: int = 0
     adjusted: dict[str, int] = field(default_factory=dict)
