@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+import timeit
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -95,9 +96,8 @@ def _word(size, _):
 
 def _cost(prepare, size):
     with tempfile.TemporaryDirectory() as folder:
-        work, started = prepare(size, Path(folder)), time.process_time()
-        work()
-        seconds = time.process_time() - started
+        work = prepare(size, Path(folder))
+        seconds = min(timeit.repeat(work, "gc.enable()", time.process_time, repeat=3, number=1))
         tracemalloc.start()
         work()
         peak = tracemalloc.get_traced_memory()[1]
@@ -106,7 +106,7 @@ def _cost(prepare, size):
 
 
 def growth():
-    """Processor time, and the peak of Python's and NumPy's memory, at ten times the size."""
+    """The least processor time of three, and Python's and NumPy's memory, at ten times the size."""
     header("Input", "Size", "Seconds", "Times a tenth's", "MB", "Times a tenth's")
     cases = {
         "Unclosed HTML tags": (_unclosed, 20_000),

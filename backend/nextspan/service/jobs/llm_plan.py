@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from nextspan.active import llm_selection
 from nextspan.active.learning import Round
 from nextspan.core import Item, Json
-from nextspan.service.store import Context, EncodedData, Sample, Task
+from nextspan.service.store import Context, EncodedData, RoundState, Sample, Task
 from nextspan.supervision.llm.answers import Request, key_of
 
 _SCORING_SHARE = 0.08  # of the budget: for labelled tasks, which only score the LLM
@@ -25,13 +25,8 @@ def plan(context: Context, encoded: EncodedData, result: Round) -> bool:
         scoring = round(_SCORING_SHARE * budget) - sum(a.is_late for a in answers.by_text.values())
         drawn = Sample.of(context.project).unaided(encoded.data)
         wanted = _listed(context, (tasks[id] for id in drawn), is_late=True)[: max(scoring, 0)]
-        chosen = _teaching(context, encoded, result)
-        if not chosen and (room := budget - scoring - answers.spent) > 0:
-            # Without their place held, they would leave the queue once the tagger has the answers.
-            ranked = [id for id in state.queue if id not in state.drawn]
-            chosen = state.held_in_queue = ranked[
-                : min(len(ranked) // 2 + 1, len(state.held_in_queue) + room)
-            ]
+        room = budget - scoring - answers.spent
+        chosen = _teaching(context, encoded, result) or _hold_next(state, room)
         wanted += _listed(context, (tasks[id] for id in chosen))
     state.to_ask = wanted[: budget - answers.spent]
     return bool(state.to_ask)
@@ -85,6 +80,18 @@ def _teaching(context: Context, encoded: EncodedData, result: Round) -> list[int
         seed=context.project.id,
     )
     return [encoded.ids[place] for place in places]
+
+
+def _hold_next(state: RoundState, room: int) -> list[int]:
+    """The tasks that people are about to see, as far as the budget has room for them.
+
+    They keep their places, which they would lose once the tagger has the LLM's answers.
+    """
+    if room <= 0:
+        return []
+    ranked = [id for id in state.queue if id not in state.drawn]
+    state.held_in_queue = ranked[: min(len(ranked) // 2 + 1, len(state.held_in_queue) + room)]
+    return state.held_in_queue
 
 
 def _listed(context: Context, tasks: Iterable[Task], *, is_late: bool = False) -> list[Json]:
