@@ -24,7 +24,7 @@ UNSEEN = {
     "Restaurants": "semeval14-restaurants/train.jsonl",
     "Spanish": "conll2002/esp.testa",
 }
-SEEDS = int(os.environ.get("SEEDS") or 5)
+SEEDS = int(os.environ.get("SEEDS") or 3)
 TAGGER = os.environ.get("TAGGER") or "deep"
 TARGETS = (95, 98)
 

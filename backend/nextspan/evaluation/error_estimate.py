@@ -21,9 +21,11 @@ from nextspan.evaluation.intervals import FEWEST_SPANS, Score
 FEWEST_CHECKED = 5  # tasks; it is mostly their spans that count
 # By kind of place: a level, a slope on the tagger's log odds, and a shift for the cell's flag.
 _USUAL = np.array([0, 0.66, 0.4, -0.1, 0.73, -0.15])
-_SPREAD = np.array([0.6, 0.2, 0.4, 0.6, 0.2, 0.4])
+_SPREAD = np.array([0.6, 0.3, 0.4, 0.6, 0.3, 0.4])
 # How much harder checked tasks are, in log odds: for each unit of `_contrast`, and its spread.
-_HARDER, _UNSURE, _LEAST_UNSURE = 0.18, 0.11, 0.06
+_HARDER, _UNSURE, _LEAST_UNSURE = 0.3, 0.11, 0.06
+_ALIKE = 0.5  # a contrast that does not yet make them harder
+_FADING = 0.6  # a check weighs as its tagger's share of today's labels, to this power
 _SURPRISE = 2.5  # standard errors, beyond which the draws alone set the level
 _CLUMPING = 2.0  # errors' variance over their number, before tasks tell: a wrong edge is two
 _LEARNING = 0.25  # errors fall as the labels grow, to this power
@@ -147,14 +149,15 @@ def expected_errors(
     cells = np.frombuffer(b"".join(each.cells for each in pool), np.uint8)
     ahead, drawn = np.bincount(cells, minlength=CELLS), np.array([c.drawn for c in checks])
     # A weaker tagger's errors say less of today's.
-    weights = np.minimum(np.array([c.learned for c in checks]) / max(learned, 1), 1)
+    weights = np.minimum(np.array([c.learned for c in checks]) / max(learned, 1), 1) ** _FADING
     sides = [weights * (drawn == side) for side in (True, False)]
     counts = np.array([np.hstack([side @ each for side in sides]) for each in (places, errors)])
     # Draws are harder too: they came from the pool before its hardest tasks were taken out.
     contrast = np.array([_contrast(each, ahead) for each in np.split(counts[0], 2)])
     # A task is chosen for its new words, and that makes it harder. A new character does not.
     words = max(1 - sum(c.unspaced for c in checks) / max(places[:, _KIND == 1].sum(), 1), 0)
-    harder, unsure = _HARDER * contrast * words, _LEAST_UNSURE + _UNSURE * contrast[1]
+    harder = _HARDER * np.maximum(contrast - _ALIKE, 0) * words
+    unsure = _LEAST_UNSURE + _UNSURE * contrast[1]
     free, doubt = _fit(counts / _CLUMPING, harder, 2)
     shifts = np.where(drawn, harder[0], harder[1] + free[-1])
     clumping = _clumping(places, errors, expit(_DESIGN @ free[:-1] + shifts[:, None]), weights)
