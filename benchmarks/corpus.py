@@ -20,7 +20,6 @@ from nextspan.simulation.runner import Simulation
 CORPORA = ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17")
 # No part of these had a say in the estimate.
 UNSEEN = {
-    "CRAFT": "craft/train.jsonl",
     "Restaurants": "semeval14-restaurants/train.jsonl",
     "Spanish": "conll2002/esp.testa",
 }

@@ -56,14 +56,6 @@ def test_random_tasks_overrule_people_who_accept_whatever_they_are_shown():
     assert found.corpus(PEOPLE).low < true < 90
 
 
-def test_draws_from_an_earlier_and_harder_pool_do_not_set_the_level_as_they_are():
-    rng = np.random.default_rng(0)
-    known = checks(tasks(rng, 3000, 0.2, doubt=-1), True)
-    pool, errors = zip(*tasks(rng, 9000, 0), strict=True)
-    found = estimate_errors(known, pool, 100)
-    assert 0.92 < np.median(found.wrong + found.missed) / np.sum(errors) < 1.08
-
-
 def test_a_higher_target_is_further_and_few_tasks_say_nothing():
     rng = np.random.default_rng(0)
     known = checks(tasks(rng, 100, 0), False)

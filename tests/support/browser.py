@@ -71,12 +71,29 @@ class Screen:
         self.page.goto(f"{self.url}/projects/{project}/data?task={task}")
         self.page.wait_for_function("id => window.Htx?.task?.id == id && !Htx.isLoading", arg=task)
 
+    def highlights_of(self, project, task, count):
+        """Open a task, and give the text under each of its spans.
+
+        On a busy machine, Label Studio at times fetches a task twice at once, and then draws none.
+        """
+        for _ in range(2):
+            self.open(project, task)
+            with contextlib.suppress(AssertionError):
+                return self.highlights(count, 15)
+        self.open(project, task)
+        return self.highlights(count)
+
     def submit(self):
         return self._next_task(self.page.get_by_role("button", name="Submit").first.click)
 
-    def highlights(self, count):
+    def highlights(self, count, seconds=PATIENCE):
         """The text under each span that is drawn."""
-        return until(lambda: len(d := self.page.evaluate(_DRAWN)) == count and all(d) and [d])[0]
+
+        def drawn():
+            found = self.page.evaluate(_DRAWN)
+            return len(found) == count and all(found) and [found]
+
+        return until(drawn, seconds)[0]
 
     def remove_span(self, number):
         count = len(self.page.evaluate(_DRAWN))

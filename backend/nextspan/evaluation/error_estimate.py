@@ -21,11 +21,9 @@ from nextspan.evaluation.intervals import FEWEST_SPANS, Score
 FEWEST_CHECKED = 5  # tasks; it is mostly their spans that count
 # By kind of place: a level, a slope on the tagger's log odds, and a shift for the cell's flag.
 _USUAL = np.array([0, 0.66, 0.4, -0.1, 0.73, -0.15])
-_SPREAD = np.array([0.6, 0.3, 0.4, 0.6, 0.3, 0.4])
-# How much harder checked tasks are, in log odds: for each unit of `_contrast`, and its spread.
-_HARDER, _UNSURE, _LEAST_UNSURE = 0.3, 0.11, 0.06
-_ALIKE = 0.5  # a contrast that does not yet make them harder
-_FADING = 0.6  # a check weighs as its tagger's share of today's labels, to this power
+_SPREAD = np.array([0.6, 0.12, 0.4, 0.6, 0.12, 0.4])
+# How much harder chosen tasks are, in log odds: for each unit of `_contrast`, and its spread.
+_HARDER, _UNSURE, _LEAST_UNSURE = 0.18, 0.11, 0.06
 _SURPRISE = 2.5  # standard errors, beyond which the draws alone set the level
 _CLUMPING = 2.0  # errors' variance over their number, before tasks tell: a wrong edge is two
 _LEARNING = 0.25  # errors fall as the labels grow, to this power
@@ -149,20 +147,18 @@ def expected_errors(
     cells = np.frombuffer(b"".join(each.cells for each in pool), np.uint8)
     ahead, drawn = np.bincount(cells, minlength=CELLS), np.array([c.drawn for c in checks])
     # A weaker tagger's errors say less of today's.
-    weights = np.minimum(np.array([c.learned for c in checks]) / max(learned, 1), 1) ** _FADING
+    weights = np.minimum(np.array([c.learned for c in checks]) / max(learned, 1), 1)
     sides = [weights * (drawn == side) for side in (True, False)]
     counts = np.array([np.hstack([side @ each for side in sides]) for each in (places, errors)])
-    # Draws are harder too: they came from the pool before its hardest tasks were taken out.
-    contrast = np.array([_contrast(each, ahead) for each in np.split(counts[0], 2)])
+    contrast = _contrast(counts[0][CELLS:], ahead)
     # A task is chosen for its new words, and that makes it harder. A new character does not.
     words = max(1 - sum(c.unspaced for c in checks) / max(places[:, _KIND == 1].sum(), 1), 0)
-    harder = _HARDER * np.maximum(contrast - _ALIKE, 0) * words
-    unsure = _LEAST_UNSURE + _UNSURE * contrast[1]
+    harder, unsure = _HARDER * contrast * words, _LEAST_UNSURE + _UNSURE * contrast
     free, doubt = _fit(counts / _CLUMPING, harder, 2)
-    shifts = np.where(drawn, harder[0], harder[1] + free[-1])
-    clumping = _clumping(places, errors, expit(_DESIGN @ free[:-1] + shifts[:, None]), weights)
+    by_task = expit(_DESIGN @ free[:-1] + ~drawn[:, None] * free[-1])
+    clumping = _clumping(places, errors, by_task, weights)
     spread = (doubt[-1, -1] * clumping / _CLUMPING + unsure**2) ** 0.5
-    if drawn.any() and abs(free[-1]) > _SURPRISE * spread:
+    if drawn.any() and abs(free[-1] - harder) > _SURPRISE * spread:
         unsure = 2
     fitted, doubt = _fit(counts / clumping, harder, unsure)
     rng = np.random.default_rng(0)
@@ -183,25 +179,21 @@ def expected_errors(
     )
 
 
-def _contrast(checked: Array, pool: Array) -> float:
-    """The log ratio of the mean doubt in some checked tasks to that in the pool."""
+def _contrast(chosen: Array, pool: Array) -> float:
+    """The log ratio of the mean doubt in the chosen tasks to that in the pool."""
     usual = expit(_DESIGN @ _USUAL)
-    one, other = ((each @ usual + 0.5) / (each[_KIND == 1].sum() + 20) for each in (checked, pool))
+    one, other = ((each @ usual + 0.5) / (each[_KIND == 1].sum() + 20) for each in (chosen, pool))
     return max(float(np.log(one / other)), 0)
 
 
-def _fit(counts: Array, harder: Array, unsure: float) -> tuple[Array, Array]:
-    """Fit the logistic regression by Newton's method. Returns its terms and their covariance.
-
-    `harder` is expected of the draws and of the chosen tasks. The last term is how far the chosen
-    ones depart from that, with the spread `unsure`.
-    """
+def _fit(counts: Array, harder: float, unsure: float) -> tuple[Array, Array]:
+    """Fit the logistic regression by Newton's method. Returns its terms and their covariance."""
     places, errors = counts
     design = np.column_stack([np.vstack([_DESIGN] * 2), np.repeat([0, 1], CELLS)])
-    usual, firmness = np.append(_USUAL, 0), np.append(_SPREAD, unsure) ** -2.0
+    usual, firmness = np.append(_USUAL, harder), np.append(_SPREAD, unsure) ** -2.0
     terms = usual.copy()
     for _ in range(40):
-        rates = expit(design @ terms + harder.repeat(CELLS))
+        rates = expit(design @ terms)
         curvature = (design.T * (places * rates * (1 - rates))) @ design + np.diag(firmness)
         slope = design.T @ (errors - places * rates) - firmness * (terms - usual)
         step = np.linalg.solve(curvature, slope)
