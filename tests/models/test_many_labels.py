@@ -8,6 +8,7 @@ from tests.support.datasets import example, round_of, tagged
 LABELS = [f"Kind{n}" for n in range(VERY_MANY_LABELS + 5)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tagger", ["quick", "lexical"])
 def test_each_name_gets_its_own_label(cache_dir, tagger):
     names = {f"{chr(65 + n % 26)}{chr(97 + n // 26)}ra Bay": each for n, each in enumerate(LABELS)}
