@@ -210,10 +210,8 @@ class Objective:
         sure[:, tags.OUTSIDE] = True
         free = np.ones(self.shape, bool)
         mixing = self.sharing.mixing
-        chief = (mixing == mixing.max(axis=1, keepdims=True)).astype(
-            np.float32
-        )  # a vote's own tags
-        seen, _ = self.sharing.sent_back(sure @ chief.T, self.sentences)
+        chief = mixing == mixing.max(axis=1, keepdims=True)  # each vote's own tags
+        seen, _ = self.sharing.sent_back(sure @ chief.T.astype(np.float32), self.sentences)
         free[self.vectors.shape[1] : -2] = self.by_feature @ seen > 0
         return np.flatnonzero(free)
 

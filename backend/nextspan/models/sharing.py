@@ -33,12 +33,9 @@ class Sharing(NamedTuple):
     def sent_back(self, votes: Array, sentences: Array) -> tuple[Array, Array]:
         """Move rows from the tokens that get the votes to those that cast them, or to the edge."""
         ahead, back, edge = self.for_next, self.for_previous, np.zeros_like(votes[0])
-        for ends, columns in ((sentences[:-1], ahead), (sentences[1:] - 1, back)):
+        for ends, columns, step in ((sentences[:-1], ahead, -1), (sentences[1:] - 1, back, 1)):
             edge[columns], votes[ends, columns] = votes[ends, columns].sum(axis=0), 0
-        votes[:, ahead], votes[:, back] = (
-            np.roll(votes[:, ahead], -1, 0),
-            np.roll(votes[:, back], 1, 0),
-        )
+            votes[:, columns] = np.roll(votes[:, columns], step, axis=0)
         return votes, edge
 
     def by_tag(self, votes: Array) -> Array:

@@ -55,9 +55,8 @@ def _active_annotators(data: ProjectData) -> int:
     recent = [each for id in list(data.labelled)[:200] for each in data.tasks[id].annotations]
     times = [datetime.fromisoformat(each.updated) for each in recent]
     since = max(times) - _ACTIVE if times else None
-    return len(
-        {a.annotator for a, time in zip(recent, times, strict=True) if since and time > since}
-    )
+    active = {a.annotator for a, time in zip(recent, times, strict=True) if since and time > since}
+    return len(active)
 
 
 def check_version(record: ProjectRecord, index: PredictionIndex) -> None:

@@ -51,9 +51,8 @@ class PassagePublisher(Publisher):
         return is_short
 
     def _as_tasks(self, sample: Sample, drawn: list[int], length: int) -> list[int]:
-        first = self.result.ranking[
-            : min(length + len(self.state.open), self.result.useful)
-        ].tolist()
+        wanted = min(length + len(self.state.open), self.result.useful)
+        first = self.result.ranking[:wanted].tolist()
         ids = self._create([*drawn, *(self.encoded.ids[place] for place in first)])
         sample.renumber(ids)
         sample.drawn = [*dict.fromkeys(sample.drawn)]
