@@ -193,6 +193,21 @@ def test_a_rename_and_terms_need_no_terminal(tmp_path, browser):
     assert not served.settle("review")["adjusted"]
 
 
+def test_a_file_that_is_picked_while_the_page_changes_is_uploaded(tmp_path, browser):
+    served = Served(tmp_path, EXAMPLES[:40], 28)
+    served.settle("review")
+    with opened(browser, served, "setup") as page:
+        with page.expect_file_chooser() as dialogue:
+            page.get_by_label("Term list").click()
+        served.studio.project["title"] = "Renamed meanwhile"
+        served.settle()
+        expect(page.locator("main")).to_contain_text("Renamed meanwhile")
+        file = {"name": "a.csv", "mimeType": "text/csv", "buffer": b"term,label\nLima,Place"}
+        dialogue.value.set_files(file)
+        page.get_by_role("button", name="Upload").click()
+        said(page, "1 of Place")
+
+
 def test_a_vocabulary_passages_and_downloads_need_no_terminal(tmp_path, browser):
     served = Served(tmp_path, paragraphs(8, 12), 1, config=facts.CONFIG.replace("Drug", "Person"))
     served.studio.tasks[1]["annotations"][0]["result"] = [region(0, 5, "Person")]

@@ -8,8 +8,11 @@ let last = document.querySelector("main").innerHTML, fading;
 function replace(shown, fresh) {
   const focused = document.activeElement, hadFocus = shown.contains(focused);
   const section = focused.closest("section[id]")?.id;
-  for (const form of shown.querySelectorAll("form[data-edited]")) {
-    [...fresh.querySelectorAll("form")].find((each) => each.id === form.id)?.replaceWith(form);
+  for (const form of shown.querySelectorAll("form")) {
+    const twin = [...fresh.querySelectorAll("form")].find((each) => each.id === form.id);
+    // Nothing tells that a file is being picked.
+    const mayBePicking = form.querySelector("[type=file]") && form.isEqualNode(twin);
+    if ("edited" in form.dataset || mayBePicking) twin?.replaceWith(form);
   }
   shown.replaceWith(fresh);
   if (!hadFocus) return;
@@ -48,6 +51,7 @@ async function send(button, route, body) {
   fading = setTimeout(() => (said.textContent = ""), answer?.ok ? 10000 : 30000);
   if (answer?.ok) {
     delete button.form?.dataset.edited;
+    if (button.form?.querySelector("[type=file]")) button.form.reset();
     await refresh();
   }
 }

@@ -195,5 +195,5 @@ def _window(
     start = WINDOW_STEP * len(answers.counted) % max(len(waiting), 1)
     turns = [*waiting[start:], *waiting[:start], *answers.unjudged]
     window = set(first_chunk(turns, tokens, lambda id: len(documents[tasks[id].text])))
-    unjudged = [id for id in answers.unjudged if id in window]
+    unjudged = in_turn(id for id in answers.unjudged if id in window)
     return [*in_turn(window - {*unjudged}), *unjudged], blank, len(window) >= len(waiting)
