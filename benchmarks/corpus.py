@@ -18,7 +18,7 @@ from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 
 CORPORA = ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17")
-# No part of these had a say in the estimate.
+# The estimate was not tuned on any split of these corpora.
 UNSEEN = {
     "Restaurants": "semeval14-restaurants/train.jsonl",
     "Spanish": "conll2002/esp.testa",

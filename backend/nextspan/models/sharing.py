@@ -13,7 +13,10 @@ VERY_MANY_LABELS = 60
 
 
 class Sharing(NamedTuple):
-    """A token's votes are columns: for itself, then for the next token, then for the previous."""
+    """The map from a token's learned scores, its votes, to the tags of itself and its neighbours.
+
+    The votes are columns: first those for the token itself, then the next, then the previous.
+    """
 
     mixing: Array  # votes x tags
     for_next: slice

@@ -10,7 +10,7 @@ function replace(shown, fresh) {
   const section = focused.closest("section[id]")?.id;
   for (const form of shown.querySelectorAll("form")) {
     const twin = [...fresh.querySelectorAll("form")].find((each) => each.id === form.id);
-    // Nothing tells that a file is being picked.
+    // The browser sends no event while its file dialogue is open, so an unchanged upload form stays.
     const mayBePicking = form.querySelector("[type=file]") && form.isEqualNode(twin);
     if ("edited" in form.dataset || mayBePicking) twin?.replaceWith(form);
   }

@@ -42,7 +42,7 @@ def plan_queue(context: Context, data: ProjectData) -> int:
     state, active, target = context.state, _active_annotators(data), context.projects[-1]
     taken = sum(id in data.labelled for id in {*state.open, *state.queue})
     still_open, state.open = [id for id in state.open if id not in data.labelled], []
-    if 2 * active > _SHORTEST and target.record.connection.orders:  # fewer fit in any queue
+    if 2 * active > _SHORTEST and target.record.connection.orders:  # else the queue has room
         with open_index(target.project) as index:
             scores = Order(predictions_of(target, index), target.record.connection.title).scores
         closed = {*data.labelled, *still_open}
