@@ -3,11 +3,11 @@
 name: nextspan
 
 x-settings: &settings
-  LABEL_STUDIO_URL: ${LABEL_STUDIO_URL:-http://label-studio:8080}
-  LABEL_STUDIO_PUBLIC_URL: ${LABEL_STUDIO_PUBLIC_URL:-${LABEL_STUDIO_URL:-http://localhost:8080}}
+  # The stack's own Label Studio, whatever address and token the shell has exported for another.
+  LABEL_STUDIO_URL: http://label-studio:8080
+  LABEL_STUDIO_PUBLIC_URL: ${LABEL_STUDIO_PUBLIC_URL:-http://localhost:8080}
   REDIS_URL: redis://redis:6379/0
   # A name without a value is passed on from the environment, or from --env-file.
-  LABEL_STUDIO_API_KEY:
   BASIC_AUTH_USER:
   BASIC_AUTH_PASS:
   NEXTSPAN_STRATEGY:
@@ -25,6 +25,7 @@ x-settings: &settings
   NEXTSPAN_LLM_MODEL:
   NEXTSPAN_LLM_API_KEY:
   NEXTSPAN_LLM_BUDGET:
+  NEXTSPAN_LLM_SECONDS:
   NEXTSPAN_MODE:
   NEXTSPAN_LABELS_TAG:
   NEXTSPAN_ALLOWED_HOSTS:
@@ -130,6 +131,8 @@ services:
     environment: &elsewhere
       <<: *settings
       LABEL_STUDIO_URL: ${LABEL_STUDIO_URL:-http://host.docker.internal:8080}
+      LABEL_STUDIO_PUBLIC_URL: ${LABEL_STUDIO_PUBLIC_URL:-${LABEL_STUDIO_URL:-http://localhost:8080}}
+      LABEL_STUDIO_API_KEY:
     depends_on:
       worker-only: {condition: service_started}
 

@@ -7,8 +7,14 @@ import numpy as np
 
 from benchmarks.common import header, kept, read, row, run_parts, simulation, spread
 from benchmarks.teachers import FILES, examples, own_f1, split
-from nextspan.core import Counts, overall
+from nextspan.active import learning
+from nextspan.core import Counts, Span, overall
+from nextspan.core.layers import known_tags, layers_in
 from nextspan.core.occurrences import occurrences, repeats
+from nextspan.encoders import open_cache
+from nextspan.models import Batch
+from nextspan.models.repeats import likely_repeats
+from nextspan.settings import Method, Settings
 from nextspan.simulation.llm import SimulatedLLM
 from nextspan.simulation.plan import Plan
 from nextspan.supervision.llm.client import LLM
@@ -50,19 +56,36 @@ def teaching():
             row(name, theirs, how, round(requests.mean()), *map(spread, f1))
 
 
+def _tagger_of(name, documents):
+    """A tagger that has learned the first documents of a corpus, and its cache."""
+    method, labelled = Method(tagger="quick"), read(name)[:documents]
+    cache = open_cache(Settings.from_environment().cache_dir, method.spec.encoding)
+    batch, places = Batch.cached([e.document for e in labelled], cache), np.arange(documents)
+    layers = layers_in(labelled)
+    dataset = learning.Dataset(batch, layers, places, known_tags(labelled, layers)[0], places[:0])
+    return learning.train(dataset, method, seed=0), cache
+
+
 def marking():
     """A person marks each span that is not marked yet, in the order of the text."""
     header("Corpus", "Rule", "Spans that were offered", "Offers that were right")
-    rules = {"Ours": repeats, "Every match": lambda text, at: occurrences(text, text[slice(*at)])}
-    for corpus in ("ncbi-abstracts/test.jsonl", "craft/train.jsonl"):
-        for name, rule in rules.items():
+    for corpus, documents in (("ncbi-abstracts", 10), ("craft", 1)):
+        tagger, cache = _tagger_of(f"{corpus}/train.jsonl", documents)
+        for name in ("Ours", "Without the tagger", "Every match"):
             spans = offered = right = 0
-            for each in read(corpus):
+            for each in read(f"{corpus}/test.jsonl"):
+                batch = Batch.cached([each.document], cache)
                 gold, text = {span[:3] for span in each.spans}, each.document.text
                 taken, marked = np.zeros(len(text), bool), set()
                 for start, end, label in (span for span in sorted(gold) if span not in marked):
                     taken[start:end] = True
-                    for place in rule(text, (start, end)):
+                    places = repeats(text, (start, end))
+                    if name == "Every match":
+                        places = occurrences(text, text[start:end])
+                    free = [Span(*at, label) for at in places if not taken[slice(*at)].any()]
+                    if name == "Ours" and free:
+                        free = likely_repeats(tagger, batch, free)
+                    for place in (span.offsets for span in free):
                         if not taken[slice(*place)].any():
                             is_right = (*place, label) in gold
                             taken[slice(*place)] = is_right  # a wrong one is deleted

@@ -36,7 +36,8 @@ from nextspan.core import (
     labels_in,
     passages,
 )
-from nextspan.demo.content import label_config, result_of
+from nextspan.demo.configs import label_config
+from nextspan.demo.content import result_of
 from nextspan.settings import LIVE_AUDIT_SHARE
 from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan

@@ -3,6 +3,10 @@
 set -eu
 
 key() { cat "${KEYS:-/keys}/$1"; }
+# An address that was exported outside means the host by localhost, and not this container.
+on_the_host() {
+    printf '%s\n' "$1" | sed -E 's#^(https?://)(localhost|127\.0\.0\.1)([:/]|$)#\1host.docker.internal\3#'
+}
 role=$1
 shift
 if [ "$role" = label-studio ]; then
@@ -16,6 +20,8 @@ else
     LABEL_STUDIO_API_KEY=${LABEL_STUDIO_API_KEY:-$(key token)}
     BASIC_AUTH_USER=${BASIC_AUTH_USER:-nextspan}
     BASIC_AUTH_PASS=${BASIC_AUTH_PASS:-$(key backend)}
-    export LABEL_STUDIO_API_KEY BASIC_AUTH_USER BASIC_AUTH_PASS
+    LABEL_STUDIO_URL=$(on_the_host "${LABEL_STUDIO_URL:-}")
+    NEXTSPAN_LLM_URL=$(on_the_host "${NEXTSPAN_LLM_URL:-}")
+    export LABEL_STUDIO_API_KEY BASIC_AUTH_USER BASIC_AUTH_PASS LABEL_STUDIO_URL NEXTSPAN_LLM_URL
 fi
 exec "$@"

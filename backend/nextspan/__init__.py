@@ -7,11 +7,17 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nextspan.runtime import find_numba_cache
+
 if TYPE_CHECKING:
     from nextspan.api import ExportedTagger
 
 __all__ = ["load"]
 __version__ = "0.1.0"
+
+
+if not os.access(Path(__file__).parent, os.W_OK):  # numba would keep compiled code in here
+    find_numba_cache()
 
 
 def load(folder: str | os.PathLike[str], /) -> "ExportedTagger":

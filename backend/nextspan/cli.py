@@ -43,12 +43,15 @@ def _port(help: str) -> Any:
 
 
 LabelNames = Annotated[str, _option("A,B", "The labels of a new project.")]
+TagNames = Annotated[str, _option("O,B-X,I-X", "The names of tags that are numbers, from 0.")]
 ProjectId = Annotated[int, _option("ID", "As in Label Studio's /projects/ID.", min=1)]
 FileEncoding = Annotated[str, _option("NAME", "The files' character encoding.")]
 TextField = Annotated[str | None, _option("NAME", "The column or key of the text.")]
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("Error: nextspan needs Linux or macOS. On Windows, run it in WSL.")
     runtime.set_environment()
     runtime.start_logging()
     try:
@@ -76,6 +79,11 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+def _tag_names(listed: str) -> list[str]:
+    """The names in --tags, which may also be given as Python prints a list."""
+    return [name.strip("[]'\" ") for name in listed.split(",") if name]
 
 
 def _settings(**overrides: Any) -> "Settings":
@@ -106,6 +114,7 @@ def demo(
     labels: LabelNames = "",
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
+    tags: TagNames = "",
     folder: Annotated[Path, _option("DIR", "Keeps the labels.")] = Path(".demo"),
     port: Annotated[int | None, _port("Label Studio's.  [default: 8080, or a free one]")] = None,
     dashboard_port: Annotated[int | None, _port("[default: 9090, or a free one]")] = None,
@@ -120,7 +129,7 @@ def demo(
     if not texts and (labels or field):
         raise NextspanError("--labels and --field go with --texts. The sample has its own.")
     plan = (
-        content.own_texts(texts.expanduser(), labels, encoding, field)
+        content.own_texts(texts.expanduser(), labels, encoding, field, _tag_names(tags))
         if texts
         else content.sample()
     )
@@ -134,11 +143,12 @@ def import_(
     labels: LabelNames = "",
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
+    tags: TagNames = "",
 ) -> None:
     """Add a file's texts to your Label Studio. Run twice, it adds nothing twice."""
     from nextspan.demo.importing import import_file
 
-    typer.echo(import_file(_settings(), file, project, labels, encoding, field))
+    typer.echo(import_file(_settings(), file, project, labels, encoding, field, _tag_names(tags)))
 
 
 @app.command()
@@ -167,11 +177,14 @@ def connect(
         str | None,
         Option(help="Our address, as Label Studio reaches it.  [default: http://127.0.0.1:9090]"),
     ] = None,
+    llm_budget: Annotated[
+        int | None, _option("N", "The most texts to send to the LLM; 0 for none.", min=0)
+    ] = None,
 ) -> None:
     """Add the backend to a project, or resume a paused one."""
     from nextspan.service.commands.connect import connect
 
-    typer.echo(connect(*_project(project), url))
+    typer.echo(connect(*_project(project), url, llm_budget))
 
 
 @app.command()
@@ -387,7 +400,7 @@ def simulate(
         bool, Option("--passages", help="Ask for passages of long texts, not for whole ones.")
     ] = False,
     field: TextField = None,
-    tags: Annotated[str, _option("O,B-X,I-X", "The names of tags that are numbers, from 0.")] = "",
+    tags: TagNames = "",
     encoding: FileEncoding = "utf-8",
 ) -> None:
     """Draw learning curves on a labelled corpus. Run it again to resume."""
@@ -402,7 +415,7 @@ def simulate(
     names = study.strategy_names(strategy, settings)
     plan = Plan.parsed(schedule, batch, tokens, sentences, target_f1)
     paths = [pool, test] if test else [pool]
-    tag_names = [name.strip("[]'\" ") for name in tags.split(",") if name]  # or Python's list
+    tag_names = _tag_names(tags)
     read_tasks = partial(examples_in, labels_tag=settings.labels_tag)
     corpora = [
         read_corpus(path, encoding, field=field, tag_names=tag_names, read_tasks=read_tasks)

@@ -5,11 +5,13 @@
 | 1 | b143f7c | JSON files, with both records in `state.json`, and tasks' fields by position |
 | 2, 3 | 7c74efa, 12c9883 | The same, with `connection.json`, and fields by name |
 | 4 | | The same, with the config's history and each annotation's results |
+| 5 | 6db513a | A database, whose rulings do not say among which annotations the lead chose |
 
-A project's database is built beside its old files. Then `connection.json` is replaced by one that
-holds only the new format's number, which commits the upgrade and makes old releases refuse the
-project. If it is killed before that, it starts again; after that, only old files are left to
-delete. A tagger's folder needs no upgrade, since later formats only added optional fields.
+For formats 1 to 4, a project's database is built beside its old files. Then `connection.json` is
+replaced by one that holds only the new format's number, which commits the upgrade and makes old
+releases refuse the project. If it is killed before that, it starts again; after that, only old
+files are left to delete. A tagger's folder needs no upgrade, since later formats only added
+optional fields.
 """
 
 import contextlib
@@ -17,9 +19,11 @@ import json
 import logging
 import os
 import shutil
+import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -28,20 +32,24 @@ import numpy as np
 from nextspan.core import Example, Json, Span, files
 from nextspan.core.languages import ENGLISH
 from nextspan.labelstudio import parse_config
+from nextspan.labelstudio.client import timestamp
 from nextspan.labelstudio.connection import Connection
 from nextspan.labelstudio.edits import Edit, joined
 from nextspan.labelstudio.history import History, Version
 from nextspan.labelstudio.prediction_index import StoredPrediction
-from nextspan.labelstudio.results import may_mean
+from nextspan.labelstudio.results import Annotation, may_mean
 from nextspan.labelstudio.task_text import RegionSpan
 from nextspan.service.store import Project, Store, outcomes, reviews, taggers, tasks
+from nextspan.service.store.database import DamagedDatabaseError, Database
 from nextspan.service.store.records import ProjectRecord, RoundState
+from nextspan.service.store.rulings import snapshot_of
 from nextspan.service.store.sample import Sample
 from nextspan.settings import Settings
 from nextspan.simulation import runner
 
 log = logging.getLogger(__name__)
 
+_FIRST_DATABASE = 5  # the format
 _RECORDS = {
     "sample": "sample.json",
     "asked_draws": "asked.json",
@@ -73,6 +81,7 @@ def upgrade_data_folder(root: Path) -> None:
         for each in (project, *project.earlier_projects()):
             with contextlib.suppress(files.NewerFormatError):  # the project's status says so
                 _upgrade_project(each)
+                _upgrade_database(each)
     instance = root / "instance.json"
     if os.access(instance, os.W_OK) and 0 < _format_of(instance) < files.FORMAT:
         files.write_json(instance, files.read_json(instance))
@@ -106,7 +115,7 @@ def _upgrade_project(project: Project) -> None:
 
     def is_old() -> bool:
         if version := _format_of(commit):
-            return version < files.FORMAT
+            return version < _FIRST_DATABASE
         return (folder / "state.json").exists() or (folder / "tasks.jsonl").exists()
 
     if not is_old() and not any(map(Path.exists, old_files)):
@@ -118,6 +127,58 @@ def _upgrade_project(project: Project) -> None:
             files.write_json(commit, {})
         for path in old_files:
             files.remove(path)
+
+
+def _upgrade_database(project: Project) -> None:
+    """Upgrade a database of format 5 in a copy, which then takes its place in one step."""
+    if _database_format(project.db.path) != _FIRST_DATABASE:
+        return
+    with project.locked("round", wait=-1):
+        if _database_format(project.db.path) != _FIRST_DATABASE:
+            return
+        log.info("Upgrading the stored project %d to format %d", project.id, files.FORMAT)
+        with files.publishing(project.db.path) as scratch:
+            shutil.copyfile(project.db.path, scratch)
+            with contextlib.closing(sqlite3.connect(scratch)) as connection:
+                connection.execute(f"PRAGMA user_version = {files.FORMAT}")
+            with contextlib.suppress(DamagedDatabaseError):  # the next round repairs it
+                _upgrade_records(project, Database(scratch))
+
+
+def _upgrade_records(project: Project, database: Database) -> None:
+    if record := database.read("project"):
+        record["history"]["began"] = timestamp(datetime.fromtimestamp(record["first_seen"], UTC))
+        database.write("project", record)
+    rulings = database.read("rulings")
+    served = [project.id, record.get("passage_project")]
+    for task, ruling in rulings.get("settled", {}).items():
+        annotations = [
+            annotation
+            for id in filter(None, served)
+            for annotation in _annotations_of(project.store.project(id).db.path, int(task))
+        ]
+        ruling[2:] = [snapshot_of(annotations)]
+    database.write("rulings", rulings)
+
+
+def _annotations_of(database: Path, task: int) -> list[Annotation]:
+    """A task's annotations in a database of format 5 or later; none if they cannot be read."""
+    with contextlib.suppress(sqlite3.Error, ValueError), _opened(database) as connection:
+        for (row,) in connection.execute("SELECT value FROM tasks WHERE key = ?", [task]):
+            if stored := json.loads(row):
+                return tasks.from_row(stored).annotations
+    return []
+
+
+def _database_format(path: Path) -> int:
+    """A database's format; 0 if it is missing or damaged."""
+    with contextlib.suppress(sqlite3.Error), _opened(path) as connection:
+        return int(connection.execute("PRAGMA user_version").fetchone()[0])
+    return 0
+
+
+def _opened(path: Path) -> contextlib.closing[sqlite3.Connection]:
+    return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True))
 
 
 class _OldFiles:

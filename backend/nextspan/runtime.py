@@ -1,12 +1,16 @@
 """How our own processes are set up. A program that imports nextspan keeps its own set-up."""
 
+import atexit
 import gc
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
+from pathlib import Path
 from typing import Any
 
 import platformdirs
@@ -22,8 +26,6 @@ def set_environment() -> None:
         "OMP_WAIT_POLICY": "PASSIVE",
         "OPENBLAS_THREAD_TIMEOUT": "18",
         "TOKENIZERS_PARALLELISM": "false",
-        # Installed packages may be read-only, and umap caches compiled code as it loads.
-        "NUMBA_CACHE_DIR": str(platformdirs.user_cache_path("nextspan") / "numba"),
         # glibc would otherwise hand each large tensor back, and fault it in again.
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
         "MALLOC_TRIM_THRESHOLD_": str(2**26),
@@ -34,6 +36,26 @@ def set_environment() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    find_numba_cache()
+
+
+def find_numba_cache() -> None:
+    """Give numba a folder that it can write to. Without one, a compiled function fails to load.
+
+    The installed packages and the user's home may both be read-only, as in many containers.
+    """
+    if "NUMBA_CACHE_DIR" in os.environ:
+        return
+    folder = platformdirs.user_cache_path("nextspan") / "numba"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        folder = Path(tempfile.mkdtemp(prefix="nextspan-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    os.environ["NUMBA_CACHE_DIR"] = str(folder)
+    if numba := sys.modules.get("numba"):  # it has read its settings already
+        numba.config.reload_config()
 
 
 def start_logging() -> None:

@@ -154,12 +154,13 @@ class Method(BaseModel):
         return one_of(value, _CHOICES[name], what=name)
 
     @model_validator(mode="after")
-    def _workable(self) -> Self:
+    def _workable(self, info: ValidationInfo) -> Self:
         if self.clusters and self.spec.encoding is None:
+            is_of_project = info.context == _EXTRA_PARAMS
+            remedy = '"positive_set": "tagger"' if is_of_project else "NEXTSPAN_POSITIVE_SET=tagger"
             raise NextspanError(
                 f"The strategy {self.strategy} clusters an encoder's vectors, and the tagger "
-                f"{self.tagger} has no encoder. Set NEXTSPAN_POSITIVE_SET=tagger, or choose "
-                "another tagger."
+                f"{self.tagger} has no encoder. Set {remedy}, or choose another tagger."
             )
         return self
 
@@ -222,7 +223,8 @@ class Method(BaseModel):
             return cls.model_validate(values, context=source)
         except ValidationError as error:
             fault = error.errors()[0]
-            name = variable(str(fault["loc"][0]))
+            field = str(fault["loc"][0])
+            name = f'"{field}"' if source == _EXTRA_PARAMS else variable(field)
             raise NextspanError(f"{name}: {fault['msg']}, not {fault['input']!r}.") from None
 
 
@@ -295,12 +297,13 @@ class Settings(ProjectSettings):
     llm_url: str | None = Field(
         default=None,
         repr=False,
-        description="An OpenAI-compatible address, ending in `/v1`. Unset: no LLM is called",
+        description="An OpenAI-compatible address, mostly ending in `/v1`. Unset: no LLM is called",
     )
     llm_model: str | None = Field(default=None, description="The model to ask there")
     llm_api_key: str | None = Field(
         default=None, repr=False, description="Its key. Sent to that address and nowhere else"
     )
+    llm_seconds: float = Field(default=120, gt=0, description="How long its reply may take")
     allowed_hosts: str = Field(
         default="",
         description="With no password: further host names to answer to, separated by commas",
@@ -383,17 +386,14 @@ class Settings(ProjectSettings):
         return (user, password) if user and password else None
 
     def for_project(self, extra_params: object) -> ProjectSettings:
-        """Apply a model's extra params, which Label Studio keeps as JSON text or as an object."""
+        """Apply a model's extra params."""
         try:
-            params = extra_params or {}
-            params = json.loads(params.strip() or "{}") if isinstance(params, str) else params
-            if not isinstance(params, dict):
-                raise NextspanError('They should be an object, such as {"strategy": "RS"}.')
+            params = extra_params_in(extra_params)
             names = ProjectSettings.model_fields
             given = {one_of(name, names, what="name"): value for name, value in params.items()}
             values = self.model_dump(include=set(names)) | _given(given)
             chosen = ProjectSettings._checked(values, _EXTRA_PARAMS)
-        except (NextspanError, json.JSONDecodeError) as error:
+        except NextspanError as error:
             raise NextspanError(f"The model's extra params are wrong. {error}") from None
         listed = map(str.strip, self.allowed_encoders.split(","))
         usual = *DEFAULT_ENCODERS.values(), *MULTILINGUAL_ENCODERS.values()
@@ -403,6 +403,17 @@ class Settings(ProjectSettings):
                 "Add it to NEXTSPAN_ALLOWED_ENCODERS on the server, or remove it."
             )
         return chosen.model_copy(update={"llm_budget": min(chosen.llm_budget, self.llm_budget)})
+
+
+def extra_params_in(stored: object) -> dict[str, Any]:
+    """A model's extra params, which Label Studio keeps as JSON text or as an object."""
+    try:
+        params = json.loads(stored.strip() or "{}") if isinstance(stored, str) else stored or {}
+    except json.JSONDecodeError as error:
+        raise NextspanError(str(error)) from None
+    if not isinstance(params, dict):
+        raise NextspanError('They should be an object, such as {"strategy": "RS"}.')
+    return params
 
 
 def variable(field: str) -> str:

@@ -17,7 +17,10 @@ def history_of(*configs):
     """Each config after the first is noticed at the time of its number, times ten."""
     history, before = History(), ()
     for number, labels in enumerate(configs):
-        history.note(before, before := parse_config(xml := config(*labels.split())).options)
+        xml = config(*labels.split())
+        options, noticed = parse_config(xml).options, annotation(at=10 * number).updated
+        history.note(before, options, lambda noticed=noticed: noticed)
+        before = options
         history.date(lambda number=number: annotation(at=10 * number).updated)
     return history, history.config(xml, None)
 
@@ -25,15 +28,17 @@ def history_of(*configs):
 @pytest.mark.parametrize(
     ("configs", "renamed"),
     [
-        (["A Chemical B", "A Drug B"], {"Chemical": "Drug"}),
-        (["Chemical:red B", "B Drug:red"], {"Chemical": "Drug"}),
-        (
-            ["PER LOC ORG", "Person Place Organisation"],
-            {"PER": "Person", "LOC": "Place", "ORG": "Organisation"},
-        ),
+        (["A Chemical B", "A Drug B"], {}),  # another label may have taken its place
+        (["Chemical:red B", "B Drug:red"], {}),
+        (["PER LOC ORG", "Person Place Organisation"], {"PER": "Person", "ORG": "Organisation"}),
+        (["PER ORG", "Person ORG DATE"], {"PER": "Person"}),
+        (["Disease B", "Dose B Diseases"], {"Disease": "Diseases"}),
+        (["PER B", "Person Period B"], {}),
+        (["Drug B", "DrugDose B"], {}),
+        (["Place B", "Placebo B"], {}),
         (["per-son X", "X Y PerSon"], {"per-son": "PerSon"}),
-        (["A", "B", "C"], {"A": "C", "B": "C"}),
-        (["A", "B", "A"], {"B": "A"}),
+        (["PER", "Pers", "Person"], {"PER": "Person", "Pers": "Person"}),
+        (["PER", "Person", "PER"], {"Person": "PER"}),
         (["Chemical B", "Drug B Dose"], {}),  # a split, or a rename and a new label?
         (["A B C", "A D"], {}),  # a merge?
         (["Misc B", "B Dose"], {}),
@@ -56,4 +61,21 @@ def test_a_label_is_unknown_while_it_was_not_on_offer_and_until_its_first_use():
         {"Old", "Rare"},
         {"Old", "Rare"},
         set(),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("configs", "meanings"),
+    [
+        (["PER", "Person", "Person PER"], ["Person", "Person", "PER"]),
+        (["PER", "Person", "PER"], ["PER", "PER", "PER"]),
+        (["PER", "Person", "Person PER", "Persons PER"], ["Persons", "Persons", "PER"]),
+        (["PER X", "Person X", "Person PER X", "PER X"], [None, None, "PER"]),
+    ],
+)
+def test_a_name_that_is_used_again_keeps_its_old_meaning_in_earlier_work(configs, meanings):
+    _, now = history_of(*configs)
+    readings = (now.as_of(annotation(at=at).updated) for at in (5, 15, 25))
+    assert [reading.successors("label", "PER") for reading in readings] == [
+        name and [name] for name in meanings
     ]

@@ -2,12 +2,16 @@
 
 import json
 import re
+import zipfile
+from collections import Counter
 
 import pytest
 
 import nextspan
-from nextspan.demo.content import LABELS, label_config
+from nextspan.demo.configs import LABELS, label_config
 from nextspan.errors import NextspanError
+from nextspan.service.commands.terms import replace_terms
+from nextspan.service.store import Context
 from tests.support.datasets import EXAMPLES
 from tests.support.scoring import f1_of
 from tests.support.standin import Served, labels_in_rows, lines_of
@@ -15,6 +19,7 @@ from tests.support.studio import CONFIG
 
 WITHOUT_PLACE = {"Person": "Person", "Organisation": "Organisation"}
 TOWN = CONFIG.replace('"Place"', '"Town"')
+PLACES = CONFIG.replace('"Place"', '"Places"')
 
 
 def rename(served, old, *new, **settings):
@@ -98,7 +103,7 @@ def test_a_term_is_evidence_for_a_new_label(tmp_path):
 @pytest.mark.parametrize(
     ("xml", "old", "new"),
     [
-        (TOWN, '"Place"', '"Town"'),
+        (PLACES, '"Place"', '"Places"'),
         (CONFIG.replace('"Place"', '"Place" alias="LOC"'), '"Place"', '"LOC"'),
         (
             CONFIG.replace('name="label"', 'name="ner"'),
@@ -133,9 +138,9 @@ def test_terms_and_teachers_follow_a_rename(tmp_path):
     ]
     served.studio.add({"text": "Lima won."}, predictions=[{"model_version": "m", "result": result}])
     served.settle()
-    served.configure(TOWN)
+    served.configure(PLACES)
     assert len(served.settle()["warnings"]) == 1
-    assert labels_in_rows(served.studio.order()) == {"Town": 2}
+    assert labels_in_rows(served.studio.order()) == {"Places": 2}
 
 
 @pytest.mark.slow
@@ -230,3 +235,80 @@ def test_the_tagger_fills_in_a_new_label_and_the_stated_f1_counts_its_errors(tmp
     old = lines_of(out / "labelled.jsonl")[:150]
     assert sum(line["tags"].count("B-Place") for line in old) == len(added)
     assert sum(len(line.get("filled", ())) for line in old) == len(added)
+
+
+def test_a_label_in_anothers_place_and_colour_does_not_take_its_spans(served):
+    served.configure(TOWN)
+    assert "'Place'" in served.settle("refresh")["warnings"][0]
+    assert "Town" not in exported_labels(served.export()[1])
+
+
+def test_one_save_may_spell_a_label_out_and_add_another(tmp_path):
+    served = Served(tmp_path, EXAMPLES[:90], config=label_config(["PER", *LABELS[1:]]))
+    for id in range(1, 61):
+        served.label(id, {name: name for name in LABELS} | {"Person": "PER"})
+    served.settle()
+    before = labels_in_rows(served.studio.order())
+    served.configure(label_config([*LABELS, "Date"]))
+    served.settle("refresh")
+    assert labels_in_rows(served.studio.order())["Person"] == before["PER"] > 0
+
+
+@pytest.mark.parametrize("labels", [["Human", *LABELS[1:], "Date"], LABELS[1:]])
+def test_a_label_whose_fate_is_open_is_learned_as_no_other(tmp_path, labels):
+    served = Served(tmp_path, EXAMPLES[:120], 60, tagger="quick")
+    served.settle()
+    served.configure(label_config(labels))
+    served.settle("refresh", "review", "corpus")
+    names = {
+        (row["task"], *span[:2])
+        for row in served.studio.order()
+        for span in served.gold[row["task"]].spans
+        if span.label == "Person"
+    }
+    given = {(id, v["start"], v["end"]) for id, own in prefilled(served).items() for v in own}
+    assert len(names) > 20 and len(names & given) <= 1 and len(given) > 30
+
+    assert "This corpus is incomplete" in served.routes.get("/projects/1?view=downloads").text
+    with zipfile.ZipFile(served.project.download) as archive:
+        assert "Person" in archive.read("INCOMPLETE.txt").decode()
+    said, out = served.export()
+    assert "This corpus is incomplete" in said
+    assert lines_of(out / "corpus.jsonl")[-1]["unknown_labels"] == ["Person"]
+    page = served.routes.get("/projects/1").text
+    assert "nextspan rename" not in page and 'Answer under <a href="?view=setup">' in page
+
+
+def test_an_old_name_may_be_given_to_a_new_label(served):
+    def spans_by_people():
+        lines = lines_of(served.export()[1] / "labelled.jsonl")
+        return Counter((line["id"] > 60, s["label"]) for line in lines for s in line["spans"])
+
+    (terms := served.folder / "terms.csv").write_text("term,label\nLima,Place")
+    replace_terms(served.settings, 1, terms, "utf-8")
+    places = spans_by_people()[False, "Place"]
+    served.configure(TOWN)
+    rename(served, "Place", "Town")
+    served.configure(label_config([*LABELS, "Town"]))
+    for id in range(61, 71):  # before any round has seen that config
+        served.label(id)
+    served.settle()
+    counts = spans_by_people()
+    assert (counts[False, "Town"], counts[False, "Place"]) == (places, 0)
+    assert counts[True, "Place"] > 0 == counts[True, "Town"]
+    assert lines_of(served.folder / "export/labelled.jsonl")[0]["unknown_labels"] == ["Place"]
+    assert Context(served.project, served.settings).method().terms == {"Town": ["Lima"]}
+
+    rename(served, "Place", "Place")  # the lead says that it is the same label after all
+    assert spans_by_people()[False, "Place"] == places
+
+
+def test_the_figures_outlive_a_merge_in_a_young_project(tmp_path):
+    served = Served(tmp_path, EXAMPLES[:120])
+    for _ in range(10):
+        for id in served.settle()["queue"][:3]:
+            served.label(id)
+    assert served.settle("review")["corpus"]
+    served.configure(label_config(LABELS[:2]))
+    rename(served, "Place", "Organisation")
+    assert served.settle("review")["corpus"]

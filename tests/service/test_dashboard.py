@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 import nextspan
-from nextspan.demo.content import LABELS, label_config
+from nextspan.demo.configs import LABELS, label_config
 from nextspan.labelstudio import client_for
 from nextspan.service.store import RoundState, schedule
 from nextspan.service.web.dashboard import VIEWS

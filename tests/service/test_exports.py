@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from nextspan.core import files
-from nextspan.demo.content import label_config
+from nextspan.demo.configs import label_config
 from nextspan.errors import NextspanError
 from nextspan.service.commands import merge, train
 from nextspan.service.jobs import corpus_export

@@ -9,7 +9,8 @@ import spacy
 
 import nextspan
 from nextspan.core import CONCEPTS, RELATIONS, Example, NextspanError
-from nextspan.demo.content import label_config, result_of
+from nextspan.demo.configs import label_config
+from nextspan.demo.content import result_of
 from nextspan.formats.corpus import read_corpus
 from nextspan.labelstudio import TaskText, parse_config
 from nextspan.labelstudio.export_files import examples_in
@@ -43,7 +44,7 @@ def shown(served, row, config=CONFIG):
 
 
 def table(path):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return [*csv.DictReader(file)]
 
 
@@ -289,3 +290,71 @@ def test_passages_ask_for_facts_and_give_them_back_to_their_documents(tmp_path):
         )
         for relation in line["relations"]:
             assert ("score" in relation) == (line["spans"][relation["from"]].get("by") == "model")
+
+
+@pytest.mark.parametrize("is_connected", [True, False])
+def test_a_first_relation_that_comes_late_invents_no_earlier_one(tmp_path, is_connected):
+    served = project(tmp_path, 0)
+    if is_connected:
+        served.settle()
+    for task in range(1, 31):
+        label(served, task, keep=lambda fact: fact.type != RELATIONS)
+    for task in (32, 33, 34, 36, 37) if is_connected else (32,):
+        label(served, task)
+    served.settle()
+    for line in lines_of(served.export()[1] / "corpus.jsonl")[:30]:
+        assert (line["by"], line["relations"]) == ("people", []) and "unknown_layers" not in line
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "is_learned"),
+    [
+        ("real_identity", "Zelda Quarn born 1961-03-04", False),
+        ("patient_id", "MRN4411", False),
+        ("entry", "D001241", True),
+        ("concept", "Zelda Quarn", True),
+    ],
+)
+def test_a_text_field_is_learned_only_if_it_holds_ids(tmp_path, name, typed, is_learned):
+    served = project(tmp_path, config=CONFIG.replace('name="concept"', f'name="{name}"'))
+    for task in served.studio.tasks.values():
+        for result in (r for each in task["annotations"] for r in each["result"]):
+            if result["type"] == "textarea":
+                result["value"]["text"] = [typed]
+    served.settle("refresh")
+    _, out = served.export()
+    tagger = b"".join(path.read_bytes() for path in (out / "tagger").glob("*.json"))
+    assert (typed.encode() in tagger) == (typed in str(served.studio.order())) == is_learned
+    assert typed in (out / "label-studio.json").read_text()
+
+
+def test_a_span_that_was_given_another_label_loses_what_is_not_asked_of_that(tmp_path):
+    served = project(tmp_path)
+    for result in served.studio.tasks[1]["annotations"][0]["result"]:
+        if result["type"] == "labels":
+            result["value"]["labels"] = ["Drug"]
+    served.settle()
+    spans = lines_of(served.export()[1] / "corpus.jsonl")[0]["spans"]
+    assert [span["attributes"] for span in spans] == [{}, {}]
+
+
+def test_a_prefilled_answer_that_nobody_saw_stays_the_models(tmp_path):
+    served = project(tmp_path)
+    given = served.settle("refresh", "review")["layers"][0]["given"]
+    kept, edited = served.studio.order()[:2]
+    for row, origin in ((kept, "prediction"), (edited, "prediction-changed")):
+        result = [each | {"origin": origin} for each in row["result"]]
+        served.studio.annotate(row["task"], result, parent_prediction=row["id"])
+    assert served.settle("review")["layers"][0]["given"] == given + 1
+    rows = [row for row in table(served.export()[1] / "spans.csv") if row["label"] == "Effect"]
+    givers = {int(r["id"]): (r["by"], r["negated_by"], r["concept_by"]) for r in rows}
+    assert givers[kept["task"]] == ("people", "model", "model")
+    assert givers[edited["task"]] == ("people", "people", "people")
+
+
+def test_a_blank_is_not_read_as_no_where_people_can_say_no(tmp_path):
+    served = project(tmp_path, 0)
+    for task in range(1, 41):
+        label(served, task, keep=lambda fact, task=task: fact.type != "negated" or task <= 8)
+    layers = served.settle("review")["layers"]
+    assert not next(layer for layer in layers if layer["name"] == "negated")["is_flag"]

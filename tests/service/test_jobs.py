@@ -43,7 +43,7 @@ def test_the_next_paragraphs_are_cut_to_excerpts(tmp_path):
     project, _, settings = stored_project(tmp_path, tasks_of(paragraphs(8), 3), tagger="lexical")
     learn(project, settings)
     shown = [
-        "".join(text for text, _ in t["runs"]) for t in project.db.read("queue_preview")["tasks"]
+        "".join(text for text, *_ in t["runs"]) for t in project.db.read("queue_preview")["tasks"]
     ]
     assert len(shown) == 5 and all("…" in each and len(each) < 320 for each in shown)
 

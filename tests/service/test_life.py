@@ -11,7 +11,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from nextspan.demo.content import LABELS, label_config
+from nextspan.demo.configs import LABELS, label_config
 from nextspan.errors import NextspanError
 from nextspan.service.commands.rename import rename
 from tests.support.standin import Served, labels_in_rows, lines_of

@@ -1,11 +1,14 @@
 """A project with an LLM, on stand-ins for it and for Label Studio."""
 
+import contextlib
+
 import pytest
 
 from nextspan.core import NextspanError
 from nextspan.service.store import Sample, schedule
 from nextspan.service.workers import runner
 from nextspan.settings import Settings
+from nextspan.supervision.llm.answers import key_of
 from tests.support.datasets import EXAMPLES, paragraphs
 from tests.support.llm import KEY, StandInLLM
 from tests.support.passages import ServedInPassages
@@ -48,8 +51,11 @@ def with_dense(tmp_path, cache_dir, llm, examples=EXAMPLES, **settings):
 def test_with_no_label_the_tagger_learns_what_the_llm_was_not_asked(tmp_path, cache_dir, llm):
     served = with_dense(tmp_path, cache_dir, llm, llm_budget=100, audit_share=0.5)
     status = settled(served)
-    assert status["llm"]["requests"] == len({*llm.answered}) == len(llm.answered) == 83
-    assert status["llm"]["tokens"] == {"read": 8300, "written": 830} and not status["warnings"]
+    held = served.project.db.read("round")["held_in_queue"]
+    sent = 80 + len(held)  # four fifths of the budget teach, and then come the queue's first tasks
+    assert status["llm"]["requests"] == len({*llm.answered}) == len(llm.answered) == sent
+    assert status["llm"]["tokens"] == {"read": 100 * sent, "written": 10 * sent}
+    assert held and not status["warnings"]
     assert {row["model_version"] for row in served.studio.rows()} == {"nextspan"}
     _, out = served.export()
     rest = [each for each in lines_of(out / "corpus.jsonl") if each["text"] not in llm.answered]
@@ -65,7 +71,7 @@ def test_with_no_label_the_tagger_learns_what_the_llm_was_not_asked(tmp_path, ca
     status = label_next(served, 4)
     scoring = len(Sample.of(served.project).drawn)  # the most that were sent after their labels
     assert status["llm"]["requests"] == len({*llm.answered}) == len(llm.answered)
-    assert 83 < len(llm.answered) <= 87 + scoring
+    assert sent < len(llm.answered) <= sent + 4 + scoring
     assert any(len(each["messages"]) > 2 for each in llm.requests)
     page, exported = served.routes.get("/projects/1?view=models").data, out.rglob("*.json*")
     assert KEY.encode() not in served.stored() + page + b"".join(p.read_bytes() for p in exported)
@@ -121,7 +127,7 @@ def test_a_text_that_was_edited_or_deleted_meanwhile_is_not_sent(tmp_path, llm):
     assert {*llm.answered} - {"Redacted."} == {each.document.text for each in EXAMPLES[2:5]}
 
 
-@pytest.mark.parametrize("params", [{"teachers": "none"}, {"llm_budget": 0}])
+@pytest.mark.parametrize("params", [{"teachers": "none"}, {"llm_budget": 0}, {"mode": "observe"}])
 def test_a_project_may_keep_its_texts_from_the_llm(tmp_path, llm, params):
     served = Served(tmp_path, EXAMPLES[:5], **llm.settings)
     served.studio.params = params
@@ -151,3 +157,44 @@ def test_in_a_passage_project_passages_are_sent_and_pre_filled(tmp_path, llm):
         e["text"][s["start"] : s["end"]] for e in lines_of(out / "corpus.jsonl") for s in e["spans"]
     }
     assert marked >= {text.split()[0] for text in llm.spans if text.split()[0].isalpha()}
+
+
+@pytest.mark.parametrize(
+    ("server", "params"),
+    [
+        ({"llm_budget": 0}, {}),
+        ({"mode": "observe"}, {}),
+        ({}, {"llm_budget": 0}),
+        ({}, {"mode": "observe"}),
+        ({}, {"llm_budget": 0, "stratgy": "RS"}),
+    ],
+)
+@pytest.mark.parametrize("after_a_round", [False, True])
+def test_texts_that_were_pending_are_not_sent_once_that_is_forbidden(
+    tmp_path, llm, server, params, after_a_round
+):
+    served = Served(tmp_path, EXAMPLES[:30], **llm.settings)
+    served.settle()
+    assert served.project.db.read("round")["to_ask"]
+    served.settings, served.studio.params = served.settings.model_copy(update=server), params
+    if after_a_round:
+        with contextlib.suppress(AssertionError):  # the mistyped setting fails it
+            served.run("round")
+    served.run("llm")
+    assert not llm.requests
+
+
+def test_a_budget_of_0_stops_a_batch_that_is_under_way(tmp_path, llm):
+    served = Served(tmp_path, EXAMPLES[:30], **llm.settings)
+    served.settle()
+    llm.fault = lambda _: served.studio.params.update(llm_budget=0)
+    served.run("llm")
+    assert len(llm.requests) == 1
+
+
+def test_the_answer_on_a_deleted_text_is_erased_and_stays_paid_for(tmp_path, llm):
+    served = Served(tmp_path, EXAMPLES[:5], **llm.settings)
+    settled(served)
+    key = key_of(served.studio.tasks.pop(2)["data"]["text"]).encode()
+    assert key in served.stored()
+    assert settled(served)["llm"]["requests"] == 5 and key not in served.stored()

@@ -256,7 +256,7 @@ def test_the_passages_config_follows_the_documents(served):
     served.configure(CONFIG.replace("</Labels>", '<Label value="Date"/></Labels>'))
     served.settle()
     assert all(
-        line["unknown_labels"] == ["Date"]
+        line["unknown_labels"] == ["Date", "Place"]  # the old Place is Person now
         for line in served.corpus().values()
         if line["by"] == "both"
     )

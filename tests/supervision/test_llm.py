@@ -3,16 +3,19 @@
 import json
 import threading
 
+import numpy as np
 import pytest
 
-from nextspan.core import Document, Example, Labels, NextspanError, Span
-from nextspan.supervision.llm import client
+from nextspan.core import Document, Example, Labels, Layer, NextspanError, Span
+from nextspan.models import Batch
+from nextspan.models.teacher_votes import Teacher, vote
 from nextspan.supervision.llm.answers import Answers
 from nextspan.supervision.llm.asking import ask
 from nextspan.supervision.llm.client import LLM, LLMError
 from nextspan.supervision.llm.prompt import Prompt
 from nextspan.supervision.llm.replies import read_reply
 from tests.support.llm import KEY, StandInLLM, reply_of
+from tests.support.waiting import until
 
 TEXT, LABELS = "Anna flew to Lima, and Annabel met Anna.", ["Person", "Place"]
 ANNA, LIMA, AGAIN = Span(0, 4, "Person"), Span(13, 17, "Place"), Span(35, 39, "Person")
@@ -68,10 +71,10 @@ def server():
         yield running
 
 
-def asked(server, *texts, answers=None, prompt=PROMPT, key=KEY):
+def asked(server, *texts, answers=None, prompt=PROMPT, key=KEY, url=None, **more):
     answers = Answers() if answers is None else answers
     requests = [each for text in texts for each in answers.requests_for(text, 0, len(text))]
-    ask(LLM(server.url, "replay", "v", key), prompt, requests, answers, lambda: None)
+    ask(LLM(url or server.url, "replay", "v", key, **more), prompt, requests, answers, lambda: None)
     return answers
 
 
@@ -109,13 +112,15 @@ def test_an_error_names_its_cause_but_not_the_key_and_costs_nothing(server, stat
     assert (answers.spent, len(server.requests)) == (0, tries)
 
 
-def test_a_time_out_is_named(server, monkeypatch):
-    monkeypatch.setattr(client, "_SECONDS", 0.05)
-    release = threading.Event()
+def test_a_time_out_is_sent_once_and_counts_against_the_budget(server):
+    release, answers = threading.Event(), Answers()
     server.fault, server.handle_error = lambda _: release.wait() and None, lambda *_: None
-    with pytest.raises(LLMError, match="no answer within"):
-        asked(server, TEXT)
+    with pytest.raises(LLMError, match="no answer within 0.5 s.*NEXTSPAN_LLM_SECONDS"):
+        asked(server, TEXT, "Another.", answers=answers, seconds=0.5)
     release.set()
+    until(lambda: server.requests)
+    assert (answers.spent, len(server.requests)) == (1, 1)
+    assert not answers.requests_for(TEXT, 0, len(TEXT)) and not answers.predicted(TEXT)
 
 
 def test_an_option_that_a_server_refuses_is_left_out_from_then_on(server):
@@ -139,5 +144,72 @@ def test_a_full_context_is_tried_without_examples_and_then_costs_nothing(server)
 def test_a_key_for_openai_is_not_sent_to_another_address(server, monkeypatch):
     for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", "not-for-you")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: not-for-you\nX-Key: not-for-you")
     asked(server, TEXT, key=None)
     assert "not-for-you" not in str(server.requests)
+
+
+def test_a_model_that_refuses_max_tokens_still_gets_a_cap(server):
+    server.fault = lambda body: (
+        "max_tokens" in body and (400, "Use max_completion_tokens, not max_tokens")
+    )
+    asked(server, TEXT)
+    assert server.requests[-1]["max_completion_tokens"] == server.requests[0]["max_tokens"]
+
+
+def test_a_cap_that_overflows_the_context_is_made_smaller(server):
+    said = "This model's maximum context length is 2048. However, you requested {} output tokens"
+    server.fault = lambda body: body["max_tokens"] > 1000 and (400, said.format(body["max_tokens"]))
+    assert asked(server, TEXT).predicted(TEXT)["v"].spans == [ANNA, LIMA, AGAIN]
+
+
+def test_a_model_that_thinks_gets_room_for_it(server):
+    thought = {"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}
+    server.fault = lambda body: body["max_tokens"] < 5000 and (200, thought)
+    answers = asked(server, TEXT, "Two.", "Three.")
+    assert (answers.spent, answers.unreadable, len(server.requests)) == (3, 0, 4)
+
+
+def test_what_one_model_could_not_answer_is_asked_of_the_next(server):
+    server.fault = lambda _: (200, {"choices": [{"message": {"content": "No."}}]})
+    answers = asked(server, TEXT)
+    assert not answers.reopen("v") and answers.reopen("another")
+    assert answers.requests_for(TEXT, 0, len(TEXT)) and answers.spent == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ({"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}, "content filter"),
+        (
+            {"choices": [{"message": {"content": WHOLE}}], "usage": {"prompt_tokens": 4096}},
+            "overflows",  # as Ollama counts a prompt that it has cut
+        ),
+    ],
+)
+def test_a_text_that_was_not_read_teaches_nothing_and_stops_no_other(server, reply, cause):
+    server.fault = lambda body: body["messages"][-1]["content"] == TEXT and (200, reply)
+    answers = asked(server, TEXT, "Another.")
+    assert not answers.predicted(TEXT) and answers.spent == 1
+    assert [cause in each for each in answers.refused.values()] == [True]
+
+
+def test_a_wrong_key_is_named_also_where_it_is_a_400(server):
+    server.fault = lambda _: (400, "API key not valid. Please pass a valid API key.")
+    with pytest.raises(LLMError, match="refuses the key"):
+        asked(server, TEXT)
+
+
+def test_an_address_may_have_a_query(server):
+    asked(server, TEXT, url=f"{server.url}/deployments/d?api-version=1")
+    (request,) = server.requests
+    assert request["path"] == "/v1/deployments/d/chat/completions?api-version=1"
+    assert request["headers"]["api-key"] == KEY
+
+
+def test_an_answer_is_no_vote_against_a_label_that_came_later(server):
+    predicted = asked(server, TEXT).predicted(TEXT, as_of_today=lambda _: (str, {"Verb"}))
+    batch = Batch.of([Document.from_text(TEXT)]).with_predictions([predicted])
+    layer, table = Layer(("Person", "Place", "Verb")), (np.eye(7) - 1).tolist()
+    vote([Teacher("v", 1, table)], batch, layer, emissions := np.zeros((len(batch.words), 7)))
+    assert emissions[1].tolist() == [0, -1, -1, -1, -1, 0, 0]  # "flew"

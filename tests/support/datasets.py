@@ -5,7 +5,8 @@ import numpy as np
 from nextspan.active import learning
 from nextspan.core import Document, Example, Labels, Layer, Span
 from nextspan.core.layers import known_tags, with_depths
-from nextspan.demo.content import LABELS, SAMPLE
+from nextspan.demo.configs import LABELS
+from nextspan.demo.content import SAMPLE
 from nextspan.formats.corpus import read_corpus
 from nextspan.models.batch import encoded_batch
 from nextspan.settings import Method

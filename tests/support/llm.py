@@ -12,7 +12,7 @@ def reply_of(text, spans):
 
 
 class StandInLLM(ThreadingHTTPServer):
-    """`spans` has each text's answer. `fault` may give a request a status and a message instead."""
+    """`spans` has each text's answer. `fault` may give a status and a message or a body."""
 
     def __init__(self, spans):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -31,10 +31,13 @@ class StandInLLM(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(body | {"headers": dict(self.headers.items())})
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        self.server.requests.append(
+            body | {"headers": dict(self.headers.items()), "path": self.path}
+        )
         if fault := self.server.fault(body):
-            status, answer = fault[0], {"error": {"message": fault[1]}}
+            status, given = fault
+            answer = given if isinstance(given, dict) else {"error": {"message": given}}
         else:
             self.server.answered.append(text := body["messages"][-1]["content"])
             message = {"content": reply_of(text, self.server.spans.get(text, ()))}
@@ -47,6 +50,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Retry-After-Ms", "1")
         self.end_headers()
         self.wfile.write(content)
+
+    do_GET = do_POST  # with a `fault`, it stands in for any other server too
 
     def log_message(self, *_):
         pass

@@ -5,6 +5,7 @@ import json
 import operator
 import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from itertools import count
@@ -40,11 +41,12 @@ class StandIn(requests.adapters.BaseAdapter):
         self.tasks, self.uploads, self.calls, self.params = {}, {}, [], {}
         self.first, self.projects, self.project_ids = self, {1: self}, count(2)
         self.version = ""
+        self.background_import = []  # the states that the next import goes through, if any
         self.ids, self.time = count(1), datetime.now(UTC)
         self.backends = [{"id": 1, "url": "http://127.0.0.1:9", "title": "nextspan", "state": "CO"}]
         self.project = {"id": 1, "title": "A test", "created_at": self.now(), "model_version": ""}
         self.project |= {"label_config": config, "sampling": "Sequential sampling"}
-        self.project |= {"show_collab_predictions": True}
+        self.project |= {"show_collab_predictions": True, "description": ""}
 
     def create(self, settings):
         new = StandIn()
@@ -142,7 +144,10 @@ class StandIn(requests.adapters.BaseAdapter):
             case "GET", ["projects"]:
                 return {"results": [each.project for each in self.projects.values()], "next": None}
             case "POST", ["projects", _, "import"]:
-                return {"task_ids": [self.add(**task) for task in body]}
+                self.imported = {"task_ids": [self.add(**task) for task in body]}
+                return {"import": 1} if self.background_import else self.imported
+            case "GET", ["projects", _, "imports", _]:
+                return self.imported | {"status": self.background_import.pop(0)}
             case "POST", ["ml"]:
                 row = {
                     "id": self.project["id"],
@@ -159,12 +164,15 @@ class StandIn(requests.adapters.BaseAdapter):
                 return self.project | self._counts()
             case "GET", ["ml"]:
                 return live
+            case "GET", ["current-user", "whoami"]:
+                return {"id": 1}
             case "GET", ["version"]:
                 return {"release": "1.23.2"}
             case "GET", ["webhooks"]:
                 return [{"id": 1, "url": "http://127.0.0.1:9/webhook", "is_active": True}]
-            case "DELETE", ["ml", _]:
-                self.backends, self.version = [], "nextspan"  # what `/setup` answers from now on
+            case "DELETE", ["ml", id]:
+                self.backends = [row for row in self.backends if row["id"] != int(id)]
+                self.version = "nextspan"  # what `/setup` answers from now on
             case "GET", ["tasks"]:
                 return self._page(json.loads(query["query"])["filters"]["items"], query)
             case "GET", ["upload", "1", name]:
@@ -223,7 +231,7 @@ class Served:
         self.settings = Settings(label_studio_url=url, label_studio_api_key="x", **settings)
         client_for(self.settings)._session.mount("http://", self.studio)
         client_for(self.settings)._session.trust_env = False
-        self.routes = create_app(self.settings).test_client()
+        self.routes = create_app(self.settings, new_executor=ThreadPoolExecutor).test_client()
         self.project = Store(self.settings.data_dir).project(1)
         self.studio.placeholder = self.project.store.placeholder
         self.studio.backends[0]["model_version"] = self.studio.placeholder

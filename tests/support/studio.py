@@ -8,12 +8,14 @@ from datetime import datetime
 import requests
 
 from nextspan.demo import content
+from nextspan.demo.configs import label_config
 from nextspan.formats.corpus import read_corpus
 from nextspan.labelstudio.client import LabelStudio
+from tests.support.datasets import LABELS
 from tests.support.waiting import until
 
 SAMPLE = read_corpus(content.SAMPLE)
-CONFIG = content.label_config(content.LABELS)
+CONFIG = label_config(LABELS)
 PASSWORD = "a-password-for-tests"
 
 

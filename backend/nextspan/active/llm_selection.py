@@ -22,7 +22,9 @@ _llm = cache(LLM)  # which remembers the options that its server refuses
 def llm_of(settings: Settings) -> LLM | None:
     """The server's LLM, if it has one."""
     url, model, version = settings.llm_url, settings.llm_model, settings.llm_version
-    return _llm(url, model, version, settings.llm_api_key) if url and model else None
+    if not url or not model:
+        return None
+    return _llm(url, model, version, settings.llm_api_key, settings.llm_seconds)
 
 
 def next_batch(

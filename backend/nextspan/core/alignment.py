@@ -1,7 +1,7 @@
 """Aligning spans with tokens, and the mask of tags that they allow at each token."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -25,15 +25,19 @@ class TokenSpan(NamedTuple):
 
 
 def allowed_tags(
-    example: Example, labels: Sequence[str], *, crosses: bool = False
+    example: Example, labels: Sequence[str], *, crosses: bool = False, removed: Collection[str] = ()
 ) -> tuple[Array, Counter[str]]:
-    """The tokens x tags mask, and how many spans each rule in docs/labels.md adjusted."""
+    """The tokens x tags mask, and how many spans each rule in docs/labels.md adjusted.
+
+    A span of a `removed` label has none of the labels that were on offer beside that one.
+    """
     document = example.document
     numbers = {label: k for k, label in enumerate(labels)}
     allowed = np.zeros((len(document), tags.count(len(labels))), bool)
     allowed[:, tags.OUTSIDE] = True
     for label in numbers.keys() & set(example.labels.unseen_labels):
         allowed[:, tags.both(numbers[label])] = True
+    later_or_outside = allowed[:1].copy()
     for start, end in example.labels.unknown:
         allowed[document.within(start, end)] = True
     found = on_tokens(document, example.spans)
@@ -55,7 +59,8 @@ def allowed_tags(
             allowed[rival:stop] = True
         elif not names <= numbers.keys():
             adjusted["unknown_label"] += 1
-            allowed[first:stop] = True
+            is_removed = any(name in removed for name in names)
+            allowed[first:stop] = later_or_outside if is_removed else True
         elif sentence[0] != sentence[1] and not crosses:
             adjusted["across_sentences"] += 1
             allowed[first:stop] = True

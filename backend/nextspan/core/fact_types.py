@@ -1,5 +1,6 @@
 """The types of fact in a corpus, and what people's use of a project's types tells of them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +10,18 @@ from nextspan.core.labels import Labels
 # The share of spans left blank, above which an attribute is a flag. Boxes to tick often stay empty.
 _MOSTLY_BLANK, _OFTEN_BLANK = 0.6, 0.25
 _FEWEST_RELATED = 5  # tasks, for relations to be learned where the config does not ask for them
+
+
+_NEGATIVE = re.compile(r"no|false|none|absent|n/?a|not\b.*", re.IGNORECASE)
+# An address, or an id as Wikidata, MeSH, UMLS and the OBO ontologies write theirs.
+_CONCEPT_ID = re.compile(r"https?://\S+|Q\d+|[CD]\d{6,9}|[A-Za-z]{2,}:[A-Z]?\d+")
+_MOSTLY_IDS = 0.9
+
+
+def are_concept_ids(values: Sequence[str]) -> bool:
+    """Whether what people typed in a text field is evidently the ids of concepts."""
+    ids = sum(all(map(_CONCEPT_ID.fullmatch, value.split("|"))) for value in values)
+    return bool(values) and ids >= _MOSTLY_IDS * len(values)
 
 
 def types_in(given: Sequence[Labels]) -> list[FactType]:
@@ -44,7 +57,10 @@ def as_used(types: Sequence[FactType], given: Sequence[Labels]) -> list[FactType
 
 
 def _as_used(type: FactType, given: Iterable[Labels]) -> FactType:
-    """An attribute is a flag if people give it only one value, or leave it mostly blank."""
+    """An attribute is a flag if people give it only one value, or leave it mostly blank.
+
+    It is none if people have a value for "no" and use it: a blank is then no answer.
+    """
     if type.kind != "attributes":
         return type
     asked, blank, values = 0, 0, set[str]()
@@ -53,5 +69,7 @@ def _as_used(type: FactType, given: Iterable[Labels]) -> FactType:
         spans = {span.offsets for span in each.spans if type.is_asked_of(span.label)}
         asked, blank = asked + len(spans), blank + len(spans - {fact.span for fact in own})
         values.update(fact.value for fact in own)
+    if any(map(_NEGATIVE.fullmatch, values)):
+        return type._replace(is_flag=False)
     is_mostly_blank = blank > asked * (_OFTEN_BLANK if type.multiple else _MOSTLY_BLANK)
     return type._replace(is_flag=is_mostly_blank or (len(values) == 1 and blank > 0))

@@ -16,7 +16,7 @@ class Fact(NamedTuple):
     span: Range
     value: str  # an attribute's value, a concept's id, or a relation's label, which may be empty
     target: Range | None = None  # of a relation
-    score: float | None = None  # where our model gave it
+    score: float | None = None  # where a model gave it, and no person is known to have seen it
 
     @property
     def key(self) -> tuple[str, Range, str, Range | None]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from nextspan.errors import NextspanError
 
-FORMAT = 5
+FORMAT = 6
 Json = dict[str, Any]
 _SCRATCH = re.compile(r"\.[0-9a-f]{32}\.partial")
 _ABANDONED_SECONDS = 600

@@ -71,6 +71,10 @@ class Labels:
         """Whether these labels were made before a type of fact was asked for at all."""
         return (type, ANY_VALUE) in self.unseen_values
 
+    def has_unchecked(self, type: str) -> bool:
+        """Whether a model pre-filled a fact of this type, which nobody is known to have seen."""
+        return any(fact.type == type and fact.score is not None for fact in self.facts)
+
 
 class Layer(NamedTuple):
     """Spans that do not overlap, which one CRF learns."""
@@ -106,6 +110,7 @@ class Example:
     answers: Sequence[Answer] = ()  # where the sources are known; at most one of them `is_truth`
     predicted: Predicted = field(default_factory=dict)
     layers: Sequence[Layer] = ()  # the outer ones, where its file tells of several tags
+    record: Mapping[str, Any] = field(default_factory=dict, compare=False)  # its row in a file
 
     @property
     def spans(self) -> Sequence[Span]:

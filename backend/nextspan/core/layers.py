@@ -7,7 +7,7 @@ Whatever is known by token and tag, such as a mask, has each layer's columns sid
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -89,18 +89,22 @@ def in_layer(example: Example, layer: Layer, layers: Sequence[Layer]) -> Example
 
 
 def known_tags(
-    examples: Iterable[Example], layers: Sequence[Layer], kept: Masks | None = None
+    examples: Iterable[Example],
+    layers: Sequence[Layer],
+    kept: Masks | None = None,
+    removed: Collection[str] = (),
 ) -> tuple[Array, Counter[str]]:
     """The mask of allowed tags for several examples and layers, and the counts of adjusted spans.
 
-    `kept` carries each example's from one call to the next.
+    `kept` carries each example's from one call to the next. `removed` is as for `allowed_tags`.
     """
     masks = [np.zeros((0, sum(tags.count(len(each.labels)) for each in layers)), bool)]
-    adjusted, now, before, scheme = Counter[str](), Masks(), kept or {}, hash(tuple(layers))
+    adjusted, now, before = Counter[str](), Masks(), kept or {}
+    scheme = hash((*layers, frozenset(removed)))
     for each in examples:
         parts = each.spans, each.labels.unseen_labels, each.labels.unknown
         key = scheme, each.document, *map(tuple, parts)
-        mask, counts = now[key] = before.get(key) or _known(each, layers)
+        mask, counts = now[key] = before.get(key) or _known(each, layers, removed)
         masks.append(mask)
         if counts:
             adjusted.update(counts)
@@ -110,11 +114,13 @@ def known_tags(
     return np.concatenate(masks), adjusted
 
 
-def _known(example: Example, layers: Sequence[Layer]) -> tuple[Array, Counter[str]]:
+def _known(
+    example: Example, layers: Sequence[Layer], removed: Collection[str]
+) -> tuple[Array, Counter[str]]:
     masks, by_tag = [], dict[tuple[str, ...], Counter[str]]()
     for layer in layers:
         own = in_layer(example, layer, layers)
-        mask, counts = allowed_tags(own, layer.labels, crosses=layer.crosses)
+        mask, counts = allowed_tags(own, layer.labels, crosses=layer.crosses, removed=removed)
         if layer.parts:
             mask[~example.document.in_parts(layer.parts)] = True
         masks.append(mask)

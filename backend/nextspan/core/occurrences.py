@@ -9,6 +9,14 @@ from nextspan.core.labels import trim
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
 _TWO_LETTERS = regex.compile(rf"{_LETTER}{{2}}", regex.VERSION1)
+_TWO_SYLLABLES = regex.compile(r"\p{Hangul}{2}")
+# What may follow a name within its word: an honorific or the plural, particles, or the copula.
+_KOREAN_PARTICLES = regex.compile(
+    "(씨|님|들)?"
+    "(이|가|은|는|을|를|의|에|서|게|께|한테|와|과|도|만|으?로|부터|까지|보다|처럼|마다|조차|밖에|뿐"
+    "|랑|나|며|라고?|라는|란|다|입니다|이었다|였다|인){0,3}"
+    r"(?!\p{Hangul})"
+)
 # With (?r), a pattern is matched backwards from the end of a range.
 _SENTENCE_START = regex.compile(r"(?r)(?:\A|[.!?:\n])[\s\p{Pi}\p{Ps}\"']*")
 _CAPITALISED_BEFORE = regex.compile(r"(?r)\b\p{Lu}\p{Ll}+ ")
@@ -24,6 +32,12 @@ def occurrences(text: str, name: str, *, any_case: bool = False) -> list[Range]:
 
 
 def cuts_a_word(text: str, offsets: Range) -> bool:
+    """Whether a range begins or ends inside a word. A Korean name may take particles."""
+    start, end = offsets
+    if start and _TWO_SYLLABLES.match(text, start - 1):
+        return True
+    if end and _TWO_SYLLABLES.match(text, end - 1) and not _KOREAN_PARTICLES.match(text, end):
+        return True
     return any(place and _TWO_LETTERS.match(text, place - 1) for place in offsets)
 
 

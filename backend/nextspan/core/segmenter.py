@@ -1,6 +1,6 @@
 """Splitting a text into tokens and sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -24,7 +24,10 @@ _LINE = regex.compile(r"[^\n\r\f\v\u2028\u2029]*(?:\r\n|[\n\r\f\v\u2028\u2029]|\
 _ITEM = regex.compile(r"\s*(?:[-*•‣◦–#>]+|\(?\w{1,2}[.)])\s|.*[|\t]")
 _SURROGATE = regex.compile(r"\p{Cs}")
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
-_WRAPPED_WIDTH = 45  # a shorter line was ended on purpose: it is a heading or a field
+_FULL_STOP = regex.compile(r"\p{Sentence_Terminal}\W*(\s|$)")
+_CLOSED = regex.compile(r":\s|[:\p{Sentence_Terminal}]\W*$")  # a field, or a whole sentence
+_WRAPPED_WIDTH = 45  # a shorter line was mostly ended on purpose: it is a heading or a field
+_WORDS_IN_A_LINE = 4  # at least, in a narrow column
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,31 @@ def count_unspaced(text: str) -> int:
 def _block_starts(text: str) -> Iterator[int]:
     """The offsets of the lines that begin a sentence, and do not just wrap a paragraph."""
     yield 0
-    for above, line in pairwise(_LINE.finditer(text)):
+    lines = [*_LINE.finditer(text)]
+    in_a_column = _wrapped_in_a_column([line[0].strip() for line in lines])
+    for number, (above, line) in enumerate(pairwise(lines)):
         before, content = above[0].strip(), line[0].strip()
         wraps = len(before) >= _WRAPPED_WIDTH or (bool(before) and content[:1].islower())
+        wraps = wraps or number in in_a_column
         if content and (not wraps or _ITEM.match(line[0].lstrip())):
             yield line.start()
+
+
+def _wrapped_in_a_column(lines: Sequence[str]) -> set[int]:
+    """The numbers of the short lines that only wrap a sentence, as in a narrow column.
+
+    Such a line is running text, the next word would not have fitted on it, and its sentence has
+    an end further down. A heading or a list of names lacks one of these.
+    """
+    wrapped = set[int]()
+    for number in reversed(range(len(lines) - 1)):
+        line, below = lines[number], lines[number + 1]
+        if not below or len(line) >= _WRAPPED_WIDTH:
+            continue
+        words = line.split()
+        is_running_text = len(words) >= _WORDS_IN_A_LINE and not all(w[0].isupper() for w in words)
+        is_full = len(line) + 1 + len(below.split()[0]) > len(below)
+        has_an_end = number + 1 in wrapped or _FULL_STOP.search(below)
+        if is_running_text and is_full and has_an_end and not _CLOSED.search(line):
+            wrapped.add(number)
+    return wrapped

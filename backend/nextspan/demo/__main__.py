@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from nextspan.core import files
 from nextspan.demo import content, projects
 from nextspan.errors import NextspanError
 from nextspan.labelstudio import client_for
@@ -15,6 +16,10 @@ def connect_sample(url: str) -> None:
     if (done := settings.data_dir / "sample-connected").exists():
         return
     client, register = client_for(settings), settings.data_dir / projects.REGISTER
+    if not register.exists() and next(client.projects("id"), None):
+        sys.stdout.write("Label Studio has projects already, so it is not given the sample.\n")
+        return
+    files.write_json(register, files.read_disposable(register))  # a second try goes on from here
     project = projects.open_project(client, content.sample(), register)
     add_backend(client, project, url, settings.credentials)
     done.touch()

@@ -44,6 +44,7 @@ def open_logged_in(studio: Studio, page: str) -> None:
 
 def _session(studio: Studio) -> str | None:
     with requests.Session() as browser:
+        browser.trust_env = False  # no proxy gets the password
         browser.get(form := f"{studio.url}/user/login/", timeout=30)
         fields = {"email": studio.user, "password": studio.password, "persist_session": "on"}
         token = {"csrfmiddlewaretoken": browser.cookies.get("csrftoken")}

@@ -1,13 +1,18 @@
 """`nextspan import`: a file's texts, into a project of the user's own Label Studio."""
 
+from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
-from nextspan.core import Json, NextspanError
+import platformdirs
+from filelock import FileLock
+
+from nextspan.core import CONCEPTS, RELATIONS, Json, NextspanError, files
 from nextspan.demo import content, projects
 from nextspan.formats.texts import merged
 from nextspan.labelstudio import Config, LabelStudio, client_for, parse_config
 from nextspan.labelstudio.config_tags import label_of
+from nextspan.labelstudio.fact_controls import type_of
 from nextspan.labelstudio.task_text import paths_in
 from nextspan.settings import Settings
 
@@ -19,16 +24,28 @@ def import_file(
     labels: str,
     encoding: str,
     field: str | None,
+    tag_names: Sequence[str] = (),
 ) -> str:
     """Add the texts that a project lacks. Returns what it did, in words."""
     if project and labels:
         raise NextspanError("--labels is for a new project. Leave it out, or leave out --project.")
-    client, plan = client_for(settings), content.own_texts(path, labels, encoding, field)
+    client = client_for(settings)
+    plan = content.own_texts(path, labels, encoding, field, tag_names)
+    # Two imports at once would both find a text missing.
+    lock = platformdirs.user_cache_path("nextspan") / f"import-{files.digest(client.url)}.lock"
+    with FileLock(lock):
+        return _add_missing(settings, plan, project)
+
+
+def _add_missing(settings: Settings, plan: content.DemoProject, project: int | None) -> str:
+    client, labels = client_for(settings), plan.asked_labels
     is_labelled = any(task.get("annotations") or task.get("predictions") for task in plan.tasks)
     if not (id := project or _made_earlier(client, plan)):
         if not labels and not is_labelled:
             raise NextspanError("Give --labels A,B for a new project, or --project ID.")
         id = int(projects.create(client, plan))
+    elif labels:
+        projects.add_labels(client, id, labels)
     config = parse_config(client.project(id)["label_config"] or "")
     if len(config.fields) > 1 or config.is_url or config.fields[0].kind == "paragraphs":
         raise NextspanError(
@@ -72,4 +89,28 @@ def _fitted(task: Json, config: Config) -> Json:
                 )
             tag = region.get("from_name") if region.get("from_name") in tags else tags[0]
             region |= {"from_name": tag, "to_name": shown.name}
+        for result in (each for each in own["result"] if each.get("type") != "labels"):
+            result |= _place_in(config, result)
     return task | {"data": merged(data, {first: text})}
+
+
+def _place_in(config: Config, result: Json) -> Json:
+    """The names under which a config shows a result that is no span. Raises if it has none."""
+    name, kind = str(result.get("from_name")), str(result.get("type"))
+    if kind == "relation":
+        types = (type for type in config.fact_types if type.name == RELATIONS)
+        lacking = {*map(str, result.get("labels") or ())} - {v for t in types for v in t.values}
+        if not lacking:
+            return {}
+        what = f"relations of {', '.join(sorted(lacking))}"
+    else:
+        if name not in config.names and type_of(name, kind) == CONCEPTS:
+            of_concepts = (each for each in config.fact_controls if each.type == CONCEPTS)
+            name = next((control.name for control in of_concepts if control.kind == kind), name)
+        if name in config.names:
+            return {"from_name": name, "to_name": config.fields[0].name}
+        what = f"answers of the tag {name!r}"
+    raise NextspanError(
+        f"The file has {what}, which the project lacks, so the first Update would erase them. "
+        "Add them to its config, or leave out --project."
+    )

@@ -12,7 +12,6 @@ from filelock import FileLock
 from nextspan.errors import NextspanError
 
 VERSION = "1.23.2"
-_TOO_NEW = (3, 14)  # Python
 
 
 def installed() -> Path | None:
@@ -23,14 +22,12 @@ def installed() -> Path | None:
 
 
 def install(tick: Callable[[], object]) -> Path:
-    if sys.version_info >= _TOO_NEW:
-        raise NextspanError(
-            "Label Studio does not run on Python 3.14 or later. Give uvx or pipx --python 3.13."
-        )
     folder, log = _folder(), _folder().with_name("label-studio-install.log")
+    # Debian's Python cannot put pip into a new environment, so ours installs there.
+    pip = [sys.executable, "-m", "pip", "--python", str(folder / "bin" / "python")]
     commands = (
-        [sys.executable, "-m", "venv", "--clear", str(folder)],
-        [str(folder / "bin" / "python"), "-m", "pip", "install", f"label-studio=={VERSION}"],
+        [sys.executable, "-m", "venv", "--clear", "--without-pip", str(folder)],
+        [*pip, "install", f"label-studio=={VERSION}"],
     )
     with FileLock(folder.with_name("label-studio.lock")):
         for command in () if installed() else commands:

@@ -7,11 +7,13 @@ is known by more than its title, and a task that was deleted is not imported aga
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from nextspan.core import Json, NextspanError, files, in_chunks
+from nextspan.demo.configs import with_labels
 from nextspan.demo.content import DemoProject
+from nextspan.formats.source import with_line_feeds
 from nextspan.labelstudio import LabelStudio, LabelStudioError
 
 log = logging.getLogger(__name__)
@@ -29,12 +31,15 @@ def open_project(client: LabelStudio, plan: DemoProject, register: Path) -> int:
         known[id] = _entry_of(client, listed[id], plan, keys)
     id = _find(known, plan, keys) or create(client, plan)
     entry = known.setdefault(id, {"texts": [], "config": plan.config})
-    if plan.asks_labels and entry.get("config") != plan.config:
-        try:
-            client.call("PATCH", f"/api/projects/{id}/", {"label_config": plan.config})
-        except LabelStudioError as error:
-            raise NextspanError(f"LABELS must keep the labels that are in use. {error}") from None
-        entry["config"] = plan.config
+    if plan.asked_labels:
+        is_as_we_made_it = (
+            listed[id]["label_config"] == entry.get("config") if id in listed else True
+        )
+        if is_as_we_made_it:
+            _configure(client, int(id), plan.config)
+            entry["config"] = plan.config
+        else:
+            add_labels(client, int(id), plan.asked_labels)
     present = {*keys_of(task["data"].get("text") for task in _tasks(client, int(id)))}
     had = present | {*entry["texts"]}
     if deleted := len({*keys} & had - present):
@@ -46,6 +51,19 @@ def open_project(client: LabelStudio, plan: DemoProject, register: Path) -> int:
     entry["texts"] = sorted(had.union(keys))
     files.write_json(register, known)
     return int(id)
+
+
+def add_labels(client: LabelStudio, id: int, labels: Sequence[str]) -> None:
+    """Add the labels that a project's config lacks."""
+    _configure(client, id, with_labels(client.project(id)["label_config"], labels))
+
+
+def _configure(client: LabelStudio, id: int, xml: str) -> None:
+    if client.project(id)["label_config"] != xml:
+        try:
+            client.call("PATCH", f"/api/projects/{id}/", {"label_config": xml})
+        except LabelStudioError as error:
+            raise NextspanError(f"--labels must keep the labels that are in use. {error}") from None
 
 
 def _find(known: dict[str, Json], plan: DemoProject, keys: list[str]) -> str | None:
@@ -74,7 +92,7 @@ def _entry_of(client: LabelStudio, project: Json, plan: DemoProject, keys: list[
 
 def create(client: LabelStudio, plan: DemoProject) -> str:
     body = {"title": plan.title, "description": plan.description}
-    return str(client.call("POST", "/api/projects/", body | {"label_config": plan.config})["id"])
+    return str(client.create_project(body | {"label_config": plan.config})["id"])
 
 
 def import_tasks(client: LabelStudio, id: str, tasks: list[Json]) -> None:
@@ -94,7 +112,7 @@ def _import_whole(client: LabelStudio, id: str, tasks: list[Json]) -> None:
     """If SQLite is busy, Label Studio keeps only the data. We take that back, and try again."""
     kinds = [kind for kind in ("annotation", "prediction") if any(t.get(f"{kind}s") for t in tasks)]
     for _ in range(_TRIES):
-        made = client.call("POST", f"/api/projects/{id}/import?return_task_ids=true", tasks)
+        made = client.import_tasks(int(id), tasks)
         if all(made.get(f"{kind}_count", True) for kind in kinds):
             return
         for task in made["task_ids"]:
@@ -110,9 +128,13 @@ def _tasks(client: LabelStudio, id: int) -> list[Json]:
 
 
 def keys_of(texts: Iterable[object]) -> list[str]:
-    """A key for each task's text. A second copy has another key than the first."""
+    """A key for each task's text. A second copy has another key than the first.
+
+    Line ends and a byte order mark do not count, since saving a file again may change them.
+    """
     seen, keys = Counter[str](), []
-    for text in map(str, texts):
+    for given in texts:
+        text = with_line_feeds(str(given)).removeprefix("\ufeff")
         seen[text] += 1
         keys.append(files.digest(text, seen[text])[:16])
     return keys

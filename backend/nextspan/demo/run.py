@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -15,7 +16,8 @@ import requests
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from nextspan.core import Document
+from nextspan.core import Document, files
+from nextspan.core.network import proxies_for
 from nextspan.core.passages import are_long
 from nextspan.demo import browser, content, installing, projects, studio
 from nextspan.encoders.encoding import Encoding
@@ -24,6 +26,7 @@ from nextspan.labelstudio.backends import add_backend
 from nextspan.labelstudio.client import LabelStudio
 from nextspan.settings import Settings
 
+_VARIABLES = "variables.sh"
 _WAITING = "{desc} ({elapsed})"
 _PASSAGES = "The texts are long, so you get their doubtful passages. The whole texts are at {}\n"
 
@@ -64,10 +67,11 @@ def _run(plan: content.DemoProject, options: Options) -> None:
             encoding.load()
         with waiting("Starting Label Studio, a minute at first") as tick:
             port, data = options.ports[0] or studio.free_port(8080), folder / "label-studio"
-            safe = studio.safe_imports(data)
-            started = studio.label_studio(program, data, port, settings=safe, waiting=tick)
+            own = studio.demo_settings(data)
+            started = studio.label_studio(program, data, port, settings=own, waiting=tick)
             login = stack.enter_context(started)
         client = LabelStudio(login.url, login.token)
+        _write_variables(folder, login)
         _say(f"Opening the project, with {len(plan.tasks):,} texts")
         project = projects.open_project(client, plan, folder / projects.REGISTER)
         port = options.ports[1] or studio.free_port(9090)
@@ -101,10 +105,11 @@ def _run(plan: content.DemoProject, options: Options) -> None:
             f"{_PASSAGES.format(f'{login.url}/projects/{project}/data') * (served != project)}"
             f"A second person on this machine signs up at {login.url}/user/signup, so that their "
             "work is told from yours.\n"
+            f"{about_commands(folder, project)}"
             f"Ctrl-C stops the demo. Your labels are kept in {folder}."
         )
         if options.opens_browser:
-            browser.open_logged_in(login, f"/projects/{served}/data?labeling=1")
+            browser.open_logged_in(login, f"/projects/{served}/data?labeling=1#all")
         while check_running(servers):
             time.sleep(0.5)
 
@@ -116,6 +121,27 @@ def passage_project(project: int, environment: Mapping[str, str]) -> int:
     if done.returncode or not (found := re.search(r"project (\d+)", done.stdout)):
         raise NextspanError(done.stderr.strip().removeprefix("Error: "))
     return int(found[1])
+
+
+def _write_variables(folder: Path, login: studio.Studio) -> None:
+    """Write the variables that nextspan's other commands need, for a shell to read."""
+    variables = {
+        "LABEL_STUDIO_URL": login.url,
+        "LABEL_STUDIO_API_KEY": login.token,
+        "NEXTSPAN_DATA_DIR": str(folder.absolute() / "nextspan"),
+    }
+    (path := folder / _VARIABLES).touch(mode=0o600)
+    lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    files.write_text(path, lines)
+
+
+def about_commands(folder: Path, project: int) -> str:
+    program = shlex.join([sys.executable, "-m", "nextspan"])
+    return (
+        "To run another command on this project, such as export, doctor or disconnect:\n"
+        f"  . {shlex.quote(str(folder.absolute() / _VARIABLES))}\n"
+        f"  {program} export --project {project} --out export --all\n"
+    )
 
 
 def about_encoder(encoding: Encoding, languages: str | None) -> str:
@@ -136,7 +162,7 @@ def about_draws(settings: Settings) -> str:
 
 
 def about_llm(settings: Settings) -> str:
-    if not settings.llm_url:
+    if not settings.llm_url or not settings.llm_budget or not settings.allows.writes:
         return ""
     return f"Up to {settings.llm_budget:,} texts are sent to the LLM {settings.llm_model}.\n"
 
@@ -165,7 +191,7 @@ def _say(text: str) -> None:
 
 
 def has_started(route: str) -> bool:
-    status = requests.get(route, timeout=10).json()
+    status = requests.get(route, timeout=10, proxies=proxies_for(route)).json()
     if status["state"] == "failed":
         raise NextspanError(status["error"])
     is_ranked = bool(status["round"]) and "labelled" in (status["passages"] or status)

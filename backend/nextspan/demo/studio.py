@@ -2,17 +2,21 @@
 
 import contextlib
 import os
+import re
 import secrets
+import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.request import getproxies
 
 import requests
 
 from nextspan.core import NextspanError, files
+from nextspan.core.network import proxies_for
 
 USER = "demo@example.com"
 _SETTINGS = {
@@ -25,17 +29,13 @@ _SETTINGS = {
     "FRONTEND_SENTRY_DSN": "",
     "PYTHONUNBUFFERED": "1",
 }
-# With this, SQLite has an import wait for other writers. Otherwise it fails, and Label Studio tries
-# it again without the annotations. Its settings module looks SENTRY_DSN up in ours as it loads.
-_PATIENT_SQLITE = """from core.settings.base import *
-
-SENTRY_DSN = ""
-
-from label_studio.core.settings.label_studio import *
-
-if "sqlite" in DATABASES["default"]["ENGINE"]:
-    DATABASES["default"]["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 60}
-"""
+# Label Studio reads its database and its storage from variables of many names. The user's own
+# server may be set up in this shell, so only these are passed on.
+_PASSED_ON = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|(DY)?LD_LIBRARY_PATH"
+    r"|SSL_CERT_\w+|REQUESTS_CA_BUNDLE|(?i:(https?|all)_proxy)"
+)
+_SETTINGS_MODULE = Path(__file__).with_name("studio_settings.py.txt")
 
 
 class Server(NamedTuple):
@@ -69,7 +69,8 @@ def label_studio(
     login = files.read_json(path)
     studio = Studio(f"http://127.0.0.1:{port}", USER, login["password"], login["token"])
     environment = {
-        **{name: value for name, value in os.environ.items() if name != "REDIS_URL"},
+        **{name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)},
+        "no_proxy": ",".join(filter(None, [getproxies().get("no"), "127.0.0.1", "localhost"])),
         **_SETTINGS,
         **dict.fromkeys(("XDG_CONFIG_HOME", "XDG_DATA_HOME"), str(folder / "xdg")),
         "SECRET_KEY": login["key"],
@@ -86,12 +87,12 @@ def label_studio(
         yield studio._replace(server=server)
 
 
-def safe_imports(folder: Path) -> dict[str, str]:
-    """Settings for `label_studio` under which no import loses anything, whoever else writes."""
+def demo_settings(folder: Path) -> dict[str, str]:
+    """Settings for `label_studio` under which imports lose nothing, and links give our order."""
     files.make_private(folder)
     (modules := folder.absolute() / "settings").mkdir(exist_ok=True)
-    (modules / "patient_sqlite.py").write_text(_PATIENT_SQLITE, "utf-8")
-    return {"DJANGO_SETTINGS_MODULE": "patient_sqlite", "PYTHONPATH": str(modules)}
+    shutil.copyfile(_SETTINGS_MODULE, modules / "nextspan_demo.py")
+    return {"DJANGO_SETTINGS_MODULE": "nextspan_demo", "PYTHONPATH": str(modules)}
 
 
 @contextlib.contextmanager
@@ -122,7 +123,7 @@ def running(
 
 def is_up(url: str) -> bool:
     try:
-        return requests.get(f"{url}/health", timeout=2).ok
+        return requests.get(f"{url}/health", timeout=2, proxies=proxies_for(url)).ok
     except requests.RequestException:
         return False
 

@@ -1,5 +1,6 @@
 """A Hugging Face encoder that gives one vector a token."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,11 @@ _GPU_WINDOWS = 64  # in a step
 _LONGEST_WORD = 200  # characters that are read of a token
 
 
+_LEAST_GPU_BYTES = 1_500_000_000  # for the usual encoders and one batch
+
+log = logging.getLogger(__name__)
+
+
 class _Pieces(NamedTuple):
     ids: Array
     first: Array  # by token, its first piece
@@ -40,11 +46,23 @@ class _Window(NamedTuple):
 
 def fastest() -> tuple[Any, Any]:
     """The fastest device and precision. bfloat16 is thrice as fast if native, and else slower."""
-    if on_gpu := torch.cuda.is_available():
+    if on_gpu := torch.cuda.is_available() and _gpu_works():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.device("cuda" if on_gpu else "cpu"), torch.bfloat16 if native else torch.float32
+
+
+def _gpu_works() -> bool:
+    """Whether torch can compute on the GPU. It also finds one that is too old for it, or full."""
+    try:
+        torch.ones(_LEAST_GPU_BYTES // 4, device="cuda").sum().item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        log.warning("The GPU cannot be used, so the processor is. torch says: %s", cause)
+        return False
+    torch.cuda.empty_cache()
+    return True
 
 
 class Encoder:

@@ -7,6 +7,7 @@ the random draws set the level. Both ideas are those of prediction-powered infer
 (Angelopoulos et al. 2023), here as one Bayesian logistic regression.
 """
 
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,9 @@ _CLUMPING = 2.0  # errors' variance over their number, before tasks tell: a wron
 _LEARNING = 0.25  # errors fall as the labels grow, to this power
 _SURE = 0.025  # the chance that a claim may be false at one look; there are many
 _SAMPLES = 2000
+# Tokens. The first checks are of a tagger that improves with every task, so they show that
+# today's is no worse, and not how much better it is.
+_CHECKED_FOR_A_CEILING = 1000
 
 _KIND, _FLAG, _STEP = np.unravel_index(np.arange(CELLS), SHAPE)
 _TERMS = np.column_stack([np.ones(CELLS), ODDS[_STEP], _FLAG])
@@ -78,6 +82,7 @@ class ErrorEstimate(NamedTuple):
     risks: Array  # by task that was tagged, its expected errors
     tokens: Array  # by such task
     scale: float  # the pool's size, over that of those tasks
+    has_ceiling: bool = True  # whether the checks can tell how few the errors may be
 
     def plus(self, other: "ErrorEstimate") -> "ErrorEstimate":
         """The estimate for both sets of tasks together."""
@@ -88,6 +93,7 @@ class ErrorEstimate(NamedTuple):
             np.append(self.risks, other.risks),
             np.append(self.tokens, other.tokens),
             self.scale,
+            self.has_ceiling and other.has_ceiling,
         )
 
     def clustered(self, groups: Array) -> "ErrorEstimate":
@@ -102,13 +108,20 @@ class ErrorEstimate(NamedTuple):
 
     def corpus(self, people: Counts) -> Estimate:
         """The whole corpus's F1. `people` counts the spans that are not the tagger's."""
-        return Estimate(*np.quantile(self._scores(people)[2], [0.5, 0.05, 0.95, _SURE]).tolist())
+        f1, low, high, sure = np.quantile(
+            self._scores(people)[2], [0.5, 0.05, 0.95, _SURE]
+        ).tolist()
+        return Estimate(f1, low, high if self.has_ceiling else 100.0, sure)
 
     def tagger(self, held_out: Counts) -> Score:
         """The tagger's score on the whole project, given its counts on the labelled tasks."""
         precision, recall, f1 = self._scores(held_out)
-        middle = (float(np.median(each)) for each in (precision, recall))
-        return Score(*middle, *np.quantile(f1, [0.5, 0.05, 0.95]).tolist())
+        middle = [float(np.median(samples)) for samples in (precision, recall)]
+        # The median F1 need not lie between those two, and a reader would see a contradiction.
+        value = statistics.harmonic_mean(middle)
+        low, high = np.quantile(f1, [0.05, 0.95]).tolist()
+        high = max(high, value) if self.has_ceiling else 100.0
+        return Score(middle[0], middle[1], value, min(low, value), high)
 
     def remaining(self, target: float, people: Counts, labelled_tokens: int) -> int:
         """About how many more tasks it takes, the riskiest for their length first."""
@@ -133,10 +146,16 @@ def estimate_errors(
     checks: Checks, pool: Sequence[HeldOutPrediction], learned: int, scale: float = 1
 ) -> ErrorEstimate | None:
     """Estimate the pool's errors, if there are enough checks. It may be a 1 / `scale` share."""
-    spans = sum(np.where(_KIND, c.errors, c.places - c.errors).sum() for c in checks)
-    if len(checks) < FEWEST_CHECKED or spans < FEWEST_SPANS:
+    if len(checks) < FEWEST_CHECKED or spans_in_checks(checks) < FEWEST_SPANS:
         return None
-    return expected_errors(checks, pool, learned, scale)
+    tokens = sum(check.places[_KIND == 1].sum() for check in checks)
+    estimate = expected_errors(checks, pool, learned, scale)
+    return estimate._replace(has_ceiling=bool(tokens >= _CHECKED_FOR_A_CEILING))
+
+
+def spans_in_checks(checks: Checks) -> int:
+    """The number of people's spans in the checked tasks."""
+    return int(sum(np.where(_KIND, c.errors, c.places - c.errors).sum() for c in checks))
 
 
 def expected_errors(

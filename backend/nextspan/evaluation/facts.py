@@ -42,9 +42,14 @@ def quality(examples: Examples, found: dict[int, Labels], type: FactType) -> Fac
     counts = [
         fact_counts(each.trimmed, found[place], type)
         for place, each in examples.items()
-        if place in found and not each.labels.is_partial and not each.labels.predates(type.name)
+        if place in found and not each.labels.is_partial and was_answered(each.labels, type)
     ]
     return FactQuality(len(counts), score_of(np.array(counts).reshape(-1, 3), FEWEST_SPANS))
+
+
+def was_answered(labels: Labels, type: FactType) -> bool:
+    """Whether people were asked for a type of fact in a task, and saw all that it has."""
+    return not labels.predates(type.name) and not labels.has_unchecked(type.name)
 
 
 def least_corpus_f1(score: Score | None, share_labelled: float) -> float:

@@ -12,6 +12,7 @@ from nextspan.core.labels import Examples
 from nextspan.evaluation.cross_validation import FoldPredictions
 
 _FIRM = 0.02  # the probability of an annotator's choice below which a tagger disputes it
+_DOUBTFUL = 0.5
 FEWEST_TO_DISPUTE = 30  # labelled tasks; a tagger trained on fewer disputes everything
 _LONGEST_PHRASE = 8  # tokens
 
@@ -33,12 +34,15 @@ def disputes(
 ) -> list[Dispute]:
     """Where cross-validation contradicts the labels: one place a task, the likeliest mistake first.
 
-    `predictions` say what is disputed, and the `regularised` ones, if any, in what order.
+    A tagger also disputes a name that it has merely never met. So the `regularised` one, if any,
+    must doubt the place too, though it has learned the task. It also gives the order.
     """
     found = []
     for task, prediction in predictions.items():
-        if (firm := prediction.certainty < _FIRM).any():
-            certainty = np.where(firm, regularised.get(task, prediction).certainty, np.inf)
+        second_opinion = regularised.get(task, prediction).certainty
+        is_disputed = (prediction.certainty < _FIRM) & (second_opinion < _DOUBTFUL)
+        if is_disputed.any():
+            certainty = np.where(is_disputed, second_opinion, np.inf)
             document, token = examples[task].document, certainty.argmin()
             sides = trimmed(examples[task]), prediction.spans
             start, end = document.starts[token], document.ends[token]

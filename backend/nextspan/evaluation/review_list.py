@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from nextspan.core import Example, Fact, Json, Labels, Span, trimmed
 from nextspan.core.facts import title_of
 from nextspan.core.labels import Examples
-from nextspan.evaluation.excerpts import CONTEXT, Runs, excerpt
+from nextspan.evaluation.excerpts import Runs, excerpt
 from nextspan.evaluation.facts import FactDispute, is_about
 from nextspan.evaluation.mistakes import Dispute
 from nextspan.evaluation.team import disagree
 from nextspan.supervision.aggregation import AggregatedLabels
+
+_PLACES = 30  # at which answers differ, that an item shows
 
 
 def of_a_team(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> list[int]:
@@ -27,17 +29,13 @@ def team_items(
     tasks: Iterable[int], examples: Examples, aggregated: Mapping[int, AggregatedLabels]
 ) -> Iterator[Json]:
     for task in tasks:
-        example, spans = examples[task], aggregated[task].labels.spans
-        starts = sorted({span.start for span in _contested(example, spans)}) or [0]
-        beyond = sum(start > starts[0] + CONTEXT for start in starts)
-        yield _item(task, example, spans, starts[0]) | {"beyond": beyond}
+        yield _item(task, examples[task], aggregated[task].labels.spans)
 
 
 def dispute_item(task: int, example: Example, dispute: Dispute) -> Json:
     """A list item for a lone annotator's task, with the tagger's suggestion."""
     kept = [span for span in trimmed(example) if span not in dispute.labelled]
-    around = min([*dispute.labelled, *dispute.suggested]).start
-    return _item(task, example, [*kept, *dispute.suggested], around)
+    return _item(task, example, [*kept, *dispute.suggested])
 
 
 def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
@@ -55,7 +53,7 @@ def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
             ]
             said += ["←"] * any(fact.target == end for fact in own)
             marks.append(Span(*end, "; ".join(said) or f"{title_of(about.type)}: none"))
-        return excerpt(text, marks, min(about.ends)[0])
+        return excerpt(text, marks, [start for start, _ in about.ends])
 
     answers = [
         (each.source, shown(each.on(example.document).trimmed.facts)) for each in example.answers
@@ -68,13 +66,20 @@ def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
     }
 
 
-def _item(task: int, example: Example, suggested: Sequence[Span], around: int) -> Json:
-    text = example.document.text
+def _item(task: int, example: Example, suggested: Sequence[Span]) -> Json:
+    contested = _contested(example, suggested)
+    places = sorted({span.start for span in contested})
+
+    def shown(spans: Sequence[Span]) -> Runs:
+        marks = trimmed(example.with_spans(spans))
+        return excerpt(example.document.text, marks, places[:_PLACES] or [0], contested)
+
     return {
         "task": task,
         "key": example.answers_key,
-        "answers": [(a.source, excerpt(text, a.labels.spans, around)) for a in example.answers],
-        "suggested": excerpt(text, suggested, around),
+        "answers": [(answer.source, shown(answer.labels.spans)) for answer in example.answers],
+        "suggested": shown(suggested),
+        "beyond": len(places[_PLACES:]),
     }
 
 

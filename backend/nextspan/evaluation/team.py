@@ -35,11 +35,13 @@ def _judged(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> d
     """Each annotator's scores with their 90% intervals, and their commonest error."""
     counts, errors = defaultdict(list), defaultdict[str, list[tuple[Error, int, str]]](list)
     unsure = defaultdict[str, float](float)
+    has_taggers = len({examples[task].document.key for task in aggregated}) >= FEWEST_TASKS
     for task, aggregate in aggregated.items():
         document = (example := examples[task]).document
         truth = trimmed(example.with_spans(as_marked(example, aggregate.labels.spans)))
-        # With no tagger's say, a lone answer would be measured against itself.
-        if len(examples[task].answers) == 1 and len(aggregated) < FEWEST_TASKS:
+        # With no tagger's vote, it takes a third answer or a ground truth to tell who is right.
+        can_tell = len(example.answers) > 2 or any(answer.is_truth for answer in example.answers)
+        if not can_tell and not has_taggers:
             continue
         for answer in (each for each in examples[task].answers if not each.is_truth):
             known = [span for span in truth if span.label not in answer.labels.unseen_labels]

@@ -18,8 +18,11 @@ TAG_COLUMNS = (*_NER_COLUMNS, "label", "labels", "tag", "tags")
 _SENTENCE_COLUMN = re.compile(r"(sent(ence)?|doc(ument)?)[ _-]?(#|id|idx|index|no|num(ber)?)?")
 _EXPORTED = re.compile(r"(\S+) (-X-) (_) (.+)")  # Label Studio's, whose labels may hold spaces
 _NO_TOKEN = re.compile(r"\d+[-.]\d+")  # CoNLL-U's ranges and empty nodes
+_BARE_TAG = re.compile(r"[BIUS]-\w[^=]*")
 _COMMENT = re.compile(r"#+ +\S")
 _FULL_STOPS = (".", "!", "?", "。")
+_TAG_IN_A_FIELD = re.compile(r"(^|=)[BIESLUM]-\w+|\w-[BIES]$|^(PER|LOC|ORG|MISC)$")
+_WIDTHS = 3  # that the lines of one corpus may have
 _CHUNKS = {"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "NC", "VC", "PC"}
 
 
@@ -34,6 +37,22 @@ Block = list[Row]
 def read(source: Source) -> list[Example]:
     lines = enumerate(source.content.split("\n"), 1)
     return from_rows((Row(f"line {number}", _fields(line)) for number, line in lines), source)
+
+
+def has_tags(content: str) -> bool:
+    """Whether most lines of a text end in a tag, as those of a corpus do and those of prose not."""
+    rows = [fields for fields in map(_fields, content.split("\n")) if fields]
+    rows = [fields for fields in rows if not fields[0].startswith("#")]
+    has_a_span = any(_TAG_IN_A_FIELD.search(field) for fields in rows for field in fields[1:])
+    tagged = sum(map(_is_a_tagged_token, rows))
+    return has_a_span and 2 * tagged > len(rows) and len({*map(len, rows)}) <= _WIDTHS
+
+
+def _is_a_tagged_token(fields: list[str]) -> bool:
+    if any(len(field.split()) > 2 for field in fields):
+        return False  # it is a text in a table
+    is_conllu = len(fields) == 10 and fields[0].isdecimal()
+    return is_conllu or any(field == "O" or _TAG_IN_A_FIELD.search(field) for field in fields[1:])
 
 
 def from_records(records: Iterable[tuple[str, dict[str, Any]]], source: Source) -> list[Example]:
@@ -63,7 +82,7 @@ def from_rows(rows: Iterable[Row], source: Source) -> list[Example]:
     width = Counter(len(row.fields) for row in plain).most_common(1)[0][0]
     usual = [row for row in plain if len(row.fields) == width]
     is_conllu = width >= 10 and usual[0].fields[0].split("-")[0] == "1"
-    if is_conllu and (key := _key_in_misc(usual)):
+    if is_conllu and (key := _key_in_misc(usual)) is not None:
         return from_rows(_conllu_rows(blocks, key, width), source)
     columns = _tag_columns(usual, is_conllu)
     sentences = [*filter(None, (_tokens(b, width, columns[-1], is_conllu) for b in blocks))]
@@ -117,11 +136,12 @@ def _blocks(rows: Iterable[Row]) -> Iterator[Block]:
 
 
 def _key_in_misc(rows: list[Row]) -> str | None:
-    """The name under which a treebank keeps the tag in CoNLL-U's last column."""
+    """The name under which a treebank keeps the tag in CoNLL-U's last column; empty if none."""
     pairs = {pair for row in rows for pair in row.fields[9].split("|")}
     keys = {pair.partition("=")[0] for pair in pairs if re.search(r"=[BIUS]-\w", pair)}
     named = {key for key in keys if key.lower() in (*TAG_COLUMNS, "name")}
-    return min(named or keys, default=None)
+    is_bare = any(map(_BARE_TAG.fullmatch, pairs))
+    return min(named or keys, default="" if is_bare else None)
 
 
 def _conllu_rows(blocks: list[Block], key: str, width: int) -> Iterator[Row]:
@@ -131,7 +151,7 @@ def _conllu_rows(blocks: list[Block], key: str, width: int) -> Iterator[Row]:
                 continue
             if len(fields) != width:
                 raise NextspanError(_ragged(Row(place, fields), width))
-            misc = dict(pair.partition("=")[::2] for pair in fields[9].split("|"))
+            misc = dict(pair.rpartition("=")[::2] for pair in fields[9].split("|") if pair != "_")
             yield Row(place, [fields[1], fields[3], misc.get(key, "O")])
         yield Row("", [])
 

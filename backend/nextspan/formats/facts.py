@@ -59,7 +59,7 @@ def read_facts(record: Json, spans: Sequence[tuple[Any, Span | None]], source: S
     facts = [fact for item, span in spans if span for fact in _of_an_item(item, span.offsets)]
     listed = record.get("relations")
     for relation in listed if isinstance(listed, list) else ():
-        head, tail = _ends(relation, spans)
+        head, tail = _ends(relation, spans, record.get("tokens"))
         if head and tail and relation.get("answer") not in ("reject", "ignore"):
             label = relation.get("label", relation.get("type"))
             facts.append(
@@ -112,7 +112,18 @@ def _of_an_item(item: Any, span: Range) -> Iterator[Fact]:
         )
 
 
-def _ends(relation: Any, spans: Sequence[tuple[Any, Span | None]]) -> list[Span | None]:
+def _on_token(number: int, tokens: Any, spans: Sequence[tuple[Any, Span | None]]) -> Span | None:
+    """The shortest span that holds one of Prodigy's tokens."""
+    if not isinstance(tokens, list) or not 0 <= number < len(tokens):
+        return None
+    start = tokens[number]["start"]
+    holding = (span for _, span in spans if span and span.start <= start < span.end)
+    return min(holding, key=lambda span: span.end - span.start, default=None)
+
+
+def _ends(
+    relation: Any, spans: Sequence[tuple[Any, Span | None]], tokens: Any
+) -> list[Span | None]:
     items = [(item, span) for item, span in spans if isinstance(item, dict)]
     match relation:
         case {"from_id": head, "to_id": tail}:  # doccano
@@ -121,6 +132,8 @@ def _ends(relation: Any, spans: Sequence[tuple[Any, Span | None]]) -> list[Span 
         case {"head_span": dict(head), "child_span": dict(tail)}:  # Prodigy, which also joins words
             by_place = {(item.get("start"), item.get("end")): span for item, span in items}
             return [by_place.get((each["start"], each["end"])) for each in (head, tail)]
+        case {"head": int(head), "child": int(tail)}:
+            return [_on_token(number, tokens, spans) for number in (head, tail)]
         case {"from": head, "to": tail}:
             if not all(type(n) is int and 0 <= n < len(spans) for n in (head, tail)):
                 raise NextspanError(

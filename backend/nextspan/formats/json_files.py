@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -14,7 +15,14 @@ SUFFIXES = (".json", ".jsonl", ".ndjson")
 _COMMENTS = r"(?:[\s\ufeff]*+(?:#|//)[^\n]*+)*+"  # lines before or between the records
 _BEGINS = re.compile(_COMMENTS + r'\s*(?:\[\s*[{\[\]]|\[\s*"(?:[^"\\\n]|\\.)*"\s*[,\]]|\{\s*")')
 _NEXT = re.compile(_COMMENTS + r"[\s\ufeff]*+(.)")
-_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # NaN is a missing value
+_LONGEST_INTEGER = 4000  # digits; Python refuses to read or write many more
+# NaN is a missing value, and a number that Python cannot hold is kept as text.
+_DECODER = json.JSONDecoder(
+    strict=False,
+    parse_constant=lambda _: None,
+    parse_int=lambda digits: int(digits) if len(digits) <= _LONGEST_INTEGER else digits,
+    parse_float=lambda digits: float(digits) if math.isfinite(float(digits)) else digits,
+)
 _OF_A_RECORD = {"text", "tokens", "words", "spans", "paragraphs", "completions", "annotation_id"}
 
 
@@ -49,7 +57,7 @@ def with_cells_read(row: dict[str, Any]) -> dict[str, Any]:
     for name, cell in row.items():
         if isinstance(cell, str) and cell.startswith("[") and is_json(cell):
             with contextlib.suppress(ValueError):
-                read[name] = json.loads(cell)
+                read[name] = _DECODER.decode(cell)
     return read
 
 
@@ -78,6 +86,8 @@ def _listed(value: Any, keys: Collection[str]) -> list[Any] | None:
             return None
         case list():
             return value
+        case {"projects": [{"documents": list()}, *_]}:  # MedCATtrainer's
+            return None
         case {"data": dict()} | {"task": dict()} | {"fields": dict()}:
             return None
         case dict() if not any(key in keys or key.lower() in _OF_A_RECORD for key in value):

@@ -1,5 +1,6 @@
 """Term lists: a table of term and label, spaCy's and Prodigy's patterns, or terms by label."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice, product
@@ -8,7 +9,9 @@ from typing import Any
 
 from nextspan.errors import NextspanError
 from nextspan.formats import json_files, tables
-from nextspan.formats.source import WORKBOOKS, Source, at, reading
+from nextspan.formats.source import WORKBOOKS, Report, Source, at, reading
+
+log = logging.getLogger(__name__)
 
 _TERM = ("term", "terms", "pattern", "phrase", "text", "name", "word", "keyword")
 _LABEL = ("label", "labels", "type", "tag", "category", "class", "entity", "entity_type")
@@ -17,9 +20,14 @@ _HEAD = 200  # rows that tell the columns apart, where no row names them
 _MOST_VARIANTS = 1000  # of one pattern
 
 
-def read_terms(path: Path, encoding: str, labels: Sequence[str]) -> dict[str, list[str]]:
-    """Read a term list, keyed by the label as the file spells it. `labels` are the project's."""
-    with reading(path, encoding) as source:
+def read_terms(
+    path: Path, encoding: str, labels: Sequence[str], report: Report = log.warning
+) -> dict[str, list[str]]:
+    """Read a term list, keyed by the label as the file spells it. `labels` are the project's.
+
+    Only a file with nothing in it gives no term.
+    """
+    with reading(path, encoding, report) as source:
         content = "" if path.suffix.lower() in WORKBOOKS else source.text()
         is_json = path.suffix.lower() in json_files.SUFFIXES or json_files.is_json(content)
         found: dict[str, list[str]] = {}
@@ -28,7 +36,7 @@ def read_terms(path: Path, encoding: str, labels: Sequence[str]) -> dict[str, li
                 found.setdefault(label.strip(), []).append(term.strip())
             else:
                 source.leave_out("rows that lack a term or a label")
-        if not found and +source.notes:
+        if not found and (content.strip() or source.suffix in WORKBOOKS):
             raise NextspanError("it holds no term that can be used")
         return found
 

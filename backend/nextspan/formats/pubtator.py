@@ -6,7 +6,7 @@ from nextspan.core import CONCEPTS, Document, Example, Fact, Labels, NextspanErr
 from nextspan.formats.source import Source
 
 BEGINS = re.compile(r"^ *\w+\|t\|", re.MULTILINE)
-_UNLINKED = ("", "-", "-1")
+_UNLINKED = ("", "-", "-1", "None")
 _PASSAGE = re.compile(r" *(\w+)\|[ta]\|(.*)")
 
 
@@ -34,7 +34,8 @@ def read(source: Source) -> list[Example]:
                     "should count the title, one space, and the abstract"
                 )
             spans.setdefault(id, []).append(Span(*offsets, cells[3]))
-            if (concept := "".join(cells[4:5])) not in _UNLINKED:
+            ids = map(str.strip, re.split("[,|]", "".join(cells[4:5])))
+            if concept := "|".join(each for each in ids if each not in _UNLINKED):
                 facts.setdefault(id, []).append(Fact(CONCEPTS, offsets, concept))
         elif cells and not as_offsets(cells[0], 0):
             source.leave_out("relations between concepts, which name no spans")

@@ -1,17 +1,21 @@
 """A file that is being read: its text, its faults, and a count of what is left out of it."""
 
 import codecs
+import gzip
 import logging
+import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from nextspan.errors import NextspanError
 
 log = logging.getLogger(__name__)
+
+Report = Callable[[str], object]  # is told of each kind of thing that a reader left out
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -29,20 +33,29 @@ class Source:
 
     def decoded(self) -> str:
         """The file's text as it is stored, with any byte order mark and carriage returns."""
-        content = self.path.read_bytes()
+        content = self.path.read_bytes() if self.path.is_file() else _read_once(self.path)
         try:
+            if self.path.suffix.lower() == ".gz":
+                content = gzip.decompress(content)
             return content.decode(self.encoding)
-        except LookupError:
-            raise NextspanError(f"{self.encoding!r} is no encoding. Try cp1252 or utf-8") from None
         except UnicodeError as error:
             line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise NextspanError(f"line {line}: {self._advice(content)}") from None
+        except (LookupError, ValueError):
+            raise NextspanError(f"{self.encoding!r} is no encoding. Try cp1252 or utf-8") from None
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise NextspanError("it cannot be unpacked. Download it again") from None
 
-    def text(self, *, any_character: bool = False) -> str:
-        text = self.decoded().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    def verbatim(self, *, any_character: bool = False) -> str:
+        """The file's text with its own line ends, so that offsets in it fit the user's file."""
+        text = self.decoded().removeprefix("\ufeff")
         if ("\0" in text[:16] or text.startswith("%PDF-")) and not any_character:
             raise NextspanError(f"line 1: {_NOT_TEXT}")
         return text
+
+    def text(self, *, any_character: bool = False) -> str:
+        """The file's text for reading line by line."""
+        return with_line_feeds(self.verbatim(any_character=any_character))
 
     @cached_property
     def content(self) -> str:
@@ -51,7 +64,7 @@ class Source:
 
     @property
     def suffix(self) -> str:
-        return self.path.suffix.lower()
+        return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
     def leave_out(self, what: str, count: int = 1) -> None:
         self.notes[f"Left out: {what}"] += count
@@ -76,9 +89,20 @@ class Source:
         )
 
 
+def with_line_feeds(text: str) -> str:
+    """A text whose lines all end in a line feed alone."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@cache
+def _read_once(pipe: Path) -> bytes:
+    """A pipe's content, which a second reading would find empty."""
+    return pipe.read_bytes()
+
+
 @contextmanager
-def reading(path: Path, encoding: str) -> Iterator[Source]:
-    """Lend a `Source`. Errors get the file's name, and what was left out is logged at the end."""
+def reading(path: Path, encoding: str, report: Report = log.warning) -> Iterator[Source]:
+    """Lend a `Source`. Errors get the file's name, and what was left out is reported at the end."""
     source = Source(path, encoding)
     try:
         with at(str(path)):
@@ -89,7 +113,7 @@ def reading(path: Path, encoding: str) -> Iterator[Source]:
         raise NextspanError(str(error) + "." * (str(error)[-1] not in ".?")) from None
     finally:
         for note, count in (+source.notes).items():
-            log.warning("%s: %s: %s", path, note, f"{count:,}")
+            report(f"{path}: {note}: {count:,}")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from nextspan.core import CONCEPTS, FactType, Json, Segmenter
 
 _SPAN = ("start", "end", "text", "label")
 _ENDS = [f"{end}_{name}" for end in ("from", "to") for name in ("span", *_SPAN)]
+_AROUND = 300  # characters of a sentence on either side of its span
 _FORMULA = re.compile(r"[\t\r]|[\s\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
@@ -58,7 +59,8 @@ class Tables:
                 name = f"input_{name}"
             header.append(name)
         self._lines.seek(0)
-        with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        # Without the byte order mark, Excel reads the file in the system's own encoding.
+        with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(map(_cell, header))
             for line, fields in map(json.loads, self._lines):
@@ -98,10 +100,19 @@ def _described(span: Json, line: Json) -> list[object]:
 
 
 def _sentence(line: Json, starts: Sequence[int], spans: Sequence[Json]) -> str:
-    """The sentences from the first of some spans to the last."""
-    first = bisect_right(starts, max(min(span["start"] for span in spans), 0)) - 1
-    last = bisect_left(starts, max(span["end"] for span in spans))
-    return str(line["text"][starts[first] : starts[min(last, len(starts) - 1)]].strip())
+    """The sentences from the first of some spans to the last. What is far from them is cut."""
+    text = str(line["text"])
+    start = max(min(span["start"] for span in spans), 0)
+    end = max(span["end"] for span in spans)
+    first = starts[bisect_right(starts, start) - 1]
+    last = starts[min(bisect_left(starts, end), len(starts) - 1)]
+    before = "…" + text[start - _AROUND : start] if start - first > _AROUND else text[first:start]
+    after = text[end : end + _AROUND] + "…" if last - end > _AROUND else text[end:last]
+    if end - start > 3 * _AROUND:
+        within = f"{text[start : start + _AROUND]} … {text[end - _AROUND : end]}"
+    else:
+        within = text[start:end]
+    return (before + within + after).strip()
 
 
 def _giver(score: float | None) -> str:

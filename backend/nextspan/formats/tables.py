@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 from nextspan.errors import NextspanError
-from nextspan.formats.source import WORKBOOKS, Source, at
+from nextspan.formats.source import WORKBOOKS, Source, at, with_line_feeds
 
 Row = tuple[int, list[Any]]  # its first line, and its cells
 
@@ -25,11 +25,12 @@ def sheets(source: Source, names: Collection[str]) -> Iterator[tuple[str, Iterat
     """Each sheet's name and rows. A column with one of `names` shows where the table begins."""
     if source.suffix in WORKBOOKS:
         return _workbook(source, names)
-    content = source.text()
+    content = source.verbatim()  # a line break within a cell is a part of its text
     csv.field_size_limit(2**31 - 1)
-    if hint := re.match(r'"?sep=(.)"?\n', content):  # Excel's
-        return iter([("", _rows("\n" + content[hint.end() :], hint[1]))])
-    return iter([("", _rows(content, _separator_of(content, names)))])
+    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', content):  # Excel's
+        return iter([("", _rows(content[hint.end() :], hint[1]))])
+    separator = _separator_of(with_line_feeds(content[:200_000]), names)
+    return iter([("", _rows(content, separator))])
 
 
 def records(
@@ -63,7 +64,7 @@ def records(
 
 
 def has_header(content: str, names: Collection[str]) -> bool:
-    """Whether a text's first line names several columns, and one of these among them."""
+    """Whether a text's first line names its columns, and one of these among them."""
     line = content[:2000].partition("\n")[0]
     cells = re.split(r"[\t;,|]", line)
     return (
@@ -75,7 +76,7 @@ def _separator_of(content: str, names: Collection[str]) -> str:
     """The separator under which a wanted column appears first, or else rows agree in width."""
 
     def merit(separator: str) -> tuple[int, float, int]:
-        reader = csv.reader(io.StringIO(content[:200_000]), delimiter=separator)
+        reader = csv.reader(io.StringIO(content), delimiter=separator)
         head = [(0, cells) for cells in islice(filter(None, reader), _HEAD)]
         if (first := _header_in(head, names)) is None:
             return 0, 0, 0
@@ -89,15 +90,16 @@ def _separator_of(content: str, names: Collection[str]) -> str:
 
 
 def _rows(content: str, separator: str) -> Iterator[Row]:
-    if separator == "\t" and '"' in content and _is_unquoted(content):
-        return enumerate((line.split("\t") for line in content.split("\n")), 1)
+    if separator == "\t" and '"' in content and _is_unquoted(lines := with_line_feeds(content)):
+        return enumerate((line.split("\t") for line in lines.split("\n")), 1)
     return _quoted_rows(content, separator)
 
 
 def _quoted_rows(content: str, separator: str) -> Iterator[Row]:
-    spaced = f"{separator} " in content[:2000].partition("\n")[0] and separator != "\t"
+    first_line = with_line_feeds(content[:2000]).partition("\n")[0]
+    spaced = f"{separator} " in first_line and separator != "\t"
     reader = csv.reader(
-        io.StringIO(content), delimiter=separator, strict=True, skipinitialspace=spaced
+        io.StringIO(content, newline=""), delimiter=separator, strict=True, skipinitialspace=spaced
     )
     line = 1
     try:
@@ -159,8 +161,6 @@ def _workbook(source: Source, names: Collection[str]) -> Iterator[tuple[str, Ite
 
 
 def _plain(cell: Any) -> Any:
-    if isinstance(cell, str):
-        return cell.replace("\r\n", "\n")
     if isinstance(cell, float) and cell.is_integer():
         return int(cell)
     return (

@@ -97,7 +97,8 @@ def _records(source: Source, name: str) -> tuple[bool, Iterator[tuple[str, Any]]
     content = source.text()
     if suffix in json_files.SUFFIXES or json_files.is_json(content):
         return False, json_files.records(content)
-    if tables.has_header(content, names):
+    is_one_column = not source.path.is_file() and content.partition("\n")[0].lower() in names
+    if is_one_column or tables.has_header(content, names):  # a pipe has no suffix to tell a table
         return True, tables.records(source, names)
     return False, (("", line) for line in _lines(content) if line.strip())
 
@@ -106,7 +107,7 @@ def _documents(folder: Source, name: str) -> Iterator[tuple[str, Json]]:
     for path in folder.files():
         if path.suffix.lower() in _PLAIN:
             with at(file := path.relative_to(folder.path).as_posix()):
-                text = folder.part(path).text().removesuffix("\n")
+                text = folder.part(path).verbatim().removesuffix("\n").removesuffix("\r")
             yield file, merged({"file": file}, {name: text})
         else:
             folder.leave_out("files whose names do not end in .txt or .md")

@@ -1,14 +1,16 @@
 """The labelled records of other tools: doccano, Prodigy, Argilla, spaCy, `datasets`, our own."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from nextspan.core import DEFAULT_SEGMENTER, Document, Json, NextspanError
 from nextspan.core.labels import Example, Labels, Span, are_offsets, as_offsets
 from nextspan.core.utf16 import characters_in, units_in
-from nextspan.formats import schemes
+from nextspan.formats import linking_exports, schemes
 from nextspan.formats.facts import read_facts
 from nextspan.formats.fields import text_field, value_of
 from nextspan.formats.source import Source, at
@@ -29,6 +31,7 @@ class Reader:
     source: Source
     text_field: str | None
     tag_names: Sequence[str]
+    keeps_unlabelled: bool = False  # as examples of which all is unknown
     _counts_utf16: bool = False
     _meaning: dict[str, schemes.Tag] = field(default_factory=dict)
 
@@ -43,15 +46,35 @@ class Reader:
             self.text_field = text_field(plain, self.text_field)
             self._counts_utf16 = _count_utf16(with_spans, self.text_field)
         for place, record in records:
-            with at(place):
-                try:
-                    example = self._example(record)
-                except KeyError as error:
-                    raise NextspanError(f"{error} is missing") from None
-                except (TypeError, AttributeError, ValueError) as error:
-                    raise NextspanError(f"a value has the wrong type ({error})") from None
-            examples += [example] if example else []
+            with at(place), _well_formed():
+                example = self._example(record)
+            if example:
+                examples.append(replace(example, record=self._other_fields(record)))
         return examples
+
+    def has_labels(self, placed: Iterable[Placed]) -> bool:
+        """Whether any record has spans or tags, and not just a text."""
+        records = ((place, record) for place, record in placed if isinstance(record, dict | list))
+        with contextlib.suppress(NextspanError):
+            for _, record in self._unfolded(records):
+                if "annotation_id" in record:
+                    return False  # it is Label Studio's, which has a reader of its own
+                spans: Any = record.get(_spans_key(record) or "") or []
+                spans = [*chain(*spans.values())] if _are_groups(spans) else spans
+                parts = filter(None, map(_parts_of, spans))
+                if _tags_in(record) or any(as_offsets(start, end) for start, end, *_ in parts):
+                    return True
+        return False
+
+    def _other_fields(self, record: Json) -> Json:
+        """A record without its text and its labels, but with who gave those."""
+        taken = {self.text_field, _spans_key(record), "relations", *_WORDS}
+        if _tags_in(record) is not None:
+            taken.update(_TAGS)
+        fields = {key: value for key, value in record.items() if key not in taken}
+        spans = record.get(_spans_key(record) or "") or []
+        is_scored = any(isinstance(span, dict) and "score" in span for span in spans)
+        return {"by": "model"} | fields if is_scored and "answer" not in record else fields
 
     def _unfolded(self, placed: Iterable[Placed]) -> Iterator[tuple[str, Json]]:
         """spaCy's and Argilla's forms as flat records."""
@@ -59,6 +82,10 @@ class Reader:
             match record:
                 case [str(text), dict(labels)]:
                     yield place, {"text": text, **labels}
+                case {"projects": [{"documents": list()}, *_] as projects}:
+                    with at(place), _well_formed():
+                        documents = [*linking_exports.medcat_documents(projects, self.source)]
+                    yield from ((f"document {n}", each) for n, each in enumerate(documents, 1))
                 case {"paragraphs": list(paragraphs)}:
                     for paragraph in paragraphs:
                         with at(place):
@@ -101,6 +128,11 @@ class Reader:
                 self.source.leave_out(f"rows whose answer is {answer!r}")
             elif record.get("_view_id") == "ner":
                 self.source.leave_out("yes-or-no answers, which speak of one span alone")
+            elif linking_exports.is_a_linking_choice(record):
+                key = str(record.get("_input_hash", record.get("text")))
+                _, earlier = kept.get(key, (place, None))
+                with at(place), _well_formed():
+                    kept[key] = place, linking_exports.with_linking_choice(earlier, record)
             else:
                 key = str(record.get("_input_hash", f"row {number}"))
                 self.source.leave_out("earlier answers on the same text", key in kept)
@@ -110,9 +142,11 @@ class Reader:
     def _example(self, record: Json) -> Example | None:
         if (tags := _tags_in(record)) is not None:
             return self._from_tags(next(record[key] for key in _WORDS if key in record), tags)
-        if not self.text_field or not any(key in record for key in (*_SPANS, "text")):
+        if not self.text_field or not any(k in record for k in (*_SPANS, "text", self.text_field)):
             raise NextspanError(_EXPECTED)
         if (key := _spans_key(record)) is None:
+            if self.keeps_unlabelled and isinstance(text := value_of(record, self.text_field), str):
+                return Example(Document.from_text(text), Labels(unknown=[(0, len(text))]))
             self.source.leave_out("rows with no labels")
             return None
         if not isinstance(text := value_of(record, self.text_field), str):
@@ -186,6 +220,22 @@ class Reader:
         number = int(tag) if isinstance(tag, str) and tag.isdecimal() else tag
         known = are_offsets(number) and 0 <= number < len(self.tag_names)
         return self.tag_names[int(number)] if known else number
+
+
+@contextlib.contextmanager
+def _well_formed() -> Iterator[None]:
+    """Turn the errors that a malformed record causes into ones that the user can read."""
+    try:
+        yield
+    except KeyError as error:
+        raise NextspanError(f"{error} is missing") from None
+    except (TypeError, AttributeError, ValueError) as error:
+        raise NextspanError(f"a value has the wrong type ({error})") from None
+
+
+def _are_groups(spans: object) -> bool:
+    """Whether these are spaCy's groups of spans."""
+    return isinstance(spans, dict) and all(isinstance(group, list) for group in spans.values())
 
 
 def _parts_of(span: Any) -> tuple[Any, Any, Any, Any] | None:

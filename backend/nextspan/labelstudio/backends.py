@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 from nextspan.core import Json, NextspanError
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError
+from nextspan.labelstudio.connection import keep_version
+from nextspan.settings import extra_params_in
 
 TITLE = "nextspan"
 BLOCKED = (
@@ -27,8 +29,17 @@ def listed_backends(client: LabelStudio, project: int) -> list[Json]:
     return client.get(path, extended="true", include_live_models="true", limit=1)["live"] or []
 
 
-def add_backend(client: LabelStudio, project: int, url: str, credentials: Credentials) -> None:
-    """Add us to a project, or mend the row that an earlier attempt left."""
+def add_backend(
+    client: LabelStudio,
+    project: int,
+    url: str,
+    credentials: Credentials,
+    params: Json | None = None,
+) -> None:
+    """Add us to a project, or mend the row that an earlier attempt left.
+
+    `params` are added to its extra params.
+    """
     rows = client.get("/api/ml/", project=project)
     row = next((row for row in rows if row["url"].rstrip("/") == url), None)
     row = row or next((row for row in rows if row["title"] == TITLE), None)
@@ -36,6 +47,8 @@ def add_backend(client: LabelStudio, project: int, url: str, credentials: Creden
     body["title"] = (row and row["title"]) or TITLE
     if not row:
         body["is_interactive"] = True  # which gives annotators the switch for Auto-Annotation
+    if params:
+        body["extra_params"] = json.dumps(extra_params_in(row and row["extra_params"]) | params)
     if credentials:
         user, password = credentials
         body |= {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
@@ -57,6 +70,34 @@ def remove_backend(client: LabelStudio, project: int, backend: int | None, url: 
         client.call("DELETE", f"/api/ml/{backend}")
     for hook in webhooks(client, project, url):
         client.call("DELETE", f"/api/webhooks/{hook['id']}/")
+
+
+def remove_twins(client: LabelStudio, project: Json, row: Json, rows: list[Json]) -> bool:
+    """Remove the copies of our row that a double click on Connect makes. Returns if any were."""
+    same = ("url", "title", "extra_params")
+    twins = [e for e in rows if e is not row and all(e[name] == row[name] for name in same)]
+    for twin in twins:
+        client.call("DELETE", f"/api/ml/{twin['id']}")
+    if twins:
+        keep_version(client, project)
+        for hook in webhooks(client, project["id"], row["url"].rstrip("/"))[1:]:
+            client.call("DELETE", f"/api/webhooks/{hook['id']}/")
+    return bool(twins)
+
+
+def is_blocked(client: LabelStudio, project: int, url: str) -> bool:
+    """Whether Label Studio refuses an address for being local.
+
+    It checks the address of a new model and of a new webhook first. These two requests lack
+    what else is needed, so neither makes anything.
+    """
+    for route, body in (("/api/ml/", {"auth_method": "?"}), ("/api/webhooks/", {"is_active": "?"})):
+        try:
+            client.call("POST", route, body | {"project": project, "url": url})
+        except LabelStudioError as error:
+            if "reserved network" in error.detail:
+                return True
+    return False
 
 
 def overshadowed(row: Json, rows: list[Json]) -> str | None:
@@ -104,8 +145,8 @@ def _why_not(error: LabelStudioError, url: str) -> str:
     if "health check failed" in error.detail:
         return (
             f"Label Studio cannot reach nextspan at {url}. Start `nextspan serve`, or give "
-            "--url. From a container, use http://host.docker.internal:9090, and serve with "
-            "--host 0.0.0.0."
+            "--url. With Compose, that is http://nextspan.internal:9090. If only Label Studio is "
+            "in a container, use http://host.docker.internal:9090, and serve with --host 0.0.0.0."
         )
     if "401 Client Error" in error.detail or "authentication parameters" in error.detail:
         return "nextspan refused the connection. Set BASIC_AUTH_USER and BASIC_AUTH_PASS here too."

@@ -3,6 +3,7 @@
 import itertools
 import json
 import posixpath
+import time
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 import requests
 
 from nextspan.core import Json, NextspanError
+from nextspan.core.network import proxies_for
 from nextspan.labelstudio.config import Config
 from nextspan.settings import Settings
 
@@ -22,6 +24,8 @@ PAGE = 1000
 _TIMEOUT = (5, 120)
 _FILE_ROUTES = ("/data/", "/storage-data/")
 _GATEWAY = (502, 503, 504)
+_COPY_IT_WHOLE = "Label Studio shows a long token cut short, so use its Copy button."
+_IMPORT_SECONDS = 600  # for which an import may wait in the background of an Enterprise server
 _UPLOADS = "/data/upload/"
 _CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 
@@ -50,6 +54,8 @@ class LabelStudio:
             )
         if not (token.isascii() and token.isprintable()):
             raise NextspanError("LABEL_STUDIO_API_KEY holds a character that no token has.")
+        if token.startswith("eyJ") and token.count(".") != 2:  # as every personal token begins
+            raise NextspanError(f"LABEL_STUDIO_API_KEY is only a part of a token. {_COPY_IT_WHOLE}")
         self.url, self._token, self._public_url = url, token, public_url
         self.now = datetime.now(UTC)  # by the server's clock, at its last answer
         self._personal = token.count(".") == 2
@@ -82,6 +88,32 @@ class LabelStudio:
             yield from listed["results"]
             if not listed["next"]:
                 return
+
+    def import_tasks(self, project: int, tasks: Sequence[Json]) -> Json:
+        """Import tasks, and return their `task_ids` and the counts of what came with them.
+
+        Every edition but Community imports in the background, so this waits for the outcome.
+        """
+        made = self.call("POST", f"/api/projects/{project}/import?return_task_ids=true", tasks)
+        if "import" not in made:
+            return made
+        deadline = time.monotonic() + _IMPORT_SECONDS
+        while time.monotonic() < deadline:
+            outcome = self.get(f"/api/projects/{project}/imports/{made['import']}/")
+            if outcome["status"] == "completed":
+                return outcome
+            if outcome["status"] == "failed":
+                detail = str(outcome.get("error") or "")
+                raise LabelStudioError("Label Studio refused the tasks.", 400, detail)
+            time.sleep(0.5)
+        raise LabelStudioError(
+            f"Label Studio has not finished import {made['import']} of project {project} after "
+            f"{_IMPORT_SECONDS // 60} minutes. Wait for its tasks to appear before you try again."
+        )
+
+    def create_project(self, settings: Json) -> Json:
+        """Create a project. Enterprise shows it to annotators only if it is published."""
+        return self.call("POST", "/api/projects/", {"is_published": True} | settings)
 
     def could_count(self, before: Json, count: int, *fields: str) -> bool:
         """Whether these counters added up to `count` at some time since a project was read."""
@@ -170,6 +202,7 @@ class LabelStudio:
                     auth=self._authorize,
                     timeout=_TIMEOUT,
                     allow_redirects=False,
+                    proxies=proxies_for(self.url),
                     **options,
                 )
         except requests.RequestException as error:
@@ -205,7 +238,7 @@ class LabelStudio:
             message = (
                 "Label Studio refused the token in LABEL_STUDIO_API_KEY. Copy a valid one from "
                 '"Account & Settings", and restart `nextspan serve` and any workers with it. A '
-                "personal token stops working when SECRET_KEY changes."
+                f"personal token stops working when SECRET_KEY changes. {_COPY_IT_WHOLE}"
             )
         elif status < 400:
             target = response.headers.get("Location", "").partition("?")[0]
@@ -239,7 +272,12 @@ _client = cache(LabelStudio)
 
 def condition(field: str, operator: str, value: int | str | datetime | list[str]) -> Json:
     """One of the Data Manager's filters."""
-    stamp = isinstance(value, datetime) and value.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    stamp = isinstance(value, datetime) and timestamp(value)
     kinds = {datetime: "Datetime", list: "List", str: "String", int: "Number"}
     subject = {"filter": f"filter:tasks:{field}", "type": kinds[type(value)]}
     return {**subject, "operator": operator, "value": stamp or value}
+
+
+def timestamp(time: datetime) -> str:
+    """A time in UTC as Label Studio writes it, so that two compare as text."""
+    return time.strftime("%Y-%m-%dT%H:%M:%S.%fZ")

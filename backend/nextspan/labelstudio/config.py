@@ -84,6 +84,14 @@ class Control(NamedTuple):
     paths: tuple[Path, ...]
 
 
+class EarlierNames(NamedTuple):
+    """How to read work from before a label's name was given to another label."""
+
+    until: str  # by Label Studio's clock
+    version: int  # the config in which the name came back
+    config: "Config"
+
+
 @dataclasses.dataclass(frozen=True)
 class Config:
     controls: tuple[Control, ...]
@@ -96,6 +104,16 @@ class Config:
     # From the project's history: what has become of labels that are gone, and the tags that are.
     renamed: Mapping[Key, Sequence[Key]] = dataclasses.field(default_factory=dict)
     former_tags: tuple[str, ...] = ()
+    earlier: tuple[EarlierNames, ...] = ()  # the oldest first
+    undecided: tuple[Key, ...] = ()  # in an `earlier` one: names whose old label's fate is unknown
+
+    def as_of(self, time: str) -> "Config":
+        """This config, reading names as they were meant in work that was saved at that time."""
+        return next((names.config for names in self.earlier if time <= names.until), self)
+
+    def as_of_version(self, version: int) -> "Config":
+        """This config, reading names as an earlier config of the history meant them."""
+        return next((names.config for names in self.earlier if version < names.version), self)
 
     @property
     def is_plain(self) -> bool:
@@ -163,11 +181,14 @@ class Config:
         """
         if (keys := self.renamed.get((tag, label))) is not None:
             return [name for key in keys if (name := self.name_of(*key))]
-        return [name] if (name := self.name_of(tag, label)) else None
+        name = self.name_of(tag, label)
+        return [name] if name and (tag, label) not in self.undecided else None
 
     def current_name(self, name: str) -> str:
         """Today's name for a label from a term list or an earlier round."""
-        for tag, label in self.renamed if name not in self.labels else ():
+        for tag, label in self.renamed:
+            if name in self.labels and self.name_of(tag, label) != name:
+                continue  # today's label of that name is another tag's
             now = self.successors(tag, label) or []
             if name in (label, f"{tag}:{label}") and len(now) == 1:
                 return now[0]

@@ -107,6 +107,11 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
     source.leave_out(
         "spans of other tags or texts", sum(n for a in counted for n in a.elsewhere.values())
     )
+    noted = (region.get("meta") for region in regions_of(records))
+    source.leave_out(
+        "notes in regions' meta, which may be ids. Only a per-region TextArea's are read",
+        sum(isinstance(meta, dict) and bool(meta.get("text")) for meta in noted),
+    )
     predicted, document = predicted_in(task.get("predictions"), page), Document.from_text(page.text)
     layers = config.layers if len(config.controls) > 1 or not config.is_plain else ()
     return example_of(counted, document, predicted=predicted, layers=layers)

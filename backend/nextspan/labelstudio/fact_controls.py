@@ -11,8 +11,10 @@ from nextspan.core import CONCEPTS, RELATIONS, FactType
 from nextspan.labelstudio.config_tags import Path, attribute, is_on, label_of, labels_in
 
 _OF_A_CONCEPT = re.compile(
-    r"concept|mesh|umls|snomed|wiki|rxnorm|meddra|ontolog|normali[sz]|identifier|link"
-    r"|(?<![a-z])(id|ids|cui|qid|kb|icd|code|uri)(?![a-z])"
+    r"concept|mesh|umls|snomed|wiki|rxnorm|meddra|ontolog|normali[sz]"
+    r"|(?<![a-z])(cui|qid|kb|icd)(?![a-z])"
+    # A patient_id or a zip_code is no concept.
+    r"|^((entity|ent|term)[\W_]*)?(ids?|identifier|link(ing)?|code|uri)$"
 )
 _OF_A_REMARK = re.compile(
     r"comment|note|remark|reason|why|explan|descri|transcri|translat|feedback"
@@ -39,6 +41,12 @@ class FactControl:
     captions: dict[Path, str]  # of its choices
     labels: tuple[str, ...]  # of the spans for which it shows, unless it does for all
     multiple: bool
+    is_always_shown: bool = False  # in the list of regions, and not only for the selected one
+
+    @property
+    def is_free_text(self) -> bool:
+        """Whether it is a text field whose name does not say that it holds concepts' ids."""
+        return self.kind == "textarea" and not _suggests_concepts(self.name)
 
     @cached_property
     def paths(self) -> dict[str, Path]:
@@ -151,10 +159,17 @@ def _control(
         else attribute(tag, "choice") != "multiple"
     )
     some = tuple(labels) * (len(labels) < len({each.name for each in offered}))
-    return (
-        FactControl(type, name, kind, target, captions, some, not is_single and type != CONCEPTS)
-        if labels
-        else None
+    if not labels:
+        return None
+    return FactControl(
+        type=type,
+        name=name,
+        kind=kind,
+        target=target,
+        captions=captions,
+        labels=some,
+        multiple=not is_single and type != CONCEPTS,
+        is_always_shown=kind == "textarea" and attribute(tag, "displaymode") == "region-list",
     )
 
 

@@ -22,16 +22,49 @@ def facts_in(
         if not (type := fact_type_of(each, config)) or not (span := ends[0]) or not ends[-1]:
             continue
         values = _values(each, type)
+        score = _score_if_unseen(each, config)
         if type == CONCEPTS:
-            found += [Fact(type, span, "|".join(values))] * bool(values)
+            found += [Fact(type, span, "|".join(values), score=score)] * bool(values)
             continue
         direction, pairs = each.get("direction"), list[tuple[Range, Range | None]]([(span, None)])
         if type == RELATIONS:
             both = (span, ends[-1]), (ends[-1], span)
             pairs = [*both] if direction == "bi" else [both[direction == "left"]]
         for value in values or [""] * (type == RELATIONS):
-            found += (Fact(t, a, v, b) for t, v in _today(type, value, config) for a, b in pairs)
+            for new_type, new_value in _today(type, value, config):
+                found += (Fact(new_type, head, new_value, tail, score) for head, tail in pairs)
     return tuple(dict.fromkeys(found))
+
+
+def applicable(facts: Iterable[Fact], spans: Sequence[Span], config: Config) -> tuple[Fact, ...]:
+    """The facts that are asked of their spans. The editor keeps others when a label is changed."""
+    types = {type.name: type for type in config.fact_types if type.labels}
+    labels_at = defaultdict[Range, list[str]](list)
+    for span in spans if types else ():
+        labels_at[span.offsets].append(span.label)
+
+    def applies(fact: Fact) -> bool:
+        labels = labels_at[fact.span]
+        if fact.type not in types or not labels or not {*labels} <= {*config.labels}:
+            return True
+        return any(map(types[fact.type].is_asked_of, labels))
+
+    return tuple(filter(applies, facts))
+
+
+def _score_if_unseen(result: Json, config: Config) -> float | None:
+    """The score of a pre-filled answer that nobody is known to have seen. It stays the model's.
+
+    The editor shows a span's answers only while that span is selected, unless they are in the
+    list of regions. A region's origin changes as soon as someone edits it or one of its answers.
+    """
+    if result.get("origin") != "prediction" or result.get("type") == "relation":
+        return None
+    name = result.get("from_name")
+    if any(control.name == name and control.is_always_shown for control in config.fact_controls):
+        return None
+    score = result.get("score")
+    return score if isinstance(score, int | float) else 1.0
 
 
 def fact_type_of(result: Json, config: Config) -> str | None:

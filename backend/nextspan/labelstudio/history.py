@@ -5,6 +5,7 @@ spans are read under today's config, and how we know that an old task says nothi
 """
 
 import json
+import math
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,13 +13,15 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from nextspan.core import RELATIONS, FactType, Json
+from nextspan.core import RELATIONS, FactType, Json, files
 from nextspan.core.labels import ANY_VALUE
-from nextspan.labelstudio.config import Config, Key, LabelOption, parse_config
+from nextspan.labelstudio.config import Config, EarlierNames, Key, LabelOption, parse_config
 from nextspan.labelstudio.fact_controls import type_in_history
+from nextspan.labelstudio.plain_renames import plain_renames
 from nextspan.labelstudio.results import Annotation, Unseen
 
 _CHANCE = 0.001
+_NEVER_GIVEN = 10  # annotations that all lack a type of fact, and so may not have been asked for it
 _UNDATED = "~"  # sorts after every time
 
 
@@ -35,21 +38,48 @@ class Rename(NamedTuple):
     followed: float = 0  # when we took it for a plain rename; 0 if the lead said so
 
 
+class EndedRename(NamedTuple):
+    """A rename whose old name was later given to another label. It holds for earlier work only."""
+
+    old: Key
+    new: list[Key]
+    until: str  # the time of the last annotation in which the name has its old meaning
+    version: int  # the config in which the name came back
+
+
 @dataclass
 class History:
     versions: list[Version] = field(default_factory=list)
     renames: list[Rename] = field(default_factory=list)
+    ended: list[EndedRename] = field(default_factory=list)
+    began: str = _UNDATED  # we know the config of every annotation that was made after this time
 
     @classmethod
     def read(cls, stored: Json) -> "History":
         return cls(
             [Version(since, [*map(_key, labels)]) for since, labels in stored["versions"]],
             [Rename(_key(old), [*map(_key, new)], when) for old, new, when in stored["renames"]],
+            [
+                EndedRename(_key(old), [*map(_key, new)], until, version)
+                for old, new, until, version in stored.get("ended", ())
+            ],
+            stored.get("began", _UNDATED),
         )
 
     @property
     def has_changes(self) -> bool:
         return len(self.versions) > 1 or bool(self.renames)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all changes to the labels; empty while there is none."""
+        changes = {"versions": self.versions, "renames": self.renames}
+        return files.digest(changes, *self.ended) if self.has_changes else ""
+
+    @property
+    def version(self) -> int:
+        """The number of today's config."""
+        return max(len(self.versions) - 1, 0)
 
     @property
     def tags(self) -> list[str]:
@@ -58,23 +88,47 @@ class History:
             {tag for each in self.versions for tag, _ in each.labels if not type_in_history(tag)}
         )
 
-    def note(self, before: Sequence[LabelOption], now: Sequence[LabelOption]) -> None:
-        """Record a new config and its plain renames. Call `date` once the annotations are read."""
-        labels = [each.key for each in now]
+    def note(
+        self,
+        before: Sequence[LabelOption],
+        now: Sequence[LabelOption],
+        last_read: Callable[[], str],
+    ) -> None:
+        """Record a new config and its plain renames. Call `date` once the annotations are read.
+
+        `last_read` gives the time of the newest annotation that was read under the last config.
+        """
+        labels = [option.key for option in now]
         if self.versions and {*self.versions[-1].labels} == {*labels}:
             return
         self.versions.append(Version(_UNDATED if self.versions else "", labels))
-        self.renames = [each for each in self.renames if each.old not in labels]  # it is back
+        for key in labels:
+            if rename := next((rename for rename in self.renames if rename.old == key), None):
+                self._end(rename, last_read())
         for kind in sorted({*map(_kind, now)}):
             sides = ([each for each in side if _kind(each) == kind] for side in (before, now))
-            for old, new in _plain_renames(*sides):
+            for old, new in plain_renames(*sides):
                 self.renames.append(Rename(old.key, [new.key], time.time()))
+
+    def _end(self, rename: Rename, until: str) -> None:
+        """Limit a rename to earlier work. A label that was dropped and is back is itself again."""
+        self.renames.remove(rename)
+        if not rename.new:
+            return
+        for heirs in [other.new for other in self.renames] + [other.new for other in self.ended]:
+            if rename.old in heirs:
+                heirs.remove(rename.old)
+                heirs.extend(rename.new)
+        self.ended.append(EndedRename(rename.old, [*rename.new], until, self.version))
 
     def date(self, latest: Callable[[], str]) -> bool:
         """Give the newest configs their time, and say whether any lacked one."""
         undated = [place for place, each in enumerate(self.versions) if each.since == _UNDATED]
         for place in undated:
             self.versions[place] = self.versions[place]._replace(since=latest())
+        if self.began == _UNDATED:
+            self.began = latest()
+            return True
         return bool(undated)
 
     def rule(self, old: Collection[Key], new: Sequence[Key]) -> None:
@@ -82,12 +136,31 @@ class History:
         kept = [each for each in self.renames if each.old not in old]
         self.renames = kept + [Rename(key, [*new]) for key in sorted(old)]
 
+    def rule_earlier_use(self, old: Collection[Key], new: Sequence[Key]) -> None:
+        """Record what has become of a label whose name another label has now."""
+        last_use = {rename.old: place for place, rename in enumerate(self.ended)}
+        for key in old:
+            self.ended[last_use[key]].new[:] = new
+
     def config(self, xml: str, labels_tag: str | None) -> Config:
         """Today's config, which also reads the names of earlier ones."""
         if not self.has_changes:
             return parse_config(xml, labels_tag)
-        renames = json.dumps([each[:2] for each in self.renames])
+        renames = json.dumps([[rename[:2] for rename in self.renames], self.ended])
         return _with_renames(xml, labels_tag, renames, tuple(self.tags))
+
+    def removed_labels(self, config: Config) -> set[str]:
+        """The names under which spans are held whose label has left the config, fate unknown."""
+        keys = {key for version in self.versions for key in version.labels}
+        names = {name for tag, label in keys for name in (label, f"{tag}:{label}")}
+        return names - {*config.labels}
+
+    def later_labels(self, config: Config, version: int) -> set[str]:
+        """Today's labels of spans that an earlier config did not offer."""
+        if version >= self.version:
+            return set()
+        lacking = _lacking(config.as_of_version(version), self.versions[version].labels)
+        return {label for label in lacking if isinstance(label, str)}
 
     def unseen(
         self, config: Config, annotations: Sequence[Annotation]
@@ -96,25 +169,72 @@ class History:
 
         A change is noticed a little late, so each was also on offer from its first use.
         """
-        began = _first_uses(config, annotations)
-        if len(self.versions) < 2 and not began:
+        first_asked = self._first_asked(config, annotations)
+        if len(self.versions) < 2 and not first_asked:
             return lambda _: ()
-        starts = [each.since for each in self.versions[1:]]
-        lacking = [_lacking(config, labels) for _, labels in self.versions] or [set()]
+        starts = [version.since for version in self.versions[1:]]
+        lacking = [
+            _lacking(config.as_of_version(number), version.labels)
+            for number, version in enumerate(self.versions)
+        ] or [set()]
         first_use: dict[tuple[int, object], str] = {}
-        for each in annotations if any(lacking) else ():
-            version = bisect_left(starts, each.updated)
-            for key in {(version, used) for used in _used_in(each)}:
-                first_use[key] = min(first_use.get(key, each.updated), each.updated)
-        return lambda each: (
-            {
+        for annotation in annotations if any(lacking) else ():
+            saved = annotation.updated
+            for used in _used_in(annotation):
+                key = bisect_left(starts, saved), used
+                first_use[key] = min(first_use.get(key, saved), saved)
+
+        def unseen_by(annotation: Annotation) -> Unseen:
+            saved = annotation.updated
+            version = bisect_left(starts, saved)
+            labels = {
                 label
-                for version in [bisect_left(starts, each.updated)]
                 for label in lacking[version]
-                if each.updated < first_use.get((version, label), _UNDATED)
+                if saved < first_use.get((version, label), _UNDATED)
             }
-            | {(type, ANY_VALUE) for type, since in began.items() if each.updated < since}
-        )
+            types = {
+                (type, ANY_VALUE)
+                for type, since in first_asked.items()
+                if saved < since and self._may_predate(annotation, type, config)
+            }
+            return labels | types
+
+        return unseen_by
+
+    def _may_predate(self, annotation: Annotation, type: str, config: Config) -> bool:
+        """Whether the history leaves open if an annotation's maker was asked for a type of fact."""
+        is_in_config = any(known.name == type for known in config.fact_types)
+        return annotation.imported or annotation.updated <= self.began or not is_in_config
+
+    def _first_asked(self, config: Config, annotations: Sequence[Annotation]) -> dict[str, str]:
+        """When people began to give each type of fact, if too much came before to be chance.
+
+        The type may have been added before we were connected, or left out of an import. People
+        may also begin to draw relations that the config does not ask for.
+        """
+        types = {type.name for type in config.fact_types}
+        if any(fact.target for annotation in annotations for fact in annotation.labels.facts):
+            types.add(RELATIONS)
+        with_spans = [annotation for annotation in annotations if annotation.labels.spans]
+        in_order = sorted(with_spans, key=lambda annotation: annotation.updated) if types else []
+        first_asked = {}
+        for type in types:
+            uses = [
+                place
+                for place, annotation in enumerate(in_order)
+                if any(fact.type == type for fact in annotation.labels.facts)
+            ]
+            if not uses:
+                if len(in_order) >= _NEVER_GIVEN:
+                    first_asked[type] = _UNDATED
+                continue
+            earlier = sum(self._may_predate(each, type, config) for each in in_order[: uses[0]])
+            later = len(in_order) - uses[0]
+            # The chance that uses which are spread at random all miss the earlier annotations.
+            chance = math.prod((later - n) / (earlier + later - n) for n in range(len(uses)))
+            if chance < _CHANCE:
+                first_asked[type] = in_order[uses[0]].updated
+        return first_asked
 
 
 def _lacking(config: Config, offered: Sequence[Key]) -> set[str | tuple[str, str]]:
@@ -132,26 +252,6 @@ def _used_in(annotation: Annotation) -> Iterator[object]:
     yield from ((f.type, value) for f in annotation.labels.facts for value in (f.value, ANY_VALUE))
 
 
-def _first_uses(config: Config, annotations: Sequence[Annotation]) -> dict[str, str]:
-    """When people began to give each type of fact, if too much came before for that to be chance.
-
-    The type may have been added before we were connected, or annotations imported without it.
-    """
-    found, types = {}, {each.name for each in config.fact_types}
-    types.update([RELATIONS] * any(f.target for each in annotations for f in each.labels.facts))
-    for type in types:
-        marked = sorted(
-            (e.updated, any(f.type == type for f in e.labels.facts))
-            for e in annotations
-            if e.labels.spans
-        )
-        first = next((n for n, (_, has) in enumerate(marked) if has), len(marked))
-        rate = (sum(has for _, has in marked) + 0.5) / (len(marked) - first + 1)
-        if (1 - rate) ** first < _CHANCE:
-            found[type] = marked[first][0] if first < len(marked) else _UNDATED
-    return found
-
-
 def _kind(option: LabelOption) -> str:
     """Whether an option is of spans, attributes, concepts or relations. No rename changes that."""
     name = type_in_history(option.tag)
@@ -161,7 +261,8 @@ def _kind(option: LabelOption) -> str:
 @lru_cache(maxsize=256)
 def _with_renames(xml: str, labels_tag: str | None, renames: str, tags: tuple[str, ...]) -> Config:
     config = parse_config(xml, labels_tag)
-    steps = {_key(old): [*map(_key, new)] for old, new in json.loads(renames)}
+    in_force, ended = json.loads(renames)
+    steps = {_key(old): [*map(_key, new)] for old, new in in_force}
     current = {each.key for each in (*config.options, *config.fact_options)}
 
     def ends(key: Key) -> list[Key | None]:
@@ -174,57 +275,20 @@ def _with_renames(xml: str, labels_tag: str | None, renames: str, tags: tuple[st
     # With `labels_tag`, a tag that is gone concerns us only if it became the one that is learned.
     heirs = {old[0] for old, new in renamed.items() if any(config.name_of(*key) for key in new)}
     former = {*(() if labels_tag else tags), *heirs} - {*config.names}
-    return replace(config, renamed=renamed, former_tags=tuple(sorted(former)))
-
-
-def _plain_renames(
-    before: Sequence[LabelOption], now: Sequence[LabelOption]
-) -> Iterator[tuple[LabelOption, LabelOption]]:
-    """Pairs of a label that has gone and the one that is evidently the same.
-
-    One label in place of two may be a merge, and two in place of one a split, so those are left.
-    """
-    gone, new = (
-        [each for each in one if each.key not in keys]
-        for one, keys in ((before, {e.key for e in now}), (now, {e.key for e in before}))
-    )
-    places = [
-        {each: place for place, each in enumerate(options) if each in changed}
-        for options, changed in ((before, {*gone}), (now, {*new}))
-    ]
-
-    def takes_its_place(old: LabelOption, heir: LabelOption) -> bool:
-        return len(gone) == len(new) and places[0][old] == places[1][heir]
-
-    def is_spelt_out(old: LabelOption, heir: LabelOption) -> bool:
-        short, long = sorted((_letters(old.label), _letters(heir.label)), key=len)
-        return takes_its_place(old, heir) and bool(short) and long.startswith(short)
-
-    def is_the_one_change(old: LabelOption, heir: LabelOption) -> bool:
-        if len(gone) != 1 or len(new) != 1 or old.colour != heir.colour:
-            return False
-        return bool(old.colour) or takes_its_place(old, heir)
-
-    rules: tuple[Callable[[LabelOption, LabelOption], bool], ...] = (
-        lambda old, heir: old.label == heir.label,  # its tag was renamed
-        lambda old, heir: old.caption == heir.caption,  # its alias, or its parent in a taxonomy
-        lambda old, heir: _letters(old.label) == _letters(heir.label) != "",
-        is_spelt_out,
-        is_the_one_change,
-    )
-    for is_same in rules:
-        for old in [*gone]:
-            heirs = [each for each in new if is_same(old, each)]
-            # Two tags with the same labels may be renamed at once.
-            heirs = [each for each in heirs if len(heirs) == 1 or takes_its_place(old, each)]
-            if heirs:
-                yield old, heirs[0]
-                gone.remove(old)
-                new.remove(heirs[0])
-
-
-def _letters(label: str) -> str:
-    return "".join(filter(str.isalnum, label.casefold()))
+    today = reading = replace(config, renamed=renamed, former_tags=tuple(sorted(former)))
+    earlier: list[EarlierNames] = []
+    for old, new, until, version in reversed(ended):
+        key = _key(old)
+        successors = [end for step in new for end in ends(_key(step))]
+        renamed = {name: [*value] for name, value in reading.renamed.items() if name != key}
+        undecided = {*reading.undecided} - {key}
+        if all(successors):
+            renamed[key] = [*dict.fromkeys(filter(None, successors))]
+        else:
+            undecided.add(key)
+        reading = replace(today, renamed=renamed, undecided=tuple(sorted(undecided)))
+        earlier.insert(0, EarlierNames(until, version, reading))
+    return replace(today, earlier=tuple(earlier))
 
 
 def _key(stored: Sequence[str]) -> Key:

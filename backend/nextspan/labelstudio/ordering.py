@@ -16,7 +16,7 @@ RESERVE = 600
 _LOW_RESERVE = 400
 _FIRST_FLOOR = 0.5
 _STEP = 1e-8  # between two places, as a share of the floor, which therefore never reaches zero
-_LAST = 0.9  # the score of what has left the top
+LAST_PLACE = 0.9  # the score of what has left the top
 _DEMOTED_AT_ONCE = 20
 
 
@@ -49,8 +49,8 @@ class Order:
 
     def demote(self, tasks: Collection[int]) -> bool:
         """Send tasks to the back, a few at a time. Returns whether more are waiting."""
-        last, scores = signed(_LAST), self.scores
-        ahead = [task for task in scores.keys() & tasks if scores[task] < min(last, _LAST)]
+        last, scores = signed(LAST_PLACE), self.scores
+        ahead = [task for task in scores.keys() & tasks if scores[task] < min(last, LAST_PLACE)]
         for task in sorted(ahead, key=scores.__getitem__)[:_DEMOTED_AT_ONCE]:
             if (row := self._row_of(task)) is not None:
                 self.predictions.update(row, last)
@@ -65,7 +65,9 @@ class Order:
         spare = [task for task in last if task not in scores][: RESERVE - len(added)]
         start = max((scores[task] for task in queue if task in scores), default=_FIRST_FLOOR)
         places = {task: start * (1 + _STEP * place) for place, task in enumerate(added, 1)}
-        places |= {task: _LAST + 0.1 * place / (RESERVE + 1) for place, task in enumerate(spare, 1)}
+        places |= {
+            task: LAST_PLACE + 0.1 * place / (RESERVE + 1) for place, task in enumerate(spare, 1)
+        }
         return {task: signed(score) for task, score in places.items()}
 
     def top_up(self, scores: Mapping[int, float], results: Results, round: int) -> None:

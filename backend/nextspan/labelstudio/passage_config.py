@@ -8,6 +8,7 @@ from defusedxml import ElementTree
 
 from nextspan.core import RELATIONS, Json
 from nextspan.labelstudio.config import Config, Field
+from nextspan.labelstudio.config_tags import TEXT_STYLE
 from nextspan.labelstudio.fact_controls import FactControl, conditions_of
 
 # The keys of a passage's data, besides its text.
@@ -48,8 +49,10 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
     field, root = shown or config.fields[0], Element("View")
     is_usable = "[" not in field.key and field.key not in (TITLE, BEFORE, AFTER, DOCUMENT, START)
     text = {"name": field.name, "value": f"${field.key if is_usable else 'text'}"}
+    text["valueType"] = "text"  # in secure mode, Label Studio would take it for an address
     text |= {k: v for k, v in named[config.fields[0].name].items() if k.lower() == "granularity"}
 
+    SubElement(root, "Style").text = TEXT_STYLE
     SubElement(root, "Header", value=f"${TITLE}", size="5")
     offered = list[object]()
     for control in config.controls:
@@ -97,7 +100,8 @@ def _on_plain_text(control: Element, text: str) -> Element:
 def _asked_of_spans(source: Element, control: FactControl, text: str) -> Element:
     """A copy of a control of facts, which shows for the same spans."""
     if control.type == RELATIONS:
-        relations = Element("Relations")
+        tags = (tag for tag in source.iter() if tag.tag.lower() == "relations")
+        relations = Element("Relations", next(tags).attrib)
         relations.extend(Element("Relation", value=value) for value in control.paths)
         return relations
     nested = [
@@ -111,7 +115,7 @@ def _asked_of_spans(source: Element, control: FactControl, text: str) -> Element
 
 
 def _context(key: str) -> dict[str, str]:
-    return {"name": key, "value": f"${key}"}
+    return {"name": key, "value": f"${key}", "valueType": "text"}
 
 
 def _written(root: Element) -> str:

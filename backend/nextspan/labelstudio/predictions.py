@@ -1,7 +1,7 @@
 """Reading and writing our predictions in Label Studio, with the index kept in step."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from nextspan.core import Json
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, condition
@@ -71,19 +71,27 @@ class Predictions:
         for task, predictions in self._tasks([version], unlabelled).items():
             self.index.observe(task, predictions)
 
-    def withdraw(self, titles: Sequence[str], finished: Collection[int]) -> Counter[str]:
+    def withdraw(
+        self,
+        titles: Sequence[str],
+        finished: Collection[int],
+        progress: Callable[[list[int]], Iterable[int]] = iter,
+    ) -> Counter[str]:
         """Delete our rows of the `finished` tasks, and empty the others under another version.
 
         Submit fails if the prediction on screen is gone, and Label Studio does not tell which tasks
         are on someone's screen. Returns, by version, the rows that only share a name with ours.
         """
         theirs, retired = self.read(titles), retired_version(titles[-1])
-        for id, row in list(self.index.rows.items()):
-            if row.task not in finished and row.version != retired:
-                row = StoredPrediction(row.task, retired, signed(0.5), content_of([]))
-                body = {"task": row.task, "score": row.score, "result": []}
-                if self._on_row("PATCH", id, body | {"model_version": retired}):
-                    self.index.put(id, row)
+        rows = self.index.rows
+        may_be_open = [
+            n for n in rows if rows[n].task not in finished and rows[n].version != retired
+        ]
+        for id in progress(may_be_open):
+            row = StoredPrediction(rows[id].task, retired, signed(0.5), content_of([]))
+            body = {"task": row.task, "score": row.score, "result": []}
+            if self._on_row("PATCH", id, body | {"model_version": retired}):
+                self.index.put(id, row)
         self.delete({row.version for row in self.index.rows.values()} - {retired}, theirs)
         return Counter({name: count for name, count in theirs.items() if name in titles})
 

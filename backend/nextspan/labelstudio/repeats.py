@@ -1,65 +1,124 @@
 """Marking the repeats of a span that a person has just drawn, with Auto-Annotation on.
 
-A call brings only the regions of one label, and comes after a deletion too. Label Studio adds our
-answer to the annotation at once. So we remember what the screen holds from call to call.
+A call brings only the regions of one label, and comes after a deletion too. None comes after an
+undo or Reset. Label Studio adds our answer to the annotation at once, in place of any region with
+the same id. So we remember what the screen holds from call to call.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nextspan.core import Json, Labels, Span
 from nextspan.core.occurrences import repeats
-from nextspan.labelstudio.results import is_our_prediction, learned_regions, listed
+from nextspan.labelstudio.results import REPEAT_ID, is_our_prediction, learned_regions, listed
 from nextspan.labelstudio.task_text import RegionSpan, TaskText
 
-_ID = "repeat-"  # not as a pre-filled region's, since these are the person's own
 _MOST = 300  # regions in an answer; the editor stalls on thousands
+
+Judge = Callable[[Sequence[Span]], Sequence[Span]]  # it keeps the likely ones of a span's repeats
 
 
 class Screen:
     """The regions of a task that is open, as far as we know them."""
 
     def __init__(self, task: Json, page: TaskText):
-        ours = filter(is_our_prediction, listed(task.get("predictions")))
-        saved = listed(task.get("drafts")) or [*listed(task.get("annotations")), *ours]
-        self._regions = dict(each for own in saved for each in _read(own.get("result"), page))
-        self._seen = {(id, *each.spans) for id, each in self._regions.items()}
+        drafts = listed(task.get("drafts"))
+        predictions = filter(is_our_prediction, listed(task.get("predictions")))
+        before_drafts = _regions_in([*listed(task.get("annotations")), *predictions], page)
+        self._regions = _regions_in(drafts, page) if drafts else before_drafts
+        # A draft may be saved as soon as a region is drawn, and so before its call arrives.
+        newest = next(reversed(self._regions), "")
+        if newest not in before_drafts and not newest.startswith(REPEAT_ID):
+            self._regions.pop(newest, None)
+        self._seen = set(self._regions)
+        self._drawn_for: dict[str, str] = {}  # by a repeat's id, that of the region it repeats
         self._deleted: set[Span] = set()
+        self._lock = threading.Lock()
 
-    def answer(self, result: Any, page: TaskText) -> list[Json]:
-        """The regions to add, given all of one label that are on screen now."""
-        now = dict(_read(result, page))
-        new = [each for id, each in now.items() if (id, *each.spans) not in self._seen]
-        labels = {label for each in now.values() for label in each.labels}
+    def answer(self, result: Any, page: TaskText, judge: Judge = list) -> list[Json]:
+        """The regions to add or change, given all of one label that are on screen now."""
+        with self._lock:
+            now = dict(_read(result, page))
+            drawn = {id: region for id, region in now.items() if self._is_drawn(id, region)}
+            added = self._relabelled_repeats(now)
+            self._drop_missing(now, is_deletion=not drawn and not added)
+            self._forget_undone(drawn, now, page.text)
+            self._note(now)
+            for id, region in drawn.items():
+                added |= self._new_repeats(id, region, page.text, judge, _MOST - len(added))
+            self._note({id: RegionSpan(*span.offsets, [span.label]) for span, id in added.items()})
+        regions = page.regions(Labels([*added]), added)
+        return [{key: region[key] for key in region.keys() - {"score"}} for region in regions]
+
+    def _is_drawn(self, id: str, region: RegionSpan) -> bool:
+        """Whether a region is new, or has other edges or another label than it had."""
+        if id.startswith(REPEAT_ID):
+            return False
+        return id not in self._seen or self._regions.get(id, region).spans != region.spans
+
+    def _relabelled_repeats(self, now: Mapping[str, RegionSpan]) -> dict[Span, str]:
+        """The repeats of each region whose label was changed, under its new one."""
+        changed = {}
+        for id, source in self._drawn_for.items():
+            if id in self._regions and source in self._regions and source in now:
+                repeat, labels = self._regions[id], now[source].labels
+                if labels and labels != self._regions[source].labels == repeat.labels:
+                    changed[Span(*repeat.offsets, labels[0])] = id
+        return changed
+
+    def _drop_missing(self, now: Mapping[str, RegionSpan], *, is_deletion: bool) -> None:
+        """Forget this label's regions that are no longer there. Only a deletion is for good."""
+        labels = {label for region in now.values() for label in region.labels}
         for id in self._regions.keys() - now.keys():
             if labels.intersection(self._regions[id].labels):
-                # With a new region, no deletion brought this call: it was an undo, or someone else.
-                self._deleted.update(self._regions.pop(id).spans * (not new))
-        self._note(now)
-        taken, found = np.zeros(len(page.text), bool), dict[Span, str]()
-        for each in self._regions.values():
-            taken[each.start : each.end] = True
-        for span in (span for span in _repeats(new, page.text) if span not in self._deleted):
-            if len(found) < _MOST and not taken[span.start : span.end].any():
-                taken[span.start : span.end] = True
-                found[span] = f"{_ID}{span.start}-{span.end}"
-        self._note({id: RegionSpan(*span.offsets, [span.label]) for span, id in found.items()})
-        regions = page.regions(Labels([*found]), found)
-        return [{key: each[key] for key in each.keys() - {"score"}} for each in regions]
+                region = self._regions.pop(id)
+                if is_deletion:
+                    self._deleted.update(region.spans)
+
+    def _forget_undone(
+        self, drawn: Mapping[str, RegionSpan], now: Mapping[str, RegionSpan], text: str
+    ) -> None:
+        """Forget a name's regions if it is drawn anew where none of them shows, as after Reset."""
+        for id, region in drawn.items():
+            places = {region.offsets, *repeats(text, region.offsets)}
+            if id in self._seen or any(now[other].offsets in places for other in now.keys() - {id}):
+                continue
+            self._deleted = {span for span in self._deleted if span.offsets not in places}
+            if any(known.offsets == region.offsets for known in self._regions.values()):
+                kept = (item for item in self._regions.items() if item[1].offsets not in places)
+                self._regions = dict(kept)
+
+    def _new_repeats(
+        self, id: str, drawn: RegionSpan, text: str, judge: Judge, most: int
+    ) -> dict[Span, str]:
+        if not drawn.labels or drawn.misquoted:
+            return {}
+        taken = np.zeros(len(text), bool)
+        for region in self._regions.values():
+            taken[region.start : region.end] = True
+        free = []
+        for start, end in repeats(text, drawn.offsets):
+            span = Span(start, end, drawn.labels[0])
+            if len(free) < most and span not in self._deleted and not taken[start:end].any():
+                taken[start:end] = True
+                free.append(span)
+        added = {span: f"{REPEAT_ID}{span.start}-{span.end}" for span in free and judge(free)}
+        self._drawn_for |= dict.fromkeys(added.values(), id)
+        return added
 
     def _note(self, regions: Mapping[str, RegionSpan]) -> None:
         self._regions |= regions
-        self._seen.update((id, *each.spans) for id, each in regions.items())
+        self._seen.update(regions)
+
+
+def _regions_in(records: Sequence[Json], page: TaskText) -> dict[str, RegionSpan]:
+    return dict(region for record in records for region in _read(record.get("result"), page))
 
 
 def _read(result: Any, page: TaskText) -> Iterator[tuple[str, RegionSpan]]:
     for region in learned_regions(listed(result), page):
         if reading := page.read(region):
             yield str(region.get("id")).partition("#")[0], reading
-
-
-def _repeats(drawn: Iterable[RegionSpan], text: str) -> Iterator[Span]:
-    for each in (each for each in drawn if each.labels and not each.misquoted):
-        yield from (Span(*place, each.labels[0]) for place in repeats(text, each.offsets))

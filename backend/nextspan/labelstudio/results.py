@@ -5,17 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from nextspan.core import Document, Fact, Json, Range
 from nextspan.core.labels import Answer, Example, Labels, Layer, Predicted, Span, overlap
 from nextspan.labelstudio.config import KINDS
-from nextspan.labelstudio.fact_results import facts_in
+from nextspan.labelstudio.fact_results import applicable, facts_in
 from nextspan.labelstudio.signature import is_signed
 from nextspan.labelstudio.task_text import OUR_ID, RegionSpan, TaskText, paths_in
 
 _NEARBY = 20  # characters by which a model's offsets may miss the words that it quotes
 
+
+REPEAT_ID = "repeat-"  # begins the id of a region that Auto-Annotation added
 
 Unseen = Collection[str | tuple[str, str]]  # labels of spans, and types of fact with a value
 
@@ -40,10 +43,14 @@ class Annotation(NamedTuple):
     elsewhere: Mapping[str, int] = {}  # regions of other tags, or on other texts, by that name
     rewritten: Sequence[Range] | None = None  # what has changed, if the text was edited since
     result: str = "[]"  # all its results, as JSON
+    imported: bool = False  # with its task, and not saved in this project since
+    repeats: int = 0  # spans that Auto-Annotation added
+    is_shown_unsure: bool = False  # whether `shown` is of a prediction that was rewritten meanwhile
 
     @property
     def is_aided(self) -> bool:
-        return bool(self.shown or self.kept)
+        """Whether we suggested any span. People tend to accept those."""
+        return bool(self.shown or self.kept or self.repeats)
 
     def answer(self, unseen: Unseen = ()) -> Answer:
         labels = {each for each in unseen if isinstance(each, str)}
@@ -54,7 +61,7 @@ class Annotation(NamedTuple):
 
     def results(self, page: TaskText) -> list[Json]:
         """Every result with its id, under today's names of labels and tags."""
-        return [page.renamed(each) for each in json.loads(self.result)]
+        return [*map(page.as_of(self.updated).renamed, json.loads(self.result))]
 
 
 def least_score(result: Iterable[Json]) -> float:
@@ -68,7 +75,8 @@ def annotation_of(
     rewritten: Sequence[Range] | None = None,
 ) -> Annotation:
     """Read an annotation. `predictions` are its task's, and `rewritten` is as in `Annotation`."""
-    every = listed(record.get("result"))
+    page = page.as_of(record.get("updated_at"))
+    every = [*map(page.put_back, listed(record.get("result")))]
     ours, others = learned_regions(every, page), attributes_in(every)
     by_id = [(str(each.get("id")), reading) for each in ours if (reading := page.read(each))]
     read, offsets = [reading for _, reading in by_id], dict[str, Range]()
@@ -90,18 +98,19 @@ def annotation_of(
     person, seconds = record.get("completed_by"), record.get("lead_time")
     kept = sum(region.get("origin") == "prediction" for region in ours)
     homes = (page.home(each) for each in every if is_span(each) and each not in others)
+    facts = applicable(_facts(every, ours, offsets, page), spans, page.config)
+    counted_in_ids = _shown(ours)
+    is_rewritten = any(_was_rewritten(parent, record) for parent in parents)
     return Annotation(
         id=record.get("id", 0),
-        labels=Labels(
-            spans, unknown=tuple(dict.fromkeys(unknown)), facts=_facts(every, ours, offsets, page)
-        ),
+        labels=Labels(spans, unknown=tuple(dict.fromkeys(unknown)), facts=facts),
         skip=bool(record.get("was_cancelled")),
         ground_truth=bool(record.get("ground_truth")),
         updated=record.get("updated_at") or "",
         annotator=str(person.get("id") if isinstance(person, dict) else person),
         seconds=seconds,
         kept=kept,
-        shown=_shown(ours) or (max(offered[0], kept) if offered else None),
+        shown=counted_in_ids or (max(offered[0], kept) if offered else None),
         copied=seconds is None and bool(record.get("parent_prediction") or untouched),
         misplaced=sum(each.misquoted is not None for each in read),
         unlabelled=sum(not paths_in(each.get("value")) for each in ours),
@@ -109,6 +118,9 @@ def annotation_of(
         elsewhere=dict(Counter(filter(None, homes))),
         rewritten=None if rewritten is None else tuple(rewritten),
         result=json.dumps([without_lost_words(each, page) for each in every]),
+        imported=record.get("updated_by", 0) is None,
+        repeats=sum(str(region.get("id")).startswith(REPEAT_ID) for region in ours),
+        is_shown_unsure=is_rewritten and not counted_in_ids,
     )
 
 
@@ -141,14 +153,15 @@ def predicted_in(predictions: Any, page: TaskText) -> Predicted:
     found = {}
     for record in (each for each in listed(predictions) if not is_our_prediction(each)):
         spans, offsets, every = list[Span](), dict[str, Range](), listed(record.get("result"))
-        for region in (regions := learned_regions(every, page)):
-            if reading := placed(region, page):
+        then = page.as_of(record.get("created_at"))
+        for region in (regions := learned_regions(every, then)):
+            if reading := placed(region, then):
                 is_named = reading.is_settled or len(reading.labels) == 1
                 unknown = (Span(*each, "") for each in may_mean(reading, page.text))
                 spans += reading.spans if is_named and not reading.misquoted else unknown
                 if is_named and not reading.misquoted:
                     offsets[str(region.get("id"))] = reading.offsets
-        found[version_of(record)] = Labels(spans, facts=_facts(every, regions, offsets, page))
+        found[version_of(record)] = Labels(spans, facts=_facts(every, regions, offsets, then))
     return found
 
 
@@ -255,3 +268,12 @@ def _shown(regions: Iterable[Json]) -> int:
     prefilled = (each for each in regions if str(each.get("origin")).startswith("prediction"))
     ids = (OUR_ID.fullmatch(str(each.get("id"))) for each in prefilled)
     return max((int(found[1] or 0) for found in ids if found), default=0)
+
+
+def _was_rewritten(prediction: Json, annotation: Json) -> bool:
+    """Whether a prediction may have changed since its annotation's task was opened."""
+    changed, saved = prediction.get("updated_at"), annotation.get("updated_at")
+    if not changed or not saved:
+        return False
+    opened = datetime.fromisoformat(saved) - timedelta(seconds=annotation.get("lead_time") or 0)
+    return datetime.fromisoformat(changed) > opened

@@ -1,5 +1,6 @@
 """A task as one plain text, with conversions between its spans and Label Studio's regions."""
 
+import copy
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -17,6 +18,7 @@ from nextspan.labelstudio.texts.plain import Plain
 
 # A region keeps its id in an annotation, so the id can tell how many spans were on show.
 OUR_ID = re.compile(r"ns-\d+-\d+(?:-t\d+)?(?:-of(\d+))?")
+_PLACE_IN_ID = re.compile(r"ns-(\d+)-(\d+)")
 PLACE = ("start", "end", "startOffset", "endOffset", "globalOffsets")  # keys of a region's value
 _NOWHERE_IN_HTML: Json = {"start": "", "end": "", "startOffset": 0, "endOffset": 0, "text": ""}
 _NOWHERE_IN_HTML["globalOffsets"] = {"start": 0, "end": 0}
@@ -81,6 +83,14 @@ class TaskText:
         self.text = NEW_PART.join(texts)
         self._starts = [0, *accumulate(len(text) + len(NEW_PART) for text in texts)]
 
+    def as_of(self, time: object) -> "TaskText":
+        """This page, reading labels' names as they were meant in work saved at that time."""
+        if not isinstance(time, str) or (config := self.config.as_of(time)) is self.config:
+            return self
+        page = copy.copy(self)
+        page.config = config
+        return page
+
     def home(self, region: Json) -> str | None:
         """The name of the tag or text to which a region belongs, unless that is learned."""
         tag, target = str(region.get("from_name")), region.get("to_name")
@@ -115,6 +125,18 @@ class TaskText:
         if len(self._readers) > 1 and not 0 <= start <= end <= len(reader.text):
             start = end = 0  # or it would lie in another field
         return RegionSpan(base + start, base + end, misquoted=None if right else quoted)
+
+    def put_back(self, region: Json) -> Json:
+        """A pre-filled region of a dialogue on the offsets in its id, if the editor moved it."""
+        place, part = _PLACE_IN_ID.match(str(region.get("id"))), self._part(region)
+        if not place or part is None or not isinstance(reader := self._readers[part], Dialogue):
+            return region
+        found = self.locate(region)
+        start, end, base = int(place[1]), int(place[2]), self._starts[part]
+        if not found or found.offsets == (start, end) or start < base:
+            return region
+        was_garbled = region["value"].get("text") == reader.garbled(start - base, end - base)
+        return self.moved(region, start, end) if was_garbled else region
 
     def has_words(self, quoted: str) -> bool:
         return _LAYOUT.sub("", quoted).casefold() in self._unspaced
@@ -205,7 +227,7 @@ class TaskText:
         """Whether a region's own text shows that its offsets are right."""
         reader, kind = self._readers[part], self.config.fields[part].kind
         if agree(quoted, reader.text[start:end], kind):
-            return True
+            return not (isinstance(reader, Dialogue) and reader.has_slipped(start, end))
         if isinstance(reader, Dialogue):
             return reader.may_misquote(quoted, start, end)
         return _is_widened(quoted, reader.text, start, end)

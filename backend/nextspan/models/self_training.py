@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nextspan.core import Array, Layer
-from nextspan.core.tags import by_class, classes, count
+from nextspan.core.tags import OUTSIDE, by_class, classes, count
 from nextspan.models import kernels
 from nextspan.models.batch import Batch
 from nextspan.models.crf import CRF, Inference
-from nextspan.models.teacher_votes import SILENT, said
+from nextspan.models.teacher_votes import SILENT, said, unasked_tags
 from nextspan.models.weights import Weights
 
 TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
@@ -70,6 +70,10 @@ def student(
     given = np.stack([said(batch, version, layer) for version in versions])
     given = given[np.repeat(best[chosen], batch.lengths), np.arange(len(batch.words))][:, None]
     allowed = (given == np.arange(count(len(layer.labels)))) | (given == SILENT)
+    for number, version in enumerate(versions):
+        if (unasked := unasked_tags(batch, version, layer)) is not None:
+            is_its_own = np.repeat(best[chosen] == number, batch.lengths)[:, None]
+            allowed |= unasked & is_its_own & (given == OUTSIDE)
     allowed[batch.beyond(layer)] = True
     return train(batch, allowed, trust=np.full(len(batch.sentences) - 1, _STUDENT_TRUST))
 

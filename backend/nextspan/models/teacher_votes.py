@@ -27,8 +27,22 @@ def vote(teachers: Sequence[Teacher], batch: Batch, layer: Layer, emissions: Arr
             given = said(batch, version, layer)
             own = np.flatnonzero(given != SILENT)
             weights = np.where(has_vote[own], min(weight, _SECOND_VOICE), weight)
-            emissions[own] += weights[:, None] * np.array(table)[given[own]]
+            votes = np.array(table)[given[own]]
+            if (unasked := unasked_tags(batch, version, layer)) is not None:
+                is_open = unasked[own] & (given[own] == tags.OUTSIDE)[:, None]
+                votes = np.where(is_open, votes[:, [tags.OUTSIDE]], votes)
+            emissions[own] += weights[:, None] * votes
             has_vote[own] = True
+
+
+def unasked_tags(batch: Batch, version: str, layer: Layer) -> Array | None:
+    """A tokens x tags mask of the labels that came after a model's answer; `None` if none did."""
+    unseen = [own[version].unseen_labels if version in own else () for own in batch.predicted]
+    if not any(unseen):
+        return None
+    by_class = np.array([[False, *(label in later for label in layer.labels)] for later in unseen])
+    by_tag = by_class[:, tags.classes(np.arange(tags.count(len(layer.labels))))]
+    return np.repeat(by_tag, batch.lengths, axis=0)
 
 
 def said(batch: Batch, version: str, layer: Layer) -> Array:

@@ -1,5 +1,6 @@
 """A user's terms, as a feature whose weight follows how often the annotators agreed with each."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -7,12 +8,16 @@ from itertools import accumulate, pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import regex
 
 from nextspan.core import DEFAULT_SEGMENTER, Array, Document, ranges, tags
 from nextspan.models.batch import Batch
 from nextspan.models.boundaries import Affixes
 
 WEIGHT = 12  # of a term that nobody has disputed
+_INVISIBLE = regex.compile(r"\p{Cf}")  # soft hyphens, joiners and direction marks
+_TYPOGRAPHIC = str.maketrans("‘’ʼ“”‐‑–", "'''\"\"---")
+_TURKISH = str.maketrans("İı", "ii")
 _WORDS = 20_000  # whose stems are remembered
 
 
@@ -75,7 +80,9 @@ class Terms:
     @cached_property
     def _weights(self) -> Array:
         trust = np.array(self.label_trust)[self._index.labels]
-        trust[[self._index.numbers[spelling] for spelling in self.trust]] = [*self.trust.values()]
+        for spelling, own in self.trust.items():
+            if (term := self._index.number_of(spelling)) is not None:
+                trust[term] = own
         return WEIGHT * np.maximum(2 * trust - 1, 0)
 
     @cached_property
@@ -87,7 +94,7 @@ class _Index:
     """A search index of terms. Each document is searched once, so a long list costs little.
 
     Letter case is ignored, except in a term that is all capitals. A spelling has no spaces, so
-    that it matches however a corpus was tokenised.
+    that it matches however a corpus was tokenised, and is `_plain`, however it was typeset.
     """
 
     def __init__(self, listed: tuple[tuple[str, ...], ...], affixes: Affixes):
@@ -98,14 +105,18 @@ class _Index:
         self._beginnings: set[str] = set()
         for label, terms in enumerate(listed):
             for given in terms:
-                term = given if given.isupper() else given.lower()
+                term = _plain(given) if given.isupper() else _lower(_plain(given))
                 tokens = [term[start:end] for start, end in DEFAULT_SEGMENTER.token_ranges(term)]
                 labels.setdefault(spelling := "".join(tokens), label)
                 self.written.setdefault(spelling, given)
-                self._beginnings.update(begun.lower() for begun in accumulate(tokens))
+                self._beginnings.update(map(_lower, accumulate(tokens)))
         self.spellings, self.labels = [*labels], np.array([*labels.values()], np.int64)
         self.numbers = {spelling: number for number, spelling in enumerate(labels)}
         self._found: WeakKeyDictionary[Document, Array] = WeakKeyDictionary()
+
+    def number_of(self, spelling: str) -> int | None:
+        plain = _plain(spelling)
+        return self.numbers.get(plain, self.numbers.get(_lower(plain)))
 
     def matches(self, batch: Batch) -> Array:
         """Rows of first token, the token after the last, and term."""
@@ -126,25 +137,43 @@ class _Index:
         for first, end in pairwise(document.sentences.tolist()):
             while first < end:
                 stems = words[first], *self._without_prefix(words[first])
-                found = (self._longest(stem, words, first, end) for stem in stems)
+                found = (self._longest(stem, document, first, end) for stem in stems)
                 if match := next(filter(None, found), None):
                     yield match
                 first = match[1] if match else first + 1
 
     def _longest(
-        self, stem: str, words: Sequence[str], first: int, end: int
+        self, stem: str, document: Document, first: int, end: int
     ) -> tuple[int, int, int] | None:
         """The longest term that begins with `stem`, which stands for the token `first`."""
         written, match = "", None
         for token in range(first, end):
-            word = words[token] if written else stem
+            word = document.words[token] if written else stem
+            is_line_end = word == "-" and document.text.startswith(
+                ("\n", "\r"), document.ends[token]
+            )
+            if written and is_line_end and _lower(_plain(written + word)) not in self._beginnings:
+                continue  # the hyphen only divides a word between two lines
             for kept in (*self._without_suffix(word), word):
-                spelt = written + kept
-                term = self.numbers.get(spelt, self.numbers.get(spelt.lower()))
+                term = self.number_of(written + kept)
                 match = match if term is None else (first, token + 1, term)
-            if (written := written + word).lower() not in self._beginnings:
+            written += word
+            is_divided = document.text.startswith(("-\n", "-\r"), document.ends[token])
+            if not is_divided and _lower(_plain(written)) not in self._beginnings:
                 break
         return match
+
+
+def _plain(text: str) -> str:
+    """A text without ligatures, combining accents, invisible marks and typographic signs."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).translate(_TYPOGRAPHIC)
+
+
+def _lower(text: str) -> str:
+    """A text in lower case, in which Turkish's i with a dot and without are one letter."""
+    return text.lower() if text.isascii() else text.translate(_TURKISH).lower()
 
 
 _index_of = lru_cache(maxsize=8)(_Index)

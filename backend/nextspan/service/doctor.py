@@ -15,7 +15,7 @@ from nextspan.active.llm_selection import llm_of
 from nextspan.core import Json, NextspanError
 from nextspan.labelstudio import backends, connection, parse_config
 from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
-from nextspan.service.commands.connect import still_stored
+from nextspan.service.commands.connect import DEFAULT_URL, still_stored
 from nextspan.service.jobs.attach import not_connected
 from nextspan.service.store import Project, ProjectRecord, Store, outcomes, schedule, studios
 from nextspan.service.web.status import status
@@ -119,6 +119,9 @@ def _label_studio(settings: Settings, project_id: int | None) -> Iterator[Findin
     yield Finding(OK if tried else WARNING, "Version", f"{release}.{note}")
     store = studios.identify(settings)
     projects = [store.project(project_id)] if project_id else store.projects()
+    any_project = next(client.projects("id"), None)
+    if not projects and any_project and backends.is_blocked(client, any_project["id"], DEFAULT_URL):
+        yield Finding(FAULT, "Label Studio", backends.BLOCKED)
     if not projects:
         yield Finding(WARNING, "Projects", "None is connected. Run: nextspan connect --project ID")
     for project in projects:
@@ -158,14 +161,16 @@ def _project(
     texts = " and ".join(f"${field.key}" for field in config.fields)
     yield Finding(OK, "config", f"{len(config.labels)} labels on {texts}.")
     if not row:
-        hint = f'If that is refused for a "reserved network address": {backends.BLOCKED}'
-        yield Finding(FAULT, "connection", f"nextspan is not connected. {again}. {hint}")
+        is_blocked = backends.is_blocked(client, project.id, record.connection.url or DEFAULT_URL)
+        remedy = backends.BLOCKED if is_blocked else again
+        yield Finding(FAULT, "connection", f"nextspan is not connected. {remedy}")
         return
     url = row["url"].rstrip("/")
     if row["state"] == "CO":
         yield Finding(OK, "connection", f"Label Studio reaches {url}.")
     else:
-        yield Finding(FAULT, "connection", _unreached(row, url))
+        is_blocked = backends.is_blocked(client, project.id, url)
+        yield Finding(FAULT, "connection", backends.BLOCKED if is_blocked else _unreached(row, url))
     yield _webhook(backends.webhooks(client, project.id, url), url, settings, again)
     chosen = chosen.overridden(
         languages=chosen.languages or record.next_languages or record.languages
@@ -197,8 +202,6 @@ def _project(
 
 def _unreached(row: Json, url: str) -> str:
     detail = row["error_message"] or ""
-    if "reserved network" in detail:
-        return backends.BLOCKED
     if "401" in detail:
         return "Label Studio lacks our BASIC_AUTH_USER and BASIC_AUTH_PASS. Run `nextspan connect`."
     if row["state"] == "ER":

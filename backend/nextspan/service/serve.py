@@ -12,6 +12,7 @@ from waitress.server import create_server
 
 from nextspan.core import NextspanError, files
 from nextspan.labelstudio import client_for
+from nextspan.labelstudio.client import LabelStudioError
 from nextspan.service.store import Project, Store, outcomes, schedule, studios
 from nextspan.service.web.routes import create_app
 from nextspan.service.workers import queues, supervisor
@@ -45,7 +46,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
             f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
         ) from None
     for project in store.projects():
-        _start_anew(project)
+        _start_anew(project, settings)
     if dispatcher:
         dispatcher.start()
     else:
@@ -64,10 +65,11 @@ def work(settings: Settings) -> None:
 
 
 def _prepare(settings: Settings) -> Store:
-    client_for(settings)
+    _check_token(settings)
     try:
         (store := studios.store_for(settings)).make_private()
         tempfile.TemporaryFile(dir=settings.data_dir).close()
+        _check_owner(store)
         schedule.wake_workers(store)
         with contextlib.suppress(NextspanError):  # the first job asks again, and reports it
             store = studios.identify(settings, register=True)
@@ -81,15 +83,33 @@ def _prepare(settings: Settings) -> Store:
     return store
 
 
-def _start_anew(project: Project) -> None:
+def _check_owner(store: Store) -> None:
+    """Raise if the schedule is another user's. Only a file's owner may set its time."""
+    if store.wake_up.exists() and os.geteuid() not in (0, owner := store.wake_up.stat().st_uid):
+        raise NextspanError(
+            f"{store.root} belongs to the user with id {owner}. Run `serve` and every worker under "
+            "that id, on every machine."
+        )
+
+
+def _check_token(settings: Settings) -> None:
+    """Raise if Label Studio refuses the token. If it does not answer yet, the jobs keep trying."""
+    try:
+        client_for(settings).get("/api/current-user/whoami")
+    except LabelStudioError as error:
+        if error.status == 401:
+            raise
+
+
+def _start_anew(project: Project, settings: Settings) -> None:
     """Clear a project's failures and ask for a round. A stop itself often makes a job fail."""
     with contextlib.suppress(NextspanError):  # the project's status names a file that is too new
         for kind in outcomes.of(project):
             with outcomes.editing(project, kind) as outcome:
                 outcome.failures = 0
     with contextlib.suppress(NextspanError), project.locked("llm") as held:
-        if held and (answers := Answers.load(project.llm_answers)).refused:
-            answers.refused = {}  # the model or its context may be another now
+        answers = Answers.load(project.llm_answers)
+        if held and answers.reopen(settings.llm_version):  # the model or its context may be new
             answers.save(project.llm_answers)
     files.remove_abandoned(project.folder)
     schedule.rest(project, "round", 0)

@@ -60,6 +60,11 @@ class Curves:
             values.append(np.interp(tokens, spent, f1, np.nan, np.nan))
         return np.mean(values, axis=0)
 
+    def intervals_held(self) -> list[bool]:
+        """For each round that stated an interval, whether the corpus's true F1 was in it."""
+        figures = (record.get("corpus", {}) for run in self.runs for record in run.rounds)
+        return [f1["low"] <= f1["true"] <= f1["high"] for f1 in figures if "low" in f1]
+
     def share_for(self, level: float, pool_tokens: int) -> float | None:
         """The share of the pool's tokens at which the corpus's mean F1 first reaches a level."""
         grid = np.linspace(0, pool_tokens, 2001)

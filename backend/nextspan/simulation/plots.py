@@ -1,5 +1,6 @@
 """The report's pictures, as data addresses that need no other file."""
 
+import math
 from base64 import b64encode
 from collections.abc import Sequence
 from io import BytesIO
@@ -43,18 +44,25 @@ def learning_curves(curves: Sequence[Curves], unit: str) -> str:
 
 
 def whole_corpus(curves: Sequence[Curves], pool_tokens: int) -> str:
-    """Plot the corpus's true F1 as a line, and the stated interval as a band."""
-    figure = Figure((5.4, 3.9), layout="constrained")
-    axes = figure.subplots()
-    for number, each in enumerate(curves):
-        tokens, (colour, dashes) = np.linspace(*each.span("tokens"), 200), _style(number, each.name)
+    """Plot the corpus's true F1 as a line, and the stated interval as a band, for each strategy."""
+    columns = min(len(curves), 3)
+    rows = math.ceil(len(curves) / columns)
+    figure = Figure((5.4, 1.9 + 1.5 * rows), layout="constrained")
+    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for number, (each, axes) in enumerate(zip(curves, panels, strict=False)):
+        tokens = np.linspace(*each.span("tokens"), 200)
+        colour, dashes = _style(number, each.name)
         true, low, high = (each.corpus_at(tokens, name) for name in ("true", "low", "high"))
-        axes.plot(100 * tokens / pool_tokens, true, color=colour, ls=dashes, label=each.name)
-        axes.fill_between(100 * tokens / pool_tokens, low, high, color=colour, alpha=0.12, lw=0)
-    axes.set(xlabel="Share of the tokens labelled, %", ylabel="F1 of the whole corpus")
-    axes.grid(color="#e6e6e6")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right", ncols=1 + len(curves) // 9)
+        axes.plot(100 * tokens / pool_tokens, true, color=colour, ls=dashes)
+        axes.fill_between(100 * tokens / pool_tokens, low, high, color=colour, alpha=0.15, lw=0)
+        axes.set_title(each.name, color=colour, fontsize="medium")
+        axes.tick_params(labelbottom=True)
+        axes.grid(color="#e6e6e6")
+        axes.spines[["top", "right"]].set_visible(False)
+    for axes in panels[len(curves) :]:
+        axes.set_visible(False)
+    figure.supxlabel("Share of the tokens labelled, %", fontsize="medium")
+    figure.supylabel("F1 of the whole corpus", fontsize="medium")
     return _address(figure, "svg")
 
 

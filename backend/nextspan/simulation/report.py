@@ -55,6 +55,7 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
         plots={unit: plots.learning_curves(ranked, unit) for unit in UNITS},
         corpus=plots.whole_corpus(ranked, pool_tokens := len(simulation.tasks.words)),
         shares={c.name: [c.share_for(f1, pool_tokens) for f1 in TARGETS] for c in ranked},
+        held=[has_held for each in curves for has_held in each.intervals_held()],
         targets=TARGETS,
         levels=levels(standings),
         random=next((each for each in curves if each.name == "RS"), None),
@@ -91,7 +92,15 @@ def recommendation(standings: Sequence[StrategyResult]) -> tuple[str, str]:
     if name == "RS":
         return "No strategy beats random order here.", f"RS is first. {reason}."
     if "RS" in close:
-        return "No strategy clearly beats random order yet.", f"{name} is first. {reason}. {doubt}"
+        random = next(each for each in others if each.curves.name == "RS")
+        leads = {each.curves.name: each.average - random.average for each in others}
+        if sure := next((n for n, lead in leads.items() if _is_clear(lead, len(others))), None):
+            return f"Choose {sure}.", (
+                f"It clearly beats random order, by {leads[sure].mean():.1f} F1 for the same "
+                f"reading. {name} averages more, but {doubt}"
+            )
+        headline = f"{name} is the best guess, but no strategy clearly beats random order yet."
+        return headline, f"{reason}. {doubt}"
     if close:
         return f"Choose {name}, or {' or '.join(close)}.", f"{reason}. {doubt}"
     return f"Choose {name}.", f"{reason}, which is more than the seeds' noise explains."

@@ -29,6 +29,7 @@ _OUTSIDE = 2.5  # the log odds for `O` where no tagger has a say
 _RECALL = 0.7  # taken off a tagger's `O`: it has learned from labels that miss much
 _UNSEEN_STEP = -10  # the score of a transition that a tagger has ruled out
 _OVERSURE = 2  # scores are divided by this before they are read as odds
+_NEWCOMER = 10  # tasks, before which too little is known of someone to overrule them
 _CAREFUL = 93  # the F1 above which a source is not overruled, unless most others differ
 
 
@@ -191,13 +192,18 @@ def _aggregated(
     careful, used = _careful_sources(examples, found), defaultdict[str, set[str]](set)
     for answer in (answer for example in examples for answer in example.answers):
         used[answer.source].update(span.label for span in answer.labels.spans)
+    tasks = Counter(answer.source for example in examples for answer in example.answers)
+    newcomers = {source for source, count in tasks.items() if count < _NEWCOMER}
     aggregated = []
     for example, ours, (start, stop) in zip(examples, found, pairwise(batch.offsets), strict=True):
         answers, document, path = example.answers, example.document, best[start:stop]
         theirs, size = Counter(frozenset(a.labels.spans) for a in answers).most_common(1)[0]
         most = [a for a in answers if 2 * size > len(answers) and theirs == {*a.labels.spans}]
-        if any(answer.is_truth for answer in answers):
+        is_a_newcomers = len(answers) == 1 and answers[0].source in newcomers
+        if is_a_newcomers or any(answer.is_truth for answer in answers):
             spans = [*example.spans]
+        elif not by_taggers and len(answers) == 2:  # nothing tells who of the two is right
+            spans = _both_answers(example, ours)
         elif most and (
             any(answer.source in careful for answer in most)
             or (theirs and not by_taggers)
@@ -217,6 +223,18 @@ def _aggregated(
             doubt = _expected_errors(example, labels, own)
         aggregated.append(AggregatedLabels(Labels(spans), errors, doubt))
     return aggregated
+
+
+def _both_answers(example: Example, ours: Sequence[Span]) -> list[Span]:
+    """The spans that either of two people marked. Where they clash, the likelier stays."""
+    first, second = ({*trimmed(answer.on(example.document))} for answer in example.answers)
+    likely, latest = {*as_marked(example, ours)}, {*trimmed(example)}
+    kept = first & second
+    for span in sorted(first ^ second, key=lambda s: (s not in likely, s not in latest, s)):
+        rivals = kept - (first if span in first else second)
+        if not any(overlap(span, rival) for rival in rivals):
+            kept.add(span)
+    return sorted(kept)
 
 
 def _overlaid(spans: Sequence[Span], over: Sequence[Span]) -> list[Span]:

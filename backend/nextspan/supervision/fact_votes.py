@@ -26,7 +26,8 @@ def voted_facts(example: Example) -> list[Fact]:
 def answers_by_question(example: Example) -> dict[Question, list[frozenset[Fact]]]:
     """What each person said who marked a question's spans and was asked. That may be nothing.
 
-    A blank field is no vote against a value, unless most people leave it so.
+    A blank field is no vote against a value, unless most people leave it so. A pre-filled answer
+    that its annotator may not have seen stands only where nobody gave one.
     """
     views = [answer.on(example.document).trimmed for answer in example.answers]
     said, found = [*map(_by_question, views)], {}
@@ -38,6 +39,10 @@ def answers_by_question(example: Example) -> dict[Question, list[frozenset[Fact]
             for own, view, spans in zip(said, views, marked, strict=True)
             if question in own or (ends <= spans and not view.predates(type))
         ]
+        unchecked = [answer for answer in given if any(fact.score is not None for fact in answer)]
+        if unchecked:
+            checked = [answer for answer in given if answer and answer not in unchecked]
+            given = checked or unchecked[:1]
         answered = [*filter(None, given)]
         found[question] = given if type == RELATIONS or 2 * len(answered) < len(given) else answered
     return found

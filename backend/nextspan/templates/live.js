@@ -14,7 +14,10 @@ function replace(shown, fresh) {
     const mayBePicking = form.querySelector("[type=file]") && form.isEqualNode(twin);
     if ("edited" in form.dataset || mayBePicking) twin?.replaceWith(form);
   }
+  keepOrder(shown, fresh);
+  const selected = selectedText();
   shown.replaceWith(fresh);
+  if (selected) select(selected);
   if (!hadFocus) return;
   const place = (section && document.getElementById(section)) || fresh;
   const controls = [...place.querySelectorAll("a, button, input, select")];
@@ -23,12 +26,49 @@ function replace(shown, fresh) {
   (same || place).focus({ preventScroll: true });
 }
 
-async function refresh() {
+// The review's items keep their places, and new ones come last, so that none moves under the pointer.
+function keepOrder(shown, fresh) {
+  const places = [...shown.querySelectorAll(".item")].map((item) => item.id);
+  const placeOf = (item) => (places.includes(item.id) ? places.indexOf(item.id) : places.length);
+  const items = [...fresh.querySelectorAll(".item")];
+  items[0]?.parentNode.append(...items.sort((one, other) => placeOf(one) - placeOf(other)));
+}
+
+// The selected words, with their section and their place in its text.
+function selectedText() {
+  if (getSelection().isCollapsed) return null;
+  const range = getSelection().getRangeAt(0), before = new Range();
+  const section = range.startContainer.parentElement.closest("section[id]");
+  before.setStart(section ?? document.querySelector("main"), 0);
+  before.setEnd(range.startContainer, range.startOffset);
+  return { id: section?.id, words: range.toString(), place: before.toString().length };
+}
+
+// Selects those words again, if the new page still has them.
+function select({ id, words, place }) {
+  const section = document.getElementById(id) ?? document.querySelector("main");
+  const text = section.textContent;
+  const start = text.startsWith(words, place) ? place : text.indexOf(words);
+  if (start < 0) return;
+  const pointAt = (offset) => {
+    const nodes = document.createTreeWalker(section, NodeFilter.SHOW_TEXT);
+    while (nodes.nextNode() && offset > nodes.currentNode.length) offset -= nodes.currentNode.length;
+    return [nodes.currentNode, offset];
+  };
+  getSelection().setBaseAndExtent(...pointAt(start), ...pointAt(start + words.length));
+}
+
+async function refresh({ followsAClick = false } = {}) {
   try {
     const answer = await fetch(here + location.search);
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
     const [shown, fresh] = [document, page].map((each) => each.querySelector("main"));
-    if (last !== fresh.innerHTML && !getSelection().toString()) {
+    // An item that someone else has mended stays for as long as the pointer is on the list.
+    if (!followsAClick && shown.querySelector(".item:hover")) {
+      for (const item of shown.querySelectorAll(".item"))
+        if (!page.getElementById(item.id)) page.getElementById("mistakes")?.append(item.cloneNode(true));
+    }
+    if (last !== fresh.innerHTML) {
       last = fresh.innerHTML;
       replace(shown, fresh);
     }
@@ -52,7 +92,7 @@ async function send(button, route, body) {
   if (answer?.ok) {
     delete button.form?.dataset.edited;
     if (button.form?.querySelector("[type=file]")) button.form.reset();
-    await refresh();
+    await refresh({ followsAClick: true });
   }
 }
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from nextspan.core import Json, are_offsets
+from nextspan.core.occurrences import cuts_a_word
 from nextspan.core.utf16 import characters_in, units_in
 from nextspan.labelstudio.config import Field
 
@@ -53,6 +54,26 @@ class Dialogue:
         if all(turn == " ".join(turn.split()) for turn in turns):
             return False
         return first < last or "".join(quoted.split()) in "".join(turns[0].split())
+
+    def garbled(self, start: int, end: int) -> str:
+        """The text that the editor gives a range of one turn, whose white space it collapses."""
+        turn = bisect_right(self._starts, start) - 1
+        if turn >= len(self.turns):
+            return ""
+        base = self._starts[turn]
+        return " ".join(self.turns[turn].split())[start - base : end - base]
+
+    def has_slipped(self, start: int, end: int) -> bool:
+        """Whether a range that cuts into words was evidently moved there by the editor.
+
+        When tabs are switched, it moves a region to the place of its `garbled` text.
+        """
+        turn = bisect_right(self._starts, start) - 1
+        if turn >= len(self.turns) or not cuts_a_word(self.text, (start, end)):
+            return False
+        base = self._starts[turn]
+        first = base + len(" ".join(f"{self.text[base:start]}.".split())) - 1
+        return first != start and not cuts_a_word(self.text, (first, first + end - start))
 
     def _offset(self, turn: Any, units: Any) -> int | None:
         if not (str(turn).isdecimal() and int(turn) < len(self.turns) and are_offsets(units)):

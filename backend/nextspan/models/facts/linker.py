@@ -54,7 +54,7 @@ class Linker:
         uses = Counter((names.normalised(name), "", id) for id, name in listed.items())
         asked, answered = Counter[str](), set[str]()
         for document, labels in zip(batch.documents, given, strict=True):
-            ids = {f.span: f.value for f in labels.facts if f.type == CONCEPTS}
+            ids = {f.span: f.value for f in labels.facts if f.type == CONCEPTS and f.score is None}
             asked.update(span.label for span in labels.spans if not labels.predates(CONCEPTS))
             spelt = names.spelt_out(document.text, labels.spans, document.whole.text) if ids else []
             own = {

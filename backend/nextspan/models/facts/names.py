@@ -15,7 +15,8 @@ from nextspan.core import Array, Span
 
 DIMENSIONS = 2**20  # hashed
 _NUMBER = 3  # what a number counts: it is short, and yet "type 2" is not "type 1"
-_WORD = regex.compile(r"[\p{L}\p{M}]+|\d+")
+# Signs at a word's end tell names apart: C and C++, or HER2+ and HER2-.
+_WORD = regex.compile(r"[\p{L}\p{M}]+|\d+|(?<=\w)(?:[+#*±′]+|-(?![\w(\[]| (?:and|or|to) ))")
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 _NUMERALS = {numeral: str(number) for number, numeral in enumerate(_ROMAN, 1)}
 _PLURAL = re.compile(r"(?:(?<=..x)|(?<=.s[sh]))es$|(?<=..[^sui])s$")
@@ -26,7 +27,7 @@ def normalised(name: str) -> str:
     """A name's words in lower case, with Roman numerals as numbers, and no plural's s."""
     words = (
         _NUMERALS.get(each, each)
-        for each in _WORD.findall(unicodedata.normalize("NFKC", name).casefold())
+        for each in _WORD.findall(unicodedata.normalize("NFKC", name).casefold().replace("−", "-"))
     )
     return " ".join(_PLURAL.sub("", word) for word in words)
 

@@ -1,20 +1,26 @@
 """`nextspan concepts`: the vocabulary to which a project's spans are linked, from a file."""
 
+import logging
 from pathlib import Path
 
 from nextspan.core import CONCEPTS, NextspanError, files
 from nextspan.formats.concepts import read_concepts
+from nextspan.formats.source import Report
 from nextspan.models.facts.knowledge_base import write_knowledge_base
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs.reading import catch_up
 from nextspan.service.store import Context, schedule
 from nextspan.settings import Settings
 
+log = logging.getLogger(__name__)
 
-def replace_concepts(settings: Settings, project_id: int, path: Path, encoding: str) -> str:
+
+def replace_concepts(
+    settings: Settings, project_id: int, path: Path, encoding: str, report: Report = log.warning
+) -> str:
     """Replace a project's vocabulary with a file's. Returns what is in use, in words."""
     context = Context(project := connected(settings, project_id, with_config=True), settings)
-    concepts = read_concepts(path, encoding)
+    concepts = read_concepts(path, encoding, report)
     if concepts and not _has_a_field(context) and settings.label_studio_url:
         catch_up(context)  # it may have been added just now
     if concepts and not _has_a_field(context):

@@ -2,6 +2,9 @@
 
 from contextlib import ExitStack
 from datetime import datetime, timedelta
+from functools import partial
+
+from tqdm import tqdm
 
 from nextspan.core import Document, Json
 from nextspan.core.passages import are_long
@@ -11,6 +14,7 @@ from nextspan.labelstudio.backends import add_backend, remove_backend
 from nextspan.labelstudio.connection import keep_version
 from nextspan.labelstudio.prediction_index import retired_version
 from nextspan.labelstudio.predictions import Predictions
+from nextspan.runtime import pace
 from nextspan.service.jobs import encode, erase, passage_project
 from nextspan.service.jobs.notices import PASSAGES_SAVE
 from nextspan.service.jobs.table import JOBS
@@ -24,13 +28,16 @@ _LOOKED_AT, _ENOUGH = 20, 20_000  # tasks, and characters of each
 _LONGEST_OPEN = timedelta(days=1)  # for which a submitted task may stay on screen, to be updated
 
 
-def connect(settings: Settings, project_id: int, url: str | None) -> str:
+def connect(
+    settings: Settings, project_id: int, url: str | None, llm_budget: int | None = None
+) -> str:
     """Add the backend to a project, resume a paused one, or accept a collapsed tagger."""
     client, project = client_for(settings), studios.project_for(settings, project_id)
     remote = client.project(project_id)
     recovery.repair(project)
     url = (url or ProjectRecord.of(project).connection.url or DEFAULT_URL).strip().rstrip("/")
-    add_backend(client, project_id, url, settings.credentials)
+    params = {} if llm_budget is None else {"llm_budget": llm_budget}
+    add_backend(client, project_id, url, settings.credentials, params)
     accepted = RoundState.of(project).collapsed
     if accepted or ProjectRecord.of(project).paused:
         with project.locked("round", wait=-1):
@@ -50,6 +57,11 @@ def connect(settings: Settings, project_id: int, url: str | None) -> str:
     said = [
         f"Project {project_id} is connected to {url}." + " Its new tagger is accepted." * accepted
     ]
+    if settings.llm_url and llm_budget is None:
+        said.append(
+            f"Its texts go to the LLM {settings.llm_model}, unless its extra params forbid that. "
+            f"To send none: nextspan connect --project {project_id} --llm-budget 0"
+        )
     if not passages and _has_long_tasks(client, remote):
         said.append(f"Its tasks are long. {PASSAGES_SAVE}")
         said.append(f"To begin: nextspan passages --project {project_id}")
@@ -94,7 +106,8 @@ def disconnect(settings: Settings, project_id: int) -> str:
             said += _undo(context.passages.project, context.client)
             said.append("It keeps its passages and their annotations.")
         said += _undo(project, context.client) if not (said and context.record.deleted) else []
-    return "\n".join([*said, still_stored(project_id)])
+    reload = "Reload any open page of the project, or it looks for the model and says Not Found."
+    return "\n".join([*said, reload, still_stored(project_id)])
 
 
 def _undo(project: Project, client: LabelStudio) -> list[str]:
@@ -108,7 +121,9 @@ def _undo(project: Project, client: LabelStudio) -> list[str]:
     record.save(project)
     with open_index(project) as index:
         finished = _finished_before(project, client.now - _LONGEST_OPEN)
-        left = Predictions(client, project_id, index).withdraw(connection.titles, finished)
+        progress = partial(tqdm, desc="Emptying our predictions", **pace())
+        predictions = Predictions(client, project_id, index)
+        left = predictions.withdraw(connection.titles, finished, progress)
         emptied = len(index.rows)
     notes = connection.give_back(client, remote)
     record.save(project)
@@ -140,6 +155,8 @@ def forget(settings: Settings, project_id: int) -> str:
     with ExitStack() as stack:
         for kind in reversed(JOBS):  # a background job may itself be waiting for the round's lock
             stack.enter_context(project.locked(kind, wait=-1))
+        for part in project.locks_of_parts("encode"):
+            stack.enter_context(project.locked(part, wait=-1))
         remains = []
         for each in reversed(Context(project, settings).projects):
             if each.project is project or each.record.documents_project == project_id:

@@ -1,6 +1,7 @@
 """`nextspan export`: a project's tagger and its labelled data, as plain files."""
 
 import contextlib
+import logging
 import os
 import shutil
 import tempfile
@@ -34,6 +35,9 @@ from nextspan.service.store import (
 )
 from nextspan.settings import Settings
 
+log = logging.getLogger(__name__)
+
+_FIGURES = ("f1", "low", "high")
 _ALWAYS = (TAGGER, "labelled.jsonl", "train.conll", "test.conll")
 _OUTPUT = Output("an export", "export.json", ("project", "round"), _ALWAYS)
 _DOCBINS = ("train.spacy", "test.spacy")
@@ -59,7 +63,8 @@ def writable(settings: Settings, project_id: int) -> Iterator[Settings]:
         yield settings
         return
     with tempfile.TemporaryDirectory() as root:
-        record = recovery.readable_record(source, "project")
+        # Its database may need a journal rolled back or an upgrade, so only the copy is opened.
+        record = files.read_disposable(source.db.backup / "project.json")
         ids = project_id, record.get("passage_project"), record.get("documents_project")
         for own in map(source.store.project, filter(None, ids)):
             for path in filter(Path.is_file, own.folder.rglob("*")):
@@ -110,7 +115,8 @@ def export(
     names = names_in_tags({*record.config.labels, *labels_in(data.given.values())})
     with _OUTPUT.replacing(out) as new:
         corpus = _whole(snapshot, new, model) if everything else None
-        files.write_json(new / _OUTPUT.manifest, {**about, "files": optional, "corpus": corpus})
+        manifest = {**about, "files": optional, "corpus": corpus}
+        files.write_json(new / _OUTPUT.manifest, manifest)
         save_tagger(snapshot.tagger, new, record.how_to_read)
         records = (
             {"id": id, "random": id in drawn}
@@ -128,6 +134,12 @@ def export(
                 from nextspan.models.spacy_component import write_docbin
 
                 write_docbin(new / f"{name}.spacy", part)
+    if corpus:
+        log.info("%s has the corpus. Its F1 is being worked out.", out)
+        figures = {name: value for name, value in snapshot.figures().items() if name in _FIGURES}
+        rounded = {name: round(value, 2) for name, value in figures.items()}
+        files.write_json(out / _OUTPUT.manifest, manifest | {"corpus": corpus | rounded})
+        corpus |= figures
     units = "passages or documents" if data.passages else "tasks"
     tagger = f"the tagger of round {about['round']}"
     said = [
@@ -161,12 +173,12 @@ def _whole(snapshot: Snapshot, out: Path, model: Path | None) -> Json:
         from nextspan.models.finetuning.ensemble import Ensemble
 
         ensemble = Ensemble(snapshot.tagger, model)
-    found, total = snapshot.figures(), len(snapshot.table.tasks)
+    total = len(snapshot.table.tasks)
     with tqdm(desc="Labelling", total=total, unit=" tasks", **pace()) as bar:
         counts = corpus_export.write(snapshot, out, bar.update, ensemble)
-    figures = {name: found.get(name) and round(found[name], 2) for name in ("f1", "low", "high")}
     tasks = {name: counts[name] for name in ("people", "both", "model", "left_out")}
-    return tasks | figures | {"with_model": bool(model)}
+    about = {"with_model": bool(model), "undecided_labels": sorted(snapshot.data.answers.held)}
+    return tasks | dict.fromkeys(_FIGURES) | about
 
 
 def _about_tags(completed: Examples, snapshot: Snapshot, names: Mapping[str, str]) -> Iterator[str]:
@@ -193,10 +205,15 @@ def _about_tags(completed: Examples, snapshot: Snapshot, names: Mapping[str, str
 
 
 def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
-    people, model = corpus["people"], corpus["model"]
-    yield f"corpus.jsonl has {people:,} tasks labelled by people, and {model:,} by the tagger."
-    if corpus["both"]:
-        yield f"{corpus['both']:,} more have spans of both, and each span says whose it is."
+    kinds = {
+        "people": "labelled by people",
+        "both": "labelled by both people and the tagger, where each span says whose it is",
+        "model": "labelled by the tagger",
+    }
+    parts = [f"{corpus[name]:,} {kind}" for name, kind in kinds.items() if corpus[name]]
+    yield f"corpus.jsonl has {sum(map(corpus.__getitem__, kinds)):,} tasks: {'; '.join(parts)}."
+    if corpus["undecided_labels"]:
+        yield corpus_export.lacking(corpus["undecided_labels"])
     if corpus["f1"] is None:
         yield "Too few tasks are fully labelled, with the config's labels, to say how good it is."
     elif corpus["f1"] < 100 or corpus["model"]:

@@ -102,7 +102,7 @@ def _found(client: LabelStudio, documents: Json) -> Json | None:
 def _created(context: Context, documents: Json) -> Json:
     record, old = context.record, context.passages
     xml = old.record.xml if old else passage_config(record.xml, record.config)
-    made = context.client.call("POST", "/api/projects/", new_project(documents, xml))
+    made = context.client.create_project(new_project(documents, xml))
     return context.client.project(made["id"])
 
 

@@ -1,6 +1,6 @@
 """`nextspan rename`: mapping a label that has left the config to today's labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from nextspan.core import CONCEPTS, Fact
 from nextspan.errors import NextspanError, one_of, suggestion
@@ -25,7 +25,11 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
     with project.locked("round", wait=-1):
         record = ProjectRecord.of(project)
         config, gone = record.config, _gone(Context(project, settings))
-        if not (keys := [key for key in gone if old in (key[1], ":".join(key))]):
+        keys = _named(old, gone)
+        reused = _named(old, {rename.old for rename in record.history.ended})
+        if is_reused := bool(reused) and (not keys or old in config.labels):
+            keys = reused
+        if not keys:
             names = sorted({label for _, label in gone})
             raise NextspanError(
                 f"{old!r} is still in the config. Rename or remove it there first."
@@ -38,7 +42,8 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
             raise NextspanError(
                 f"{old!r} is not a label of spans, so it can become only one value."
             )
-        record.history.rule(keys, [key_of[name] for name in dict.fromkeys(heirs)])
+        rule = record.history.rule_earlier_use if is_reused else record.history.rule
+        rule(keys, [key_of[name] for name in dict.fromkeys(heirs)])
         record.save(project)
     schedule.ask(project)
     if all(type_in_history(tag) for tag, _ in keys):
@@ -52,6 +57,10 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
         else f"each count as {' or '.join(map(repr, heirs))}, and the tagger chooses in exports"
     )
     return f"Earlier spans of {old!r} {outcome}. No annotation is changed."
+
+
+def _named(name: str, keys: Iterable[Key]) -> list[Key]:
+    return [(tag, label) for tag, label in keys if name in (label, f"{tag}:{label}")]
 
 
 def _heirs(config: Config, old: Sequence[Key]) -> dict[str, Key]:

@@ -1,22 +1,28 @@
 """`nextspan terms`: a project's term list from a file."""
 
+import logging
 from pathlib import Path
 
 from nextspan.core import spellings
 from nextspan.errors import NextspanError, suggestion
 from nextspan.formats.patterns import read_terms
+from nextspan.formats.source import Report
 from nextspan.service.commands.connect import connected
 from nextspan.service.store import ProjectRecord, schedule
 from nextspan.settings import Settings
 
+log = logging.getLogger(__name__)
+
 _NAMED = 5  # labels that the config lacks
 
 
-def replace_terms(settings: Settings, project_id: int, path: Path, encoding: str) -> str:
+def replace_terms(
+    settings: Settings, project_id: int, path: Path, encoding: str, report: Report = log.warning
+) -> str:
     """Replace a project's term list with a file's. Returns what is in use, in words."""
     record = ProjectRecord.of(project := connected(settings, project_id, with_config=True))
     labels, terms, said = record.config.labels, dict[str, list[str]](), []
-    listed, meant = read_terms(path, encoding, labels), spellings(labels)
+    listed, meant = read_terms(path, encoding, labels, report), spellings(labels)
     for name, own in listed.items():
         if label := meant(name):
             terms[label] = [*dict.fromkeys([*terms.get(label, []), *own])]
@@ -32,7 +38,8 @@ def replace_terms(settings: Settings, project_id: int, path: Path, encoding: str
         )
     with project.db.transaction(write=True):
         kept = {name: own for name, own in project.db.read("terms").items() if name == "concepts"}
-        project.db.write("terms", kept | ({"file": path.name, "terms": terms} if terms else {}))
+        uploaded = {"file": path.name, "terms": terms, "config": record.history.version}
+        project.db.write("terms", kept | (uploaded if terms else {}))
     schedule.ask(project)
     if len(said) > _NAMED:
         said[_NAMED:] = [f"Left out: the terms of {len(said) - _NAMED:,} more such names."]

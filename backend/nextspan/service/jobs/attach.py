@@ -64,6 +64,9 @@ def find_our_place(context: Context, remote: Json, chosen: ProjectSettings | Non
     if not (row := record.connection.find(rows, version)):
         record.paused, record.notices = not_connected(project.id, record), {}
         return False
+    if backends.remove_twins(client, remote, row, rows):
+        record.save(project)
+        return find_our_place(context, client.project(project.id), chosen)
     if not row["title"]:  # the order needs a model version, which is the backend's name
         backends.add_backend(
             client, project.id, record.connection.url, context.settings.credentials
@@ -72,7 +75,7 @@ def find_our_place(context: Context, remote: Json, chosen: ProjectSettings | Non
         return find_our_place(context, client.project(project.id), chosen)
     if not chosen:
         chosen = context.settings.for_project(row["extra_params"])
-        record.take_config(remote["label_config"] or "", chosen.model_dump())
+        record.take_config(remote["label_config"] or "", chosen.model_dump(), context.last_read)
     _claim(context, remote, chosen.allows)
     _check_spans_show(record, remote, row, rows)
     return True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import Counts, Json, trimmed
+from nextspan.core import Counts, Json, first_chunk, trimmed
 from nextspan.evaluation import predict_held_out
 from nextspan.evaluation.completion import Completion, settled_spans
 from nextspan.evaluation.cross_validation import FoldPrediction
@@ -14,6 +14,7 @@ from nextspan.evaluation.error_estimate import (
     ErrorEstimate,
     estimate_errors,
     expected_errors,
+    spans_in_checks,
 )
 from nextspan.models import Batch, Tagger
 from nextspan.service.store import Context, EncodedData, ProjectData, Sample, held_out
@@ -29,6 +30,7 @@ class CorpusEstimate(NamedTuple):
     checked: int  # labelled tasks behind it
     drawn: int  # those of them that came at random, and were labelled unaided
     unlabelled: int
+    checked_spans: int
 
 
 def estimate_corpus(
@@ -45,7 +47,7 @@ def estimate_corpus(
     batch, pool = _to_judge(context, encoded), None
     read = sum(len(document.text) for document in batch.documents)
     sources = np.unique([each.whole.number for each in batch.documents], return_inverse=True)[1]
-    enough = len(batch) == len(data.pool) and (data.whole_pool or not data.passages)
+    enough = len(batch) >= len(data.pool) and (data.whole_pool or not data.passages)
     if data.passages:
         enough |= len({*sources}) >= _FEWEST_DOCUMENTS
     else:
@@ -55,16 +57,26 @@ def estimate_corpus(
         pool = estimate_errors(checks, predict_held_out(tagger, batch, learned), learned, scale)
     if pool and data.passages and len({*sources}) >= _FEWEST_DOCUMENTS:
         pool = pool.clustered(sources)
-    return CorpusEstimate(pool, len(checks), sum(check.drawn for check in checks), tasks)
+    return CorpusEstimate(
+        pool=pool,
+        checked=len(checks),
+        drawn=sum(check.drawn for check in checks),
+        unlabelled=tasks,
+        checked_spans=spans_in_checks(checks),
+    )
 
 
 def _to_judge(context: Context, encoded: EncodedData) -> Batch:
     """The unlabelled texts that stand for all of them."""
-    if not encoded.data.sample:
-        return encoded.dataset.tasks.take(encoded.dataset.pool)
     data, cache = encoded.data, context.cache()
-    tasks = (data.tasks[id] for id in data.sample)
-    ready = [task for task in tasks if cache is None or data.documents.of(task) in cache]
+    if data.sample:
+        tasks = (data.tasks[id] for id in data.sample)
+        ready = [task for task in tasks if cache is None or data.documents.of(task) in cache]
+    elif data.pool:
+        return encoded.dataset.tasks.take(encoded.dataset.pool)
+    else:  # only skipped tasks are left
+        tasks = (data.tasks[id] for id in data.last if data.tasks[id].text.strip())
+        ready = first_chunk(tasks, _FEWEST_TOKENS, lambda task: len(data.documents.of(task)))
     batch = Batch.cached([*map(data.documents.of, ready)], cache)
     return batch.with_predictions(map(context.predicted, ready))
 
@@ -84,8 +96,12 @@ def described(
     labelled, held = data.exported.values(), data.answers.held.total()
     spans = sum(len(trimmed(each.with_spans(settled_spans(each)))) for each in labelled)
     partial = sum(each.labels.is_partial for each in labelled)
-    about = {name: getattr(found, name) for name in ("checked", "drawn", "unlabelled")}
+    about = {
+        name: getattr(found, name) for name in ("checked", "checked_spans", "drawn", "unlabelled")
+    }
+    passed_over = (data.tasks[id] for id in (*data.answers.skipped, *data.answers.unjudged))
     about |= {
+        "waiting": max(found.unlabelled - sum(bool(task.text.strip()) for task in passed_over), 0),
         "spans": spans,
         "partial": partial,
         "target": target,

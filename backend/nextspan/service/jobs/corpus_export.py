@@ -61,6 +61,7 @@ def write(
     """Write the whole corpus. Returns the tasks by `people`, `model`, `both` and `left_out`."""
     record, config, counts = snapshot.record, snapshot.record.config, Counter[str]()
     keys, types = {field.key for field in config.fields}, snapshot.data.fact_types
+    undecided = sorted(snapshot.data.answers.held)
     lines_path, tasks_path, xml_path, *table_paths = (out / name for name in FILES)
     files.write_text(xml_path, [record.xml])
     create = partial(open, mode="w", encoding="utf-8", errors="backslashreplace", newline="\n")
@@ -74,6 +75,8 @@ def write(
                 if snapshot.passages:
                     whole = [(0, len(task.text))] * bool(each.people)
                     line["read_ranges"] = passages.ranges_read(task.text, each.passages) or whole
+                if undecided and line["by"] == "model":
+                    line["unknown_labels"] = undecided
                 others = {k: v for k, v in fields.items() if k not in keys or v != task.text}
                 lines.write(files.json_line(line | merged(others, line)) + "\n")
                 tables.add(line, {k: v for k, v in fields.items() if k not in keys})
@@ -104,7 +107,9 @@ def run(context: Context) -> None:
     """Prepare the dashboard's download. The last one stays until this one is whole."""
     snapshot, table = Snapshot(project := context.project, context.settings), context.table
     fingerprint = reviews.fingerprint(project, snapshot.record)
-    made = {"time": time.time(), "fingerprint": fingerprint}
+    undecided = sorted(snapshot.data.answers.held)
+    warning = lacking(undecided) if undecided else None
+    made = {"time": time.time(), "fingerprint": fingerprint, "warning": warning}
     note = project.db.read("download") | {"done": 0, "of": len(table.tasks)}
     departures, folder = table.departures, project.unfinished_download
 
@@ -120,6 +125,8 @@ def run(context: Context) -> None:
         with zipfile.ZipFile(folder / "zip", "w", zipfile.ZIP_DEFLATED) as archive:
             for name in FILES:
                 archive.write(folder / name, name)
+            if warning:
+                archive.writestr("INCOMPLETE.txt", f"{warning}\n")
         with project.locked("round", wait=-1):
             if context.table.departures != departures:
                 return schedule.ask(project, "corpus")  # it may hold a task that has been deleted
@@ -128,6 +135,14 @@ def run(context: Context) -> None:
             project.db.write("download", made | counts)
     finally:
         files.remove(folder)
+
+
+def lacking(undecided: Sequence[str]) -> str:
+    """The warning on a corpus that was written before the lead said what became of some labels."""
+    return (
+        f"This corpus is incomplete: the tagger gave no span of {', '.join(undecided)}, nor of "
+        "what took its place. Say what became of that label, and then write the corpus again."
+    )
 
 
 def _labelled(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> Iterator[_Labelled]:

@@ -3,16 +3,18 @@
 import json
 import random
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import chain, zip_longest
 
 from nextspan.core import Document, files, first_chunk, in_chunks, wholes
 from nextspan.core.document import remembered_document
-from nextspan.encoders.cache import Cache, evict
+from nextspan.encoders.cache import Cache, erase, evict
 from nextspan.models import TaggerSpec
 from nextspan.service.store import Context, Project, RoundState, schedule
 from nextspan.service.store.project_data import ProjectData
 from nextspan.service.store.shuffling import in_turn
+from nextspan.service.store.tasks import departures_of, in_other_projects, texts_in
 
 _CHUNK_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
@@ -98,6 +100,7 @@ def run(context: Context, name: str) -> None:
     def must_give_way() -> bool:
         return time.monotonic() > deadline or any(map(_round_waits, projects))
 
+    departures = departures_of(project)
     for *_, row in project.db.select("backlog", "key = ?", name):
         spec = TaggerSpec.from_json(content := json.loads(row))
         documents = [
@@ -108,6 +111,8 @@ def run(context: Context, name: str) -> None:
         is_busy = time.time() < schedule.markers_of(project).rests_until("round") + _BUSY_SECONDS
         step, cache = FEW_TOKENS if is_busy else _CHUNK_TOKENS, context.cache(spec)
         is_done = not cache or cache.fill_until(documents, must_give_way, step)
+        if cache and departures_of(project) != departures:
+            erase_if_departed(context, cache, documents)
         is_long = any(len(text) > _LONG_TEXT for text in content["texts"])
         read = cache.tokens_read(documents) if cache and is_long else 0
         project.db.write("long_text", {"tokens": read})
@@ -119,6 +124,13 @@ def run(context: Context, name: str) -> None:
     schedule.unmark(project, name)
     if not schedule.backlog(project):
         schedule.ask(project)
+
+
+def erase_if_departed(context: Context, cache: Cache, documents: Sequence[Document]) -> None:
+    """Erase the vectors that were just written, of texts that have left Label Studio meanwhile."""
+    gone = {document.text for document in documents} - {*texts_in(context.project)}
+    gone -= in_other_projects(gone, context.project)
+    erase(cache.folder.parent, [document for document in documents if document.text in gone])
 
 
 def _round_waits(project: Project) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from nextspan.core import DEFAULT_SEGMENTER, Document, Segmenter, files
 from nextspan.encoders import cache
 from nextspan.service.jobs import encode
-from nextspan.service.store import Project, ProjectRecord, Sample, TaskTable, reviews
+from nextspan.service.store import Project, ProjectRecord, Sample, TaskTable, llm_answers, reviews
 from nextspan.service.store.database import DamagedDatabaseError
+from nextspan.service.store.tasks import in_other_projects
 from nextspan.settings import Settings
 
 
@@ -16,7 +17,11 @@ def departed(project: Project, record: ProjectRecord, settings: Settings) -> Non
     if not (rows := (db := project.db).rows("departed")):
         return
     remaining = {task.text for task in TaskTable.of(project).tasks.values()}
-    _erase_vectors({row["text"] for row in rows.values()} - remaining, record, settings)
+    gone = {row["text"] for row in rows.values()} - remaining
+    _erase_vectors(gone - in_other_projects(gone, project), record, settings)
+    with project.locked("llm", wait=1) as held:
+        if held:  # or else the job that holds it does this when it ends
+            llm_answers.erase_departed(project)
     # A damaged file cannot be erased in part.
     for path in (project.download, *project.damaged_files()):
         files.remove(path)
@@ -39,6 +44,7 @@ def everything(project: Project, settings: Settings) -> None:
         with contextlib.suppress(DamagedDatabaseError):
             texts = {task.text for task in TaskTable.of(each).tasks.values()}
             texts.update(row["text"] for row in each.db.rows("departed").values())
+            texts -= in_other_projects(texts, project)
             _erase_vectors(texts, ProjectRecord.of(each), settings, drop_empty=True)
         files.remove(each.folder)
 

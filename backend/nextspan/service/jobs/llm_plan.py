@@ -6,6 +6,7 @@ from nextspan.active import llm_selection
 from nextspan.active.learning import Round
 from nextspan.core import Item, Json
 from nextspan.service.store import Context, EncodedData, RoundState, Sample, Task
+from nextspan.settings import ProjectSettings
 from nextspan.supervision.llm.answers import Request, key_of
 
 _SCORING_SHARE = 0.08  # of the budget: for labelled tasks, which only score the LLM
@@ -32,19 +33,24 @@ def plan(context: Context, encoded: EncodedData, result: Round) -> bool:
     return bool(state.to_ask)
 
 
+def budget_of(chosen: ProjectSettings, context: Context) -> int:
+    """The most texts that a project with these settings may send, under the server's of today."""
+    version = context.settings.llm_version
+    if not version or not chosen.learns_from(version) or not chosen.allows.writes:
+        return 0
+    return min(chosen.llm_budget, context.settings.llm_budget)
+
+
 def why_not_asked(context: Context) -> str | None:
     """Why the LLM is asked no more, as the status has it; `None` while it may be."""
-    settings, answers = context.record.settings, context.llm_answers
-    if (
-        not (version := context.settings.llm_version)
-        or not settings.learns_from(version)
-        or context.record.paused
-    ):
+    answers, version = context.llm_answers, context.settings.llm_version
+    budget = budget_of(context.record.settings, context)
+    if not version or not budget or context.record.paused:
         return "off"
     compared = context.project.db.read("review").get("llm") or {}
     causes = {
         "passed": compared.get("version") == version and compared["is_passed"],
-        "budget": answers.spent >= settings.llm_budget,
+        "budget": answers.spent >= budget,
         "unusable": answers.is_futile(version),
     }
     return next((name for name, holds in causes.items() if holds), None)

@@ -76,6 +76,12 @@ def stray_values(project: int, data: ProjectData) -> str | None:
     )
 
 
+def without_rename_command(warning: str) -> str | None:
+    """A warning for a page that has a form for renames; `None` if it names no such command."""
+    before, command, _ = warning.partition(": nextspan rename --project")
+    return f"{before}." if command else None
+
+
 def _command(project: int, label: str) -> str:
     return (
         f"nextspan rename --project {project} {shlex.quote(label)} NEW. If such spans are no "

@@ -22,8 +22,9 @@ class PassageTasks:
         """Import passages, and return them as they are read back."""
         ids = list[int]()
         for some in in_chunks(items, _IMPORTED, lambda _: 1):
-            path = f"/api/projects/{self._passages.project.id}/import?return_task_ids=true"
-            made = self._write("POST", path, [{"data": self._data(item)} for item in some])
+            schedule.check_no_import(self._context.project.store)
+            new = [{"data": self._data(item)} for item in some]
+            made = self._context.client.import_tasks(self._passages.project.id, new)
             ids += sorted(made["task_ids"])
         if ids:
             self._read(min(ids))

@@ -13,6 +13,7 @@ from nextspan.labelstudio import PredictionIndex
 from nextspan.labelstudio.ordering import Order, is_low
 from nextspan.labelstudio.passthrough import of_the_whole_task
 from nextspan.labelstudio.predictions import Predictions
+from nextspan.service.jobs.order_watch import note_submits
 from nextspan.service.jobs.prefill import result_of
 from nextspan.service.store import EncodedData, ProjectData, Sample, open_index, schedule
 from nextspan.service.store.context import Context
@@ -76,6 +77,7 @@ class Publisher:
         self.encoded, self.result = data, result
         self.tagger = context.best_tagger() if self.state.collapsed else result.tagger
         own = context.projects[-1].record  # people are served in the passage project, if any
+        self._served = context.projects[-1].table.tasks
         self._orders = own.connection.orders and not own.paused and not own.deleted
         title = own.connection.title if self._orders else ""
         self._order = Order(predictions_of(context.projects[-1], index), title)
@@ -83,6 +85,8 @@ class Publisher:
     def publish_queue(self, length: int) -> None:
         """Publish the queue. Random tasks lead, with no spans: people accept what they see."""
         state, sample = self.state, Sample.of(self.project)
+        if self._orders:
+            note_submits(state, self._served, self._order.scores)
         queued, state.queue, state.drawn = len(state.queue) + len(state.open), [], []
         if self._orders:
             share, ranked = self.record.settings.random_share, self._order.scores

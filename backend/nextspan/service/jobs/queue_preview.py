@@ -25,5 +25,5 @@ def save_next(context: Context, encoded: EncodedData, tagger: Tagger | None) -> 
         levels = np.select([doubt > least for least, _ in _DOUBTS], [n for _, n in _DOUBTS], "")
         words = map(Span, document.starts.tolist(), document.ends.tolist(), levels.tolist())
         marks, around = [word for word in words if word.label], int(document.starts[doubt.argmax()])
-        shown.append({"task": id, "runs": excerpt(document.text, marks, around)})
+        shown.append({"task": id, "runs": excerpt(document.text, marks, [around])})
     context.project.db.write("queue_preview", {"tasks": shown})

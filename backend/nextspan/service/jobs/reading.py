@@ -45,7 +45,7 @@ def catch_up(context: Context) -> None:
         if record.created not in ("", remote["created_at"]):
             raise NextspanError(f"Project {project.id} is not the one that nextspan served.")
         if remote["label_config"] != record.xml:
-            record.take_config(remote["label_config"] or "", record.chosen)
+            record.take_config(remote["label_config"] or "", record.chosen, context.last_read)
             record.save(project)
         _read_all(context, remote)
         if context.passages and (passages := passage_project.follow(context)):

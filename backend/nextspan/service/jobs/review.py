@@ -34,6 +34,7 @@ def run(context: Context) -> None:
     project, record, state, table = context.project, context.record, context.state, context.table
     if state.models and state.labels_version != record.labels_version:
         return  # the round that learns the new labels asks for a review
+    subject = reviews.subject_of(project, record, state)
     sample, departures, labels = Sample.of(project), table.departures, record.config.labels
     encoded = (data := context.load_data()).encoded(context.cache())
     if len(places := encoded.labelled_places) < min(state.learned, len(data.labelled)):
@@ -87,6 +88,7 @@ def run(context: Context) -> None:
     content = {
         "inputs": reviews.inputs_of(record, state)
         | {"labelled": len(data.labelled), "tasks": len(table.tasks)},
+        "of": subject,
         "labelled": len(places),
         "score": score,
         "corpus": corpus,
@@ -106,6 +108,8 @@ def run(context: Context) -> None:
         "trend": found and {"stop": found.is_flat, **found._asdict()},
         "items": items[:_ITEMS],
         "listed": len(items),
+        "lapsed": data.answers.lapsed,
+        "has_free_text": data.answers.has_free_text,
         "disagreements": [
             {"phrase": phrase, "uses": [[way, len(ids), ids[:_LINKS]] for way, ids in uses.items()]}
             for phrase, uses in mistakes.disagreements(judged)[:_LISTED]
@@ -166,7 +170,8 @@ def _in_turns(*lists: Iterable[Json]) -> Iterator[Json]:
 def _with_choices(item: Json, data: ProjectData) -> Json:
     """An item with the annotations among which the lead may choose, by who made them."""
     own = data.answers.counted[item["task"]]
-    return item | {"annotations": {each.annotator: each.id for each in own if own[1:]}}
+    choices = {each.annotator: each.id for each in own if own[1:]}
+    return item | {"annotations": choices, "among": rulings.snapshot_of(own)}
 
 
 def _names(client: LabelStudio) -> dict[str, str]:
@@ -191,11 +196,12 @@ def habits(tasks: Mapping[int, Task]) -> dict[str, Json]:
         for annotation in task.annotations:
             if not annotation.skip and not annotation.copied:
                 by_person[annotation.annotator].append(annotation)
-    return {
-        person: {
-            "kept": sum(min(each.kept, each.shown or 0) for each in work),
-            "shown": sum(each.shown or 0 for each in work),
+    figures = {}
+    for person, work in by_person.items():
+        counted = [annotation for annotation in work if not annotation.is_shown_unsure]
+        figures[person] = {
+            "kept": sum(min(each.kept, each.shown or 0) for each in counted),
+            "shown": sum(each.shown or 0 for each in counted),
             "seconds": statistics.median([each.seconds for each in work if each.seconds] or [0]),
         }
-        for person, work in by_person.items()
-    }
+    return figures

@@ -29,14 +29,16 @@ def layers(
         kind, (tasks, score) = "random", facts.quality(drawn, on_draws, type)
         if not score and (crossed := facts.quality(unranked, on_all, type)).score:
             kind, (tasks, score) = "cross-validated", crossed
-        asked = [each for each in data.exported.values() if not each.labels.predates(type.name)]
+        asked = [each for each in data.exported.values() if facts.was_answered(each.labels, type)]
         share = sum(len(each.document.text.strip()) for each in asked) / max(size, 1)
         least = facts.least_corpus_f1(score if kind == "random" else None, min(share, 1))
         rows.append(
             {
                 "name": type.title,
                 "given": sum(
-                    fact.type == type.name for each in asked for fact in each.labels.facts
+                    fact.type == type.name and fact.score is None
+                    for example in data.exported.values()
+                    for fact in example.labels.facts
                 ),
                 "is_flag": type.is_flag,
                 "score": score and {"kind": kind, "tasks": tasks, **score._asdict()},

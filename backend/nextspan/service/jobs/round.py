@@ -2,7 +2,6 @@
 
 import logging
 import time
-from functools import partial
 from itertools import islice
 
 from nextspan.core import Json, files
@@ -111,7 +110,12 @@ def _read_and_learn(context: Context, remote: Json, forced: bool, started: float
 
 def _learn(context: Context, project_size: int) -> None:
     project, record, state = context.project, context.record, context.state
-    stage, before = partial(schedule.announce, "round", project.id), _background_results(project)
+    before = _background_results(project)
+
+    def stage(name: str) -> None:
+        schedule.announce("round", project.id, name)
+        schedule.mark(project, f"stage-{name}")
+
     strengthen.take_over(context)
     data = languages.load_data(context)
     stage("encoding")

@@ -5,15 +5,19 @@ from functools import cached_property
 import numpy as np
 
 from nextspan.active import learning
-from nextspan.core import CONCEPTS, Json, NextspanError, Span
+from nextspan.active.facts import FactData
+from nextspan.core import CONCEPTS, Json, NextspanError, Span, first_chunk
 from nextspan.evaluation.completion import Completion, complete
 from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.evaluation.error_estimate import FEWEST_CHECKED
 from nextspan.models import Tagger
 from nextspan.service.jobs import aggregate
 from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
 from nextspan.service.jobs.reading import catch_up
-from nextspan.service.store import Context, EncodedData, Project, Sample
+from nextspan.service.store import Context, EncodedData, Project, Sample, reviews
 from nextspan.settings import Settings
+
+_CHECKED_TOKENS = 25_000  # that are cross-validated; more would hardly narrow the interval
 
 
 class Snapshot(Context):
@@ -24,6 +28,7 @@ class Snapshot(Context):
             catch_up(self)
         with project.locked("refine", wait=-1):
             aggregate.run(self, patient=True)
+        self._subject = reviews.subject_of(project, self.record, self.state)
         # The tagger is loaded at once, since later rounds remove its folder.
         self.data, self._stored_tagger = self.load_data(), self.best_tagger()
 
@@ -54,10 +59,21 @@ class Snapshot(Context):
         return {self._encoded.ids[place]: [*each.spans] for place, each in found}
 
     def figures(self) -> Json:
-        """The whole corpus's F1, which the last review may not have for these labels."""
+        """The whole corpus's F1: the review's if that is of these labels, and else a new one."""
+        with self.project.locked("review", wait=-1):  # so that the work is not done twice at once
+            review = self.project.db.read("review")
+            if review.get("of") == self._subject and not self.needs_retraining:
+                return dict(review["corpus"])
+            return self._estimated()
+
+    def _estimated(self) -> Json:
         ranked, encoded = {*Sample.of(self.project).ranked}, self._encoded
         unchosen = [n for n in encoded.dataset.labelled.tolist() if encoded.ids[n] not in ranked]
-        predictions = self._folds.predictions(np.array(unchosen, np.int64))
+        shuffled = np.random.default_rng(0).permutation(unchosen).tolist()
+        lengths = encoded.dataset.tasks.lengths.tolist()
+        enough = len(first_chunk(shuffled, _CHECKED_TOKENS, lambda place: lengths[place]))
+        checked = sorted(shuffled[: max(enough, FEWEST_CHECKED)])
+        predictions = self._folds.predictions(np.array(checked, np.int64))
         found = estimate_corpus(self, encoded, self.tagger, predictions)
         return described(found, self._completion, self.data, None)
 
@@ -74,7 +90,8 @@ class Snapshot(Context):
 
     @cached_property
     def _folds(self) -> CrossValidation:
-        return CrossValidation(self._encoded.dataset, self.method())
+        """Cross-validation of the spans alone, since no figure of an export is of facts."""
+        return CrossValidation(self._encoded.dataset._replace(facts=FactData()), self.method())
 
     @cached_property
     def _completion(self) -> Completion:

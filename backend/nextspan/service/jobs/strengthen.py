@@ -12,7 +12,7 @@ from nextspan.core import (
     overall,
     trimmed,
 )
-from nextspan.encoders.cache import Cache, erase, evict
+from nextspan.encoders.cache import Cache, evict
 from nextspan.encoders.encoding import release_encoders
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.service.jobs import encode
@@ -87,8 +87,7 @@ def _encode(context: Context, cache: Cache, missing: list[Document], yields: boo
     for some in in_chunks(missing, _AT_ONCE):
         is_done = cache.fill_until(some, must_give_way, encode.FEW_TOKENS)
         if context.table.departures != departures:  # a text may have been erased meanwhile
-            texts = {task.text for task in context.table.tasks.values()}
-            erase(cache.folder.parent, [each for each in some if each.text not in texts])
+            encode.erase_if_departed(context, cache, some)
             return
         if not is_done or must_give_way():
             return

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 
 from nextspan.core import Json, files
 from nextspan.labelstudio import PredictionIndex, version_of
-from nextspan.labelstudio.client import PAGE, condition
+from nextspan.labelstudio.client import PAGE, condition, timestamp
 from nextspan.service.jobs import erase
 from nextspan.service.jobs.passage_reader import passage_of
 from nextspan.service.jobs.task_reader import FIELDS, task_of
@@ -124,7 +124,7 @@ class Sync:
         times = (each.updated for task in self.table.tasks.values() for each in task.annotations)
         # Passages are read later, and until now they were labelled under the old config.
         margin = timedelta(seconds=1) if self.record.passage_project else -_OVERLAP
-        return max([*times, (self.client.now + margin).strftime("%Y-%m-%dT%H:%M:%S.%fZ")])
+        return max([*times, timestamp(self.client.now + margin)])
 
     def _read_on(self, name: str, *conditions: Json) -> bool:
         """Read on from the cursor of that name. Returns whether it reached the end in time."""

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from nextspan.core import Json
 from nextspan.labelstudio import Config, TaskText
-from nextspan.labelstudio.edits import Edit, as_carried, carried_over
+from nextspan.labelstudio.edits import Edit, as_carried, carried_over, without_slips
 from nextspan.labelstudio.passthrough import shown_before, to_pass_on
 from nextspan.labelstudio.results import Annotation, annotation_of, predicted_in, version_of
 from nextspan.service.store import Task
@@ -80,17 +80,21 @@ def _annotations(record: Json, before: Task, page: TaskText, *, is_blank: bool) 
         last = known.get(given["id"])
         same = last if last and last.updated == given["updated_at"] else None
         rewritten = same.rewritten if same else None
+        if last and last.rewritten is None and not edit and not config.is_plain:
+            given = without_slips(given, last)
         if same and rewritten is not None:
             given = as_carried(given, same)
         if same and edit:
             given, rewritten = carried_over(given, rewritten or (), old, page, edit)
         new = annotation_of(given, page, record["predictions"], rewritten)
         # Where several are asked to label a task, a second annotation is no correction.
-        is_import = given.get("updated_by", 0) is None and record.get("overlap", 1) == 1
+        is_import = new.imported and record.get("overlap", 1) == 1
+        first = last if last and last.shown is not None else new
         found.append(
             new._replace(
                 # Its prediction may since have been rewritten or deleted.
-                shown=last.shown if last and last.shown is not None else new.shown,
+                shown=first.shown,
+                is_shown_unsure=first.is_shown_unsure,
                 copied=new.copied or bool(same and same.copied),
                 provisional=new.ground_truth and is_import,
             )

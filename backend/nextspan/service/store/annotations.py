@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from nextspan.core import CONCEPTS, FactType
+from nextspan.core.fact_types import are_concept_ids
 from nextspan.labelstudio import Config
 from nextspan.labelstudio.results import Annotation, effective
+from nextspan.service.store.rulings import Ruling, snapshot_of
 from nextspan.service.store.tasks import Task
 
 _COMMON = 0.02  # the share of misplaced spans that earns a warning
@@ -25,6 +28,8 @@ class AnnotationSummary:
     replaced: list[int] = field(default_factory=list)  # by another text, after they were labelled
     several: list[int] = field(default_factory=list)
     overruled: list[int] = field(default_factory=list)  # a later annotation, by a ground truth
+    lapsed: list[int] = field(default_factory=list)  # changed since the lead settled them
+    has_free_text: bool = False  # whether the config's text field holds no ids of concepts
     strays: set[str] = field(default_factory=set)  # the names of tags that the config lacks
     superseded: int = 0  # annotations, by later ones
 
@@ -36,15 +41,39 @@ class AnnotationSummary:
                 answers._add(task)
         return answers
 
-    def settle(self, chosen: Mapping[int, tuple[int, str]]) -> None:
-        """Make each annotation that the lead chose its task's only ground truth, if it is there."""
-        for task, choice in chosen.items():
-            own = self.counted.get(task, [])
-            if choice in ((each.id, each.annotator) for each in own):
-                flagged = (
-                    a._replace(ground_truth=a.id == choice[0], provisional=False) for a in own
-                )
-                self.counted[task] = effective(flagged)
+    def settle(self, rulings: Mapping[int, Ruling]) -> None:
+        """Make each annotation that the lead chose its task's only ground truth."""
+        for task, ruling in rulings.items():
+            annotations = self.counted.get(task, [])
+            if not ruling.holds_for(snapshot_of(annotations)):
+                self.lapsed.append(task)
+                continue
+            flagged = (
+                each._replace(ground_truth=each.id == ruling.annotation, provisional=False)
+                for each in annotations
+            )
+            self.counted[task] = effective(flagged)
+
+    def keep_concepts_only(self, has_vocabulary: bool) -> None:
+        """Leave out what people typed in a text field, unless that is known to hold concepts' ids.
+
+        A tagger stores the ids that it has learned, and free text may be personal.
+        """
+        is_doubtful = any(control.is_free_text for control in self.config.fact_controls)
+        if has_vocabulary or not is_doubtful:
+            return
+        facts = (fact for annotation in self.annotations for fact in annotation.labels.facts)
+        if are_concept_ids([fact.value for fact in facts if fact.type == CONCEPTS]):
+            return
+        self.has_free_text = True
+        for task, annotations in self.counted.items():
+            self.counted[task] = [*map(_without_concepts, annotations)]
+
+    @property
+    def fact_types(self) -> list[FactType]:
+        """The config's types of fact that are learned."""
+        types = self.config.fact_types
+        return [type for type in types if type.name != CONCEPTS or not self.has_free_text]
 
     @property
     def annotations(self) -> list[Annotation]:
@@ -138,6 +167,11 @@ class AnnotationSummary:
         settles = sum(each.ground_truth for each in counted) == 1
         if settles and any({*each.labels.spans} != {*chosen.labels.spans} for each in later):
             self.overruled.append(task.id)
+
+
+def _without_concepts(annotation: Annotation) -> Annotation:
+    facts = tuple(fact for fact in annotation.labels.facts if fact.type != CONCEPTS)
+    return annotation._replace(labels=replace(annotation.labels, facts=facts))
 
 
 def _is_of_another_text(annotation: Annotation, text: str) -> bool:

@@ -1,13 +1,15 @@
 """A project as one job or command works on it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, cached_property
 from pathlib import Path
 
 from nextspan.core import NextspanError, Predicted, Range, tags, wholes
 from nextspan.encoders import Cache, open_cache
 from nextspan.labelstudio import LabelStudio, client_for
+from nextspan.labelstudio.client import timestamp
 from nextspan.models import Tagger, TaggerSpec
 from nextspan.models.facts.knowledge_base import KnowledgeBase, open_knowledge_base
 from nextspan.service.store import aggregated_labels, llm_answers, outcomes, rulings, taggers
@@ -17,7 +19,7 @@ from nextspan.service.store.project_data import ProjectData
 from nextspan.service.store.records import ProjectRecord, RoundState
 from nextspan.service.store.tasks import Task, TaskTable
 from nextspan.settings import ProjectSettings, Settings
-from nextspan.supervision.llm.answers import Answers
+from nextspan.supervision.llm.answers import Answers, AsOfToday
 
 _MOST_MARGINALS = 20_000_000  # tokens times tags, so that many labels narrow the pool's window
 _TOKENS_KEPT = 4_000_000  # of the projects that were at work last
@@ -73,7 +75,7 @@ class Context:
         """Other models' predictions on a text or a range of it, and the LLM's answers there."""
         if not self.llm_answers.spent:
             return predicted
-        answered = self.llm_answers.predicted(text, within, self._current_name, with_late=late)
+        answered = self.llm_answers.predicted(text, within, self._as_of_today, with_late=late)
         return {**predicted, **answered} if answered else predicted
 
     def predicted(self, task: Task, *, late: bool = False) -> Predicted:
@@ -88,14 +90,32 @@ class Context:
         return self.table.tasks
 
     @cached_property
-    def _current_name(self) -> Callable[[str], str]:
-        return self.record.config.current_name
+    def _as_of_today(self) -> AsOfToday:
+        config, history = self.record.config, self.record.history
+
+        @cache
+        def names_of(version: int) -> tuple[Callable[[str], str], set[str]]:
+            return config.as_of_version(version).current_name, history.later_labels(config, version)
+
+        return names_of
+
+    def last_read(self) -> str:
+        """The time of the newest annotation that we have, or of our last look for one."""
+        tasks = (task for context in self.projects for task in context.table.tasks.values())
+        times = [annotation.updated for task in tasks for annotation in task.annotations]
+        if looked := self.project.db.read("sync").get("since"):
+            times.append(timestamp(datetime.fromisoformat(looked)))
+        return max(times, default="")
 
     def method(self) -> ProjectSettings:
         """The project's settings with its term list, each term under its label's name of today."""
-        terms, settings = dict[str, list[str]](), self.record.settings
-        for name, own in (self.project.db.read("terms").get("terms") or settings.terms).items():
-            terms.setdefault(self.record.config.current_name(name), []).extend(own)
+        settings, config = self.record.settings, self.record.config
+        uploaded = self.project.db.read("terms")
+        if uploaded.get("terms"):
+            config = config.as_of_version(uploaded.get("config", 0))
+        terms: dict[str, list[str]] = {}
+        for label, listed in (uploaded.get("terms") or settings.terms).items():
+            terms.setdefault(config.current_name(label), []).extend(listed)
         return settings.model_copy(update={"terms": terms})
 
     def knowledge_base(self) -> KnowledgeBase | None:
@@ -137,9 +157,10 @@ class Context:
             documents=documents,
             served=served,
             settled=rulings.settled(project),
+            knowledge_base=self.knowledge_base(),
             predicted=self.predicted,
         )
-        data, documents.before = replace(data, knowledge_base=self.knowledge_base()), {}
+        documents.before = {}
         while sum(tokens for _, tokens in _tokenised.values()) > _TOKENS_KEPT:
             del _tokenised[next(iter(_tokenised))]
         _tokenised[project.folder] = documents, sum(map(len, wholes(documents.values())))

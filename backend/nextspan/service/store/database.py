@@ -124,6 +124,8 @@ class Database:
     def vacuum(self) -> None:
         """Rewrite the file, so that none of its bytes is of a deleted row."""
         with self._connection(True, 120) as connection:
+            # The copy would else go to the system's temporary folder, which may be small.
+            connection.execute("PRAGMA temp_store = MEMORY")
             connection.execute("VACUUM")
 
     def create(self, tables: Mapping[str, Mapping[Any, Any]]) -> None:

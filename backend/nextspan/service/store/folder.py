@@ -52,6 +52,10 @@ class Project:
     def locked(self, name: str, wait: float = 0) -> contextlib.AbstractContextManager[bool]:
         return _locked(self._locks / name, wait)
 
+    def locks_of_parts(self, kind: str) -> list[str]:
+        """The names of the locks that the parts of a job have ever had."""
+        return sorted(name for name in names_in(self._locks) if name.startswith(f"{kind}-"))
+
     def is_busy(self, name: str) -> bool:
         return _is_held(self._locks / name)
 
@@ -88,6 +92,10 @@ class Store:
     @cached_property
     def importing(self) -> Path:
         return self.folder / "importing"
+
+    @cached_property
+    def unanswered(self) -> Path:
+        return self.folder / "unanswered"
 
     def make_private(self) -> None:
         """Keep other local users from the texts. A root that exists may have other uses too."""

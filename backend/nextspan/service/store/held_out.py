@@ -69,11 +69,11 @@ def current(project: Project, config: Config, examples: Examples) -> dict[int, H
 
 
 def _rows(project: Project, config: Config) -> dict[int, list[Any]]:
-    """The rows under today's label names; none if the labels have changed by more than a rename."""
+    """The rows under today's label names; none if labels were added, split or dropped."""
     with project.db.transaction():
         labels, rows = project.db.read("held_out").get("labels", ()), project.db.rows("held_out")
     names = {name: config.current_name(name) for name in labels}
-    if sorted(names.values()) != sorted(config.labels):
+    if {*names.values()} != {*config.labels}:
         return {}
     for _, spans, *_ in rows.values():
         spans[:] = ([start, end, names[label]] for start, end, label in spans)

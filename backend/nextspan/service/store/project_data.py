@@ -1,7 +1,7 @@
 """A project's stored tasks, turned into a round's dataset."""
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -21,6 +21,7 @@ from nextspan.service.store.annotations import AnnotationSummary
 from nextspan.service.store.documents import Documents
 from nextspan.service.store.passages import Passages
 from nextspan.service.store.records import ProjectRecord
+from nextspan.service.store.rulings import Ruling
 from nextspan.service.store.shuffling import WINDOW_STEP, in_turn
 from nextspan.service.store.tasks import Task
 from nextspan.supervision import aggregation
@@ -43,6 +44,7 @@ class ProjectData:
     passages: Passages | None = None
     sample: Sequence[int] = ()  # unlabelled passages at random, if the pool is a window
     knowledge_base: KnowledgeBase | None = None
+    removed_labels: Collection[str] = ()  # that have left the config
     aggregated: dict[int, AggregatedLabels] = field(default_factory=dict)
     weighed: set[int] = field(default_factory=set)  # those of them that the background job gave
 
@@ -76,7 +78,7 @@ class ProjectData:
 
     @cached_property
     def fact_types(self) -> list[FactType]:
-        return as_used(self.answers.config.fact_types, [e.labels for e in self.labelled.values()])
+        return as_used(self.answers.fact_types, [e.labels for e in self.labelled.values()])
 
     def shuffled(self, seed: int) -> Iterable[int]:
         """All that can be served, in random order."""
@@ -103,7 +105,8 @@ class ProjectData:
         tokens: int,
         documents: Documents,
         served: Mapping[int, Task] | None = None,
-        settled: Mapping[int, tuple[int, str]] = {},
+        settled: Mapping[int, Ruling] = {},
+        knowledge_base: KnowledgeBase | None = None,
         predicted: Callable[[Task], Predicted] = lambda task: task.predicted,
     ) -> "ProjectData":
         """Read a project's tasks, and those `served` in its passage project, if it has one."""
@@ -125,6 +128,7 @@ class ProjectData:
             tasks = ChainMap(passages.tasks, annotated)
 
         answers.settle(settled)
+        answers.keep_concepts_only(has_vocabulary=bool(knowledge_base))
         done, layers = answers.counted, record.config.layers
         unseen = record.history.unseen(record.config, answers.annotations)
         given = {
@@ -141,8 +145,19 @@ class ProjectData:
         at_hand = (id for id in (*given, *pool) if id not in edited)
         theirs = {id: own for id in at_hand if (own := predicted(tasks[id]))}
         return cls(
-            *(tasks, answers, given, pool, [*skipped, *copies, *last], is_whole),
-            *(answers.counts + left_out, theirs, documents, passages, sample),
+            tasks=tasks,
+            answers=answers,
+            given=given,
+            pool=pool,
+            last=[*skipped, *copies, *last],
+            whole_pool=is_whole,
+            adjusted=answers.counts + left_out,
+            predicted=theirs,
+            documents=documents,
+            passages=passages,
+            sample=sample,
+            knowledge_base=knowledge_base,
+            removed_labels=record.history.removed_labels(record.config),
         )
 
     def encoded(self, cache: Cache | None) -> "EncodedData":
@@ -159,7 +174,9 @@ class ProjectData:
         ids = [*examples, *pool]
         batch = batch.with_predictions(self.predicted.get(id, {}) for id in ids)
         layers = with_depths(self.answers.config.layers, examples.values())
-        allowed, adjusted = known_tags(examples.values(), layers, self.documents.masks)
+        allowed, adjusted = known_tags(
+            examples.values(), layers, self.documents.masks, self.removed_labels
+        )
         places = np.arange(len(documents))
         labelled, unlabelled = places[: len(examples)], places[len(examples) :]
         spans = dict(enumerate(each.spans for each in examples.values()))

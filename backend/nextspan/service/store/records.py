@@ -3,10 +3,11 @@
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import ClassVar
 
-from nextspan.core import Json, NextspanError, files
+from nextspan.core import Json, NextspanError
 from nextspan.labelstudio import Config, parse_config
 from nextspan.labelstudio.connection import Connection
 from nextspan.labelstudio.history import History
@@ -69,18 +70,18 @@ class ProjectRecord(_Record):
     @property
     def labels_version(self) -> str:
         """A fingerprint of the label history; empty until a label is added, removed or renamed."""
-        return files.digest(asdict(self.history)) if self.history.has_changes else ""
+        return self.history.fingerprint
 
     @property
     def how_to_read(self) -> Json:
         """What an exported tagger needs in order to read tasks as this project does."""
         return {"config": self.xml, "labels_tag": self.settings.labels_tag}
 
-    def take_config(self, xml: str, chosen: Json) -> None:
+    def take_config(self, xml: str, chosen: Json, last_read: Callable[[], str]) -> None:
         """Adopt a config and settings. If they cannot be served, it raises and changes nothing."""
         now = parse_config(xml, chosen.get("labels_tag"))
         before = (*self.config.options, *self.config.fact_options) if self.xml else ()
-        self.history.note(before, (*now.options, *now.fact_options))
+        self.history.note(before, (*now.options, *now.fact_options), last_read)
         self.xml, self.chosen = xml, chosen
 
     def can_use(self, tagger: Tagger) -> bool:
@@ -114,6 +115,9 @@ class RoundState(_Record):
     queue: list[int] = field(default_factory=list)
     open: list[int] = field(default_factory=list)  # tasks that a team has likely been served
     drawn: list[int] = field(default_factory=list)  # those of both lists that came at random
+    recently_queued: list[int] = field(default_factory=list)  # the latest first
+    followed: list[bool] = field(default_factory=list)  # whether each late submit was in our order
+    newest_annotation: int = 0  # its id
     tasks: int = 0
     labelled: int = 0
     adjusted: dict[str, int] = field(default_factory=dict)

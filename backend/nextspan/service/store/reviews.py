@@ -41,6 +41,11 @@ def fingerprint(project: Project, record: ProjectRecord) -> str:
     )
 
 
+def subject_of(project: Project, record: ProjectRecord, state: RoundState) -> str:
+    """A fingerprint of the labels and the tagger, to tell whether figures are exactly theirs."""
+    return files.digest(fingerprint(project, record), state.models[-1:], state.collapsed)
+
+
 def drop_quotes(project: Project) -> None:
     """Remove the stored review's quotes from tasks, since one may have been deleted or redacted."""
     with project.db.transaction(write=True):

@@ -1,10 +1,44 @@
 """What the lead has decided on the dashboard: the target, and the items of the review list."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from nextspan.core import Json
+from nextspan.core import Json, files
+from nextspan.labelstudio.results import Annotation
 from nextspan.service.store.folder import Project
 from nextspan.service.store.records import ProjectRecord
+
+# By annotation's id, when it was saved and a hash of its labels.
+Snapshot = Mapping[str, Sequence[str]]
+
+
+class Ruling(NamedTuple):
+    """The annotation that the lead chose as right, among those that the task had then."""
+
+    annotation: int
+    annotator: str
+    among: Snapshot | None = None  # none if that is not known
+
+    def holds_for(self, now: Snapshot) -> bool:
+        """Whether the chosen annotation is there, and nobody has added or corrected one since."""
+
+        def is_unchanged(id: str) -> bool:
+            saved, content = (now if self.among is None else self.among).get(id, (None, None))
+            return now[id][0] == saved or now[id][1] == content
+
+        return str(self.annotation) in now and all(map(is_unchanged, now))
+
+
+def snapshot_of(annotations: Iterable[Annotation]) -> Snapshot:
+    return {
+        str(annotation.id): (
+            annotation.updated,
+            files.digest(
+                sorted(annotation.labels.spans), sorted(map(str, annotation.labels.facts))
+            ),
+        )
+        for annotation in annotations
+    }
 
 
 def target(project: Project, record: ProjectRecord) -> float | None:
@@ -19,13 +53,13 @@ def set_target(project: Project, f1: float | None) -> None:
         project.db.write("rulings", project.db.read("rulings") | {"target": ruling})
 
 
-def settled(project: Project) -> dict[int, tuple[int, str]]:
-    """By task, the annotation that the lead has chosen as right, and who made it."""
+def settled(project: Project) -> dict[int, Ruling]:
+    """The lead's rulings by task, also those that have lapsed."""
     stored = project.db.read("rulings").get("settled", {})
-    return {int(task): (annotation, who) for task, (annotation, who) in stored.items()}
+    return {int(task): Ruling(*ruling) for task, ruling in stored.items()}
 
 
-def settle(project: Project, task: int, choice: tuple[int, str] | None) -> None:
+def settle(project: Project, task: int, choice: Ruling | None) -> None:
     """Choose a task's right annotation. `None` undoes that."""
     with project.db.transaction(write=True):
         kept = {str(id): own for id, own in settled(project).items() if id != task}
@@ -44,7 +78,7 @@ def open_items(project: Project, items: Iterable[Json]) -> Iterator[Json]:
     """The review list's items that are not dismissed or settled. A new answer makes a new item."""
     dismissed, chosen = project.db.read("dismissed"), settled(project)
     for item in items:
-        annotation, who = chosen.get(item["task"], (0, ""))
-        is_settled = item.get("annotations", {}).get(who) == annotation
+        ruling = chosen.get(item["task"])
+        is_settled = ruling and ("among" not in item or ruling.holds_for(item["among"]))
         if not is_settled and dismissed.get(str(item["task"])) != item["key"]:
             yield item

@@ -77,11 +77,15 @@ class Sample(RandomSample):
     def test_split(self, data: ProjectData, share: float) -> set[int]:
         """The first of those draws that are fully labelled and have no copy among the other tasks.
 
-        The first are as random as all. Late in a project, all would be half of it.
+        Only the first are taken, since late in a project the draws are half of the labels. A
+        passage is not taken if another of its document is among the rest.
         """
         labelled, (least, most) = data.exported, _TEST_SHARES
         room = int(len(labelled) * min(max(share, least), most))
         drawn = [id for id in self.unaided(data) if not labelled[id].labels.is_partial][:room]
         words = {id: tuple(each.document.words) for id, each in labelled.items()}
         others = {words[id] for id in words.keys() - {*drawn}}
-        return {id for id in drawn if words[id] not in others}
+        test = {id for id in drawn if words[id] not in others}
+        sources = {id: item.task for id in labelled if (item := data.tasks[id].source)}
+        trained_on = {document for id, document in sources.items() if id not in test}
+        return {id for id in test if sources.get(id) not in trained_on}

@@ -13,19 +13,22 @@ because they must work while that is locked or damaged, or the disk is full. Los
 | `force`, `running-force` | The round must learn, even if nothing seems to have changed |
 | `poll` | A round looks for lost events then |
 | `clock` | A job last began then. If that is in the future, the clock has been set back |
+| `stage-NAME` | A round last began that stage then |
+| `unanswered` | A worker has been waiting for Label Studio since then |
 | `importing` | Imports are arriving, so no project writes to Label Studio before then |
 """
 
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from nextspan.service.store.folder import Project, Store, names_in
 
 LONGEST_IMPORT_PAUSE = 120  # seconds
+_LONGEST_WAIT = 130  # seconds, by which a request to Label Studio has timed out
 _SKEW = 5  # seconds by which the clocks of two machines may differ
 
 # Each is told what this process is at: a kind, a project's id and perhaps a stage; or nothing.
@@ -56,8 +59,16 @@ class Markers(NamedTuple):
     def has_work_but(self, *kinds: str) -> bool:
         """Whether another job is asked for or running, and not about to rest for long."""
         names = {name.removeprefix("running-").partition("-")[0] for name in self.times}
-        jobs = names - {*kinds, "rest", "crashed", "force", "poll", "clock"}
+        jobs = names - {*kinds, "rest", "crashed", "force", "poll", "clock", "stage"}
         return any(self.rests_until(each) < time.time() + 1 for each in jobs)
+
+    def stage(self) -> tuple[str, float] | None:
+        """What a running round is at, and since when."""
+        if (began := self.times.get("running-round")) is None:
+            return None
+        stages = [(self.times[name], name) for name in _parts(self.times, "stage")]
+        since, name = max(stages, default=(0, ""))
+        return (name.removeprefix("stage-"), since) if since >= began else None
 
     def rests_until(self, kind: str) -> float:
         return self.times.get(f"rest-{kind}", 0)
@@ -66,9 +77,9 @@ class Markers(NamedTuple):
 def markers_of(project: Project) -> Markers:
     times = {}
     for name in names_in(project.schedule):
-        try:
-            times[name] = os.stat(f"{project.schedule}/{name}").st_mtime
-        except FileNotFoundError:  # a job took it just now, and must not seem to have ended
+        times[name] = _time_of(project.schedule / name)
+        if not times[name]:
+            # A job took it just now, and must not seem to have ended.
             return markers_of(project)
     past = (when for name, when in times.items() if not name.startswith(("rest-", "poll")))
     if max(past, default=0) > (now := time.time()) + _SKEW:
@@ -133,6 +144,23 @@ def check_no_import(store: Store) -> None:
         raise PostponedError
 
 
+@contextlib.contextmanager
+def unanswered(store: Store, seconds_so_far: float) -> Iterator[None]:
+    """Note, for the block, that Label Studio keeps a worker waiting."""
+    with contextlib.suppress(OSError):
+        _set(store.unanswered, -seconds_so_far)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            store.unanswered.unlink()
+
+
+def seconds_unanswered(store: Store) -> float:
+    waited = time.time() - _time_of(store.unanswered)
+    return waited if 0 < waited < _LONGEST_WAIT else 0  # a killed worker leaves its marker
+
+
 def wake_workers(store: Store) -> None:
     """Touch the one file that idle workers watch, so that they read the markers again."""
     _set(store.wake_up)
@@ -153,8 +181,10 @@ def _parts(names: Iterable[str], kind: str) -> list[str]:
 
 
 def _time_of(marker: Path) -> float:
+    """A marker's time. It is opened, since NFS answers a plain `stat` from its cache."""
     try:
-        return os.stat(marker).st_mtime
+        with marker.open("rb") as file:
+            return os.fstat(file.fileno()).st_mtime
     except FileNotFoundError:
         return 0
 

@@ -4,19 +4,21 @@ Each process keeps the table in memory, and reads only the rows of newer revisio
 leaves an empty row. The record `tasks` has their count and last revision, so a lost row is noticed.
 """
 
+import contextlib
 import json
 import uuid
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nextspan.core import Item, Json, Labels, Predicted
+from nextspan.core import Item, Json, Labels, NextspanError, Predicted
 from nextspan.labelstudio import Annotation, TaskText
 from nextspan.labelstudio.config import Config, is_address
-from nextspan.service.store.folder import Project
+from nextspan.service.store.folder import Project, stores_in
 from nextspan.settings import Method
 
 _AT_ONCE = 5000  # rows to read in one transaction, since a reader holds up writers
+_NEWER = f"revision > ? ORDER BY revision LIMIT {_AT_ONCE}"
 
 
 class Task(NamedTuple):
@@ -83,7 +85,7 @@ class TaskTable:
     @property
     def departures(self) -> object:
         """A value that changes when a text leaves Label Studio, which voids work that quotes it."""
-        return self.header.get("id"), self.header.get("departures", 0)
+        return _departures(self.header)
 
     def put(self, changes: Mapping[int, Task | None], **notes: bool) -> None:
         """Store tasks, delete those that are `None`, and note in `departed` what must be erased."""
@@ -114,8 +116,8 @@ class TaskTable:
         """Take in newer rows. Returns whether the copy then agrees with the header."""
         while True:
             with (db := self.project.db).transaction():
-                header, newer = db.read("tasks"), f"revision > ? ORDER BY revision LIMIT {_AT_ONCE}"
-                rows = db.select("tasks", newer, self._revision)
+                header = db.read("tasks")
+                rows = db.select("tasks", _NEWER, self._revision)
             if self._revision and header.get("id") != self.header.get("id"):
                 return False
             self.header = header
@@ -142,6 +144,34 @@ class TaskTable:
             self.versions.update(task.predicted.keys())
             if task.left_out == "unreadable_file":
                 self.unread.add(id)
+
+
+def texts_in(project: Project) -> Iterator[str]:
+    """Yield the texts of a project that this process need not keep in memory."""
+    revision = 0
+    while rows := project.db.select("tasks", _NEWER, revision):
+        revision = rows[-1][0]
+        yield from (json.loads(row).get("text", "") for *_, row in rows)
+
+
+def in_other_projects(texts: set[str], project: Project) -> set[str]:
+    """The texts that another project still has. All share a cache, and theirs may be in use."""
+    shared = set[str]()
+    for store in stores_in(project.store.root) if texts - {""} else ():
+        for other in store.projects():
+            if other.folder != project.folder:
+                with contextlib.suppress(NextspanError, OSError):  # its own status tells
+                    shared.update(text for text in texts_in(other) if text in texts)
+    return shared
+
+
+def departures_of(project: Project) -> object:
+    """`TaskTable.departures`, without reading the tasks."""
+    return _departures(project.db.read("tasks"))
+
+
+def _departures(header: Json) -> object:
+    return header.get("id"), header.get("departures", 0)
 
 
 def first_header(rows: Mapping[int, Json], *, incomplete: bool = False) -> Json:

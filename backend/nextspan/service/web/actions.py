@@ -1,12 +1,12 @@
 """The routes behind the dashboard's buttons, forms and downloads."""
 
 import base64
-import contextlib
 import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -22,18 +22,29 @@ from nextspan.service.commands.terms import replace_terms
 from nextspan.service.jobs import corpus_export
 from nextspan.service.store import Context, Project, ProjectRecord, RoundState, rulings, schedule
 from nextspan.service.store.sample import MOST_ASKED, Sample
+from nextspan.service.web.commands import UNDER_WAY, Commands, ListCommand, with_file
 from nextspan.service.web.guards import body, require_json
 from nextspan.settings import ProjectSettings, Settings
 
 Action = Callable[[Project, Json, Settings], str]  # it returns what it did, in words
+Command = Callable[[Project, Json, Settings], Callable[[], str]]  # it returns the work to do
 
 
-def add_actions(app: Flask, settings: Settings, known: Callable[[int], Project]) -> None:
-    @app.post(f"/projects/<int:id>/<any({','.join(_ACTIONS)}):name>")
+_BLANK = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"  # white space and byte order marks, also in UTF-16
+
+
+def add_actions(
+    app: Flask, settings: Settings, known: Callable[[int], Project], commands: Commands
+) -> None:
+    @app.post(f"/projects/<int:id>/<any({','.join([*_ACTIONS, *_COMMANDS])}):name>")
     def act(id: int, name: str) -> tuple[Json, int]:
         require_json()
-        message = _ACTIONS[name](known(id), body(), settings)
-        is_later = name in ("draws", "corpus")
+        project = known(id)
+        if name in _COMMANDS:
+            message = commands.run(project.id, _COMMANDS[name](project, body(), settings))
+        else:
+            message = _ACTIONS[name](project, body(), settings)
+        is_later = name in ("draws", "corpus") or message == UNDER_WAY
         status = "accepted" if is_later else "dismissed" if name == "dismissed" else "ok"
         return {"status": status, "message": message}, 202 if is_later else 200
 
@@ -54,7 +65,11 @@ def add_actions(app: Flask, settings: Settings, known: Callable[[int], Project])
     def tagger(id: int) -> Response:
         context = Context(known(id), settings)
         record = context.record
-        if not (found := context.best_tagger()):
+        try:
+            found = context.best_tagger()
+        except NextspanError as error:
+            raise NotFound(str(error)) from None
+        if not found:
             raise NotFound("There is no tagger yet. Label a task first.")
         if context.state.labels_version != record.labels_version:
             raise NotFound("The tagger is learning the new labels. Try again in a moment.")
@@ -104,7 +119,8 @@ def _settled(project: Project, given: Json, _: Settings) -> str:
         raise BadRequest('"annotator" should be one of several who labelled that task.')
     if given.get("key", item["key"]) != item["key"]:
         raise BadRequest("Someone has changed that task's labels meanwhile. Look at it again.")
-    rulings.settle(project, item["task"], (item["annotations"][who], who))
+    ruling = rulings.Ruling(item["annotations"][who], who, item.get("among"))
+    rulings.settle(project, item["task"], ruling)
     schedule.ask(project)
     return f"Task #{item['task']} is settled."
 
@@ -126,7 +142,7 @@ def _draws(project: Project, given: Json, _: Settings) -> str:
         raise BadRequest("nextspan does not set this project's order, so it cannot draw tasks.")
     Sample.ask(project, count)
     schedule.ask(project, force=True)
-    return f"The next {count} tasks are drawn at random, and come without spans."
+    return f"Up to {count} tasks are drawn at random. They come next, and without spans."
 
 
 def _corpus(project: Project, *_: object) -> str:
@@ -136,36 +152,34 @@ def _corpus(project: Project, *_: object) -> str:
     return "The corpus is being prepared."
 
 
-def _renamed(project: Project, given: Json, settings: Settings) -> str:
+def _renamed(project: Project, given: Json, settings: Settings) -> Callable[[], str]:
     new = [*map(str, given["new"])] if isinstance(given.get("new"), list) else []
     if (drop := bool(given.get("drop"))) == bool(new):
         raise BadRequest("Tick either what the label has become, or that it is dropped.")
-    return rename(settings, project.id, str(given.get("old")), new, drop=drop)
+    return partial(rename, settings, project.id, str(given.get("old")), new, drop=drop)
 
 
-def _with_a_file(replace: Callable[[Settings, int, Path, str], str]) -> Action:
-    def action(project: Project, given: Json, settings: Settings) -> str:
-        with _uploaded(given.get("file")) as path:
-            return replace(settings, project.id, path, str(given.get("encoding") or "utf-8"))
+def _upload(
+    replace_list: ListCommand, project: Project, given: Json, settings: Settings
+) -> Callable[[], str]:
+    """The work of replacing a list by an uploaded file. Only `remove` takes a list away."""
+    if given.get("remove") is True:
+        return partial(with_file, replace_list, settings, project.id, "none.csv", b"", "utf-8")
+    file, encoding = given.get("file"), str(given.get("encoding") or "utf-8")
+    if not isinstance(file, dict) or not isinstance(file.get("content"), str):
+        raise BadRequest('"file" should be an object with a "name", and its "content" in Base64.')
+    try:
+        content = base64.b64decode("".join(file["content"].split()), validate=True)
+    except ValueError:
+        raise BadRequest('The file\'s "content" should be in Base64.') from None
+    if not content.strip(_BLANK):
+        raise BadRequest("The file is empty, so the list stays as it was.")
+    name = re.sub(r"[^\w .-]", "_", str(file.get("name", "")))[-60:].strip(" .") or "upload.csv"
+    return partial(with_file, replace_list, settings, project.id, name, content, encoding)
 
-    return action
 
-
-@contextlib.contextmanager
-def _uploaded(file: object) -> Iterator[Path]:
-    """A request's file on disk, under its own name. With none it is empty, which removes a list."""
-    given = file if isinstance(file, dict) else {}
-    name = re.sub(r"[^\w .-]", "_", str(given.get("name", "")))[-60:].strip(" .") or "upload.csv"
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            (path := Path(folder, name)).write_bytes(base64.b64decode(given.get("content", "")))
-        except (TypeError, ValueError):
-            raise BadRequest('The file\'s "content" should be in Base64.') from None
-        try:
-            yield path
-        except NextspanError as error:
-            said = str(error).replace(f"{folder}/", "").replace("--encoding", "the encoding")
-            raise BadRequest(said) from None
+def _passages(project: Project, _: Json, settings: Settings) -> Callable[[], str]:
+    return partial(make_passage_project, settings, project.id)
 
 
 _ACTIONS: dict[str, Action] = {
@@ -175,8 +189,10 @@ _ACTIONS: dict[str, Action] = {
     "reopened": _reopened,
     "draws": _draws,
     "corpus": _corpus,
+}
+_COMMANDS: dict[str, Command] = {
     "renamed": _renamed,
-    "terms": _with_a_file(replace_terms),
-    "concepts": _with_a_file(replace_concepts),
-    "passages": lambda project, _, settings: make_passage_project(settings, project.id),
+    "terms": partial(_upload, replace_terms),
+    "concepts": partial(_upload, replace_concepts),
+    "passages": _passages,
 }

@@ -15,18 +15,20 @@ from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWES
 from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
 from nextspan.service.jobs import notices
 from nextspan.service.jobs.corpus_estimate import FEWEST_COMPLETE
+from nextspan.service.jobs.order_watch import is_order_ignored
 from nextspan.service.store import (
     Project,
     ProjectRecord,
     RoundState,
     Store,
     main_project,
+    outcomes,
     reviews,
     rulings,
     schedule,
 )
 from nextspan.service.web.curve import curve
-from nextspan.service.web.next_step import Situation, next_step
+from nextspan.service.web.next_step import DRAWS, Situation, next_step
 from nextspan.settings import Settings
 from nextspan_strategies import STRATEGIES
 
@@ -40,7 +42,7 @@ VIEWS = {
     "setup": "Set-up",
     "downloads": "Downloads",
 }
-_ITEMS, _DRAWS = 20, 20
+_ITEMS = 20
 _ADJUSTED = {
     "trimmed": "spans trimmed of spaces",
     "empty": "spans with no word, left out",
@@ -77,7 +79,9 @@ def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
     return _page("index.html", projects=rows, address=request.url_root.rstrip("/"))
 
 
-def project_page(project: Project, status: Json, settings: Settings, view: str) -> Response:
+def project_page(
+    project: Project, status: Json, settings: Settings, view: str, last_change: str | None = None
+) -> Response:
     record, state, stored = _record(project), RoundState(), dict[str, Any]()
     now = Situation(status, {}, None, 0)
     with contextlib.suppress(NextspanError, OSError):  # the status names the fault
@@ -92,12 +96,18 @@ def project_page(project: Project, status: Json, settings: Settings, view: str) 
             review.get("listed", len(listed)) - len(listed) + len(items),
             state.collapsed,
             state.has_long_tasks and not record.passage_project and orders,
-            can_draw=orders and len(state.drawn) < _DRAWS / 2,
+            can_draw=orders and len(state.drawn) < DRAWS / 2,
+            is_order_ignored=orders and is_order_ignored(state),
         )
+        # A ruling or a dismissal ends when its task's labels change.
+        reopened = {item["task"] for item in items}
+        ended = reopened.union(review.get("lapsed", ()))
+        settled = [ruling for ruling in rulings.settled(project).items() if ruling[0] not in ended]
+        dismissed = [id for id in map(int, project.db.read("dismissed")) if id not in reopened]
         stored = {
             "items": items[:_ITEMS],
-            "dismissed": [*map(int, project.db.read("dismissed"))][::-1],
-            "settled": [*rulings.settled(project).items()][::-1],
+            "dismissed": dismissed[::-1],
+            "settled": settled[::-1],
             "upcoming": project.db.read("queue_preview").get("tasks", []),
             "term_file": project.db.read("terms").get("file"),
             "has_vocabulary": bool(project.db.read("terms").get("concepts")),
@@ -123,7 +133,8 @@ def project_page(project: Project, status: Json, settings: Settings, view: str) 
         tasks_url=f"{studio}/projects/{record.passage_project or project.id}/data",
         documents_url=f"{studio}/projects/{project.id}/data",
         fewest=_FEWEST,
-        draws=_DRAWS,
+        last_change=last_change,
+        without_rename_command=notices.without_rename_command,
         strategy=STRATEGIES.get(status["strategy"]),
         passages_save=notices.PASSAGES_SAVE,
         **{"download": {}} | stored,
@@ -141,6 +152,8 @@ def _download(project: Project, record: ProjectRecord) -> Json:
     note, now = project.db.read("download"), reviews.fingerprint(project, record)
     ready = "time" in note and project.download.exists()
     made = ready and datetime.fromtimestamp(note["time"], UTC).strftime("%Y-%m-%d %H:%M UTC")
+    outcome = outcomes.of(project).get("corpus", outcomes.Outcome())
+    note["fault"] = outcome.message if outcome.failures else None
     return note | {"busy": busy, "made": made, "outdated": note.get("fingerprint") != now}
 
 

@@ -1,25 +1,34 @@
-"""Answering Label Studio's interactive calls, in the web process: they need no model."""
+"""Answering Label Studio's interactive calls. The tagger is asked in a process of its own."""
 
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from nextspan.core import Json, files
 from nextspan.labelstudio import Config, TaskText, client_for
 from nextspan.labelstudio.repeats import Screen
 from nextspan.labelstudio.results import listed
+from nextspan.service.web.predictor import Predictor
 from nextspan.settings import Settings
 
 _SCREENS, _SECONDS = 500, 3600  # that are remembered; for which one is
 
 
 class Screens:
-    def __init__(self, settings: Settings):
+    def __init__(self, settings: Settings, predictor: Predictor):
+        self._predictor = predictor
         self._settings, self._lock = settings, threading.Lock()
         self._open: dict[str, tuple[Screen, float]] = {}  # the last one used, last
 
     def answer(
-        self, project: int, config: Config, task: Json, values: Sequence[str], context: Json
+        self,
+        project: int,
+        config: Config,
+        task: Json,
+        values: Sequence[str],
+        context: Json,
+        has_tagger: bool,
     ) -> list[Json]:
         """The repeats of what a person has just drawn on a task."""
         if config.is_url:
@@ -35,4 +44,5 @@ class Screens:
             self._open[key] = screen, time.time()
             for old in [*self._open][:-_SCREENS]:
                 del self._open[old]
-            return screen.answer(context.get("result"), page)
+        judge = partial(self._predictor.likely_repeats, project, page.text)
+        return screen.answer(context.get("result"), page, judge if has_tagger else list)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from nextspan.core import Json
 from nextspan.service.jobs.notices import PASSAGES_SAVE
 
+DRAWS = 20  # random tasks that the page offers at a time
+
 
 class Situation(NamedTuple):
     status: Json
@@ -14,6 +16,7 @@ class Situation(NamedTuple):
     is_collapsed: bool = False
     could_use_passages: bool = False
     can_draw: bool = False  # whether random tasks may be asked for, and none waits
+    is_order_ignored: bool = False  # whether the latest submits did not follow the queue
 
     @property
     def corpus(self) -> Json:
@@ -22,6 +25,15 @@ class Situation(NamedTuple):
     @property
     def is_all_labelled(self) -> bool:
         return self.corpus.get("unlabelled") == 0 and self.corpus.get("f1") == 100
+
+    @property
+    def is_all_served(self) -> bool:
+        """Whether Label Studio has nothing left to serve, though some tasks were skipped."""
+        return self.corpus.get("waiting") == 0 and not self.corpus.get("partial")
+
+    @property
+    def draws(self) -> int:
+        return min(DRAWS, self.corpus.get("waiting", DRAWS))
 
     @property
     def remaining(self) -> int | None:
@@ -50,11 +62,13 @@ def _to_mend(now: Situation) -> Step | None:
         more = "The last queue stays in place, and nextspan keeps trying."
         return Step("Mend this fault", f"{status['error']} {more}")
     if status["error"]:
-        return Step("Check the connection", status["error"])
-    if not status["round"]:
+        is_paused = status["error"].startswith("Paused")
+        return Step("Resume when you are ready" if is_paused else "Mind the order", status["error"])
+    if not status["round"] or (not status["tasks"] and status["state"] == "working"):
         return Step("Wait a moment", "nextspan is reading the project.")
     if not status["tasks"]:
-        return Step("Import your texts", "This project has no task yet.", "import")
+        text = "The project had no task when nextspan last looked."
+        return Step("Import your texts", text, "import")
     if now.review.get("held"):
         text = "Some annotations have a label that the config no longer has. They are not learned."
         return Step("Say what became of a label", text, "setup")
@@ -65,9 +79,15 @@ def _to_mend(now: Situation) -> Step | None:
 
 
 def _to_finish(now: Situation) -> Step | None:
-    if not now.is_all_labelled and (now.remaining != 0 or now.short_layers):
+    if now.is_all_labelled:
+        why = "Every task is labelled."
+    elif now.is_all_served and now.corpus["unlabelled"]:
+        rest = _count(now.corpus["unlabelled"], "task")
+        why = f"No task is left to serve. The tagger labels the {rest} that people passed over."
+    elif now.remaining == 0 and not now.short_layers:
+        why = "The target is reached."
+    else:
         return None
-    why = "Every task is labelled." if now.is_all_labelled else "The target is reached."
     if now.to_review:
         text = f"{why} The score takes people's labels as right, and these may not be."
         return Step(f"Review {_count(now.to_review, 'task')}, then download", text, "review")
@@ -76,6 +96,13 @@ def _to_finish(now: Situation) -> Step | None:
 
 def _to_label(now: Situation) -> Step:
     corpus, unit = now.corpus, "passage" if now.status["passages"] else "task"
+    if now.is_order_ignored:
+        text = (
+            f"The latest {unit}s were not labelled in nextspan's order, so they teach less, and "
+            'none was drawn at random. Open the project\'s table, and press "Label All Tasks". '
+            'A bookmark, a click on a row and "Label Tasks As Displayed" follow the table instead.'
+        )
+        return Step("Label in nextspan's order", text, "label")
     if now.could_use_passages:
         return Step("Label passages, as these tasks are long", PASSAGES_SAVE, "passages")
     if not now.status["labelled"]:

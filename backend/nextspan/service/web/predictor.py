@@ -3,13 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from typing import Any
 
-from nextspan.core import Json, Labels, NextspanError, in_chunks, spellings
+from nextspan.core import Json, Labels, NextspanError, Span, in_chunks, spellings
 from nextspan.core.document import remembered_document
 from nextspan.labelstudio import Config, TaskText
 from nextspan.labelstudio.passthrough import prefilled, shown_before, to_pass_on
@@ -20,6 +20,8 @@ from nextspan.labelstudio.results import (
     predicted_in,
     version_of,
 )
+from nextspan.models import Batch
+from nextspan.models.repeats import likely_repeats
 from nextspan.runtime import SPAWN, become_child
 from nextspan.service.jobs.prefill import Text, predict
 from nextspan.service.store import Context, ProjectRecord, RoundState, main_project
@@ -50,10 +52,12 @@ class Predictor:
         more = _FILE_CHARACTERS if config.is_url else 1
         for chunk in in_chunks(values, _CHUNK_CHARACTERS, lambda v: sum(map(len, v[0])) + more):
             self._requests[request] = project, len(results), len(values)
-            future = self._submit(project, config, chunk)
+            future = self._submit(_tag, project, config, chunk)
             try:
                 while (found := future.result(max(deadline - time.monotonic(), 0))) is None:
-                    future = self._submit(project, config, chunk)  # a long text takes many turns
+                    future = self._submit(
+                        _tag, project, config, chunk
+                    )  # a long text takes many turns
                 results += found
             except Exception as error:
                 future.cancel()
@@ -64,19 +68,30 @@ class Predictor:
         self._requests.pop(request, None)
         return results + [None] * (len(values) - len(results))
 
+    def likely_repeats(self, project: int, text: str, repeats: Sequence[Span]) -> list[Span]:
+        """The repeats that the tagger thinks likely; none if it cannot be asked in time."""
+        future = self._submit(_likely_repeats, project, text, repeats)
+        try:
+            return [*future.result(self.seconds)]
+        except Exception as error:
+            future.cancel()
+            cause = error if isinstance(error, NextspanError) else type(error).__name__
+            log.warning("Project %d: a span's repeats were not marked (%s)", project, cause)
+            return []
+
     def progress(self, project: int) -> Json | None:
         own = [each[1:] for each in list(self._requests.values()) if each[0] == project]
         return {"tasks": sum(a for a, _ in own), "of": sum(b for _, b in own)} if own else None
 
-    def _submit(self, *arguments: Any) -> Any:
+    def _submit(self, work: Callable[..., Any], *arguments: Any) -> Any:
         with self._lock:
             try:
                 if self._executor:
-                    return self._executor.submit(_tag, self.settings, *arguments)
+                    return self._executor.submit(work, self.settings, *arguments)
             except BrokenProcessPool:
                 log.error("The process behind /predict ended, and is restarted")
             self._executor = ProcessPoolExecutor(1, SPAWN, become_child)
-            return self._executor.submit(_tag, self.settings, *arguments)
+            return self._executor.submit(work, self.settings, *arguments)
 
 
 def passed_on(
@@ -136,3 +151,11 @@ def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> li
     }
     results = predict(context, tagger, [*texts.values()], are_passages=context.project.id != id)
     return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]
+
+
+def _likely_repeats(settings: Settings, id: int, text: str, repeats: list[Span]) -> list[Span]:
+    context = Context(main_project(store_for(settings).project(id)), settings)
+    if not (tagger := context.best_tagger()):
+        return repeats
+    document = remembered_document(text, tagger.spec.segmenter)
+    return likely_repeats(tagger, Batch.cached([document], context.cache(tagger.spec)), repeats)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge
 from nextspan import __version__
 from nextspan.core import Json, NextspanError, files
 from nextspan.labelstudio import parse_config
+from nextspan.labelstudio.ordering import LAST_PLACE
 from nextspan.labelstudio.prediction_index import live_version, off_version
 from nextspan.labelstudio.results import is_our_region, least_score, listed
 from nextspan.labelstudio.signature import signed
@@ -21,6 +23,7 @@ from nextspan.service.store.database import BusyDatabaseError, DamagedDatabaseEr
 from nextspan.service.store.studios import store_for
 from nextspan.service.web import dashboard, metrics
 from nextspan.service.web.actions import add_actions
+from nextspan.service.web.commands import Commands, new_process
 from nextspan.service.web.guards import body, guard, project_id, refusal
 from nextspan.service.web.import_pause import Imports
 from nextspan.service.web.interactive import Screens
@@ -29,11 +32,16 @@ from nextspan.service.web.status import status
 from nextspan.settings import Settings
 
 
-def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: None) -> Flask:
+def create_app(
+    settings: Settings,
+    trouble: Callable[[], str | None] = lambda: None,
+    new_executor: Callable[[], Executor] = new_process,
+) -> Flask:
     app = Flask(__name__, static_folder=None)
+    commands = Commands(new_executor)
     guard(app, settings)
     store, predictor, imports = partial(store_for, settings), Predictor(settings), Imports()
-    placeholder, screens = store().placeholder, Screens(settings)
+    placeholder, screens = store().placeholder, Screens(settings, predictor)
     last_setup, last_version = dict[int, str](), dict[int, str]()
 
     def known(id: int) -> Project:
@@ -113,9 +121,13 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
         if (drawn := _drawn(given.get("params"))) is not None:
-            if not config or not record.settings.allows.prefills:
+            state = RoundState.of(main_project(project))
+            is_random = any(task.get("id") in state.drawn for task in tasks)  # and so gets no help
+            if not config or not record.settings.allows.prefills or is_random:
                 return {"results": [{"result": []} for _ in tasks]}
-            marked = partial(screens.answer, project.id, config, context=drawn)
+            marked = partial(
+                screens.answer, project.id, config, context=drawn, has_tagger=bool(state.models)
+            )
             return {"results": [{"result": marked(*e)} for e in zip(tasks, values, strict=True)]}
         if not config or not record.connection.titles:
             return {"results": [[] for _ in tasks]}
@@ -129,7 +141,13 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
             found = dict(zip(asked, predictor.predict(project.id, config, texts), strict=True))
         for n in (n for n in asked if found[n] is None and tasks[n].get("id") not in state.drawn):
             found[n] = passed_on(tasks[n], config, record, state)
-        return {"results": [_prediction(found.get(n), version) for n in range(len(tasks))]}
+        results = [_prediction(found.get(n), version) for n in range(len(tasks))]
+        is_asked_again = len(tasks) == 1 and _has(tasks[0], version)
+        if is_asked_again and state.queue and record.version == record.connection.title:
+            # Label Studio asks at every reload until it finds the queue's version, and stores each
+            # answer as another tab.
+            results = [_behind_the_queue(results[0], record.version)]
+        return {"results": results}
 
     @app.get("/api/projects/<int:id>")
     def project_status(id: int) -> Json:
@@ -143,9 +161,11 @@ def create_app(settings: Settings, trouble: Callable[[], str | None] = lambda: N
     def project_page(id: int) -> Response:
         if (view := request.args.get("view", "overview")) not in dashboard.VIEWS:
             raise NotFound(f"The views are: {', '.join(dashboard.VIEWS)}.")
-        return dashboard.project_page(known(id), status_of(known(id)), settings, view)
+        project = known(id)
+        last_change = commands.outcome(project.id)
+        return dashboard.project_page(project, status_of(project), settings, view, last_change)
 
-    add_actions(app, settings, known)
+    add_actions(app, settings, known, commands)
 
     @app.get("/projects")
     @app.get("/projects/")
@@ -193,3 +213,9 @@ def _prediction(result: list[Json] | None, version: str) -> Json | list[Json]:
     is_unmarked = result and not any(map(is_our_region, result))
     score = signed(0.5) if is_unmarked else least_score(result)
     return {"result": result, "score": score, "model_version": version}
+
+
+def _behind_the_queue(prediction: Json | list[Json], version: str) -> Json | list[Json]:
+    if not isinstance(prediction, dict):
+        return prediction
+    return prediction | {"model_version": version, "score": signed(LAST_PLACE)}

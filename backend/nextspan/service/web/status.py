@@ -28,6 +28,7 @@ _LEFT_OUT = {
     "For cloud storage, turn its pre-signed URLs off. For another host name of Label Studio, set "
     "LABEL_STUDIO_PUBLIC_URL.",
 }
+_SLOW_ANSWER = 5  # seconds
 _IMPORTING = (
     "Tasks are being imported, so the next round waits: on SQLite, a write of ours could make "
     "Label Studio drop an import's annotations."
@@ -58,7 +59,9 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         trouble = f"Cannot write to {project.folder}. Check its permissions, and its disk."
     current = {kind: fault.message for kind, fault in faults.items() if fault.failures}
     failure = trouble or current.pop("round", None) or current.pop("encode", None)
-    holds = {"failed": failure, "working": working or is_passed_on, "paused": record.paused}
+    stage = None if record.paused else _stage(project, looks[1])
+    is_busy = working or is_passed_on or stage
+    holds = {"failed": failure, "working": is_busy, "paused": record.paused}
     last = max((f for f in faults.values() if f.message), key=lambda f: f.time, default=None)
     adjusted = state.adjusted
     left_out = (text.format(adjusted[kind]) for kind, text in _LEFT_OUT.items() if kind in adjusted)
@@ -71,6 +74,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     return {
         "state": next((name for name, true in holds.items() if true), "idle"),
         "error": failure or record.paused or record.notices.get("refused"),
+        "stage": stage,
         "strategy": state.strategy or settings.strategy,
         "languages": record.languages.split(",") if record.languages else [],
         "tagger": record.settings.tagger,
@@ -99,6 +103,15 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
     }
 
 
+def _stage(project: Project, markers: schedule.Markers) -> Json | None:
+    """What holds up the next round, and for how many seconds it has."""
+    if (waited := schedule.seconds_unanswered(project.store)) > _SLOW_ANSWER:
+        return {"name": "waiting for Label Studio", "seconds": round(waited)}
+    if stage := markers.stage():
+        return {"name": stage[0], "seconds": round(time.time() - stage[1])}
+    return None
+
+
 def _llm(context: Context) -> Json | None:
     if not context.settings.llm_url:
         return None
@@ -110,12 +123,14 @@ def _llm(context: Context) -> Json | None:
     if stopped == "unusable":
         warnings.append(
             "The LLM is asked no more, because most texts were refused or got no readable reply. "
-            "Choose another NEXTSPAN_LLM_MODEL, or give it a longer context, and restart."
+            "Choose another NEXTSPAN_LLM_MODEL, such as one that thinks less, and restart."
+            + " A longer context may help too."
+            * bool(answers.refused)
         )
     return {
         "model": context.settings.llm_model,
         "requests": answers.spent,
-        "budget": context.record.settings.llm_budget,
+        "budget": min(context.record.settings.llm_budget, context.settings.llm_budget),
         "tokens": dict(zip(("read", "written"), answers.tokens, strict=True)),
         "unreadable": answers.unreadable,
         "dropped": answers.dropped,

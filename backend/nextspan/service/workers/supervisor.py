@@ -60,7 +60,8 @@ def _child(loop: Loop, settings: Settings, kinds: tuple[str, ...], at_work: Any)
     runtime.become_child()
     schedule.listeners.append(lambda words: setattr(at_work, "value", words.encode()))
     if hasattr(os, "nice"):
-        os.nice(19 if kinds == SLOW else 5)
+        # Label Studio goes first. At a lower priority still, a busy machine would starve them.
+        os.nice(5 if kinds == SLOW else 2)
     with threadpool_limits(None if kinds == QUICK else 1):
         with contextlib.suppress(Exception):  # a round reports any fault
             if kinds == QUICK and not Watch(settings, kinds).free_jobs():

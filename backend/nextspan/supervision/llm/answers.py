@@ -1,6 +1,6 @@
 """An LLM's stored answers, so that no text is paid for twice. They hold hashes, and no text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
@@ -13,6 +13,10 @@ from nextspan.supervision.llm.prompt import pieces
 
 _CHARACTERS, _MOST_PIECES = 3000, 5  # of a request's text; requests for one task
 _FAILURES = 20  # beyond as many as the usable answers, a model is asked no more
+
+
+# For a config's number in the history: today's name for each of its labels, and the later labels.
+AsOfToday = Callable[[int], tuple[Callable[[str], str], Collection[str]]]
 
 
 class Request(NamedTuple):
@@ -30,8 +34,9 @@ class Request(NamedTuple):
 
 class StoredAnswer(NamedTuple):
     version: str
-    spans: list[Span] | None  # none if the reply was unreadable
+    spans: list[Span] | None  # none if the reply was unreadable, or did not come in time
     is_late: bool
+    config: int = 0  # the number of the config whose labels were asked for
 
 
 @lru_cache(maxsize=4)  # a long document's is needed for each of its passages
@@ -46,15 +51,16 @@ class Answers:
     refused: dict[str, str] = field(default_factory=dict)  # why; these cost nothing
     tokens: tuple[int, int] = (0, 0)  # read and written
     dropped: int = 0  # entities
+    discarded: int = 0  # answers that were paid for, and are no longer kept
 
     @classmethod
     def load(cls, path: Path) -> "Answers":
         try:
             answers = cls(**files.read_json(path)) if path.exists() else cls()
-            for key, (version, spans, is_late) in answers.by_text.items():
-                answers.by_text[key] = StoredAnswer(
-                    version, spans and [Span(*each) for each in spans], is_late
-                )
+            for key, stored in answers.by_text.items():
+                answer = StoredAnswer(*stored)
+                spans = answer.spans and [Span(*span) for span in answer.spans]
+                answers.by_text[key] = answer._replace(spans=spans)
         except (ValueError, TypeError):
             raise NextspanError(
                 f"{path} is damaged, so the LLM is not asked. Put a backup in its place, or delete "
@@ -67,7 +73,7 @@ class Answers:
 
     @property
     def spent(self) -> int:
-        return len(self.by_text)
+        return len(self.by_text) + self.discarded
 
     @property
     def unreadable(self) -> int:
@@ -83,6 +89,41 @@ class Answers:
         if request.text != request.whole:
             self.parts.setdefault(key_of(request.whole), []).append((request.start, request.end))
 
+    def reopen(self, version: str | None) -> bool:
+        """Let the refused texts be asked again, and those on which another model was of no use.
+
+        Returns whether there were any.
+        """
+        useless = {
+            key
+            for key, answer in self.by_text.items()
+            if answer.spans is None and answer.version != version
+        }
+        has_changed = bool(useless or self.refused)
+        self.refused = {}
+        self._discard(useless)
+        return has_changed
+
+    def keep_only(self, texts: Iterable[str]) -> bool:
+        """Forget what is stored of all other texts. Returns whether there was anything."""
+        kept, parts = set[str](), {}
+        for text in texts:
+            kept.add(key := key_of(text))
+            if ranges := self.parts.get(key):
+                parts[key] = ranges
+                kept.update(key_of(text[start:end]) for start, end in ranges)
+        gone = self.by_text.keys() - kept
+        refused = {key: cause for key, cause in self.refused.items() if key in kept}
+        has_changed = bool(gone) or parts != self.parts or refused != self.refused
+        self.parts, self.refused = parts, refused
+        self._discard(gone)
+        return has_changed
+
+    def _discard(self, keys: Collection[str]) -> None:
+        self.discarded += len(keys)
+        for key in keys:
+            del self.by_text[key]
+
     def is_settled(self, key: str) -> bool:
         return key in self.by_text or key in self.refused
 
@@ -90,7 +131,7 @@ class Answers:
         """What is left to send of a task or a passage. Of a long one, only the first pieces."""
         if self.is_settled(key_of(whole)):
             return []
-        asked, text = self.parts.get(key_of(whole), ()), whole[start:end]
+        asked, text = self._answered_parts(whole), whole[start:end]
         ranges = [*pieces(text, _CHARACTERS)] if len(text) > _CHARACTERS else [(0, len(text))]
         found = (Request(whole, start + a, start + b) for a, b in ranges[:_MOST_PIECES] if a < b)
         return [
@@ -104,7 +145,7 @@ class Answers:
         self,
         whole: str,
         within: Range | None = None,
-        rename: Callable[[str], str] = str,
+        as_of_today: AsOfToday = lambda _: (str, ()),
         *,
         with_late: bool = False,
     ) -> Predicted:
@@ -117,14 +158,16 @@ class Answers:
         ]
         found: dict[str, Labels] = {}
         for version in dict.fromkeys(answer.version for _, answer in answered):
-            spans, reached = list[Span](), first
+            spans, reached, unasked = list[Span](), first, set[str]()
             for (start, end), answer in (each for each in answered if each[1].version == version):
                 spans += [Span(reached, start, "")] * bool(whole[reached:start].strip())
                 own = answer.spans or ()
+                rename, later_labels = as_of_today(answer.config)
+                unasked.update(later_labels)
                 spans += (Span(start + s.start, start + s.end, rename(s.label)) for s in own)
                 reached = max(reached, end)
             spans += [Span(reached, last, "")] * bool(whole[reached:last].strip())
-            found[version] = labels_within(Labels(spans), first, last)
+            found[version] = labels_within(Labels(spans, unseen_labels=unasked or ()), first, last)
         return found
 
     def _found(self, whole: str, first: int, last: int) -> list[tuple[Range, StoredAnswer]]:
@@ -132,7 +175,12 @@ class Answers:
             return []
         if answer := self.by_text.get(key_of(whole[first:last])):
             return [((first, last), answer)]
-        if answer := self.by_text.get(key := key_of(whole)):
+        if answer := self.by_text.get(key_of(whole)):
             return [((0, len(whole)), answer)]
-        parts = sorted((a, b) for a, b in self.parts.get(key, ()) if overlap((a, b), (first, last)))
+        parts = self._answered_parts(whole, (first, last))
         return [(part, self.by_text[key_of(whole[slice(*part)])]) for part in parts]
+
+    def _answered_parts(self, whole: str, within: Range | None = None) -> list[Range]:
+        ranges = {(start, end) for start, end in self.parts.get(key_of(whole), ())}
+        near = (part for part in ranges if not within or overlap(part, within))
+        return sorted(part for part in near if key_of(whole[slice(*part)]) in self.by_text)

@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from nextspan.supervision.llm.answers import Answers, Request, StoredAnswer, key_of
-from nextspan.supervision.llm.client import LLM, LLMError, RefusedTextError, Reply
+from nextspan.supervision.llm.client import (
+    LLM,
+    LLMError,
+    RefusedTextError,
+    Reply,
+    ReplyTimeoutError,
+)
 from nextspan.supervision.llm.prompt import Prompt
 from nextspan.supervision.llm.replies import read_reply
 
@@ -17,16 +23,24 @@ def ask(
     requests: Iterable[Request],
     answers: Answers,
     save: Callable[[], None],
+    may_send: Callable[[], bool] = lambda: True,
 ) -> None:
-    """Add the LLM's answers. After a failure nothing more is sent, and then it is raised."""
+    """Add the LLM's answers. After a failure nothing more is sent, and then it is raised.
+
+    `may_send` is asked before each request.
+    """
     waiting = iter({each.text: each for each in requests}.values())
     sent: dict[Future[Reply], Request] = {}
-    failure, room = None, 1  # the first goes alone, to find out whether the server works
+    failure: LLMError | None = None
+    room = 1  # the first goes alone, to find out whether the server works
     with ThreadPoolExecutor(_AT_ONCE) as threads:
         while True:
             goes_on = not failure and not answers.is_futile(llm.version)
             while goes_on and len(sent) < room and (request := next(waiting, None)):
-                sent[threads.submit(_reply, llm, prompt, request.text)] = request
+                if not may_send():
+                    waiting = iter(())
+                    break
+                sent[threads.submit(_reply, llm, prompt, request.text, room)] = request
             if not sent:
                 break
             for done in wait(sent, return_when=FIRST_COMPLETED).done:
@@ -35,6 +49,9 @@ def ask(
                     _keep(done.result(), request, llm, prompt, answers)
                 except RefusedTextError as error:
                     answers.refused[key_of(request.text)] = str(error)
+                except ReplyTimeoutError as error:
+                    _keep(Reply("", (0, 0)), request, llm, prompt, answers)
+                    failure = error
                 except LLMError as error:
                     failure = error
                     continue
@@ -44,17 +61,19 @@ def ask(
         raise failure
 
 
-def _reply(llm: LLM, prompt: Prompt, text: str) -> Reply:
+def _reply(llm: LLM, prompt: Prompt, text: str, under_way: int) -> Reply:
+    messages = prompt.messages(text)
     try:
-        return llm.complete(messages := prompt.messages(text), prompt.schema)
+        return llm.complete(messages, prompt.schema, under_way=under_way)
     except RefusedTextError:
-        if (alone := prompt.messages(text, with_examples=False)) == messages:
+        alone = prompt.messages(text, with_examples=False)
+        if alone == messages:
             raise
-        return llm.complete(alone, prompt.schema)
+        return llm.complete(alone, prompt.schema, under_way=under_way)
 
 
 def _keep(reply: Reply, request: Request, llm: LLM, prompt: Prompt, answers: Answers) -> None:
     spans, dropped = read_reply(reply.content, request.text, prompt.labels)
-    answers.add(request, StoredAnswer(llm.version, spans, request.is_late))
+    answers.add(request, StoredAnswer(llm.version, spans, request.is_late, prompt.config))
     answers.tokens = answers.tokens[0] + reply.tokens[0], answers.tokens[1] + reply.tokens[1]
     answers.dropped += dropped

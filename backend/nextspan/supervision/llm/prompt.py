@@ -26,8 +26,18 @@ The labels are:"""
 
 
 class Prompt:
-    def __init__(self, labels: Mapping[str, str], instructions: str, labelled: Iterable[Example]):
-        """`labels` has each one's description, which may be empty. The newest example is first."""
+    def __init__(
+        self,
+        labels: Mapping[str, str],
+        instructions: str,
+        labelled: Iterable[Example],
+        config: int = 0,
+    ):
+        """`labels` has each one's description, which may be empty. The newest example is first.
+
+        `config` is the number, in the project's history, of the config that has these labels.
+        """
+        self.config = config
         self.labels = [*labels]
         lines = (
             f"- {json.dumps(name, ensure_ascii=False)} {said}" for name, said in labels.items()
