@@ -20,7 +20,7 @@ from tests.support.standin import lines_of
 from tests.support.studio import Person, Project, region
 
 # How the config names CoNLL's labels in each stage, and how many tasks are labelled in it.
-_RENAMED = {"PER": "PER", "LOC": "Place", "MISC": "MISC"}
+_RENAMED = {"PER": "PER", "LOC": "Location", "MISC": "MISC"}
 _STAGES = {
     "Three labels": ({"PER": "PER", "LOC": "LOC", "MISC": "MISC"}, 120),
     "One is renamed": (_RENAMED, 0),

@@ -2,7 +2,7 @@ import numpy as np
 
 from nextspan.core import Example, Labels, Span
 from nextspan.evaluation import mistakes
-from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.evaluation.cross_validation import CrossValidation, FoldPrediction
 from nextspan.evaluation.intervals import quality
 from nextspan.evaluation.random_sample import RandomSample
 from nextspan.evaluation.stopping import trend
@@ -119,3 +119,11 @@ def test_a_span_with_several_labels_is_one_span():
         found = quality(both, [[Span(3, 8, label)]] * 20, LABELS)
         assert (found.spans, found.overall.f1) == (20, f1)
     assert mistakes.disagreements(dict(enumerate(both))) == []
+
+
+def test_names_that_the_tagger_has_merely_not_met_are_no_likely_mistakes():
+    certainty = np.where(np.arange(len(EXAMPLES[0].document)) == 0, 0.001, 1)
+    held_out = FoldPrediction([], certainty, [], None)
+    for second_opinion, count in ((0.9, 0), (0.1, 1)):
+        regularised = held_out._replace(certainty=np.maximum(certainty, second_opinion))
+        assert len(mistakes.disputes({0: EXAMPLES[0]}, {0: held_out}, {0: regularised})) == count

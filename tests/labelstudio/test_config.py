@@ -1,7 +1,9 @@
 import pytest
 
+from nextspan.demo.configs import label_config
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio.passage_config import passage_config
 from nextspan.labelstudio.results import annotation_of, decisive
 from tests.support.stored import page
 
@@ -108,3 +110,20 @@ def test_tags_learn_as_one_only_with_the_same_labels_on_other_texts():
     (shared,) = parse_config(view(LABELS, title, TEXT, again.replace('"body"', '"t"'))).layers
     first, second = parse_config(view(LABELS, TEXT, again)).layers
     assert shared == first and second.labels == ("more:ORG", "more:Titre 2", "more:人-名")
+
+
+def test_choices_that_stand_inside_labels_are_an_attribute():
+    choices = (
+        '<Choices name="severity" toName="text" perRegion="true"><Choice value="mild"/></Choices>'
+    )
+    config = parse_config(
+        label_config(["Drug"]).replace("</Labels>", f"<View>{choices}</View></Labels>")
+    )
+    assert config.labels == ("Drug",) and [type.name for type in config.fact_types] == ["severity"]
+
+
+def test_a_relation_has_no_alias_and_a_passage_keeps_its_single_choice():
+    relations = '<Relations choice="single"><Relation value="causes" alias="c"/></Relations>'
+    xml = label_config(["Drug"]).replace("</View>", f"{relations}</View>")
+    assert parse_config(xml).fact_types[0].values == ("causes",)
+    assert '<Relations choice="single">' in passage_config(xml, parse_config(xml))

@@ -5,6 +5,7 @@ import pytest
 from nextspan.core.occurrences import repeats
 from nextspan.labelstudio import TaskText, parse_config
 from nextspan.labelstudio.repeats import Screen
+from nextspan.labelstudio.results import annotation_of
 from tests.support.studio import CONFIG, region, spans_in
 
 
@@ -17,6 +18,7 @@ from tests.support.studio import CONFIG, region, spans_in
         "From <York> to New York, York Road and [York].",
         "<breast cancer > or [breast\ncancer]",
         "<東京>と[東京]都",
+        "<이상> 시인과 [이상]의 시는 이상하다. [이상]에게는 더이상 없다",
         "<a.b*> axbb [a.b*]",
         "😀 <Lima> 😀 [Lima]",
     ],
@@ -60,3 +62,34 @@ def test_after_an_undo_or_for_someone_else_they_are_offered_again():
     screen = Screen({}, PAGE)
     screen.answer([A], PAGE)
     assert spans_in(screen.answer([B], PAGE)) == spans_in([A, C, D])
+
+
+def test_a_region_that_a_draft_has_saved_before_its_call_gets_its_repeats():
+    assert spans_in(Screen({"drafts": [{"result": [A]}]}, PAGE).answer([A], PAGE)) == spans_in(
+        [B, C, D]
+    )
+
+
+@pytest.mark.parametrize("label", ["Place", "Person"])
+def test_after_reset_they_come_again_under_any_label(label):
+    screen = Screen({}, PAGE)
+    b, _, d = screen.answer([A], PAGE)
+    screen.answer([A, b, d], PAGE)
+    anew = region(0, 4, label)
+    assert spans_in(screen.answer([anew], PAGE)) == [(n, n + 4, label) for n in (6, 12, 21)]
+
+
+def test_a_change_of_label_sends_no_region_that_is_on_screen():
+    def as_person(region):
+        return region | {"value": region["value"] | {"labels": ["Person"]}}
+
+    screen = Screen({}, PAGE)
+    b, _, _ = screen.answer([A], PAGE)
+    assert screen.answer([as_person(b)], PAGE) == []
+    assert screen.answer([as_person(b), as_person(A)], PAGE) == []
+
+
+def test_a_task_with_repeats_was_not_labelled_unaided():
+    repeats = Screen({}, PAGE).answer([A], PAGE)
+    assert annotation_of({"result": [A, *repeats]}, PAGE).is_aided
+    assert not annotation_of({"result": [A, B]}, PAGE).is_aided

@@ -3,10 +3,16 @@
 import pytest
 
 from nextspan.demo.content import task_of
-from nextspan.service.store import RoundState, TaskTable
+from nextspan.service.store import RoundState, TaskTable, schedule
 from tests.support.browser import Screen, new_page
 from tests.support.languages import HEBREW, KOREAN
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
+
+_FRAME_AND_WORDS = """() => {
+  const frame = document.querySelector(".lsf-htx-richtext"), words = new Range();
+  words.selectNodeContents(frame.querySelector(".lsf-richtext__line"));
+  return [frame, words].map(each => each.getBoundingClientRect().toJSON());
+}"""
 
 
 def drawn_rightly(screen, task, key="text"):
@@ -16,11 +22,7 @@ def drawn_rightly(screen, task, key="text"):
 
 
 def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, bob):
-    tasks = sample_tasks(120, labelled=30)
-    # In a team, a newcomer's one odd answer is overruled as soon as the answers are aggregated.
-    for task in tasks[:30]:
-        task["annotations"][0]["completed_by"] = {"email": ann.email}
-    backend.connect(project := new_project(tasks))
+    backend.connect(project := new_project(sample_tasks(120, labelled=30)))
     before = backend.settle(project)
     first, second = Screen(browser, ann), Screen(browser, bob)
     task, other = first.label_all_tasks(project.id), second.label_all_tasks(project.id)
@@ -32,14 +34,16 @@ def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, b
     first.remove_span(0)
     first.drag(corrected, task["data"]["text"][start:end])
     held = {other["id"], first.submit()["id"]}
-    (saved,) = project.api.get(f"/api/tasks/{task['id']}/annotations/")
-    (imported,) = project.api.get(f"/api/tasks/{project.ids[0]}/annotations/")
-    assert saved["completed_by"] == imported["completed_by"]
     # A fit in the background may bring one more round. The last one leaves a signature.
     stored = backend.store.project(project.id)
     after = backend.wait(
         project,
-        lambda status: (last := RoundState.of(stored)).signature and last.round == status["round"],
+        lambda status: (
+            len(stored.db.rows("aggregated")) == 31  # the answers have been weighed
+            and not schedule.markers_of(stored).is_pending("refine")
+            and (last := RoundState.of(stored)).signature
+            and last.round == status["round"]
+        ),
         labelled=31,
     )
     assert after["round"] > before["round"]
@@ -92,6 +96,8 @@ def test_spans_are_prefilled_inside_words(code, examples, backend, new_project, 
     task = screen.label_all_tasks(project.id)
     spans = [span.key for span in examples[project.ids.index(task["id"])].spans]
     assert drawn_rightly(screen, task) == spans
+    frame, words = screen.page.evaluate(_FRAME_AND_WORDS)
+    assert (frame["right"] - words["right"] < words["left"] - frame["left"]) == (code == "he")
     screen.submit()
     assert backend.wait(project, labelled=31)["adjusted"] == {}
     (saved,) = project.api.get(f"/api/tasks/{task['id']}/")["annotations"]

@@ -16,6 +16,8 @@ from nextspan.demo.importing import import_file
 from nextspan.demo.projects import open_project
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.client import LabelStudio
+from nextspan.labelstudio.config import parse_config
+from nextspan.service.store import Sample, Store
 from nextspan.settings import Settings
 from tests.support.backend import environment
 from tests.support.browser import new_page
@@ -87,10 +89,16 @@ def test_the_samples_labels_are_credited_to_a_model(api, tmp_path):
     assert credits(api, id) == [("model-labelled@example.com", False)] * 12
 
 
-def test_the_demo_opens_a_task_and_its_imports_lose_nothing_while_others_write(tmp_path, browser):
+def drawn(folder):
+    return Sample.of(Store(folder / "nextspan").project(1)).drawn
+
+
+def test_the_demo_serves_our_order_and_its_imports_lose_nothing_while_others_write(
+    tmp_path, browser
+):
     program = ["--label-studio", os.environ["LABEL_STUDIO_PROGRAM"], "--folder", tmp_path]
     command, log = [sys.executable, "-m", "nextspan", "demo", *program], tmp_path / "said"
-    settings = {"BROWSER": "echo Opened %s", "NEXTSPAN_TAGGER": "quick"}
+    settings = {"BROWSER": "echo Opened %s", "DJANGO_DB": "default"}  # as for one's own server
     with log.open("w") as said:
         demo = subprocess.Popen(command, env=environment(**settings), stdout=said, stderr=said)
     try:
@@ -100,9 +108,21 @@ def test_the_demo_opens_a_task_and_its_imports_lose_nothing_while_others_write(t
         status = requests.get(f"{dashboard}/api/projects/1").json()
         assert status["queue"] and not status["error"]
         (address,), page = re.findall(r"Opened (\S+)", log.read_text()), new_page(browser)
-        page.goto(address)
+        with page.expect_response(lambda answer: "id=next_task" in answer.url) as served:
+            page.goto(address)
+        assert served.value.json()["id"] == status["queue"][0]
         expect(page.locator(".htx-highlight").first).to_be_visible()
         assert "Set-Cookie" not in requests.get(address, allow_redirects=False).headers
+        tasks = [served.value.json()]
+        while tasks[-1]["predictions"][0]["result"] or tasks[-1]["id"] not in drawn(tmp_path):
+            assert len(tasks) < 30, "no task was drawn at random"
+            page.wait_for_function(
+                "id => window.Htx?.task?.id == id && !Htx.isLoading", arg=tasks[-1]["id"]
+            )
+            with page.expect_response(lambda answer: "id=next_task" in answer.url) as served:
+                page.get_by_role("button", name="Submit").first.click()
+            tasks.append(served.value.json())
+        assert "Label in nextspan" not in requests.get(f"{dashboard}/projects/1").text
         token = json.loads((tmp_path / "label-studio/login.json").read_text())["token"]
         importer, other = LabelStudio(url, token), LabelStudio(url, token)
         tasks = sample_tasks(200, labelled=200)
@@ -139,3 +159,18 @@ def test_import_adds_to_ones_own_label_studio_and_nothing_twice(studio, new_proj
     *_, last, labelled = own.users_work()
     assert last["data"] == {"doc": {"body": "Anna flew to Lima."}, "ward": "B"}
     assert {each["from_name"] for each in labelled["annotations"][0]["result"]} == {"ner"}
+
+
+@pytest.mark.alone
+def test_labels_that_are_asked_for_later_are_added_also_to_an_edited_config(api, tmp_path):
+    (path := tmp_path / "later.txt").write_text("Anna rode a later zebra.")
+
+    def config_after(labels):
+        id = open_project(api, content.own_texts(path, labels, "utf-8"), tmp_path / "projects.json")
+        return id, api.project(id)["label_config"]
+
+    config_after("A")
+    id, xml = config_after("A,B")
+    assert parse_config(xml).labels == ("A", "B")
+    api.call("PATCH", f"/api/projects/{id}/", {"label_config": xml.replace('"B"', '"Own"')})
+    assert parse_config(config_after("A,C")[1]).labels == ("A", "Own", "C")

@@ -2,7 +2,8 @@ import pytest
 
 from nextspan.demo.studio import free_port
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.backends import add_backend
+from nextspan.labelstudio.backends import add_backend, is_blocked
+from nextspan.service import doctor
 from nextspan.service.doctor import FAULT, examine
 from nextspan.settings import Settings
 from tests.support.faults import other_model
@@ -66,11 +67,14 @@ def test_what_hides_our_spans_is_named(backend, new_project, faults):
         assert "first model, 'Old'" in faults(project)
 
 
-def test_a_blocked_local_address(new_project, faults):
+def test_a_blocked_local_address(new_project, faults, monkeypatch):
+    monkeypatch.setattr(doctor, "DEFAULT_URL", "http://127.0.0.2:9090")
     project = new_project([])
     with pytest.raises(NextspanError, match="USE_DEFAULT_BANNED_SUBNETS"):
         add_backend(project.api, project.id, "http://127.0.0.2:9090", None)
-    assert "USE_DEFAULT_BANNED_SUBNETS" in faults(project)
+    assert "USE_DEFAULT_BANNED_SUBNETS" in faults(project) and "serve" not in faults(project)
+    assert not is_blocked(project.api, project.id, "http://127.0.0.1:9090")
+    assert project.api.get("/api/ml/", project=project.id) == project.webhooks() == []
 
 
 def test_each_fault_of_the_settings_is_named(studio, faults, tmp_path):

@@ -11,7 +11,7 @@ RELATIONS = """() => Htx.annotationStore.selected.relationStore.relations
 
 
 def rows_of(path, task, *columns):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["id"] == str(task)]
     return [tuple(row[name] for name in columns) for row in rows]
 
@@ -45,7 +45,7 @@ def test_four_layers_arrive_are_corrected_and_reach_the_tables(
     done = backend.run("export", "--project", project.id, "--out", out := tmp_path / "out", "--all")
     assert done.returncode == 0, done.stderr
     assert rows_of(out / "spans.csv", id, "text", "negated", "concept", "concept_by", "ward") == [
-        ("lumicort", "", "C4", "people", "'=A1"),
+        ("lumicort", "", "C4", "model", "'=A1"),  # nobody selected it
         ("fever", "yes", "D9", "people", "'=A1"),
     ]
     assert rows_of(out / "relations.csv", id, "from_text", "label", "to_text", "by") == [

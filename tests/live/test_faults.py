@@ -188,11 +188,14 @@ def test_a_personal_token_may_expire_and_a_wrong_one_is_named(going, studio, own
             label()
         assert relay.calls.count(("POST", "/api/token/refresh/")) >= 2 and expired
         assert backend.status(project)["last_fault"] is None
-    backend.stop()
-    wrong = own_backend(LABEL_STUDIO_API_KEY="0" * 40)
-    refusal = wrong.wait(project, state="failed")["error"]
+        relay.intercept = lambda *_: 401  # it is revoked
+        backend.post("/fit", {"project": project.id})
+        refusal = backend.wait(project, state="failed")["error"]
     assert "LABEL_STUDIO_API_KEY" in refusal and "restart `nextspan serve`" in refusal
-    assert not any(secret in backend.log + wrong.log for secret in (token, "0" * 40, "Marie Curie"))
+    wrong = backend.run("serve", LABEL_STUDIO_URL=studio.url, LABEL_STUDIO_API_KEY="0" * 40)
+    assert wrong.returncode == 1 and "refused the token" in wrong.stderr
+    logs = backend.log + wrong.stderr
+    assert not any(secret in logs for secret in (token, "0" * 40, "Marie Curie"))
 
 
 def test_a_restored_data_folder_still_leads_the_order(going, tmp_path):

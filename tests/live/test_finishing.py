@@ -22,7 +22,7 @@ def test_the_whole_corpus_is_imported_into_a_new_project(
     backend.connect(project)
     backend.settle(project)
     done = backend.run("export", "--project", project.id, "--out", tmp_path, "--all")
-    assert "40 tasks labelled by people, and 4 by the tagger" in done.stdout, done.stderr
+    assert "44 tasks: 40 labelled by people; 4 labelled by the tagger" in done.stdout, done.stderr
     lines = [*map(json.loads, (tmp_path / "corpus.jsonl").read_text().splitlines())]
     assert [(line["id"], line["input_id"], line["meta"]) for line in lines] == [
         (id, data["id"], data["meta"]) for id, data in project.data.items()

@@ -41,7 +41,7 @@ def test_aliases_nested_data_and_awkward_spans(backend, new_project):
 
 
 def test_a_url_is_read_only_from_label_studio(backend, new_project, studio):
-    project = new_project([], CONFIG.replace('"$text"', '"$text" valueType="url"'))
+    project = new_project([], CONFIG.replace('valueType="text"', 'valueType="url"'))
     text = "🚀 It rained.\r\nAnna flew to Lisbon."
     upload = {
         "files": {"file": ("note.txt", text.encode())},

@@ -61,3 +61,30 @@ def test_one_drawn_span_marks_its_repeats_and_what_is_on_screen_is_saved(
     spans = spans_in(saved["result"])
     assert spans == [(18, 22, "Place"), (38, 42, "Person"), (48, 52, "Place"), (59, 63, "Person")]
     assert sorted(shown) == sorted(text[start:end] for start, end, _ in spans)
+
+
+def test_after_reset_a_name_gets_its_repeats_under_another_label(
+    backend, new_project, browser, ann
+):
+    text = "Anna Berg flew to Lisbon. The zebra met a zebra, and then a zebra left."
+    project = new_project([*sample_tasks(30, labelled=30), {"text": text}, {"text": ""}])
+    backend.connect(project)
+    backend.settle(project)
+    screen = Screen(browser, ann)
+    task = screen.label_all_tasks(project.id)
+    screen.page.get_by_text("Auto-Annotation").click()
+    screen.highlights(2)
+    screen.drag("Organisation", "zebra", adds=3)
+    screen.page.get_by_label("Reset").click()
+    screen.highlights(2)
+    screen.drag("Place", "zebra", adds=3)
+    screen.submit()
+    (saved,) = until(lambda: project.api.get(f"/api/tasks/{task['id']}/annotations/"))
+    assert [label for *_, label in spans_in(saved["result"])[2:]] == ["Place"] * 3
+
+
+def test_connect_can_keep_a_project_from_the_llm(backend, new_project):
+    project = new_project(sample_tasks(3))
+    backend.connect(project, strategy="RS")
+    backend.run("connect", "--project", project.id, "--url", backend.url, "--llm-budget", 0)
+    assert json.loads(project.backend()["extra_params"]) == {"strategy": "RS", "llm_budget": 0}

@@ -123,10 +123,19 @@ def test_a_dialogue_with_odd_white_space(work, tmp_path):
     at.screen.drag("Organisation", "yak")
     at.screen.submit()
     assert [text for text, _ in at.learned(id)] == [*names, "yak"] and not at.status["adjusted"]
+    at.screen.open(at.project.id, id)
+    for tab in (1, 0):  # the editor then moves the regions whose text it has garbled
+        at.screen.page.locator(".lsf-annotation-button").nth(tab).click()
+        at.screen.highlights(5 - tab)
+    at.screen.drag("Organisation", "Hm")
+    with at.screen.page.expect_response(lambda answer: answer.request.method == "PATCH"):
+        at.screen.page.locator("button", has_text="Update").first.click()
+    assert [text for text, _ in at.learned(id)] == [*names, "yak", "Hm"]
+    names.insert(3, "Hm")
     assert at.predicted(turns) == [*names, "yak"]
     at.backend.run("export", "--project", at.project.id, "--out", tmp_path)
     line = json.loads((tmp_path / "labelled.jsonl").read_text().splitlines()[-1])
-    assert [line["text"][s["start"] : s["end"]] for s in line["spans"]] == [*names, "yak"]
+    assert {line["text"][s["start"] : s["end"]] for s in line["spans"]} == {*names, "yak"}
 
 
 def test_a_span_over_two_turns(work):

@@ -59,16 +59,18 @@ def test_a_rename_is_followed_and_a_split_is_asked(backend, new_project, tmp_pat
     backend.connect(project)
     backend.settle(project)
     work = project.users_work()
-    project.change(label_config=(xml := CONFIG.replace("Place", "Town")))
-    backend.wait(project, lambda status: "'Place' is now 'Town'" in str(status["warnings"]))
-    assert spans_in(*backend.predict(project, text)) == [(0, 11, "Person"), (17, 23, "Town")]
+    project.change(label_config=(xml := CONFIG.replace("Place", "Places")))
+    backend.wait(project, lambda status: "'Place' is now 'Places'" in str(status["warnings"]))
+    assert spans_in(*backend.predict(project, text)) == [(0, 11, "Person"), (17, 23, "Places")]
     xml = xml.replace("Person", "Name").replace("</Labels>", '<Label value="Dose"/></Labels>')
     project.change(label_config=xml)
     backend.wait(project, lambda status: "lacks: 'Person'" in str(status["warnings"]))
-    assert spans_in(*backend.predict(project, text)) == [(17, 23, "Town")]
-    assert "'Name'" in backend.run("rename", "--project", project.id, "Person", "Name").stdout
+    assert spans_in(*backend.predict(project, text)) == [(17, 23, "Places")]
+    renamed = backend.post(f"/projects/{project.id}/renamed", {"old": "Person", "new": ["Name"]})
+    assert renamed.ok, renamed.text
     backend.wait(project, lambda status: len(status["warnings"]) == 1)
-    assert spans_in(*backend.predict(project, text)) == [(0, 11, "Name"), (17, 23, "Town")]
+    assert spans_in(*backend.predict(project, text)) == [(0, 11, "Name"), (17, 23, "Places")]
+    assert "'Name'" in backend.run("rename", "--project", project.id, "Person", "Name").stdout
     backend.run("export", "--project", project.id, "--out", tmp_path)
     assert lines_of(tmp_path / "labelled.jsonl")[0]["spans"][0]["label"] == "Name"
     assert project.users_work() == work

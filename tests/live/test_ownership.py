@@ -155,3 +155,13 @@ def test_basic_auth_reaches_the_webhook_too(own_backend, new_project):
     project.label(project.ids[6])
     backend.settle(project, labelled=6)
     assert "secret-word" not in backend.log
+
+
+def test_a_second_click_on_connect_leaves_one_model_that_works(backend, new_project, ann):
+    project = new_project(sample_tasks(10, labelled=3))
+    for _ in range(2):
+        backend.connect(project, strategy="coverage")
+    until(lambda: len(project.api.get("/api/ml/", project=project.id)) == 1)
+    status = backend.fit(project)
+    assert not status["warnings"] and len(project.webhooks()) == 1
+    assert ann.next_task(project)["id"] == status["queue"][0]

@@ -69,7 +69,9 @@ def test_twenty_passages_come_back_in_their_documents(backend, new_project, brow
     assert spans_in(prediction["result"]) == [
         (s["start"], s["end"], s["label"]) for s in line["spans"]
     ]
-    assert screen.highlights_of(project.id, line["id"], len(line["spans"])) == [
+    screen.open_the_table(project.id)
+    screen.open(project.id, line["id"])
+    assert screen.highlights(len(line["spans"])) == [
         line["text"][s["start"] : s["end"]] for s in line["spans"]
     ]
     assert not any(each["annotations"] for each in project.users_work())

@@ -6,6 +6,7 @@ from nextspan.core import CONCEPTS, RELATIONS, Document, Fact, FactType, Labels,
 from nextspan.models import Batch
 from nextspan.models.facts import names
 from nextspan.models.facts.candidates import Reach, mentions_in, pairs_in
+from nextspan.models.facts.knowledge_base import KnowledgeBase, write_knowledge_base
 from nextspan.models.facts.linker import Linker
 from nextspan.settings import Method
 from tests.support.datasets import dataset_of, example
@@ -112,3 +113,14 @@ def test_an_update_learns_a_new_relation_without_the_earlier_labels(monkeypatch)
         for model in (before, after)
     ]
     assert right[0].count(False) == 5 and all(right[1])
+
+
+@pytest.mark.parametrize("has_vocabulary", [True, False])
+def test_signs_tell_concepts_apart(tmp_path, has_vocabulary):
+    listed = {"S1": "C", "S2": "C++", "S3": "C#", "B1": "KX2+ tumour", "B2": "KX2- tumour"}
+    batch = Batch.of([Document.from_text(name) for name in listed.values()])
+    spans = [[Span(0, len(name), "Thing")] for name in listed.values()]
+    folder = write_knowledge_base({id: [name] for id, name in listed.items()}, tmp_path)
+    base, offered = (KnowledgeBase(folder), {}) if has_vocabulary else (None, listed)
+    linker = Linker.of(FactType(CONCEPTS), batch, [*map(Labels, spans)], base, offered)
+    assert [fact.value for _, fact in linker.predict(batch, mentions_in(batch, spans))] == [*listed]

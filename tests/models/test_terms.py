@@ -25,3 +25,24 @@ def test_a_term_holds_until_annotators_refuse_it(cache_dir, tagger):
     labelled.append(example("A lagoon is shallow."))
     refusing = round_of(labelled, [], cache_dir, tagger=tagger, terms=TERMS).tagger
     assert ("lagoon", "Place") not in tagged(refusing, cache_dir, text)[0]
+
+
+@pytest.mark.parametrize(
+    ("term", "written"),
+    [
+        ("Harlow's disease", "Harlow’s disease"),
+        ("Béranville", "Be\u0301ranville"),
+        ("ilaç", "İlaç"),
+        ("İzmir", "İZMİR"),
+        ("velorin", "velo-\nrin"),
+        ("velorin", "velo\u00adrin"),
+        ("mud-flat", "mud-\nflat"),
+        ("fibrosis", "\ufb01brosis"),
+        ("Brisk Mills", "Brisk\nMills"),
+        ("स्थान", "स्\u200dथान"),
+    ],
+)
+def test_a_term_is_found_however_it_was_typeset(term, written):
+    tagger = round_of([], [example("Hi.")], None, tagger="lexical", terms={"Place": [term]}).tagger
+    text = f"The contract was sent to the {written} office, and was signed on\nthe same day."
+    assert tagged(tagger, None, text) == [[(written, "Place")]]

@@ -239,3 +239,26 @@ def test_asking_for_draws_twice_draws_once(tmp_path):
         served.routes.post("/projects/1/draws", json={"tasks": 20})
         served.settle()
     assert len(RoundState.of(served.project).drawn) == 20
+
+
+def test_the_page_updates_under_a_selection_and_no_item_moves(tmp_path, browser):
+    served = Served(tmp_path, EXAMPLES[:60])
+    for id in range(1, 21):
+        served.label(id, completed_by=1)
+        served.label(id, {"Person": "Place"}, completed_by=2)
+    served.settle("refine")
+    served.settle("review")
+    with opened(browser, served, "review") as page:
+        check_looks(page, "differences")
+        items = page.locator(".item")
+        before = items.evaluate_all("items => items.map(item => item.id)")
+        page.locator(".item mark").first.select_text()
+        selected = page.evaluate("getSelection().toString()")
+        items.first.hover()
+        review = served.project.db.read("review")
+        served.project.db.write("review", review | {"items": review["items"][:0:-1], "listed": 19})
+        expect(page.locator("nav")).to_contain_text("Review (19)")
+        assert items.evaluate_all("items => items.map(item => item.id)") == before
+        assert page.evaluate("getSelection().toString()") == selected != ""
+        page.mouse.move(0, 0)
+        expect(items).to_have_count(len(before) - 1)

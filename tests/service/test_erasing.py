@@ -7,9 +7,11 @@ import threading
 import numpy as np
 import pytest
 
+from nextspan.encoders import Cache
 from nextspan.encoders.cache import open_cache
 from nextspan.service.commands.connect import disconnect, forget
-from nextspan.service.store import RoundState
+from nextspan.service.jobs import encode, erase
+from nextspan.service.store import ProjectRecord, RoundState, Task, TaskTable
 from tests.support.datasets import EXAMPLES, example
 from tests.support.pages import html_config
 from tests.support.standin import Served, lines_of
@@ -122,3 +124,40 @@ def test_no_other_local_user_can_read_the_texts(tmp_path):
     Served(tmp_path), Served(tmp_path / "new")
     for folder in ("data/projects", "data/cache", "new/data"):
         assert (tmp_path / folder).stat().st_mode & 0o077 == 0
+
+
+def cached(served):
+    encoding = served.settings.spec.encoding
+    return SECRET.document in open_cache(served.settings.cache_dir, encoding)
+
+
+@pytest.mark.slow
+def test_vectors_stay_for_as_long_as_another_project_has_their_text(tmp_path):
+    served = Served(tmp_path, [SECRET, *EXAMPLES[:5]], tagger="quick")
+    served.settle()
+    other = TaskTable.of(served.project.store.project(2))
+    other.put({1: Task(1, SECRET.document.text, [])})
+    del served.studio.tasks[1]
+    served.settle()
+    assert cached(served)
+    other.put({1: None})
+    erase.departed(other.project, ProjectRecord.of(other.project), served.settings)
+    assert not cached(served)
+
+
+@pytest.mark.slow
+def test_a_text_that_is_deleted_while_it_is_encoded_leaves_no_vectors(tmp_path, monkeypatch):
+    served = Served(tmp_path, EXAMPLES[:5], tagger="quick")
+    served.settle()
+    table, fill_until = TaskTable.of(served.project), Cache.fill_until
+    table.put({99: Task(99, SECRET.document.text, [])})
+    encode.refill(served.project, [SECRET.document], served.settings.spec, 0)
+
+    def after_a_deletion(*arguments):
+        table.put({99: None})
+        erase.departed(served.project, ProjectRecord.of(served.project), served.settings)
+        return fill_until(*arguments)
+
+    monkeypatch.setattr(Cache, "fill_until", after_a_deletion)
+    served.run("encode")
+    assert not cached(served)

@@ -140,3 +140,24 @@ def test_texts_that_are_only_addresses_and_labels_from_the_data_are_named(tmp_pa
     assert (
         "3 tasks hold only an address" in told and 'valueType="url"' in told and "$options" in told
     )
+
+
+def test_a_prediction_that_was_rewritten_while_its_task_was_open_counts_for_nobodys_habits(
+    tmp_path,
+):
+    served = Served(tmp_path, EXAMPLES[:60], 30)
+    served.settle()
+    early, late = [row for row in served.studio.order() if row["result"]][:2]
+    early["updated_at"], late["updated_at"] = "2000-01-01T00:00:00.000000Z", served.studio.now()
+    for row in (early, late):
+        served.studio.annotate(row["task"], [], parent_prediction=row["id"])
+    shown = len(early["result"])
+    served.settle("review")
+    assert served.project.db.read("review")["annotators"][0]["shown"] == shown
+
+
+def test_no_upper_limit_is_stated_from_the_first_few_checks(tmp_path):
+    young, older = (
+        Served(tmp_path / str(n), EXAMPLES, n).settle("review")["corpus"] for n in (30, 130)
+    )
+    assert young["f1"] < 90 and young["high"] == 100 and older["high"] < 100

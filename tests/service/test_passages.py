@@ -371,3 +371,13 @@ def test_a_passage_grows_where_the_tagger_expects_a_span_across_its_edge(tmp_pat
     served.start()
     shown = {task["data"]["text"] for task in served.passages.tasks.values()}
     assert shown == {"Nothing here.", *map(text, range(30, 40))}
+
+
+def test_no_passage_of_the_test_split_is_from_a_document_that_is_trained_on(tmp_path):
+    (served := ServedInPassages(tmp_path, paragraphs(40, 7), audit_share=0.5)).start()
+    served.label_passages(30)
+    said, out = served.export()
+    lines = lines_of(out / "labelled.jsonl")
+    test, train = ({e["document"] for e in lines if e["random"] == side} for side in (True, False))
+    assert test and not test & train
+    assert " 0 " not in said.split("corpus.jsonl has")[1].split("\n")[0]

@@ -37,6 +37,8 @@ def test_equal_strategies_are_rarely_told_apart(strategies, seeds):
 def test_a_real_lead_is_called():
     assert headline(a=[84, 80.5, 86], RS=[80, 76, 82.5]) == "Choose a."
     assert "clearly beats random" in headline(a=[81, 76.1, 86], RS=[80, 76, 82.5])
+    assert headline(a=[95, 70, 90], b=[82, 78.1, 84.5], RS=[80, 76, 82.5]) == "Choose b."
+    assert headline(a=[81, 76.1, 86], RS=[80, 76, 82.5]).startswith("a is the best guess")
     assert headline(a=[80, 81], b=[80, 81]) == "Choose a, or b."
 
 

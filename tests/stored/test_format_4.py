@@ -63,7 +63,7 @@ def test_a_damaged_file_is_named_and_kept_and_its_labels_fetched_again(data, nam
     assert [line["id"] for line in found] == [line["id"] for line in EXPECTED["labelled"]]
 
 
-def test_todays_format_still_opens(tmp_path):
+def test_the_database_that_format_5_made_of_it_opens(tmp_path):
     """`format-5` holds the database that this folder was upgraded to."""
     folder = shutil.copytree(STORED / "data/projects/1/models", tmp_path / "data/projects/1/models")
     shutil.copy(STORED.with_name("format-5") / "project.sqlite", folder.parent)

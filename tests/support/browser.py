@@ -71,17 +71,14 @@ class Screen:
         self.page.goto(f"{self.url}/projects/{project}/data?task={task}")
         self.page.wait_for_function("id => window.Htx?.task?.id == id && !Htx.isLoading", arg=task)
 
-    def highlights_of(self, project, task, count):
-        """Open a task, and give the text under each of its spans.
+    def open_the_table(self, project):
+        """Label Studio makes a project's first tab on this visit.
 
-        On a busy machine, Label Studio at times fetches a task twice at once, and then draws none.
+        A link to a task in a project without a tab has it fetch the task twice at once. On a busy
+        machine it may then draw no span, also of an annotation and with no backend connected.
         """
-        for _ in range(2):
-            self.open(project, task)
-            with contextlib.suppress(AssertionError):
-                return self.highlights(count, 15)
-        self.open(project, task)
-        return self.highlights(count)
+        self.page.goto(f"{self.url}/projects/{project}/data")
+        self.page.wait_for_url(lambda url: "tab=" in url)
 
     def submit(self):
         return self._next_task(self.page.get_by_role("button", name="Submit").first.click)

@@ -34,13 +34,14 @@ def disputes(
 ) -> list[Dispute]:
     """Where cross-validation contradicts the labels: one place a task, the likeliest mistake first.
 
-    A tagger also disputes a name that it has merely never met. So the `regularised` one, if any,
-    must doubt the place too, though it has learned the task. It also gives the order.
+    A tagger also disputes a name that it has merely never met. So unless it would give another
+    label, the `regularised` one, if any, must doubt the place too, though it has learned the
+    task. It also gives the order.
     """
     found = []
     for task, prediction in predictions.items():
         second_opinion = regularised.get(task, prediction).certainty
-        is_disputed = (prediction.certainty < _FIRM) & (second_opinion < _DOUBTFUL)
+        is_disputed = prediction.certainty < _FIRM
         if is_disputed.any():
             certainty = np.where(is_disputed, second_opinion, np.inf)
             document, token = examples[task].document, certainty.argmin()
@@ -50,7 +51,10 @@ def disputes(
                 near = [[s for s in side if s.start < end and s.end > start] for side in sides]
                 start = min([start, *(span.start for side in near for span in side)])
                 end = max([end, *(span.end for side in near for span in side)])
-            if {span.key for span in near[0]} != {span.key for span in near[1]}:
+            labelled, suggested = ({span.key for span in side} for side in near)
+            labels = [{span.label for span in side} for side in near]
+            is_another_label = all(labels) and labels[0] != labels[1]
+            if labelled != suggested and (is_another_label or certainty.min() < _DOUBTFUL):
                 found.append(Dispute(task, float(certainty.min()), near[0], near[1]))
     return sorted(found, key=lambda dispute: dispute.certainty)
 

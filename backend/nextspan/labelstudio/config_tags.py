@@ -8,7 +8,10 @@ Path = tuple[str, ...]  # a label as results spell it; in a taxonomy, with its a
 
 # For the configs that we write: white space stays as it is, and each paragraph runs in the
 # direction of its script.
-TEXT_STYLE = ".lsf-htx-richtext { white-space: pre-wrap; unicode-bidi: plaintext; }"
+TEXT_STYLE = (
+    ".lsf-htx-richtext { white-space: pre-wrap; } "
+    ".lsf-richtext__line { unicode-bidi: plaintext; text-align: start; width: 100%; }"
+)
 
 
 def label_of(path: Iterable[object]) -> str:

@@ -66,20 +66,17 @@ def as_carried(record: Json, known: Annotation) -> Json:
     return record | {"result": [*map(_at_the_place_of, given, moved)]}
 
 
-def without_slips(record: Json, known: Annotation) -> Json:
+def without_slips(record: Json, known: Annotation, page: TaskText) -> Json:
     """An annotation of a dialogue, with each region that the editor moved back in its place.
 
     People cannot move a region in a turn. The editor does, if odd white space garbled its text.
     """
-    earlier = {
-        (region["id"], region["value"]["text"]): region
-        for region in json.loads(known.result)
-        if region.get("type") == "paragraphlabels" and _has_id_and_text(region)
-    }
+    regions = (region for region in json.loads(known.result) if "id" in region)
+    earlier = {str(region["id"]): region for region in regions if page.may_slip(region)}
 
     def put_back(region: Json) -> Json:
-        before = _has_id_and_text(region) and earlier.get((region["id"], region["value"]["text"]))
-        return _at_the_place_of(region, before) if before else region
+        before = earlier.get(str(region.get("id")))
+        return _at_the_place_of(region, before) if before and page.may_slip(region) else region
 
     return record | {"result": [*map(put_back, listed(record.get("result")))]}
 
@@ -116,9 +113,3 @@ def _at_the_place_of(region: Json, moved: Json) -> Json:
         return region
     keys = (*PLACE, "text") if isinstance(place.get("text"), str) else PLACE
     return region | {"value": value | {key: place[key] for key in keys if key in place}}
-
-
-def _has_id_and_text(region: Json) -> bool:
-    value = region.get("value")
-    quoted = value.get("text") if isinstance(value, dict) else None
-    return isinstance(region.get("id"), str) and isinstance(quoted, str)

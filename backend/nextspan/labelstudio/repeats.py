@@ -3,6 +3,9 @@
 A call brings only the regions of one label, and comes after a deletion too. None comes after an
 undo or Reset. Label Studio adds our answer to the annotation at once, in place of any region with
 the same id. So we remember what the screen holds from call to call.
+
+A region that is there is never sent again. The editor would take its new label, but go on showing
+the old one's colour.
 """
 
 import threading
@@ -34,21 +37,20 @@ class Screen:
         if newest not in before_drafts and not newest.startswith(REPEAT_ID):
             self._regions.pop(newest, None)
         self._seen = set(self._regions)
-        self._drawn_for: dict[str, str] = {}  # by a repeat's id, that of the region it repeats
         self._deleted: set[Span] = set()
         self._lock = threading.Lock()
 
     def answer(self, result: Any, page: TaskText, judge: Judge = list) -> list[Json]:
-        """The regions to add or change, given all of one label that are on screen now."""
+        """The regions to add, given all of one label that are on screen now."""
         with self._lock:
             now = dict(_read(result, page))
             drawn = {id: region for id, region in now.items() if self._is_drawn(id, region)}
-            added = self._relabelled_repeats(now)
-            self._drop_missing(now, is_deletion=not drawn and not added)
+            self._drop_missing(now, is_deletion=not drawn)
             self._forget_undone(drawn, now, page.text)
             self._note(now)
-            for id, region in drawn.items():
-                added |= self._new_repeats(id, region, page.text, judge, _MOST - len(added))
+            added: dict[Span, str] = {}
+            for region in drawn.values():
+                added |= self._new_repeats(region, page.text, judge, _MOST - len(added))
             self._note({id: RegionSpan(*span.offsets, [span.label]) for span, id in added.items()})
         regions = page.regions(Labels([*added]), added)
         return [{key: region[key] for key in region.keys() - {"score"}} for region in regions]
@@ -58,16 +60,6 @@ class Screen:
         if id.startswith(REPEAT_ID):
             return False
         return id not in self._seen or self._regions.get(id, region).spans != region.spans
-
-    def _relabelled_repeats(self, now: Mapping[str, RegionSpan]) -> dict[Span, str]:
-        """The repeats of each region whose label was changed, under its new one."""
-        changed = {}
-        for id, source in self._drawn_for.items():
-            if id in self._regions and source in self._regions and source in now:
-                repeat, labels = self._regions[id], now[source].labels
-                if labels and labels != self._regions[source].labels == repeat.labels:
-                    changed[Span(*repeat.offsets, labels[0])] = id
-        return changed
 
     def _drop_missing(self, now: Mapping[str, RegionSpan], *, is_deletion: bool) -> None:
         """Forget this label's regions that are no longer there. Only a deletion is for good."""
@@ -92,22 +84,21 @@ class Screen:
                 self._regions = dict(kept)
 
     def _new_repeats(
-        self, id: str, drawn: RegionSpan, text: str, judge: Judge, most: int
+        self, drawn: RegionSpan, text: str, judge: Judge, most: int
     ) -> dict[Span, str]:
         if not drawn.labels or drawn.misquoted:
             return {}
         taken = np.zeros(len(text), bool)
         for region in self._regions.values():
             taken[region.start : region.end] = True
-        free = []
+        free: list[Span] = []
         for start, end in repeats(text, drawn.offsets):
             span = Span(start, end, drawn.labels[0])
             if len(free) < most and span not in self._deleted and not taken[start:end].any():
                 taken[start:end] = True
                 free.append(span)
-        added = {span: f"{REPEAT_ID}{span.start}-{span.end}" for span in free and judge(free)}
-        self._drawn_for |= dict.fromkeys(added.values(), id)
-        return added
+        likely = judge(free) if free else ()
+        return {span: f"{REPEAT_ID}{span.start}-{span.end}" for span in likely}
 
     def _note(self, regions: Mapping[str, RegionSpan]) -> None:
         self._regions |= regions

@@ -126,6 +126,13 @@ class TaskText:
             start = end = 0  # or it would lie in another field
         return RegionSpan(base + start, base + end, misquoted=None if right else quoted)
 
+    def may_slip(self, region: Json) -> bool:
+        """Whether a span is in a turn with odd white space, where the editor may move it."""
+        part = self._part(region)
+        if part is None or not isinstance(reader := self._readers[part], Dialogue):
+            return False
+        return region.get("type") == "paragraphlabels" and reader.is_in_an_odd_turn(region)
+
     def put_back(self, region: Json) -> Json:
         """A pre-filled region of a dialogue on the offsets in its id, if the editor moved it."""
         place, part = _PLACE_IN_ID.match(str(region.get("id"))), self._part(region)
@@ -226,8 +233,10 @@ class TaskText:
     def _confirms(self, quoted: str, part: int, start: int, end: int) -> bool:
         """Whether a region's own text shows that its offsets are right."""
         reader, kind = self._readers[part], self.config.fields[part].kind
+        if isinstance(reader, Dialogue) and reader.has_slipped(start, end, quoted):
+            return False
         if agree(quoted, reader.text[start:end], kind):
-            return not (isinstance(reader, Dialogue) and reader.has_slipped(start, end))
+            return True
         if isinstance(reader, Dialogue):
             return reader.may_misquote(quoted, start, end)
         return _is_widened(quoted, reader.text, start, end)

@@ -55,6 +55,15 @@ class Dialogue:
             return False
         return first < last or "".join(quoted.split()) in "".join(turns[0].split())
 
+    def is_in_an_odd_turn(self, region: Json) -> bool:
+        """Whether a region begins in a turn whose white space the editor collapses."""
+        value = region.get("value")
+        number = str(value.get("start")) if isinstance(value, dict) else ""
+        turn = (
+            self.turns[int(number)] if number.isdecimal() and int(number) < len(self.turns) else ""
+        )
+        return turn != " ".join(turn.split())
+
     def garbled(self, start: int, end: int) -> str:
         """The text that the editor gives a range of one turn, whose white space it collapses."""
         turn = bisect_right(self._starts, start) - 1
@@ -63,7 +72,7 @@ class Dialogue:
         base = self._starts[turn]
         return " ".join(self.turns[turn].split())[start - base : end - base]
 
-    def has_slipped(self, start: int, end: int) -> bool:
+    def has_slipped(self, start: int, end: int, quoted: str) -> bool:
         """Whether a range that cuts into words was evidently moved there by the editor.
 
         When tabs are switched, it moves a region to the place of its `garbled` text.
@@ -73,7 +82,9 @@ class Dialogue:
             return False
         base = self._starts[turn]
         first = base + len(" ".join(f"{self.text[base:start]}.".split())) - 1
-        return first != start and not cuts_a_word(self.text, (first, first + end - start))
+        before = first, first + end - start
+        was_there = first != start and self.garbled(*before).strip() == quoted
+        return was_there and not cuts_a_word(self.text, before)
 
     def _offset(self, turn: Any, units: Any) -> int | None:
         if not (str(turn).isdecimal() and int(turn) < len(self.turns) and are_offsets(units)):

@@ -220,7 +220,9 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
         yield (
             "Taking people's labels as the truth, its F1 is about {f1:.1f} (90% interval "
             "{low:.1f} to {high:.1f})."
-        ).format(**corpus) + " That is without what --model adds." * corpus["with_model"]
+        ).format(
+            **corpus | {"f1": min(corpus["f1"], 99.9)}
+        ) + " That is without what --model adds." * corpus["with_model"]
     if corpus["left_out"]:
         yield (
             f"{corpus['left_out']:,} more are too long or cannot be read. They have no spans, and "

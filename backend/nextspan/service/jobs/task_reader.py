@@ -81,7 +81,7 @@ def _annotations(record: Json, before: Task, page: TaskText, *, is_blank: bool) 
         same = last if last and last.updated == given["updated_at"] else None
         rewritten = same.rewritten if same else None
         if last and last.rewritten is None and not edit and not config.is_plain:
-            given = without_slips(given, last)
+            given = without_slips(given, last, page)
         if same and rewritten is not None:
             given = as_carried(given, same)
         if same and edit:
