@@ -87,7 +87,7 @@ def _merged(kind, part):
         {row["source"]: row for row in rows}
         for rows in (
             files.read_json(path.with_suffix("") / "merge.json")["annotators"],
-            team.annotators(examples, dict(enumerate(map(AggregatedLabels, truth)))),
+            team.annotators(examples, dict(enumerate(map(AggregatedLabels, map(Labels, truth))))),
         )
     )
     busy = [

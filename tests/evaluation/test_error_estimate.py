@@ -49,6 +49,12 @@ def test_the_interval_holds_whatever_the_level():
     assert np.mean(held) >= 0.8
 
 
+def test_the_first_checks_set_hardly_an_upper_limit_since_the_tagger_has_improved_since():
+    rng = np.random.default_rng(0)
+    true, found = outcome(rng, checks(tasks(rng, 12, 1), False), -3)
+    assert found.corpus(PEOPLE).f1 + 5 < true < found.corpus(PEOPLE).high
+
+
 def test_random_tasks_overrule_people_who_accept_whatever_they_are_shown():
     rng = np.random.default_rng(0)
     known = checks(tasks(rng, 400, -20), False) + checks(tasks(rng, 40, 0), True)

@@ -220,7 +220,7 @@ def test_the_tagger_fills_in_a_new_label_and_the_stated_f1_counts_its_errors(tmp
     served.settle("review")
     served.configure(CONFIG)
     assert served.settle("review")["corpus"] is None
-    for id in range(151, 211):
+    for id in range(151, 241):  # with fewer checks, the interval's upper limit is near 100
         served.label(id)
     stated = served.settle("review")["corpus"]
     said, out = served.export()

@@ -83,8 +83,8 @@ def test_each_state_has_one_figure_and_one_step(tmp_path, browser, state):
     tasks, labelled, target, figure, step = STATES[state]
     served = Served(tmp_path, EXAMPLES[:tasks], labelled // 2, target_f1=target)
     served.settle("review")
-    for id in range(labelled // 2 + 1, labelled + 1):
-        served.label(id)
+    for row in served.studio.order()[: labelled - labelled // 2]:
+        served.label(row["task"])
     served.settle("review", "refresh")
     if state in ("away", "a fault"):
         away(served) if state == "away" else served.configure("<View/>")
@@ -193,6 +193,23 @@ def test_a_rename_and_terms_need_no_terminal(tmp_path, browser):
     assert not served.settle("review")["adjusted"]
 
 
+def test_a_click_counts_though_the_page_changes_while_the_button_is_down(tmp_path, browser):
+    served = Served(tmp_path, EXAMPLES[:40], 28)
+    served.settle("review")
+    with opened(browser, served) as page:
+        page.get_by_label("Target F1").fill("97")
+        page.get_by_role("button", name="Set", exact=True).hover()
+        page.mouse.down()
+        served.studio.project["title"] = "Renamed meanwhile"
+        served.settle()
+        with page.expect_request_finished(lambda request: "view=overview" in request.url):
+            page.evaluate("void refresh()")
+        page.evaluate("new Promise(requestAnimationFrame)")
+        page.mouse.up()
+        said(page, "97")
+        expect(page.locator("main")).to_contain_text("Renamed meanwhile")
+
+
 def test_a_file_that_is_picked_while_the_page_changes_is_uploaded(tmp_path, browser):
     served = Served(tmp_path, EXAMPLES[:40], 28)
     served.settle("review")
@@ -226,7 +243,7 @@ def test_a_vocabulary_passages_and_downloads_need_no_terminal(tmp_path, browser)
         served.run("corpus")
         with page.expect_download() as table:
             page.get_by_role("link", name="spans.csv").click()
-        assert table.value.path().read_text().startswith("id,span,start")
+        assert table.value.path().read_text("utf-8-sig").startswith("id,span,start")
     archive = zipfile.ZipFile(io.BytesIO(served.routes.get("/projects/1/tagger.zip").data))
     archive.extractall(tmp_path / "handed")
     assert nextspan.load(tmp_path / "handed" / "tagger").tag([""]) == [[]]

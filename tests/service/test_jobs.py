@@ -149,7 +149,7 @@ def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_pa
 
     offline, out = settings.model_copy(update={"label_studio_url": None}), tmp_path / "out"
     said = export(offline, 1, out, everything=True)
-    assert "90 tasks labelled by people" in said and "1 more are too long" in said
+    assert "90 labelled by people" in said and "1 more are too long" in said
     lines = [*map(json.loads, (out / "corpus.jsonl").read_text().splitlines())]
     assert [line["id"] for line in lines if line["by"] == "people"] == sorted(order)
     assert [line["by"] for line in lines[-2:]] == ["model", None]

@@ -7,15 +7,14 @@ and exported, and what Label Studio held.
 
 import json
 import shutil
-from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 import pytest
 
 from nextspan import migrations
 from nextspan.service.store import Context, rulings
-from tests.support.standin import Served, lines_of
+from tests.support.standin import lines_of
+from tests.support.upgrading import upgraded
 
 STORED = Path(__file__).with_name("format-5")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -26,18 +25,8 @@ def data(tmp_path):
     return shutil.copytree(STORED / "data", tmp_path / "data")
 
 
-def upgraded(data):
-    migrations.upgrade_data_folder(data)
-    served = Served(data.parent)
-    studio = served.studio
-    studio.project, studio.time = EXPECTED["project"], datetime.fromisoformat(EXPECTED["time"])
-    studio.tasks = {task["id"]: task for task in json.loads(json.dumps(EXPECTED["tasks"]))}
-    studio.ids = count(1000)
-    return served
-
-
 def test_a_data_folder_goes_on_with_all_that_the_lead_said(data):
-    served = upgraded(data)
+    served = upgraded(data, EXPECTED)
     assert served.status().items() >= EXPECTED["status"].items()
     served.settle("refine")
     assert lines_of(served.export()[1] / "labelled.jsonl") == EXPECTED["labelled"]
@@ -46,7 +35,7 @@ def test_a_data_folder_goes_on_with_all_that_the_lead_said(data):
 
 
 def test_a_ruling_holds_until_its_task_changes(data):
-    served = upgraded(data)
+    served = upgraded(data, EXPECTED)
     (task,) = rulings.settled(served.project)
 
     def lapsed():
@@ -65,5 +54,5 @@ def test_an_upgrade_that_is_cut_short_is_made_again(data, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(migrations, "snapshot_of", killed)
         migrations.upgrade_data_folder(data)
-    (ruling,) = rulings.settled(upgraded(data).project).values()
+    (ruling,) = rulings.settled(upgraded(data, EXPECTED).project).values()
     assert len(ruling.among) == 2

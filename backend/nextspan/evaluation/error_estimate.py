@@ -82,7 +82,7 @@ class ErrorEstimate(NamedTuple):
     risks: Array  # by task that was tagged, its expected errors
     tokens: Array  # by such task
     scale: float  # the pool's size, over that of those tasks
-    has_ceiling: bool = True  # whether the checks can tell how few the errors may be
+    maturity: float = 1.0  # up to 1, how far the checks can tell how few the errors may be
 
     def plus(self, other: "ErrorEstimate") -> "ErrorEstimate":
         """The estimate for both sets of tasks together."""
@@ -93,7 +93,7 @@ class ErrorEstimate(NamedTuple):
             np.append(self.risks, other.risks),
             np.append(self.tokens, other.tokens),
             self.scale,
-            self.has_ceiling and other.has_ceiling,
+            min(self.maturity, other.maturity),
         )
 
     def clustered(self, groups: Array) -> "ErrorEstimate":
@@ -111,7 +111,7 @@ class ErrorEstimate(NamedTuple):
         f1, low, high, sure = np.quantile(
             self._scores(people)[2], [0.5, 0.05, 0.95, _SURE]
         ).tolist()
-        return Estimate(f1, low, high if self.has_ceiling else 100.0, sure)
+        return Estimate(f1, low, self._upper_limit(high), sure)
 
     def tagger(self, held_out: Counts) -> Score:
         """The tagger's score on the whole project, given its counts on the labelled tasks."""
@@ -120,8 +120,12 @@ class ErrorEstimate(NamedTuple):
         # The median F1 need not lie between those two, and a reader would see a contradiction.
         value = statistics.harmonic_mean(middle)
         low, high = np.quantile(f1, [0.05, 0.95]).tolist()
-        high = max(high, value) if self.has_ceiling else 100.0
+        high = self._upper_limit(max(high, value))
         return Score(middle[0], middle[1], value, min(low, value), high)
+
+    def _upper_limit(self, high: float) -> float:
+        """An upper limit of F1, moved towards 100 while there are few checks."""
+        return 100 - (100 - high) * self.maturity
 
     def remaining(self, target: float, people: Counts, labelled_tokens: int) -> int:
         """About how many more tasks it takes, the riskiest for their length first."""
@@ -150,7 +154,7 @@ def estimate_errors(
         return None
     tokens = sum(check.places[_KIND == 1].sum() for check in checks)
     estimate = expected_errors(checks, pool, learned, scale)
-    return estimate._replace(has_ceiling=bool(tokens >= _CHECKED_FOR_A_CEILING))
+    return estimate._replace(maturity=min(float(tokens) / _CHECKED_FOR_A_CEILING, 1.0) ** 2)
 
 
 def spans_in_checks(checks: Checks) -> int:

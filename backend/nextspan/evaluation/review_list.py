@@ -53,7 +53,7 @@ def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
             ]
             said += ["←"] * any(fact.target == end for fact in own)
             marks.append(Span(*end, "; ".join(said) or f"{title_of(about.type)}: none"))
-        return excerpt(text, marks, [start for start, _ in about.ends])
+        return excerpt(text, marks, [start for start, _ in about.ends], {*marks})
 
     answers = [
         (each.source, shown(each.on(example.document).trimmed.facts)) for each in example.answers

@@ -58,10 +58,20 @@ function select({ id, words, place }) {
   getSelection().setBaseAndExtent(...pointAt(start), ...pointAt(start + words.length));
 }
 
+// A click is lost if its button is replaced between the press and the release.
+let released = Promise.resolve();
+document.addEventListener("pointerdown", () => {
+  released = new Promise((resolve) => {
+    document.addEventListener("pointerup", () => setTimeout(resolve), { once: true });
+    setTimeout(resolve, 10000); // a menu or a drag may swallow the release
+  });
+});
+
 async function refresh({ followsAClick = false } = {}) {
   try {
     const answer = await fetch(here + location.search);
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    await released;
     const [shown, fresh] = [document, page].map((each) => each.querySelector("main"));
     // An item that someone else has mended stays for as long as the pointer is on the list.
     if (!followsAClick && shown.querySelector(".item:hover")) {
