@@ -156,8 +156,9 @@ def test_a_prediction_that_was_rewritten_while_its_task_was_open_counts_for_nobo
     assert served.project.db.read("review")["annotators"][0]["shown"] == shown
 
 
-def test_no_upper_limit_is_stated_from_the_first_few_checks(tmp_path):
+def test_the_first_few_checks_give_an_upper_limit_near_100(tmp_path):
     young, older = (
         Served(tmp_path / str(n), EXAMPLES, n).settle("review")["corpus"] for n in (30, 130)
     )
-    assert young["f1"] < 90 and young["high"] == 100 and older["high"] < 100
+    assert young["f1"] < 70 and young["high"] > 95
+    assert older["high"] - older["f1"] < 10

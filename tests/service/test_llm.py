@@ -64,8 +64,9 @@ def test_with_no_label_the_tagger_learns_what_the_llm_was_not_asked(tmp_path, ca
     assert 2 * len(given & wanted) / (len(given) + len(wanted)) > 0.8
     assert {each["by"] for each in lines_of(out / "corpus.jsonl")} == {"model"}
 
-    first = [row["task"] for row in served.studio.order() if row["result"]][:3]
-    assert all(served.gold[id].document.text in llm.answered[-3:] for id in first)
+    first = served.studio.order()[: len(held)]
+    assert {served.gold[row["task"]].document.text for row in first} == {*llm.answered[80:]}
+    assert all(len(row["result"]) == len(served.gold[row["task"]].spans) for row in first)
 
     served.restart()
     status = label_next(served, 4)
