@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nextspan.runtime import find_numba_cache
+from nextspan.runtime import set_numba_cache
 
 if TYPE_CHECKING:
     from nextspan.api import ExportedTagger
@@ -17,7 +17,7 @@ __version__ = "0.1.0"
 
 
 if not os.access(Path(__file__).parent, os.W_OK):  # numba would keep compiled code in here
-    find_numba_cache()
+    set_numba_cache()
 
 
 def load(folder: str | os.PathLike[str], /) -> "ExportedTagger":

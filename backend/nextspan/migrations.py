@@ -42,7 +42,7 @@ from nextspan.labelstudio.task_text import RegionSpan
 from nextspan.service.store import Project, Store, outcomes, reviews, taggers, tasks
 from nextspan.service.store.database import DamagedDatabaseError, Database
 from nextspan.service.store.records import ProjectRecord, RoundState
-from nextspan.service.store.rulings import snapshot_of
+from nextspan.service.store.rulings import states_of
 from nextspan.service.store.sample import Sample
 from nextspan.settings import Settings
 from nextspan.simulation import runner
@@ -157,7 +157,7 @@ def _upgrade_records(project: Project, database: Database) -> None:
             for id in filter(None, served)
             for annotation in _annotations_of(project.store.project(id).db.path, int(task))
         ]
-        ruling[2:] = [snapshot_of(annotations)]
+        ruling[2:] = [states_of(annotations)]
     database.write("rulings", rulings)
 
 

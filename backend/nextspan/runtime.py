@@ -36,10 +36,10 @@ def set_environment() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
-    find_numba_cache()
+    set_numba_cache()
 
 
-def find_numba_cache() -> None:
+def set_numba_cache() -> None:
     """Give numba a folder that it can write to. Without one, a compiled function fails to load.
 
     The installed packages and the user's home may both be read-only, as in many containers.

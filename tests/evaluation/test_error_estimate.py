@@ -49,7 +49,7 @@ def test_the_interval_holds_whatever_the_level():
     assert np.mean(held) >= 0.8
 
 
-def test_the_first_checks_set_hardly_an_upper_limit_since_the_tagger_has_improved_since():
+def test_the_interval_holds_a_tagger_that_has_improved_since_its_first_checks():
     rng = np.random.default_rng(0)
     true, found = outcome(rng, checks(tasks(rng, 12, 1), False), -3)
     assert found.corpus(PEOPLE).f1 + 5 < true < found.corpus(PEOPLE).high

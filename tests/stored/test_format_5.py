@@ -52,7 +52,7 @@ def test_an_upgrade_that_is_cut_short_is_made_again(data, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(migrations, "snapshot_of", killed)
+        patch.setattr(migrations, "states_of", killed)
         migrations.upgrade_data_folder(data)
     (ruling,) = rulings.settled(upgraded(data, EXPECTED).project).values()
     assert len(ruling.among) == 2

@@ -83,14 +83,14 @@ class Screen:
     def submit(self):
         return self._next_task(self.page.get_by_role("button", name="Submit").first.click)
 
-    def highlights(self, count, seconds=PATIENCE):
+    def highlights(self, count):
         """The text under each span that is drawn."""
 
         def drawn():
             found = self.page.evaluate(_DRAWN)
             return len(found) == count and all(found) and [found]
 
-        return until(drawn, seconds)[0]
+        return until(drawn)[0]
 
     def remove_span(self, number):
         count = len(self.page.evaluate(_DRAWN))

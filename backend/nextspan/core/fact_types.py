@@ -59,7 +59,7 @@ def as_used(types: Sequence[FactType], given: Sequence[Labels]) -> list[FactType
 def _as_used(type: FactType, given: Iterable[Labels]) -> FactType:
     """An attribute is a flag if people give it only one value, or leave it mostly blank.
 
-    It is none if people have a value for "no" and use it: a blank is then no answer.
+    It is not a flag if people use a value such as "no". A blank then means that nobody answered.
     """
     if type.kind != "attributes":
         return type

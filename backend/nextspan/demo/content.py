@@ -74,8 +74,7 @@ def result_of(example: Example, config: str | None = None) -> list[Json]:
     """An example as an annotation's result, for a `label_config`: by default, of spans alone."""
     parsed = parse_config(config or label_config([span.label for span in example.spans] or LABELS))
     labels = example.labels if config else Labels(example.spans)
-    found = TaskText(parsed, [example.document.text]).regions(labels)
-    return [{name: value for name, value in each.items() if name != "score"} for each in found]
+    return TaskText(parsed, [example.document.text]).regions_without_scores(labels)
 
 
 def task_of(example: Example, config: str | None = None, *, labelled: bool) -> Json:

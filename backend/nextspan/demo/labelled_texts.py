@@ -31,10 +31,7 @@ def tasks_and_config(examples: Sequence[Example], asked: Sequence[str]) -> tuple
     for number, example in enumerate(examples):
         text, spans = example.document.text, example.spans
         ids = {span: f"span-{place}" for place, span in enumerate(spans)}
-        result = [
-            {key: value for key, value in region.items() if key != "score"}
-            for region in TaskText(config, [text]).regions(example.labels, ids)
-        ]
+        result = TaskText(config, [text]).regions_without_scores(example.labels, ids)
         by = example.record.get("by", "model" if is_of_a_model else "people")
         fields = {key: value for key, value in example.record.items() if key != "by"}
         task: Json = {"data": merged(fields, {"text": text}), "annotations": [], "predictions": []}

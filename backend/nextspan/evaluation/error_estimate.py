@@ -30,9 +30,9 @@ _CLUMPING = 2.0  # errors' variance over their number, before tasks tell: a wron
 _LEARNING = 0.25  # errors fall as the labels grow, to this power
 _SURE = 0.025  # the chance that a claim may be false at one look; there are many
 _SAMPLES = 2000
-# Tokens. The first checks are of a tagger that improves with every task, so they show that
-# today's is no worse, and not how much better it is.
-_CHECKED_FOR_A_CEILING = 1000
+# The first checks are of a tagger that improves with every task. They show that today's is no
+# worse, and not how much better it is. So the upper limit counts in full only from this many on.
+_TOKENS_FOR_AN_UPPER_LIMIT = 1000
 
 _KIND, _FLAG, _STEP = np.unravel_index(np.arange(CELLS), SHAPE)
 _TERMS = np.column_stack([np.ones(CELLS), ODDS[_STEP], _FLAG])
@@ -82,7 +82,7 @@ class ErrorEstimate(NamedTuple):
     risks: Array  # by task that was tagged, its expected errors
     tokens: Array  # by such task
     scale: float  # the pool's size, over that of those tasks
-    maturity: float = 1.0  # up to 1, how far the checks can tell how few the errors may be
+    upper_limit_weight: float = 1.0  # at 0, the interval reaches up to F1 100
 
     def plus(self, other: "ErrorEstimate") -> "ErrorEstimate":
         """The estimate for both sets of tasks together."""
@@ -93,7 +93,7 @@ class ErrorEstimate(NamedTuple):
             np.append(self.risks, other.risks),
             np.append(self.tokens, other.tokens),
             self.scale,
-            min(self.maturity, other.maturity),
+            min(self.upper_limit_weight, other.upper_limit_weight),
         )
 
     def clustered(self, groups: Array) -> "ErrorEstimate":
@@ -125,7 +125,7 @@ class ErrorEstimate(NamedTuple):
 
     def _upper_limit(self, high: float) -> float:
         """An upper limit of F1, moved towards 100 while there are few checks."""
-        return 100 - (100 - high) * self.maturity
+        return 100 - (100 - high) * self.upper_limit_weight
 
     def remaining(self, target: float, people: Counts, labelled_tokens: int) -> int:
         """About how many more tasks it takes, the riskiest for their length first."""
@@ -154,7 +154,8 @@ def estimate_errors(
         return None
     tokens = sum(check.places[_KIND == 1].sum() for check in checks)
     estimate = expected_errors(checks, pool, learned, scale)
-    return estimate._replace(maturity=min(float(tokens) / _CHECKED_FOR_A_CEILING, 1.0) ** 2)
+    share = min(float(tokens) / _TOKENS_FOR_AN_UPPER_LIMIT, 1.0)
+    return estimate._replace(upper_limit_weight=share**2)
 
 
 def spans_in_checks(checks: Checks) -> int:

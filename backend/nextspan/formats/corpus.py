@@ -29,10 +29,8 @@ class Corpus(Source):
 
     def examples(self, placed: Iterable[Placed]) -> list[Example]:
         """The examples in records of JSON's kind, from Label Studio or another tool."""
-        records, reader = (
-            list(placed),
-            Reader(self, self.text_field, self.tag_names, self.keeps_unlabelled),
-        )
+        records = list(placed)
+        reader = Reader(self, self.text_field, self.tag_names, self.keeps_unlabelled)
         tasks = self.read_tasks(records, self, self.text_field) if self.read_tasks else None
         return reader.examples(records) if tasks is None else tasks
 

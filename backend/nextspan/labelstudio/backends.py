@@ -72,17 +72,17 @@ def remove_backend(client: LabelStudio, project: int, backend: int | None, url: 
         client.call("DELETE", f"/api/webhooks/{hook['id']}/")
 
 
-def remove_twins(client: LabelStudio, project: Json, row: Json, rows: list[Json]) -> bool:
+def remove_duplicates(client: LabelStudio, project: Json, row: Json, rows: list[Json]) -> bool:
     """Remove the copies of our row that a double click on Connect makes. Returns if any were."""
     same = ("url", "title", "extra_params")
-    twins = [e for e in rows if e is not row and all(e[name] == row[name] for name in same)]
-    for twin in twins:
-        client.call("DELETE", f"/api/ml/{twin['id']}")
-    if twins:
+    duplicates = [e for e in rows if e is not row and all(e[name] == row[name] for name in same)]
+    for duplicate in duplicates:
+        client.call("DELETE", f"/api/ml/{duplicate['id']}")
+    if duplicates:
         keep_version(client, project)
         for hook in webhooks(client, project["id"], row["url"].rstrip("/"))[1:]:
             client.call("DELETE", f"/api/webhooks/{hook['id']}/")
-    return bool(twins)
+    return bool(duplicates)
 
 
 def is_blocked(client: LabelStudio, project: int, url: str) -> bool:

@@ -45,7 +45,6 @@ class LabelOption(NamedTuple):
     tag: str
     label: str
     caption: str  # its `value`, which an alias may stand for in results
-    colour: str
 
     @property
     def key(self) -> Key:
@@ -161,7 +160,7 @@ class Config:
     def fact_options(self) -> tuple[LabelOption, ...]:
         """Attributes' values and relations' labels, for the history to follow as it does labels."""
         return tuple(
-            LabelOption(history_tag(control.type), value, caption, "")
+            LabelOption(history_tag(control.type), value, caption)
             for control in self.fact_controls
             for value, caption in control.history_values.items()
         )
@@ -255,9 +254,7 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
     shown = {target for control in controls for target in control.targets}
     fields = tuple(_field(tag) for name, tag in named.items() if name in shown)
     options = tuple(
-        LabelOption(
-            name, label_of(path), child.get("value", ""), child.get("background", "").lower()
-        )
+        LabelOption(name, label_of(path), child.get("value", ""))
         for name, tag in drawn.items()
         for path, child in labels_in(tag).items()
     )

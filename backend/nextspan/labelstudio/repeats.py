@@ -52,8 +52,7 @@ class Screen:
             for region in drawn.values():
                 added |= self._new_repeats(region, page.text, judge, _MOST - len(added))
             self._note({id: RegionSpan(*span.offsets, [span.label]) for span, id in added.items()})
-        regions = page.regions(Labels([*added]), added)
-        return [{key: region[key] for key in region.keys() - {"score"}} for region in regions]
+        return page.regions_without_scores(Labels([*added]), added)
 
     def _is_drawn(self, id: str, region: RegionSpan) -> bool:
         """Whether a region is new, or has other edges or another label than it had."""

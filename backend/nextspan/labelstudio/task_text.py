@@ -187,6 +187,11 @@ class TaskText:
             region["id"] = ids.get(span, f"{region['id']}-of{len(found)}")
         return [*found.values(), *results_of(labels.facts, found, self.config)]
 
+    def regions_without_scores(self, labels: Labels, ids: Mapping[Span, str] = {}) -> list[Json]:
+        """Write labels as the results of an annotation, which unlike a prediction has no scores."""
+        regions = self.regions(labels, ids)
+        return [{key: value for key, value in each.items() if key != "score"} for each in regions]
+
     def _region(self, span: Span) -> Json | None:
         part = sum(span.start >= start for start in self._starts[1:-1])
         field, reader, base = self.config.fields[part], self._readers[part], self._starts[part]

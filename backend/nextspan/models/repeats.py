@@ -14,7 +14,7 @@ from nextspan.core.alignment import on_tokens
 from nextspan.models.batch import Batch
 from nextspan.models.tagger import Tagger
 
-_LIKELY = 0.5  # on NCBI's development split, this leaves out 3 wrong repeats for each right one
+_LIKELY = 0.5  # the least probability of a repeat that is kept, chosen on NCBI's development split
 
 
 def likely_repeats(tagger: Tagger, batch: Batch, repeats: Sequence[Span]) -> list[Span]:

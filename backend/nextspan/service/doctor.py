@@ -119,10 +119,10 @@ def _label_studio(settings: Settings, project_id: int | None) -> Iterator[Findin
     yield Finding(OK if tried else WARNING, "Version", f"{release}.{note}")
     store = studios.identify(settings)
     projects = [store.project(project_id)] if project_id else store.projects()
-    any_project = next(client.projects("id"), None)
-    if not projects and any_project and backends.is_blocked(client, any_project["id"], DEFAULT_URL):
-        yield Finding(FAULT, "Label Studio", backends.BLOCKED)
     if not projects:
+        any_project = next(client.projects("id"), None)
+        if any_project and backends.is_blocked(client, any_project["id"], DEFAULT_URL):
+            yield Finding(FAULT, "Label Studio", backends.BLOCKED)
         yield Finding(WARNING, "Projects", "None is connected. Run: nextspan connect --project ID")
     for project in projects:
         name = f"Project {project.id}"

@@ -199,8 +199,8 @@ def _aggregated(
         answers, document, path = example.answers, example.document, best[start:stop]
         theirs, size = Counter(frozenset(a.labels.spans) for a in answers).most_common(1)[0]
         most = [a for a in answers if 2 * size > len(answers) and theirs == {*a.labels.spans}]
-        is_a_newcomers = len(answers) == 1 and answers[0].source in newcomers
-        if is_a_newcomers or any(answer.is_truth for answer in answers):
+        is_by_a_newcomer = len(answers) == 1 and answers[0].source in newcomers
+        if is_by_a_newcomer or any(answer.is_truth for answer in answers):
             spans = [*example.spans]
         elif not by_taggers and len(answers) == 2:  # nothing tells who of the two is right
             spans = _both_answers(example, ours)

@@ -177,7 +177,7 @@ def _whole(snapshot: Snapshot, out: Path, model: Path | None) -> Json:
     with tqdm(desc="Labelling", total=total, unit=" tasks", **pace()) as bar:
         counts = corpus_export.write(snapshot, out, bar.update, ensemble)
     tasks = {name: counts[name] for name in ("people", "both", "model", "left_out")}
-    about = {"with_model": bool(model), "undecided_labels": sorted(snapshot.data.answers.held)}
+    about = {"with_model": bool(model), "undecided_labels": snapshot.undecided_labels}
     return tasks | dict.fromkeys(_FIGURES) | about
 
 
@@ -217,12 +217,10 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
     if corpus["f1"] is None:
         yield "Too few tasks are fully labelled, with the config's labels, to say how good it is."
     elif corpus["f1"] < 100 or corpus["model"]:
-        yield (
-            "Taking people's labels as the truth, its F1 is about {f1:.1f} (90% interval "
-            "{low:.1f} to {high:.1f})."
-        ).format(
-            **corpus | {"f1": min(corpus["f1"], 99.9)}
-        ) + " That is without what --model adds." * corpus["with_model"]
+        f1 = min(corpus["f1"], 99.9)  # an estimate is never rounded up to 100
+        interval = f"90% interval {corpus['low']:.1f} to {corpus['high']:.1f}"
+        said = f"Taking people's labels as the truth, its F1 is about {f1:.1f} ({interval})."
+        yield f"{said} That is without what --model adds." if corpus["with_model"] else said
     if corpus["left_out"]:
         yield (
             f"{corpus['left_out']:,} more are too long or cannot be read. They have no spans, and "

@@ -64,7 +64,7 @@ def find_our_place(context: Context, remote: Json, chosen: ProjectSettings | Non
     if not (row := record.connection.find(rows, version)):
         record.paused, record.notices = not_connected(project.id, record), {}
         return False
-    if backends.remove_twins(client, remote, row, rows):
+    if backends.remove_duplicates(client, remote, row, rows):
         record.save(project)
         return find_our_place(context, client.project(project.id), chosen)
     if not row["title"]:  # the order needs a model version, which is the backend's name

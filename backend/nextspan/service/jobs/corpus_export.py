@@ -61,7 +61,7 @@ def write(
     """Write the whole corpus. Returns the tasks by `people`, `model`, `both` and `left_out`."""
     record, config, counts = snapshot.record, snapshot.record.config, Counter[str]()
     keys, types = {field.key for field in config.fields}, snapshot.data.fact_types
-    undecided = sorted(snapshot.data.answers.held)
+    undecided = snapshot.undecided_labels
     lines_path, tasks_path, xml_path, *table_paths = (out / name for name in FILES)
     files.write_text(xml_path, [record.xml])
     create = partial(open, mode="w", encoding="utf-8", errors="backslashreplace", newline="\n")
@@ -107,7 +107,7 @@ def run(context: Context) -> None:
     """Prepare the dashboard's download. The last one stays until this one is whole."""
     snapshot, table = Snapshot(project := context.project, context.settings), context.table
     fingerprint = reviews.fingerprint(project, snapshot.record)
-    undecided = sorted(snapshot.data.answers.held)
+    undecided = snapshot.undecided_labels
     warning = lacking(undecided) if undecided else None
     made = {"time": time.time(), "fingerprint": fingerprint, "warning": warning}
     note = project.db.read("download") | {"done": 0, "of": len(table.tasks)}

@@ -4,6 +4,7 @@ Label Studio does not tell how a task was opened. But one that it served in our 
 recent queue, or else at the front of the order when the last round ended.
 """
 
+import heapq
 from collections.abc import Mapping
 
 from nextspan.service.store import RoundState, Task
@@ -29,7 +30,7 @@ def note_submits(state: RoundState, tasks: Mapping[int, Task], scores: Mapping[i
     if new and recent:
         submitted = {id for _, id in new}
         waiting = (id for id in scores if id in submitted or not _is_done(tasks.get(id)))
-        front = sorted(waiting, key=scores.__getitem__)[: len(new) + len(state.queue)]
+        front = heapq.nsmallest(len(new) + len(state.queue), waiting, key=scores.__getitem__)
         expected = {*recent, *front}
         state.followed = [*state.followed, *(id in expected for _, id in new)][-_WATCHED:]
     state.recently_queued = recent[:_REMEMBERED]

@@ -88,7 +88,7 @@ def run(context: Context) -> None:
     content = {
         "inputs": reviews.inputs_of(record, state)
         | {"labelled": len(data.labelled), "tasks": len(table.tasks)},
-        "of": subject,
+        "subject": subject,
         "labelled": len(places),
         "score": score,
         "corpus": corpus,
@@ -171,7 +171,7 @@ def _with_choices(item: Json, data: ProjectData) -> Json:
     """An item with the annotations among which the lead may choose, by who made them."""
     own = data.answers.counted[item["task"]]
     choices = {each.annotator: each.id for each in own if own[1:]}
-    return item | {"annotations": choices, "among": rulings.snapshot_of(own)}
+    return item | {"annotations": choices, "among": rulings.states_of(own)}
 
 
 def _names(client: LabelStudio) -> dict[str, str]:

@@ -58,11 +58,16 @@ class Snapshot(Context):
         found = self._completion.filled.items()
         return {self._encoded.ids[place]: [*each.spans] for place, each in found}
 
+    @property
+    def undecided_labels(self) -> list[str]:
+        """The labels that have left the config, of which the lead has not said what they became."""
+        return sorted(self.data.answers.held)
+
     def figures(self) -> Json:
         """The whole corpus's F1: the review's if that is of these labels, and else a new one."""
         with self.project.locked("review", wait=-1):  # so that the work is not done twice at once
             review = self.project.db.read("review")
-            if review.get("of") == self._subject and not self.needs_retraining:
+            if review.get("subject") == self._subject and not self.needs_retraining:
                 return dict(review["corpus"])
             return self._estimated()
 

@@ -8,7 +8,7 @@ from nextspan.core import CONCEPTS, FactType
 from nextspan.core.fact_types import are_concept_ids
 from nextspan.labelstudio import Config
 from nextspan.labelstudio.results import Annotation, effective
-from nextspan.service.store.rulings import Ruling, snapshot_of
+from nextspan.service.store.rulings import Ruling, states_of
 from nextspan.service.store.tasks import Task
 
 _COMMON = 0.02  # the share of misplaced spans that earns a warning
@@ -45,7 +45,7 @@ class AnnotationSummary:
         """Make each annotation that the lead chose its task's only ground truth."""
         for task, ruling in rulings.items():
             annotations = self.counted.get(task, [])
-            if not ruling.holds_for(snapshot_of(annotations)):
+            if not ruling.holds_for(states_of(annotations)):
                 self.lapsed.append(task)
                 continue
             flagged = (
@@ -54,7 +54,7 @@ class AnnotationSummary:
             )
             self.counted[task] = effective(flagged)
 
-    def keep_concepts_only(self, has_vocabulary: bool) -> None:
+    def drop_free_text(self, has_vocabulary: bool) -> None:
         """Leave out what people typed in a text field, unless that is known to hold concepts' ids.
 
         A tagger stores the ids that it has learned, and free text may be personal.

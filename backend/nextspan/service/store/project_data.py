@@ -128,7 +128,7 @@ class ProjectData:
             tasks = ChainMap(passages.tasks, annotated)
 
         answers.settle(settled)
-        answers.keep_concepts_only(has_vocabulary=bool(knowledge_base))
+        answers.drop_free_text(has_vocabulary=bool(knowledge_base))
         done, layers = answers.counted, record.config.layers
         unseen = record.history.unseen(record.config, answers.annotations)
         given = {

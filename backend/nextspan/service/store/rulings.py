@@ -8,8 +8,8 @@ from nextspan.labelstudio.results import Annotation
 from nextspan.service.store.folder import Project
 from nextspan.service.store.records import ProjectRecord
 
-# By annotation's id, when it was saved and a hash of its labels.
-Snapshot = Mapping[str, Sequence[str]]
+# For each annotation's id, the time at which it was saved and a hash of its labels.
+AnnotationStates = Mapping[str, Sequence[str]]
 
 
 class Ruling(NamedTuple):
@@ -17,9 +17,9 @@ class Ruling(NamedTuple):
 
     annotation: int
     annotator: str
-    among: Snapshot | None = None  # none if that is not known
+    among: AnnotationStates | None = None  # none if that is not known
 
-    def holds_for(self, now: Snapshot) -> bool:
+    def holds_for(self, now: AnnotationStates) -> bool:
         """Whether the chosen annotation is there, and nobody has added or corrected one since."""
 
         def is_unchanged(id: str) -> bool:
@@ -29,7 +29,7 @@ class Ruling(NamedTuple):
         return str(self.annotation) in now and all(map(is_unchanged, now))
 
 
-def snapshot_of(annotations: Iterable[Annotation]) -> Snapshot:
+def states_of(annotations: Iterable[Annotation]) -> AnnotationStates:
     return {
         str(annotation.id): (
             annotation.updated,

@@ -55,9 +55,8 @@ class Predictor:
             future = self._submit(_tag, project, config, chunk)
             try:
                 while (found := future.result(max(deadline - time.monotonic(), 0))) is None:
-                    future = self._submit(
-                        _tag, project, config, chunk
-                    )  # a long text takes many turns
+                    # A long text takes many turns.
+                    future = self._submit(_tag, project, config, chunk)
                 results += found
             except Exception as error:
                 future.cancel()

@@ -121,11 +121,11 @@ def _llm(context: Context) -> Json | None:
         for cause, count in Counter(answers.refused.values()).items()
     ]
     if stopped == "unusable":
+        about_context = " A longer context may help too." if answers.refused else ""
         warnings.append(
             "The LLM is asked no more, because most texts were refused or got no readable reply. "
             "Choose another NEXTSPAN_LLM_MODEL, such as one that thinks less, and restart."
-            + " A longer context may help too."
-            * bool(answers.refused)
+            + about_context
         )
     return {
         "model": context.settings.llm_model,

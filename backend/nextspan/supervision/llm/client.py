@@ -177,11 +177,11 @@ class LLM:
             http_client=openai.DefaultHttpxClient(
                 follow_redirects=False,
                 mounts={f"all://{self.host}": None} if is_local(self.url) else None,  # no proxy
-                event_hooks={"request": [self._sign]},
+                event_hooks={"request": [self._set_headers]},
             ),
         )
 
-    def _sign(self, request: Any) -> None:
+    def _set_headers(self, request: Any) -> None:
         """Send our key alone. The client adds what OPENAI_ variables hold for another address."""
         for name in {*request.headers} - {*_HEADERS}:
             del request.headers[name]
