@@ -77,6 +77,8 @@ def test_after_reset_a_name_gets_its_repeats_under_another_label(
     screen.drag("Organisation", "zebra", adds=3)
     screen.page.get_by_label("Reset").click()
     screen.highlights(2)
+    # The editor takes two releases on one spot within 450 ms for a double click, of one label.
+    screen.page.wait_for_timeout(500)
     screen.drag("Place", "zebra", adds=3)
     screen.submit()
     (saved,) = until(lambda: project.api.get(f"/api/tasks/{task['id']}/annotations/"))

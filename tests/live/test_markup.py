@@ -130,12 +130,13 @@ def test_a_dialogue_with_odd_white_space(work, tmp_path):
     at.screen.drag("Organisation", "Hm")
     with at.screen.page.expect_response(lambda answer: answer.request.method == "PATCH"):
         at.screen.page.locator("button", has_text="Update").first.click()
-    assert [text for text, _ in at.learned(id)] == [*names, "yak", "Hm"]
+    drawn = [*names, "yak", "Hm"]
+    assert [text for text, _ in at.learned(id)] == drawn
     names.insert(3, "Hm")
     assert at.predicted(turns) == [*names, "yak"]
     at.backend.run("export", "--project", at.project.id, "--out", tmp_path)
     line = json.loads((tmp_path / "labelled.jsonl").read_text().splitlines()[-1])
-    assert {line["text"][s["start"] : s["end"]] for s in line["spans"]} == {*names, "yak"}
+    assert [line["text"][s["start"] : s["end"]] for s in line["spans"]] == drawn
 
 
 def test_a_span_over_two_turns(work):
