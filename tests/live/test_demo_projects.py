@@ -105,11 +105,13 @@ def test_the_demo_serves_our_order_and_its_imports_lose_nothing_while_others_wri
         until(lambda: demo.poll() is not None or "Opened" in log.read_text())
         assert demo.poll() is None, log.read_text()
         url, dashboard = re.findall(r"(http://[0-9.:]+)/projects/1", log.read_text())
-        status = requests.get(f"{dashboard}/api/projects/1").json()
-        assert status["queue"] and not status["error"]
         (address,), page = re.findall(r"Opened (\S+)", log.read_text()), new_page(browser)
-        with page.expect_response(lambda answer: "id=next_task" in answer.url) as served:
-            page.goto(address)
+        # Rounds go on while the pool is encoded, and each has another queue.
+        with Store(tmp_path / "nextspan").project(1).locked("round", wait=-1):
+            status = requests.get(f"{dashboard}/api/projects/1").json()
+            with page.expect_response(lambda answer: "id=next_task" in answer.url) as served:
+                page.goto(address)
+        assert status["queue"] and not status["error"]
         assert served.value.json()["id"] == status["queue"][0]
         expect(page.locator(".htx-highlight").first).to_be_visible()
         assert "Set-Cookie" not in requests.get(address, allow_redirects=False).headers
