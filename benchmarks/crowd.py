@@ -17,7 +17,7 @@ from nextspan.core.scores import counts_by_label, overall
 from nextspan.evaluation import team
 from nextspan.formats import schemes
 from nextspan.formats.corpus import read_corpus
-from nextspan.labelstudio.export_files import examples_in
+from nextspan.labelstudio.files.export_files import examples_in
 from nextspan.service.commands import merge
 from nextspan.settings import Settings
 from nextspan.simulation.curves import scores

@@ -4,7 +4,7 @@ import time
 
 from benchmarks.common import kept, run_parts, show
 from benchmarks.live import fresh_studio
-from nextspan.labelstudio.prediction_index import PredictionIndex
+from nextspan.labelstudio.api.prediction_index import PredictionIndex
 from nextspan.service.jobs.sync import Sync
 from nextspan.service.store import Task
 from nextspan.service.store.context import Context

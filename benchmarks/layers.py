@@ -16,9 +16,9 @@ from nextspan.core import Document
 from nextspan.core.labels import Example, Labels, labels_in
 from nextspan.core.layers import outermost
 from nextspan.core.scores import counts_by_label, overall
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.results import annotation_of, example_of
-from nextspan.labelstudio.task_text import TaskText
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.results.annotations import annotation_of, example_of
+from nextspan.labelstudio.results.task_text import TaskText
 from nextspan.settings import Method, Settings
 from tests.support.datasets import batch_of, dataset_of, round_of
 from tests.support.pages import dialogue_config, html_config

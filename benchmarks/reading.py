@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.common import header, kept, row
 from nextspan.formats.corpus import read_corpus
 from nextspan.formats.texts import read_texts
-from nextspan.labelstudio.export_files import examples_in, field_in
+from nextspan.labelstudio.files.export_files import examples_in, field_in
 from nextspan.runtime import SPAWN
 from tests.support.forms import table, workbook, write
 

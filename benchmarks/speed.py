@@ -15,7 +15,8 @@ from nextspan.core.labels import Layer, labels_in
 from nextspan.core.layers import known_tags
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.encoders.vectors import Vectors
-from nextspan.models import Batch, crfsuite, features
+from nextspan.models import Batch
+from nextspan.models.crf import crfsuite, features
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan
 

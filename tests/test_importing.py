@@ -11,7 +11,7 @@ from nextspan.demo.importing import import_file
 from nextspan.formats.corpus import read_corpus
 from nextspan.formats.writing import as_record
 from nextspan.labelstudio import parse_config
-from nextspan.labelstudio.export_files import examples_in
+from nextspan.labelstudio.files.export_files import examples_in
 from tests.support.facts import CONFIG, reports, said_by
 from tests.support.standin import Served
 

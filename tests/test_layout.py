@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nextspan.labelstudio.backends import unfit_for_webhooks
+from nextspan.labelstudio.api.backends import unfit_for_webhooks
 from tools.check_python import obstacle
 
 ROOT = Path(__file__).parents[1]

@@ -13,7 +13,7 @@ from nextspan.demo import studio
 from nextspan.demo.__main__ import connect_sample
 from nextspan.demo.run import has_started
 from nextspan.encoders.transformer import fastest
-from nextspan.labelstudio.client import LabelStudio
+from nextspan.labelstudio.api.client import LabelStudio
 from nextspan.settings import Settings
 from nextspan.supervision.llm.client import LLM
 from tests.support.backend import nextspan, python

@@ -308,7 +308,7 @@ def tag(
     from nextspan.core.chunks import in_chunks
     from nextspan.core.files import json_line
     from nextspan.formats.texts import merged
-    from nextspan.labelstudio.tag_input import items_to_tag
+    from nextspan.labelstudio.files.tag_input import items_to_tag
     from nextspan.models.export import project_of
 
     tagger = load(folder)
@@ -406,7 +406,7 @@ def simulate(
     """Draw learning curves on a labelled corpus. Run it again to resume."""
     from nextspan.formats.concepts import read_concepts
     from nextspan.formats.corpus import read_corpus
-    from nextspan.labelstudio.export_files import examples_in
+    from nextspan.labelstudio.files.export_files import examples_in
     from nextspan.migrations import upgrade_simulation
     from nextspan.simulation import report, study
     from nextspan.simulation.plan import Plan

@@ -32,13 +32,13 @@ import numpy as np
 from nextspan.core import Example, Json, Span, files
 from nextspan.core.languages import ENGLISH
 from nextspan.labelstudio import parse_config
-from nextspan.labelstudio.client import timestamp
-from nextspan.labelstudio.connection import Connection
-from nextspan.labelstudio.edits import Edit, joined
+from nextspan.labelstudio.api.client import timestamp
+from nextspan.labelstudio.api.connection import Connection
+from nextspan.labelstudio.api.prediction_index import StoredPrediction
 from nextspan.labelstudio.history import History, Version
-from nextspan.labelstudio.prediction_index import StoredPrediction
-from nextspan.labelstudio.results import Annotation, may_mean
-from nextspan.labelstudio.task_text import RegionSpan
+from nextspan.labelstudio.results.annotations import Annotation, may_mean
+from nextspan.labelstudio.results.edits import Edit, joined
+from nextspan.labelstudio.results.task_text import RegionSpan
 from nextspan.service.store import Project, Store, outcomes, reviews, taggers, tasks
 from nextspan.service.store.database import DamagedDatabaseError, Database
 from nextspan.service.store.records import ProjectRecord, RoundState

@@ -11,10 +11,10 @@ from nextspan.core.document import NEW_PART, Document
 from nextspan.core.layers import columns, known_tags, layers_in
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.evaluation.held_out import predict_held_out
-from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.models import Batch
+from nextspan.models.crf.teacher_votes import said
 from nextspan.models.export import save_tagger
-from nextspan.models.teacher_votes import said
 from nextspan.supervision import aggregation
 from tests.support.backend import nextspan as command
 from tests.support.datasets import BANKS, EXAMPLES, TOWNS, batch_of, example, round_of, tagged

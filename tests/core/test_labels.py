@@ -9,7 +9,7 @@ from nextspan.core import Document, Example, Labels, Layer, Span
 from nextspan.core.alignment import allowed_tags
 from nextspan.formats.writing import as_conll, tags_of
 from nextspan.models import Batch
-from nextspan.models.decoding import Decoding, spans_of
+from nextspan.models.crf.decoding import Decoding, spans_of
 from tests.support.datasets import example
 from tests.support.texts import texts
 

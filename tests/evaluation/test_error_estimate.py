@@ -8,7 +8,7 @@ from nextspan.core.scores import Counts
 from nextspan.evaluation.error_estimate import CheckedPrediction, estimate_errors
 from nextspan.evaluation.held_out import CELLS, ODDS, HeldOutPrediction, from_decodings
 from nextspan.models import Batch
-from nextspan.models.decoding import Decoding
+from nextspan.models.crf.decoding import Decoding
 from tests.support.datasets import example, flat
 
 PEOPLE = Counts(200, 200, 200)

@@ -16,8 +16,8 @@ from nextspan.formats.corpus import read_corpus
 from nextspan.formats.patterns import read_terms
 from nextspan.formats.span_tables import Tables
 from nextspan.formats.texts import read_texts
-from nextspan.labelstudio.export_files import examples_in
-from nextspan.labelstudio.tag_input import items_to_tag
+from nextspan.labelstudio.files.export_files import examples_in
+from nextspan.labelstudio.files.tag_input import items_to_tag
 
 TEXT = "Velorin caused a rash."
 DRUG, EFFECT = {"start": 0, "end": 7, "label": "Drug"}, {"start": 17, "end": 21, "label": "Effect"}

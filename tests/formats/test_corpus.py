@@ -4,7 +4,7 @@ import pytest
 
 from nextspan.errors import NextspanError
 from nextspan.formats.corpus import read_corpus
-from nextspan.labelstudio.export_files import examples_in
+from nextspan.labelstudio.files.export_files import examples_in
 
 CLEAN = "Zoë\tB-PER\nBerg\tI-PER\nBob\tB-PER\n#\tO\n\n#\tO\n#oslo\tB-LOC\n"
 EXPECTED = [("Zoë Berg Bob #", [(0, 8, "PER"), (9, 12, "PER")]), ("# #oslo", [(2, 7, "LOC")])]

@@ -5,7 +5,7 @@ import pytest
 from nextspan.core import NextspanError
 from nextspan.formats.concepts import read_concepts
 from nextspan.formats.corpus import read_corpus
-from nextspan.labelstudio.export_files import examples_in
+from nextspan.labelstudio.files.export_files import examples_in
 from tests.support.facts import said_by
 
 TEXT = "Velorin gave dry cough."

@@ -6,8 +6,8 @@ import pytest
 
 from nextspan.errors import NextspanError
 from nextspan.formats.corpus import read_corpus
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.export_files import examples_in
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.files.export_files import examples_in
 from tests.support.forms import write
 from tests.support.studio import CONFIG, region
 

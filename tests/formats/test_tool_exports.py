@@ -7,7 +7,7 @@ import pytest
 
 from nextspan.errors import NextspanError
 from nextspan.formats.corpus import read_corpus
-from nextspan.labelstudio.export_files import examples_in
+from nextspan.labelstudio.files.export_files import examples_in
 from tests.support import forms
 from tests.support.forms import FORMS, TAG_NAMES, write
 

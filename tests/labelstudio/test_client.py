@@ -1,8 +1,8 @@
 import pytest
 import requests
 
-from nextspan.labelstudio.backends import unfit_for_webhooks
-from nextspan.labelstudio.client import LabelStudio, LabelStudioError
+from nextspan.labelstudio.api.backends import unfit_for_webhooks
+from nextspan.labelstudio.api.client import LabelStudio, LabelStudioError
 
 STUDIO = "http://127.0.0.1:1/studio"
 

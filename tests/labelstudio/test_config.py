@@ -2,9 +2,9 @@ import pytest
 
 from nextspan.demo.configs import label_config
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.passage_config import passage_config
-from nextspan.labelstudio.results import annotation_of, decisive
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.passages.project import passage_config
+from nextspan.labelstudio.results.annotations import annotation_of, decisive
 from tests.support.stored import page
 
 TEXT = '<Text name="body" value="$doc.body"/>'

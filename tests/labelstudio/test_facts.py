@@ -2,7 +2,7 @@ import pytest
 
 from nextspan.core import CONCEPTS, RELATIONS, Fact, FactType, Labels, Span
 from nextspan.labelstudio import TaskText, parse_config
-from nextspan.labelstudio.results import annotation_of
+from nextspan.labelstudio.results.annotations import annotation_of
 
 TEXT = "Velorin gave her a rash."
 DRUG, EFFECT = (0, 7), (19, 23)

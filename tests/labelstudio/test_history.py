@@ -1,6 +1,6 @@
 import pytest
 
-from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.labelstudio.history import History
 from tests.support.stored import annotation
 

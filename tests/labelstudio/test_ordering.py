@@ -2,11 +2,11 @@
 
 import pytest
 
-from nextspan.labelstudio.client import LabelStudioError
-from nextspan.labelstudio.ordering import RESERVE, Order
-from nextspan.labelstudio.prediction_index import PredictionIndex
-from nextspan.labelstudio.predictions import Predictions
-from nextspan.labelstudio.signature import signed
+from nextspan.labelstudio.api.client import LabelStudioError
+from nextspan.labelstudio.api.ordering import RESERVE, Order
+from nextspan.labelstudio.api.prediction_index import PredictionIndex
+from nextspan.labelstudio.api.predictions import Predictions
+from nextspan.labelstudio.results.signature import signed
 from tests.support.studio import region
 
 OUR_SPAN = [region(0, 4, "A") | {"id": "ns-0-4-of1"}]

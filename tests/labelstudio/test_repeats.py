@@ -4,8 +4,8 @@ import pytest
 
 from nextspan.core.occurrences import repeats
 from nextspan.labelstudio import TaskText, parse_config
-from nextspan.labelstudio.repeats import Screen
-from nextspan.labelstudio.results import annotation_of
+from nextspan.labelstudio.results.annotations import annotation_of
+from nextspan.labelstudio.results.repeats import Screen
 from tests.support.studio import CONFIG, region, spans_in
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from nextspan.core import Document, Labels, Span
 from nextspan.core.alignment import allowed_tags
-from nextspan.labelstudio.results import annotation_of
+from nextspan.labelstudio.results.annotations import annotation_of
 from tests.support.stored import page
 from tests.support.studio import CONFIG, region
 

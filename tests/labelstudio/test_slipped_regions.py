@@ -1,8 +1,8 @@
 """Regions that the editor moves in a turn with odd white space. The values are the editor's own."""
 
 from nextspan.labelstudio import TaskText, parse_config
-from nextspan.labelstudio.edits import without_slips
-from nextspan.labelstudio.results import annotation_of
+from nextspan.labelstudio.results.annotations import annotation_of
+from nextspan.labelstudio.results.edits import without_slips
 from tests.support.pages import dialogue_config
 
 SAID = "Well,   yes.\n\n  Anna Berg   flew to  Lisbon with   Bob Smith today."

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextspan.core import Document, Labels, Span
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.results import annotation_of
-from nextspan.labelstudio.task_text import TaskText
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.results.annotations import annotation_of
+from nextspan.labelstudio.results.task_text import TaskText
 from tests.support.pages import PAGES, TWO_TAGS, dialogue_config, html_config
 from tests.support.stored import page
 from tests.support.studio import region

@@ -15,8 +15,8 @@ from nextspan.demo import content
 from nextspan.demo.importing import import_file
 from nextspan.demo.projects import open_project
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.client import LabelStudio
-from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio.api.client import LabelStudio
+from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.service.store import Sample, Store
 from nextspan.settings import Settings
 from tests.support.backend import environment

@@ -2,7 +2,7 @@ import pytest
 
 from nextspan.demo.studio import free_port
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.backends import add_backend, is_blocked
+from nextspan.labelstudio.api.backends import add_backend, is_blocked
 from nextspan.service import doctor
 from nextspan.service.doctor import FAULT, examine
 from nextspan.settings import Settings

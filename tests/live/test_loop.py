@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from nextspan.labelstudio.ordering import RESERVE
+from nextspan.labelstudio.api.ordering import RESERVE
 from tests.support.faults import Relay, Tripwire
 from tests.support.studio import SAMPLE, region, sample_tasks, spans_in
 from tests.support.waiting import until

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from nextspan.core import Labels
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.task_text import TaskText
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.results.task_text import TaskText
 from nextspan.service.store import TaskTable
 from tests.support.browser import Screen
 from tests.support.datasets import BANKS

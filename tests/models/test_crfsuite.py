@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from nextspan.core import Document, Example, Labels
-from nextspan.models import CRF, crfsuite
+from nextspan.models import CRF
+from nextspan.models.crf import crfsuite
 from nextspan.models.learners import LEARNERS
 from nextspan.settings import Method
 from tests.support.datasets import EXAMPLES, dataset_of

@@ -9,10 +9,11 @@ from scipy.special import logsumexp
 from nextspan.core import Document
 from nextspan.core.tags import legal_transitions, linked
 from nextspan.encoders.vectors import Vectors
-from nextspan.models import Batch, dense, features, kernels
-from nextspan.models.projection import standardised
-from nextspan.models.sharing import VERY_MANY_LABELS, sharing
-from nextspan.models.weights import Weights
+from nextspan.models import Batch
+from nextspan.models.crf import dense, features, kernels
+from nextspan.models.crf.projection import standardised
+from nextspan.models.crf.sharing import VERY_MANY_LABELS, sharing
+from nextspan.models.crf.weights import Weights
 
 TAGS, OFFSETS = 5, np.array([0, 1, 5, 8])
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nextspan.models.sharing import VERY_MANY_LABELS
+from nextspan.models.crf.sharing import VERY_MANY_LABELS
 from tests.support.datasets import example, round_of, tagged
 
 LABELS = [f"Kind{n}" for n in range(VERY_MANY_LABELS + 5)]

@@ -3,8 +3,9 @@ import pytest
 
 from nextspan.core import Document
 from nextspan.encoders.vectors import Vectors
-from nextspan.models import Batch, dense, projection
-from nextspan.models.packed import Packed
+from nextspan.models import Batch
+from nextspan.models.crf import dense, projection
+from nextspan.models.crf.packed import Packed
 
 
 def error(found, wanted):

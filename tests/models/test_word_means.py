@@ -3,8 +3,9 @@ import pytest
 
 from nextspan.core import Document, Layer
 from nextspan.encoders.vectors import Vectors
-from nextspan.models import Batch, dense, features, word_means
-from nextspan.models.projection import standardised
+from nextspan.models import Batch
+from nextspan.models.crf import dense, features, word_means
+from nextspan.models.crf.projection import standardised
 
 
 def batch_of(text, vectors):

@@ -13,8 +13,8 @@ from nextspan.demo.configs import label_config
 from nextspan.demo.content import result_of
 from nextspan.formats.corpus import read_corpus
 from nextspan.labelstudio import TaskText, parse_config
-from nextspan.labelstudio.export_files import examples_in
-from nextspan.labelstudio.results import annotation_of
+from nextspan.labelstudio.files.export_files import examples_in
+from nextspan.labelstudio.results.annotations import annotation_of
 from nextspan.service.commands.concepts import replace_concepts
 from nextspan.service.commands.rename import rename
 from tests.support.facts import CONFIG, report, reports, said_by, said_in

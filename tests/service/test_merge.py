@@ -6,7 +6,7 @@ import pytest
 
 from nextspan.errors import NextspanError
 from nextspan.formats.corpus import read_corpus
-from nextspan.labelstudio.export_files import examples_in
+from nextspan.labelstudio.files.export_files import examples_in
 from nextspan.service.commands.merge import merge
 from nextspan.settings import Settings
 from nextspan.simulation.plan import Plan

@@ -4,7 +4,7 @@ import pytest
 
 from nextspan.core import DEFAULT_SEGMENTER
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.config import parse_config
+from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.service.commands.connect import forget
 from nextspan.service.store import ProjectRecord, Sample, Store, Task, TaskTable
 from nextspan.service.store.annotations import AnnotationSummary

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nextspan.core import files
-from nextspan.labelstudio.connection import Connection
+from nextspan.labelstudio.api.connection import Connection
 from nextspan.service.store import ProjectRecord, RoundState, Store, schedule
 from nextspan.service.web.routes import create_app
 from nextspan.settings import Settings

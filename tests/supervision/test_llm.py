@@ -8,7 +8,7 @@ import pytest
 
 from nextspan.core import Document, Example, Labels, Layer, NextspanError, Span
 from nextspan.models import Batch
-from nextspan.models.teacher_votes import Teacher, vote
+from nextspan.models.crf.teacher_votes import Teacher, vote
 from nextspan.supervision.llm.answers import Answers
 from nextspan.supervision.llm.asking import ask
 from nextspan.supervision.llm.client import LLM, LLMError

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 import nextspan
 from nextspan.core import Document, Labels, Span, tags
 from nextspan.core.scores import counts_by_label, overall
-from nextspan.labelstudio.results import predicted_in
+from nextspan.labelstudio.results.annotations import predicted_in
 from nextspan.models import Batch, Tagger
+from nextspan.models.crf.teacher_votes import said
 from nextspan.models.export import save_tagger
-from nextspan.models.teacher_votes import said
 from tests.support.datasets import EXAMPLES, LABELS, batch_of, example, flat, round_of
 from tests.support.stored import page
 from tests.support.studio import region

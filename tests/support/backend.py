@@ -13,7 +13,7 @@ import psutil
 import requests
 
 from nextspan.demo.studio import free_port, is_up
-from nextspan.labelstudio.backends import add_backend
+from nextspan.labelstudio.api.backends import add_backend
 from nextspan.service.store import Store
 from tests.support.waiting import until
 

@@ -15,7 +15,7 @@ import requests
 from urllib3 import HTTPResponse
 
 from nextspan.demo.content import result_of
-from nextspan.labelstudio.client import client_for
+from nextspan.labelstudio.api.client import client_for
 from nextspan.service.commands.export import export
 from nextspan.service.store import Store, outcomes, schedule
 from nextspan.service.web.routes import create_app

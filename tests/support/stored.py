@@ -1,10 +1,10 @@
 """Projects in a data folder, made with no server."""
 
 from nextspan.demo.studio import free_port
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.connection import Connection
-from nextspan.labelstudio.results import annotation_of
-from nextspan.labelstudio.task_text import TaskText
+from nextspan.labelstudio.api.connection import Connection
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.results.annotations import annotation_of
+from nextspan.labelstudio.results.task_text import TaskText
 from nextspan.service.store import ProjectRecord, Store, Task, TaskTable
 from nextspan.settings import Settings
 from tests.support.studio import CONFIG, region

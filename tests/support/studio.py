@@ -10,7 +10,7 @@ import requests
 from nextspan.demo import content
 from nextspan.demo.configs import label_config
 from nextspan.formats.corpus import read_corpus
-from nextspan.labelstudio.client import LabelStudio
+from nextspan.labelstudio.api.client import LabelStudio
 from tests.support.datasets import LABELS
 from tests.support.waiting import until
 

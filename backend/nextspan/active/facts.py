@@ -11,8 +11,8 @@ import numpy as np
 from nextspan.core import CONCEPTS, Array, Counts, FactType, Labels, spellings
 from nextspan.core.scores import fact_counts
 from nextspan.models import Batch, Tagger
-from nextspan.models.crf import Inference
-from nextspan.models.decoding import spans_of
+from nextspan.models.crf.decoding import spans_of
+from nextspan.models.crf.model import Inference
 from nextspan.models.facts.classifier import Classifier
 from nextspan.models.facts.knowledge_base import KnowledgeBase
 from nextspan.models.facts.linker import Linker

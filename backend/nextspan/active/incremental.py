@@ -14,7 +14,8 @@ import numpy as np
 from nextspan.active import facts, learning
 from nextspan.active.learning import Dataset, Round
 from nextspan.core import Array, in_use, offsets_of, ranges
-from nextspan.models import CRF, Projection, dense, self_training
+from nextspan.models import CRF, Projection
+from nextspan.models.crf import dense, self_training
 from nextspan.settings import Method
 
 _SMALL = 12_000  # tokens in a dataset, below which every round is a fit

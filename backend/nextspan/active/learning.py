@@ -17,12 +17,13 @@ from nextspan.active.facts import FactData
 from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
 from nextspan.core import RELATIONS, Array, Layer, Span, look_up, tags
 from nextspan.core.layers import columns, in_use, labels_of
-from nextspan.models import Batch, Projection, Tagger, TaggerSpec, boundaries, self_training
-from nextspan.models.crf import CRF, Inference
-from nextspan.models.imputation import imputed
-from nextspan.models.term_votes import WEIGHT as TERM_WEIGHT
-from nextspan.models.term_votes import Terms
-from nextspan.models.weights import Weights
+from nextspan.models import Batch, Projection, Tagger, TaggerSpec
+from nextspan.models.crf import boundaries, self_training
+from nextspan.models.crf.imputation import imputed
+from nextspan.models.crf.model import CRF, Inference
+from nextspan.models.crf.term_votes import WEIGHT as TERM_WEIGHT
+from nextspan.models.crf.term_votes import Terms
+from nextspan.models.crf.weights import Weights
 from nextspan.settings import Method
 from nextspan.supervision.teacher_spans import with_teachers_spans
 from nextspan.supervision.teacher_weights import judged, with_doubt

@@ -8,7 +8,8 @@ import numpy as np
 from nextspan.active import learning
 from nextspan.active.learning import Dataset
 from nextspan.core import Array, first_chunk
-from nextspan.models import Batch, Tagger, self_training
+from nextspan.models import Batch, Tagger
+from nextspan.models.crf import self_training
 from nextspan.settings import Method, Settings
 from nextspan.supervision.llm.client import LLM
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextspan.core import Array, tags
 from nextspan.encoders import Vectors
-from nextspan.models.projection import principal
+from nextspan.models.crf.projection import principal
 
 UNLABELLED = -1
 

@@ -7,7 +7,7 @@ from nextspan.core import files
 from nextspan.demo import content, projects
 from nextspan.errors import NextspanError
 from nextspan.labelstudio import client_for
-from nextspan.labelstudio.backends import add_backend
+from nextspan.labelstudio.api.backends import add_backend
 from nextspan.settings import Settings
 
 

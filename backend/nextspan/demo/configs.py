@@ -8,11 +8,11 @@ from itertools import cycle, islice
 from xml.sax.saxutils import quoteattr
 
 from nextspan.core import CONCEPTS, RELATIONS, FactType, Json, NextspanError
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.config_tags import TEXT_STYLE, Path, label_of
-from nextspan.labelstudio.inferred_config import regions_of
-from nextspan.labelstudio.results import listed
-from nextspan.labelstudio.task_text import paths_in
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.config.tags import TEXT_STYLE, Path, label_of
+from nextspan.labelstudio.files.inferred_config import regions_of
+from nextspan.labelstudio.results.annotations import listed
+from nextspan.labelstudio.results.task_text import paths_in
 
 LABELS = ("Person", "Organisation", "Place")
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b3a8e")

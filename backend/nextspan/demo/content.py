@@ -14,9 +14,10 @@ from nextspan.formats.corpus import read_corpus, read_if_labelled
 from nextspan.formats.fields import value_of
 from nextspan.formats.source import at
 from nextspan.formats.texts import merged, read_texts
-from nextspan.labelstudio import export_files, listed
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.task_text import TaskText
+from nextspan.labelstudio import listed
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.files import export_files
+from nextspan.labelstudio.results.task_text import TaskText
 
 log = logging.getLogger(__name__)
 

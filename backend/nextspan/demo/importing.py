@@ -11,9 +11,9 @@ from nextspan.core import CONCEPTS, RELATIONS, Json, NextspanError, files
 from nextspan.demo import content, projects
 from nextspan.formats.texts import merged
 from nextspan.labelstudio import Config, LabelStudio, client_for, parse_config
-from nextspan.labelstudio.config_tags import label_of
-from nextspan.labelstudio.fact_controls import type_of
-from nextspan.labelstudio.task_text import paths_in
+from nextspan.labelstudio.config.fact_controls import type_of
+from nextspan.labelstudio.config.tags import label_of
+from nextspan.labelstudio.results.task_text import paths_in
 from nextspan.settings import Settings
 
 

@@ -9,8 +9,8 @@ from nextspan.core.fact_types import types_in
 from nextspan.core.labels import labels_in
 from nextspan.demo.configs import label_config
 from nextspan.formats.texts import merged
-from nextspan.labelstudio.config import parse_config
-from nextspan.labelstudio.task_text import TaskText
+from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.results.task_text import TaskText
 
 log = logging.getLogger(__name__)
 

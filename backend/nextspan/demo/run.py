@@ -22,8 +22,8 @@ from nextspan.core.passages import are_long
 from nextspan.demo import browser, content, installing, projects, studio
 from nextspan.encoders.encoding import Encoding
 from nextspan.errors import NextspanError
-from nextspan.labelstudio.backends import add_backend
-from nextspan.labelstudio.client import LabelStudio
+from nextspan.labelstudio.api.backends import add_backend
+from nextspan.labelstudio.api.client import LabelStudio
 from nextspan.settings import Settings
 
 _VARIABLES = "variables.sh"

@@ -11,7 +11,8 @@ import numpy as np
 from nextspan.active import learning
 from nextspan.core import Array, Span, in_use
 from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
-from nextspan.models import CRF, Projection, Tagger, self_training
+from nextspan.models import CRF, Projection, Tagger
+from nextspan.models.crf import self_training
 from nextspan.settings import Method
 
 _MOST_FOLDS = 5

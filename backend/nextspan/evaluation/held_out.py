@@ -12,7 +12,7 @@ import numpy as np
 
 from nextspan.core import Array, Example, Span, ranges, tags, trimmed
 from nextspan.models import Batch, Tagger
-from nextspan.models.decoding import Decoding, spans_in, united
+from nextspan.models.crf.decoding import Decoding, spans_in, united
 
 ODDS = np.arange(-16, 8, 0.5)  # of an error as the tagger has it, in logarithms
 # A cell is by these three: span or token; whether long, or in a span; and the odds.

@@ -22,7 +22,7 @@ from nextspan.core.labels import Examples
 from nextspan.evaluation.cross_validation import FoldPredictions
 from nextspan.evaluation.intervals import is_ahead, quality
 from nextspan.models import Tagger
-from nextspan.models.term_votes import Terms
+from nextspan.models.crf.term_votes import Terms
 
 _REFUSED = 3  # terms named for a label
 

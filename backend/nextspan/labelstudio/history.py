@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from nextspan.core import RELATIONS, FactType, Json, files
 from nextspan.core.labels import ANY_VALUE
-from nextspan.labelstudio.config import Config, EarlierNames, Key, LabelOption, parse_config
-from nextspan.labelstudio.fact_controls import type_in_history
-from nextspan.labelstudio.plain_renames import plain_renames
-from nextspan.labelstudio.results import Annotation, Unseen
+from nextspan.labelstudio.config.fact_controls import type_in_history
+from nextspan.labelstudio.config.parsing import Config, EarlierNames, Key, LabelOption, parse_config
+from nextspan.labelstudio.config.plain_renames import plain_renames
+from nextspan.labelstudio.results.annotations import Annotation, Unseen
 
 _CHANCE = 0.001
 _NEVER_GIVEN = 10  # annotations that all lack a type of fact, and so may not have been asked for it

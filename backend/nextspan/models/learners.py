@@ -7,11 +7,11 @@ import numpy as np
 
 from nextspan.core import DEFAULT_SEGMENTER, Array, Json, Layer, Segmenter, files
 from nextspan.encoders.encoding import Encoding
-from nextspan.models import crfsuite, dense, features
 from nextspan.models.batch import Batch, FeatureSet
-from nextspan.models.projection import Projection, principal, standardised
-from nextspan.models.sharing import VERY_MANY_LABELS
-from nextspan.models.weights import Weights
+from nextspan.models.crf import crfsuite, dense, features
+from nextspan.models.crf.projection import Projection, principal, standardised
+from nextspan.models.crf.sharing import VERY_MANY_LABELS
+from nextspan.models.crf.weights import Weights
 
 PAPER_VECTORS = ("CL4", "SL4", "LL")
 

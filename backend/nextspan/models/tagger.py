@@ -12,15 +12,15 @@ import numpy as np
 
 from nextspan.core import Json, Labels, Layer, NextspanError, Span, files, labels_of
 from nextspan.models.batch import Batch
-from nextspan.models.boundaries import Affixes, Boundaries
-from nextspan.models.crf import CRF
-from nextspan.models.decoding import Decoding, spans_of
+from nextspan.models.crf.boundaries import Affixes, Boundaries
+from nextspan.models.crf.decoding import Decoding, spans_of
+from nextspan.models.crf.maxent import Classifier
+from nextspan.models.crf.model import CRF
+from nextspan.models.crf.teacher_votes import Teacher
+from nextspan.models.crf.term_votes import Terms
+from nextspan.models.crf.weights import Weights
 from nextspan.models.facts.model import FactModel
 from nextspan.models.learners import TaggerSpec
-from nextspan.models.maxent import Classifier
-from nextspan.models.teacher_votes import Teacher
-from nextspan.models.term_votes import Terms
-from nextspan.models.weights import Weights
 
 # The names of the arrays in a weights file, in the order of the fields of `Weights`.
 _ARRAYS = ("dense", "intercept", "feature_ids", "sparse", "edge", "transitions")

@@ -13,8 +13,9 @@ from redis import RedisError
 
 from nextspan.active.llm_selection import llm_of
 from nextspan.core import Json, NextspanError
-from nextspan.labelstudio import backends, connection, parse_config
-from nextspan.labelstudio.client import LabelStudio, LabelStudioError, client_for
+from nextspan.labelstudio import parse_config
+from nextspan.labelstudio.api import backends, connection
+from nextspan.labelstudio.api.client import LabelStudio, LabelStudioError, client_for
 from nextspan.service.commands.connect import DEFAULT_URL, still_stored
 from nextspan.service.jobs.attach import not_connected
 from nextspan.service.store import Project, ProjectRecord, Store, outcomes, schedule, studios

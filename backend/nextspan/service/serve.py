@@ -12,7 +12,7 @@ from waitress.server import create_server
 
 from nextspan.core import NextspanError, files
 from nextspan.labelstudio import client_for
-from nextspan.labelstudio.client import LabelStudioError
+from nextspan.labelstudio.api.client import LabelStudioError
 from nextspan.service.store import Project, Store, outcomes, schedule, studios
 from nextspan.service.web.routes import create_app
 from nextspan.service.workers import queues, supervisor

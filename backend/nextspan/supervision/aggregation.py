@@ -17,8 +17,9 @@ from nextspan.core.alignment import aligned, allowed_tags, neighbours, on_tokens
 from nextspan.core.facts import moved
 from nextspan.core.labels import Example, Labels, Layer, Span, overlap, trim
 from nextspan.core.layers import in_layer, outermost
-from nextspan.models import CRF, Batch, TaggerSpec, kernels
-from nextspan.models.decoding import Decoding, spans_in
+from nextspan.models import CRF, Batch, TaggerSpec
+from nextspan.models.crf import kernels
+from nextspan.models.crf.decoding import Decoding, spans_in
 from nextspan.supervision import reliability
 from nextspan.supervision.annotation_matrix import AnnotationMatrix
 from nextspan.supervision.fact_votes import voted_facts

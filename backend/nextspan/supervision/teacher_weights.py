@@ -10,7 +10,7 @@ import numpy as np
 
 from nextspan.core import Array, Layer, spellings, tags
 from nextspan.models import Batch
-from nextspan.models.teacher_votes import SILENT, Teacher, said
+from nextspan.models.crf.teacher_votes import SILENT, Teacher, said
 from nextspan.supervision import reliability
 from nextspan.supervision.annotation_matrix import AnnotationMatrix
 

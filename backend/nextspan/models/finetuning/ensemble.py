@@ -9,10 +9,10 @@ import transformers
 
 from nextspan.core import Labels, NextspanError, in_chunks, tags
 from nextspan.encoders.transformer import fastest
-from nextspan.models import kernels
 from nextspan.models.batch import Batch
-from nextspan.models.crf import CRF
-from nextspan.models.decoding import Decoding, spans_of
+from nextspan.models.crf import kernels
+from nextspan.models.crf.decoding import Decoding, spans_of
+from nextspan.models.crf.model import CRF
 from nextspan.models.finetuning.data import cut
 from nextspan.models.finetuning.training import OUTPUT, folder_of, tag_names
 from nextspan.models.tagger import Tagger

@@ -10,10 +10,10 @@ from nextspan.core import Document, Json
 from nextspan.core.passages import are_long
 from nextspan.errors import NextspanError
 from nextspan.labelstudio import LabelStudio, LabelStudioError, TaskText, client_for, parse_config
-from nextspan.labelstudio.backends import add_backend, remove_backend
-from nextspan.labelstudio.connection import keep_version
-from nextspan.labelstudio.prediction_index import retired_version
-from nextspan.labelstudio.predictions import Predictions
+from nextspan.labelstudio.api.backends import add_backend, remove_backend
+from nextspan.labelstudio.api.connection import keep_version
+from nextspan.labelstudio.api.prediction_index import retired_version
+from nextspan.labelstudio.api.predictions import Predictions
 from nextspan.runtime import pace
 from nextspan.service.jobs import encode, erase, passage_project
 from nextspan.service.jobs.notices import PASSAGES_SAVE

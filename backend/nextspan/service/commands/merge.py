@@ -13,7 +13,7 @@ from nextspan.formats import json_files
 from nextspan.formats.output_folder import Output
 from nextspan.formats.source import reading
 from nextspan.formats.writing import names_in_tags
-from nextspan.labelstudio import export_files
+from nextspan.labelstudio.files import export_files
 from nextspan.models.batch import encoded_batch
 from nextspan.service.commands.labelled_lines import record_of, summary
 from nextspan.settings import Settings

@@ -4,7 +4,7 @@ import contextlib
 
 from nextspan.core import RELATIONS, Json, NextspanError, in_chunks
 from nextspan.labelstudio import LabelStudio
-from nextspan.labelstudio.passage_config import (
+from nextspan.labelstudio.passages.project import (
     DOCUMENT,
     LABELLED,
     START,
@@ -13,7 +13,7 @@ from nextspan.labelstudio.passage_config import (
     passage_config,
     tags_left_out,
 )
-from nextspan.labelstudio.passage_data import passage_data
+from nextspan.labelstudio.passages.task_data import passage_data
 from nextspan.service.commands.connect import connect, connect_passages
 from nextspan.service.jobs import erase, passage_project
 from nextspan.service.jobs.attach import attach

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nextspan.core import CONCEPTS, Fact
 from nextspan.errors import NextspanError, one_of, suggestion
-from nextspan.labelstudio.config import Config, Key
-from nextspan.labelstudio.config_tags import label_of
-from nextspan.labelstudio.fact_controls import history_tag, type_in_history
-from nextspan.labelstudio.results import is_span
-from nextspan.labelstudio.task_text import paths_in
+from nextspan.labelstudio.config.fact_controls import history_tag, type_in_history
+from nextspan.labelstudio.config.parsing import Config, Key
+from nextspan.labelstudio.config.tags import label_of
+from nextspan.labelstudio.results.annotations import is_span
+from nextspan.labelstudio.results.task_text import paths_in
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs.reading import catch_up
 from nextspan.service.store import Context, ProjectRecord, schedule

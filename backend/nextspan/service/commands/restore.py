@@ -2,7 +2,8 @@
 
 from tqdm import tqdm
 
-from nextspan.labelstudio import client_for, uploads
+from nextspan.labelstudio import client_for
+from nextspan.labelstudio.api import uploads
 from nextspan.runtime import pace
 from nextspan.service.commands.connect import connected
 from nextspan.service.jobs import imports

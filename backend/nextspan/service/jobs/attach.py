@@ -4,9 +4,10 @@ import time
 from copy import deepcopy
 
 from nextspan.core import Json, NextspanError, files
-from nextspan.labelstudio import LabelStudioError, backends, parse_config
-from nextspan.labelstudio.connection import NO_PRELABELLING, REFUSED
-from nextspan.labelstudio.prediction_index import live_version, off_version
+from nextspan.labelstudio import LabelStudioError, parse_config
+from nextspan.labelstudio.api import backends
+from nextspan.labelstudio.api.connection import NO_PRELABELLING, REFUSED
+from nextspan.labelstudio.api.prediction_index import live_version, off_version
 from nextspan.service.store import Context, Project, ProjectRecord, schedule
 from nextspan.settings import Mode, ProjectSettings
 

@@ -32,7 +32,7 @@ from nextspan.formats.span_tables import Tables
 from nextspan.formats.texts import merged
 from nextspan.formats.writing import left_open
 from nextspan.labelstudio import Config, TaskText
-from nextspan.labelstudio.results import decisive, least_score, without_lost_words
+from nextspan.labelstudio.results.annotations import decisive, least_score, without_lost_words
 from nextspan.models import Batch, Model
 from nextspan.service.jobs.prefill import open_facts, result_of
 from nextspan.service.jobs.snapshot import Snapshot

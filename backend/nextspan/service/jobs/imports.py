@@ -1,6 +1,7 @@
 """Noticing that Label Studio dropped an import's annotations, from the upload that it kept."""
 
-from nextspan.labelstudio import LabelStudio, uploads
+from nextspan.labelstudio import LabelStudio
+from nextspan.labelstudio.api import uploads
 from nextspan.service.jobs.task_reader import EPOCH, MICROSECOND
 from nextspan.service.store import Project, ProjectRecord, TaskTable
 

@@ -6,9 +6,9 @@ from itertools import count
 
 from nextspan.active.llm_selection import llm_of
 from nextspan.core import Example, NextspanError
-from nextspan.labelstudio.backends import listed_backends
-from nextspan.labelstudio.config import Field
-from nextspan.labelstudio.task_text import reader_of
+from nextspan.labelstudio.api.backends import listed_backends
+from nextspan.labelstudio.config.parsing import Field
+from nextspan.labelstudio.results.task_text import reader_of
 from nextspan.service.jobs.llm_plan import budget_of, request_of, why_not_asked
 from nextspan.service.store import Context, ProjectRecord, llm_answers, outcomes, schedule
 from nextspan.supervision.llm.answers import Answers

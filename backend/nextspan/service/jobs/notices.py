@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from nextspan.core import CONCEPTS, spellings
 from nextspan.errors import suggestion
-from nextspan.labelstudio.config import Key
-from nextspan.labelstudio.fact_controls import type_in_history
+from nextspan.labelstudio.config.fact_controls import type_in_history
+from nextspan.labelstudio.config.parsing import Key
 from nextspan.service.store import Context, ProjectData, ProjectRecord
 from nextspan.service.store.annotations import AnnotationSummary, listing
 from nextspan.service.store.passages import Passages

@@ -4,7 +4,7 @@ from copy import deepcopy
 
 from nextspan.core import Json, NextspanError
 from nextspan.labelstudio import LabelStudioError, parse_config
-from nextspan.labelstudio.passage_config import documents_of, passage_config, with_earlier_tags
+from nextspan.labelstudio.passages.project import documents_of, passage_config, with_earlier_tags
 from nextspan.service.jobs.attach import find_our_place
 from nextspan.service.store import Context, Project, ProjectRecord, main_project, recovery, schedule
 

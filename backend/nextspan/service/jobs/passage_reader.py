@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from nextspan.core import Item, Json, Labels
 from nextspan.labelstudio import Config
-from nextspan.labelstudio.passage_config import AFTER, BEFORE, DOCUMENT, LABELLED, START, TITLE
-from nextspan.labelstudio.passage_data import Quote, passage_data
+from nextspan.labelstudio.passages.project import AFTER, BEFORE, DOCUMENT, LABELLED, START, TITLE
+from nextspan.labelstudio.passages.task_data import Quote, passage_data
 from nextspan.service.jobs.task_reader import EPOCH, MICROSECOND, task_of
 from nextspan.service.store import Task
 

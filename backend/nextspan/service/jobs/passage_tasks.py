@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from nextspan.core import Item, Json, NextspanError, in_chunks
 from nextspan.labelstudio import PredictionIndex
-from nextspan.labelstudio.client import condition
-from nextspan.labelstudio.passage_data import passage_data
+from nextspan.labelstudio.api.client import condition
+from nextspan.labelstudio.passages.task_data import passage_data
 from nextspan.service.jobs.sync import Sync
 from nextspan.service.store import Context, Task, schedule
 

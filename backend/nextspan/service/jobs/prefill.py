@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from nextspan.core import Document, Fact, Json, Labels, Predicted, Span, passages
 from nextspan.core.passages import LabelledPassage
 from nextspan.labelstudio import TaskText
-from nextspan.labelstudio.passthrough import of_the_whole_task, prefilled
+from nextspan.labelstudio.results.passthrough import of_the_whole_task, prefilled
 from nextspan.models import Batch, Tagger
 from nextspan.service.store import Context, ProjectData, Task
 

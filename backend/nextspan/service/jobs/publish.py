@@ -10,9 +10,9 @@ import numpy as np
 from nextspan.active.learning import Round
 from nextspan.core import Json, Labels, NextspanError
 from nextspan.labelstudio import PredictionIndex
-from nextspan.labelstudio.ordering import Order, is_low
-from nextspan.labelstudio.passthrough import of_the_whole_task
-from nextspan.labelstudio.predictions import Predictions
+from nextspan.labelstudio.api.ordering import Order, is_low
+from nextspan.labelstudio.api.predictions import Predictions
+from nextspan.labelstudio.results.passthrough import of_the_whole_task
 from nextspan.service.jobs.order_watch import note_submits
 from nextspan.service.jobs.prefill import result_of
 from nextspan.service.store import EncodedData, ProjectData, Sample, open_index, schedule

@@ -8,7 +8,7 @@ from nextspan.active.learning import Round
 from nextspan.core import Item, Json, files
 from nextspan.core.passages import with_neighbours
 from nextspan.labelstudio import PredictionIndex
-from nextspan.labelstudio.ordering import Order
+from nextspan.labelstudio.api.ordering import Order
 from nextspan.service.jobs import notices
 from nextspan.service.jobs.passage_tasks import PassageTasks
 from nextspan.service.jobs.prefill import PassagePrefill

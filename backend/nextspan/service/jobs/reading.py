@@ -1,7 +1,7 @@
 """Reading what has changed in a project and its passage project, in a round or for a command."""
 
 from nextspan.core import Json, NextspanError, files
-from nextspan.labelstudio.predictions import Predictions
+from nextspan.labelstudio.api.predictions import Predictions
 from nextspan.service.jobs import erase, imports, notices, passage_project, publish
 from nextspan.service.jobs.passage_reader import as_record, passage_of
 from nextspan.service.jobs.sync import Sync

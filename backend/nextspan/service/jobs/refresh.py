@@ -7,7 +7,7 @@ only the rows whose spans have changed.
 import time
 
 from nextspan.core import first_chunk
-from nextspan.labelstudio.prediction_index import PredictionIndex, content_of, retired_version
+from nextspan.labelstudio.api.prediction_index import PredictionIndex, content_of, retired_version
 from nextspan.service.jobs.prefill import Text, predict
 from nextspan.service.jobs.publish import predictions_of
 from nextspan.service.store import Context, open_index, schedule

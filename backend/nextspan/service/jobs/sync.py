@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 
 from nextspan.core import Json, files
 from nextspan.labelstudio import PredictionIndex, version_of
-from nextspan.labelstudio.client import PAGE, condition, timestamp
+from nextspan.labelstudio.api.client import PAGE, condition, timestamp
 from nextspan.service.jobs import erase
 from nextspan.service.jobs.passage_reader import passage_of
 from nextspan.service.jobs.task_reader import FIELDS, task_of

@@ -7,9 +7,14 @@ from datetime import UTC, datetime, timedelta
 
 from nextspan.core import Json
 from nextspan.labelstudio import Config, TaskText
-from nextspan.labelstudio.edits import Edit, as_carried, carried_over, without_slips
-from nextspan.labelstudio.passthrough import shown_before, to_pass_on
-from nextspan.labelstudio.results import Annotation, annotation_of, predicted_in, version_of
+from nextspan.labelstudio.results.annotations import (
+    Annotation,
+    annotation_of,
+    predicted_in,
+    version_of,
+)
+from nextspan.labelstudio.results.edits import Edit, as_carried, carried_over, without_slips
+from nextspan.labelstudio.results.passthrough import shown_before, to_pass_on
 from nextspan.service.store import Task
 
 EPOCH, MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)

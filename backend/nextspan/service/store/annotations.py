@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from nextspan.core import CONCEPTS, FactType
 from nextspan.core.fact_types import are_concept_ids
 from nextspan.labelstudio import Config
-from nextspan.labelstudio.results import Annotation, effective
+from nextspan.labelstudio.results.annotations import Annotation, effective
 from nextspan.service.store.rulings import Ruling, states_of
 from nextspan.service.store.tasks import Task
 

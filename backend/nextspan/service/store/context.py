@@ -9,7 +9,7 @@ from pathlib import Path
 from nextspan.core import NextspanError, Predicted, Range, tags, wholes
 from nextspan.encoders import Cache, open_cache
 from nextspan.labelstudio import LabelStudio, client_for
-from nextspan.labelstudio.client import timestamp
+from nextspan.labelstudio.api.client import timestamp
 from nextspan.models import Tagger, TaggerSpec
 from nextspan.models.facts.knowledge_base import KnowledgeBase, open_knowledge_base
 from nextspan.service.store import aggregated_labels, llm_answers, outcomes, rulings, taggers

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from nextspan.core import Document, Example, Layer, Segmenter
 from nextspan.core.layers import Masks
-from nextspan.labelstudio.results import Annotation, Unseen, example_of
+from nextspan.labelstudio.results.annotations import Annotation, Unseen, example_of
 from nextspan.models.batch import Vocabulary
 from nextspan.service.store.tasks import Task
 

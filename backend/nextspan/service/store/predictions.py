@@ -4,7 +4,7 @@ import contextlib
 import uuid
 from collections.abc import Iterator
 
-from nextspan.labelstudio.prediction_index import PredictionIndex, StoredPrediction
+from nextspan.labelstudio.api.prediction_index import PredictionIndex, StoredPrediction
 from nextspan.service.store.folder import Project
 
 

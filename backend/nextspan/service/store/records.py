@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from nextspan.core import Json, NextspanError
 from nextspan.labelstudio import Config, parse_config
-from nextspan.labelstudio.connection import Connection
+from nextspan.labelstudio.api.connection import Connection
 from nextspan.labelstudio.history import History
 from nextspan.models import Tagger
 from nextspan.service.store.folder import Project

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nextspan.core import Json, files
-from nextspan.labelstudio.results import Annotation
+from nextspan.labelstudio.results.annotations import Annotation
 from nextspan.service.store.folder import Project
 from nextspan.service.store.records import ProjectRecord
 

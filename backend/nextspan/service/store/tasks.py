@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from nextspan.core import Item, Json, Labels, NextspanError, Predicted
 from nextspan.labelstudio import Annotation, TaskText
-from nextspan.labelstudio.config import Config, is_address
+from nextspan.labelstudio.config.parsing import Config, is_address
 from nextspan.service.store.folder import Project, stores_in
 from nextspan.settings import Method
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from nextspan.core import Json, files
 from nextspan.labelstudio import Config, TaskText, client_for
-from nextspan.labelstudio.repeats import Screen
-from nextspan.labelstudio.results import listed
+from nextspan.labelstudio.results.annotations import listed
+from nextspan.labelstudio.results.repeats import Screen
 from nextspan.service.web.predictor import Predictor
 from nextspan.settings import Settings
 

@@ -12,14 +12,14 @@ from typing import Any
 from nextspan.core import Json, Labels, NextspanError, Span, in_chunks, spellings
 from nextspan.core.document import remembered_document
 from nextspan.labelstudio import Config, TaskText
-from nextspan.labelstudio.passthrough import prefilled, shown_before, to_pass_on
-from nextspan.labelstudio.results import (
+from nextspan.labelstudio.results.annotations import (
     is_our_prediction,
     is_our_region,
     listed,
     predicted_in,
     version_of,
 )
+from nextspan.labelstudio.results.passthrough import prefilled, shown_before, to_pass_on
 from nextspan.models import Batch
 from nextspan.models.repeats import likely_repeats
 from nextspan.runtime import SPAWN, become_child

@@ -14,10 +14,10 @@ from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge
 from nextspan import __version__
 from nextspan.core import Json, NextspanError, files
 from nextspan.labelstudio import parse_config
-from nextspan.labelstudio.ordering import LAST_PLACE
-from nextspan.labelstudio.prediction_index import live_version, off_version
-from nextspan.labelstudio.results import is_our_region, least_score, listed
-from nextspan.labelstudio.signature import signed
+from nextspan.labelstudio.api.ordering import LAST_PLACE
+from nextspan.labelstudio.api.prediction_index import live_version, off_version
+from nextspan.labelstudio.results.annotations import is_our_region, least_score, listed
+from nextspan.labelstudio.results.signature import signed
 from nextspan.service.store import Project, ProjectRecord, RoundState, main_project, schedule
 from nextspan.service.store.database import BusyDatabaseError, DamagedDatabaseError
 from nextspan.service.store.studios import store_for

@@ -1,0 +1,1 @@
+"""A labelling config: its texts, its labels, and the controls of attributes and relations."""

@@ -1,0 +1,183 @@
+"""The tags of a config with which people give spans their attributes, concepts and relations."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from nextspan.core import CONCEPTS, RELATIONS, FactType
+from nextspan.labelstudio.config.tags import Path, attribute, is_on, label_of, labels_in
+
+_OF_A_CONCEPT = re.compile(
+    r"concept|mesh|umls|snomed|wiki|rxnorm|meddra|ontolog|normali[sz]"
+    r"|(?<![a-z])(cui|qid|kb|icd)(?![a-z])"
+    # A patient_id or a zip_code is no concept.
+    r"|^((entity|ent|term)[\W_]*)?(ids?|identifier|link(ing)?|code|uri)$"
+)
+_OF_A_REMARK = re.compile(
+    r"comment|note|remark|reason|why|explan|descri|transcri|translat|feedback"
+)
+_MOST_VALUES = 100  # of an attribute. A larger taxonomy is one of concepts
+_HISTORY = "@"
+
+
+class OfferedLabel(NamedTuple):
+    """A label of spans, with what a tag's conditions may call it."""
+
+    name: str
+    tag: str
+    spellings: tuple[str, ...]
+    targets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FactControl:
+    type: str  # of the facts that it gives
+    name: str
+    kind: str  # the type of its results
+    target: str  # the name of its text
+    captions: dict[Path, str]  # of its choices
+    labels: tuple[str, ...]  # of the spans for which it shows, unless it does for all
+    multiple: bool
+    is_always_shown: bool = False  # in the list of regions, and not only for the selected one
+
+    @property
+    def is_free_text(self) -> bool:
+        """Whether it is a text field whose name does not say that it holds concepts' ids."""
+        return self.kind == "textarea" and not _suggests_concepts(self.name)
+
+    @cached_property
+    def paths(self) -> dict[str, Path]:
+        """Each choice by our value for it: a concept's own id, or else its whole path."""
+        return {
+            path[-1] if self.type == CONCEPTS else label_of(path): path for path in self.captions
+        }
+
+    @property
+    def history_values(self) -> dict[str, str]:
+        """The values that may be renamed or added, with their captions."""
+        listed = {label_of(path): caption for path, caption in self.captions.items()}
+        return listed if listed and self.type != CONCEPTS else {"": ""}
+
+
+def fact_controls_in(root: Element, offered: Sequence[OfferedLabel]) -> Iterator[FactControl]:
+    """Yield the controls that we learn. Of several fields for a concept, the names choose."""
+    found = [
+        each for tag, above in _with_ancestors(root, ()) if (each := _control(tag, above, offered))
+    ]
+    named = any(each.type == CONCEPTS and _suggests_concepts(each.name) for each in found)
+    taken = set[object]()
+    for each in found:
+        is_rival = each.type == CONCEPTS and named and not _suggests_concepts(each.name)
+        if not is_rival and (place := (each.type, each.target, each.labels)) not in taken:
+            taken.add(place)
+            yield each
+
+
+def type_of(name: str, kind: str) -> str | None:
+    """The type of fact that a per-region control gives, as far as its name and kind tell."""
+    if kind == "textarea":
+        return (
+            None if _OF_A_REMARK.search(name.lower()) and not _suggests_concepts(name) else CONCEPTS
+        )
+    if kind == "taxonomy" and _suggests_concepts(name):
+        return CONCEPTS
+    return name if kind in ("choices", "taxonomy") else None
+
+
+def types_of(controls: Iterable[FactControl]) -> list[FactType]:
+    grouped: dict[str, list[FactControl]] = {}
+    for each in controls:
+        grouped.setdefault(each.type, []).append(each)
+    return [
+        FactType(
+            name,
+            _union([*each.paths] for each in own) or ("",) * (name == RELATIONS),
+            _union(each.labels for each in own),
+            own[0].multiple,
+        )
+        for name, own in grouped.items()
+    ]
+
+
+def history_tag(type: str) -> str:
+    """What the history calls the tag of a type's values, to tell it from those that draw spans."""
+    return _HISTORY + type
+
+
+def type_in_history(tag: str) -> str | None:
+    return tag.removeprefix(_HISTORY) if tag.startswith(_HISTORY) else None
+
+
+def conditions_of(tags: Iterable[Element]) -> dict[str, str]:
+    """The conditions on a span under which the last of these nested tags shows."""
+    given = (
+        (name, attribute(tag, name.lower()))
+        for tag in tags
+        for name in ("whenTagName", "whenLabelValue")
+    )
+    return {name: value for name, value in given if value}
+
+
+def _with_ancestors(
+    tag: Element, above: tuple[Element, ...]
+) -> Iterator[tuple[Element, tuple[Element, ...]]]:
+    yield tag, above
+    for child in tag if tag.tag.lower() not in ("choices", "taxonomy") else ():
+        yield from _with_ancestors(child, (*above, tag))
+
+
+def _control(
+    tag: Element, above: Sequence[Element], offered: Sequence[OfferedLabel]
+) -> FactControl | None:
+    kind, name, target = tag.tag.lower(), tag.get("name", ""), attribute(tag, "toname").strip()
+    if kind != "relations" and (not is_on(tag, "perregion") or is_on(tag, "labeling")):
+        return None
+    captions = {path: each.get("value", "") for path, each in labels_in(tag).items()}
+    if kind == "relations":
+        return FactControl(RELATIONS, "", "relation", "", captions, (), multiple=False)
+    is_large = kind == "taxonomy" and (len(captions) > _MOST_VALUES or attribute(tag, "apiurl"))
+    type = CONCEPTS if is_large else type_of(name, kind)
+    if not type or (type != CONCEPTS and not captions):
+        return None
+    when = conditions_of(
+        each for each in (*above, tag) if "choice" not in attribute(each, "visiblewhen")
+    )
+    values = {*map(str.strip, when.get("whenLabelValue", "").split(","))} - {""}
+    labels = {
+        each.name: None
+        for each in offered
+        if target in each.targets
+        and when.get("whenTagName", each.tag) == each.tag
+        and (not values or values.intersection(each.spellings))
+    }
+    is_single = (
+        attribute(tag, "maxusages") == "1"
+        if kind == "taxonomy"
+        else attribute(tag, "choice") != "multiple"
+    )
+    some = tuple(labels) * (len(labels) < len({each.name for each in offered}))
+    if not labels:
+        return None
+    return FactControl(
+        type=type,
+        name=name,
+        kind=kind,
+        target=target,
+        captions=captions,
+        labels=some,
+        multiple=not is_single and type != CONCEPTS,
+        is_always_shown=kind == "textarea" and attribute(tag, "displaymode") == "region-list",
+    )
+
+
+def _suggests_concepts(name: str) -> bool:
+    return bool(_OF_A_CONCEPT.search(re.sub(r"(?<=[a-z])(?=[A-Z][a-zD])", "_", name).lower()))
+
+
+def _union(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    """All the lists' items, or none if one of them is empty, since that allows any."""
+    every = [*lists]
+    return tuple(dict.fromkeys(each for own in every for each in own)) * all(every)

@@ -1,0 +1,1 @@
+"""The files that Label Studio exports and imports, read without a server."""

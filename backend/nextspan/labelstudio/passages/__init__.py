@@ -1,0 +1,1 @@
+"""The config, the settings and the task data of a passage project."""

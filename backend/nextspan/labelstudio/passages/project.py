@@ -1,0 +1,123 @@
+"""The settings and labelling config of a passage project, derived from its documents' project."""
+
+import re
+from copy import deepcopy
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from defusedxml import ElementTree
+
+from nextspan.core import RELATIONS, Json
+from nextspan.labelstudio.config.fact_controls import FactControl, conditions_of
+from nextspan.labelstudio.config.parsing import Config, Field
+from nextspan.labelstudio.config.tags import TEXT_STYLE
+
+# The keys of a passage's data, besides its text.
+TITLE, BEFORE, AFTER = "source_title", "context_before", "context_after"
+DOCUMENT, START, LABELLED = "source_task", "source_start", "source_labelled_at"
+
+_DESCRIPTION = "Passages of project {} (created {}), chosen by nextspan."
+_NAMED = re.compile(re.escape(_DESCRIPTION).replace(r"\{\}", r"(\S+?)"))
+_INHERITED = ("expert_instruction", "show_instruction", "maximum_annotations", "color")
+_LONGEST_TITLE = 50  # Label Studio's limit
+_GREY, _HIDDEN = "opacity: 0.5", "display: none"
+_FRAMED = "border-inline-start: 4px solid #4c6ef5; padding: 4px 12px; margin: 8px 0"
+
+
+def new_project(documents: Json, xml: str) -> Json:
+    """The request that creates the passage project of a project."""
+    ending = " (passages)"
+    return {name: documents[name] for name in _INHERITED if name in documents} | {
+        "title": documents["title"][: _LONGEST_TITLE - len(ending)] + ending,
+        "description": _DESCRIPTION.format(documents["id"], documents["created_at"]),
+        "label_config": xml,
+    }
+
+
+def documents_of(project: Json) -> tuple[int, str] | None:
+    """The id and creation time of the project whose passages this one holds, by its description."""
+    found = _NAMED.search(project.get("description") or "")
+    return (int(found[1]), found[2]) if found and found[1].isdecimal() else None
+
+
+def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
+    """A config with the same labels, on one plain text between its context.
+
+    `shown` is the text's tag in a passage project that exists, whose tasks it must go on showing.
+    """
+    source = ElementTree.fromstring(xml.strip())
+    named = {tag.get("name"): tag for tag in source.iter()}
+    field, root = shown or config.fields[0], Element("View")
+    is_usable = "[" not in field.key and field.key not in (TITLE, BEFORE, AFTER, DOCUMENT, START)
+    text = {"name": field.name, "value": f"${field.key if is_usable else 'text'}"}
+    text["valueType"] = "text"  # in secure mode, Label Studio would take it for an address
+    text |= {k: v for k, v in named[config.fields[0].name].items() if k.lower() == "granularity"}
+
+    SubElement(root, "Style").text = TEXT_STYLE
+    SubElement(root, "Header", value=f"${TITLE}", size="5")
+    offered = list[object]()
+    for control in config.controls:
+        if (
+            config.paths[control.name] not in offered
+        ):  # tags on several texts may share their labels
+            offered.append(config.paths[control.name])
+            root.extend(t for t in source.iter("Filter") if t.get("toName") == control.name)
+            root.append(_on_plain_text(named[control.name], field.name))
+    for style, attributes in ((_GREY, _context(BEFORE)), (_FRAMED, text), (_GREY, _context(AFTER))):
+        SubElement(SubElement(root, "View", style=style), "Text", attributes)
+    root.extend(_asked_of_spans(source, each, field.name) for each in config.fact_controls)
+    return _written(root)
+
+
+def tags_left_out(xml: str, config: Config) -> list[str]:
+    """The tags that people fill in a document, and that a passage lacks."""
+    learned = {each.name for each in config.controls} | {each.name for each in config.fact_controls}
+    tags = ElementTree.fromstring(xml.strip()).iter()
+    asking = (tag for tag in tags if tag.get("toName") and tag.tag not in ("Filter", "Relations"))
+    return [f"<{tag.tag}> {tag.get('name')}" for tag in asking if tag.get("name") not in learned]
+
+
+def with_earlier_tags(xml: str, earlier: str) -> str:
+    """Add the tags that only an earlier config has, hidden.
+
+    Label Studio refuses a config that lacks a tag with which an annotation was made.
+    """
+    root = ElementTree.fromstring(xml)
+    names = {tag.get("name") for tag in root.iter()}
+    tags = ElementTree.fromstring(earlier.strip()).iter()
+    if gone := [tag for tag in tags if tag.get("toName") in names and tag.get("name") not in names]:
+        SubElement(root, "View", style=_HIDDEN).extend(gone)
+    return _written(root)
+
+
+def _on_plain_text(control: Element, text: str) -> Element:
+    copy = deepcopy(control)
+    copy.tag = "Taxonomy" if control.tag.lower() == "taxonomy" else "Labels"
+    kept = {k: v for k, v in control.items() if k.lower() not in ("toname", "value")}
+    copy.attrib = kept | {"toName": text}
+    return copy
+
+
+def _asked_of_spans(source: Element, control: FactControl, text: str) -> Element:
+    """A copy of a control of facts, which shows for the same spans."""
+    if control.type == RELATIONS:
+        tags = (tag for tag in source.iter() if tag.tag.lower() == "relations")
+        relations = Element("Relations", next(tags).attrib)
+        relations.extend(Element("Relation", value=value) for value in control.paths)
+        return relations
+    nested = [
+        tag for tag in source.iter() if any(e.get("name") == control.name for e in tag.iter())
+    ]
+    view = Element("View", {"visibleWhen": "region-selected"} | conditions_of(nested))
+    SubElement(view, "Header", value=control.name, size="6")
+    view.append(copy := deepcopy(nested[-1]))
+    copy.attrib = {k: v for k, v in copy.items() if k.lower() != "toname"} | {"toName": text}
+    return view
+
+
+def _context(key: str) -> dict[str, str]:
+    return {"name": key, "value": f"${key}", "valueType": "text"}
+
+
+def _written(root: Element) -> str:
+    indent(root)
+    return tostring(root, encoding="unicode")

@@ -1,0 +1,94 @@
+"""A passage as a task's data, and finding its place again in a document that was edited."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from rapidfuzz import fuzz
+
+from nextspan.core import DEFAULT_SEGMENTER, Item, Json, Range
+from nextspan.core.document import NEW_PART
+from nextspan.labelstudio.config.parsing import Field
+from nextspan.labelstudio.passages.project import AFTER, BEFORE, DOCUMENT, START, TITLE
+from nextspan.labelstudio.results.edits import Edit
+
+_CONTEXT = 300  # characters on either side, at most
+_DISTINCTIVE = 40  # characters, from which a text is known without its context
+_ALIKE = 75  # the similarity, out of 100, from which two texts count as versions of one
+
+
+class Quote(NamedTuple):
+    """A passage's text with the text around it, and the offset at which it started."""
+
+    before: str
+    text: str
+    after: str
+    start: int
+
+    @classmethod
+    def of(cls, document: str, start: int, end: int) -> "Quote":
+        before = document[max(start - _CONTEXT, 0) : start].rpartition(NEW_PART)[2]
+        after = document[end : end + _CONTEXT].partition(NEW_PART)[0]
+        if len(before) == _CONTEXT:  # its first word may be cut
+            before = re.sub(r"\A\S{0,30}\s+", "", before)
+        if len(after) == _CONTEXT:
+            after = re.sub(r"\s+\S{0,30}\Z", "", after)
+        return cls(before.strip(), document[start:end], after.strip(), start)
+
+    @classmethod
+    def in_data(cls, data: Json, field: Field) -> "Quote":
+        start = data[START] if type(data.get(START)) is int else 0
+        return cls(str(data.get(BEFORE, "")), field.value_in(data), str(data.get(AFTER, "")), start)
+
+    def unchanged_in(self, document: str, least_context: float = 0) -> Range | None:
+        """Where a document has these very words. Of several places, the context decides."""
+        places = {
+            start: self._likeness(Quote.of(document, start, start + len(self.text)))
+            for start in _whole_word_matches(self.text, document)
+        }
+        best = max(places, key=lambda start: (places[start], -abs(start - self.start)), default=-1)
+        is_short = len(self.text) < _DISTINCTIVE
+        if best < 0 or places[best] < max(least_context, _ALIKE * is_short):
+            return None
+        return best, best + len(self.text)
+
+    def edited_in(self, document: str) -> Range | None:
+        """Where a document has this passage with some of its words changed."""
+        old = " ".join(self[:3])
+        if not (match := fuzz.partial_ratio_alignment(old, document, score_cutoff=_ALIKE)):
+            return None
+        first = max(match.dest_start - _DISTINCTIVE, 0)
+        new, start = document[first : match.dest_end + _DISTINCTIVE], len(self.before) + 1
+        start, end, _ = Edit(old, new).moved(start, start + len(self.text))
+        is_alike = fuzz.ratio(self.text, new[start:end]) >= _ALIKE
+        return (first + start, first + end) if is_alike else None
+
+    def _likeness(self, other: "Quote") -> float:
+        """How well the context agrees on its better side, and a little on the other."""
+        if not self.before and not self.after:
+            return 100 * (other.start == self.start or not (other.before or other.after))
+        sides = fuzz.ratio(self.before, other.before), fuzz.ratio(self.after, other.after)
+        return 0.9 * max(sides) + 0.1 * min(sides)
+
+
+def passage_data(document: str, title: str, item: Item, field: Field) -> Json:
+    """The data of a passage's task."""
+    quote = Quote.of(document, item.start, item.end)
+    text: Any = quote.text
+    for key in reversed(field.key.split(".")):
+        text = {key: text}
+    heading = f"{title} (#{item.task})" if title else f"Document #{item.task}"
+    context = {BEFORE: quote.before, AFTER: quote.after}
+    return text | {TITLE: heading} | context | {DOCUMENT: item.task, START: item.start}
+
+
+def _whole_word_matches(text: str, document: str) -> Iterator[int]:
+    start = document.find(text) if text else -1
+    while start >= 0:
+        if not any(_is_within_a_word(document, edge) for edge in (start, start + len(text))):
+            yield start
+        start = document.find(text, start + 1)
+
+
+def _is_within_a_word(text: str, offset: int) -> bool:
+    return offset > 0 and DEFAULT_SEGMENTER.token_ranges(text[offset - 1 : offset + 1]) == [(0, 2)]

@@ -1,0 +1,1 @@
+"""Annotations and predictions, converted to and from labels on a plain text."""

@@ -1,0 +1,279 @@
+"""Label Studio's results and annotations, as spans."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from nextspan.core import Document, Fact, Json, Range
+from nextspan.core.labels import Answer, Example, Labels, Layer, Predicted, Span, overlap
+from nextspan.labelstudio.config.parsing import KINDS
+from nextspan.labelstudio.results.fact_results import applicable, facts_in
+from nextspan.labelstudio.results.signature import is_signed
+from nextspan.labelstudio.results.task_text import OUR_ID, RegionSpan, TaskText, paths_in
+
+_NEARBY = 20  # characters by which a model's offsets may miss the words that it quotes
+
+
+REPEAT_ID = "repeat-"  # begins the id of a region that Auto-Annotation added
+
+Unseen = Collection[str | tuple[str, str]]  # labels of spans, and types of fact with a value
+
+
+class Annotation(NamedTuple):
+    """One person's work on a task, as Label Studio gave it and as we read it."""
+
+    id: int
+    labels: Labels
+    skip: bool
+    ground_truth: bool
+    updated: str  # ISO 8601, by Label Studio's clock
+    annotator: str
+    seconds: float | None
+    kept: int  # pre-filled spans that were submitted unchanged
+    shown: int | None = None  # pre-filled spans, if it began from a prediction
+    copied: bool = False  # from a prediction, without the editor
+    provisional: bool = False  # a ground truth only because it was imported
+    misplaced: int = 0  # regions that quote another text than they cover
+    unlabelled: int = 0  # regions without a label
+    unreadable: int = 0  # regions of our tag whose offsets cannot be read
+    elsewhere: Mapping[str, int] = {}  # regions of other tags, or on other texts, by that name
+    rewritten: Sequence[Range] | None = None  # what has changed, if the text was edited since
+    result: str = "[]"  # all its results, as JSON
+    imported: bool = False  # with its task, and not saved in this project since
+    repeats: int = 0  # spans that Auto-Annotation added
+    is_shown_unsure: bool = False  # whether `shown` is of a prediction that was rewritten meanwhile
+
+    @property
+    def is_aided(self) -> bool:
+        """Whether we suggested any span. People tend to accept those."""
+        return bool(self.shown or self.kept or self.repeats)
+
+    def answer(self, unseen: Unseen = ()) -> Answer:
+        labels = {each for each in unseen if isinstance(each, str)}
+        values = {each for each in unseen if not isinstance(each, str)}
+        return Answer(
+            self.annotator, replace(self.labels, unseen_labels=labels, unseen_values=values)
+        )
+
+    def results(self, page: TaskText) -> list[Json]:
+        """Every result with its id, under today's names of labels and tags."""
+        return [*map(page.as_of(self.updated).renamed, json.loads(self.result))]
+
+
+def least_score(result: Iterable[Json]) -> float:
+    return min((each.get("score", 1.0) for each in result if is_our_region(each)), default=1.0)
+
+
+def annotation_of(
+    record: Json,
+    page: TaskText,
+    predictions: Iterable[Json] = (),
+    rewritten: Sequence[Range] | None = None,
+) -> Annotation:
+    """Read an annotation. `predictions` are its task's, and `rewritten` is as in `Annotation`."""
+    page = page.as_of(record.get("updated_at"))
+    every = [*map(page.put_back, listed(record.get("result")))]
+    ours, others = learned_regions(every, page), attributes_in(every)
+    by_id = [(str(each.get("id")), reading) for each in ours if (reading := page.read(each))]
+    read, offsets = [reading for _, reading in by_id], dict[str, Range]()
+    spans, unknown = list[Span](), [*(rewritten or ())]
+    for id, reading in by_id:
+        if rewritten is not None and (
+            reading.start == reading.end or any(overlap(reading, each) for each in rewritten)
+        ):
+            continue  # an edit has changed or deleted its words
+        spans += reading.spans * (reading.misquoted is None)
+        if reading.labels and reading.misquoted is None:
+            offsets[id] = reading.offsets
+        if reading.misquoted or not reading.is_settled:
+            unknown += may_mean(reading, page.text)
+    parents = [each for each in predictions if each["id"] == record.get("parent_prediction")]
+    offered = [sum(page.home(r) is None for r in listed(parent["result"])) for parent in parents]
+    # The editor gives every region an origin, and every annotation a lead time.
+    untouched = any(is_our_region(r) and "score" in r and "origin" not in r for r in every)
+    person, seconds = record.get("completed_by"), record.get("lead_time")
+    kept = sum(region.get("origin") == "prediction" for region in ours)
+    homes = (page.home(each) for each in every if is_span(each) and each not in others)
+    facts = applicable(_facts(every, ours, offsets, page), spans, page.config)
+    counted_in_ids = _shown(ours)
+    is_rewritten = any(_was_rewritten(parent, record) for parent in parents)
+    return Annotation(
+        id=record.get("id", 0),
+        labels=Labels(spans, unknown=tuple(dict.fromkeys(unknown)), facts=facts),
+        skip=bool(record.get("was_cancelled")),
+        ground_truth=bool(record.get("ground_truth")),
+        updated=record.get("updated_at") or "",
+        annotator=str(person.get("id") if isinstance(person, dict) else person),
+        seconds=seconds,
+        kept=kept,
+        shown=counted_in_ids or (max(offered[0], kept) if offered else None),
+        copied=seconds is None and bool(record.get("parent_prediction") or untouched),
+        misplaced=sum(each.misquoted is not None for each in read),
+        unlabelled=sum(not paths_in(each.get("value")) for each in ours),
+        unreadable=len(ours) - len(read),
+        elsewhere=dict(Counter(filter(None, homes))),
+        rewritten=None if rewritten is None else tuple(rewritten),
+        result=json.dumps([without_lost_words(each, page) for each in every]),
+        imported=record.get("updated_by", 0) is None,
+        repeats=sum(str(region.get("id")).startswith(REPEAT_ID) for region in ours),
+        is_shown_unsure=is_rewritten and not counted_in_ids,
+    )
+
+
+def learned_regions(result: Sequence[Json], page: TaskText) -> list[Json]:
+    """The regions of a result that are spans of the tags and texts that we learn."""
+    attributes = attributes_in(result)
+    return [each for each in result if page.home(each) is None and each not in attributes]
+
+
+def attributes_in(result: Sequence[Json]) -> list[Json]:
+    """A result's per-region taxonomies. Each looks like a span, and shares the id of its span."""
+    spans = {str(r["id"]) for r in result if "id" in r and is_span(r) and r["type"] != "taxonomy"}
+    return [r for r in result if r.get("type") == "taxonomy" and str(r.get("id")) in spans]
+
+
+def without_lost_words(region: Json, page: TaskText) -> Json:
+    """Drop a region's `text` if it quotes words that the task no longer has (a redaction)."""
+    found = page.locate(region)
+    if not found or not found.misquoted or page.has_words(found.misquoted):
+        return region
+    return region | {"value": {k: v for k, v in region["value"].items() if k != "text"}}
+
+
+def predicted_in(predictions: Any, page: TaskText) -> Predicted:
+    """Other models' labels for a task, from each version's last prediction. Ours never count.
+
+    An LLM's offsets often miss the words that it quotes. If those are near, the span is moved to
+    them. Otherwise the model is taken to say nothing: such a span has no label.
+    """
+    found = {}
+    for record in (each for each in listed(predictions) if not is_our_prediction(each)):
+        spans, offsets, every = list[Span](), dict[str, Range](), listed(record.get("result"))
+        then = page.as_of(record.get("created_at"))
+        for region in (regions := learned_regions(every, then)):
+            if reading := placed(region, then):
+                is_named = reading.is_settled or len(reading.labels) == 1
+                unknown = (Span(*each, "") for each in may_mean(reading, page.text))
+                spans += reading.spans if is_named and not reading.misquoted else unknown
+                if is_named and not reading.misquoted:
+                    offsets[str(region.get("id"))] = reading.offsets
+        found[version_of(record)] = Labels(spans, facts=_facts(every, regions, offsets, then))
+    return found
+
+
+def placed(region: Json, page: TaskText) -> RegionSpan | None:
+    """A model's region, moved to the words that it quotes if its offsets just miss them."""
+    if not (found := page.read(region)) or not found.misquoted:
+        return found
+    first = max(found.start - _NEARBY, 0)
+    words = re.compile(re.escape(found.misquoted))
+    near = [each.span() for each in words.finditer(page.text, first, found.end + _NEARBY)]
+    if not near:
+        return found
+    start, end = min(near, key=lambda each: abs(each[0] - found.start))
+    return found._replace(start=start, end=end, misquoted=None)
+
+
+def may_mean(reading: RegionSpan, text: str) -> list[Range]:
+    """A region's range, and if it is misplaced, each place that has the words it quotes."""
+    quotes = re.finditer(re.escape(reading.misquoted), text) if reading.misquoted else ()
+    return [(reading.start, reading.end), *(each.span() for each in quotes)]
+
+
+def version_of(prediction: Json) -> str:
+    return str(prediction.get("model_version") or "undefined")
+
+
+def decisive(annotations: Iterable[Annotation]) -> Annotation | None:
+    """The annotation that stands for a task: a ground truth if there is one, then the last."""
+    judged = (each for each in annotations if not each.skip and not each.copied)
+    return max(judged, key=lambda each: (each.ground_truth, each.updated, each.id), default=None)
+
+
+def effective(annotations: Iterable[Annotation]) -> list[Annotation]:
+    """The annotations that count: one for each person, the `decisive` one first.
+
+    Label Studio marks an import as ground truth unless it is told not to. Such an annotation gives
+    way once a person has labelled its task anew.
+    """
+    judged = [each for each in annotations if not each.skip and not each.copied]
+    judged = [each for each in judged if not each.provisional] or judged
+    own: dict[str, list[Annotation]] = {}
+    for each in judged:
+        own.setdefault(each.annotator, []).append(each)
+    each_ones = [chosen for theirs in own.values() if (chosen := decisive(theirs))]
+    first = decisive(each_ones)
+    return [first, *(each for each in each_ones if each is not first)] if first else []
+
+
+def example_of(
+    counted: Sequence[Annotation],
+    document: Document,
+    unseen: Callable[[Annotation], Unseen] = lambda _: (),
+    predicted: Predicted | None = None,
+    layers: Sequence[Layer] = (),
+) -> Example:
+    """An example from the annotations that count. Several ground truths count as none."""
+    first, *others = (each.answer(unseen(each)) for each in counted)
+    is_truth = sum(each.ground_truth for each in counted) == 1
+    answers = sorted([first._replace(is_truth=is_truth), *others], key=lambda each: each.source)
+    return Example(document, first.labels, answers, predicted or {}, layers)
+
+
+def listed(result: Any) -> list[Json]:
+    """A result's regions. The API stores any JSON as a result."""
+    return [each for each in result if isinstance(each, dict)] if isinstance(result, list) else []
+
+
+def is_span(region: Json) -> bool:
+    """Whether a result marks a span. A taxonomy may also be of the whole task."""
+    kind, value = str(region.get("type")), region.get("value")
+    return kind in KINDS and (kind != "taxonomy" or (isinstance(value, dict) and "start" in value))
+
+
+def is_our_region(region: Json) -> bool:
+    return bool(OUR_ID.fullmatch(str(region.get("id"))))
+
+
+def is_our_prediction(prediction: Json) -> bool:
+    """Whether we wrote a prediction, under any version. It may hold another model's results too."""
+    regions = listed(prediction.get("result"))
+    return any(map(is_our_region, regions)) or is_signed(prediction.get("score"))
+
+
+def _facts(
+    result: Sequence[Json], regions: Sequence[Json], offsets: Mapping[str, Range], page: TaskText
+) -> tuple[Fact, ...]:
+    """The facts on a result's regions, whose `offsets` are by id. Without one, its place tells."""
+    drawn, others, at = {*map(id, regions)}, [], {k: v for k, v in offsets.items() if k != "None"}
+    for number, each in enumerate(each for each in result if id(each) not in drawn):
+        if str(each.get("id")) not in at and (found := page.locate(each)):
+            each = each | {"id": f"unnamed {number}"}
+            at[each["id"]] = found.offsets
+        others.append(each)
+    marked = (
+        {*offsets.values()}
+        | {found.offsets for r in regions if "id" not in r and (found := page.read(r))}
+        if others
+        else set()
+    )
+    return facts_in(others, {name: own for name, own in at.items() if own in marked}, page.config)
+
+
+def _shown(regions: Iterable[Json]) -> int:
+    prefilled = (each for each in regions if str(each.get("origin")).startswith("prediction"))
+    ids = (OUR_ID.fullmatch(str(each.get("id"))) for each in prefilled)
+    return max((int(found[1] or 0) for found in ids if found), default=0)
+
+
+def _was_rewritten(prediction: Json, annotation: Json) -> bool:
+    """Whether a prediction may have changed since its annotation's task was opened."""
+    changed, saved = prediction.get("updated_at"), annotation.get("updated_at")
+    if not changed or not saved:
+        return False
+    opened = datetime.fromisoformat(saved) - timedelta(seconds=annotation.get("lead_time") or 0)
+    return datetime.fromisoformat(changed) > opened

@@ -1,0 +1,1 @@
+"""The linear-chain CRF: its features, its trainers, its inference and what votes beside it."""

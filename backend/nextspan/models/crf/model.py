@@ -1,0 +1,83 @@
+"""One layer's CRF, with the terms and teachers that vote beside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextspan.core import Array, Layer, tags
+from nextspan.models.batch import Batch, FeatureSet
+from nextspan.models.crf import kernels
+from nextspan.models.crf.boundaries import Boundaries
+from nextspan.models.crf.decoding import Decoding
+from nextspan.models.crf.teacher_votes import Teacher, vote
+from nextspan.models.crf.term_votes import Terms
+from nextspan.models.crf.weights import Weights
+
+_TEMPERED = 0.7  # the most that a teacher weighs in what we take for probabilities
+RULED_OUT = 60  # finite, since CRFsuite may have ruled out the very tags that a mask allows
+
+
+class Inference(NamedTuple):
+    emissions: Array
+    posterior: kernels.Posterior
+    paths: kernels.Paths
+
+    @classmethod
+    def of(cls, emissions: Array, transitions: Array, batch: Batch) -> "Inference":
+        inputs = emissions, transitions, batch.sentences
+        return cls(emissions, kernels.posterior(*inputs), kernels.best_paths(*inputs))
+
+
+@dataclass(frozen=True)
+class CRF:
+    features: FeatureSet
+    layer: Layer
+    weights: Weights
+    terms: Terms = field(default_factory=Terms)
+    teachers: Sequence[Teacher] = ()  # the best first
+    barred: Sequence[int] = ()  # labels that it never gives: no example, term or teacher has them
+    boundaries: Boundaries | None = None  # none while every labelled span is whole tokens
+
+    @property
+    def tempered(self) -> "CRF":
+        """This CRF with its teachers' weights capped, so that it is not overconfident."""
+        capped = [each._replace(weight=min(each.weight, _TEMPERED)) for each in self.teachers]
+        return replace(self, teachers=capped) if capped != [*self.teachers] else self
+
+    def emissions(self, batch: Batch, *, barring: bool = False) -> Array:
+        """Tokens x tags scores. Ranking does without `barring`, to seek a label's first span."""
+        emissions = self.weights.emissions(batch, self.features).astype(np.float64)
+        self.terms.vote(batch, emissions)
+        vote(self.teachers, batch, self.layer, emissions)
+        emissions[batch.beyond(self.layer), 1:] = -np.inf
+        for label in self.barred if barring else ():
+            emissions[:, tags.both(label)] = -np.inf
+        return emissions
+
+    def infer(self, batch: Batch) -> Inference:
+        return Inference.of(self.emissions(batch), self.weights.transitions, batch)
+
+    def decode(self, batch: Batch, allowed: Array | None = None) -> Decoding:
+        """Find the layer's spans. With `allowed`, a tokens x tags mask, they keep to it."""
+
+        def inferred(crf: CRF) -> Inference:
+            emissions = crf.emissions(batch, barring=True)
+            if allowed is not None:
+                emissions[~allowed] -= RULED_OUT
+            return Inference.of(emissions, self.weights.transitions, batch)
+
+        _, posterior, paths = inferred(self)
+        marginals = posterior.marginals
+        if (tempered := self.tempered) is not self:
+            marginals = inferred(tempered).posterior.marginals
+        return self.spans(batch, paths.tags, marginals)
+
+    def spans(self, batch: Batch, best: Array, marginals: Array) -> Decoding:
+        """Decode the best path's tags or the marginals, and place each span's ends."""
+        if self.layer.nests:
+            found = Decoding.by_threshold(self.layer, marginals, batch)
+        else:
+            found = Decoding.by_viterbi(self.layer, best, marginals, batch)
+        return self.boundaries.place(batch, found) if self.boundaries else found

@@ -1,0 +1,84 @@
+"""Self-training: while labels are few, a tagger also learns from its pseudo-labels on the pool.
+
+A guess is pulled towards what the tagger believes of the same word elsewhere, so that a name which
+is clear in one sentence teaches the contexts in which it is not. Teachers have a say in the
+guesses, and that is how the tagger comes to need no prediction.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from nextspan.core import Array, Layer
+from nextspan.core.tags import OUTSIDE, by_class, classes, count
+from nextspan.models.batch import Batch
+from nextspan.models.crf import kernels
+from nextspan.models.crf.model import CRF, Inference
+from nextspan.models.crf.teacher_votes import SILENT, said, unasked_tags
+from nextspan.models.crf.weights import Weights
+
+TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
+_TRUST = 0.02  # in a guess, where a label has 1
+STUDIED, _STUDENT_TRUST = 7000, 0.02  # tokens with a teacher's spans, and the trust in them
+_RECALL = 0.7  # taken off the score of `O`: with few labels, a tagger misses more than it invents
+
+Train = Callable[..., Weights]  # a learner's `train`, with its projection and layer given
+
+
+def guesses(
+    pool: Batch, inferred: Inference, crf: CRF, labelled: int, seed: int
+) -> tuple[Array, Array]:
+    """Pseudo-label some tasks of the pool. Returns their places and their mask of tags.
+
+    They are at random, but those on which a teacher votes come first.
+    """
+    shuffled = np.random.default_rng(seed).permutation(len(pool))
+    if pool.predicted and (voting := {each.version for each in crf.teachers if each.weight}):
+        is_silent = [voting.isdisjoint(pool.predicted[place]) for place in shuffled.tolist()]
+        shuffled = shuffled[np.argsort(is_silent, kind="stable")]
+    chosen = shuffled[np.cumsum(pool.lengths[shuffled]) <= TOKENS - labelled]
+    tokens, marginals = pool.tokens_of(chosen), inferred.posterior.marginals
+    if not len(chosen):
+        return chosen, marginals[:0] > 0
+    by_label = by_class(marginals)
+    words = pool.words[tokens]
+    sums = np.column_stack([np.bincount(pool.words, column)[words] for column in by_label.T])
+    # The mean over the word's other uses, with half a use that favours no label.
+    others = np.bincount(pool.words)[words, None] - 1
+    elsewhere = (sums - by_label[tokens] + 0.5 / by_label.shape[1]) / (others + 0.5)
+    tags = np.arange(marginals.shape[1])
+    emissions = inferred.emissions[tokens] + np.log(elsewhere + 0.02)[:, classes(tags)]
+    emissions[:, 0] -= _RECALL
+    batch = pool.take(chosen)
+    best = kernels.best_paths(emissions, crf.weights.transitions, batch.sentences).tags
+    mask = best[:, None] == tags
+    mask[batch.beyond(crf.layer)] = True
+    return chosen, mask
+
+
+def student(
+    pool: Batch, versions: Sequence[str], layer: Layer, train: Train, seed: int
+) -> Weights | None:
+    """Train on teachers' spans alone, too regularised to learn their slips. The best is first."""
+    ranks = (next((n for n, v in enumerate(versions) if v in own), -1) for own in pool.predicted)
+    best = np.fromiter(ranks, np.int64)
+    shuffled = np.random.default_rng([seed, 2]).permutation(np.flatnonzero(best >= 0))
+    chosen = pool.first_of(shuffled, STUDIED)
+    if not len(chosen):
+        return None
+    batch = pool.take(chosen)
+    given = np.stack([said(batch, version, layer) for version in versions])
+    given = given[np.repeat(best[chosen], batch.lengths), np.arange(len(batch.words))][:, None]
+    allowed = (given == np.arange(count(len(layer.labels)))) | (given == SILENT)
+    for number, version in enumerate(versions):
+        if (unasked := unasked_tags(batch, version, layer)) is not None:
+            is_its_own = np.repeat(best[chosen] == number, batch.lengths)[:, None]
+            allowed |= unasked & is_its_own & (given == OUTSIDE)
+    allowed[batch.beyond(layer)] = True
+    return train(batch, allowed, trust=np.full(len(batch.sentences) - 1, _STUDENT_TRUST))
+
+
+def retrained(batch: Batch, allowed: Array, guessed: Array, train: Train) -> Weights:
+    """Train on a batch of the labelled tasks followed by the pseudo-labelled ones."""
+    trust = np.where(batch.sentences[:-1] < len(allowed), 1, _TRUST)
+    return train(batch, np.concatenate([allowed, guessed]), trust=trust)

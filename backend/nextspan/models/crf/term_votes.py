@@ -1,0 +1,179 @@
+"""A user's terms, as a feature whose weight follows how often the annotators agreed with each."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import regex
+
+from nextspan.core import DEFAULT_SEGMENTER, Array, Document, ranges, tags
+from nextspan.models.batch import Batch
+from nextspan.models.crf.boundaries import Affixes
+
+WEIGHT = 12  # of a term that nobody has disputed
+_INVISIBLE = regex.compile(r"\p{Cf}")  # soft hyphens, joiners and direction marks
+_TYPOGRAPHIC = str.maketrans("‘’ʼ“”‐‑–", "'''\"\"---")
+_TURKISH = str.maketrans("İı", "ii")
+_WORDS = 20_000  # whose stems are remembered
+
+
+@dataclass(frozen=True)
+class Terms:
+    listed: Sequence[Sequence[str]] = ()  # by label, in the tagger's order
+    trust: Mapping[str, float] = field(default_factory=dict)  # by spelling, once it was labelled
+    label_trust: Sequence[float] = ()  # for a label's other terms
+    affixes: Sequence[Sequence[int]] = Affixes()  # with which a term is found inside a word
+
+    @classmethod
+    def of(
+        cls,
+        by_label: Mapping[str, Sequence[str]],
+        labels: Sequence[str],
+        affixes: Affixes | None = None,
+    ) -> "Terms":
+        listed = [by_label.get(label, []) for label in labels]
+        return cls(listed, {}, [1.0] * len(labels), affixes or Affixes()) if any(listed) else cls()
+
+    def __bool__(self) -> bool:
+        return bool(self.listed)
+
+    def record(self, labelled: Batch, allowed: Array) -> tuple[Array, Array, Array]:
+        """Each term's label, its uses in the labelled tasks, and those that people agreed with."""
+        index = self._index
+        first, stop, term = index.matches(labelled).T
+        fits = tags.by_class(allowed.astype(np.int8))[:, 1:] > 0
+        refused = np.concatenate([np.zeros((1, len(self.listed)), int), np.cumsum(~fits, axis=0)])
+        agreed = refused[stop, index.labels[term]] == refused[first, index.labels[term]]
+        size = len(index.labels)
+        return index.labels, np.bincount(term, minlength=size), np.bincount(term, agreed, size)
+
+    def written(self, term: int) -> str:
+        return self._index.written[self._index.spellings[term]]
+
+    def judged(self, labelled: Batch, allowed: Array) -> "Terms":
+        """Weigh terms by the labels. Each starts at its label's rate; one refusal cancels it."""
+        if not self:
+            return self
+        labels, seen, agreed = self.record(labelled, allowed)
+        met = np.flatnonzero(seen)
+        labels, seen, agreed = labels[met], seen[met], agreed[met]
+        right, tried = (np.bincount(labels, x, len(self.listed)) for x in (agreed / seen, None))
+        by_label = (right + 2) / (tried + 2)
+        own = ((agreed + by_label[labels]) / (seen + 1)).tolist()
+        trust = dict(zip((self._index.spellings[term] for term in met), own, strict=True))
+        return replace(self, trust=trust, label_trust=by_label.tolist())
+
+    def vote(self, batch: Batch, emissions: Array) -> None:
+        if not self:
+            return
+        first, stop, term = self._index.matches(batch).T
+        label, weight, lengths = self._index.labels[term], self._weights[term], stop - first
+        # The edges stay the tagger's to choose: a term may be part of a longer span.
+        emissions[first, tags.begin(label)] += weight
+        inside = ranges(first, lengths), np.repeat(tags.inside(label), lengths)
+        emissions[inside] += np.repeat(weight, lengths)
+
+    @cached_property
+    def _weights(self) -> Array:
+        trust = np.array(self.label_trust)[self._index.labels]
+        for spelling, own in self.trust.items():
+            if (term := self._index.number_of(spelling)) is not None:
+                trust[term] = own
+        return WEIGHT * np.maximum(2 * trust - 1, 0)
+
+    @cached_property
+    def _index(self) -> "_Index":
+        return _index_of(tuple(map(tuple, self.listed)), Affixes(*map(tuple, self.affixes)))
+
+
+class _Index:
+    """A search index of terms. Each document is searched once, so a long list costs little.
+
+    Letter case is ignored, except in a term that is all capitals. A spelling has no spaces, so
+    that it matches however a corpus was tokenised, and is `_plain`, however it was typeset.
+    """
+
+    def __init__(self, listed: tuple[tuple[str, ...], ...], affixes: Affixes):
+        self._without_prefix = lru_cache(_WORDS)(affixes.without_prefix)
+        self._without_suffix = lru_cache(_WORDS)(affixes.without_suffix)
+        labels: dict[str, int] = {}
+        self.written: dict[str, str] = {}  # by spelling
+        self._beginnings: set[str] = set()
+        for label, terms in enumerate(listed):
+            for given in terms:
+                term = _plain(given) if given.isupper() else _lower(_plain(given))
+                tokens = [term[start:end] for start, end in DEFAULT_SEGMENTER.token_ranges(term)]
+                labels.setdefault(spelling := "".join(tokens), label)
+                self.written.setdefault(spelling, given)
+                self._beginnings.update(map(_lower, accumulate(tokens)))
+        self.spellings, self.labels = [*labels], np.array([*labels.values()], np.int64)
+        self.numbers = {spelling: number for number, spelling in enumerate(labels)}
+        self._found: WeakKeyDictionary[Document, Array] = WeakKeyDictionary()
+
+    def number_of(self, spelling: str) -> int | None:
+        plain = _plain(spelling)
+        return self.numbers.get(plain, self.numbers.get(_lower(plain)))
+
+    def matches(self, batch: Batch) -> Array:
+        """Rows of first token, the token after the last, and term."""
+        found = [self._in(document) for document in batch.documents]
+        rows = np.concatenate([np.zeros((0, 3), np.int64), *found])
+        rows[:, :2] += np.repeat(batch.offsets[:-1], [*map(len, found)])[:, None]
+        return rows
+
+    def _in(self, document: Document) -> Array:
+        if (found := self._found.get(document)) is None:
+            found = np.array([*self._search(document)], np.int64).reshape(-1, 3)
+            self._found[document] = found
+        return found
+
+    def _search(self, document: Document) -> Iterator[tuple[int, int, int]]:
+        """Yield a document's matches, the longest at each place."""
+        words = document.words
+        for first, end in pairwise(document.sentences.tolist()):
+            while first < end:
+                stems = words[first], *self._without_prefix(words[first])
+                found = (self._longest(stem, document, first, end) for stem in stems)
+                if match := next(filter(None, found), None):
+                    yield match
+                first = match[1] if match else first + 1
+
+    def _longest(
+        self, stem: str, document: Document, first: int, end: int
+    ) -> tuple[int, int, int] | None:
+        """The longest term that begins with `stem`, which stands for the token `first`."""
+        written, match = "", None
+        for token in range(first, end):
+            word = document.words[token] if written else stem
+            is_line_end = word == "-" and document.text.startswith(
+                ("\n", "\r"), document.ends[token]
+            )
+            if written and is_line_end and _lower(_plain(written + word)) not in self._beginnings:
+                continue  # the hyphen only divides a word between two lines
+            for kept in (*self._without_suffix(word), word):
+                term = self.number_of(written + kept)
+                match = match if term is None else (first, token + 1, term)
+            written += word
+            is_divided = document.text.startswith(("-\n", "-\r"), document.ends[token])
+            if not is_divided and _lower(_plain(written)) not in self._beginnings:
+                break
+        return match
+
+
+def _plain(text: str) -> str:
+    """A text without ligatures, combining accents, invisible marks and typographic signs."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).translate(_TYPOGRAPHIC)
+
+
+def _lower(text: str) -> str:
+    """A text in lower case, in which Turkish's i with a dot and without are one letter."""
+    return text.lower() if text.isascii() else text.translate(_TURKISH).lower()
+
+
+_index_of = lru_cache(maxsize=8)(_Index)
