@@ -33,7 +33,7 @@ demo: install $(STUDIO)/.installed
 		--labels="$$LABELS" $${FIELD:+--field="$$FIELD"} --encoding="$${ENCODING:-utf-8}"
 
 simulate: install
-	$(BIN)/nextspan simulate backend/nextspan/demo/sample.jsonl --out out/sample \
+	$(BIN)/nextspan simulate backend/nextspan/importing/sample.jsonl --out out/sample \
 		--strategy coverage,RS,dpTE,hybrid,MNLP --tokens 300,600
 
 test: .venv/.dev $(STUDIO)/.installed

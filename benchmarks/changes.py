@@ -10,8 +10,8 @@ from benchmarks.common import SPLITS, header, kept, read, row, run_parts, show
 from benchmarks.live import fresh_studio
 from nextspan.core.labels import Example, Labels, labels_in
 from nextspan.core.scores import counts_by_label
-from nextspan.demo.configs import label_config
-from nextspan.demo.content import task_of
+from nextspan.importing.configs import label_config
+from nextspan.importing.content import task_of
 from nextspan.settings import Settings
 from tests.support.backend import Backend
 from tests.support.datasets import batch_of, round_of

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.common import header, kept, read, row, run_parts, served_on, show
 from nextspan.core import labels_in
-from nextspan.demo.configs import label_config
+from nextspan.importing.configs import label_config
 from nextspan.runtime import SPAWN
 from nextspan.service.store import schedule
 from nextspan.service.web.dashboard import VIEWS

@@ -28,11 +28,11 @@ from benchmarks.common import (
 from nextspan.active import learning
 from nextspan.core import CONCEPTS, Counts, Fact, Labels, labels_in
 from nextspan.core.fact_types import types_in
-from nextspan.demo.configs import label_config
-from nextspan.demo.content import result_of
 from nextspan.formats.concepts import read_concepts
+from nextspan.importing.configs import label_config
+from nextspan.importing.content import result_of
 from nextspan.models.facts.knowledge_base import KnowledgeBase, write_knowledge_base
-from nextspan.service.jobs import fits
+from nextspan.service.round import fits
 from nextspan.simulation.plan import Plan
 
 SPLIT = os.environ.get("SPLIT") or "test"

@@ -5,9 +5,9 @@ import time
 from benchmarks.common import kept, run_parts, show
 from benchmarks.live import fresh_studio
 from nextspan.labelstudio.api.prediction_index import PredictionIndex
-from nextspan.service.jobs.sync import Sync
+from nextspan.service.context import Context
 from nextspan.service.store import Task
-from nextspan.service.store.context import Context
+from nextspan.service.sync.changes import Sync
 from nextspan.settings import Settings
 from tests.support.backend import Backend
 from tests.support.studio import Project, sample_tasks

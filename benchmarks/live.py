@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks.common import SPLITS, Memory, header, kept, read, repeating, row, run_parts, show
 from nextspan.core.labels import labels_in
 from nextspan.core.scores import counts_by_label, overall
-from nextspan.demo.configs import label_config
-from nextspan.demo.content import result_of, task_of
 from nextspan.demo.studio import free_port, label_studio
+from nextspan.importing.configs import label_config
+from nextspan.importing.content import result_of, task_of
 from nextspan.models.batch import encoded_batch
 from nextspan.service.store import RoundState, taggers
 from nextspan.settings import Settings

@@ -17,8 +17,8 @@ import requests
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, show
 from benchmarks.live import beside_baseline, fresh_studio, project_of
 from nextspan.core import Document, Example, Labels
-from nextspan.demo.content import result_of
 from nextspan.demo.studio import free_port
+from nextspan.importing.content import result_of
 from tests.support.backend import Backend
 from tests.support.faults import RedisServer
 from tests.support.studio import Person

@@ -18,8 +18,8 @@ from werkzeug.serving import make_server
 
 from benchmarks.common import SPLITS, Memory, kept, read, run_parts, show
 from nextspan.core.labels import labels_in
-from nextspan.demo.configs import label_config
-from nextspan.demo.content import result_of
+from nextspan.importing.configs import label_config
+from nextspan.importing.content import result_of
 from tests.support.backend import Backend
 from tests.support.waiting import until
 

@@ -25,19 +25,10 @@ from benchmarks.common import (
 )
 from benchmarks.documents import articles, running_text
 from benchmarks.live import fresh_studio
-from nextspan.core import (
-    Document,
-    Example,
-    Labels,
-    Span,
-    files,
-    first_chunk,
-    in_chunks,
-    labels_in,
-    passages,
-)
-from nextspan.demo.configs import label_config
-from nextspan.demo.content import result_of
+from nextspan.core import Document, Example, Labels, Span, files, first_chunk, in_chunks, labels_in
+from nextspan.core.passages import cutting as passages
+from nextspan.importing.configs import label_config
+from nextspan.importing.content import result_of
 from nextspan.settings import LIVE_AUDIT_SHARE
 from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan

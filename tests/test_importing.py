@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nextspan.core import NextspanError
-from nextspan.demo.content import own_texts, task_of
-from nextspan.demo.importing import import_file
 from nextspan.formats.corpus import read_corpus
 from nextspan.formats.writing import as_record
+from nextspan.importing.command import import_file
+from nextspan.importing.content import own_texts, task_of
 from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.files.export_files import examples_in
 from tests.support.facts import CONFIG, reports, said_by

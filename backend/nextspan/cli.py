@@ -124,7 +124,8 @@ def demo(
     browser: Annotated[bool, Option(help="Open the first task.")] = True,
 ) -> None:
     """Start Label Studio and nextspan on this machine, with a project to label."""
-    from nextspan.demo import content, run
+    from nextspan.demo import run
+    from nextspan.importing import content
 
     if not texts and (labels or field):
         raise NextspanError("--labels and --field go with --texts. The sample has its own.")
@@ -146,7 +147,7 @@ def import_(
     tags: TagNames = "",
 ) -> None:
     """Add a file's texts to your Label Studio. Run twice, it adds nothing twice."""
-    from nextspan.demo.importing import import_file
+    from nextspan.importing.command import import_file
 
     typer.echo(import_file(_settings(), file, project, labels, encoding, field, _tag_names(tags)))
 
@@ -188,11 +189,17 @@ def connect(
 
 
 @app.command()
-def passages(project: ProjectId) -> None:
+def passages(
+    project: ProjectId,
+    stop: Annotated[
+        bool, Option("--stop", help="Serve whole documents again, and keep the passages' labels.")
+    ] = False,
+) -> None:
     """Make a second project, in which people label passages of this one's long documents."""
-    from nextspan.service.commands.passages import make_passage_project
+    from nextspan.service.commands.passages import make_passage_project, stop_passages
 
-    typer.echo(make_passage_project(*_project(project)))
+    command = stop_passages if stop else make_passage_project
+    typer.echo(command(*_project(project)))
 
 
 @app.command()
@@ -262,7 +269,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a project's tagger, and its labels as CoNLL and JSON Lines."""
-    from nextspan.service.commands.export import export, writable
+    from nextspan.migrations import writable
+    from nextspan.service.commands.export import export
 
     with writable(_settings(), project) as settings:
         typer.echo(export(*_project(project, settings), out, everything=everything, model=model))

@@ -174,8 +174,10 @@ class Method(BaseModel):
     @property
     def stronger(self) -> Self | None:
         """These settings with the tagger to which theirs gives way, where that was found better."""
-        is_usual = self.tagger == "dense" and self.spec.encoding == LEARNERS["dense"].encoding()
-        return self.model_copy(update={"tagger": "deep"}) if is_usual else None
+        learner = LEARNERS[self.tagger]
+        if not learner.upgrades_to or self.spec.encoding != learner.encoding():
+            return None
+        return self.model_copy(update={"tagger": learner.upgrades_to})
 
     def for_texts(self, texts: Sequence[str]) -> Self:
         """These settings with the languages of some texts, unless the user has named them."""

@@ -10,7 +10,7 @@ from nextspan.active import incremental
 from nextspan.core import files
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.labelstudio.config.parsing import parse_config
-from nextspan.service.jobs import fits
+from nextspan.service.round import fits
 from nextspan.service.store import Store, schedule
 from nextspan.settings import Method
 from nextspan.simulation.plan import Plan

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextspan.core import Document, Example, Labels, Span, passages, trimmed
+from nextspan.core import Document, Example, Labels, Span, trimmed
 from nextspan.core.document import NEW_PART
+from nextspan.core.passages import cutting as passages
 
 PIECES = ["Anna", "St", "coli", "met", "the", "東京", "🚀", "10mg", "(", ",", ".", ". ", "! ", "。"]
 PIECES += [" ", " ", " ", "\n", "\n\n", "\r\n", "We saw it all there and then, more or less. "]

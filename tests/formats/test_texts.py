@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from nextspan.demo.content import own_texts
 from nextspan.errors import NextspanError
 from nextspan.formats.texts import read_texts
+from nextspan.importing.content import own_texts
 from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.models.export import save_tagger
 from tests.support.backend import nextspan

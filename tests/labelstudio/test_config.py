@@ -1,7 +1,7 @@
 import pytest
 
-from nextspan.demo.configs import label_config
 from nextspan.errors import NextspanError
+from nextspan.importing.configs import label_config
 from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.labelstudio.passages.project import passage_config
 from nextspan.labelstudio.results.annotations import annotation_of, decisive

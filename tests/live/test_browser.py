@@ -2,7 +2,7 @@
 
 import pytest
 
-from nextspan.demo.content import task_of
+from nextspan.importing.content import task_of
 from nextspan.service.store import RoundState, TaskTable, schedule
 from tests.support.browser import Screen, new_page
 from tests.support.languages import HEBREW, KOREAN
@@ -40,7 +40,7 @@ def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, b
         project,
         lambda status: (
             len(stored.db.rows("aggregated")) == 31  # the answers have been weighed
-            and not schedule.markers_of(stored).is_pending("refine")
+            and not schedule.markers_of(stored).is_pending("aggregate")
             and (last := RoundState.of(stored)).signature
             and last.round == status["round"]
         ),

@@ -11,10 +11,10 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from nextspan.demo import content
-from nextspan.demo.importing import import_file
-from nextspan.demo.projects import open_project
 from nextspan.errors import NextspanError
+from nextspan.importing import content
+from nextspan.importing.command import import_file
+from nextspan.importing.projects import open_project
 from nextspan.labelstudio.api.client import LabelStudio
 from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.service.store import Sample, Store

@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from nextspan.demo.content import result_of, task_of
 from nextspan.formats.corpus import read_corpus
+from nextspan.importing.content import result_of, task_of
 from tests.support.browser import new_page
 from tests.support.datasets import paragraphs
 from tests.support.studio import spans_in

@@ -2,7 +2,7 @@
 
 import csv
 
-from nextspan.demo.content import task_of
+from nextspan.importing.content import task_of
 from tests.support.browser import Screen
 from tests.support.facts import CONFIG, report, reports
 

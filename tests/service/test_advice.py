@@ -13,9 +13,11 @@ import pytest
 
 from nextspan.core import NextspanError
 from nextspan.evaluation.cross_validation import CrossValidation
-from nextspan.service.commands.export import export, writable
-from nextspan.service.jobs import train
-from nextspan.service.store import Context, outcomes, schedule
+from nextspan.migrations.data_folder import writable
+from nextspan.service.commands.export import export
+from nextspan.service.context import Context
+from nextspan.service.round import train
+from nextspan.service.store import outcomes, schedule
 from nextspan.service.web import commands
 from nextspan.service.web.next_step import Situation
 from nextspan.service.web.predictor import Predictor

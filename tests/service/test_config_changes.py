@@ -8,10 +8,10 @@ from collections import Counter
 import pytest
 
 import nextspan
-from nextspan.demo.configs import LABELS, label_config
 from nextspan.errors import NextspanError
+from nextspan.importing.configs import LABELS, label_config
 from nextspan.service.commands.terms import replace_terms
-from nextspan.service.store import Context
+from nextspan.service.context import Context
 from tests.support.datasets import EXAMPLES
 from tests.support.scoring import f1_of
 from tests.support.standin import Served, labels_in_rows, lines_of

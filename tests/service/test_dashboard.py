@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 import nextspan
-from nextspan.demo.configs import LABELS, label_config
+from nextspan.importing.configs import LABELS, label_config
 from nextspan.labelstudio import client_for
 from nextspan.service.store import RoundState, schedule
 from nextspan.service.web.dashboard import VIEWS
@@ -125,7 +125,7 @@ def team(tmp_path):
             served.studio.annotate(id, [region(*s[:3]) for s in spans], completed_by=person)
         theirs = [region(*span[:3]) for span in each.spans[:1]]
         served.studio.predict({"task": id, "model_version": "older", "result": theirs})
-    served.settle("refine")
+    served.settle("aggregate")
     served.settle("review")
     return served
 
@@ -154,11 +154,11 @@ def test_a_disagreement_is_settled_exported_and_undone(team, browser):
         assert exported(id) == [span[:3] for span in careless(team.gold[id], 0)]
         page.get_by_role("button", name="Dismiss").first.dblclick(delay=100)
         expect(page.locator("#done li")).to_have_count(2)
-        team.settle("refine", "review")
+        team.settle("aggregate", "review")
         for left in (1, 0):
             page.get_by_role("button", name="Undo").first.click()
             expect(page.locator("#done li")).to_have_count(left)
-        team.settle("refine", "review")
+        team.settle("aggregate", "review")
         expect(heading).to_have_text(f"{len(items)} tasks to review")
     assert exported(id) == [span[:3] for span in team.gold[id].spans]
     assert work == str([task["annotations"] for task in team.studio.tasks.values()])
@@ -263,7 +263,7 @@ def test_the_page_updates_under_a_selection_and_no_item_moves(tmp_path, browser)
     for id in range(1, 21):
         served.label(id, completed_by=1)
         served.label(id, {"Person": "Place"}, completed_by=2)
-    served.settle("refine")
+    served.settle("aggregate")
     served.settle("review")
     with opened(browser, served, "review") as page:
         check_looks(page, "differences")

@@ -6,10 +6,10 @@ import zipfile
 import pytest
 
 from nextspan.core import files
-from nextspan.demo.configs import label_config
 from nextspan.errors import NextspanError
+from nextspan.importing.configs import label_config
 from nextspan.service.commands import merge, train
-from nextspan.service.jobs import corpus_export
+from nextspan.service.export import corpus as corpus_export
 from nextspan.service.store import Sample
 from tests.support.datasets import EXAMPLES, example
 from tests.support.standin import Served, lines_of
@@ -61,7 +61,7 @@ def test_what_every_annotator_said_stands_and_nothing_is_added_in_their_name(tmp
             spans = [s for n, s in enumerate(each.spans) if (id + n + person) % 4]
             result = [region(*span[:3]) for span in (spans if id > 1 else [(12, 16, "Place")])]
             served.studio.annotate(id, result, completed_by=person)
-    served.settle("refine", "review")
+    served.settle("aggregate", "review")
     lines = lines_of(served.export()[1] / "corpus.jsonl")
     for line, task in zip(lines, served.studio.tasks.values(), strict=True):
         views = [

@@ -9,9 +9,9 @@ import spacy
 
 import nextspan
 from nextspan.core import CONCEPTS, RELATIONS, Example, NextspanError
-from nextspan.demo.configs import label_config
-from nextspan.demo.content import result_of
 from nextspan.formats.corpus import read_corpus
+from nextspan.importing.configs import label_config
+from nextspan.importing.content import result_of
 from nextspan.labelstudio import TaskText, parse_config
 from nextspan.labelstudio.files.export_files import examples_in
 from nextspan.labelstudio.results.annotations import annotation_of
@@ -238,7 +238,7 @@ def test_a_team_votes_on_facts_and_its_disagreements_are_listed(tmp_path):
         made = label(served, task, completed_by=3, keep=lambda fact: fact.type != RELATIONS)
         for each in (each for each in made["result"] if each["type"] == "textarea"):
             each["value"]["text"] = ["X"]
-    served.settle("refine", "review")
+    served.settle("aggregate", "review")
     lines = lines_of(served.export()[1] / "labelled.jsonl")
     assert [*map(said_in, lines)] == [*map(said_by, REPORTS[:8])]
     assert [len(each["relations"]) for each in lines[0]["annotations"]] == [1, 1, 0]

@@ -11,9 +11,11 @@ from nextspan.core.scores import counts_by_label, overall
 from nextspan.errors import NextspanError
 from nextspan.formats.corpus import read_corpus
 from nextspan.service.commands.export import export
-from nextspan.service.jobs import aggregate, encode, queue_preview, review, train
+from nextspan.service.context import Context
+from nextspan.service.jobs import aggregate, review
+from nextspan.service.round import encoding as encode
+from nextspan.service.round import queue_preview, train
 from nextspan.service.store import Sample, Task, TaskTable, schedule
-from nextspan.service.store.context import Context
 from tests.support.datasets import BANKS, EXAMPLES, paragraphs
 from tests.support.stored import annotation, stored_project, tasks_of
 from tests.support.studio import CONFIG, region, spans_in

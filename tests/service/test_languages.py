@@ -7,7 +7,8 @@ import pytest
 import nextspan
 from nextspan.core import NextspanError
 from nextspan.encoders.encoding import Encoding
-from nextspan.service.store import Context, RoundState, schedule
+from nextspan.service.context import Context
+from nextspan.service.store import RoundState, schedule
 from tests.support.datasets import EXAMPLES
 from tests.support.languages import GERMAN_DATES, KOREAN
 from tests.support.standin import Served, lines_of
@@ -37,7 +38,7 @@ def test_a_team_keeps_its_offsets_inside_words(tmp_path):
     served = Served(tmp_path, KOREAN[:60])
     for task in [*served.gold][:40]:
         served.label(task, completed_by=1 + task % 2)
-    served.settle("refine")
+    served.settle("aggregate")
     served.settle("review")
     said, out = served.export()
     assert "split the word there" in said

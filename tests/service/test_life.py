@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from nextspan.core import RELATIONS, FactType
-from nextspan.demo.configs import LABELS, label_config
-from nextspan.demo.importing import import_file
 from nextspan.errors import NextspanError
+from nextspan.importing.command import import_file
+from nextspan.importing.configs import LABELS, label_config
 from nextspan.service.commands.rename import rename
 from tests.support.standin import Served, labels_in_rows, lines_of
 
@@ -228,7 +228,7 @@ class Life(RuleBasedStateMachine):
     def restart(self):
         self.served.restart()
 
-    @rule(job=st.sampled_from(["review", "corpus", "refine"]))
+    @rule(job=st.sampled_from(["review", "corpus", "aggregate"]))
     def run_a_background_job(self, job):
         self.served.settle(
             *[job] * any(not each["was_cancelled"] for _, each in self.annotations())

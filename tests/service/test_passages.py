@@ -10,7 +10,7 @@ from nextspan.labelstudio import parse_config
 from nextspan.models.finetuning.data import training_data
 from nextspan.service.commands.connect import connect, disconnect, forget
 from nextspan.service.commands.rename import rename
-from nextspan.service.jobs import publish_passages
+from nextspan.service.serving.passages import serving as publish_passages
 from nextspan.service.store import Sample, schedule
 from nextspan.service.workers import runner
 from tests.support.datasets import paragraphs
@@ -350,7 +350,7 @@ def test_a_teams_passages_are_merged(served):
         for t in served.passages.tasks.values()
         for a, b, label in spans_in(t["annotations"][0]["result"] if t["annotations"] else [])
     )
-    served.settle("refine", "review")
+    served.settle("aggregate", "review")
     assert all_peoples_words(served) == wanted
     assert len(served.project.db.read("review")["annotators"]) == 3
 

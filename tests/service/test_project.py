@@ -6,10 +6,10 @@ from nextspan.core import DEFAULT_SEGMENTER
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.service.commands.connect import forget
+from nextspan.service.data.annotations import AnnotationSummary
+from nextspan.service.data.documents import Documents
+from nextspan.service.data.project_data import ProjectData
 from nextspan.service.store import ProjectRecord, Sample, Store, Task, TaskTable
-from nextspan.service.store.annotations import AnnotationSummary
-from nextspan.service.store.documents import Documents
-from nextspan.service.store.project_data import ProjectData
 from tests.support.datasets import EXAMPLES
 from tests.support.stored import annotation, stored_project, tasks_of
 from tests.support.studio import CONFIG, region

@@ -29,7 +29,7 @@ CASES = {
     "texts wait": ([({}, 3)], "encode 1", NEVER),
     "encoding failed": ([({"rest-encode": 104}, 3)], "", 104),
     "kinds have an order": (
-        [({"refresh": 1, "review": 2, "estimate": 3, "round": 4}, 1)],
+        [({"refresh": 1, "review": 2, "cluster": 3, "round": 4}, 1)],
         "round 1, encode 1, estimate 1, review 1, refresh 1",
         NEVER,
     ),

@@ -13,13 +13,15 @@ import pytest
 from nextspan.core import files
 from nextspan.core.labels import Labels
 from nextspan.errors import NextspanError
+from nextspan.migrations.data_folder import writable
 from nextspan.service.commands.connect import disconnect
-from nextspan.service.commands.export import export, writable
+from nextspan.service.commands.export import export
 from nextspan.service.commands.rename import rename
-from nextspan.service.jobs import corpus_export
+from nextspan.service.export import corpus as corpus_export
 from nextspan.service.store import schedule, studios
 from nextspan.service.store.database import Database
-from nextspan.service.store.records import ProjectRecord, RoundState
+from nextspan.service.store.project_record import ProjectRecord
+from nextspan.service.store.round_state import RoundState
 from nextspan.service.store.tasks import TaskTable
 from nextspan.service.workers.watch import Watch
 from tests.support.backend import python

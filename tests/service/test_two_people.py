@@ -4,7 +4,7 @@ import pytest
 
 from nextspan.core import Answer, Document, Example, Labels, Span
 from nextspan.evaluation.review_list import team_items
-from nextspan.service.store import Context
+from nextspan.service.context import Context
 from nextspan.supervision.aggregation import AggregatedLabels
 from tests.support.datasets import EXAMPLES
 from tests.support.standin import Served, lines_of
@@ -17,7 +17,7 @@ def team(folder, shared):
     for id in range(1, shared + 1):
         served.label(id, completed_by=1)
         served.label(id, CARELESS, completed_by=2)
-    served.settle("refine")
+    served.settle("aggregate")
     served.settle("review")
     return served
 
@@ -39,7 +39,7 @@ def test_a_newcomers_one_odd_answer_is_learned_as_it_is(tmp_path):
     served.label(
         41, dict.fromkeys(("Person", "Organisation", "Place"), "Organisation"), completed_by=2
     )
-    served.settle("refine")
+    served.settle("aggregate")
     learned = Context(served.project, served.settings).load_data().labelled[41]
     assert {span.label for span in learned.spans} == {"Organisation"}
     assert {span.label for span in served.gold[41].spans} != {"Organisation"}
@@ -62,7 +62,7 @@ def test_a_ruling_ends_when_someone_changes_the_tasks_labels(tmp_path, change):
         result = {"corrects": first["result"][1:], "empties": []}.get(change, first["result"])
         changed |= {"result": result, "updated_at": served.studio.now()}
         served.studio.edit(task)
-    served.settle("refine")
+    served.settle("aggregate")
     served.settle("review")
     counted = Context(served.project, served.settings).load_data().answers.counted[task]
     review = served.routes.get("/projects/1?view=review").text

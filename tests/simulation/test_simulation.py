@@ -4,10 +4,10 @@ import json
 import numpy as np
 import pytest
 
-from nextspan.demo.content import SAMPLE
 from nextspan.errors import NextspanError
 from nextspan.formats.facts import labels_as_json
 from nextspan.formats.writing import as_record
+from nextspan.importing.content import SAMPLE
 from nextspan.settings import Method, Settings
 from nextspan.simulation import report, study
 from nextspan.simulation.curves import scores

@@ -47,7 +47,7 @@ def test_a_damaged_file_is_named_and_kept_and_its_labels_fetched_again(data, nam
     served = upgraded(data, EXPECTED, audit_share=0.5)
     assert f"{name} was damaged" in served.status()["last_fault"]["message"]
     assert path.with_name(f"damaged-{name}").read_bytes() == damaged
-    served.settle("refine")
+    served.settle("aggregate")
     found = lines_of(served.export()[1] / "labelled.jsonl")
     assert [line["id"] for line in found] == [line["id"] for line in EXPECTED["labelled"]]
 

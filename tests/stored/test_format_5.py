@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from nextspan import migrations
-from nextspan.service.store import Context, rulings
+from nextspan.service.context import Context
+from nextspan.service.store import rulings
 from tests.support.standin import lines_of
 from tests.support.upgrading import upgraded
 
@@ -28,7 +29,7 @@ def data(tmp_path):
 def test_a_data_folder_goes_on_with_all_that_the_lead_said(data):
     served = upgraded(data, EXPECTED)
     assert served.status().items() >= EXPECTED["status"].items()
-    served.settle("refine")
+    served.settle("aggregate")
     assert lines_of(served.export()[1] / "labelled.jsonl") == EXPECTED["labelled"]
     context = Context(served.project, served.settings)
     assert context.method().terms == {"Town": ["Lima"]} and context.llm_answers.spent == 23

@@ -5,9 +5,9 @@ import numpy as np
 from nextspan.active import learning
 from nextspan.core import Document, Example, Labels, Layer, Span
 from nextspan.core.layers import known_tags, with_depths
-from nextspan.demo.configs import LABELS
-from nextspan.demo.content import SAMPLE
 from nextspan.formats.corpus import read_corpus
+from nextspan.importing.configs import LABELS
+from nextspan.importing.content import SAMPLE
 from nextspan.models.batch import encoded_batch
 from nextspan.settings import Method
 

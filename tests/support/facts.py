@@ -3,7 +3,7 @@
 import random
 
 from nextspan.core import CONCEPTS, RELATIONS, Document, Example, Fact, FactType, Labels, Span
-from nextspan.demo.configs import label_config
+from nextspan.importing.configs import label_config
 
 DRUGS = {"velorin": "C1", "tamprazil": "C2", "ondrexate": "C3", "lumicort": "C4"}
 EFFECTS = {"rash": "D1", "dry cough": "D2", "fever": "D3", "joint pain": "D4"}

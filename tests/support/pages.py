@@ -1,6 +1,6 @@
 """Configs with markup, and pages that are awkward to count in."""
 
-from nextspan.demo.configs import LABELS
+from nextspan.importing.configs import LABELS
 from tests.support.studio import CONFIG, region
 
 

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 import requests
 from urllib3 import HTTPResponse
 
-from nextspan.demo.content import result_of
+from nextspan.importing.content import result_of
 from nextspan.labelstudio.api.client import client_for
 from nextspan.service.commands.export import export
 from nextspan.service.store import Store, outcomes, schedule

@@ -7,9 +7,9 @@ from datetime import datetime
 
 import requests
 
-from nextspan.demo import content
-from nextspan.demo.configs import label_config
 from nextspan.formats.corpus import read_corpus
+from nextspan.importing import content
+from nextspan.importing.configs import label_config
 from nextspan.labelstudio.api.client import LabelStudio
 from tests.support.datasets import LABELS
 from tests.support.waiting import until

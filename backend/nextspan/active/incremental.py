@@ -108,7 +108,8 @@ def _hashes(dataset: Dataset) -> Array:
         cells ^= cells >> np.uint64(29)
     sums = np.append(np.uint64(0), np.cumsum(cells))[tokens.searchsorted(offsets_of(lengths))]
     said = {
-        n: (*each.facts, *sorted(each.unseen_values)) for n, each in dataset.facts.given.items()
+        place: (*labels.facts, *sorted(labels.unseen_values), *sorted(labels.unseen_types))
+        for place, labels in dataset.facts.given.items()
     }
     places = dataset.labelled.tolist()
     spans = (hash((*dataset.spans.get(place, ()), *said.get(place, ()))) for place in places)

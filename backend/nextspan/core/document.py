@@ -18,11 +18,19 @@ NEW_PART = f"\n{PART_MARK}\n"
 
 
 class Item(NamedTuple):
-    """A range of a task's text: where a passage stands in its document."""
+    """What is ranked, served and labelled: a range of a document, by default all of it.
 
-    task: int
+    Its id never changes. A whole task's is the task's own, and a passage's is above every task's.
+    """
+
+    id: int
+    document: int  # the id of the user's task that holds its text
     start: int
     end: int
+
+    @property
+    def offsets(self) -> tuple[int, int]:
+        return self.start, self.end
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from nextspan.core.facts import CONCEPTS, RELATIONS, FactType
+from nextspan.core.facts import CONCEPTS, RELATIONS, FactKind, FactType
 from nextspan.core.labels import Labels
 
 # The share of spans left blank, above which an attribute is a flag. Boxes to tick often stay empty.
@@ -61,7 +61,7 @@ def _as_used(type: FactType, given: Iterable[Labels]) -> FactType:
 
     It is not a flag if people use a value such as "no". A blank then means that nobody answered.
     """
-    if type.kind != "attributes":
+    if type.kind is not FactKind.ATTRIBUTES:
         return type
     asked, blank, values = 0, 0, set[str]()
     for each in (each for each in given if not each.predates(type.name)):

@@ -1,12 +1,35 @@
 """Facts: what is said of spans besides their labels, as attributes, concepts and relations."""
 
 from collections.abc import Callable, Iterable
+from enum import StrEnum
 from typing import NamedTuple
 
 Range = tuple[int, int]  # of characters; the end is exclusive
 
-# Two types of fact. Every other is an attribute, and has its name.
-RELATIONS, CONCEPTS = "<relations>", "<concepts>"
+
+class FactKind(StrEnum):
+    """The three kinds of fact, under the names that users see."""
+
+    ATTRIBUTES = "attributes"
+    CONCEPTS = "concepts"
+    RELATIONS = "relations"
+
+
+class BuiltInType(StrEnum):
+    """The types of fact that are no attribute. An attribute's type is its control's name.
+
+    The values are stored, and no control can have them as its name.
+    """
+
+    CONCEPTS = "<concepts>"
+    RELATIONS = "<relations>"
+
+    __repr__ = str.__repr__
+
+
+CONCEPTS = BuiltInType.CONCEPTS
+RELATIONS = BuiltInType.RELATIONS
+_KINDS: dict[str, FactKind] = {CONCEPTS: FactKind.CONCEPTS, RELATIONS: FactKind.RELATIONS}
 
 
 class Fact(NamedTuple):
@@ -27,6 +50,11 @@ class Fact(NamedTuple):
     def ends(self) -> tuple[Range, ...]:
         return (self.span, self.target) if self.target else (self.span,)
 
+    @property
+    def question(self) -> tuple[str, frozenset[Range]]:
+        """What the fact is an answer to: its type, asked of its span or pair of spans."""
+        return self.type, frozenset(self.ends)
+
 
 class FactType(NamedTuple):
     """One attribute, the concepts, or the relations, as a project or a corpus has them."""
@@ -38,9 +66,8 @@ class FactType(NamedTuple):
     is_flag: bool = False  # whether no answer means that no value applies, and not "unknown"
 
     @property
-    def kind(self) -> str:
-        """`attributes`, `concepts` or `relations`."""
-        return self.title if self.name in (RELATIONS, CONCEPTS) else "attributes"
+    def kind(self) -> FactKind:
+        return _KINDS.get(self.name, FactKind.ATTRIBUTES)
 
     @property
     def title(self) -> str:
@@ -52,14 +79,15 @@ class FactType(NamedTuple):
 
 def title_of(type: str) -> str:
     """A type's name as users see it."""
-    return type.strip("<>") if type in (RELATIONS, CONCEPTS) else type
+    return _KINDS[type].value if type in _KINDS else type
 
 
 def moved(facts: Iterable[Fact], move: Callable[[Range], Range | None]) -> list[Fact]:
     """Facts on their spans' new offsets. One whose span has none is dropped."""
-    found = []
+    kept = []
     for fact in facts:
-        span, target = move(fact.span), fact.target and move(fact.target)
+        span = move(fact.span)
+        target = fact.target and move(fact.target)
         if span and (target or not fact.target):
-            found.append(fact._replace(span=span, target=target))
-    return found
+            kept.append(fact._replace(span=span, target=target))
+    return kept

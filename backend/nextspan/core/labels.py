@@ -14,9 +14,6 @@ from nextspan.core.segmenter import DEFAULT_SEGMENTER, Segmenter
 _NUMBER = re.compile(r"\s*[0-9]{1,12}(\.0+)?\s*")
 
 
-ANY_VALUE = "\0"  # among `unseen_values`, it stands for a whole type
-
-
 class Span(NamedTuple):
     """A labelled range of a text, in code points."""
 
@@ -38,6 +35,22 @@ class Span(NamedTuple):
         return self._asdict()
 
 
+class Unseen(NamedTuple):
+    """What today's config has, and was not on offer when some labels were made."""
+
+    labels: Collection[str] = ()  # of spans
+    types: Collection[str] = ()  # of fact
+    values: Collection[tuple[str, str]] = ()  # each with its type of fact
+
+
+class Reading(NamedTuple):
+    """A range of a text that people read by itself, with what they were not asked there."""
+
+    start: int
+    end: int
+    unseen: Unseen
+
+
 @dataclass(frozen=True, slots=True)
 class Labels:
     """All that one source, a person or a model, says of one text."""
@@ -47,6 +60,24 @@ class Labels:
     unknown: Sequence[Range] = ()  # ranges that may or may not hold a span
     facts: Sequence[Fact] = ()
     unseen_values: Collection[tuple[str, str]] = ()  # each with its type, as `unseen_labels`
+    unseen_types: Collection[str] = ()  # whole types of fact, likewise
+    readings: Sequence[Reading] | None = None  # if the text was read in passages, and not at once
+
+    @property
+    def unseen(self) -> Unseen:
+        return Unseen(self.unseen_labels, self.unseen_types, self.unseen_values)
+
+    def with_unseen(self, unseen: Unseen) -> "Labels":
+        return replace(
+            self,
+            unseen_labels=unseen.labels,
+            unseen_types=unseen.types,
+            unseen_values=unseen.values,
+        )
+
+    def readings_of(self, text: str) -> Sequence[Reading]:
+        """The ranges of the text that were each read at once."""
+        return [Reading(0, len(text), self.unseen)] if self.readings is None else self.readings
 
     @property
     def is_partial(self) -> bool:
@@ -69,7 +100,7 @@ class Labels:
 
     def predates(self, type: str) -> bool:
         """Whether these labels were made before a type of fact was asked for at all."""
-        return (type, ANY_VALUE) in self.unseen_values
+        return type in self.unseen_types
 
     def has_unchecked(self, type: str) -> bool:
         """Whether a model pre-filled a fact of this type, which nobody is known to have seen."""
@@ -82,7 +113,7 @@ class Layer(NamedTuple):
     labels: tuple[str, ...]
     parts: tuple[int, ...] = ()  # of the text, unless it has spans in all
     crosses: bool = False  # whether a span may go on in the next sentence
-    depth: int = 0  # a span this near the top gives way to those within it
+    depth: int = 0  # the nesting level that this CRF tags: 0 for the outermost spans
     nests: bool = False  # whether its tag's spans often hold others
 
 

@@ -4,8 +4,8 @@ import argparse
 import sys
 
 from nextspan.core import files
-from nextspan.demo import content, projects
 from nextspan.errors import NextspanError
+from nextspan.importing import content, projects
 from nextspan.labelstudio import client_for
 from nextspan.labelstudio.api.backends import add_backend
 from nextspan.settings import Settings

@@ -2,10 +2,8 @@
 
 import contextlib
 import os
-import re
 import shlex
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -18,12 +16,14 @@ from tqdm import tqdm
 
 from nextspan.core import Document, files
 from nextspan.core.network import proxies_for
-from nextspan.core.passages import are_long
-from nextspan.demo import browser, content, installing, projects, studio
+from nextspan.core.passages.cutting import are_long
+from nextspan.demo import browser, installing, studio
 from nextspan.encoders.encoding import Encoding
 from nextspan.errors import NextspanError
+from nextspan.importing import content, projects
 from nextspan.labelstudio.api.backends import add_backend
 from nextspan.labelstudio.api.client import LabelStudio
+from nextspan.service.commands.passages import passage_project_of
 from nextspan.settings import Settings
 
 _VARIABLES = "variables.sh"
@@ -90,10 +90,9 @@ def _run(plan: content.DemoProject, options: Options) -> None:
             servers = {"Label Studio": login.server, "nextspan": backend}
             add_backend(client, project, url, None)
             served = project
-            if are_long([Document.from_text(text) for text in texts[:: len(texts) // 50 + 1]]):
-                served = (
-                    passage_project(project, environment) if settings.allows.orders else project
-                )
+            some = [Document.from_text(text) for text in texts[:: len(texts) // 50 + 1]]
+            if settings.allows.orders and are_long(some):
+                served = passage_project_of(_settings_of(settings, login, folder), project)
             while check_running(servers) and not has_started(f"{url}/api/projects/{project}"):
                 tick()
                 time.sleep(0.5)
@@ -114,13 +113,17 @@ def _run(plan: content.DemoProject, options: Options) -> None:
             time.sleep(0.5)
 
 
-def passage_project(project: int, environment: Mapping[str, str]) -> int:
-    """Run `nextspan passages`, and return the id that it prints."""
-    command = [sys.executable, "-m", "nextspan", "passages", "--project", str(project)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    if done.returncode or not (found := re.search(r"project (\d+)", done.stdout)):
-        raise NextspanError(done.stderr.strip().removeprefix("Error: "))
-    return int(found[1])
+def _settings_of(settings: Settings, login: studio.Studio, folder: Path) -> Settings:
+    """The settings under which the demo's backend runs."""
+    return settings.model_copy(
+        update={
+            "label_studio_url": login.url,
+            "label_studio_api_key": login.token,
+            "data_dir": folder / "nextspan",
+            "basic_auth_user": None,
+            "basic_auth_pass": None,
+        }
+    )
 
 
 def _write_variables(folder: Path, login: studio.Studio) -> None:

@@ -1,12 +1,14 @@
 """How good the attributes, concepts and relations are, and which of people's deserve a look."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import CONCEPTS, Array, Example, Fact, FactType, Labels
+from nextspan.core import CONCEPTS, Array, Document, Example, Fact, FactType, Labels
 from nextspan.core.labels import Examples
+from nextspan.core.passages.cutting import sentences_between
 from nextspan.core.scores import fact_counts
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.intervals import FEWEST_SPANS, Score, score_of
@@ -47,17 +49,36 @@ def quality(examples: Examples, found: dict[int, Labels], type: FactType) -> Fac
     return FactQuality(len(counts), score_of(np.array(counts).reshape(-1, 3), FEWEST_SPANS))
 
 
+def quality_across_sentences(
+    examples: Examples, found: dict[int, Labels], relations: FactType
+) -> FactQuality:
+    """The score of the relations whose spans lie in different sentences."""
+
+    def across(labels: Labels, document: Document) -> Labels:
+        facts = [fact for fact in labels.facts if sentences_between(document, fact)]
+        return replace(labels, facts=facts)
+
+    gold = {
+        place: replace(example, labels=across(example.labels, example.document))
+        for place, example in examples.items()
+    }
+    guessed = {
+        place: across(found[place], examples[place].document) for place in gold.keys() & found
+    }
+    return quality(gold, guessed, relations)
+
+
 def was_answered(labels: Labels, type: FactType) -> bool:
     """Whether people were asked for a type of fact in a task, and saw all that it has."""
     return not labels.predates(type.name) and not labels.has_unchecked(type.name)
 
 
-def least_corpus_f1(score: Score | None, share_labelled: float) -> float:
-    """A lower limit of a type's F1 in the whole corpus.
+def least_corpus_f1(*unlabelled: tuple[float, Score | None]) -> float:
+    """A lower limit of a type's F1 in the corpus, from each share left to the tagger and its score.
 
     The hardest tasks are chosen first, so the tagger does no worse on the rest than at random.
     """
-    return 100 * share_labelled + (1 - share_labelled) * (score.low if score else 0)
+    return 100 - sum(share * (100 - (score.low if score else 0)) for share, score in unlabelled)
 
 
 def disputes(folds: CrossValidation) -> list[FactDispute]:
@@ -91,4 +112,4 @@ def contested(place: int, example: Example, merged: Example) -> Iterator[FactDis
 
 def is_about(fact: Fact, other: Fact) -> bool:
     """Whether two facts answer the same question."""
-    return fact.type == other.type and {*fact.ends} == {*other.ends}
+    return fact.question == other.question

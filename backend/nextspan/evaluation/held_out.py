@@ -35,6 +35,15 @@ class HeldOutPrediction(NamedTuple):
         spans, cells, learned = stored
         return cls([Span(*span) for span in spans], bytes.fromhex(cells), learned)
 
+    def with_only(self, spans: Sequence[Span]) -> "HeldOutPrediction":
+        """This prediction with only some of its spans."""
+        wanted = set(spans)
+        numbers = [number for number, span in enumerate(self.spans) if span in wanted]
+        of_spans = bytes(self.cells[number] for number in numbers)
+        of_tokens = self.cells[len(self.spans) :]
+        kept = [self.spans[number] for number in numbers]
+        return self._replace(spans=kept, cells=of_spans + of_tokens)
+
     def outcome(self, example: Example) -> tuple[Array, Array]:
         """The number of places in each cell, and of errors among them."""
         cells, truth = np.frombuffer(self.cells, np.uint8), {s.key for s in trimmed(example)}

@@ -16,8 +16,7 @@ from nextspan.core import (
     Range,
     Span,
 )
-from nextspan.core.facts import title_of
-from nextspan.core.labels import ANY_VALUE
+from nextspan.core.facts import BuiltInType, FactKind, title_of
 from nextspan.formats.source import Source
 
 
@@ -51,7 +50,7 @@ def labels_as_json(labels: Labels, types: Sequence[FactType]) -> Json:
 
 def unknown_layers(labels: Labels) -> list[str]:
     """The types of fact that were added after these labels were made."""
-    return sorted(title_of(type) for type, value in labels.unseen_values if value == ANY_VALUE)
+    return sorted(map(title_of, labels.unseen_types))
 
 
 def read_facts(record: Json, spans: Sequence[tuple[Any, Span | None]], source: Source) -> Labels:
@@ -67,10 +66,10 @@ def read_facts(record: Json, spans: Sequence[tuple[Any, Span | None]], source: S
             )
         else:
             source.leave_out("relations that were rejected, or that do not join two spans")
-    named = {"relations": RELATIONS, "concepts": CONCEPTS}
-    unseen = {(named.get(name, name), ANY_VALUE) for name in record.get("unknown_layers") or ()}
+    built_in = {title_of(type): type for type in BuiltInType}
+    unseen = {built_in.get(name, name) for name in record.get("unknown_layers") or ()}
     return Labels(
-        [span for _, span in spans if span], facts=tuple(facts), unseen_values=unseen or ()
+        [span for _, span in spans if span], facts=tuple(facts), unseen_types=unseen or ()
     )
 
 
@@ -82,7 +81,7 @@ def _of_a_span(label: str, facts: Sequence[Fact], types: Sequence[FactType]) -> 
             if fact.score is not None:
                 scores[fact.type] = min(fact.score, scores.get(fact.type, 1))
     found, concept, sureness = Json(), values.pop(CONCEPTS, None), scores.pop(CONCEPTS, None)
-    if values or any(each.kind == "attributes" for each in types):
+    if values or any(each.kind is FactKind.ATTRIBUTES for each in types):
         found["attributes"] = {
             name: own if len(own) > 1 or (name in known and known[name].multiple) else own[0]
             for name, own in values.items()

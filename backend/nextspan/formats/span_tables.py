@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from nextspan.core import CONCEPTS, FactType, Json, Segmenter
+from nextspan.core.facts import FactKind
 
 _SPAN = ("start", "end", "text", "label")
 _ENDS = [f"{end}_{name}" for end in ("from", "to") for name in ("span", *_SPAN)]
@@ -24,7 +25,7 @@ class Tables:
         self, types: Sequence[FactType], segmenter: Segmenter, spans: Path, relations: Path
     ):
         self._segmenter, self._paths = segmenter, (spans, relations)
-        self._attributes = {each.name: None for each in types if each.kind == "attributes"}
+        self._attributes = {each.name: None for each in types if each.kind is FactKind.ATTRIBUTES}
         self._has_concepts = any(each.name == CONCEPTS for each in types)
         self._fields: dict[str, None] = {}
 

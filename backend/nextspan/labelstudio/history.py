@@ -11,14 +11,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nextspan.core import RELATIONS, FactType, Json, files
-from nextspan.core.labels import ANY_VALUE
+from nextspan.core.labels import Unseen
 from nextspan.labelstudio.config.fact_controls import type_in_history
 from nextspan.labelstudio.config.parsing import Config, EarlierNames, Key, LabelOption, parse_config
 from nextspan.labelstudio.config.plain_renames import plain_renames
-from nextspan.labelstudio.results.annotations import Annotation, Unseen
+from nextspan.labelstudio.results.annotations import Annotation
 
 _CHANCE = 0.001
 _NEVER_GIVEN = 10  # annotations that all lack a type of fact, and so may not have been asked for it
@@ -159,8 +159,7 @@ class History:
         """Today's labels of spans that an earlier config did not offer."""
         if version >= self.version:
             return set()
-        lacking = _lacking(config.as_of_version(version), self.versions[version].labels)
-        return {label for label in lacking if isinstance(label, str)}
+        return set(_lacking(config.as_of_version(version), self.versions[version].labels).labels)
 
     def unseen(
         self, config: Config, annotations: Sequence[Annotation]
@@ -171,33 +170,36 @@ class History:
         """
         first_asked = self._first_asked(config, annotations)
         if len(self.versions) < 2 and not first_asked:
-            return lambda _: ()
+            return lambda _: Unseen()
         starts = [version.since for version in self.versions[1:]]
         lacking = [
             _lacking(config.as_of_version(number), version.labels)
             for number, version in enumerate(self.versions)
-        ] or [set()]
-        first_use: dict[tuple[int, object], str] = {}
-        for annotation in annotations if any(lacking) else ():
+        ] or [Unseen()]
+        first_use: dict[tuple[int, str, object], str] = {}  # by version, field of `Unseen` and name
+        for annotation in annotations if any(map(any, lacking)) else ():
             saved = annotation.updated
-            for used in _used_in(annotation):
-                key = bisect_left(starts, saved), used
+            for field_name, name in _used_in(annotation):
+                key = bisect_left(starts, saved), field_name, name
                 first_use[key] = min(first_use.get(key, saved), saved)
 
         def unseen_by(annotation: Annotation) -> Unseen:
             saved = annotation.updated
             version = bisect_left(starts, saved)
-            labels = {
-                label
-                for label in lacking[version]
-                if saved < first_use.get((version, label), _UNDATED)
-            }
-            types = {
-                (type, ANY_VALUE)
+
+            def unused(field_name: str) -> set[Any]:
+                return {
+                    name
+                    for name in getattr(lacking[version], field_name)
+                    if saved < first_use.get((version, field_name, name), _UNDATED)
+                }
+
+            never_asked = {
+                type
                 for type, since in first_asked.items()
                 if saved < since and self._may_predate(annotation, type, config)
             }
-            return labels | types
+            return Unseen(unused("labels"), unused("types") | never_asked, unused("values"))
 
         return unseen_by
 
@@ -237,19 +239,23 @@ class History:
         return first_asked
 
 
-def _lacking(config: Config, offered: Sequence[Key]) -> set[str | tuple[str, str]]:
+def _lacking(config: Config, offered: Sequence[Key]) -> Unseen:
     """Today's labels, values and whole types of fact that an earlier config did not offer."""
     labels = {*config.labels} - {name for key in offered for name in config.successors(*key) or ()}
     had = {heir for key in offered for heir in config.renamed.get(key, [key])}
     now = [(str(type_in_history(each.tag)), each) for each in config.fact_options]
     types = {type for type, _ in now} - {type_in_history(tag) for tag, _ in had}
     values = {(type, each.label) for type, each in now if each.key not in had and type not in types}
-    return {*labels, *values, *((type, ANY_VALUE) for type in types)}
+    return Unseen(labels, types, values)
 
 
-def _used_in(annotation: Annotation) -> Iterator[object]:
-    yield from (span.label for span in annotation.labels.spans)
-    yield from ((f.type, value) for f in annotation.labels.facts for value in (f.value, ANY_VALUE))
+def _used_in(annotation: Annotation) -> Iterator[tuple[str, object]]:
+    """Yield what an annotation uses, with the field of `Unseen` in which it would be listed."""
+    for span in annotation.labels.spans:
+        yield "labels", span.label
+    for fact in annotation.labels.facts:
+        yield "types", fact.type
+        yield "values", (fact.type, fact.value)
 
 
 def _kind(option: LabelOption) -> str:

@@ -26,6 +26,10 @@ class Learner(Protocol):
     def is_flexible(self) -> bool:
         """Whether `train` takes `trust` and `prior`, which self-training and updates need."""
 
+    @property
+    def upgrades_to(self) -> str | None:
+        """The tagger that takes its place once the texts are encoded for that one too."""
+
     def encoding(
         self, encoder: str | None = None, paper_vectors: str = "CL4", *, english: bool = True
     ) -> Encoding | None:
@@ -51,7 +55,9 @@ class Dense:
     layers: str = "middle"  # of an English encoder
     word_share: float = 0.5
     regularisation: dense.Regularisation = field(default_factory=dense.Regularisation)
-    features, is_flexible = staticmethod(features.dense), True
+    upgrades_to: str | None = None
+    features = staticmethod(features.dense)
+    is_flexible = True
 
     def projection(self, batch: Batch, rng: np.random.Generator) -> Projection:
         return standardised(batch, rng, self.word_share)
@@ -76,6 +82,7 @@ class CRFsuite:
     features: FeatureSet
     has_encoder: bool = False
     is_flexible = False
+    upgrades_to = None
 
     def encoding(
         self, encoder: str | None = None, paper_vectors: str = "CL4", *, english: bool = True
@@ -104,7 +111,7 @@ class CRFsuite:
 
 
 LEARNERS: dict[str, Learner] = {
-    "dense": Dense(),  # which gives way to `deep`
+    "dense": Dense(upgrades_to="deep"),
     "quick": Dense(),
     "deep": Dense("deep", 0.4, dense.Regularisation(l2=0.003, neighbours=0.4)),
     "paper": CRFsuite(features.paper, has_encoder=True),

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nextspan.core import Json, Labels, Layer, NextspanError, Span, files, labels_of
+from nextspan.core import Array, Json, Labels, Layer, NextspanError, Span, files, labels_of
 from nextspan.models.batch import Batch
 from nextspan.models.crf.boundaries import Affixes, Boundaries
 from nextspan.models.crf.decoding import Decoding, spans_of
@@ -35,7 +35,16 @@ class DamagedModelError(NextspanError):
 class Model(Protocol):
     """Anything that labels texts: a `Tagger`, or an `Ensemble` with a fine-tuned transformer."""
 
+    @property
+    def layers(self) -> list[Layer]: ...
+
+    @property
+    def facts(self) -> FactModel: ...
+
     def annotate(self, batch: Batch) -> list[Labels]: ...
+
+    def decode(self, batch: Batch, allowed: Sequence[Array] | None = None) -> list[Decoding]:
+        """Each layer's spans. They keep to its mask of `allowed` tags, if those are given."""
 
 
 @dataclass(frozen=True)
@@ -81,14 +90,17 @@ class Tagger:
 
     def with_facts(self, batch: Batch, spans: Sequence[Sequence[Span]]) -> list[Labels]:
         """These spans, with their attributes, concepts and relations."""
-        found = zip(spans, self.facts.predict(batch, spans), strict=True)
-        return [Labels(own, facts=tuple(facts)) for own, facts in found]
+        by_document = zip(spans, self.facts.predict(batch, spans), strict=True)
+        return [Labels(tagged, facts=tuple(facts)) for tagged, facts in by_document]
 
     def tag(self, batch: Batch) -> list[list[Span]]:
         return spans_of(batch, self.decode(batch))
 
-    def decode(self, batch: Batch) -> list[Decoding]:
-        return [crf.decode(batch) for crf in self.crfs]
+    def decode(self, batch: Batch, allowed: Sequence[Array] | None = None) -> list[Decoding]:
+        return [
+            crf.decode(batch, allowed[number] if allowed else None)
+            for number, crf in enumerate(self.crfs)
+        ]
 
     def save(self, folder: Path, *, with_vocabulary: bool = False) -> None:
         """Write the tagger. It refers to its vocabulary of concepts, unless that is copied in."""

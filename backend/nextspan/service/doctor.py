@@ -17,8 +17,8 @@ from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.api import backends, connection
 from nextspan.labelstudio.api.client import LabelStudio, LabelStudioError, client_for
 from nextspan.service.commands.connect import DEFAULT_URL, still_stored
-from nextspan.service.jobs.attach import not_connected
 from nextspan.service.store import Project, ProjectRecord, Store, outcomes, schedule, studios
+from nextspan.service.sync.attach import not_connected
 from nextspan.service.web.status import status
 from nextspan.service.workers import queues
 from nextspan.service.workers.queues import NO_WORKER

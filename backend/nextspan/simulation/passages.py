@@ -2,12 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from nextspan.core import Example, Item, Range, Span, offsets_of, passages, trimmed
+from nextspan.core import Example, Item, Range, offsets_of, trimmed
+from nextspan.core.passages.cutting import (
+    cut,
+    relation_reach,
+    sentences_for_relations,
+    with_neighbours,
+)
+from nextspan.core.passages.joining import example_within, join
 from nextspan.core.scores import Counts, counts_by_label, overall
+from nextspan.evaluation.completion import complete
 from nextspan.evaluation.held_out import HeldOutPrediction
 from nextspan.models import Batch, Tagger
+from nextspan.models.facts.model import FactModel
 from nextspan.simulation.runner import Run, Simulation
 
 
@@ -16,13 +26,17 @@ class PassageSimulation(Simulation):
 
     def _tasks_of(self, pool: Sequence[Example]) -> list[Example]:
         self.documents = pool
-        self.ranges = [
-            passages.cut(each.document, (s for own in each.predicted.values() for s in own.spans))
-            for each in pool
-        ]
-        self.items = [Item(n, *each) for n, own in enumerate(self.ranges) for each in own]
+        has_relations = any(fact.target for example in pool for fact in example.labels.facts)
+        sentences = sentences_for_relations(relation_reach(())) if has_relations else 1
+        self.items: list[Item] = []
+        self.ranges: list[list[Range]] = []
+        for number, example in enumerate(pool):
+            predicted = (span for labels in example.predicted.values() for span in labels.spans)
+            self.ranges.append(cut(example.document, predicted, sentences=sentences))
+            for start, end in self.ranges[-1]:
+                self.items.append(Item(len(self.items), number, start, end))
         self.firsts: list[int] = offsets_of(map(len, self.ranges)).tolist()  # by document
-        return [passages.example_within(pool[n], start, end) for n, start, end in self.items]
+        return [example_within(pool[item.document], *item.offsets) for item in self.items]
 
     def _label(self, run: Run, tasks: list[int], tagger: Tagger | None = None) -> None:
         """Label passages, each with the neighbours into which the tagger expects a span to run."""
@@ -33,10 +47,11 @@ class PassageSimulation(Simulation):
         asked, expected = run.chosen[before:], tagger.tag(self._whole_texts)
         del run.chosen[before:]
         for place in (place for place in asked if place not in taken):
-            first = self.firsts[number := self.items[place].task]
+            number = self.items[place].document
+            first = self.firsts[number]
             ranges = self.ranges[number]
             closed = {n for n in range(len(ranges)) if first + n in taken}
-            together = passages.with_neighbours(ranges, place - first, expected[number], closed)
+            together = with_neighbours(ranges, place - first, expected[number], closed)
             run.chosen += (places := [first + n for n in together])
             run.continued += places[1:]
             taken.update(places)
@@ -47,16 +62,21 @@ class PassageSimulation(Simulation):
         """Score the documents as an export joins them, so that a span cut by an edge is wrong."""
         read, continued = defaultdict[int, list[Range]](list), {*run.continued}
         for place in sorted(run.chosen):
-            number, start, end = self.items[place]
-            read[number].append((read[number].pop()[0] if place in continued else start, end))
-        tagged = tagger.tag(self._whole_texts) if tagger else [[] for _ in self.documents]
-        given: list[list[Span]] = []
-        for number, (whole, ours) in enumerate(zip(self.documents, tagged, strict=True)):
-            own = [
-                (start, passages.example_within(whole, start, end)) for start, end in read[number]
-            ]
-            people = trimmed(passages.join(whole.document, own))
-            given.append([*people, *passages.left_to_the_tagger(ours, own)])
+            _, number, start, end = self.items[place]
+            if place in continued:
+                start, _ = read[number].pop()
+            read[number].append((start, end))
+        people = [
+            join(
+                gold.document, [(start, example_within(gold, start, end)) for start, end in read[n]]
+            )
+            for n, gold in enumerate(self.documents)
+        ]
+        given = [list(trimmed(example)) for example in people]
+        if tagger:
+            completed = complete(replace(tagger, facts=FactModel()), self._whole_texts, people)
+            for spans, added in zip(given, completed.added, strict=True):
+                spans += added.spans
         return overall(counts_by_label([*map(trimmed, self.documents)], given, self.layers))
 
     @cached_property

@@ -5,10 +5,10 @@ it, which is what tells a careless annotator from a careful one where no task wa
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -106,13 +106,19 @@ def learned(example: Example, aggregate: AggregatedLabels) -> Example:
     found = aggregate.labels.spans
     if len(answers := example.answers) == 1 and _same(example.spans, found):
         return example
-    unseen = set.intersection(*({*answer.labels.unseen_labels} for answer in answers))
-    unknown = sorted(set.intersection(*({*answer.labels.unknown} for answer in answers)))
-    spans = example.spans if _same(example.spans, found) else found
-    unseen_values = set.intersection(*({*answer.labels.unseen_values} for answer in answers))
-    return _with_voted_facts(
-        replace(example, labels=Labels(spans, unseen, unknown, (), unseen_values)), example
+    given = [answer.labels for answer in answers]
+    labels = Labels(
+        spans=example.spans if _same(example.spans, found) else found,
+        unknown=sorted(_in_all(labels.unknown for labels in given)),
+        unseen_labels=_in_all(labels.unseen_labels for labels in given),
+        unseen_types=_in_all(labels.unseen_types for labels in given),
+        unseen_values=_in_all(labels.unseen_values for labels in given),
     )
+    return _with_voted_facts(replace(example, labels=labels), example)
+
+
+def _in_all(collections: Iterable[Iterable[Any]]) -> set[Any]:
+    return set.intersection(*map(set, collections))
 
 
 def exported(example: Example, aggregate: AggregatedLabels | None) -> Example:

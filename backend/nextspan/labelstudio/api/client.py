@@ -32,7 +32,8 @@ _CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 # With all fields, Label Studio takes ten times as long to describe a large project.
 _PROJECT_FIELDS = (
     "id,title,description,color,created_at,label_config,expert_instruction,show_instruction,"
-    "maximum_annotations,model_version,sampling,show_collab_predictions,task_number,"
+    "maximum_annotations,overlap_cohort_percentage,show_overlap_first,skip_queue,show_skip_button,"
+    "enable_empty_annotation,model_version,sampling,show_collab_predictions,task_number,"
     "total_annotations_number,skipped_annotations_number,total_predictions_number"
 )
 
@@ -273,7 +274,7 @@ _client = cache(LabelStudio)
 def condition(field: str, operator: str, value: int | str | datetime | list[str]) -> Json:
     """One of the Data Manager's filters."""
     stamp = isinstance(value, datetime) and timestamp(value)
-    kinds = {datetime: "Datetime", list: "List", str: "String", int: "Number"}
+    kinds = {datetime: "Datetime", list: "List", str: "String", int: "Number", bool: "Boolean"}
     subject = {"filter": f"filter:tasks:{field}", "type": kinds[type(value)]}
     return {**subject, "operator": operator, "value": stamp or value}
 

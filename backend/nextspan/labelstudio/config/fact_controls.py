@@ -113,12 +113,18 @@ def type_in_history(tag: str) -> str | None:
 
 def conditions_of(tags: Iterable[Element]) -> dict[str, str]:
     """The conditions on a span under which the last of these nested tags shows."""
-    given = (
-        (name, attribute(tag, name.lower()))
+    return {
+        name: value
         for tag in tags
+        if not depends_on_a_choice(tag)
         for name in ("whenTagName", "whenLabelValue")
-    )
-    return {name: value for name, value in given if value}
+        if (value := attribute(tag, name.lower()))
+    }
+
+
+def depends_on_a_choice(tag: Element) -> bool:
+    """Whether a tag shows only for some answers of another control."""
+    return "choice" in attribute(tag, "visiblewhen")
 
 
 def _with_ancestors(
@@ -142,9 +148,7 @@ def _control(
     type = CONCEPTS if is_large else type_of(name, kind)
     if not type or (type != CONCEPTS and not captions):
         return None
-    when = conditions_of(
-        each for each in (*above, tag) if "choice" not in attribute(each, "visiblewhen")
-    )
+    when = conditions_of((*above, tag))
     values = {*map(str.strip, when.get("whenLabelValue", "").split(","))} - {""}
     labels = {
         each.name: None

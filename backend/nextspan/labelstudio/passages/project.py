@@ -7,17 +7,37 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from defusedxml import ElementTree
 
 from nextspan.core import RELATIONS, Json
-from nextspan.labelstudio.config.fact_controls import FactControl, conditions_of
+from nextspan.labelstudio.config.fact_controls import (
+    FactControl,
+    conditions_of,
+    depends_on_a_choice,
+)
 from nextspan.labelstudio.config.parsing import Config, Field
-from nextspan.labelstudio.config.tags import TEXT_STYLE
+from nextspan.labelstudio.config.tags import TEXT_STYLE, attribute
 
 # The keys of a passage's data, besides its text.
-TITLE, BEFORE, AFTER = "source_title", "context_before", "context_after"
-DOCUMENT, START, LABELLED = "source_task", "source_start", "source_labelled_at"
+TITLE = "source_title"
+BEFORE = "context_before"
+AFTER = "context_after"
+DOCUMENT = "source_task"
+START = "source_start"
+ITEM = "source_item"
+LABELLED = "source_labelled_at"
 
 _DESCRIPTION = "Passages of project {} (created {}), chosen by nextspan."
 _NAMED = re.compile(re.escape(_DESCRIPTION).replace(r"\{\}", r"(\S+?)"))
-_INHERITED = ("expert_instruction", "show_instruction", "maximum_annotations", "color")
+_INHERITED = (
+    "expert_instruction",
+    "show_instruction",
+    "color",
+    "maximum_annotations",
+    "overlap_cohort_percentage",
+    "show_overlap_first",
+    "skip_queue",
+    "show_skip_button",
+    "enable_empty_annotation",
+)
+_OF_VISIBILITY = ("visiblewhen", "whentagname", "whenchoicevalue")
 _LONGEST_TITLE = 50  # Label Studio's limit
 _GREY, _HIDDEN = "opacity: 0.5", "display: none"
 _FRAMED = "border-inline-start: 4px solid #4c6ef5; padding: 4px 12px; margin: 8px 0"
@@ -26,11 +46,16 @@ _FRAMED = "border-inline-start: 4px solid #4c6ef5; padding: 4px 12px; margin: 8p
 def new_project(documents: Json, xml: str) -> Json:
     """The request that creates the passage project of a project."""
     ending = " (passages)"
-    return {name: documents[name] for name in _INHERITED if name in documents} | {
+    return inherited_settings(documents) | {
         "title": documents["title"][: _LONGEST_TITLE - len(ending)] + ending,
         "description": _DESCRIPTION.format(documents["id"], documents["created_at"]),
         "label_config": xml,
     }
+
+
+def inherited_settings(documents: Json) -> Json:
+    """The settings that a passage project takes from its documents' project."""
+    return {name: documents[name] for name in _INHERITED if name in documents}
 
 
 def documents_of(project: Json) -> tuple[int, str] | None:
@@ -47,7 +72,8 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
     source = ElementTree.fromstring(xml.strip())
     named = {tag.get("name"): tag for tag in source.iter()}
     field, root = shown or config.fields[0], Element("View")
-    is_usable = "[" not in field.key and field.key not in (TITLE, BEFORE, AFTER, DOCUMENT, START)
+    taken_keys = TITLE, BEFORE, AFTER, DOCUMENT, START, ITEM
+    is_usable = "[" not in field.key and field.key not in taken_keys
     text = {"name": field.name, "value": f"${field.key if is_usable else 'text'}"}
     text["valueType"] = "text"  # in secure mode, Label Studio would take it for an address
     text |= {k: v for k, v in named[config.fields[0].name].items() if k.lower() == "granularity"}
@@ -56,15 +82,16 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
     SubElement(root, "Header", value=f"${TITLE}", size="5")
     offered = list[object]()
     for control in config.controls:
-        if (
-            config.paths[control.name] not in offered
-        ):  # tags on several texts may share their labels
+        # Tags on several texts may share their labels.
+        if config.paths[control.name] not in offered:
             offered.append(config.paths[control.name])
             root.extend(t for t in source.iter("Filter") if t.get("toName") == control.name)
             root.append(_on_plain_text(named[control.name], field.name))
     for style, attributes in ((_GREY, _context(BEFORE)), (_FRAMED, text), (_GREY, _context(AFTER))):
         SubElement(SubElement(root, "View", style=style), "Text", attributes)
-    root.extend(_asked_of_spans(source, each, field.name) for each in config.fact_controls)
+    kept = {control.name for control in config.fact_controls}
+    for fact_control in config.fact_controls:
+        root.append(_asked_of_spans(source, fact_control, field.name, kept))
     return _written(root)
 
 
@@ -97,8 +124,11 @@ def _on_plain_text(control: Element, text: str) -> Element:
     return copy
 
 
-def _asked_of_spans(source: Element, control: FactControl, text: str) -> Element:
-    """A copy of a control of facts, which shows for the same spans."""
+def _asked_of_spans(source: Element, control: FactControl, text: str, kept: set[str]) -> Element:
+    """A copy of a control of facts, which shows for the same spans and after the same choices.
+
+    `kept` names the controls that a passage has. A condition on any other could never be met.
+    """
     if control.type == RELATIONS:
         tags = (tag for tag in source.iter() if tag.tag.lower() == "relations")
         relations = Element("Relations", next(tags).attrib)
@@ -108,10 +138,31 @@ def _asked_of_spans(source: Element, control: FactControl, text: str) -> Element
         tag for tag in source.iter() if any(e.get("name") == control.name for e in tag.iter())
     ]
     view = Element("View", {"visibleWhen": "region-selected"} | conditions_of(nested))
-    SubElement(view, "Header", value=control.name, size="6")
-    view.append(copy := deepcopy(nested[-1]))
-    copy.attrib = {k: v for k, v in copy.items() if k.lower() != "toname"} | {"toName": text}
+    inner = view
+    for tag in filter(depends_on_a_choice, nested[:-1]):
+        if attribute(tag, "whentagname") in kept:
+            inner = SubElement(inner, "View", _visibility_of(tag))
+    copy = deepcopy(nested[-1])
+    left_out = {"toname"}
+    if depends_on_a_choice(copy) and attribute(copy, "whentagname") not in kept:
+        left_out.update(_OF_VISIBILITY)
+    if not control.captions and attribute(copy, "value").startswith("$"):
+        left_out.add("required")  # all its options come from the document's data
+    copy.attrib = {
+        name: value
+        for name, value in copy.items()
+        # A passage's data lacks the document's other fields.
+        if name.lower() not in left_out and not value.startswith("$")
+    }
+    copy.set("toName", text)
+    if not depends_on_a_choice(copy):
+        SubElement(inner, "Header", value=control.name, size="6")
+    inner.append(copy)
     return view
+
+
+def _visibility_of(tag: Element) -> dict[str, str]:
+    return {name: value for name, value in tag.items() if name.lower() in _OF_VISIBILITY}
 
 
 def _context(key: str) -> dict[str, str]:

@@ -9,8 +9,11 @@ from rapidfuzz import fuzz
 from nextspan.core import DEFAULT_SEGMENTER, Item, Json, Range
 from nextspan.core.document import NEW_PART
 from nextspan.labelstudio.config.parsing import Field
-from nextspan.labelstudio.passages.project import AFTER, BEFORE, DOCUMENT, START, TITLE
+from nextspan.labelstudio.passages.project import AFTER, BEFORE, DOCUMENT, ITEM, START, TITLE
 from nextspan.labelstudio.results.edits import Edit
+
+# Stands in a task that we cannot delete, once its words have left the documents.
+WITHDRAWN = "This passage is no longer in its document. Please skip it."
 
 _CONTEXT = 300  # characters on either side, at most
 _DISTINCTIVE = 40  # characters, from which a text is known without its context
@@ -71,15 +74,32 @@ class Quote(NamedTuple):
         return 0.9 * max(sides) + 0.1 * min(sides)
 
 
-def passage_data(document: str, title: str, item: Item, field: Field) -> Json:
-    """The data of a passage's task."""
+def passage_data(
+    document: str, title: str, item: Item, field: Field, served_text: str | None = None
+) -> Json:
+    """The data of a passage's task. One that has been worked on keeps its `served_text`."""
     quote = Quote.of(document, item.start, item.end)
-    text: Any = quote.text
+    return _under(field, served_text or quote.text) | {
+        TITLE: f"{title} (#{item.document})" if title else f"Document #{item.document}",
+        BEFORE: quote.before,
+        AFTER: quote.after,
+        DOCUMENT: item.document,
+        START: item.start,
+        ITEM: str(item.id),  # as text, since a browser would round so large a number
+    }
+
+
+def withdrawn_data(field: Field) -> Json:
+    """The data of a passage's task that holds none of its document's words."""
+    return _under(field, WITHDRAWN) | dict.fromkeys((TITLE, BEFORE, AFTER), "")
+
+
+def _under(field: Field, text: str) -> Json:
+    """A text under its key, which may name a nested field."""
+    value: Any = text
     for key in reversed(field.key.split(".")):
-        text = {key: text}
-    heading = f"{title} (#{item.task})" if title else f"Document #{item.task}"
-    context = {BEFORE: quote.before, AFTER: quote.after}
-    return text | {TITLE: heading} | context | {DOCUMENT: item.task, START: item.start}
+        value = {key: value}
+    return value
 
 
 def _whole_word_matches(text: str, document: str) -> Iterator[int]:

@@ -3,13 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from nextspan.core import Document, Fact, Json, Range
-from nextspan.core.labels import Answer, Example, Labels, Layer, Predicted, Span, overlap
+from nextspan.core.labels import Answer, Example, Labels, Layer, Predicted, Span, Unseen, overlap
+from nextspan.core.passages.changes import Changes
 from nextspan.labelstudio.config.parsing import KINDS
 from nextspan.labelstudio.results.fact_results import applicable, facts_in
 from nextspan.labelstudio.results.signature import is_signed
@@ -20,7 +20,7 @@ _NEARBY = 20  # characters by which a model's offsets may miss the words that it
 
 REPEAT_ID = "repeat-"  # begins the id of a region that Auto-Annotation added
 
-Unseen = Collection[str | tuple[str, str]]  # labels of spans, and types of fact with a value
+_NOTHING_UNSEEN = Unseen()
 
 
 class Annotation(NamedTuple):
@@ -46,18 +46,18 @@ class Annotation(NamedTuple):
     imported: bool = False  # with its task, and not saved in this project since
     repeats: int = 0  # spans that Auto-Annotation added
     is_shown_unsure: bool = False  # whether `shown` is of a prediction that was rewritten meanwhile
+    # These three are for one that was made on a document while its passages were being served.
+    came_with_task: bool = False  # and so is of the whole text, even if it was saved since
+    changes: Changes | None = None  # all that its maker vouches for
+    changed_results: Sequence[int] = ()  # their places among its results
 
     @property
     def is_aided(self) -> bool:
         """Whether we suggested any span. People tend to accept those."""
         return bool(self.shown or self.kept or self.repeats)
 
-    def answer(self, unseen: Unseen = ()) -> Answer:
-        labels = {each for each in unseen if isinstance(each, str)}
-        values = {each for each in unseen if not isinstance(each, str)}
-        return Answer(
-            self.annotator, replace(self.labels, unseen_labels=labels, unseen_values=values)
-        )
+    def answer(self, unseen: Unseen = _NOTHING_UNSEEN) -> Answer:
+        return Answer(self.annotator, self.labels.with_unseen(unseen))
 
     def results(self, page: TaskText) -> list[Json]:
         """Every result with its id, under today's names of labels and tags."""
@@ -71,7 +71,7 @@ def least_score(result: Iterable[Json]) -> float:
 def annotation_of(
     record: Json,
     page: TaskText,
-    predictions: Iterable[Json] = (),
+    predictions: Sequence[Json] = (),
     rewritten: Sequence[Range] | None = None,
 ) -> Annotation:
     """Read an annotation. `predictions` are its task's, and `rewritten` is as in `Annotation`."""
@@ -96,6 +96,7 @@ def annotation_of(
     # The editor gives every region an origin, and every annotation a lead time.
     untouched = any(is_our_region(r) and "score" in r and "origin" not in r for r in every)
     person, seconds = record.get("completed_by"), record.get("lead_time")
+    is_copy = seconds is None and bool(record.get("parent_prediction") or untouched)
     kept = sum(region.get("origin") == "prediction" for region in ours)
     homes = (page.home(each) for each in every if is_span(each) and each not in others)
     facts = applicable(_facts(every, ours, offsets, page), spans, page.config)
@@ -111,7 +112,7 @@ def annotation_of(
         seconds=seconds,
         kept=kept,
         shown=counted_in_ids or (max(offered[0], kept) if offered else None),
-        copied=seconds is None and bool(record.get("parent_prediction") or untouched),
+        copied=is_copy and not _answers_the_whole_task(every, predictions),
         misplaced=sum(each.misquoted is not None for each in read),
         unlabelled=sum(not paths_in(each.get("value")) for each in ours),
         unreadable=len(ours) - len(read),
@@ -213,7 +214,7 @@ def effective(annotations: Iterable[Annotation]) -> list[Annotation]:
 def example_of(
     counted: Sequence[Annotation],
     document: Document,
-    unseen: Callable[[Annotation], Unseen] = lambda _: (),
+    unseen: Callable[[Annotation], Unseen] = lambda _: _NOTHING_UNSEEN,
     predicted: Predicted | None = None,
     layers: Sequence[Layer] = (),
 ) -> Example:
@@ -262,6 +263,22 @@ def _facts(
         else set()
     )
     return facts_in(others, {name: own for name, own in at.items() if own in marked}, page.config)
+
+
+def is_of_the_whole_task(result: Json) -> bool:
+    """Whether a result is an answer for the whole task, such as a document's choice."""
+    return isinstance(result.get("value"), dict) and "start" not in result["value"]
+
+
+def _answers_the_whole_task(result: Sequence[Json], predictions: Sequence[Json]) -> bool:
+    """Whether a result has an answer for the whole task that none of the predictions gave."""
+    offered = [
+        (answer.get("from_name"), answer.get("value"))
+        for prediction in predictions
+        for answer in listed(prediction.get("result"))
+    ]
+    answers = filter(is_of_the_whole_task, result)
+    return any((answer.get("from_name"), answer["value"]) not in offered for answer in answers)
 
 
 def _shown(regions: Iterable[Json]) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 from nextspan.core import Json, Labels, Span, overlap, spellings
 from nextspan.labelstudio.results.annotations import (
+    is_of_the_whole_task,
     learned_regions,
     listed,
     placed,
@@ -78,7 +79,7 @@ def prefilled(
 def of_the_whole_task(theirs: Sequence[Json], page: TaskText) -> list[Json]:
     """The results that give no span away, for a task that is labelled unaided."""
     result = (each for each in map(page.renamed, theirs) if _is_in_config(each, page))
-    return [r for r in result if isinstance(r.get("value"), dict) and "start" not in r["value"]]
+    return list(filter(is_of_the_whole_task, result))
 
 
 def _spans_in(result: Sequence[Json], page: TaskText) -> list[tuple[Json, RegionSpan]]:

@@ -11,7 +11,7 @@ import numpy as np
 from nextspan.core import Array, Document, Json, Segmenter, first_chunk, in_chunks, tags
 from nextspan.core.labels import Example, Labels, Layer, Span
 from nextspan.core.layers import in_layer, known_tags, outermost
-from nextspan.core.passages import example_within
+from nextspan.core.passages.joining import example_within
 from nextspan.errors import NextspanError
 
 _WINDOW = 120  # tokens, and whole sentences where they fit

@@ -1,5 +1,6 @@
 """An ensemble of the tagger and a model from `nextspan train`, which err in different places."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 import torch
 import transformers
 
-from nextspan.core import Labels, NextspanError, in_chunks, tags
+from nextspan.core import Array, Labels, Layer, NextspanError, in_chunks, tags
 from nextspan.encoders.transformer import fastest
 from nextspan.models.batch import Batch
 from nextspan.models.crf import kernels
 from nextspan.models.crf.decoding import Decoding, spans_of
 from nextspan.models.crf.model import CRF
+from nextspan.models.facts.model import FactModel
 from nextspan.models.finetuning.data import cut
 from nextspan.models.finetuning.training import OUTPUT, folder_of, tag_names
 from nextspan.models.tagger import Tagger
@@ -37,16 +39,28 @@ class Ensemble:
                 )
             self.models.append(model.to(device).eval())
 
+    @property
+    def layers(self) -> list[Layer]:
+        return self.tagger.layers
+
+    @property
+    def facts(self) -> FactModel:
+        return self.tagger.facts
+
     def annotate(self, batch: Batch) -> list[Labels]:
-        both = zip(self.tagger.crfs, self.models, strict=True)
-        return self.tagger.with_facts(
-            batch, spans_of(batch, [self._together(batch, *each) for each in both])
-        )
+        return self.tagger.with_facts(batch, spans_of(batch, self.decode(batch)))
+
+    def decode(self, batch: Batch, allowed: Sequence[Array] | None = None) -> list[Decoding]:
+        return [
+            self._together(batch, crf, self.models[number], allowed[number] if allowed else None)
+            for number, crf in enumerate(self.tagger.crfs)
+        ]
 
     @torch.inference_mode()
-    def _together(self, batch: Batch, crf: CRF, model: Any) -> Decoding:
+    def _together(self, batch: Batch, crf: CRF, model: Any, allowed: Array | None) -> Decoding:
         """Decode one layer from the mean of the two models' probabilities."""
-        layer, marginals = crf.layer, crf.decode(batch).marginals
+        layer = crf.layer
+        marginals = crf.decode(batch, allowed).marginals
         theirs = marginals.copy()
         windows = [
             (ids, pieces, tokens + offset)
@@ -60,6 +74,9 @@ class Ensemble:
             found = model(**inputs.to(model.device)).logits.float().softmax(-1).cpu().numpy()
             for own, (_, pieces, tokens) in zip(found, some, strict=True):
                 theirs[tokens] = own[pieces]
+        if allowed is not None:
+            theirs = theirs * allowed
+            theirs /= np.maximum(theirs.sum(axis=1, keepdims=True), 1e-12)
         beyond = batch.beyond(layer)
         theirs[beyond] = marginals[beyond]
         mean, legal = (marginals + theirs) / 2, tags.legal_transitions(marginals.shape[1])

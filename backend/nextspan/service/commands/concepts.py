@@ -8,8 +8,10 @@ from nextspan.formats.concepts import read_concepts
 from nextspan.formats.source import Report
 from nextspan.models.facts.knowledge_base import write_knowledge_base
 from nextspan.service.commands.connect import connected
-from nextspan.service.jobs.reading import catch_up
-from nextspan.service.store import Context, schedule
+from nextspan.service.context import Context
+from nextspan.service.round.reading import catch_up
+from nextspan.service.store import schedule
+from nextspan.service.store.records import Sources
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -19,7 +21,8 @@ def replace_concepts(
     settings: Settings, project_id: int, path: Path, encoding: str, report: Report = log.warning
 ) -> str:
     """Replace a project's vocabulary with a file's. Returns what is in use, in words."""
-    context = Context(project := connected(settings, project_id, with_config=True), settings)
+    project = connected(settings, project_id, with_config=True)
+    context = Context(project, settings)
     concepts = read_concepts(path, encoding, report)
     if concepts and not _has_a_field(context) and settings.label_studio_url:
         catch_up(context)  # it may have been added just now
@@ -32,8 +35,8 @@ def replace_concepts(
     with project.locked("concepts", wait=-1):
         name = write_knowledge_base(concepts, project.concepts).name if concepts else None
         with project.locked("round", wait=-1):
-            with project.db.transaction(write=True):
-                project.db.write("terms", project.db.read("terms") | {"concepts": name})
+            with Sources.editing(project) as sources:
+                sources.concepts = name
             for each in project.concepts.glob("*"):
                 if each.name != name:
                     files.remove(each)

@@ -7,7 +7,7 @@ from functools import partial
 from tqdm import tqdm
 
 from nextspan.core import Document, Json
-from nextspan.core.passages import are_long
+from nextspan.core.passages.cutting import are_long
 from nextspan.errors import NextspanError
 from nextspan.labelstudio import LabelStudio, LabelStudioError, TaskText, client_for, parse_config
 from nextspan.labelstudio.api.backends import add_backend, remove_backend
@@ -15,12 +15,15 @@ from nextspan.labelstudio.api.connection import keep_version
 from nextspan.labelstudio.api.prediction_index import retired_version
 from nextspan.labelstudio.api.predictions import Predictions
 from nextspan.runtime import pace
-from nextspan.service.jobs import encode, erase, passage_project
-from nextspan.service.jobs.notices import PASSAGES_SAVE
+from nextspan.service.context import Context
 from nextspan.service.jobs.table import JOBS
-from nextspan.service.store import Context, Project, TaskTable, recovery, schedule, studios
+from nextspan.service.round.notices import PASSAGES_SAVE
+from nextspan.service.store import Mirror, Project, TaskTable, backlog, recovery, schedule, studios
 from nextspan.service.store.predictions import open_index
-from nextspan.service.store.records import ProjectRecord, RoundState
+from nextspan.service.store.project_record import Owner, ProjectRecord
+from nextspan.service.store.records import QueuePreview
+from nextspan.service.store.round_state import RoundState
+from nextspan.service.sync import erase
 from nextspan.settings import Settings
 
 DEFAULT_URL = "http://127.0.0.1:9090"
@@ -32,56 +35,55 @@ def connect(
     settings: Settings, project_id: int, url: str | None, llm_budget: int | None = None
 ) -> str:
     """Add the backend to a project, resume a paused one, or accept a collapsed tagger."""
-    client, project = client_for(settings), studios.project_for(settings, project_id)
+    client = client_for(settings)
+    project = studios.project_for(settings, project_id)
     remote = client.project(project_id)
     recovery.repair(project)
     url = (url or ProjectRecord.of(project).connection.url or DEFAULT_URL).strip().rstrip("/")
     params = {} if llm_budget is None else {"llm_budget": llm_budget}
     add_backend(client, project_id, url, settings.credentials, params)
-    accepted = RoundState.of(project).collapsed
-    if accepted or ProjectRecord.of(project).paused:
-        with project.locked("round", wait=-1):
-            record, state = ProjectRecord.of(project), RoundState.of(project)
-            if record.paused:
-                record.connection.held = {}
-            if accepted:
-                state.sound = {}
-                state.notice("collapse", None)
-            record.save(project)
-            state.save(project)
-    passages = Context(project, settings).passages
-    if passages and not passages.record.deleted:
-        connect_passages(project, passages.project, settings, url)
+    lines = [f"Project {project_id} is connected to {url}."]
+    if RoundState.of(project).collapsed:
+        with project.locked("round", wait=-1), RoundState.editing(project) as state:
+            state.sound = None
+            state.collapse = None
+        lines[0] += " Its new tagger is accepted."
+    _resume(project, project)
+    context = Context(project, settings)
+    if context.serving.served is not context:
+        connect_own_project(context, context.serving.served.project, url)
     if project.exists():
         schedule.ask(project)
-    said = [
-        f"Project {project_id} is connected to {url}." + " Its new tagger is accepted." * accepted
-    ]
     if settings.llm_url and llm_budget is None:
-        said.append(
+        lines.append(
             f"Its texts go to the LLM {settings.llm_model}, unless its extra params forbid that. "
             f"To send none: nextspan connect --project {project_id} --llm-budget 0"
         )
-    if not passages and _has_long_tasks(client, remote):
-        said.append(f"Its tasks are long. {PASSAGES_SAVE}")
-        said.append(f"To begin: nextspan passages --project {project_id}")
-    return "\n".join(said)
+    if not context.record.own_projects and _has_long_tasks(client, remote):
+        lines.append(f"Its tasks are long. {PASSAGES_SAVE}")
+        lines.append(f"To begin: nextspan passages --project {project_id}")
+    return "\n".join(lines)
 
 
-def connect_passages(documents: Project, passages: Project, settings: Settings, url: str) -> None:
-    """Add the backend to a passage project, or resume it. One that was deleted is left."""
+def connect_own_project(owner: Mirror, project: Project, url: str) -> None:
+    """Add the backend to a project that we made, or resume it. One that was deleted is left."""
     try:
-        client_for(settings).project(passages.id)
+        owner.client.project(project.id)
     except LabelStudioError as error:
         if error.status != 404:
             raise
         return
-    add_backend(client_for(settings), passages.id, url, settings.credentials)
-    with documents.locked("round", wait=-1):
-        if (record := ProjectRecord.of(passages)).paused:
-            record.connection.held = {}
-            record.save(passages)
-    schedule.ask(documents)
+    add_backend(owner.client, project.id, url, owner.settings.credentials)
+    _resume(project, owner.project)
+    schedule.ask(owner.project)
+
+
+def _resume(project: Project, owner: Project) -> None:
+    """Have a paused project's settings claimed again. The owner's rounds write its record."""
+    if ProjectRecord.of(project).paused:
+        with owner.locked("round", wait=-1), ProjectRecord.editing(project) as record:
+            if record.paused:
+                record.connection.held = {}
 
 
 def _has_long_tasks(client: LabelStudio, project: Json) -> bool:
@@ -97,52 +99,60 @@ def _has_long_tasks(client: LabelStudio, project: Json) -> bool:
 
 def disconnect(settings: Settings, project_id: int) -> str:
     """Undo our changes to a project. Running it again finishes one that was cut short."""
-    project, said = connected(settings, project_id), []
+    project = connected(settings, project_id)
+    lines = []
     if not ProjectRecord.of(project).connection.titles:
         raise NextspanError(f"nextspan has no record of being connected to project {project_id}.")
     with project.locked("round", wait=-1):
         context = Context(project, settings)
-        if context.passages and passage_project.attach_passages(context):
-            said += _undo(context.passages.project, context.client)
-            said.append("It keeps its passages and their annotations.")
-        said += _undo(project, context.client) if not (said and context.record.deleted) else []
+        context.serving.attach({})
+        if context.serving.served is not context:
+            lines += undo_our_changes(context.serving.served.project, context.client)
+            lines.append("It keeps its passages and their annotations.")
+        if not (lines and context.record.deleted):
+            lines += undo_our_changes(project, context.client)
     reload = "Reload any open page of the project, or it looks for the model and says Not Found."
-    return "\n".join([*said, reload, still_stored(project_id)])
+    return "\n".join([*lines, reload, still_stored(project_id)])
 
 
-def _undo(project: Project, client: LabelStudio) -> list[str]:
-    record, state, project_id = ProjectRecord.of(project), RoundState.of(project), project.id
-    remote = client.project(project_id)
+def undo_our_changes(project: Project, client: LabelStudio) -> list[str]:
+    """Take our backend, settings and spans out of one project. Returns what it did, in words."""
+    record = ProjectRecord.of(project)
+    remote = client.project(project.id)
     if remote["created_at"] != record.created:
-        raise NextspanError(f"Project {project_id} is not the one that nextspan served.")
+        raise NextspanError(f"Project {project.id} is not the one that nextspan served.")
     connection = record.connection
-    remove_backend(client, project_id, connection.backend, connection.url)
-    record.paused, record.notices = "Paused, because it was disconnected.", {}
+    remove_backend(client, project.id, connection.backend, connection.url)
+    record.paused = "Paused, because it was disconnected."
+    record.notices = {}
     record.save(project)
     with open_index(project) as index:
         finished = _finished_before(project, client.now - _LONGEST_OPEN)
         progress = partial(tqdm, desc="Emptying our predictions", **pace())
-        predictions = Predictions(client, project_id, index)
-        left = predictions.withdraw(connection.titles, finished, progress)
+        predictions = Predictions(client, project.id, index)
+        theirs = predictions.withdraw(connection.titles, finished, progress)
         emptied = len(index.rows)
     notes = connection.give_back(client, remote)
     record.save(project)
-    encode.discard(project)
-    project.db.write("queue_preview", {})
-    state.queue, state.open, state.drawn, state.signature = [], [], [], ""
-    state.save(project)
+    backlog.discard(project)
+    QueuePreview().save(project)
+    with RoundState.editing(project) as state:
+        state.queue = []
+        state.open = []
+        state.drawn = []
+        state.signature = ""
+
     outcome = "is disconnected, and has" if notes else "has its earlier settings back, and"
-    return [
-        f"Project {project_id} {outcome} none of our spans.",
-        *notes,
-        *(f"{n} predictions of version {v!r} are not ours, and stay." for v, n in left.items()),
-        *[
+    lines = [f"Project {project.id} {outcome} none of our spans.", *notes]
+    for version, count in theirs.items():
+        lines.append(f"{count} predictions of version {version!r} are not ours, and stay.")
+    if emptied:
+        lines.append(
             f"{emptied:,} of our predictions are emptied and not deleted, under the version "
             f"{retired_version(connection.title)!r}, so that Submit works on a task that is "
             "open. `nextspan forget` deletes them."
-        ]
-        * bool(emptied),
-    ]
+        )
+    return lines
 
 
 def forget(settings: Settings, project_id: int) -> str:
@@ -158,10 +168,10 @@ def forget(settings: Settings, project_id: int) -> str:
         for part in project.locks_of_parts("encode"):
             stack.enter_context(project.locked(part, wait=-1))
         remains = []
-        for each in reversed(Context(project, settings).projects):
-            if each.project is project or each.record.documents_project == project_id:
-                remains += _delete_emptied(each.project, each.record, settings)
-                erase.everything(each.project, settings)
+        for mirror in reversed(Context(project, settings).serving.mirrors):
+            if mirror.project is project or Owner.of(mirror.project).project == project_id:
+                remains += _delete_emptied(mirror.project, mirror.record, settings)
+                erase.everything(mirror.project, settings)
     said = f"{settings.data_dir} no longer holds project {project_id}'s texts, labels or taggers."
     return "\n".join([said, *remains])
 
@@ -183,7 +193,8 @@ def _delete_emptied(project: Project, record: ProjectRecord, settings: Settings)
         if record.deleted or not versions:
             return []
         try:
-            remote = (client := client_for(settings)).project(project.id)
+            client = client_for(settings)
+            remote = client.project(project.id)
             if remote["created_at"] == record.created:
                 Predictions(client, project.id, index).delete(versions)
                 keep_version(client, remote)
@@ -205,7 +216,8 @@ def still_stored(project_id: int) -> str:
 
 def connected(settings: Settings, project_id: int, *, with_config: bool = False) -> Project:
     """A command's project, repaired if it was damaged. Raises if nothing is stored of it."""
-    recovery.repair(project := studios.project_for(settings, project_id))
+    project = studios.project_for(settings, project_id)
+    recovery.repair(project)
     if not project.exists() or (with_config and not ProjectRecord.of(project).xml):
         raise NextspanError(
             f"{settings.data_dir} has no record of project {project_id}. Connect it first, and "

@@ -1,38 +1,28 @@
 """`nextspan export`: a project's tagger and its labelled data, as plain files."""
 
-import contextlib
 import logging
-import os
-import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
 from tqdm import tqdm
 
-from nextspan.core import Json, NextspanError, files, labels_in
+from nextspan.core import Json, NextspanError, files
 from nextspan.core.labels import Examples
-from nextspan.evaluation import settled_spans
 from nextspan.formats.output_folder import Output
-from nextspan.formats.writing import as_conll, beyond_tags, names_in_tags, within_words
+from nextspan.formats.writing import beyond_tags, within_words
 from nextspan.labelstudio import LabelStudioError
 from nextspan.models.export import TAGGER, save_tagger
 from nextspan.runtime import pace
-from nextspan.service.commands.labelled_lines import record_of, summary
-from nextspan.service.jobs import corpus_export, notices
-from nextspan.service.jobs.snapshot import Snapshot
-from nextspan.service.store import (
-    ProjectData,
-    ProjectRecord,
-    RoundState,
-    Sample,
-    Store,
-    Task,
-    recovery,
-    studios,
-)
+from nextspan.service.context import Context
+from nextspan.service.data.project_data import ProjectData
+from nextspan.service.export import corpus as corpus_export
+from nextspan.service.export.labelled import LabelledItems
+from nextspan.service.export.labelled_lines import summary
+from nextspan.service.export.snapshot import Snapshot
+from nextspan.service.round import notices
+from nextspan.service.store import ProjectRecord, RoundState, Task, recovery, studios
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -50,28 +40,10 @@ _LEFT_OUT = {
     "misplaced": "{} spans whose offsets disagree with their own text",
     "unlabelled": "{} regions without a label",
     "elsewhere": "{} spans of other tags or texts ({names})",
+    "visited": "what people left unchanged in {} documents that they submitted beside the passages",
     "lost_passage": "{} labelled passages whose words are no longer in any document",
     "superseded_passage": "{} labelled passages of documents that were also labelled whole",
 }
-
-
-@contextlib.contextmanager
-def writable(settings: Settings, project_id: int) -> Iterator[Settings]:
-    """The settings, or for a read-only data folder, those of a temporary copy of the project."""
-    source = studios.project_for(settings, project_id)
-    if os.access(source.folder, os.W_OK) or not source.exists():
-        yield settings
-        return
-    with tempfile.TemporaryDirectory() as root:
-        # Its database may need a journal rolled back or an upgrade, so only the copy is opened.
-        record = files.read_disposable(source.db.backup / "project.json")
-        ids = project_id, record.get("passage_project"), record.get("documents_project")
-        for own in map(source.store.project, filter(None, ids)):
-            for path in filter(Path.is_file, own.folder.rglob("*")):
-                target = Store(Path(root)).project(own.id).folder / path.relative_to(own.folder)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, target)
-        yield settings.model_copy(update={"data_dir": Path(root)})
 
 
 def export(
@@ -83,7 +55,8 @@ def export(
     model: Path | None = None,
 ) -> str:
     """Write a project's export. Returns what was written, in words."""
-    recovery.repair(project := studios.project_for(settings, project_id))
+    project = studios.project_for(settings, project_id)
+    recovery.repair(project)
     if not ProjectRecord.of(project).xml or not RoundState.of(project).models:
         raise NextspanError(
             f"{settings.data_dir} has no tagger for project {project_id}. Label a task first, and "
@@ -91,80 +64,69 @@ def export(
         )
     if model and not everything:
         raise NextspanError("--model labels the tasks that people did not, so it needs --all.")
-    _OUTPUT.check(out, corpus_export.FILES * everything)
+    corpus_files = corpus_export.file_names(Context(project, settings)) if everything else ()
+    _OUTPUT.check(out, corpus_files)
     earlier = _OUTPUT.earlier(out)
     # `spacy convert` gives the same names, and its files are left as they are.
     docbins = [name for name in _DOCBINS if name in earlier or not (out / name).exists()]
-    optional = [*docbins * bool(find_spec("spacy")), *corpus_export.FILES * everything]
+    optional = [*(docbins if find_spec("spacy") else ()), *corpus_files]
     try:
         snapshot = Snapshot(project, settings)
     except LabelStudioError as error:
         raise NextspanError(
             f"{error} To export what the last round read, unset LABEL_STUDIO_URL."
         ) from None
-    record, state, data = snapshot.record, snapshot.state, snapshot.data
-    is_sound_one = state.collapsed and not snapshot.needs_retraining
-    learned = len(data.labelled) if snapshot.needs_retraining else state.learned
-    about = {"project": project_id, "round": state.round, "learned": learned}
-    about |= {name: state.sound[name] for name in ("round", "learned") if is_sound_one}
-    drawn = Sample.of(project).test_split(data, record.settings.random_share)
-    completed = {
-        id: each.with_spans([*settled_spans(each), *snapshot.filled.get(id, ())])
-        for id, each in data.exported.items()
-    }
-    names = names_in_tags({*record.config.labels, *labels_in(data.given.values())})
+
+    data = snapshot.data
+    labelled = LabelledItems(snapshot)
+    manifest = {"project": project_id, **_origin_of_tagger(snapshot), "files": optional}
     with _OUTPUT.replacing(out) as new:
         corpus = _whole(snapshot, new, model) if everything else None
-        manifest = {**about, "files": optional, "corpus": corpus}
-        files.write_json(new / _OUTPUT.manifest, manifest)
-        save_tagger(snapshot.tagger, new, record.how_to_read)
-        records = (
-            {"id": id, "random": id in drawn}
-            | _source_of(data.tasks[id])
-            | record_of(
-                each, data.aggregated.get(id), names, data.fact_types, snapshot.filled.get(id, ())
-            )
-            for id, each in sorted(data.given.items())
-        )
-        files.write_text(new / "labelled.jsonl", (files.json_line(each) + "\n" for each in records))
-        for name, random in (("train", False), ("test", True)):
-            part = [each for id, each in completed.items() if (id in drawn) == random]
-            files.write_text(new / f"{name}.conll", (as_conll(each, names) for each in part))
-            if f"{name}.spacy" in optional:
-                from nextspan.models.spacy_component import write_docbin
-
-                write_docbin(new / f"{name}.spacy", part)
+        files.write_json(new / _OUTPUT.manifest, manifest | {"corpus": corpus})
+        save_tagger(snapshot.tagger, new, snapshot.record.how_to_read)
+        labelled.write(new, docbins=optional)
     if corpus:
         log.info("%s has the corpus. Its F1 is being worked out.", out)
-        figures = {name: value for name, value in snapshot.figures().items() if name in _FIGURES}
-        rounded = {name: round(value, 2) for name, value in figures.items()}
-        files.write_json(out / _OUTPUT.manifest, manifest | {"corpus": corpus | rounded})
-        corpus |= figures
-    units = "passages or documents" if data.passages else "tasks"
-    tagger = f"the tagger of round {about['round']}"
-    said = [
-        f"{out} has {'a tagger for the new config' if snapshot.needs_retraining else tagger}, and "
-        f"{len(completed)} labelled {units}, {len(drawn)} of them drawn at random."
+        figures = snapshot.figures()
+        if figures.f1 is not None:
+            corpus |= {name: getattr(figures, name) for name in _FIGURES}
+            rounded = {name: round(corpus[name], 2) for name in _FIGURES}
+            files.write_json(out / _OUTPUT.manifest, manifest | {"corpus": corpus | rounded})
+
+    tagger = f"the tagger of round {manifest['round']}"
+    if snapshot.needs_retraining:
+        tagger = "a tagger for the new config"
+    units = "passages or documents" if snapshot.record.own_projects else "tasks"
+    lines = [
+        f"{out} has {tagger}, and {len(labelled.completed)} labelled {units}, "
+        f"{len(labelled.test_split)} of them drawn at random."
     ]
     if corpus:
-        said += _about_whole(corpus, offline=not settings.label_studio_url)
+        lines += _about_whole(corpus, offline=not settings.label_studio_url)
     if corpus and data.fact_types:
-        layers = ", ".join(each.title for each in data.fact_types)
-        said.append(
+        layers = ", ".join(type.title for type in data.fact_types)
+        lines.append(
             f"spans.csv and relations.csv have it as tables, with {layers}. An F1 here is of spans."
         )
-    gone = {*earlier} - {*optional}
-    if outdated := [name for name in (*_DOCBINS, *corpus_export.FILES) if name in gone]:
-        said.append(f"Removed, as parts of the earlier export: {', '.join(outdated)}.")
-    said += _about_tags(completed, snapshot, names)
-    said += [summary(data.given, data.aggregated)] if data.is_team else []
-    said += [state.notices["collapse"]] if is_sound_one else []
-    said += filter(None, [notices.question(project_id, data.answers)])
-    return "\n".join([*said, *_left_out(data)])
+    removable = (*_DOCBINS, *corpus_export.FILES, *corpus_export.PASSAGE_FILES)
+    if removed := [name for name in removable if name in earlier and name not in optional]:
+        lines.append(f"Removed, as parts of the earlier export: {', '.join(removed)}.")
+    lines += _about_tags(labelled.completed, snapshot, labelled.names)
+    if data.is_team:
+        lines.append(summary(data.given, data.aggregated))
+    if snapshot.state.collapse and not snapshot.needs_retraining:
+        lines.append(snapshot.state.collapse)
+    lines += filter(None, [notices.question(project_id, data.answers), _left_out(data)])
+    return "\n".join(lines)
 
 
-def _source_of(task: Task) -> Json:
-    return {"document": task.source.task, "start": task.source.start} if task.source else {}
+def _origin_of_tagger(snapshot: Snapshot) -> Json:
+    """The exported tagger's round, and the number of items that it has learned."""
+    state = snapshot.state
+    if snapshot.needs_retraining:
+        return {"round": state.round, "learned": len(snapshot.data.labelled)}
+    origin = state.sound if state.collapsed and state.sound else state
+    return {"round": origin.round, "learned": origin.learned}
 
 
 def _whole(snapshot: Snapshot, out: Path, model: Path | None) -> Json:
@@ -230,13 +192,24 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
         yield "The tasks' other fields are missing, because LABEL_STUDIO_URL is not set."
 
 
-def _left_out(data: ProjectData) -> list[str]:
+def _left_out(data: ProjectData) -> str | None:
     answers = data.answers
-    names = ", ".join(sorted({name for each in answers.annotations for name in each.elsewhere}))
-    counts = answers.counts + Counter(superseded=answers.superseded, textless=len(answers.textless))
-    for kind in ("lost", "superseded") if data.passages else ():
-        tasks = getattr(data.passages, kind)
-        counts[f"{kind}_passage"] = sum(any(not a.skip for a in t.annotations) for t in tasks)
+    names = ", ".join(sorted({name for a in answers.annotations for name in a.elsewhere}))
+    counts = answers.counts + Counter(
+        superseded=answers.superseded,
+        textless=len(answers.textless),
+        visited=len(answers.visited),
+        lost_passage=_labelled(data.items.lost),
+        superseded_passage=_labelled(data.items.superseded),
+    )
     parts = [text.format(counts[k], names=names) for k, text in _LEFT_OUT.items() if counts[k]]
-    where = "They are in Label Studio, and all but the copies in the label-studio.json of --all."
-    return [f"Left out of the spans: {'; '.join(parts)}. {where}"] * bool(parts)
+    if not parts:
+        return None
+    return (
+        f"Left out of the spans: {'; '.join(parts)}. They are in Label Studio. The label-studio "
+        "files of --all have them too, but for copies and for words that no document has."
+    )
+
+
+def _labelled(tasks: Iterable[Task]) -> int:
+    return sum(any(not annotation.skip for annotation in task.annotations) for task in tasks)

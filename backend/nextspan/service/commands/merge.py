@@ -15,7 +15,7 @@ from nextspan.formats.source import reading
 from nextspan.formats.writing import names_in_tags
 from nextspan.labelstudio.files import export_files
 from nextspan.models.batch import encoded_batch
-from nextspan.service.commands.labelled_lines import record_of, summary
+from nextspan.service.export.labelled_lines import record_of, summary
 from nextspan.settings import Settings
 from nextspan.supervision import aggregation
 from nextspan.supervision.aggregation import AggregatedLabels

@@ -10,8 +10,9 @@ from nextspan.labelstudio.config.tags import label_of
 from nextspan.labelstudio.results.annotations import is_span
 from nextspan.labelstudio.results.task_text import paths_in
 from nextspan.service.commands.connect import connected
-from nextspan.service.jobs.reading import catch_up
-from nextspan.service.store import Context, ProjectRecord, schedule
+from nextspan.service.context import Context
+from nextspan.service.round.reading import catch_up
+from nextspan.service.store import ProjectRecord, schedule
 from nextspan.settings import Settings
 
 
@@ -78,7 +79,9 @@ def _gone(context: Context) -> set[Key]:
     record = context.record
     keys = {key for version in record.history.versions for key in version.labels}
     tasks = (
-        (t, each.record.config) for each in context.projects for t in each.table.tasks.values()
+        (task, mirror.record.config)
+        for mirror in context.serving.mirrors
+        for task in mirror.table.tasks.values()
     )
     for task, config in tasks:
         for each in (each for each in task.annotations if each.labels.unknown or each.elsewhere):
@@ -92,5 +95,5 @@ def _gone(context: Context) -> set[Key]:
 
 
 def _facts_of(context: Context) -> Iterator[Fact]:
-    tasks = (task for each in context.projects for task in each.table.tasks.values())
+    tasks = (task for mirror in context.serving.mirrors for task in mirror.table.tasks.values())
     return (fact for task in tasks for each in task.annotations for fact in each.labels.facts)

@@ -6,9 +6,11 @@ from nextspan.labelstudio import client_for
 from nextspan.labelstudio.api import uploads
 from nextspan.runtime import pace
 from nextspan.service.commands.connect import connected
-from nextspan.service.jobs import imports
-from nextspan.service.jobs.reading import catch_up
-from nextspan.service.store import Context, schedule
+from nextspan.service.context import Context
+from nextspan.service.round.reading import catch_up
+from nextspan.service.store import schedule
+from nextspan.service.store.records import Imports
+from nextspan.service.sync import imports
 from nextspan.settings import Settings
 
 
@@ -17,18 +19,19 @@ def restore(settings: Settings, project_id: int) -> str:
     project = connected(settings, project_id, with_config=True)
     client = client_for(settings)
     said = []
-    catch_up(context := Context(project, settings))
+    context = Context(project, settings)
+    catch_up(context)
     with project.locked("round", wait=-1):
-        imports.check(project, context.record, client)
+        imports.check(context)
     with project.locked("restore", wait=-1):
-        for name in imports.lost_uploads(project):
+        for name in Imports.of(project).lost:
             missing = uploads.missing_from(client, project_id, context.record.config, name)
             annotations, predictions = len(missing.annotations), len(missing.predictions)
             steps = uploads.put_back(client, project_id, missing)
             for _ in tqdm(steps, name, annotations + predictions, **pace()):
                 pass
-            with project.locked("round", wait=-1):
-                imports.mark_restored(project, name)
+            with project.locked("round", wait=-1), Imports.editing(project) as stored:
+                stored.lost.pop(name, None)
             said.append(
                 f"{name}: {annotations:,} annotations and {predictions:,} predictions are back."
             )

@@ -9,6 +9,7 @@ from nextspan.formats.patterns import read_terms
 from nextspan.formats.source import Report
 from nextspan.service.commands.connect import connected
 from nextspan.service.store import ProjectRecord, schedule
+from nextspan.service.store.records import Sources
 from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,8 @@ def replace_terms(
     settings: Settings, project_id: int, path: Path, encoding: str, report: Report = log.warning
 ) -> str:
     """Replace a project's term list with a file's. Returns what is in use, in words."""
-    record = ProjectRecord.of(project := connected(settings, project_id, with_config=True))
+    project = connected(settings, project_id, with_config=True)
+    record = ProjectRecord.of(project)
     labels, terms, said = record.config.labels, dict[str, list[str]](), []
     listed, meant = read_terms(path, encoding, labels, report), spellings(labels)
     for name, own in listed.items():
@@ -36,10 +38,10 @@ def replace_terms(
             f"{path}: No term has one of the project's labels ({', '.join(labels)}), so the list "
             f"stays as it was. {said[0]}"
         )
-    with project.db.transaction(write=True):
-        kept = {name: own for name, own in project.db.read("terms").items() if name == "concepts"}
-        uploaded = {"file": path.name, "terms": terms, "config": record.history.version}
-        project.db.write("terms", kept | (uploaded if terms else {}))
+    with Sources.editing(project) as sources:
+        sources.terms = terms
+        sources.file = path.name if terms else None
+        sources.config = record.history.version
     schedule.ask(project)
     if len(said) > _NAMED:
         said[_NAMED:] = [f"Left out: the terms of {len(said) - _NAMED:,} more such names."]

@@ -1,1 +1,1 @@
-"""The work itself. A job is given a project, and is safe to repeat or cut short."""
+"""One module for each kind of job. A job is given a project, and is safe to repeat or cut short."""

@@ -9,8 +9,10 @@ from nextspan.core import Example, NextspanError
 from nextspan.labelstudio.api.backends import listed_backends
 from nextspan.labelstudio.config.parsing import Field
 from nextspan.labelstudio.results.task_text import reader_of
-from nextspan.service.jobs.llm_plan import budget_of, request_of, why_not_asked
-from nextspan.service.store import Context, ProjectRecord, llm_answers, outcomes, schedule
+from nextspan.service.context import Context
+from nextspan.service.round.llm_plan import budget_of, request_of, why_not_asked
+from nextspan.service.store import ProjectRecord, llm_answers, outcomes, schedule
+from nextspan.service.store.records import LLMPlan
 from nextspan.supervision.llm.answers import Answers
 from nextspan.supervision.llm.asking import ask
 from nextspan.supervision.llm.prompt import Prompt
@@ -22,12 +24,15 @@ _INSTRUCTIONS = 6000  # characters
 def run(context: Context) -> None:
     project, settings = context.project, context.settings
     answers = Answers.load(project.llm_answers)
-    waiting = [*filter(None, (request_of(context, each) for each in context.state.to_ask))]
-    if why_not_asked(context) or not waiting or not (llm := llm_of(settings)):
+    requests = (request_of(context, listed) for listed in LLMPlan.of(project).to_ask)
+    waiting = list(filter(None, requests))
+    llm = llm_of(settings)
+    if why_not_asked(context) or not waiting or not llm:
         return
     if outcomes.of(project).get("round", outcomes.Outcome()).failures:
         return  # the list may be out of date. The next good round asks for this job again
-    if (room := min(_AT_A_TIME, _budget_now(context) - answers.spent)) <= 0:
+    room = min(_AT_A_TIME, _budget_now(context) - answers.spent)
+    if room <= 0:
         return
     first = outcomes.of(project).get("llm", outcomes.Outcome()).failures % len(waiting)
     some = [*waiting[first:], *waiting[:first]][:room]  # a text that fails does not stay first

@@ -1,207 +1,231 @@
-"""The review job: scores, the stopping hint and likely mistakes, for the dashboard and status."""
+"""The `review` job: scores, the stopping hint and likely mistakes, for the dashboard and status."""
 
 import logging
-import statistics
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, zip_longest
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from nextspan.core import Json, counts_by_label, overall, trimmed
 from nextspan.core.labels import Examples
-from nextspan.evaluation import mistakes, review_list, sources, team
-from nextspan.evaluation.completion import complete
+from nextspan.evaluation import mistakes, sources, team
+from nextspan.evaluation.completion import fill_in
 from nextspan.evaluation.cross_validation import CrossValidation, FoldPredictions
 from nextspan.evaluation.intervals import Quality, quality
 from nextspan.evaluation.stopping import trend
 from nextspan.labelstudio import LabelStudio, LabelStudioError
-from nextspan.service.jobs import notices, review_facts
-from nextspan.service.jobs.corpus_estimate import described, estimate_corpus
-from nextspan.service.store import Context, ProjectData, Sample, Task, reviews, rulings, schedule
+from nextspan.service.context import Context
+from nextspan.service.data import EncodedData, draws
+from nextspan.service.figures import review_list
+from nextspan.service.figures.corpus import PoolEstimate, corpus_figures, estimate_pool
+from nextspan.service.figures.facts import fact_figures
+from nextspan.service.figures.habits import habits, pace
+from nextspan.service.round import notices
+from nextspan.service.store import Review, Rulings, Sample, schedule
+from nextspan.service.store.records import Sources
+from nextspan.service.store.review import Inputs, TaskAddress, subject_of
 
 log = logging.getLogger(__name__)
 
-_LISTED = 20
-_ITEMS = 200  # of the review list, whose page shows the first that are not dismissed
-_FEWEST_DRAWN = 1  # before the error estimate gives the tagger's score
-_PACED = 200  # the newest annotations, whose pace says how long the rest will take
+_PHRASES = 20
+_ENTRIES = 200  # of the review list, whose page shows the first that are not dismissed
 _LINKS = 5  # for each way in which a phrase was labelled
-_CURVE_STEP = 1.01  # points closer than this ratio of labelled tasks replace each other
+_CURVE_STEP = 1.01  # points closer than this ratio of labelled items replace each other
 
 
 def run(context: Context) -> None:
-    project, record, state, table = context.project, context.record, context.state, context.table
-    if state.models and state.labels_version != record.labels_version:
+    project = context.project
+    state = context.state
+    if state.models and state.labels_version != context.record.labels_version:
         return  # the round that learns the new labels asks for a review
-    subject = reviews.subject_of(project, record, state)
-    sample, departures, labels = Sample.of(project), table.departures, record.config.labels
-    encoded = (data := context.load_data()).encoded(context.cache())
-    if len(places := encoded.labelled_places) < min(state.learned, len(data.labelled)):
+    subject = subject_of(project, context.record, state)
+    departures = context.table.departures
+    encoded = context.load_data().encoded(context.cache())
+    if len(encoded.labelled_places) < min(state.learned, len(encoded.data.labelled)):
         schedule.ask(project, force=True)  # the cache was lost, so the tagger would be weaker
         return
-    # Our own corrections would flatter the tagger, so it is scored on what is exported.
-    judged = {id: data.exported[id] for id in places}
-    method = context.method()
-    folds = CrossValidation(encoded.dataset, method)
-    predictions = folds.predictions(encoded.dataset.labelled)
-
-    drawn = {places[id]: judged[id] for id in sample.unaided(data) if id in places}
-    on_draws = folds.predictions(np.fromiter(drawn, np.int64))
-    at_random = _quality(drawn, on_draws, labels)
-    unranked = {places[id]: judged[id] for id in places.keys() - set(sample.ranked)}
-    kind, shown = "random", at_random
-    if not at_random.overall and (crossed := _quality(unranked, predictions, labels)).overall:
-        kind, shown = "cross-validated", crossed
-    score = shown.overall and {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
-
-    tagger = context.best_tagger()
-    ahead = estimate_corpus(context, encoded, tagger, predictions)
-    by_place = {places[id]: each for id, each in judged.items()}
-    completion, on_labelled = complete(folds, by_place), _quality(by_place, predictions, labels)
-    scored = [place for place in predictions if not judged[encoded.ids[place]].labels.is_partial]
-    truth = [trimmed(judged[encoded.ids[place]]) for place in scored]
-    guessed = [predictions[place].spans for place in scored]
-    if ahead.pool and ahead.drawn >= _FEWEST_DRAWN:
-        figures = ahead.pool.tagger(overall(counts_by_label(truth, guessed, record.config.layers)))
-        score = {"kind": "random", "tasks": ahead.drawn, "checked": ahead.checked}
-        score |= figures._asdict()
-    by_age = np.array([places[id] for id in reversed(data.labelled) if id in places], np.int64)
-    found = trend(folds, by_age, drawn)
-    lists = _checklist(data, encoded.ids, folds, predictions), review_facts.items(encoded, folds)
-    items = [*rulings.open_items(project, (_with_choices(e, data) for e in _in_turns(*lists)))]
-    weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
-    spans = Counter(span.label for each in judged.values() for span in each.spans)
-    before = project.db.read("review")
-    paces, names = habits(data.tasks), before.get("names", {}) | _names(context.client)
-    earlier = {record.config.current_name(row["label"]) for row in before.get("labels", ())}
-    # With no label in common, `labels_tag` has chosen another tag, unless a rename is awaited.
-    curves = before if earlier & {*labels} or data.answers.held else {}
-    corpus = described(ahead, completion, data, rulings.target(project, record))
-    score = None if corpus["waits_for_rename"] else score
-    whole: Json = {name: corpus[name] for name in ("f1", "low", "high") if name in corpus}
-    theirs = {n: context.predicted(data.tasks[id], late=True) for id, n in places.items()}
-    theirs |= {
-        n: {} for id, n in places.items() if data.answers.counted[id][0].rewritten is not None
-    }
-    llm = context.settings.llm_version
-    content = {
-        "inputs": reviews.inputs_of(record, state)
-        | {"labelled": len(data.labelled), "tasks": len(table.tasks)},
-        "subject": subject,
-        "labelled": len(places),
-        "score": score,
-        "corpus": corpus,
-        "pace": pace({id: t for id, t in data.tasks.items() if t.source or not data.passages}),
-        "whole_documents": [id for id in data.given if data.passages and not data.tasks[id].source],
-        "drawn": {"tasks": at_random.tasks, "spans": at_random.spans},
-        "labels": [
-            {"label": label, "spans": spans[label], "score": each and each._asdict()}
-            | {"is_of_hard_tasks": not own}
-            for label, own in shown.by_label.items()
-            for each in [own or on_labelled.by_label[label]]
-        ],
-        "held": data.answers.held + notices.strays_in(data),
-        "layers": review_facts.layers(context, encoded, folds, drawn, unranked),
-        "curve": _extended(curves.get("curve", []), len(places), score),
-        "corpus_curve": _extended(curves.get("corpus_curve", []), len(places), whole),
-        "trend": found and {"stop": found.is_flat, **found._asdict()},
-        "items": items[:_ITEMS],
-        "listed": len(items),
-        "lapsed": data.answers.lapsed,
-        "has_free_text": data.answers.has_free_text,
-        "disagreements": [
-            {"phrase": phrase, "uses": [[way, len(ids), ids[:_LINKS]] for way, ids in uses.items()]}
-            for phrase, uses in mistakes.disagreements(judged)[:_LISTED]
-        ],
-        "annotators": [
-            row | paces.get(row["source"], {}) for row in team.annotators(data.given, weighed)
-        ],
-        "names": {source: names[source] for source in paces.keys() & names.keys()},
-        "agreement": team.agreement(data.given) if data.is_team else None,
-        "weighed": len(weighed),
-        "teachers": sources.teachers(theirs, [*state.teachers], drawn, on_draws, labels),
-        "llm": llm and sources.against_the_tagger(theirs, llm, by_place, predictions, labels),
-        "terms": sources.terms(encoded.dataset, method.terms, tagger),
-        "term_file": project.db.read("terms").get("file"),
-    }
+    review = _Reviewer(context, encoded).review(subject)
     with project.db.transaction(write=True):
         if context.table.departures == departures:
-            project.db.write("review", content)
+            review.save(project)
         else:  # a task that it quotes may have been deleted meanwhile
             schedule.ask(project, "review")
+
+
+class _Reviewer:
+    """Works out one review. Its examples and predictions are keyed by place in the dataset."""
+
+    def __init__(self, context: Context, encoded: EncodedData):
+        self.context = context
+        self.encoded = encoded
+        self.data = encoded.data
+        self.places = encoded.labelled_places
+        self.labels = context.record.config.labels
+        self.method = context.method()
+        self.tagger = context.best_tagger()
+        self.rulings = Rulings.of(context.project)
+        self.earlier = Review.of(context.project)
+
+        sample = Sample.of(context.project)
+        # Our own corrections would flatter the tagger, so it is scored on what is exported.
+        self.examples = {place: self.data.exported[id] for id, place in self.places.items()}
+        self.drawn = self._examples_of(draws.unaided(sample, self.data))
+        self.unranked = self._examples_of(sorted(self.places.keys() - set(sample.ranked)))
+        self.folds = CrossValidation(encoded.dataset, self.method)
+        self.predictions = self.folds.predictions(encoded.dataset.labelled)
+        self.on_draws = self.folds.predictions(np.fromiter(self.drawn, np.int64))
+
+    def review(self, subject: str) -> Review:
+        context = self.context
+        data = self.data
+        inputs = Inputs.of(context.record, context.state)
+        review = Review(
+            inputs=replace(inputs, labelled=len(data.labelled), tasks=len(context.table.tasks)),
+            subject=subject,
+            labelled=len(self.places),
+            addresses={
+                task.item.id: TaskAddress(mirror.project.id, task.id)
+                for mirror in context.serving.mirrors[1:]
+                for task in mirror.table.tasks.values()
+                if task.annotations
+            },
+            held=dict(data.answers.held + notices.strays_in(data)),
+            lapsed=data.answers.lapsed,
+            visited=data.answers.visited,
+            has_free_text=data.answers.has_free_text,
+        )
+        self._add_scores(review)
+        self._add_curves(review)
+        self._add_mistakes(review)
+        self._add_people(review)
+        self._add_other_sources(review)
+        return review
+
+    def _add_scores(self, review: Review) -> None:
+        target = self.rulings.target_f1(self.context.record)
+        pool = estimate_pool(self.context, self.encoded, self.tagger, self.predictions)
+        review.corpus = corpus_figures(pool, fill_in(self.folds, self.examples), self.data, target)
+
+        at_random = self._quality(self.drawn, self.on_draws)
+        crossed = None if at_random.overall else self._quality(self.unranked, self.predictions)
+        shown = crossed if crossed and crossed.overall else at_random
+        if review.corpus.waits_for_rename:
+            review.score = None
+        elif pool.errors and pool.drawn:
+            review.score = self._estimated_score(pool)
+        elif shown.overall:
+            kind = "random" if shown is at_random else "cross-validated"
+            review.score = {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
+        review.drawn = {"tasks": at_random.tasks, "spans": at_random.spans}
+        review.labels = self._by_label(shown)
+        review.layers = fact_figures(self.data, self.folds, self.drawn, self.unranked, target)
+
+        by_age = [self.places[id] for id in reversed(self.data.labelled) if id in self.places]
+        if change := trend(self.folds, np.array(by_age, np.int64), self.drawn):
+            review.trend = {"stop": change.is_flat, **change._asdict()}
+
+    def _estimated_score(self, pool: PoolEstimate) -> Json:
+        """The tagger's score on the whole project, from the estimate of its errors."""
+        assert pool.errors
+        scored = [place for place in self.predictions if not self.examples[place].labels.is_partial]
+        truth = [trimmed(self.examples[place]) for place in scored]
+        guessed = [self.predictions[place].spans for place in scored]
+        on_labelled = overall(counts_by_label(truth, guessed, self.context.record.config.layers))
+        basis = {"kind": "random", "tasks": pool.drawn, "checked": len(pool.checks)}
+        return basis | pool.errors.tagger(on_labelled)._asdict()
+
+    def _by_label(self, shown: Quality) -> list[Json]:
+        """Each label's score. One that is too rare for `shown` is scored on all labelled items."""
+        on_labelled = self._quality(self.examples, self.predictions)
+        spans = Counter(span.label for example in self.examples.values() for span in example.spans)
+        rows = []
+        for label, unbiased in shown.by_label.items():
+            score = unbiased or on_labelled.by_label[label]
+            rows.append(
+                {
+                    "label": label,
+                    "spans": spans[label],
+                    "score": score and score._asdict(),
+                    "is_of_hard_tasks": not unbiased,
+                }
+            )
+        return rows
+
+    def _add_curves(self, review: Review) -> None:
+        config = self.context.record.config
+        earlier_labels = {config.current_name(row["label"]) for row in self.earlier.labels}
+        # With no label in common, `labels_tag` has chosen another tag, unless a rename is awaited.
+        goes_on = earlier_labels & {*self.labels} or self.data.answers.held
+        earlier = self.earlier if goes_on else Review()
+        corpus = review.corpus
+        point = None
+        if corpus and corpus.f1 is not None:
+            point = {"f1": corpus.f1, "low": corpus.low, "high": corpus.high}
+        review.curve = _extended(earlier.curve, review.labelled, review.score)
+        review.corpus_curve = _extended(earlier.corpus_curve, review.labelled, point)
+
+    def _add_mistakes(self, review: Review) -> None:
+        entries = review_list.entries(self.encoded, self.folds, self.predictions)
+        open_entries = list(self.rulings.open_entries(entries))
+        review.items = open_entries[:_ENTRIES]
+        review.listed = len(open_entries)
+        by_item = {id: self.examples[place] for id, place in self.places.items()}
+        review.disagreements = [
+            {"phrase": phrase, "uses": [[way, len(ids), ids[:_LINKS]] for way, ids in uses.items()]}
+            for phrase, uses in mistakes.disagreements(by_item)[:_PHRASES]
+        ]
+
+    def _add_people(self, review: Review) -> None:
+        data = self.data
+        by_person = habits(data.tasks.values())
+        weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
+        names = self.earlier.names | _names(self.context.client)
+        review.pace = pace(self.context.serving.served.table.tasks.values())
+        review.annotators = [
+            row | by_person.get(row["source"], {}) for row in team.annotators(data.given, weighed)
+        ]
+        review.names = {person: names[person] for person in by_person.keys() & names.keys()}
+        review.agreement = team.agreement(data.given) if data.is_team else None
+        review.weighed = len(weighed)
+
+    def _add_other_sources(self, review: Review) -> None:
+        context = self.context
+        theirs = {}
+        for id, place in self.places.items():
+            was_edited = self.data.answers.counted[id][0].rewritten is not None
+            theirs[place] = {} if was_edited else context.predicted(self.data.tasks[id], late=True)
+        versions = list(context.state.teachers)
+        review.teachers = sources.teachers(theirs, versions, self.drawn, self.on_draws, self.labels)
+        if llm := context.settings.llm_version:
+            review.llm = sources.against_the_tagger(
+                theirs, llm, self.examples, self.predictions, self.labels
+            )
+        review.terms = sources.terms(self.encoded.dataset, self.method.terms, self.tagger)
+        review.term_file = Sources.of(context.project).file
+
+    def _examples_of(self, items: list[int]) -> Examples:
+        places = (self.places[id] for id in items if id in self.places)
+        return {place: self.examples[place] for place in places}
+
+    def _quality(self, examples: Examples, predictions: FoldPredictions) -> Quality:
+        places = sorted(examples.keys() & predictions.keys())
+        guessed = [predictions[place].spans for place in places]
+        return quality([examples[place] for place in places], guessed, self.labels)
 
 
 def _extended(curve: list[Json], labelled: int, score: Json | None) -> list[Json]:
     """Add a point to the learning curve, dropping those of labels that have been deleted."""
     curve = [point for point in curve if point["labelled"] < labelled]
-    if score and len(curve) > 1 and labelled < _CURVE_STEP * curve[-2]["labelled"]:
+    if not score:
+        return curve
+    if len(curve) > 1 and labelled < _CURVE_STEP * curve[-2]["labelled"]:
         curve.pop()
-    return curve + ([{"labelled": labelled, **score}] if score else [])
+    return [*curve, {"labelled": labelled, **score}]
 
 
-def _quality(examples: Examples, predictions: FoldPredictions, labels: tuple[str, ...]) -> Quality:
-    tasks = sorted(examples.keys() & predictions.keys())
-    return quality([examples[t] for t in tasks], [predictions[t].spans for t in tasks], labels)
-
-
-def _checklist(
-    data: ProjectData, ids: Sequence[int], folds: CrossValidation, predictions: FoldPredictions
-) -> Iterator[Json]:
-    """Yield the review list's items. `ids` gives the task at each place in the dataset."""
-    given, found = data.given, data.aggregated
-    if data.is_team:
-        yield from review_list.team_items(review_list.of_a_team(given, found), given, found)
-    elif len(folds.dataset.labelled) >= mistakes.FEWEST_TO_DISPUTE:
-        examples = {place: given[ids[place]] for place in folds.dataset.labelled.tolist()}
-        for dispute in mistakes.disputes(examples, predictions, folds.regularised_predictions()):
-            yield review_list.dispute_item(ids[dispute.task], examples[dispute.task], dispute)
-
-
-def _in_turns(*lists: Iterable[Json]) -> Iterator[Json]:
-    """Yield the items of several lists in turns, one for each task."""
-    listed = set[int]()
-    for item in filter(None, chain.from_iterable(zip_longest(*lists))):
-        if item["task"] not in listed:
-            listed.add(item["task"])
-            yield item
-
-
-def _with_choices(item: Json, data: ProjectData) -> Json:
-    """An item with the annotations among which the lead may choose, by who made them."""
-    own = data.answers.counted[item["task"]]
-    choices = {each.annotator: each.id for each in own if own[1:]}
-    return item | {"annotations": choices, "among": rulings.states_of(own)}
-
-
-def _names(client: LabelStudio) -> dict[str, str]:
+def _names(client: LabelStudio) -> dict[str, str | None]:
     try:
         return {str(user["id"]): user.get("email") for user in client.get("/api/users/")}
     except LabelStudioError as error:
         log.warning("New annotators are shown by number. %s", error)
         return {}
-
-
-def pace(tasks: Mapping[int, Task]) -> float | None:
-    """The median seconds that people spend on a task, over all its annotations."""
-    timed = [own for task in tasks.values() if (own := [a for a in task.annotations if a.seconds])]
-    newest = sorted(timed, key=lambda own: own[-1].updated)[-_PACED:]
-    return statistics.median(sum(a.seconds or 0 for a in own) for own in newest) if timed else None
-
-
-def habits(tasks: Mapping[int, Task]) -> dict[str, Json]:
-    """Each person's pace, and the pre-filled spans that they were shown and kept."""
-    by_person = defaultdict(list)
-    for task in tasks.values():
-        for annotation in task.annotations:
-            if not annotation.skip and not annotation.copied:
-                by_person[annotation.annotator].append(annotation)
-    figures = {}
-    for person, work in by_person.items():
-        counted = [annotation for annotation in work if not annotation.is_shown_unsure]
-        figures[person] = {
-            "kept": sum(min(each.kept, each.shown or 0) for each in counted),
-            "shown": sum(each.shown or 0 for each in counted),
-            "seconds": statistics.median([each.seconds for each in work if each.seconds] or [0]),
-        }
-    return figures

@@ -1,4 +1,4 @@
-"""Using the idle processor: encode the texts for the stronger tagger, and try it on the labels."""
+"""The `strengthen` job: while idle, encode the texts for the stronger tagger, and try it."""
 
 import time
 from dataclasses import replace
@@ -15,8 +15,12 @@ from nextspan.core import (
 from nextspan.encoders.cache import Cache, evict
 from nextspan.encoders.encoding import release_encoders
 from nextspan.evaluation.cross_validation import CrossValidation
-from nextspan.service.jobs import encode
-from nextspan.service.store import Context, ProjectData, Sample, held_out, schedule
+from nextspan.service.context import Context
+from nextspan.service.data.project_data import ProjectData
+from nextspan.service.round import encoding
+from nextspan.service.store import Sample, held_out, schedule
+from nextspan.service.store.records import StrongerTrial
+from nextspan.service.sync import erase
 from nextspan.settings import Method
 
 _TURN_SECONDS = 20
@@ -29,17 +33,20 @@ _RETRY_GROWTH = 1.3  # times the labelled tasks, after it was found worse
 
 def is_needed(context: Context) -> bool:
     """Whether the job has work to do, and the usual encoder has none."""
-    state, record, last = context.state, context.record, context.project.db.read("stronger")
-    is_busy = state.encoded[0] < state.encoded[1] or state.reading is not None or state.collapsed
+    state = context.state
+    record = context.record
+    done, total = state.encoded
+    is_busy = done < total or state.has_unread or state.collapsed
     if not record.settings.stronger or is_busy or record.paused or record.next_languages:
         return False
-    return not last.get("is_better") and state.labelled >= last.get("retry_at", 0)
+    trial = StrongerTrial.of(context.project)
+    return not trial.is_better and state.labelled >= trial.retry_at
 
 
 def take_over(context: Context) -> None:
     """In a round: change to the stronger tagger, if the job has found it no worse."""
     project, record = context.project, context.record
-    if record.settings.stronger and project.db.read("stronger").get("is_better"):
+    if record.settings.stronger and StrongerTrial.of(project).is_better:
         record.is_strengthened = True
         with project.db.transaction(write=True):
             record.save(project)
@@ -53,7 +60,8 @@ def run(context: Context) -> None:
         return
     data, cache = context.load_data(), context.cache(stronger.spec)
     assert cache
-    cache.keep(documents := encode.documents_of(data))
+    documents = encoding.documents_of(data)
+    cache.keep(documents)
     missing = [each for each in documents if each not in cache]
     spans = sum(len(each.spans) for each in data.labelled.values())
     if sum(map(len, missing)) > _LAST_TOKENS:
@@ -70,7 +78,7 @@ def run(context: Context) -> None:
         is_better, growth = after >= before, _RETRY_GROWTH
     release_encoders()
     retry_at = int(growth * len(data.labelled)) + 1
-    project.db.write("stronger", {"is_better": is_better, "retry_at": retry_at})
+    StrongerTrial(is_better, retry_at).save(project)
     if is_better:
         schedule.ask(project, force=True)
 
@@ -85,9 +93,9 @@ def _encode(context: Context, cache: Cache, missing: list[Document], yields: boo
         return yields and (is_wanted or time.monotonic() > deadline)
 
     for some in in_chunks(missing, _AT_ONCE):
-        is_done = cache.fill_until(some, must_give_way, encode.FEW_TOKENS)
+        is_done = cache.fill_until(some, must_give_way, encoding.FEW_TOKENS)
         if context.table.departures != departures:  # a text may have been erased meanwhile
-            encode.erase_if_departed(context, cache, some)
+            erase.vectors_of_departed(context.project, context.settings.cache_dir, some)
             return
         if not is_done or must_give_way():
             return
@@ -96,9 +104,12 @@ def _encode(context: Context, cache: Cache, missing: list[Document], yields: boo
 def _cross_validated(context: Context, data: ProjectData, method: Method) -> Counts:
     """A tagger's counts on the newest labelled tasks, from folds that left each out."""
     newest = first_chunk(data.given, _COMPARED_TOKENS, lambda id: len(data.given[id].document))
-    some = replace(data, given={id: data.given[id] for id in newest})
-    dataset = (encoded := some.encoded(context.cache(method.spec))).dataset
-    found = CrossValidation(dataset, method).predictions(dataset.labelled)
-    whole = {n: e for n in found if not (e := some.exported[encoded.ids[n]]).labels.is_partial}
-    guessed = [found[place].spans for place in whole]
-    return overall(counts_by_label([*map(trimmed, whole.values())], guessed, dataset.layers))
+    recent = replace(data, given={id: data.given[id] for id in newest})
+    encoded = recent.encoded(context.cache(method.spec))
+    dataset = encoded.dataset
+    predictions = CrossValidation(dataset, method).predictions(dataset.labelled)
+    examples = {place: recent.exported[encoded.ids[place]] for place in predictions}
+    scored = [place for place, example in examples.items() if not example.labels.is_partial]
+    truth = [trimmed(examples[place]) for place in scored]
+    guessed = [predictions[place].spans for place in scored]
+    return overall(counts_by_label(truth, guessed, dataset.layers))

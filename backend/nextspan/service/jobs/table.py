@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nextspan.service.jobs import (
     aggregate,
     cluster,
-    corpus_export,
+    corpus,
     encode,
     llm,
     refresh,
@@ -41,14 +41,20 @@ def _after_a_round(seconds: float) -> float:
 JOBS = {
     "round": JobKind(round.run, "round", _after_a_round, process="quick", writes=True),
     "encode": JobKind(encode.run, None, process="quick", in_parts=True),
-    "estimate": JobKind(cluster.run, rest=_times(1)),
-    "refine": JobKind(aggregate.run, rest=_times(3)),
+    "cluster": JobKind(cluster.run, rest=_times(1)),
+    "aggregate": JobKind(aggregate.run, rest=_times(3)),
     "review": JobKind(review.run, rest=_times(3), yields=True),
     "refresh": JobKind(refresh.run, rest=_times(0.5), writes=True, yields=True),
-    "corpus": JobKind(corpus_export.run, None),
+    "corpus": JobKind(corpus.run, None),
     "strengthen": JobKind(strengthen.run, rest=lambda _: 1, yields=True),
     "llm": JobKind(llm.run, None, process="llm"),
 }
-QUICK, SLOW, CALLING = (
-    tuple(kind for kind in JOBS if JOBS[kind].process == name) for name in ("quick", "slow", "llm")
-)
+
+
+def _kinds_run_in(process: str) -> tuple[str, ...]:
+    return tuple(kind for kind, job in JOBS.items() if job.process == process)
+
+
+QUICK = _kinds_run_in("quick")
+SLOW = _kinds_run_in("slow")
+CALLING = _kinds_run_in("llm")

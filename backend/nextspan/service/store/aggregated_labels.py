@@ -10,11 +10,16 @@ from nextspan.supervision.aggregation import AggregatedLabels
 
 def save(project: Project, examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> bool:
     """Store the aggregated labels. Returns whether any has changed."""
-    rows = {
-        id: {"key": examples[id].answers_key, "errors": each.errors, "doubt": each.doubt}
-        | ({} if each.labels.spans == [*examples[id].spans] else each.labels.as_json())
-        for id, each in aggregated.items()
-    }
+    rows = {}
+    for id, aggregate in aggregated.items():
+        example = examples[id]
+        rows[id] = {
+            "key": example.answers_key,
+            "errors": aggregate.errors,
+            "doubt": aggregate.doubt,
+        }
+        if aggregate.labels.spans != list(example.spans):
+            rows[id] |= aggregate.labels.as_json()
     return project.db.replace("aggregated", rows)
 
 
@@ -28,3 +33,8 @@ def current(project: Project, examples: Examples) -> dict[int, AggregatedLabels]
         for id, example in examples.items()
         if (row := stored.get(id)) and row["key"] == example.answers_key
     }
+
+
+def revision(project: Project) -> int:
+    """A number that grows whenever aggregated labels are written."""
+    return project.db.revision("aggregated")

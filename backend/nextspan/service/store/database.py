@@ -20,11 +20,17 @@ from filelock import FileLock
 from nextspan.core import Json, NextspanError, files
 
 TABLES = ("records", "tasks", "departed", "predictions", "aggregated", "held_out", "backlog")
-# The rows of `records`. A missing one is damage, unless the database is older than it. Label Studio
-# cannot give the first five back, so each of those also has a copy in a file.
-BACKED_UP = ("project", "sample", "terms", "dismissed", "rulings")
-_REBUILT = ("round", "sync", "tasks", "predictions", "held_out", "positive_set")
-_OF_JOBS = (
+# The rows of `records`, of which a missing one is damage. Label Studio cannot give these back, so
+# each also has a copy in a file.
+BACKED_UP = ("project", "owner", "sample", "terms", "rulings")
+RECORDS = (
+    *BACKED_UP,
+    "round",
+    "sync",
+    "tasks",
+    "predictions",
+    "held_out",
+    "positive_set",
     "review",
     "queue_preview",
     "download",
@@ -32,10 +38,11 @@ _OF_JOBS = (
     "asked_draws",
     "stronger",
     "long_text",
+    "llm_plan",
+    "prefilled",
 )
-RECORDS = (*BACKED_UP, *_REBUILT, *_OF_JOBS)
-_NEWER = ("rulings", "stronger", "long_text")
 
+LARGEST_FORMAT = 100  # a larger number is damage
 _COLUMNS = "revision INTEGER PRIMARY KEY AUTOINCREMENT, key UNIQUE, checksum INTEGER, value TEXT"
 _open = threading.local()  # by a database's path, the connection of this thread's transaction
 
@@ -51,16 +58,15 @@ class BusyDatabaseError(NextspanError):
 class Database:
     def __init__(self, path: Path):
         self.path = path
-        self.backup, self.damage_flag = path.with_name("backup"), path.with_name("is-damaged")
+        self.backup = path.with_name("backup")
+        self.damage_flag = path.with_name("is-damaged")
 
     def read(self, name: str, wait: float = 120) -> Json:
         """One of the `RECORDS`; empty if it was never written."""
         with self.transaction(wait=wait):
-            if not (found := self.select("records", "key = ?", name)):
-                if name in _NEWER and not (self.backup / f"{name}.json").exists():
-                    return {}
-                raise self.damaged(f"it lacks the record {name!r}")
-        return json.loads(found[0][2])
+            for _, _, value in self.select("records", "key = ?", name):
+                return json.loads(value)
+            raise self.damaged(f"it lacks the record {name!r}")
 
     def write(self, name: str, value: Mapping[str, Any]) -> None:
         with self.transaction(write=True):
@@ -161,7 +167,8 @@ class Database:
         with self._errors(), contextlib.closing(self._connect(write, wait)) as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version != files.FORMAT:
-                files.check_format(version * (version < 100), self.path)
+                if version < LARGEST_FORMAT:
+                    files.check_format(version, self.path)
                 raise self.damaged("it has no format version")
             yield connection
 

@@ -1,26 +1,56 @@
-"""A project's two main records. Only the holder of the round's lock saves them."""
+"""Typed records in a project's database, and the small ones that the jobs keep."""
 
 import contextlib
 import logging
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import ClassVar
+from functools import cache
+from typing import Any, ClassVar, Self
 
-from nextspan.core import Json, NextspanError
-from nextspan.labelstudio import Config, parse_config
-from nextspan.labelstudio.api.connection import Connection
-from nextspan.labelstudio.history import History
-from nextspan.models import Tagger
+from pydantic import TypeAdapter
+
+from nextspan.core import Json
 from nextspan.service.store.folder import Project
-from nextspan.settings import ProjectSettings
 
 log = logging.getLogger(__name__)
 
+_adapter = cache(TypeAdapter)
+
 
 @dataclass
-class _Record:
-    name: ClassVar[str]  # in the database
+class Record:
+    """One row of the table `records`. A record that was never saved has its defaults."""
+
+    key: ClassVar[str]
+
+    @classmethod
+    def of(cls, project: Project, wait: float = 120) -> Self:
+        return cls.from_json(project.db.read(cls.key, wait))
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Self:
+        return _adapter(cls).validate_python(stored)  # type: ignore[arg-type]
+
+    @classmethod
+    @contextlib.contextmanager
+    def editing(cls, project: Project) -> Iterator[Self]:
+        """Lend the record, and save it in the same transaction."""
+        with project.db.transaction(write=True):
+            record = cls.of(project)
+            yield record
+            record.save(project)
+
+    @classmethod
+    def last_change(cls, project: Project) -> int:
+        """A number that grows whenever the record changes."""
+        return project.db.revision("records", cls.key)
+
+    def save(self, project: Project) -> None:
+        project.db.write(self.key, asdict(self))
+
+
+@dataclass
+class RecordWithNotices(Record):
     notices: dict[str, str] = field(default_factory=dict)
 
     def notice(self, name: str, message: str | bool | None) -> None:
@@ -31,132 +61,117 @@ class _Record:
             self.notices[name] = message
             log.warning("%s", message)
 
-    def save(self, project: Project) -> None:
-        project.db.write(self.name, asdict(self))
+
+@dataclass
+class Sources(Record):
+    """The term list and the vocabulary of concepts that the lead has uploaded."""
+
+    key = "terms"
+    terms: dict[str, list[str]] = field(default_factory=dict)  # by label
+    file: str | None = None  # the term list's name
+    config: int = 0  # the number of the config whose labels the terms have
+    concepts: str | None = None  # the name of the vocabulary's folder
 
 
 @dataclass
-class ProjectRecord(_Record):
-    """A project's identity, config, settings and connection. It cannot be fetched again."""
+class SyncCursor(Record):
+    """How far a project's tasks have been read. Each place is the last task's id."""
 
-    name = "project"
-    created: str = ""  # Label Studio's time for the project, which tells a reused id
-    title: str = ""
-    connection: Connection = field(default_factory=Connection)
-    version: str = ""  # what `/setup` answers
-    xml: str = ""
-    chosen: Json = field(default_factory=dict)  # the project's settings
-    history: History = field(default_factory=History)
-    languages: str | None = None  # for which the tagger is trained, as `Method.languages`
-    next_languages: str | None = None  # to which it changes once their encoder is ready
-    is_strengthened: bool = False  # whether its tagger has given way to the stronger one
-    segmenters: list[str] = field(default_factory=list)  # every language that split its sentences
-    passage_project: int | None = None  # in which people label passages of its tasks
-    documents_project: int | None = None  # of a passage project: the one that does all the learning
-    sent_xml: str = ""  # of a passage project: the `xml` that Label Studio was last given
-    paused: str | None = None
-    deleted: bool = False
-    first_seen: float = field(default_factory=time.time)
+    key = "sync"
+    source: str = ""  # a hash of how tasks are read. If it changes, all are read again
+    config: str = ""  # a hash of how annotations are read. If it changes, the labelled ones are
+    read: int = 0  # the place of the first pass over all tasks
+    begun: str = ""  # when that pass began, by Label Studio's clock
+    since: str = ""  # when we last asked what had changed
+    whole: bool = False  # whether all was read then
 
-    @property
-    def settings(self) -> ProjectSettings:
-        settings = ProjectSettings.model_validate(self.chosen | {"languages": self.languages})
-        return (self.is_strengthened and settings.stronger) or settings
+    recheck: int | None = None  # the place of a pass over the labelled tasks, while one runs
+    missing: int = 0  # annotations that Label Studio counts, and the last such pass did not find
 
-    @property
-    def config(self) -> Config:
-        return self.history.config(self.xml, self.chosen.get("labels_tag"))
+    reread: int | None = None  # the place of a pass for other models' predictions, while one runs
+    others: int | None = None  # the number of those predictions
+    versions: dict[str, list[Any]] = field(default_factory=dict)  # each one's count and last time
 
-    @property
-    def labels_version(self) -> str:
-        """A fingerprint of the label history; empty until a label is added, removed or renamed."""
-        return self.history.fingerprint
-
-    @property
-    def how_to_read(self) -> Json:
-        """What an exported tagger needs in order to read tasks as this project does."""
-        return {"config": self.xml, "labels_tag": self.settings.labels_tag}
-
-    def take_config(self, xml: str, chosen: Json, last_read: Callable[[], str]) -> None:
-        """Adopt a config and settings. If they cannot be served, it raises and changes nothing."""
-        now = parse_config(xml, chosen.get("labels_tag"))
-        before = (*self.config.options, *self.config.fact_options) if self.xml else ()
-        self.history.note(before, (*now.options, *now.fact_options), last_read)
-        self.xml, self.chosen = xml, chosen
-
-    def can_use(self, tagger: Tagger) -> bool:
-        """Whether a tagger reads the tokens and vectors that the settings give now."""
-        return tagger.spec.key() == self.settings.spec.key()
-
-    @property
-    def has_ended(self) -> bool:
-        """Whether the project is gone, or holds nothing of ours."""
-        connection = self.connection
-        return self.deleted or connection.undone or bool(self.created and not connection.titles)
-
-    @classmethod
-    def of(cls, project: Project, wait: float = 120) -> "ProjectRecord":
-        if stored := project.db.read(cls.name, wait):
-            stored["connection"] = Connection(**stored["connection"])
-            stored["history"] = History.read(stored["history"])
-        return cls(**stored)
+    swept: float = 0  # when a page was last read again, for changes that nothing tells of
+    sweeps: int = 0
+    sweep_places: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
-class RoundState(_Record):
-    """The outcome of a project's last round: its queue, its counts and its taggers."""
+class Imports(Record):
+    """The uploads of which Label Studio dropped something."""
 
-    name = "round"
-    round: int = 0
-    seconds: float = 0
-    reading: float | None = None  # while a backlog is read, the seconds that it gets next
-    signature: str = ""  # of everything that the published round depended on
-    strategy: str = ""
-    queue: list[int] = field(default_factory=list)
-    open: list[int] = field(default_factory=list)  # tasks that a team has likely been served
-    drawn: list[int] = field(default_factory=list)  # those of both lists that came at random
-    recently_queued: list[int] = field(default_factory=list)  # the latest first
-    followed: list[bool] = field(default_factory=list)  # whether each late submit was in our order
-    newest_annotation: int = 0  # its id
-    tasks: int = 0
-    labelled: int = 0
-    adjusted: dict[str, int] = field(default_factory=dict)
-    asked: dict[str, str] = field(default_factory=dict)  # by job, a hash of its last inputs
+    key = "imports"
+    checked: int | None = None  # the newest task's creation, when uploads were last compared
+    lost: dict[str, int] = field(default_factory=dict)  # annotations and predictions, by upload
 
-    encoded: tuple[int, int] = (0, 0)  # tokens done, and in all
-    encoding: str = ""  # changes with the encoder, and when the project doubles
-    identified: str = ""  # a fingerprint of the tasks when their languages were last identified
-    retry_encoder: float = 0  # the time at which to retry an encoder that failed to load
 
-    models: list[str] = field(default_factory=list)  # the newest last
-    labels_version: str = ""  # `ProjectRecord.labels_version` when the newest tagger was trained
-    learned: int = 0  # tasks that the newest was trained on
-    tokens_seen: int = 0  # by the newest, those of the pool too
-    teachers: dict[str, float] = field(default_factory=dict)  # its weights, the best one first
-    sound: Json = field(default_factory=dict)  # the `model` to fall back on, and its making
-    has_long_tasks: bool = False
-    passages: Json = field(default_factory=dict)  # how many are labelled, as the status has it
-    # By document, a hash of its passages' labels.
-    prefilled: dict[str, str] = field(default_factory=dict)
-    to_ask: list[Json] = field(default_factory=list)  # the texts that wait for the LLM
-    # Tasks that lead the queue until they are labelled, since the LLM was asked for their sake.
+@dataclass
+class Download(Record):
+    """The corpus that the dashboard offers, and the progress of the next one."""
+
+    key = "download"
+    time: float | None = None
+    fingerprint: str = ""  # of the project then
+    warning: str | None = None
+    people: int = 0  # tasks, by who labelled them
+    both: int = 0
+    model: int = 0
+    done: int = 0
+    total: int = 0
+
+
+@dataclass
+class QueuePreview(Record):
+    key = "queue_preview"
+    tasks: list[Json] = field(default_factory=list)
+
+
+@dataclass
+class PositiveSet(Record):
+    key = "positive_set"
+    flags: dict[str, str] = field(default_factory=dict)  # by document's key, a hex byte a token
+
+
+@dataclass
+class StrongerTrial(Record):
+    """How the stronger tagger did when it was last compared with the one in use."""
+
+    key = "stronger"
+    is_better: bool = False
+    retry_at: int = 0  # labelled tasks
+
+
+@dataclass
+class LongText(Record):
+    """The progress of the encoder in a text that takes it several turns."""
+
+    key = "long_text"
+    tokens: int = 0
+
+
+@dataclass
+class Prefilled(Record):
+    """The documents whose prediction holds people's labels, each with a hash of those."""
+
+    key = "prefilled"
+    documents: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ListedText:
+    """A range of a task that waits for the LLM. It holds no text, since it is stored."""
+
+    task: int
+    start: int
+    end: int
+    key: str  # a hash of the text
+    is_late: bool  # whether it is sent after its labels, only to score the LLM
+
+
+@dataclass
+class LLMPlan(Record):
+    key = "llm_plan"
+    to_ask: list[ListedText] = field(default_factory=list)
+    # Items that lead the queue until they are labelled, since the LLM was asked for their sake.
     held_in_queue: list[int] = field(default_factory=list)
-
-    @property
-    def collapsed(self) -> bool:
-        return "collapse" in self.notices
-
-    @classmethod
-    def of(cls, project: Project) -> "RoundState":
-        return cls(**project.db.read(cls.name))
-
-
-def main_project(project: Project) -> Project:
-    """The project that holds the tagger and the figures: for a passage project, its documents'."""
-    with contextlib.suppress(NextspanError, OSError):  # whoever uses the project reports it
-        if id := ProjectRecord.of(project).documents_project:
-            documents = project.store.project(id)
-            return (
-                documents if ProjectRecord.of(documents).passage_project == project.id else project
-            )
-    return project

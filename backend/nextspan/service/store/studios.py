@@ -56,10 +56,10 @@ def project_for(settings: Settings, id: int) -> Project:
 def _fits(store: Store, settings: Settings, is_unclaimed: bool) -> bool:
     for project in store.projects():
         try:
-            record = recovery.readable_record(project, "project")
-            if record.get("created") and not record["deleted"]:
+            record = recovery.project_record(project)
+            if record.created and not record.deleted:
                 is_unclaimed = False
-                if client_for(settings).project(project.id)["created_at"] == record["created"]:
+                if client_for(settings).project(project.id)["created_at"] == record.created:
                     return True
         except LabelStudioError as error:
             if error.status not in (403, 404):

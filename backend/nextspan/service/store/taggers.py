@@ -3,18 +3,21 @@
 import contextlib
 import uuid
 from collections.abc import Iterable
+from dataclasses import asdict
 
 from nextspan.core import Json, files
 from nextspan.models.tagger import DamagedModelError, Tagger
 from nextspan.service.store.folder import Project, names_in
-from nextspan.service.store.records import RoundState
+from nextspan.service.store.round_state import RoundState
 
-_KEPT, _SOUND = 3, "sound.json"
+_KEPT = 3
+_SOUND = "sound.json"
 
 
 def add(project: Project, state: RoundState, tagger: Tagger) -> list[str]:
     """Save the next round's tagger, and return the next list of models."""
-    for name in {*names_in(project.models)} - {*state.models, state.sound.get("model")}:
+    wanted = {*state.models, state.sound and state.sound.model}
+    for name in {*names_in(project.models)} - wanted:
         files.remove(project.models / name)
     name = f"{state.round + 1:06}-{uuid.uuid4().hex[:6]}"
     tagger.save(project.models / name)
@@ -31,15 +34,17 @@ def newest(project: Project, names: Iterable[str]) -> Tagger | None:
 
 def mark_sound(project: Project, state: RoundState) -> None:
     """Note in its own folder which tagger is the last sound one, in case the state is lost."""
-    about = {"sound": state.sound, "labels_version": state.labels_version}
-    files.write_json(project.models / state.sound["model"] / _SOUND, about)
+    if state.sound:
+        mark = {"sound": asdict(state.sound), "labels_version": state.labels_version}
+        files.write_json(project.models / state.sound.model / _SOUND, mark)
 
 
 def state_from_folders(project: Project) -> Json:
     """The part of a lost `RoundState` that the stored taggers can tell."""
     names = sorted(name for name in names_in(project.models) if name[:6].isdecimal())
-    marks = filter(None, (files.read_disposable(project.models / n / _SOUND) for n in names[::-1]))
-    return next(marks, {}) | {"models": names[-_KEPT:], "round": int(names[-1][:6]) if names else 0}
+    marks = (files.read_disposable(project.models / name / _SOUND) for name in reversed(names))
+    newest_mark = next(filter(None, marks), {})
+    return newest_mark | {"models": names[-_KEPT:], "round": int(names[-1][:6]) if names else 0}
 
 
 def stamp(project: Project, state: RoundState) -> list[int | None]:

@@ -9,20 +9,26 @@ import json
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from nextspan.core import Item, Json, Labels, NextspanError, Predicted
+from nextspan.core.passages.changes import Changes
 from nextspan.labelstudio import Annotation, TaskText
 from nextspan.labelstudio.config.parsing import Config, is_address
 from nextspan.service.store.folder import Project, stores_in
+from nextspan.service.store.records import Record
 from nextspan.settings import Method
 
 _AT_ONCE = 5000  # rows to read in one transaction, since a reader holds up writers
 _NEWER = f"revision > ? ORDER BY revision LIMIT {_AT_ONCE}"
 
 
+NOWHERE = 0  # the document of a copy whose words have left the documents
+
+
 class Task(NamedTuple):
-    id: int
+    id: int  # Label Studio's; 0 for a passage that has not been made a task
     text: str
     annotations: list[Annotation]
     left_out: str | None = None  # why the text is missing
@@ -33,28 +39,55 @@ class Task(NamedTuple):
     checksum: int = 0  # of all its data
     passed_on: str = ""  # as JSON, another model's version and the results that we must show too
     title: str = ""  # shown above its passages
-    source: Item | None = None  # of a passage: its place in its document, unless that is gone
-    is_outdated: bool = False  # of a passage: whether the context in its data has been edited
+    # These three are for a task that we copied from a document into a project of our own.
+    copy_of: Item | None = None
+    is_outdated: bool = False  # whether its data has text that we should rewrite
+    has_removed_words: bool = False  # whether its text there has words that its document lacks
 
     @property
-    def place(self) -> Item:
-        """The `source` of a passage that is known to have one."""
-        assert self.source
-        return self.source
+    def item(self) -> Item:
+        return self.copy_of or Item(self.id, self.id, 0, len(self.text))
 
     def page(self, config: Config) -> TaskText:
-        fits = len(self.contents) == len(config.fields)
-        blank = [self.text * config.is_plain] * len(config.fields)
-        return TaskText(config, self.contents if fits else blank)
+        if len(self.contents) == len(config.fields):
+            return TaskText(config, self.contents)
+        return TaskText(config, [self.text if config.is_plain else ""] * len(config.fields))
 
     def shown_too(self, settings: Method) -> list[Json]:
         version, result = json.loads(self.passed_on) if self.passed_on else ("", [])
         return result if settings.learns_from(version) else []
 
 
+@dataclass
+class TaskHeader(Record):
+    """What the table `tasks` should hold, so that a lost row is noticed."""
+
+    key = "tasks"
+    id: str = ""  # new for each database
+    count: int = 0
+    revision: int = 0
+    departures: int = 0  # texts that have left Label Studio
+    incomplete: bool = False  # whether damage has cost tasks that are not fetched again yet
+
+    @classmethod
+    def first(cls, rows: Mapping[int, Json], *, incomplete: bool = False) -> "TaskHeader":
+        """The header of a new database that has these rows."""
+        count = sum(map(bool, rows.values()))
+        return cls(uuid.uuid4().hex, count, revision=len(rows), incomplete=incomplete)
+
+
+class Departure(NamedTuple):
+    """A text that has left Label Studio, and waits to be erased from all that we store."""
+
+    text: str
+    deleted: int | None  # its task's id, unless the task was only edited
+
+
 class TaskTable:
     def __init__(self, project: Project):
-        self.project, self.header, self._revision = project, Json(), 0
+        self.project = project
+        self.header = TaskHeader()
+        self._revision = 0
         self.tasks: dict[int, Task] = {}
         self.annotations = 0  # skips too
         self.unread: set[int] = set()  # tasks whose file could not be fetched
@@ -75,60 +108,66 @@ class TaskTable:
     @property
     def revision(self) -> str:
         """A value that changes whenever a task does."""
-        return f"{self.header.get('id')}:{self._revision}"
+        return f"{self.header.id}:{self._revision}"
 
     @property
     def is_incomplete(self) -> bool:
         """Whether damage has cost tasks that are not fetched again yet."""
-        return bool(self.header.get("incomplete"))
+        return self.header.incomplete
 
     @property
     def departures(self) -> object:
         """A value that changes when a text leaves Label Studio, which voids work that quotes it."""
-        return _departures(self.header)
+        return self.header.id, self.header.departures
 
-    def put(self, changes: Mapping[int, Task | None], **notes: bool) -> None:
-        """Store tasks, delete those that are `None`, and note in `departed` what must be erased."""
+    def put(self, changes: Mapping[int, Task | None], *, is_complete: bool = False) -> None:
+        """Store tasks, delete those that are `None`, and note in `departed` what must be erased.
+
+        `is_complete` says that whatever damage had cost is back.
+        """
         new = {id: task for id, task in changes.items() if self.tasks.get(id) != task}
-        if not new and not notes:
+        if not new and not is_complete:
             return
-        departed, db = {}, self.project.db
-        for id in new.keys() & self.tasks.keys():
-            old, task = self.tasks[id], new[id]
-            is_gone = not task or old.created not in (0, task.created)
-            is_edited = task and (
-                old.checksum not in (0, task.checksum) or old.text not in ("", task.text)
-            )
-            if is_gone or is_edited:
-                departed[f"{id}:{self._revision}"] = {"text": old.text, "deleted": id * is_gone}
-        count = len(self.tasks) + sum(bool(task) - (id in self.tasks) for id, task in new.items())
+        departed = {
+            f"{id}:{self._revision}": departure._asdict()
+            for id in new.keys() & self.tasks.keys()
+            if (departure := _departure(self.tasks[id], new[id]))
+        }
+        growth = sum(bool(task) - (id in self.tasks) for id, task in new.items())
+        db = self.project.db
         with db.transaction(write=True):
             db.update("tasks", {id: as_row(task) if task else {} for id, task in new.items()})
             db.update("departed", departed)
-            header = first_header({}) | self.header | notes
-            header["departures"] = header.get("departures", 0) + len(departed)
-            db.write("tasks", header := header | {"count": count, "revision": db.revision("tasks")})
-        self.header, self._revision = header, header["revision"]
+            header = TaskHeader(
+                id=self.header.id or uuid.uuid4().hex,
+                count=len(self.tasks) + growth,
+                revision=db.revision("tasks"),
+                departures=self.header.departures + len(departed),
+                incomplete=self.header.incomplete and not is_complete,
+            )
+            header.save(self.project)
+        self.header = header
+        self._revision = header.revision
         for id, task in new.items():
             self._apply(id, task)
 
     def _read(self) -> bool:
         """Take in newer rows. Returns whether the copy then agrees with the header."""
         while True:
-            with (db := self.project.db).transaction():
-                header = db.read("tasks")
-                rows = db.select("tasks", _NEWER, self._revision)
-            if self._revision and header.get("id") != self.header.get("id"):
+            with self.project.db.transaction():
+                header = TaskHeader.of(self.project)
+                rows = self.project.db.select("tasks", _NEWER, self._revision)
+            if self._revision and header.id != self.header.id:
                 return False
             self.header = header
             for revision, id, text in rows:
                 if revision <= self._revision:
                     return False
-                self._apply(id, from_row(row) if (row := json.loads(text)) else None)
+                row = json.loads(text)
+                self._apply(id, from_row(row) if row else None)
                 self._revision = revision
             if len(rows) < _AT_ONCE:
-                expected = header.get("count", 0), header.get("revision", 0)
-                return (len(self.tasks), self._revision) == expected
+                return len(self.tasks) == header.count and self._revision == header.revision
 
     def _apply(self, id: int, task: Task | None) -> None:
         if before := self.tasks.pop(id, None):
@@ -167,41 +206,66 @@ def in_other_projects(texts: set[str], project: Project) -> set[str]:
 
 def departures_of(project: Project) -> object:
     """`TaskTable.departures`, without reading the tasks."""
-    return _departures(project.db.read("tasks"))
+    header = TaskHeader.of(project)
+    return header.id, header.departures
 
 
-def _departures(header: Json) -> object:
-    return header.get("id"), header.get("departures", 0)
+def departed(project: Project) -> list[Departure]:
+    return [Departure(**row) for row in project.db.rows("departed").values()]
 
 
-def first_header(rows: Mapping[int, Json], *, incomplete: bool = False) -> Json:
-    """The record `tasks` of a new database that has these rows."""
-    counts = {"count": sum(map(bool, rows.values())), "revision": len(rows)}
-    return {"id": uuid.uuid4().hex, "incomplete": incomplete} | counts
+@contextlib.contextmanager
+def erasing_departed(project: Project) -> Iterator[None]:
+    """A transaction after which the departed texts are gone from the database's free pages too."""
+    db = project.db
+    with db.transaction(write=True):
+        yield
+        db.replace("departed", {"until the vacuum has ended": Departure("", None)._asdict()})
+    db.vacuum()
+    db.replace("departed", {})
+
+
+def _departure(old: Task, new: Task | None) -> Departure | None:
+    if not new or old.created not in (0, new.created):
+        return Departure(old.text, old.id)
+    if old.checksum not in (0, new.checksum) or old.text not in ("", new.text):
+        return Departure(old.text, None)
+    return None
 
 
 def as_row(task: Task) -> Json:
     row = _without_defaults(task)
-    row["annotations"] = [
-        _without_defaults(each) | {"labels": each.labels.as_json()} for each in task.annotations
-    ]
+    row["annotations"] = list(map(_annotation_as_json, task.annotations))
     if task.predicted:
         row["predicted"] = {name: labels.as_json() for name, labels in task.predicted.items()}
     return row
 
 
 def from_row(row: Json) -> Task:
-    for each in row["annotations"]:
-        each["labels"] = Labels.from_json(each["labels"])
-        if "rewritten" in each:
-            each["rewritten"] = tuple(map(tuple, each["rewritten"]))
-    row["annotations"] = [Annotation(**each) for each in row["annotations"]]
+    row["annotations"] = list(map(_annotation_from_json, row["annotations"]))
     if "predicted" in row:
         row["predicted"] = {name: Labels.from_json(own) for name, own in row["predicted"].items()}
     row["contents"] = tuple(row.get("contents", ()))
-    if "source" in row:
-        row["source"] = Item(*row["source"])
+    if "copy_of" in row:
+        row["copy_of"] = Item(*row["copy_of"])
     return Task(**row)
+
+
+def _annotation_as_json(annotation: Annotation) -> Json:
+    stored = _without_defaults(annotation) | {"labels": annotation.labels.as_json()}
+    if annotation.changes:
+        stored["changes"] = annotation.changes.as_json()
+    return stored
+
+
+def _annotation_from_json(stored: Json) -> Annotation:
+    stored["labels"] = Labels.from_json(stored["labels"])
+    if "rewritten" in stored:
+        stored["rewritten"] = tuple(map(tuple, stored["rewritten"]))
+    if "changes" in stored:
+        stored["changes"] = Changes.from_json(stored["changes"])
+        stored["changed_results"] = tuple(stored.get("changed_results", ()))
+    return Annotation(**stored)
 
 
 def _without_defaults(record: Task | Annotation) -> Json:

@@ -4,6 +4,7 @@ import base64
 import re
 import shutil
 import tempfile
+import time
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -16,12 +17,21 @@ from werkzeug.exceptions import BadRequest, NotFound
 from nextspan.core import Json, NextspanError
 from nextspan.models.export import TAGGER, save_tagger
 from nextspan.service.commands.concepts import replace_concepts
-from nextspan.service.commands.passages import make_passage_project
+from nextspan.service.commands.passages import make_passage_project, stop_passages
 from nextspan.service.commands.rename import rename
 from nextspan.service.commands.terms import replace_terms
-from nextspan.service.jobs import corpus_export
-from nextspan.service.store import Context, Project, ProjectRecord, RoundState, rulings, schedule
-from nextspan.service.store.sample import MOST_ASKED, Sample
+from nextspan.service.context import Context
+from nextspan.service.data.annotations import tasks_in_words
+from nextspan.service.store import (
+    Project,
+    ProjectRecord,
+    Review,
+    RoundState,
+    Rulings,
+    schedule,
+)
+from nextspan.service.store.rulings import Choice, Target
+from nextspan.service.store.sample import MOST_ASKED, AskedDraws
 from nextspan.service.web.commands import UNDER_WAY, Commands, ListCommand, with_file
 from nextspan.service.web.guards import body, require_json
 from nextspan.settings import ProjectSettings, Settings
@@ -30,6 +40,7 @@ Action = Callable[[Project, Json, Settings], str]  # it returns what it did, in 
 Command = Callable[[Project, Json, Settings], Callable[[], str]]  # it returns the work to do
 
 
+_LONGEST_KEY = 40
 _BLANK = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"  # white space and byte order marks, also in UTF-16
 
 
@@ -54,11 +65,9 @@ def add_actions(
 
     @app.get("/projects/<int:id>/corpus/<name>")
     def corpus_file(id: int, name: str) -> Response:
-        if name not in corpus_export.FILES:
-            raise NotFound(f"The corpus has these files: {', '.join(corpus_export.FILES)}.")
         with zipfile.ZipFile(_prepared(known(id))) as archive:
             if name not in archive.namelist():
-                raise NotFound("That download is of an earlier version. Prepare it again.")
+                raise NotFound(f"The corpus has these files: {', '.join(archive.namelist())}.")
             return _attachment(archive.open(name), name)
 
     @app.get("/projects/<int:id>/tagger.zip")
@@ -94,53 +103,87 @@ def _target(project: Project, given: Json, _: Settings) -> str:
         f1 = ProjectSettings().overridden(target_f1=given.get("f1")).target_f1
     except NextspanError:
         raise BadRequest("The target should be an F1 up to 100, such as 95.") from None
-    rulings.set_target(project, f1)
+    with Rulings.editing(project) as rulings:
+        rulings.target = Target(f1, ProjectRecord.of(project).settings.target_f1)
     schedule.ask(project, "review")
     return f"The target is F1 {f1:g}." if f1 else "The project has no target now."
 
 
-def _item(project: Project, given: Json) -> Json:
-    for item in project.db.read("review").get("items", []):
-        if item["task"] == given.get("task"):
-            return item
+def _entry(project: Project, given: Json) -> Json:
+    """The review list's entry for the task that a request names."""
+    review = Review.of(project)
+    for entry in review.items or ():
+        if review.task_id(entry["task"]) == given.get("task"):
+            return entry
     raise NotFound('"task" should be the id of a task in the review list.')
 
 
 def _dismissed(project: Project, given: Json, _: Settings) -> str:
-    item = _item(project, given)
-    rulings.dismiss(project, item["task"], str(given.get("key", item["key"]))[:40])
+    entry = _entry(project, given)
+    with Rulings.editing(project) as rulings:
+        rulings.dismissed.pop(entry["task"], None)
+        rulings.dismissed[entry["task"]] = str(given.get("key", entry["key"]))[:_LONGEST_KEY]
     schedule.ask(project, "review")  # which lists further items
-    return f"Task #{item['task']} is dismissed."
+    return f"Task #{given['task']} is dismissed."
 
 
 def _settled(project: Project, given: Json, _: Settings) -> str:
-    item, who = _item(project, given), str(given.get("annotator"))
-    if who not in item.get("annotations", {}):
+    entry = _entry(project, given)
+    annotator = str(given.get("annotator"))
+    among = entry.get("among", {})
+    if len(among) < 2 or annotator not in among:
         raise BadRequest('"annotator" should be one of several who labelled that task.')
-    if given.get("key", item["key"]) != item["key"]:
+    if given.get("key", entry["key"]) != entry["key"]:
         raise BadRequest("Someone has changed that task's labels meanwhile. Look at it again.")
-    ruling = rulings.Ruling(item["annotations"][who], who, item.get("among"))
-    rulings.settle(project, item["task"], ruling)
+    with Rulings.editing(project) as rulings:
+        rulings.settled.pop(entry["task"], None)
+        rulings.settled[entry["task"]] = Choice(annotator, among)
     schedule.ask(project)
-    return f"Task #{item['task']} is settled."
+    return f"Task #{given['task']} is settled."
 
 
 def _reopened(project: Project, given: Json, _: Settings) -> str:
-    if type(task := given.get("task")) is not int:
+    task = given.get("task")
+    if type(task) is not int:
         raise BadRequest('"task" should be the id of a task that was settled or dismissed.')
-    rulings.dismiss(project, task, None)
-    rulings.settle(project, task, None)
+    review = Review.of(project)
+    with Rulings.editing(project) as rulings:
+        for item in {*rulings.settled, *rulings.dismissed}:
+            if review.task_id(item) == task:
+                rulings.settled.pop(item, None)
+                rulings.dismissed.pop(item, None)
     for kind in ("round", "review"):
         schedule.ask(project, kind)
     return f"Task #{task} is open again."
 
 
+def _read(project: Project, given: Json, _: Settings) -> str:
+    """Record that the people who submitted some documents read all of them, or take that back."""
+    documents = given.get("documents")
+    if not isinstance(documents, list) or not all(type(id) is int for id in documents):
+        raise BadRequest('"documents" should be a list of the ids of tasks.')
+    visited = Review.of(project).visited
+    is_whole = given.get("whole", True) is not False
+    with Rulings.editing(project) as rulings:
+        for id in documents:
+            if not is_whole:
+                rulings.read_whole.pop(id, None)
+            elif id in visited:
+                rulings.read_whole[id] = [*{*rulings.read_whole.get(id, ()), *visited[id]}]
+            elif id not in rulings.read_whole:
+                raise BadRequest(f"Task #{id} was not submitted while passages were served.")
+    schedule.ask(project)
+    counts = "as labelled whole" if is_whole else "only where people changed something"
+    return f"From now on, {tasks_in_words(documents)} will count {counts}."
+
+
 def _draws(project: Project, given: Json, _: Settings) -> str:
-    if type(count := given.get("tasks")) is not int or not 0 < count <= MOST_ASKED:
+    count = given.get("tasks")
+    if type(count) is not int or not 0 < count <= MOST_ASKED:
         raise BadRequest(f'"tasks" should be a number from 1 to {MOST_ASKED}.')
     if not ProjectRecord.of(project).connection.orders:
         raise BadRequest("nextspan does not set this project's order, so it cannot draw tasks.")
-    Sample.ask(project, count)
+    AskedDraws(count, time.time()).save(project)
     schedule.ask(project, force=True)
     return f"Up to {count} tasks are drawn at random. They come next, and without spans."
 
@@ -178,8 +221,9 @@ def _upload(
     return partial(with_file, replace_list, settings, project.id, name, content, encoding)
 
 
-def _passages(project: Project, _: Json, settings: Settings) -> Callable[[], str]:
-    return partial(make_passage_project, settings, project.id)
+def _passages(project: Project, given: Json, settings: Settings) -> Callable[[], str]:
+    command = stop_passages if given.get("stop") is True else make_passage_project
+    return partial(command, settings, project.id)
 
 
 _ACTIONS: dict[str, Action] = {
@@ -187,6 +231,7 @@ _ACTIONS: dict[str, Action] = {
     "dismissed": _dismissed,
     "settled": _settled,
     "reopened": _reopened,
+    "read": _read,
     "draws": _draws,
     "corpus": _corpus,
 }

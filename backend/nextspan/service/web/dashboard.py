@@ -13,20 +13,22 @@ from nextspan.core import Json, NextspanError
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
 from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
-from nextspan.service.jobs import notices
-from nextspan.service.jobs.corpus_estimate import FEWEST_COMPLETE
-from nextspan.service.jobs.order_watch import is_order_ignored
+from nextspan.service.figures.corpus import FEWEST_COMPLETE
+from nextspan.service.round import notices
+from nextspan.service.round.order_watch import is_order_ignored
 from nextspan.service.store import (
     Project,
     ProjectRecord,
+    Review,
     RoundState,
+    Rulings,
     Store,
     main_project,
     outcomes,
-    reviews,
-    rulings,
     schedule,
 )
+from nextspan.service.store.records import Download, QueuePreview, Sources
+from nextspan.service.store.review import fingerprint
 from nextspan.service.web.curve import curve
 from nextspan.service.web.next_step import DRAWS, Situation, next_step
 from nextspan.settings import Settings
@@ -82,39 +84,43 @@ def index_page(store: Store, status: Callable[[Project], Json]) -> Response:
 def project_page(
     project: Project, status: Json, settings: Settings, view: str, last_change: str | None = None
 ) -> Response:
-    record, state, stored = _record(project), RoundState(), dict[str, Any]()
-    now = Situation(status, {}, None, 0)
+    record = _record(project)
+    state = RoundState()
+    now = Situation(status, Review(), None, 0)
+    stored: dict[str, Any] = {"download": Download(), "sources": Sources()}
     with contextlib.suppress(NextspanError, OSError):  # the status names the fault
         state = RoundState.of(project)
-        review = reviews.latest(project, record, state)
-        items = [*rulings.open_items(project, listed := review.get("items", []))]
+        review = Review.latest(project, record, state)
+        rulings = Rulings.of(project)
+        listed = review.items or []
+        entries = list(rulings.open_entries(listed))
         orders = record.connection.orders
         now = Situation(
-            status,
-            review,
-            rulings.target(project, record),
-            review.get("listed", len(listed)) - len(listed) + len(items),
-            state.collapsed,
-            state.has_long_tasks and not record.passage_project and orders,
+            status=status,
+            review=review,
+            target=rulings.target_f1(record),
+            to_review=(review.listed or len(listed)) - len(listed) + len(entries),
+            is_collapsed=state.collapsed,
+            could_use_passages=state.has_long_tasks and not record.own_projects and orders,
             can_draw=orders and len(state.drawn) < DRAWS / 2,
             is_order_ignored=orders and is_order_ignored(state),
         )
-        # A ruling or a dismissal ends when its task's labels change.
-        reopened = {item["task"] for item in items}
-        ended = reopened.union(review.get("lapsed", ()))
-        settled = [ruling for ruling in rulings.settled(project).items() if ruling[0] not in ended]
-        dismissed = [id for id in map(int, project.db.read("dismissed")) if id not in reopened]
+        # A ruling or a dismissal ends when its item's labels change.
+        reopened = {entry["task"] for entry in entries}
+        ended = reopened.union(review.lapsed)
         stored = {
-            "items": items[:_ITEMS],
-            "dismissed": dismissed[::-1],
-            "settled": settled[::-1],
-            "upcoming": project.db.read("queue_preview").get("tasks", []),
-            "term_file": project.db.read("terms").get("file"),
-            "has_vocabulary": bool(project.db.read("terms").get("concepts")),
-            "download": _download(project, record),
+            "items": entries[:_ITEMS],
+            "dismissed": [id for id in reversed(rulings.dismissed) if id not in reopened],
+            "settled": [pair for pair in reversed(rulings.settled.items()) if pair[0] not in ended],
+            "read_whole": sorted(rulings.read_whole),
+            "upcoming": QueuePreview.of(project).tasks,
+            "sources": Sources.of(project),
+            **_download(project, record),
         }
     studio = settings.label_studio_public_url or settings.label_studio_url
-    counts, config = status["adjusted"].items(), record.config if record.xml else None
+    served = status["passages"]["project"] if now.serves_passages else project.id
+    counts = status["adjusted"].items()
+    config = record.config if record.xml else None
     return _page(
         f"dashboard/{view}.html",
         view=view,
@@ -130,14 +136,15 @@ def project_page(
         config=config,
         curve=curve,
         adjusted=[(count, _ADJUSTED[kind]) for kind, count in counts if kind in _ADJUSTED],
-        tasks_url=f"{studio}/projects/{record.passage_project or project.id}/data",
+        studio_url=studio,
+        tasks_url=f"{studio}/projects/{served}/data",
         documents_url=f"{studio}/projects/{project.id}/data",
         fewest=_FEWEST,
         last_change=last_change,
         without_rename_command=notices.without_rename_command,
         strategy=STRATEGIES.get(status["strategy"]),
         passages_save=notices.PASSAGES_SAVE,
-        **{"download": {}} | stored,
+        **stored,
     )
 
 
@@ -148,13 +155,19 @@ def missing_page(message: str, path: str) -> Response:
 
 
 def _download(project: Project, record: ProjectRecord) -> Json:
-    busy = schedule.markers_of(project).is_pending("corpus")
-    note, now = project.db.read("download"), reviews.fingerprint(project, record)
-    ready = "time" in note and project.download.exists()
-    made = ready and datetime.fromtimestamp(note["time"], UTC).strftime("%Y-%m-%d %H:%M UTC")
+    """What the page says of the download."""
+    download = Download.of(project)
+    made = None
+    if download.time and project.download.exists():
+        made = datetime.fromtimestamp(download.time, UTC).strftime("%Y-%m-%d %H:%M UTC")
     outcome = outcomes.of(project).get("corpus", outcomes.Outcome())
-    note["fault"] = outcome.message if outcome.failures else None
-    return note | {"busy": busy, "made": made, "outdated": note.get("fingerprint") != now}
+    return {
+        "download": download,
+        "download_made": made,
+        "download_fault": outcome.message if outcome.failures else None,
+        "download_is_busy": schedule.markers_of(project).is_pending("corpus"),
+        "download_is_outdated": download.fingerprint != fingerprint(project, record),
+    }
 
 
 def _record(project: Project) -> ProjectRecord:

@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 from nextspan.core import Json
-from nextspan.service.jobs.notices import PASSAGES_SAVE
+from nextspan.service.round.notices import PASSAGES_SAVE
+from nextspan.service.store import Review
+from nextspan.service.store.review import CorpusFigures
 
 DRAWS = 20  # random tasks that the page offers at a time
 
 
 class Situation(NamedTuple):
     status: Json
-    review: Json
+    review: Review
     target: float | None
     to_review: int  # open items of the review list
     is_collapsed: bool = False
@@ -19,27 +21,40 @@ class Situation(NamedTuple):
     is_order_ignored: bool = False  # whether the latest submits did not follow the queue
 
     @property
-    def corpus(self) -> Json:
-        return self.review.get("corpus") or {}
+    def serves_passages(self) -> bool:
+        return bool(self.status["passages"] and self.status["passages"]["served"])
+
+    @property
+    def unit(self) -> str:
+        """What people are served, in a word."""
+        return "passage" if self.serves_passages else "task"
+
+    @property
+    def corpus(self) -> CorpusFigures:
+        return self.review.corpus or CorpusFigures()
 
     @property
     def is_all_labelled(self) -> bool:
-        return self.corpus.get("unlabelled") == 0 and self.corpus.get("f1") == 100
+        return self.corpus.unlabelled == 0 and self.corpus.f1 == 100
 
     @property
     def is_all_served(self) -> bool:
         """Whether Label Studio has nothing left to serve, though some tasks were skipped."""
-        return self.corpus.get("waiting") == 0 and not self.corpus.get("partial")
+        return self.corpus.waiting == 0 and not self.corpus.partial
+
+    @property
+    def has_unasked_relations(self) -> bool:
+        """Whether relations between passages keep that layer from the target, or from any."""
+        return any(layer.between_passages and not layer.reached for layer in self.review.layers)
 
     @property
     def draws(self) -> int:
-        return min(DRAWS, self.corpus.get("waiting", DRAWS))
+        return DRAWS if self.corpus.waiting is None else min(DRAWS, self.corpus.waiting)
 
     @property
     def remaining(self) -> int | None:
         """The tasks to label for the target, if that was worked out for today's."""
-        is_current = self.target and self.corpus.get("target") == self.target
-        return self.corpus.get("remaining") if is_current else None
+        return self.corpus.remaining if self.target and self.corpus.target == self.target else None
 
     @property
     def short_layers(self) -> list[str]:
@@ -69,7 +84,7 @@ def _to_mend(now: Situation) -> Step | None:
     if not status["tasks"]:
         text = "The project had no task when nextspan last looked."
         return Step("Import your texts", text, "import")
-    if now.review.get("held"):
+    if now.review.held:
         text = "Some annotations have a label that the config no longer has. They are not learned."
         return Step("Say what became of a label", text, "setup")
     if now.is_collapsed:
@@ -79,10 +94,17 @@ def _to_mend(now: Situation) -> Step | None:
 
 
 def _to_finish(now: Situation) -> Step | None:
+    if now.is_all_labelled and now.has_unasked_relations:
+        text = (
+            "Every span is labelled. But nobody was shown two spans in different passages, so "
+            "relations between those are the tagger's, and some may be missing. To make sure, "
+            "draw them in the documents, and then mark those as read whole under Set-up."
+        )
+        return Step("Check the relations between passages", text, "setup")
     if now.is_all_labelled:
-        why = "Every task is labelled."
-    elif now.is_all_served and now.corpus["unlabelled"]:
-        rest = _count(now.corpus["unlabelled"], "task")
+        why = f"Every {now.unit} is labelled."
+    elif now.is_all_served and now.corpus.unlabelled:
+        rest = _count(now.corpus.unlabelled, now.unit)
         why = f"No task is left to serve. The tagger labels the {rest} that people passed over."
     elif now.remaining == 0 and not now.short_layers:
         why = "The target is reached."
@@ -95,7 +117,7 @@ def _to_finish(now: Situation) -> Step | None:
 
 
 def _to_label(now: Situation) -> Step:
-    corpus, unit = now.corpus, "passage" if now.status["passages"] else "task"
+    unit = now.unit
     if now.is_order_ignored:
         text = (
             f"The latest {unit}s were not labelled in nextspan's order, so they teach less, and "
@@ -108,7 +130,7 @@ def _to_label(now: Situation) -> Step:
     if not now.status["labelled"]:
         text = 'In Label Studio, press "Label All Tasks". Only that button follows our order.'
         return Step("Start labelling", text, "label")
-    if "f1" not in corpus:
+    if now.corpus.f1 is None:
         return Step("Keep labelling", 'Press "Label All Tasks" in Label Studio.', "label")
     if not now.target:
         text = (
@@ -120,7 +142,7 @@ def _to_label(now: Situation) -> Step:
         return Step(
             "Keep labelling", f"The target is not known to be reached for {layers}.", "label"
         )
-    if now.remaining and corpus["f1"] >= now.target and now.can_draw:
+    if now.remaining and now.corpus.f1 >= now.target and now.can_draw:
         text = (
             "The corpus is probably at the target, but that is not sure yet. Tasks that are drawn "
             "at random and labelled without help narrow the range fastest."

@@ -23,8 +23,9 @@ from nextspan.labelstudio.results.passthrough import prefilled, shown_before, to
 from nextspan.models import Batch
 from nextspan.models.repeats import likely_repeats
 from nextspan.runtime import SPAWN, become_child
-from nextspan.service.jobs.prefill import Text, predict
-from nextspan.service.store import Context, ProjectRecord, RoundState, main_project
+from nextspan.service.context import Context
+from nextspan.service.round.prefill import Prefill, Request
+from nextspan.service.store import ProjectRecord, RoundState, Task, main_project
 from nextspan.service.store.studios import store_for
 from nextspan.settings import Settings
 
@@ -139,17 +140,19 @@ def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> li
     cache = context.cache(tagger.spec) if documents else None
     if cache and not cache.fill_until(documents, lambda: time.monotonic() > deadline, 1):
         return None
-    texts = {
-        n: Text(
-            values[n][2],
-            page,
-            predicted_in(values[n][1], page),
-            _shown_too(values[n][1], page, record),
-        )
-        for n, page in pages.items()
-    }
-    results = predict(context, tagger, [*texts.values()], are_passages=context.project.id != id)
-    return [*map(dict(zip(texts, results, strict=True)).get, range(len(values)))]
+    mirror = next(mirror for mirror in context.serving.mirrors if mirror.project.id == id)
+    # A task's result depends on others only if a project of our own holds labels.
+    stored = mirror.table.tasks if len(context.serving.mirrors) > 1 else {}
+    requests = {}
+    for number, page in pages.items():
+        _, predictions, task_id = values[number]
+        task = stored.get(task_id or 0)
+        if not task or task.text != page.text:
+            task = Task(0, page.text, [], predicted=predicted_in(predictions, page))
+        requests[number] = Request(task, page, _shown_too(predictions, page, record))
+    results = Prefill(context, tagger).results(mirror, list(requests.values()))
+    by_number = dict(zip(requests, results, strict=True))
+    return [by_number.get(number) for number in range(len(values))]
 
 
 def _likely_repeats(settings: Settings, id: int, text: str, repeats: list[Span]) -> list[Span]:

@@ -113,17 +113,22 @@ def create_app(
         if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
             raise BadRequest('"tasks" should be a list of objects.')
         record = ProjectRecord.of(project)
-        # A passage project's own config may have hidden tags, which are not to be filled.
-        xml = (not record.documents_project and _xml(given.get("label_config"))) or record.xml
+        main = main_project(project)
+        # The config of a project that we made may have hidden tags, which are not to be filled.
+        xml = (main.id == project.id and _xml(given.get("label_config"))) or record.xml
         config = record.history.config(xml, record.chosen.get("labels_tag")) if xml else None
         values = [config.values_in(task.get("data")) for task in tasks] if config else []
         if values and min(sum(map(len, own)) for own in values) > settings.max_task_characters:
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
-        if (drawn := _drawn(given.get("params"))) is not None:
-            state = RoundState.of(main_project(project))
+        state = RoundState.of(main)
+        prefills = record.settings.allows.prefills
+        drawn = _drawn(given.get("params"))
+        if drawn is not None:
             is_random = any(task.get("id") in state.drawn for task in tasks)  # and so gets no help
-            if not config or not record.settings.allows.prefills or is_random:
+            # Repeats would land in text that the person does not read.
+            is_visit = any(period.until is None for period in record.served_elsewhere)
+            if not config or not prefills or is_random or is_visit:
                 return {"results": [{"result": []} for _ in tasks]}
             marked = partial(
                 screens.answer, project.id, config, context=drawn, has_tagger=bool(state.models)
@@ -131,7 +136,6 @@ def create_app(
             return {"results": [{"result": marked(*e)} for e in zip(tasks, values, strict=True)]}
         if not config or not record.connection.titles:
             return {"results": [[] for _ in tasks]}
-        state, prefills = RoundState.of(main_project(project)), record.settings.allows.prefills
         version = (live_version if prefills else off_version)(record.connection.title)
         # Label Studio stores every answer. One task may be about to be shown, and then needs one.
         asked = [n for n, task in enumerate(tasks) if len(tasks) == 1 or not _has(task, version)]

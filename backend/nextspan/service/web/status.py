@@ -4,22 +4,25 @@ import contextlib
 import os
 import time
 from collections import Counter
+from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from nextspan.core import Json
 from nextspan.errors import NextspanError, explain
-from nextspan.service.jobs.llm_plan import why_not_asked
+from nextspan.service.context import Context
+from nextspan.service.round.llm_plan import why_not_asked
 from nextspan.service.store import (
-    Context,
     Project,
     ProjectRecord,
+    Review,
     RoundState,
     main_project,
     outcomes,
-    reviews,
     schedule,
 )
 from nextspan.service.store.database import DamagedDatabaseError
+from nextspan.service.store.records import LongText
 from nextspan.settings import Settings
 
 _LEFT_OUT = {
@@ -37,42 +40,46 @@ _IMPORTING = (
 
 def status(project: Project, settings: Settings, trouble: str | None = None) -> Json:
     """A project's status. `trouble` is a fault that keeps every job from running."""
-    project, is_passed_on = main_project(project), False
-    with contextlib.suppress(NextspanError, OSError):
-        if id := ProjectRecord.of(project).passage_project:
-            is_passed_on = schedule.markers_of(project.store.project(id)).is_pending("round")
+    project = main_project(project)
+    has_event = _has_event_to_pass_on(project)
     # Read twice, and before the records, so that work is not missed as it passes between jobs.
-    looks = schedule.markers_of(project), schedule.markers_of(project)
-    working = any(markers.parts("encode") or markers.is_pending("round") for markers in looks)
+    first_look = schedule.markers_of(project)
+    markers = schedule.markers_of(project)
+    is_working = any(m.parts("encode") or m.is_pending("round") for m in (first_look, markers))
     try:
-        record, state = ProjectRecord.of(project), RoundState.of(project)
-        review, (done, total) = reviews.latest(project, record, state), state.encoded
-        state.encoded = min(done + project.db.read("long_text").get("tokens", 0), total), total
-        faults, llm = outcomes.of(project), _llm(Context(project, settings))
+        stored = _read(project, settings)
     except (NextspanError, OSError) as error:
         trouble = explain(error, settings.data_dir) if isinstance(error, OSError) else str(error)
-        record, state, review, faults, llm = ProjectRecord(), RoundState(), {}, {}, None
-        with contextlib.suppress(OSError):
-            if isinstance(error, DamagedDatabaseError):
+        stored = _Stored(ProjectRecord(), RoundState(), Review(), {}, None)
+        if isinstance(error, DamagedDatabaseError):
+            with contextlib.suppress(OSError):
                 schedule.ask(project)
+    record, state, review, faults, llm = stored
     if not os.access(project.folder, os.W_OK):
         trouble = f"Cannot write to {project.folder}. Check its permissions, and its disk."
-    current = {kind: fault.message for kind, fault in faults.items() if fault.failures}
-    failure = trouble or current.pop("round", None) or current.pop("encode", None)
-    stage = None if record.paused else _stage(project, looks[1])
-    is_busy = working or is_passed_on or stage
-    holds = {"failed": failure, "working": is_busy, "paused": record.paused}
-    last = max((f for f in faults.values() if f.message), key=lambda f: f.time, default=None)
-    adjusted = state.adjusted
-    left_out = (text.format(adjusted[kind]) for kind, text in _LEFT_OUT.items() if kind in adjusted)
-    warnings = [*record.notices.values(), *state.notices.values(), *left_out, *current.values()]
-    if working and time.time() < looks[1].importing_until:
+    failing = {kind: fault.message for kind, fault in faults.items() if fault.failures}
+    failure = trouble or failing.pop("round", None) or failing.pop("encode", None)
+    stage = None if record.paused else _stage(project, markers)
+    states = {
+        "failed": failure,
+        "working": is_working or has_event or stage,
+        "paused": record.paused,
+    }
+
+    warnings = [*record.notices.values(), *filter(None, [state.collapse]), *state.notices.values()]
+    warnings += (
+        text.format(state.adjusted[k]) for k, text in _LEFT_OUT.items() if k in state.adjusted
+    )
+    warnings += filter(None, failing.values())
+    if is_working and time.time() < markers.importing_until:
         warnings.append(_IMPORTING)
-    warnings += llm.pop("warnings") if llm else []
+    if llm:
+        warnings += llm.pop("warnings")
     encoding = record.settings.spec.encoding
-    about = {"round": review["inputs"]["round"]} if "inputs" in review else {}
+    of_round = {"round": review.inputs.round} if review.inputs else {}
+    corpus = review.corpus
     return {
-        "state": next((name for name, true in holds.items() if true), "idle"),
+        "state": next((name for name, holds in states.items() if holds), "idle"),
         "error": failure or record.paused or record.notices.get("refused"),
         "stage": stage,
         "strategy": state.strategy or settings.strategy,
@@ -84,23 +91,58 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "queue": state.queue,
         "tasks": state.tasks,
         "learned": state.learned,
-        "passages": record.passage_project and {"project": record.passage_project} | state.passages,
+        "passages": _passages(record, state),
         "encoded": dict(zip(("tokens", "of"), state.encoded, strict=True)),
-        "refreshing": looks[1].is_pending("refresh"),
-        "reviewing": looks[1].is_pending("review"),
-        "score": (score := review.get("score")) and score | about,
-        "corpus": corpus | about if "f1" in (corpus := review.get("corpus", {})) else None,
-        "layers": review.get("layers", []),
-        "llm": llm and llm | {"asking": looks[1].is_pending("llm")},
-        "stop": bool(review.get("trend") and review["trend"]["stop"]),
-        "adjusted": adjusted,
+        "refreshing": markers.is_pending("refresh"),
+        "reviewing": markers.is_pending("review"),
+        "score": review.score and review.score | of_round,
+        "corpus": asdict(corpus) | of_round if corpus and corpus.f1 is not None else None,
+        "layers": list(map(asdict, review.layers)),
+        "llm": llm and llm | {"asking": markers.is_pending("llm")},
+        "stop": bool(review.trend and review.trend["stop"]),
+        "adjusted": state.adjusted,
         "warnings": warnings,
-        "last_fault": last
-        and {
-            "message": last.message,
-            "time": datetime.fromtimestamp(last.time, UTC).isoformat(timespec="seconds"),
-        },
+        "last_fault": _last_fault(faults),
     }
+
+
+class _Stored(NamedTuple):
+    record: ProjectRecord
+    state: RoundState
+    review: Review
+    faults: dict[str, outcomes.Outcome]
+    llm: Json | None
+
+
+def _read(project: Project, settings: Settings) -> _Stored:
+    context = Context(project, settings)
+    state = context.state
+    done, total = state.encoded
+    state.encoded = min(done + LongText.of(project).tokens, total), total
+    review = Review.latest(project, context.record, state)
+    return _Stored(context.record, state, review, outcomes.of(project), _llm(context))
+
+
+def _has_event_to_pass_on(project: Project) -> bool:
+    """Whether a project of our own has asked for a round, which it will pass on to this one."""
+    with contextlib.suppress(NextspanError, OSError):
+        own = map(project.store.project, ProjectRecord.of(project).own_projects)
+        return any(schedule.markers_of(other).is_pending("round") for other in own)
+    return False
+
+
+def _passages(record: ProjectRecord, state: RoundState) -> Json | None:
+    link = record.passages
+    return {"project": link.project, "served": link.is_served, **state.passages} if link else None
+
+
+def _last_fault(faults: dict[str, outcomes.Outcome]) -> Json | None:
+    with_message = (fault for fault in faults.values() if fault.message)
+    last = max(with_message, key=lambda fault: fault.time, default=None)
+    if not last:
+        return None
+    when = datetime.fromtimestamp(last.time, UTC).isoformat(timespec="seconds")
+    return {"message": last.message, "time": when}
 
 
 def _stage(project: Project, markers: schedule.Markers) -> Json | None:

@@ -11,9 +11,10 @@ import traceback
 
 from nextspan.core import files
 from nextspan.errors import NextspanError, explain
-from nextspan.service.jobs.attach import NeverConnectedError
+from nextspan.service.context import Context
 from nextspan.service.jobs.table import JOBS
-from nextspan.service.store import Context, Project, Store, outcomes, schedule, studios
+from nextspan.service.store import Project, Store, outcomes, schedule, studios
+from nextspan.service.sync.attach import NeverConnectedError
 from nextspan.service.workers import scheduler
 from nextspan.settings import Settings
 
@@ -59,16 +60,20 @@ def note_crash(store: Store, announced: str) -> None:
 
 
 def _run(project: Project, kind: str, lock: str, settings: Settings) -> None:
-    started, job, fault = time.monotonic(), JOBS[kind], None
+    started = time.monotonic()
+    job = JOBS[kind]
+    fault = None
     try:
         outcomes.reserve(project, kind)
         schedule.take(project, kind)
         schedule.mark(project, "clock")
         # Should this job kill the whole service, other projects go first after the restart.
         schedule.rest(project, kind, 0)
-        if (store := studios.identify(settings, register=True)) != project.store:
+        store = studios.identify(settings, register=True)
+        if store != project.store:
             raise schedule.PostponedError  # it is another Label Studio's project
-        seconds = job.run(Context(project, settings), *[lock] * job.in_parts)
+        context = Context(project, settings)
+        seconds = job.run(context, lock) if job.in_parts else job.run(context)
         seconds = time.monotonic() - started if seconds is None else seconds
         schedule.rest(project, kind, job.rest(seconds))
     except NeverConnectedError:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nextspan.core import Labels, NextspanError, Predicted, Range, Span, files, overlap
-from nextspan.core.passages import labels_within
+from nextspan.core.passages.joining import labels_within
 from nextspan.supervision.llm.prompt import pieces
 
 _CHARACTERS, _MOST_PIECES = 3000, 5  # of a request's text; requests for one task

@@ -9,7 +9,7 @@ import numpy as np
 
 from nextspan.core import Example, Json, Labels, Range
 from nextspan.core.labels import trim
-from nextspan.core.passages import labels_within
+from nextspan.core.passages.joining import labels_within
 from nextspan.models.facts import names
 
 _EXAMPLES, _EXAMPLE_CHARACTERS, _CANDIDATES = 5, 600, 3000

@@ -1,0 +1,1 @@
+"""Users' files, or our sample, as Label Studio's tasks in a project with a fitting config."""

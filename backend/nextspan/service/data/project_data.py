@@ -1,0 +1,201 @@
+"""A project's items, turned into a round's dataset."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from nextspan.active.facts import FactData
+from nextspan.active.learning import Dataset
+from nextspan.core import Document, Example, FactType, Predicted
+from nextspan.core.fact_types import as_used
+from nextspan.core.layers import known_tags, with_depths
+from nextspan.core.passages.changes import with_changes
+from nextspan.core.passages.joining import join
+from nextspan.encoders import Cache
+from nextspan.models.batch import Batch
+from nextspan.models.facts.knowledge_base import KnowledgeBase
+from nextspan.service.data.annotations import AnnotationSummary
+from nextspan.service.data.documents import Documents
+from nextspan.service.data.items import Items
+from nextspan.service.store import ProjectRecord, Task
+from nextspan.supervision import aggregation
+from nextspan.supervision.aggregation import AggregatedLabels
+
+
+@dataclass(frozen=True)
+class ProjectData:
+    """A project's labelled and unlabelled documents, keyed by item."""
+
+    items: Items
+    given: dict[int, Example]  # with their answers, the newest first
+    pool: dict[int, Document]  # in seeded random order; unjudged items fill what room is left
+    last: list[int]  # skipped items and those with the same text, then blank ones
+    adjusted: Counter[str]
+    predicted: dict[int, Predicted]  # where other models have predicted
+    documents: Documents
+    knowledge_base: KnowledgeBase | None = None
+    removed_labels: Collection[str] = ()  # that have left the config
+    aggregated: dict[int, AggregatedLabels] = field(default_factory=dict)
+    weighed: set[int] = field(default_factory=set)  # those of them that the background job gave
+
+    @classmethod
+    def of(
+        cls,
+        items: Items,
+        record: ProjectRecord,
+        documents: Documents,
+        *,
+        knowledge_base: KnowledgeBase | None = None,
+        predicted: Callable[[Task], Predicted] = lambda task: task.predicted,
+    ) -> "ProjectData":
+        tasks = items.tasks
+        answers = items.answers
+        answers.drop_free_text(has_vocabulary=bool(knowledge_base))
+        counted = answers.counted
+        unseen = record.history.unseen(record.config, answers.annotations)
+        layers = record.config.layers
+        by_age = sorted(counted, key=lambda id: max(a.updated for a in counted[id]), reverse=True)
+        given = {id: documents.example(tasks[id], counted[id], unseen, layers) for id in by_age}
+
+        pool = {id: documents.of(tasks[id]) for id in items.pool.window}
+        skipped_texts = {documents.of(tasks[id]).key for id in items.pool.skipped}
+        unjudged = set(answers.unjudged)
+        unwanted = [id for id in pool if pool[id].key in skipped_texts and id not in unjudged]
+        for id in unwanted:
+            del pool[id]
+
+        # Another model's offsets are those of the text before any edit.
+        edited = {id for id, (first, *_) in counted.items() if first.rewritten is not None}
+        predictions = ((id, predicted(tasks[id])) for id in (*given, *pool) if id not in edited)
+        left_out = Counter(task.left_out for task in documents.tasks.values() if task.left_out)
+        return cls(
+            items=items,
+            given=given,
+            pool=pool,
+            last=[*items.pool.skipped, *unwanted, *items.pool.blank],
+            adjusted=answers.counts + left_out,
+            predicted={id: by_version for id, by_version in predictions if by_version},
+            documents=documents,
+            knowledge_base=knowledge_base,
+            removed_labels=record.history.removed_labels(record.config),
+        )
+
+    @property
+    def tasks(self) -> Mapping[int, Task]:
+        return self.items.tasks
+
+    @property
+    def answers(self) -> AnnotationSummary:
+        return self.items.answers
+
+    @cached_property
+    def is_team(self) -> bool:
+        return aggregation.is_team([*self.given.values()])
+
+    @cached_property
+    def labelled(self) -> dict[int, Example]:
+        """The labelled items as the tagger learns them, with a team's answers aggregated."""
+        aggregated = self.aggregated
+        return {
+            id: aggregation.learned(example, aggregated[id]) if id in aggregated else example
+            for id, example in self.given.items()
+        }
+
+    @cached_property
+    def exported(self) -> dict[int, Example]:
+        """One person's work as they left it, and several people's merged. By rising id."""
+        return {
+            id: aggregation.exported(self.given[id], self.aggregated.get(id))
+            for id in sorted(self.given)
+        }
+
+    @cached_property
+    def fact_types(self) -> list[FactType]:
+        labels = [example.labels for example in self.labelled.values()]
+        return as_used(self.answers.fact_types, labels)
+
+    @property
+    def partly_labelled(self) -> set[int]:
+        """The documents of which people have labelled something, but not all at once."""
+        return {*self.items.parts, *self.items.changes}
+
+    def peoples_labels(self, document: int) -> Example | None:
+        """All that people have said of a document, with what nobody was asked."""
+        if document not in self.items.parts and document not in self.items.changes:
+            return self.exported.get(document)
+        parts = self.items.parts.get(document, ())
+        joined = join(
+            self.documents[self.documents.tasks[document].text],
+            [(self.tasks[id].item.start, self.exported[id]) for id in parts],
+        )
+        changes = self.items.changes.get(document, ())
+        return replace(joined, labels=reduce(with_changes, changes, joined.labels))
+
+    def with_aggregated(self, stored: dict[int, AggregatedLabels]) -> "ProjectData":
+        """Add the stored aggregated labels, and aggregate newer answers without a tagger."""
+        new = {
+            id: example
+            for id, example in self.given.items()
+            if len(example.answers) > 1 and id not in stored
+        }
+        layers = self.answers.config.layers
+        merged = aggregation.aggregate_all([*new.values()], layers) if new else []
+        aggregated = stored | dict(zip(new, merged, strict=True))
+        return replace(self, aggregated=aggregated, weighed={*stored})
+
+    def encoded(self, cache: Cache | None) -> "EncodedData":
+        """The dataset of the documents that are encoded so far."""
+        examples = {
+            id: self.labelled[id]
+            for id in sorted(self.labelled)
+            if cache is None or self.labelled[id].document in cache
+        }
+        pool = {id: text for id, text in self.pool.items() if cache is None or text in cache}
+        ids = [*examples, *pool]
+        documents = [*(example.document for example in examples.values()), *pool.values()]
+        vectors = cache.vectors(documents) if cache else None
+        batch = Batch.of(documents, vectors, self.documents.vocabulary)
+        batch = batch.with_predictions(self.predicted.get(id, {}) for id in ids)
+
+        config = self.answers.config
+        layers = with_depths(config.layers, examples.values())
+        allowed, adjusted = known_tags(
+            examples.values(), layers, self.documents.masks, self.removed_labels
+        )
+        by_place = dict(enumerate(examples.values()))
+        with_facts = by_place if self.fact_types else {}
+        facts = FactData(
+            types=self.fact_types,
+            given={place: example.trimmed for place, example in with_facts.items()},
+            knowledge_base=self.knowledge_base,
+            labels=config.labels,
+            concepts=config.concepts,
+        )
+        dataset = Dataset(
+            tasks=batch,
+            layers=layers,
+            labelled=np.arange(len(examples)),
+            allowed=allowed,
+            pool=np.arange(len(examples), len(documents)),
+            spans={place: example.spans for place, example in by_place.items()},
+            facts=facts,
+        )
+        return EncodedData(self, dataset, ids, adjusted + self.adjusted)
+
+
+@dataclass(frozen=True)
+class EncodedData:
+    """The encoded part of a project's data, as a round's dataset."""
+
+    data: ProjectData
+    dataset: Dataset
+    ids: list[int]  # the item at each place in the dataset's batch
+    adjusted: Counter[str]
+
+    @cached_property
+    def labelled_places(self) -> dict[int, int]:
+        """Each labelled item's place."""
+        return {self.ids[place]: place for place in self.dataset.labelled.tolist()}

@@ -1,0 +1,94 @@
+"""Each document's labels as they are exported: people's, and the model's where those are open."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nextspan.core import RELATIONS, Document, Example, Labels, Span
+from nextspan.core.passages.joining import shifted_spans
+from nextspan.evaluation.completion import complete
+from nextspan.models import Batch, Model
+from nextspan.service.export.snapshot import Snapshot
+from nextspan.service.store import Task
+
+
+class FinalLabels(NamedTuple):
+    people: Example | None
+    added: Labels  # by the model
+    has_unasked_pairs: bool = False  # of spans, which lie in different passages
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether people's labels come from passages, or from changes to a pre-filled text."""
+        return bool(self.people and self.people.labels.readings is not None)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether people labelled the document, and yet a part of its labels is not theirs."""
+        if not self.people:
+            return False
+        is_partly_read = self.is_joined and self.people.labels.unknown
+        return bool(self.added.spans or self.added.facts or is_partly_read)
+
+
+def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> list[FinalLabels]:
+    people = [_peoples_labels(snapshot, task) for task in tasks]
+    filled = [
+        _filled(snapshot, task) if example else []
+        for task, example in zip(tasks, people, strict=True)
+    ]
+    added = [Labels(spans) for spans in filled]
+    segmenter = snapshot.tagger.spec.segmenter
+    documents = {
+        number: Document.from_text(task.text, segmenter)
+        for number, task in enumerate(tasks)
+        if _needs_a_model(people[number], filled[number], model)
+    }
+    cache = snapshot.cache(snapshot.tagger.spec)
+    # What the cache lacks is not added to it, since a corpus may be far larger.
+    cached = [number for number in documents if cache is None or documents[number] in cache]
+    uncached = sorted(documents.keys() - set(cached))
+    for numbers in filter(None, (cached, uncached)):
+        texts = [documents[number] for number in numbers]
+        vectors = (cache if numbers is cached else cache.encoding).vectors(texts) if cache else None
+        predicted = (snapshot.predicted(tasks[number]) for number in numbers)
+        completed = complete(
+            model,
+            Batch.of(texts, vectors).with_predictions(predicted),
+            [people[number] for number in numbers],
+            [filled[number] for number in numbers],
+        )
+        for number, labels in zip(numbers, completed.added, strict=True):
+            added[number] = labels
+
+    relates_sentences = snapshot.data.items.relation_reach > 0
+    has_relations = any(type.name == RELATIONS for type in snapshot.data.fact_types)
+    return [
+        FinalLabels(example, labels, has_relations and relates_sentences and _is_cut(example))
+        for example, labels in zip(people, added, strict=True)
+    ]
+
+
+def _peoples_labels(snapshot: Snapshot, task: Task) -> Example | None:
+    """A task's labels by people, unless it was edited just now and they no longer fit it."""
+    example = snapshot.data.peoples_labels(task.id)
+    return example if example and example.document.text == task.text else None
+
+
+def _filled(snapshot: Snapshot, task: Task) -> list[Span]:
+    """What cross-validated taggers have added to the document's labelled items."""
+    data = snapshot.data
+    spans = list(snapshot.filled.get(task.id, ()))
+    for id in data.items.parts.get(task.id, ()):
+        spans += shifted_spans(snapshot.filled.get(id, ()), data.tasks[id].item.start)
+    return spans
+
+
+def _needs_a_model(people: Example | None, filled: Sequence[Span], model: Model) -> bool:
+    if not people or people.labels.readings is not None:
+        return True
+    has_open_facts = filled or people.labels.unseen_types or people.labels.unseen_values
+    return bool(model.facts.parts and has_open_facts)
+
+
+def _is_cut(people: Example | None) -> bool:
+    return bool(people and len(people.labels.readings or ()) > 1)

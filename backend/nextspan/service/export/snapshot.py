@@ -1,0 +1,110 @@
+"""A project as it is exported: its newest labels, and a tagger for today's config."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nextspan.active import learning
+from nextspan.active.facts import FactData
+from nextspan.core import CONCEPTS, NextspanError, Span, first_chunk
+from nextspan.evaluation.completion import Filling, fill_in
+from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.evaluation.error_estimate import FEWEST_CHECKED
+from nextspan.models import Tagger
+from nextspan.service.context import Context
+from nextspan.service.data.project_data import EncodedData
+from nextspan.service.figures.corpus import corpus_figures, estimate_pool
+from nextspan.service.round import team
+from nextspan.service.round.reading import catch_up
+from nextspan.service.store import Project, Review, Sample
+from nextspan.service.store.review import CorpusFigures, subject_of
+from nextspan.settings import Settings
+
+_CHECKED_TOKENS = 25_000  # that are cross-validated; more would hardly narrow the interval
+
+
+class Snapshot(Context):
+    def __init__(self, project: Project, settings: Settings):
+        """Take a snapshot, first fetching Label Studio's changes if its address is set."""
+        super().__init__(project, settings)
+        if settings.label_studio_url:
+            catch_up(self)
+        with project.locked("aggregate", wait=-1):
+            team.aggregate(self, patient=True)
+        self._subject = subject_of(project, self.record, self.state)
+        self.data = self.load_data()
+        self._stored_tagger = self.best_tagger()  # at once, since later rounds remove its folder
+
+    @property
+    def needs_retraining(self) -> bool:
+        """Whether the labels, the encoder or the concepts have changed since the last round."""
+        tagger = self._stored_tagger
+        is_outdated = bool(tagger and not self.record.can_use(tagger))
+        if tagger and CONCEPTS in (each.name for each in self.data.fact_types):
+            is_outdated |= tagger.facts.knowledge_base is not self.data.knowledge_base
+        return is_outdated or self.state.labels_version != self.record.labels_version
+
+    @cached_property
+    def tagger(self) -> Tagger:
+        if not self.needs_retraining:
+            tagger = self._stored_tagger
+        else:
+            method = self._folds.method.model_copy(update={"strategy": "RS"})
+            tagger = learning.run_round(self._encoded.dataset, method, seed=0, batch=1).tagger
+        if not tagger:
+            raise NextspanError(f"Project {self.project.id} has no tagger. Label a task first.")
+        return tagger
+
+    @cached_property
+    def filled(self) -> dict[int, list[Span]]:
+        """The tagger's spans in each partly labelled item."""
+        by_place = self._filling.filled
+        return {self._encoded.ids[place]: list(by_place[place].spans) for place in by_place}
+
+    @property
+    def undecided_labels(self) -> list[str]:
+        """The labels that have left the config, of which the lead has not said what they became."""
+        return sorted(self.data.answers.held)
+
+    def figures(self) -> CorpusFigures:
+        """The whole corpus's F1: the review's if that is of these labels, and else a new one."""
+        with self.project.locked("review", wait=-1):  # so that the work is not done twice at once
+            review = Review.of(self.project)
+            if review.corpus and review.subject == self._subject and not self.needs_retraining:
+                return review.corpus
+            return self._estimated()
+
+    def _estimated(self) -> CorpusFigures:
+        encoded = self._encoded
+        ranked = set(Sample.of(self.project).ranked)
+        unchosen = [n for n in encoded.dataset.labelled.tolist() if encoded.ids[n] not in ranked]
+        shuffled = np.random.default_rng(0).permutation(unchosen).tolist()
+        lengths = encoded.dataset.tasks.lengths.tolist()
+        enough = len(first_chunk(shuffled, _CHECKED_TOKENS, lambda place: lengths[place]))
+        checked = sorted(shuffled[: max(enough, FEWEST_CHECKED)])
+        predictions = self._folds.predictions(np.array(checked, np.int64))
+        pool = estimate_pool(self, encoded, self.tagger, predictions)
+        return corpus_figures(pool, self._filling, self.data, None)
+
+    @property
+    def _is_partial(self) -> bool:
+        return any(each.labels.is_partial for each in self.data.exported.values())
+
+    @cached_property
+    def _encoded(self) -> EncodedData:
+        cache = self.cache()
+        if cache and (self.needs_retraining or self._is_partial):
+            cache.fill(each.document for each in self.data.labelled.values())
+        return self.data.encoded(cache)
+
+    @cached_property
+    def _folds(self) -> CrossValidation:
+        """Cross-validation of the spans alone, since no figure of an export is of facts."""
+        return CrossValidation(self._encoded.dataset._replace(facts=FactData()), self.method())
+
+    @cached_property
+    def _filling(self) -> Filling:
+        if not self._is_partial:
+            return Filling({}, [])
+        places = self._encoded.labelled_places
+        return fill_in(self._folds, {place: self.data.exported[id] for id, place in places.items()})

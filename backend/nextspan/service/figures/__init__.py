@@ -1,0 +1,1 @@
+"""The figures that we state of a project, which the review and an export both need."""

@@ -1,0 +1,1 @@
+"""The steps of a round: reading, encoding, training and publishing."""
