@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextspan.core import Document, Example, Labels, Span, trimmed
+from nextspan.core import RELATIONS, Document, Example, Fact, Labels, Span, overlap, trimmed
 from nextspan.core.document import NEW_PART
-from nextspan.core.passages import cutting as passages
+from nextspan.core.passages import cutting, joining
 
 PIECES = ["Anna", "St", "coli", "met", "the", "東京", "🚀", "10mg", "(", ",", ".", ". ", "! ", "。"]
 PIECES += [" ", " ", " ", "\n", "\n\n", "\r\n", "We saw it all there and then, more or less. "]
@@ -22,30 +22,48 @@ def labelled_documents(draw):
 
 
 def texts_of(text, *more):
-    return [text[start:end] for start, end in passages.cut(Document.from_text(text), *more)]
+    return [text[start:end] for start, end in cutting.cut(Document.from_text(text), *more)]
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(labelled_documents(), st.randoms(use_true_random=False))
 def test_cutting_and_joining_gives_the_labels_back(example, random):
     document, gold = example.document, {*trimmed(example)}
-    first = passages.cut(document, example.spans)
+    first = cutting.cut(document, example.spans)
     fixed = random.sample(first, len(first) // 2)
-    ranges = passages.cut(document, example.spans, fixed)
+    ranges = cutting.cut(document, example.spans, fixed)
     assert {*fixed} <= {*ranges} and all(a[1] <= b[0] for a, b in pairwise(ranges))
-    parts = [(start, passages.example_within(example, start, end)) for start, end in ranges]
+    parts = [(start, joining.example_within(example, start, end)) for start, end in ranges]
     assert [word for _, each in parts for word in each.document.words] == document.words
 
-    joined = passages.join(document, random.sample(parts, len(parts)))
+    joined = joining.join(document, random.sample(parts, len(parts)))
     assert {*trimmed(joined)} == gold and not joined.labels.is_partial
 
     # With some passages read, a tagger that is right fills in exactly the rest.
     read = random.sample(parts, len(parts) // 2)
-    people = trimmed(partly := passages.join(document, read))
-    rest = [*passages.left_to_the_tagger(gold, read)]
+    partly = joining.join(document, read)
+    people = trimmed(partly)
+    rest = [span for span in gold if any(overlap(span, gap) for gap in partly.labels.unknown)]
     assert sorted([*people, *rest]) == sorted(gold)
     unread = sum(document.within(*each).sum() for each in partly.labels.unknown)
     assert unread == len(document) - sum(len(each.document) for _, each in read)
+
+
+def test_passages_for_relations_are_twice_as_long_as_the_longest_relation():
+    document = Document.from_text(" ".join([f"{LONG}."] * 17))
+    step = len(LONG) + 2
+
+    def related(sentences, count):
+        fact = Fact(RELATIONS, (0, 2), "", (sentences * step + 3, sentences * step + 9))
+        return [Example(document, Labels(facts=[fact] * count))]
+
+    assert [cutting.relation_reach(related(*given)) for given in ((0, 5), (0, 20), (3, 1))] == [
+        1,
+        0,
+        3,
+    ]
+    ranges = cutting.cut(document, sentences=cutting.sentences_for_relations(3))
+    assert [document.text[start:end].count(".") for start, end in ranges] == [8, 8, 1]
 
 
 def test_short_sentences_share_a_passage():
@@ -67,7 +85,7 @@ def test_no_edge_lies_in_a_known_span():
 
 def test_a_passage_is_of_one_text_and_knows_which():
     document = Document.from_text(f"A title{NEW_PART}{LONG}.")
-    title, body = (document.passage(*each) for each in passages.cut(document))
+    title, body = (document.passage(*each) for each in cutting.cut(document))
     assert title.text == "A title" and not title.in_parts([1]).any() and body.in_parts([1]).all()
 
 
@@ -78,6 +96,6 @@ def test_a_text_without_punctuation_is_divided_between_words():
 
 def test_a_passage_takes_in_the_free_neighbours_that_a_span_reaches():
     ranges, spans = [(0, 9), (10, 19), (20, 29), (30, 39)], [Span(8, 12, "A"), Span(18, 22, "A")]
-    assert passages.with_neighbours(ranges, 1, spans, ()) == range(3)
-    assert passages.with_neighbours(ranges, 1, spans, {0}) == range(1, 3)
-    assert passages.with_neighbours(ranges, 3, spans, ()) == range(3, 4)
+    assert cutting.with_neighbours(ranges, 1, spans, ()) == range(3)
+    assert cutting.with_neighbours(ranges, 1, spans, {0}) == range(1, 3)
+    assert cutting.with_neighbours(ranges, 3, spans, ()) == range(3, 4)

@@ -55,7 +55,7 @@ def test_only_a_plain_rename_is_followed(configs, renamed):
 def test_a_label_is_unknown_while_it_was_not_on_offer_and_until_its_first_use():
     history, now = history_of("A Old", "A", "A Old New Rare")
     made = [annotation([(0, 4, "New")] * (at == 17), at) for at in (5, 15, 17, 19, 25)]
-    assert [*map(history.unseen(now, made), made)] == [
+    assert [unseen.labels for unseen in map(history.unseen(now, made), made)] == [
         {"New", "Rare"},
         {"Old", "New", "Rare"},
         {"Old", "Rare"},

@@ -84,11 +84,17 @@ def own_backend(studio, tmp_path):
 
 
 @pytest.fixture
-def new_project(studio, common):
+def importing(common):
+    """A lock for imports: on SQLite, each numbers its own tasks."""
+    return lambda: locked(common / "importing")
+
+
+@pytest.fixture
+def new_project(studio, importing):
     """Projects are left behind: deleting one turns off Label Studio's signals for everyone."""
 
     def create(*arguments, **settings):
-        with locked(common / "importing"):  # on SQLite, an import numbers its own tasks
+        with importing():
             return Project(studio, *arguments, **settings)
 
     return create

@@ -17,7 +17,8 @@ from nextspan.migrations.data_folder import writable
 from nextspan.service.commands.export import export
 from nextspan.service.context import Context
 from nextspan.service.round import train
-from nextspan.service.store import outcomes, schedule
+from nextspan.service.store import Review, outcomes, schedule
+from nextspan.service.store.review import CorpusFigures
 from nextspan.service.web import commands
 from nextspan.service.web.next_step import Situation
 from nextspan.service.web.predictor import Predictor
@@ -120,7 +121,7 @@ def test_a_project_in_which_only_a_skipped_task_is_left_is_finished(tmp_path):
 
 
 def test_no_more_random_tasks_are_offered_than_are_left():
-    assert Situation({}, {"corpus": {"waiting": 3}}, 95, 0).draws == 3
+    assert Situation({}, Review(corpus=CorpusFigures(waiting=3)), 95, 0).draws == 3
 
 
 def test_a_label_studio_that_does_not_answer_is_named(served):

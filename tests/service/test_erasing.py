@@ -10,7 +10,7 @@ import pytest
 from nextspan.encoders import Cache
 from nextspan.encoders.cache import open_cache
 from nextspan.service.commands.connect import disconnect, forget
-from nextspan.service.round import encoding as encode
+from nextspan.service.jobs import encode
 from nextspan.service.store import ProjectRecord, RoundState, Task, TaskTable
 from nextspan.service.sync import erase
 from tests.support.datasets import EXAMPLES, example

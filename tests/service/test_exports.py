@@ -160,7 +160,7 @@ def test_the_download_has_the_newest_labels_is_marked_when_outdated_and_survives
     served.settle()
     assert "Outdated" in page()
     before = served.project.download.read_bytes()
-    monkeypatch.setattr(corpus_export, "_tagged", lambda *_: 1 / 0)
+    monkeypatch.setattr(corpus_export, "final_labels", lambda *_: 1 / 0)
     with pytest.raises(AssertionError, match="ZeroDivisionError"):
         served.run("corpus")
     assert served.project.download.read_bytes() == before and "Download it" in page()

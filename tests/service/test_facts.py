@@ -8,7 +8,8 @@ import pytest
 import spacy
 
 import nextspan
-from nextspan.core import CONCEPTS, RELATIONS, Example, NextspanError
+from nextspan.core import CONCEPTS, RELATIONS, Document, Example, NextspanError
+from nextspan.core.passages.joining import join
 from nextspan.formats.corpus import read_corpus
 from nextspan.importing.configs import label_config
 from nextspan.importing.content import result_of
@@ -268,7 +269,6 @@ def test_passages_ask_for_facts_and_give_them_back_to_their_documents(tmp_path):
         report(n % 3, drug, effect, n)
         for n, (drug, effect) in enumerate([("velorin", "rash"), ("lumicort", "fever")] * 24)
     ]
-    by_text = {each.document.text: each for each in parts}
     served = ServedInPassages(tmp_path, config=CONFIG)
     for first in range(0, 48, 8):
         served.studio.add(
@@ -277,19 +277,24 @@ def test_passages_ask_for_facts_and_give_them_back_to_their_documents(tmp_path):
     served.start()
     config = served.passages.project["label_config"]
     assert parse_config(config).fact_types == parse_config(CONFIG).fact_types
-    for task in [served.passages.tasks[row["task"]] for row in served.passages.order()[:30]]:
-        served.passages.annotate(task["id"], result_of(by_text[task["data"]["text"]], config))
+    for task in [served.passages.tasks[row["task"]] for row in served.passages.order()[:8]]:
+        text = task["data"]["text"]
+        within = [(text.index(e.document.text), e) for e in parts if e.document.text in text]
+        served.passages.annotate(
+            task["id"], result_of(join(Document.from_text(text), within), config)
+        )
     served.settle("refresh")
     for number, line in enumerate(served.corpus().values()):
         own = parts[8 * number : 8 * number + 8]
         assert said_in(line) == set().union(*map(said_by, own))
         count = sum(fact.type == RELATIONS for each in own for fact in each.labels.facts)
         (row,) = served.studio.tasks[line["id"]]["predictions"]
-        assert (
-            len(line["relations"]) == sum(r["type"] == "relation" for r in row["result"]) == count
-        )
+        by_people = sum("score" not in relation for relation in line["relations"])
+        assert len(line["relations"]) == count
+        assert sum(result["type"] == "relation" for result in row["result"]) == by_people
         for relation in line["relations"]:
-            assert ("score" in relation) == (line["spans"][relation["from"]].get("by") == "model")
+            by = line["spans"][relation["from"]].get("by", line["by"])
+            assert ("score" in relation) == (by == "model")
 
 
 @pytest.mark.parametrize("is_connected", [True, False])

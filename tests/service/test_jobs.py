@@ -12,9 +12,9 @@ from nextspan.errors import NextspanError
 from nextspan.formats.corpus import read_corpus
 from nextspan.service.commands.export import export
 from nextspan.service.context import Context
-from nextspan.service.jobs import aggregate, review
-from nextspan.service.round import encoding as encode
-from nextspan.service.round import queue_preview, train
+from nextspan.service.figures.habits import habits
+from nextspan.service.jobs import aggregate, encode, review
+from nextspan.service.round import encoding, queue_preview, train
 from nextspan.service.store import Sample, Task, TaskTable, schedule
 from tests.support.datasets import BANKS, EXAMPLES, paragraphs
 from tests.support.stored import annotation, stored_project, tasks_of
@@ -25,13 +25,13 @@ def learn(project, settings):
     """A round, without Label Studio."""
     context = Context(project, settings)
     state, data = context.state, context.load_data()
-    encoded = data.encoded(encode.prepare(context, data))
+    encoded = data.encoded(encoding.prepare(context, data))
     step, is_new = train.trained(context, encoded, 5)
     if is_new:
         train.adopt(context, encoded, step)
     state.round += 1
     state.queue = [encoded.ids[place] for place in step.result.ranking[:5]]
-    queue_preview.save_next(context, encoded, step.result.ranker)
+    queue_preview.save(context, encoded, state.queue, step.result.ranker)
     state.save(project)
     return state
 
@@ -60,7 +60,7 @@ def test_a_collapse_is_named_and_the_sound_tagger_is_exported(tmp_path, at_once)
     for first in range(91, 291, at_once):
         label(project, range(first, first + at_once), lambda id: [])
         state = learn(project, settings)
-    assert "collapsed" in state.notices["collapse"]
+    assert "collapsed" in state.collapse
     said = export(settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "out")
     assert "collapsed" in said and files.read_json(tmp_path / "out/export.json")["learned"] <= 90
     label(project, range(91, 291))
@@ -68,7 +68,7 @@ def test_a_collapse_is_named_and_the_sound_tagger_is_exported(tmp_path, at_once)
 
 
 def test_a_lost_cache_costs_neither_the_tagger_nor_the_curve(tmp_path, monkeypatch):
-    monkeypatch.setattr(encode, "_NEW_LABEL_TOKENS", 50)
+    monkeypatch.setattr(encoding, "_NEW_LABEL_TOKENS", 50)
     project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:50], 25))
 
     def catch_up():
@@ -92,9 +92,9 @@ def test_the_start_lasts_until_the_first_slices_are_encoded(tmp_path):
     project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:200], 0))
     state = learn(project, settings)
     for name in schedule.backlog(project):
-        assert encode.is_starting(project, state)
+        assert encoding.is_starting(project, state)
         encode.run(Context(project, settings), name)
-    assert not encode.is_starting(project, state) and schedule.markers_of(project).asked("round")
+    assert not encoding.is_starting(project, state) and schedule.markers_of(project).asked("round")
 
 
 def test_the_score_is_on_the_random_tasks_and_needs_no_list_of_users(tmp_path):
@@ -115,7 +115,7 @@ def test_kept_spans_are_counted_against_those_that_were_shown():
     tasks[1].annotations.append(annotation(result=[region(0, 4, "Person") | shown]))
     tasks[2].annotations.append(annotation([(0, 4, "Person")]))
     tasks[3].annotations.append(annotation(lead_time=None, parent_prediction=1))
-    (row,) = review.habits(tasks).values()
+    (row,) = habits(tasks.values()).values()
     assert (row["kept"], row["shown"]) == (1, 3)
 
 
@@ -213,7 +213,7 @@ def test_a_team_with_a_teacher_on_nested_spans_and_two_tags_is_reviewed_and_expo
     aggregate.run(Context(project, settings))
     review.run(Context(project, settings))
     stored = project.db.read("review")
-    assert stored["score"]["f1"] > 70 and stored["items"] and "f1" in stored["corpus"]
+    assert stored["score"]["f1"] > 70 and stored["items"] and stored["corpus"]["f1"]
     export(
         settings.model_copy(update={"label_studio_url": None}), 1, tmp_path / "o", everything=True
     )

@@ -51,7 +51,7 @@ def with_dense(tmp_path, cache_dir, llm, examples=EXAMPLES, **settings):
 def test_with_no_label_the_tagger_learns_what_the_llm_was_not_asked(tmp_path, cache_dir, llm):
     served = with_dense(tmp_path, cache_dir, llm, llm_budget=100, audit_share=0.5)
     status = settled(served)
-    held = served.project.db.read("round")["held_in_queue"]
+    held = served.project.db.read("llm_plan")["held_in_queue"]
     sent = 80 + len(held)  # four fifths of the budget teach, and then come the queue's first tasks
     assert status["llm"]["requests"] == len({*llm.answered}) == len(llm.answered) == sent
     assert status["llm"]["tokens"] == {"read": 100 * sent, "written": 10 * sent}
@@ -148,7 +148,7 @@ def test_in_a_passage_project_passages_are_sent_and_pre_filled(tmp_path, llm):
     documents = paragraphs(4)
     llm.spans = {}
     (served := ServedInPassages(tmp_path, documents, **llm.settings)).start()
-    for listed in served.project.db.read("round")["to_ask"]:
+    for listed in served.project.db.read("llm_plan")["to_ask"]:
         text = documents[listed["task"] - 1].document.text[listed["start"] : listed["end"]]
         llm.spans[text] = [(0, text.index(" "), "Person")]
     settled(served)
@@ -176,7 +176,7 @@ def test_texts_that_were_pending_are_not_sent_once_that_is_forbidden(
 ):
     served = Served(tmp_path, EXAMPLES[:30], **llm.settings)
     served.settle()
-    assert served.project.db.read("round")["to_ask"]
+    assert served.project.db.read("llm_plan")["to_ask"]
     served.settings, served.studio.params = served.settings.model_copy(update=server), params
     if after_a_round:
         with contextlib.suppress(AssertionError):  # the mistyped setting fails it

@@ -10,7 +10,8 @@ from nextspan.labelstudio import parse_config
 from nextspan.models.finetuning.data import training_data
 from nextspan.service.commands.connect import connect, disconnect, forget
 from nextspan.service.commands.rename import rename
-from nextspan.service.serving.passages import serving as publish_passages
+from nextspan.service.round import order_watch
+from nextspan.service.serving.passages import serving
 from nextspan.service.store import Sample, schedule
 from nextspan.service.workers import runner
 from tests.support.datasets import paragraphs
@@ -45,6 +46,17 @@ def all_peoples_words(served):
 def a_passage_with_spans(done):
     task = max(done, key=lambda task: len(words_in(task)))
     return task, task["data"]["source_task"]
+
+
+def tasks_of_document(served, id):
+    return [
+        task for task in served.passages.tasks.values() if task["data"].get("source_task") == id
+    ]
+
+
+def texts_of_labelled(served, items):
+    labelled = (task["data"] for task in served.passages.tasks.values() if task["annotations"])
+    return {data["text"] for data in labelled if int(data["source_item"]) in items}
 
 
 def test_documents_come_back_whole_with_what_people_read(served):
@@ -139,10 +151,11 @@ def test_long_tasks_are_offered_passages_and_short_ones_are_not(tmp_path):
 def test_a_document_labelled_whole_is_learned_and_overrules_its_passages(served):
     _, id = a_passage_with_spans(done := served.label_passages(10))
     served.studio.annotate(id, [region(0, 2, "Person")])
+    served.settle("review")
+    assert served.routes.post("/projects/1/read", json={"documents": [id]}).status_code == 200
     status, own = served.settle(), [t for t in done if t["data"]["source_task"] == id]
     assert status["labelled"] == status["learned"] == 10 - len(own) + 1
-    left = [t for t in served.passages.tasks.values() if t["data"]["source_task"] == id]
-    assert left == sorted(own, key=lambda task: task["id"])
+    assert not {task["id"] for task in tasks_of_document(served, id)} & {*status["queue"]}
     line = served.corpus()[id]
     assert line["by"] == "people" and len(line["spans"]) == 1
     assert line["read_ranges"] == [[0, len(line["text"])]]
@@ -180,8 +193,7 @@ def test_labels_of_deleted_words_are_laid_nowhere_and_come_back_with_them(served
     assert (
         status["labelled"] == 15 - len(own) and "no longer in any document" in status["warnings"][0]
     )
-    left = [t for t in served.passages.tasks.values() if t["data"]["source_task"] == id]
-    assert left == sorted(own, key=lambda task: task["id"])
+    assert tasks_of_document(served, id) == sorted(own, key=lambda task: task["id"])
     assert task["data"]["text"].encode() not in served.stored()
     assert len(all_peoples_words(served)) == len(before) - sum(len(words_in(each)) for each in own)
 
@@ -202,16 +214,16 @@ def test_a_deleted_passage_project_loses_no_label_and_is_made_anew(tmp_path):
     (served := ServedInPassages(tmp_path, DOCUMENTS[:8], audit_share=0.3)).start()
     _, id = a_passage_with_spans(served.label_passages(20))
     before, sample = all_peoples_words(served), Sample.of(served.project)
-    drawn = {served.passages.tasks[n]["data"]["text"] for n in sample.drawn if n in sample.ranked}
+    drawn = texts_of_labelled(served, sample.drawn)
     del served.studio.projects[2]
+    served.settle()
     for each in DOCUMENTS[8:12]:  # they get the ids of passages
         served.label(served.add(each))
         before += [(each.document.text[s.start : s.end], s.label) for s in each.spans]
     served.studio.edit(id, text="Chapter 1\n\n" + served.studio.tasks[id]["data"]["text"])
     status = served.settle("review", "refresh")
-    assert (
-        status["labelled"] == 24 and "was deleted" in status["warnings"][0] and not status["queue"]
-    )
+    assert status["labelled"] == 24 and "was deleted" in status["warnings"][0]
+    assert status["queue"] and {*status["queue"]} <= {*range(1, 9)}
     assert all_peoples_words(served) == sorted(before)
 
     assert "project 3:" in served.start()
@@ -219,8 +231,7 @@ def test_a_deleted_passage_project_loses_no_label_and_is_made_anew(tmp_path):
     status = served.status()
     assert status["labelled"] == 24 and status["queue"] and not status["warnings"]
     assert all_peoples_words(served) == sorted(before)
-    now = [served.passages.tasks[n] for n in Sample.of(served.project).drawn]
-    assert drawn and drawn == {task["data"]["text"] for task in now if task["annotations"]}
+    assert drawn and drawn == texts_of_labelled(served, Sample.of(served.project).drawn)
     assert [each.id for each in served.project.store.projects()] == [1, 3]
 
 
@@ -264,10 +275,11 @@ def test_the_passages_config_follows_the_documents(served):
 
 def test_only_passages_that_are_about_to_be_served_become_tasks(tmp_path, monkeypatch):
     for name, value in {"_FEWEST_WAITING": 10, "_ADDED": 8, "_MOST_WAITING": 20}.items():
-        monkeypatch.setattr(publish_passages, name, value)
+        monkeypatch.setattr(serving, name, value)
     (served := ServedInPassages(tmp_path, DOCUMENTS, strategy="RS", pool_tokens=1500)).start()
     drafted = served.passages.tasks[served.passages.order()[-1]["task"]]
-    drafted["drafts"].append({"id": 1})
+    served.passages.draft(drafted["id"], [], person=2)
+    monkeypatch.setattr(order_watch, "_REMEMBERED", 10)
     served.label_passages(20, at_once=1)
     assert len(served.passages.tasks) <= 20 + 21 and drafted in served.passages.tasks.values()
     assert served.status()["labelled"] == 20

@@ -6,10 +6,13 @@ from nextspan.core import DEFAULT_SEGMENTER
 from nextspan.errors import NextspanError
 from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.service.commands.connect import forget
+from nextspan.service.data import Items, draws
 from nextspan.service.data.annotations import AnnotationSummary
 from nextspan.service.data.documents import Documents
 from nextspan.service.data.project_data import ProjectData
+from nextspan.service.serving.whole_tasks import TaskPool
 from nextspan.service.store import ProjectRecord, Sample, Store, Task, TaskTable
+from nextspan.service.store.sample import AskedDraws
 from tests.support.datasets import EXAMPLES
 from tests.support.stored import annotation, stored_project, tasks_of
 from tests.support.studio import CONFIG, region
@@ -18,9 +21,11 @@ ANNA = [(0, 4, "Person")]
 
 
 def data_of(tasks, tokens=10**6):
-    return ProjectData.of(
-        tasks, ProjectRecord(xml=CONFIG), tokens=tokens, documents=Documents(DEFAULT_SEGMENTER)
-    )
+    record = ProjectRecord(xml=CONFIG)
+    documents = Documents(DEFAULT_SEGMENTER, tasks)
+    summary = AnnotationSummary.of(tasks, record.config)
+    items = Items(tasks, summary, TaskPool(tasks, summary, documents, tokens))
+    return ProjectData.of(items, record, documents)
 
 
 def answers(*by_task):
@@ -67,29 +72,33 @@ def test_each_task_has_its_place():
     tasks[3].annotations.append(annotation(was_cancelled=True))
     tasks[4].annotations.append(annotation(lead_time=None, parent_prediction=1))
     found = data_of(tasks | {8: Task(8, " ", []), 9: Task(9, "", [], "too_long")})
-    assert [*found.labelled] == [2, 1] and sorted(found.pool) == [4, 5, 6] and found.whole_pool
+    assert (
+        [*found.labelled] == [2, 1]
+        and sorted(found.pool) == [4, 5, 6]
+        and found.items.pool.is_whole
+    )
     assert found.last[:2] == [3, 7] and sorted(found.last[2:]) == [8, 9]
     assert found.adjusted == {"copied": 1, "too_long": 1}
 
 
 def test_a_window_moves_on_with_each_label():
     first, later = (data_of(tasks_of(EXAMPLES[:100], n), tokens=100) for n in (0, 3))
-    assert not first.whole_pool and 100 <= sum(map(len, first.pool.values())) < 140
+    assert not first.items.pool.is_whole and 100 <= sum(map(len, first.pool.values())) < 140
     assert later.pool.keys() - first.pool.keys()
 
 
 def test_one_served_task_in_ten_is_drawn_and_the_test_split_stays_small():
     tasks, sample, served = tasks_of(EXAMPLES[:200], 0), Sample(), []
     while pool := (found := data_of(tasks)).pool:
-        drawn = sample.advance(found, share=0.1, queued=10, ranked=tasks, asked={})
+        drawn = draws.advance(sample, found, share=0.1, queued=10, ranked=tasks, asked=AskedDraws())
         served += drawn
         for id in [*dict.fromkeys([*drawn, *sorted(pool)])][:10]:
             tasks[id].annotations.append(annotation())
-        assert len(sample.test_split(found, 0.1)) <= len(found.labelled) / 5
+        assert len(draws.test_split(sample, found, 0.1)) <= len(found.labelled) / 5
     assert len(served) == 19 and len(sample.drawn) > 40
-    assert sample.test_split(found, 0.1) == set(sample.drawn[:40])
+    assert draws.test_split(sample, found, 0.1) == set(sample.drawn[:40])
     one = data_of({served[0]: tasks[served[0]]})
-    assert len(sample.test_split(found, 1)) <= 100 and not sample.test_split(one, 1)
+    assert len(draws.test_split(sample, found, 1)) <= 100 and not draws.test_split(sample, one, 1)
 
 
 def test_only_a_project_that_has_ended_is_forgotten(tmp_path):

@@ -30,7 +30,7 @@ CASES = {
     "encoding failed": ([({"rest-encode": 104}, 3)], "", 104),
     "kinds have an order": (
         [({"refresh": 1, "review": 2, "cluster": 3, "round": 4}, 1)],
-        "round 1, encode 1, estimate 1, review 1, refresh 1",
+        "round 1, encode 1, cluster 1, review 1, refresh 1",
         NEVER,
     ),
     "a round goes before another project's encoding": (

@@ -113,14 +113,14 @@ def test_a_lost_database_costs_neither_the_rulings_nor_the_sound_tagger(tmp_path
         served.studio.annotate(id, [])
     assert "collapsed" in str(served.settle()["warnings"])
     project, lines, rows = served.project, labelled(served), len(served.studio.rows())
-    sound = RoundState.of(project).sound["model"]
+    sound = RoundState.of(project).sound.model
 
     damage(project.db.path)
     status = served.status()
     assert status["state"] == "failed" and "project.sqlite is damaged" in status["error"]
     status = served.settle()
     assert "fetched again" in status["last_fault"]["message"] and status["labelled"] == 189
-    assert "collapsed" in str(status["warnings"]) and RoundState.of(project).sound["model"] == sound
+    assert "collapsed" in str(status["warnings"]) and RoundState.of(project).sound.model == sound
     assert labelled(served) == lines and len(served.studio.rows()) == rows
     disconnect(served.settings, 1)
     assert served.studio.project["sampling"] == "Sequential sampling"

@@ -4,8 +4,7 @@ import pytest
 
 from nextspan.core import Counts, Example, Labels
 from nextspan.service.context import Context
-from nextspan.service.jobs import strengthen
-from nextspan.service.round import encoding as encode
+from nextspan.service.jobs import encode, strengthen
 from nextspan.service.store import schedule
 from nextspan.service.workers import meanwhile
 from nextspan.settings import Method

@@ -28,7 +28,7 @@ def test_a_data_folder_goes_on_with_all_that_the_lead_said(data):
     served = upgraded(data, EXPECTED, audit_share=0.5)
     assert served.status().items() >= EXPECTED["status"].items()
     rows, db = len(served.studio.rows()), served.project.db
-    assert db.read("terms")["file"] == "terms.csv" and db.read("dismissed")
+    assert db.read("terms")["file"] == "terms.csv" and db.read("rulings")["dismissed"]
     served.settle()
     assert lines_of(served.export()[1] / "labelled.jsonl") == EXPECTED["labelled"]
     assert len(served.studio.rows()) == rows

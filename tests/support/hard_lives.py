@@ -114,18 +114,24 @@ def killed_upgrade(folder):
 
     def upgraded(stored, killed_at):
         shutil.rmtree(root := folder / "data", ignore_errors=True)
-        shutil.copytree(stored / "data", root)
+        if (stored / "data").exists():
+            shutil.copytree(stored / "data", root)
+        else:
+            shutil.unpack_archive(stored / "data.tar.xz", folder, filter="data")
         ended = forked(lambda: migrations.upgrade_data_folder(root), killed_at=killed_at)
         migrations.upgrade_data_folder(root)
-        (project,) = Store(root).projects()
+        return ended, list(map(content_of, Store(root).projects()))
+
+    def content_of(project):
         tables = {table: project.db.rows(table) for table in TABLES}
         for name in ("tasks", "imports"):  # a random id, and the time
             del tables["records"][name]
         del tables["records"]["project"]["first_seen"]
         tables["departed"] = sorted(map(str, tables["departed"].values()))
-        return ended, (tables, sorted(path.name for path in project.folder.glob("[!.]*")))
+        return tables, sorted(path.name for path in project.folder.glob("[!.]*"))
 
-    for stored in sorted(Path(__file__).parents[1].glob("stored/format-[14]")):
+    for name in ("format-1", "format-4", "format-5-passages"):
+        stored = Path(__file__).parents[1] / "stored" / name
         _, whole = upgraded(stored, None)
         for point in range(1, 10_000):
             ended, found = upgraded(stored, point)

@@ -38,6 +38,7 @@ class StandIn(requests.adapters.BaseAdapter):
     """A project, and any made through the API. Like SQLite, it uses a task's id again."""
 
     def __init__(self, config=CONFIG):
+        self.drafts = {}  # by task and person. The token's owner is person 1
         self.tasks, self.uploads, self.calls, self.params = {}, {}, [], {}
         self.first, self.projects, self.project_ids = self, {1: self}, count(2)
         self.version = ""
@@ -66,7 +67,6 @@ class StandIn(requests.adapters.BaseAdapter):
         self.tasks[id] |= {
             "annotations": [],
             "predictions": [],
-            "drafts": [],
             "file_upload": upload,
             "overlap": 1,
         }
@@ -81,9 +81,24 @@ class StandIn(requests.adapters.BaseAdapter):
     def annotate(self, task, result, **more):
         now = self.tasks[task]["updated_at"] = self.now()
         made = {"id": next(self.ids), "result": json.loads(json.dumps(result)), "completed_by": 1}
-        made |= {"updated_by": 1, "updated_at": now, "lead_time": 2, "ground_truth": False}
+        self.drafts.pop((task, more.get("completed_by", 1)), None)
+        made |= {
+            "created_at": now,
+            "updated_by": 1,
+            "updated_at": now,
+            "lead_time": 2,
+            "ground_truth": False,
+        }
         self.tasks[task]["annotations"].append(made := made | {"was_cancelled": False} | more)
         return made
+
+    def update(self, task, annotation, result):
+        """As pressing Update does."""
+        now = self.tasks[task]["updated_at"] = self.now()
+        annotation |= {"result": json.loads(json.dumps(result)), "updated_at": now, "updated_by": 1}
+
+    def draft(self, task, result, person=1):
+        self.drafts[task, person] = {"id": next(self.ids), "result": result}
 
     def edit(self, task, **data):
         self.tasks[task]["data"] = self.tasks[task]["data"] | data
@@ -157,7 +172,11 @@ class StandIn(requests.adapters.BaseAdapter):
                 self.backends = [body | row]
             case "DELETE", ["tasks", id]:
                 del self.tasks[int(id)]
+                self.drafts = {key: own for key, own in self.drafts.items() if key[0] != int(id)}
+            case "DELETE", ["projects", id]:
+                del self.projects[int(id)]
             case "PATCH", ["tasks", id]:
+                self.tasks[int(id)]["data"] = {}
                 self.edit(int(id), **body["data"])
             case _, ["projects", _]:
                 self.project |= body or {}
@@ -210,6 +229,7 @@ class StandIn(requests.adapters.BaseAdapter):
         def fits(task):
             fields = task | {
                 "total_annotations": sum(not a["was_cancelled"] for a in task["annotations"]),
+                "draft_exists": any(id == task["id"] for id, _ in self.drafts),
                 "predictions_model_versions": [p["model_version"] for p in task["predictions"]],
             }
             return all(
@@ -218,7 +238,13 @@ class StandIn(requests.adapters.BaseAdapter):
             )
 
         found = [task for _, task in sorted(self.tasks.items()) if fits(task)]
-        return {"tasks": found[: int(query["page_size"])], "total": len(found)}
+        page = [
+            task | {"drafts": list(filter(None, [self.drafts.get((task["id"], 1))]))}
+            for task in found[: int(query["page_size"])]
+        ]
+        asked = query["include"].split(",")
+        listed = [{name: task[name] for name in asked if name in task} for task in page]
+        return {"tasks": listed, "total": len(found)}
 
 
 class Served:
@@ -227,10 +253,8 @@ class Served:
     def __init__(self, folder, examples=(), labelled=0, config=CONFIG, **settings):
         self.studio, self.folder, self.gold = StandIn(config), folder, {}
         settings = {"tagger": "lexical", "audit_share": 0, "data_dir": folder / "data"} | settings
-        url = f"http://{uuid.uuid4().hex}.invalid"
+        url = client_of(self.studio).url
         self.settings = Settings(label_studio_url=url, label_studio_api_key="x", **settings)
-        client_for(self.settings)._session.mount("http://", self.studio)
-        client_for(self.settings)._session.trust_env = False
         self.routes = create_app(self.settings, new_executor=ThreadPoolExecutor).test_client()
         self.project = Store(self.settings.data_dir).project(1)
         self.studio.placeholder = self.project.store.placeholder
@@ -303,3 +327,12 @@ def labels_in_rows(rows):
 
 def _labels(region):
     return region.get("value", {}).get("labels", ())
+
+
+def client_of(studio):
+    """A client that reaches a stand-in, at an address of its own."""
+    url = f"http://{uuid.uuid4().hex}.invalid"
+    settings = Settings(label_studio_url=url, label_studio_api_key="x")
+    client_for(settings)._session.mount("http://", studio)
+    client_for(settings)._session.trust_env = False
+    return client_for(settings)

@@ -15,4 +15,9 @@ def upgraded(data, expected, **settings):
     studio, held = served.studio, copy.deepcopy(expected)
     studio.project, studio.time = held["project"], datetime.fromisoformat(held["time"])
     studio.tasks, studio.ids = {task["id"]: task for task in held["tasks"]}, count(1000)
+    if passages := held.get("passages"):
+        second = studio.projects[studio.create({})["id"]]
+        second.project = passages["project"]
+        second.backends = passages["backends"]
+        second.tasks = {task["id"]: task for task in passages["tasks"]}
     return served

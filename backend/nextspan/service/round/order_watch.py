@@ -26,13 +26,14 @@ def note_submits(state: RoundState, tasks: Mapping[int, Task], scores: Mapping[i
         and annotation.seconds
         and not annotation.imported
     )
-    recent = [*dict.fromkeys([*state.queue, *state.open, *state.recently_queued])]
-    if new and recent:
-        submitted = {id for _, id in new}
-        waiting = (id for id in scores if id in submitted or not _is_done(tasks.get(id)))
-        front = heapq.nsmallest(len(new) + len(state.queue), waiting, key=scores.__getitem__)
-        expected = {*recent, *front}
-        state.followed = [*state.followed, *(id in expected for _, id in new)][-_WATCHED:]
+    submitted = {id for _, id in new}
+    waiting = (id for id in scores if id in submitted or not _is_done(tasks.get(id)))
+    front = heapq.nsmallest(
+        len(new) + max(len(state.queue), _WATCHED), waiting, key=scores.__getitem__
+    )
+    recent = [*dict.fromkeys([*state.queue, *state.open, *front, *state.recently_queued])]
+    if recent:
+        state.followed = [*state.followed, *(id in recent for _, id in new)][-_WATCHED:]
     state.recently_queued = recent[:_REMEMBERED]
     ids = (annotation.id for task in tasks.values() for annotation in task.annotations)
     state.newest_annotation = max(ids, default=0)

@@ -174,8 +174,9 @@ class Publisher:
 
     def _task_ids(self, items: Iterable[int]) -> list[int]:
         """The tasks of those items that have one."""
-        tasks = self._data.tasks
-        return [task for id in items if (task := tasks[id].id)]
+        stored = self._served.table.tasks
+        task_ids = (self._data.tasks[id].id for id in items)
+        return [task for task in task_ids if task in stored]
 
     def _by_item(self, by_task: Mapping[int, T]) -> dict[int, T]:
         tasks = self._served.table.tasks

@@ -26,7 +26,7 @@ class Period:
     until: str | None = None
 
     def has(self, time: str) -> bool:
-        return self.since <= time and (self.until is None or time <= self.until)
+        return self.since < time and (self.until is None or time <= self.until)
 
 
 @dataclass

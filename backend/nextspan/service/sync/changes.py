@@ -94,7 +94,8 @@ class Sync:
         # Unless tasks were added, one request tells all.
         is_settled = cursor.whole and len(self.table.tasks) == remote["task_number"] and not sweeps
         self._follow_config()
-        if cursor.read:
+        # Tasks that we made ourselves are stored before any pass comes to them.
+        if cursor.read or (cursor.begun and self.table.tasks):
             self._read_updated(started, only_known=not is_settled)
         else:
             cursor.swept = time.time()

@@ -52,8 +52,8 @@ def _as_imports(passages: Mirror, documents: Mapping[int, Task]) -> list[Json]:
         if annotations and task.item.document in documents:
             document = documents[task.item.document]
             data = passage_data(document.text, document.title, task.item, config.fields[0])
-            data[LABELLED] = max(annotation.updated for annotation in annotations)
-            record = as_record(task._replace(annotations=annotations), config)
+            data[LABELLED] = " ".join(annotation.updated for annotation in annotations)
+            record = as_record(task._replace(annotations=annotations), config, renamed=True)
             tasks.append({"data": data, "annotations": record["annotations"]})
     return tasks
 

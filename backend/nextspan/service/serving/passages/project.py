@@ -33,13 +33,13 @@ def set_served(documents: Mirror, link: PassageLink, is_served: bool) -> None:
     """Begin or end a period of serving passages, at the time of Label Studio's last answer."""
     if link.is_served == is_served:
         return
-    now = documents.client.now
+    # That time is in whole seconds, and the work that we have read must lie before it.
+    times = (a.updated for task in documents.table.tasks.values() for a in task.annotations)
+    now = max([timestamp(documents.client.now), *times])
     if is_served:
-        link.periods.append(Period(timestamp(now)))
+        link.periods.append(Period(now))
     else:
-        # That time is in whole seconds, and work that was read already must lie in the period.
-        times = (a.updated for task in documents.table.tasks.values() for a in task.annotations)
-        link.periods[-1].until = max([timestamp(now), *times])
+        link.periods[-1].until = now
     documents.record.save(documents.project)
     schedule.ask(documents.project, force=True)
 

@@ -4,6 +4,7 @@ Label Studio keeps a passage as it was served. We store the document's own words
 annotations carried over, and nothing of a passage whose words have left the documents.
 """
 
+import json
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -40,9 +41,7 @@ class PassageReader:
 
     def __call__(self, remote: Json, before: Task | None, _: object = None) -> Task:
         data = remote["data"]
-        remote = remote | {
-            "annotations": [_dated(record, data) for record in remote["annotations"]]
-        }
+        remote = remote | {"annotations": _with_first_times(remote["annotations"], data)}
         quote = Quote.in_data(data, self._config.fields[0])
         as_served = self._read(remote, quote.text, before and _without_edits(before))
         if before and before.created != as_served.created:  # SQLite uses an id again
@@ -97,12 +96,16 @@ class PassageReader:
         return None
 
 
-def as_record(task: Task, config: Config) -> Json:
-    """A stored passage as Label Studio would list it, for when its project has been deleted."""
+def as_record(task: Task, config: Config, *, renamed: bool = False) -> Json:
+    """A stored passage as Label Studio would list it, for when its project has been deleted.
+
+    If `renamed`, its labels and tags have their names of today.
+    """
+    page = task.page(config)
     annotations = [
         {
             "id": annotation.id,
-            "result": annotation.results(task.page(config)),
+            "result": annotation.results(page) if renamed else json.loads(annotation.result),
             "was_cancelled": annotation.skip,
             "ground_truth": annotation.ground_truth,
             "completed_by": int(annotation.annotator) if annotation.annotator.isdecimal() else None,
@@ -146,7 +149,12 @@ def _document_in(data: Json) -> int:
     return data[DOCUMENT] if type(data.get(DOCUMENT)) is int else NOWHERE
 
 
-def _dated(annotation: Json, data: Json) -> Json:
-    """An annotation that we put back has its first time, which tells the labels then on offer."""
-    is_restored = isinstance(data.get(LABELLED), str) and annotation.get("updated_by", 0) is None
-    return annotation | {"updated_at": data[LABELLED]} if is_restored else annotation
+def _with_first_times(annotations: list[Json], data: Json) -> list[Json]:
+    """Annotations that we put back, with their first times. Those tell the labels then on offer."""
+    times = data[LABELLED].split() if isinstance(data.get(LABELLED), str) else []
+    dated = []
+    for number, annotation in enumerate(sorted(annotations, key=lambda record: record["id"])):
+        if times and annotation.get("updated_by", 0) is None:
+            annotation = annotation | {"updated_at": times[min(number, len(times) - 1)]}
+        dated.append(annotation)
+    return dated
