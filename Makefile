@@ -8,9 +8,17 @@ endif
 
 BIN := .venv/bin
 PIP := $(BIN)/pip install --disable-pip-version-check --constraint requirements.txt
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal --durations 30
 STUDIO := .venv-label-studio-$(LABEL_STUDIO_VERSION)
 export LABEL_STUDIO_PROGRAM := $(abspath $(STUDIO))/bin/label-studio
+
+# UV=1 installs with uv, which is much faster but does not read pip's configuration.
+ifdef UV
+install-in = $(1)/bin/pip install --disable-pip-version-check --constraint requirements.txt uv \
+	&& $(1)/bin/uv pip install --quiet --python $(1)
+else
+install-in = $(1)/bin/pip install --disable-pip-version-check
+endif
 
 # These reach the demo through the environment, so that no character in them needs quoting.
 override TEXTS := $(value TEXTS)
@@ -63,18 +71,18 @@ install: .venv/.installed
 	$(PYTHON) -m venv .venv
 	$(PIP) --no-deps torch $(if $(TORCH_INDEX),--retries 1 --timeout 20 --extra-index-url $(TORCH_INDEX)) \
 		|| $(PIP) --no-deps torch
-	$(PIP) --editable .
+	$(call install-in,.venv) --constraint requirements.txt --editable .
 	@touch $@
 
 .venv/.dev: .venv/.installed
-	$(PIP) --editable '.[dev]'
+	$(call install-in,.venv) --constraint requirements.txt --editable '.[dev]'
 	@touch $@
 
 $(STUDIO)/.installed:
 	@$(PYTHON) tools/check_python.py --label-studio
 	@echo '== Installing Label Studio in $(STUDIO)'
 	$(PYTHON) -m venv $(STUDIO)
-	$(STUDIO)/bin/pip install --disable-pip-version-check label-studio==$(LABEL_STUDIO_VERSION)
+	$(call install-in,$(STUDIO)) label-studio==$(LABEL_STUDIO_VERSION)
 	@touch $@
 
 # Keeps the pins that still fit pyproject.toml. torch's own GPU packages are left to torch.

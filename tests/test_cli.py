@@ -5,11 +5,11 @@ import pytest
 
 from nextspan import __version__
 from nextspan_strategies import STRATEGIES
-from tests.support.backend import nextspan
+from tests.support.backend import nextspan, nextspan_process
 
 
 def test_help_and_version_load_nothing_heavy():
-    assert nextspan("--version").stdout == f"nextspan {__version__}\n"
+    assert nextspan_process("--version").stdout == f"nextspan {__version__}\n"
     command = [sys.executable, "-X", "importtime", "-m", "nextspan", "--help"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "simulate" in done.stdout and "numpy" not in done.stderr

@@ -9,7 +9,7 @@ from nextspan.demo.run import about_draws, check_running, waiting
 from nextspan.demo.studio import Server
 from nextspan.errors import NextspanError
 from nextspan.settings import Settings
-from tests.support.backend import nextspan
+from tests.support.backend import nextspan_process
 
 
 def test_a_log_gets_one_line_for_a_wait(capsys):
@@ -33,5 +33,5 @@ def test_the_tasks_without_spans_are_explained_if_there_are_any():
 
 def test_a_remedy_is_worded_for_make(tmp_path):
     (tmp_path / "a.csv").write_bytes("text\n€".encode("cp1252"))
-    done = nextspan("demo", "--texts", tmp_path / "a.csv", MAKELEVEL=1)
+    done = nextspan_process("demo", "--texts", tmp_path / "a.csv", MAKELEVEL=1)
     assert done.returncode == 1 and "ENCODING=cp1252" in done.stderr

@@ -16,7 +16,7 @@ from nextspan.encoders.transformer import fastest
 from nextspan.labelstudio.api.client import LabelStudio
 from nextspan.settings import Settings
 from nextspan.supervision.llm.client import LLM
-from tests.support.backend import nextspan, python
+from tests.support.backend import nextspan_process, python
 from tests.support.llm import KEY, StandInLLM
 from tests.support.standin import Served
 
@@ -69,7 +69,7 @@ def test_serve_does_not_start_with_a_token_that_was_cut_short(tmp_path, token, c
     with StandInLLM({}) as server:
         server.fault = lambda _: (401, "Token is invalid")
         settings = {"LABEL_STUDIO_URL": server.url, "LABEL_STUDIO_API_KEY": token}
-        done = nextspan(
+        done = nextspan_process(
             "serve", "--port", studio.free_port(), NEXTSPAN_DATA_DIR=tmp_path, **settings
         )
     assert done.returncode == 1 and cause in done.stderr

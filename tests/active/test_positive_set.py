@@ -23,6 +23,7 @@ def test_a_cluster_that_labels_show_to_hold_the_entities_stays_positive():
 
 
 @pytest.mark.slow
+@pytest.mark.umap
 @pytest.mark.parametrize("method", ["sampled", "full", "once"])
 def test_labels_supervise_every_method_but_once(method, monkeypatch):
     monkeypatch.setattr(positive_set, "_SAMPLE", 300)
@@ -38,6 +39,7 @@ def test_labels_supervise_every_method_but_once(method, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.umap
 @pytest.mark.parametrize(
     "matrix",
     [np.ones((3, 8)), np.ones((200, 8)), np.random.default_rng(0).normal(size=(200, 8))],

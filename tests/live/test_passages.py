@@ -1,11 +1,14 @@
 """Passages in Label Studio itself, labelled in Chromium."""
 
+import os
 import re
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect
 
-from tests.support.browser import Screen
+from tests.support.browser import Screen, new_page
 from tests.support.datasets import paragraphs
 from tests.support.passages import answer_to, peoples_words
 from tests.support.standin import lines_of
@@ -27,6 +30,64 @@ def exported(backend, project, folder):
     done = backend.run("export", "--project", project.id, "--out", folder, "--all")
     assert done.returncode == 0, done.stderr
     return {line["id"]: line for line in lines_of(folder / "corpus.jsonl")}
+
+
+@pytest.mark.alone
+def test_a_documents_choice_is_answered_without_vouching_for_its_spans(
+    backend, new_project, browser, ann, bob, tmp_path
+):
+    texts = [example.document.text for example in paragraphs(4, 9)]
+    kind = '<Choices name="kind" toName="text"><Choice value="News"/></Choices>'
+    project = new_project(
+        [{"text": text} for text in texts], CONFIG.replace("</View>", f"{kind}</View>")
+    )
+    backend.connect(project, tagger="lexical")
+    passages = passage_project(backend, project)
+    for _ in range(14):
+        task = bob.next_task(passages)
+        bob.submit(task, answer_to(task["data"]))
+    drafted = bob.next_task(passages)
+    bob.post(f"/api/tasks/{drafted['id']}/drafts", {"result": []})
+    backend.wait(project, labelled=14, refreshing=False)
+    before = exported(backend, project, tmp_path / "export")
+    line = max(before.values(), key=lambda line: len(peoples_words(line)))
+
+    screen = Screen(browser, ann)
+    screen.open_the_table(project.id)
+    screen.open(project.id, line["id"])
+    screen.highlights(len(line["spans"]))
+    number = [span["by"] for span in line["spans"]].index("people")
+    removed = line["spans"][number]
+    screen.remove_span(number)
+    screen.drag("Organisation", "the")
+    screen.page.get_by_role("checkbox", name="News").check()
+    with screen.page.expect_response(lambda answer: "/annotations" in answer.url):
+        screen.page.get_by_role("button", name="Submit").first.click()
+
+    (annotation,) = project.api.get(f"/api/tasks/{line['id']}/annotations/")
+    origins = Counter(result["origin"] for result in annotation["result"])
+    assert origins == {"prediction": len(line["spans"]) - 1, "manual": 2}
+    after = exported(backend, project, tmp_path / "export")[line["id"]]
+    wanted = [*peoples_words(line), ("the", "Organisation")]
+    wanted.remove((line["text"][removed["start"] : removed["end"]], removed["label"]))
+    assert peoples_words(after) == sorted(wanted) and after["read_ranges"] == line["read_ranges"]
+    assert backend.fit(project)["passages"]["whole_documents"] == 0
+
+    page = new_page(browser, height=1400)
+    page.goto(f"{backend.url}/projects/{project.id}?view=setup")
+    page.get_by_role("button", name="It was read whole").click()
+    backend.wait(project, lambda status: status["passages"]["whole_documents"] == 1)
+    expect(page.locator("#passages")).to_contain_text(f"#{line['id']} was read whole.")
+    if os.environ.get("PICTURES"):
+        page.screenshot(path=f"{os.environ['PICTURES']}/passages-setup.png")
+
+    # Its passages are deleted with a document, but for one that a colleague has begun.
+    project.api.call("DELETE", f"/api/tasks/{drafted['data']['source_task']}/")
+    assert f"#{drafted['id']}" in str(backend.fit(project)["warnings"])
+    page.get_by_role("button", name="Serve whole documents again").click()
+    status = backend.wait(project, lambda s: s["queue"] and {*s["queue"]} <= {*project.ids})
+    assert bob.next_task(project)["id"] == status["queue"][0] and status["passages"]["labelled"]
+    assert bob.submit(drafted, [])["id"]
 
 
 @pytest.mark.alone  # it imports tasks as it goes, and deletes a project

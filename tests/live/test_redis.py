@@ -25,9 +25,11 @@ def redis():
         yield server
 
 
-def test_the_papers_system_on_two_workers(own_backend, redis, new_project, browser, ann, bob):
+def test_the_papers_system_on_two_workers(
+    own_backend, redis, new_project, browser, ann, bob, tiny_encoder
+):
     settings = dict(line.split("=") for line in PAPER.read_text().splitlines() if line[0] != "#")
-    backend, made = own_backend(REDIS_URL=redis.url, **settings), []
+    backend, made = own_backend(REDIS_URL=redis.url, NEXTSPAN_ENCODER=tiny_encoder, **settings), []
     workers = [backend.spawn("worker") for _ in range(2)]
 
     def project_with_an_estimate(*arguments):

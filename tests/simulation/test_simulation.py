@@ -31,6 +31,7 @@ def sizes(run):
 
 
 @pytest.mark.slow
+@pytest.mark.umap
 def test_the_command_writes_curves_and_a_page_that_stands_alone(tmp_path, cache_dir, browser):
     flags = "--strategy", "coverage, rs,dpTE", "--seeds", 2, "--tokens", "300,500"
     done = nextspan(

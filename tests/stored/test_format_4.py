@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.backend import nextspan
+from tests.support.backend import nextspan_process
 from tests.support.standin import lines_of
 from tests.support.upgrading import upgraded
 
@@ -36,7 +36,9 @@ def test_a_data_folder_goes_on_with_all_that_the_lead_said(data):
 
 
 def test_a_command_upgrades_first(data, tmp_path):
-    done = nextspan("export", "--project", 1, "--out", tmp_path / "out", NEXTSPAN_DATA_DIR=data)
+    done = nextspan_process(
+        "export", "--project", 1, "--out", tmp_path / "out", NEXTSPAN_DATA_DIR=data
+    )
     assert lines_of(tmp_path / "out/labelled.jsonl") == EXPECTED["labelled"], done.stderr
 
 

@@ -1,20 +1,24 @@
 """nextspan's own commands, as separate processes."""
 
 import contextlib
+import io
 import json
+import logging
 import os
 import re
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import requests
 
+from nextspan import cli
 from nextspan.demo.studio import free_port, is_up
 from nextspan.labelstudio.api.backends import add_backend
-from nextspan.service.store import Store
+from nextspan.service.store import Store, folder
 from tests.support.waiting import until
 
 COMMAND = [sys.executable, "-m", "nextspan"]
@@ -31,13 +35,36 @@ def python(*arguments, **settings):
     return subprocess.run(command, env=environment(**settings), capture_output=True, text=True)
 
 
-def nextspan(*arguments, **settings):
+def nextspan_process(*arguments, **settings):
+    """Run a command as users do. It takes seconds to start."""
     return python("-m", "nextspan", *arguments, **settings)
 
 
+def nextspan(*arguments, **settings):
+    """Run a command in this process, with nothing in memory of its data folder."""
+    stdout, stderr, code = io.StringIO(), io.StringIO(), 0
+    handler = logging.StreamHandler(stderr)
+    with (
+        mock.patch.dict(os.environ, environment(**settings), clear=True),
+        mock.patch.object(sys, "argv", ["nextspan", *map(str, arguments)]),
+        mock.patch.object(logging.getLogger("nextspan"), "handlers", [handler]),
+        mock.patch.object(folder, "_remembered", {}),
+        contextlib.redirect_stdout(stdout),
+        contextlib.redirect_stderr(stderr),
+    ):
+        try:
+            cli.main()
+        except SystemExit as ending:
+            code = ending.code or 0
+    if isinstance(code, str):
+        print(code, file=stderr)
+        code = 1
+    return subprocess.CompletedProcess(arguments, code, stdout.getvalue(), stderr.getvalue())
+
+
 class Backend:
-    def __init__(self, studio, folder, **settings):
-        self.folder, self.port = Path(folder), free_port()
+    def __init__(self, studio, path, **settings):
+        self.folder, self.port = Path(path), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.store = Store(self.folder / "data")
         self.settings = {

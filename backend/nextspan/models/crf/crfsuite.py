@@ -67,10 +67,20 @@ def train(
 
 def fit(items: Items, sentences: Array, allowed: Array) -> Any:
     """Train CRFsuite with the settings of Şapcı et al.'s code; Agrawal et al. give none."""
+    from pycrfsuite import Trainer
     from sklearn_crfsuite import CRF
 
+    class QuietTrainer(Trainer):  # type: ignore[misc]
+        def message(self, message: str) -> None:
+            """Ignore a line of the log. Parsing those takes a third of a small fit."""
+
     model = CRF(
-        c1=0.1, c2=0.1, max_iterations=100, all_possible_states=True, all_possible_transitions=True
+        c1=0.1,
+        c2=0.1,
+        max_iterations=100,
+        all_possible_states=True,
+        all_possible_transitions=True,
+        trainer_cls=QuietTrainer,
     )
     # CRFsuite cannot leave one label open, so such a token that is not imputed is read as `O`.
     outside = allowed[:, 0] & ~allowed.all(axis=1)

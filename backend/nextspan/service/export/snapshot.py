@@ -76,6 +76,9 @@ class Snapshot(Context):
 
     def _estimated(self) -> CorpusFigures:
         encoded = self._encoded
+        if len(encoded.dataset.labelled) < FEWEST_CHECKED:
+            pool = estimate_pool(self, encoded, None, {})
+            return corpus_figures(pool, self._filling, self.data, None)
         ranked = set(Sample.of(self.project).ranked)
         unchosen = [n for n in encoded.dataset.labelled.tolist() if encoded.ids[n] not in ranked]
         shuffled = np.random.default_rng(0).permutation(unchosen).tolist()
