@@ -170,7 +170,8 @@ class Encoder:
                     unknown = self.tokenizer.unk_token_id in ids[start : start + size]
                     spelt = size >= max(2, 0.8 * len(word)) and not word.isascii()
                     letters += len(word)
-                    unfamiliar += len(word) * bool(unknown or spelt)
+                    if unknown or spelt:
+                        unfamiliar += len(word)
         return unfamiliar / max(letters, 1)
 
     def _pieces(self, document: Document) -> _Pieces:

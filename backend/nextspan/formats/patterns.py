@@ -149,7 +149,9 @@ def _spelt_out(tokens: Iterable[Any]) -> list[str] | None:
                 pass
             case _:
                 return None
-        choices.append([*map(str, words), *[""] * (optional == "?")])
+        choices.append([*map(str, words)])
+        if optional == "?":
+            choices[-1].append("")
     phrases = list(islice(product(*choices), _MOST_VARIANTS + 1))
     listed = [" ".join(filter(None, words)) for words in phrases if any(words)]
     return listed if 0 < len(phrases) <= _MOST_VARIANTS and listed else None

@@ -110,7 +110,8 @@ def reading(path: Path, encoding: str, report: Report = log.warning) -> Iterator
     except OSError as error:
         raise NextspanError(f"{error.filename or path}: {error.strerror}.") from None
     except NextspanError as error:
-        raise NextspanError(str(error) + "." * (str(error)[-1] not in ".?")) from None
+        message = str(error)
+        raise NextspanError(message if message[-1] in ".?" else f"{message}.") from None
     finally:
         for note, count in (+source.notes).items():
             report(f"{path}: {note}: {count:,}")

@@ -42,7 +42,9 @@ class Tables:
             self._lines.write(json.dumps([line, fields]) + "\n")
 
     def __exit__(self, kind: object, *_: object) -> None:
-        facts = [*self._attributes, *["concept"] * self._has_concepts]
+        facts = [*self._attributes]
+        if self._has_concepts:
+            facts.append("concept")
         of_spans = ["id", "span", *_SPAN, "sentence", "by", "score"]
         of_spans += [name + ending for name in facts for ending in ("", "_by", "_score")]
         of_relations = ["id", "label", *_ENDS, "sentence", "by", "score"]
@@ -73,7 +75,8 @@ class Tables:
         for number, span in enumerate(line["spans"]):
             by, scores = span.get("by", line["by"]), span.get("attribute_scores", {})
             given = [(span.get("attributes", {}).get(n), scores.get(n)) for n in self._attributes]
-            given += [(span.get("concept"), span.get("concept_score"))] * self._has_concepts
+            if self._has_concepts:
+                given.append((span.get("concept"), span.get("concept_score")))
             row = [number, *_described(span, line), _sentence(line, starts, [span])]
             row += by, span["score"] if by == "model" else None
             for value, score in given:

@@ -62,7 +62,8 @@ def read_texts(
                 blank = text is None or isinstance(text, str)
                 source.leave_out("rows with no text" if blank else "rows whose text is no string")
         if not items:
-            raise NextspanError("it holds no text" + f" in {chosen!r}" * bool(records))
+            where = f" in {chosen!r}" if records else ""
+            raise NextspanError(f"it holds no text{where}")
         return Texts(items, chosen)
 
 

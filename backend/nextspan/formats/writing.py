@@ -77,7 +77,9 @@ def as_conll(example: Example, names: Mapping[str, str] | None = None) -> str:
     """An example as CoNLL. A blank line follows each sentence, unless a span runs on."""
     example = split_at_spans(example)
     tags, ends = [*tags_of(example, names), "O"], set(example.document.sentences.tolist())
-    return "".join(
-        f"{word}\t{tags[place]}\n" + "\n" * (place + 1 in ends and tags[place + 1][0] != "I")
-        for place, word in enumerate(example.document.words)
-    )
+    lines = []
+    for place, word in enumerate(example.document.words):
+        lines.append(f"{word}\t{tags[place]}\n")
+        if place + 1 in ends and tags[place + 1][0] != "I":
+            lines.append("\n")
+    return "".join(lines)

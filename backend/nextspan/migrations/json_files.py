@@ -222,8 +222,10 @@ def _tasks(old: _OldFiles, record: ProjectRecord) -> tuple[dict[int, Json], Json
                 old.damaged.add(path.name)
                 continue
             if before := rows.pop(row["id"] if row else change, None):
-                texts.update([before["text"]] * (not row or row["text"] != before["text"]))
-                deleted.update([before["id"]] * (not row))
+                if not row or row["text"] != before["text"]:
+                    texts.update([before["text"]])
+                if not row:
+                    deleted.update([before["id"]])
             if row:
                 rows[row["id"]] = row
     departed = [{"text": text, "deleted": 0} for text in texts]

@@ -21,6 +21,7 @@ class SimulatedLLM:
         self._path = simulation.out / "runs" / "llm.json"
         self._texts = [each.document.text for each in simulation.pool]
         self.answers = Answers.load(self._path)
+        self._left_for_a_run = 0
 
     def teach(self, runs: int, seed: int = 0, progress: Callable[[], object] = tuple) -> None:
         """Teach the tagger before any label. What is left goes to each run's first tasks."""
@@ -43,10 +44,12 @@ class SimulatedLLM:
                 break
             self._ask([each for place in places for each in self._requests(place)], progress)
         left = self._budget - sum(not each.is_late for each in answers.by_text.values())
-        simulation.on_labelled = lambda places: self._on_labelled(places[: left // runs])
+        self._left_for_a_run = left // runs
+        simulation.add_teacher(self)
 
-    def _on_labelled(self, places: Sequence[int]) -> dict[int, Predicted]:
+    def predictions_on(self, labelled: Sequence[int]) -> dict[int, Predicted]:
         """The answers on a run's first tasks. They are late for all other runs."""
+        places = labelled[: self._left_for_a_run]
         self._ask([each._replace(is_late=True) for n in places for each in self._requests(n)])
         return {n: self.answers.predicted(self._texts[n], with_late=True) for n in places}
 
@@ -58,6 +61,7 @@ class SimulatedLLM:
             self.answers.save(self._path)
             progress()
 
+        # The runs label different tasks and share the answers, so none can lend its examples.
         prompt = Prompt(dict.fromkeys(labels_of(self._simulation.layers), ""), "", ())
         ask(self._llm, prompt, requests[: self._budget - self.answers.spent], self.answers, save)
         if self.answers.is_futile(self._llm.version):

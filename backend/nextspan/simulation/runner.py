@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -64,6 +65,13 @@ class Run:
     continued: list[int] = field(default_factory=list)  # passages in one task with the one before
 
 
+class PaidTeacher(Protocol):
+    """A model that is asked about single tasks while a run goes on."""
+
+    def predictions_on(self, labelled: Sequence[int]) -> dict[int, Predicted]:
+        """Its predictions on some of a run's labelled tasks, by which it is weighed."""
+
+
 def versions_in(examples: Sequence[Example]) -> list[str]:
     """The models that predicted a span."""
     return sorted({name for each in examples for name, own in each.predicted.items() if own.spans})
@@ -89,7 +97,8 @@ class Simulation:
     ):
         self.method = method.for_texts([each.document.text for each in pool])
         about = files.read_json(out / ABOUT) if (out / ABOUT).exists() else {}
-        if about.get("tagger") != files.digest(method.tagger):  # else it has begun with that one
+        has_begun_with_it = about.get("tagger") == files.digest(method.tagger)
+        if not has_begun_with_it:  # a curve is resumed with the tagger that began it
             self.method = self.method.stronger or self.method
         segmenter = self.method.spec.segmenter
         pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
@@ -103,8 +112,7 @@ class Simulation:
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
         self._fit: Fit | None = None  # of the run at hand
-        # Gives further predictions on some of a run's labelled tasks, which judge their teacher.
-        self.on_labelled: Callable[[list[int]], dict[int, Predicted]] = lambda _: {}
+        self._teachers: list[PaidTeacher] = []
         self._claim_folder(about, llm)
 
     def unencoded_tokens(self) -> int:
@@ -124,6 +132,9 @@ class Simulation:
         both = zip(self.pool, predicted, strict=True)
         self.pool = [replace(each, predicted={**each.predicted, **more}) for each, more in both]
         self.tasks = self.tasks.with_predictions(each.predicted for each in self.pool)
+
+    def add_teacher(self, teacher: PaidTeacher) -> None:
+        self._teachers.append(teacher)
 
     def run(
         self, strategy: str, seed: int, progress: Callable[[float], object] = lambda _: None
@@ -208,9 +219,13 @@ class Simulation:
 
     def _dataset_in_a_run(self, chosen: list[int], seed: int) -> learning.Dataset:
         tasks = self.tasks
-        if more := self.on_labelled(chosen):
-            every = ({**each.predicted, **more.get(n, {})} for n, each in enumerate(self.pool))
-            tasks = tasks.with_predictions(every)
+        for teacher in self._teachers:
+            more = teacher.predictions_on(chosen)
+            if more:
+                tasks = tasks.with_predictions(
+                    {**predicted, **more.get(place, {})}
+                    for place, predicted in enumerate(tasks.predicted or [{}] * len(self.pool))
+                )
         dataset = self.dataset(np.array(chosen, np.int64))
         return dataset._replace(tasks=tasks, projection=self._prepare(seed)[0])
 

@@ -3,12 +3,15 @@
 A model is a source like an annotator, with a table of the tag that it gives for each true tag.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from nextspan.core import Array, Layer, spellings, tags
+from nextspan.core import Array, Counts, FactType, Labels, Layer, spellings, tags
+from nextspan.core.scores import fact_counts
 from nextspan.models import Batch
 from nextspan.models.crf.teacher_votes import SILENT, Teacher, said
 from nextspan.supervision import reliability
@@ -16,6 +19,9 @@ from nextspan.supervision.annotation_matrix import AnnotationMatrix
 
 _WEIGHT = 0.25  # of a teacher whose F1 is 0; it grows as one over the root of its errors
 _DECISIVE = 12.0  # the weight of one that has made no error yet
+_PRIOR_AGREEMENT = Counts(
+    4, 5, 5
+)  # before any label, a fact is taken to be right four times in five
 _FEWEST_MARKED = 20  # tokens, before a teacher can be dropped
 _LEAST_LIFT = 0.15  # the share of the way from chance to always that its marks must hit an entity
 
@@ -39,8 +45,46 @@ def judged(
             table = _table(given, allowed, unused[tags.classes(np.arange(allowed.shape[1]))])
             f1, weight = _merit(given, allowed, unused, batch.breaks(layer))
             teacher = Teacher(version, weight, table.round(3).tolist(), sorted(known))
-            found.append((-f1 * bool(weight), teacher))
+            found.append((-f1 if weight else 0, teacher))
     return [teacher for _, teacher in sorted(found, key=lambda each: each[0])]
+
+
+def of_facts(
+    type: FactType,
+    tasks: Batch,
+    labelled: Array,
+    peoples: Sequence[Labels],
+    wanted: Callable[[str], bool],
+) -> dict[str, float]:
+    """Weigh each model that gives a type of fact, by its agreement with people. The best is first.
+
+    Facts are compared on the spans that both have marked.
+    """
+    versions = {
+        version
+        for predicted in tasks.predicted
+        for version, labels in predicted.items()
+        if any(fact.type == type.name for fact in labels.facts)
+    }
+    weights = {}
+    for version in filter(wanted, sorted(versions)):
+        counts = [_PRIOR_AGREEMENT]
+        for place, gold in zip(labelled.tolist(), peoples, strict=True):
+            theirs = tasks.predicted[place].get(version)
+            if theirs is not None:
+                counts.append(_agreement(gold, theirs, type))
+        agreement = Counts(*np.sum(counts, axis=0)).f1 / 100
+        weights[version] = max(2 * math.log(agreement / (1 - agreement)), 0)
+    return dict(sorted(weights.items(), key=lambda pair: -pair[1]))
+
+
+def _agreement(gold: Labels, theirs: Labels, type: FactType) -> Counts:
+    shared = {span.offsets for span in gold.spans} & {span.offsets for span in theirs.spans}
+
+    def on_shared_spans(labels: Labels) -> Labels:
+        return replace(gold, facts=[fact for fact in labels.facts if shared.issuperset(fact.ends)])
+
+    return fact_counts(on_shared_spans(gold), on_shared_spans(theirs), type)
 
 
 def with_doubt(

@@ -65,7 +65,8 @@ class PredictionIndex:
 
     def put(self, id: int, row: StoredPrediction) -> None:
         self.total += id not in self.rows
-        self.changed.update([id] * (self.rows.get(id) != row))
+        if self.rows.get(id) != row:
+            self.changed.add(id)
         self.rows[id] = row
         self._by_task[row.task].add(id)
 

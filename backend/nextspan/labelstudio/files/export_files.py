@@ -94,10 +94,8 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
     page = TaskText(config, config.values_in(data))
     read = [annotation_of(each, page) for each in records]
     if any(each.unreadable for each in read):
-        raise NextspanError(
-            'a span needs whole numbers for "start" and "end"'
-            + ", or a place that its page has" * (not config.is_plain)
-        )
+        in_html = "" if config.is_plain else ", or a place that its page has"
+        raise NextspanError(f'a span needs whole numbers for "start" and "end"{in_html}')
     if not (counted := effective(read)):
         copied = any(each.copied for each in read)
         source.leave_out("copies of predictions" if copied else "tasks that are not labelled")

@@ -90,7 +90,8 @@ def carried_over(
         if (found := old.locate(region)) and found.misquoted is None:
             start, end, fits = edit.moved(found.start, found.end)
             region = new.moved(region, start, end)
-            rewritten += [(start, end)] * (not fits)
+            if not fits:
+                rewritten.append((start, end))
         result.append(region)
     return record | {"result": result}, joined(rewritten)
 

@@ -29,13 +29,15 @@ def facts_in(
         values = _values(each, type)
         score = _score_if_unseen(each, config)
         if type == CONCEPTS:
-            found += [Fact(type, span, "|".join(values), score=score)] * bool(values)
+            if values:
+                found.append(Fact(type, span, "|".join(values), score=score))
             continue
         direction, pairs = each.get("direction"), list[tuple[Range, Range | None]]([(span, None)])
         if type == RELATIONS:
             both = (span, ends[-1]), (ends[-1], span)
             pairs = [*both] if direction == "bi" else [both[direction == "left"]]
-        for value in values or [""] * (type == RELATIONS):
+            values = values or [""]  # an arrow without a label
+        for value in values:
             for new_type, new_value in _today(type, value, config):
                 found += (Fact(new_type, head, new_value, tail, score) for head, tail in pairs)
     return tuple(dict.fromkeys(found))

@@ -201,8 +201,9 @@ class TaskText:
         for number, control in enumerate(self.config.controls):
             path = self.config.paths[control.name].get(span.label)
             if path and field.name in control.targets:
+                of_tag = f"-t{number}" if number else ""
                 return {
-                    "id": f"ns-{span.start}-{span.end}" + f"-t{number}" * bool(number),
+                    "id": f"ns-{span.start}-{span.end}{of_tag}",
                     "from_name": control.name,
                     "to_name": field.name,
                     "type": control.kind,

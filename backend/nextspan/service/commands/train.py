@@ -83,7 +83,9 @@ def _default_encoder(data: TrainingData) -> str:
 
 
 def _described(layer: Layer) -> str:
-    labels = ", ".join(layer.labels[:_NAMED]) + ", …" * (len(layer.labels) > _NAMED)
+    labels = ", ".join(layer.labels[:_NAMED])
+    if len(layer.labels) > _NAMED:
+        labels += ", …"
     depth = f"inner spans (depth {layer.depth})" if layer.depth else "outermost spans"
     return f"the {depth} of {labels}"
 

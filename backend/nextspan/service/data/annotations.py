@@ -208,5 +208,7 @@ def _is_of_another_text(annotation: Annotation, text: str) -> bool:
 
 def tasks_in_words(ids: Iterable[int]) -> str:
     listed = sorted(ids)
-    named = ", ".join(f"#{id}" for id in listed[:_NAMED]) + ", …" * (len(listed) > _NAMED)
+    named = ", ".join(f"#{id}" for id in listed[:_NAMED])
+    if len(listed) > _NAMED:
+        named += ", …"
     return f"task {named}" if len(listed) == 1 else f"{len(listed):,} tasks ({named})"

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from nextspan.core import (
     Counts,
-    Document,
     counts_by_label,
     first_chunk,
     in_chunks,
     overall,
     trimmed,
 )
-from nextspan.encoders.cache import Cache, evict
+from nextspan.encoders.cache import evict
 from nextspan.encoders.encoding import release_encoders
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.service.context import Context
@@ -21,12 +20,13 @@ from nextspan.service.round import encoding
 from nextspan.service.store import Sample, held_out, schedule
 from nextspan.service.store.records import StrongerTrial
 from nextspan.service.sync import erase
-from nextspan.settings import Method
+from nextspan.settings import Method, Settings
 
 _TURN_SECONDS = 20
 _AT_ONCE = 4000  # tokens in a shard
-_LAST_TOKENS = 1000  # that are encoded in the turn that compares, since labels keep coming
-_FEWEST_TASKS, _FEWEST_SPANS = 5, 50  # labelled, to compare the two
+# The two taggers are compared once so much is labelled.
+_FEWEST_TASKS = 5
+_FEWEST_SPANS = 50
 _COMPARED_TOKENS = 20_000
 _RETRY_GROWTH = 1.3  # times the labelled tasks, after it was found worse
 
@@ -55,49 +55,53 @@ def take_over(context: Context) -> None:
 
 
 def run(context: Context) -> None:
-    project, method, settings = context.project, context.method(), context.settings
-    if not is_needed(context) or not (stronger := method.stronger):
+    method = context.method()
+    stronger = method.stronger
+    if not is_needed(context) or not stronger:
         return
-    data, cache = context.load_data(), context.cache(stronger.spec)
-    assert cache
-    documents = encoding.documents_of(data)
-    cache.keep(documents)
-    missing = [each for each in documents if each not in cache]
-    spans = sum(len(each.spans) for each in data.labelled.values())
-    if sum(map(len, missing)) > _LAST_TOKENS:
-        if evict(settings.cache_dir, settings.cache_gb * 1e9) <= settings.cache_gb * 1e9:
-            _encode(context, cache, missing)
-            schedule.ask(project, "strengthen")
+    data = context.load_data()
+    encoder = encoding.NextEncoder(context, stronger.spec, encoding.documents_of(data))
+    spans = sum(len(example.spans) for example in data.labelled.values())
+    is_better = False
+    retry_at = int(_RETRY_GROWTH * len(data.labelled)) + 1
+    if not encoder.is_nearly_ready:
+        if _cache_has_room(context.settings):
+            _encode(context, encoder, gives_way=True)
+            schedule.ask(context.project, "strengthen")
             return
-        is_better, growth = False, _RETRY_GROWTH
     elif len(data.labelled) < _FEWEST_TASKS or spans < _FEWEST_SPANS:
-        is_better, growth = False, 1
+        retry_at = len(data.labelled) + 1
     else:
-        _encode(context, cache, missing, yields=False)
-        before, after = (_cross_validated(context, data, each).f1 for each in (method, stronger))
-        is_better, growth = after >= before, _RETRY_GROWTH
+        _encode(context, encoder, gives_way=False)
+        present_f1 = _cross_validated(context, data, method).f1
+        is_better = _cross_validated(context, data, stronger).f1 >= present_f1
     release_encoders()
-    retry_at = int(growth * len(data.labelled)) + 1
-    StrongerTrial(is_better, retry_at).save(project)
+    StrongerTrial(is_better, retry_at).save(context.project)
     if is_better:
-        schedule.ask(project, force=True)
+        schedule.ask(context.project, force=True)
 
 
-def _encode(context: Context, cache: Cache, missing: list[Document], yields: bool = True) -> None:
-    """Encode for one turn, which ends as soon as any project has other work."""
-    deadline, departures = time.monotonic() + _TURN_SECONDS, context.table.departures
+def _cache_has_room(settings: Settings) -> bool:
+    limit = settings.cache_gb * 1e9
+    return evict(settings.cache_dir, limit) <= limit
 
-    def must_give_way() -> bool:
-        markers = map(schedule.markers_of, context.project.store.projects())
-        is_wanted = any(each.has_work_but("strengthen", "llm") for each in markers)
-        return yields and (is_wanted or time.monotonic() > deadline)
 
-    for some in in_chunks(missing, _AT_ONCE):
-        is_done = cache.fill_until(some, must_give_way, encoding.FEW_TOKENS)
+def _encode(context: Context, encoder: encoding.NextEncoder, *, gives_way: bool) -> None:
+    """Encode what is missing. If it `gives_way`, stop as soon as any project has other work."""
+    deadline = time.monotonic() + _TURN_SECONDS
+    departures = context.table.departures
+
+    def must_stop() -> bool:
+        schedules = map(schedule.markers_of, context.project.store.projects())
+        is_wanted = any(markers.has_work_but("strengthen", "llm") for markers in schedules)
+        return gives_way and (is_wanted or time.monotonic() > deadline)
+
+    for documents in in_chunks(encoder.missing, _AT_ONCE):
+        is_done = encoder.cache.fill_until(documents, must_stop, encoding.FEW_TOKENS)
         if context.table.departures != departures:  # a text may have been erased meanwhile
-            erase.vectors_of_departed(context.project, context.settings.cache_dir, some)
+            erase.vectors_of_departed(context.project, context.settings.cache_dir, documents)
             return
-        if not is_done or must_give_way():
+        if not is_done or must_stop():
             return
 
 

@@ -1,6 +1,7 @@
 """Encoding texts: a round does what it needs, and leaves a backlog that any worker may take."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -19,6 +20,24 @@ FEW_TOKENS = 250  # the same, while the encoder has a backlog
 ENOUGH_POOL = 20_000  # tokens
 _FEWEST_CHUNKS, _MOST_CHUNKS = 6, 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
+
+
+class NextEncoder:
+    """Another encoder, which must read some texts before it takes over from the one that serves."""
+
+    def __init__(self, context: Context, spec: TaggerSpec, documents: Sequence[Document]):
+        cache = context.cache(spec)
+        assert cache
+        self.cache = cache
+        cache.keep(documents)
+        self.missing = [document for document in documents if document not in cache]
+        self.tokens_left = sum(map(len, self.missing))
+        self.tokens_done = sum(map(len, documents)) - self.tokens_left
+
+    @property
+    def is_nearly_ready(self) -> bool:
+        """Whether the rest can be encoded at once. Some is always left while people label."""
+        return self.tokens_left <= CHUNK_TOKENS
 
 
 def prepare(context: Context, data: ProjectData) -> Cache | None:

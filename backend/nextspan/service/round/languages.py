@@ -13,7 +13,6 @@ from nextspan.service.data.project_data import ProjectData
 from nextspan.service.round import encoding
 from nextspan.service.store import backlog, schedule
 
-_LAST_TOKENS = 1000  # that a round encodes itself, since labels keep coming
 _RETRY_SECONDS = 600
 
 
@@ -62,27 +61,25 @@ def _encode_ahead(context: Context, data: ProjectData) -> bool:
         return True
     if not is_changing(context) or schedule.backlog(project):
         return False
-    said = f"The texts' languages are now {record.next_languages}"
+    change = f"The texts' languages are now {record.next_languages}"
     try:
-        cache = context.cache(spec)
+        context.cache(spec)
         spec.encoding.load()
     except NextspanError as error:
         state.retry_encoder = time.time() + _RETRY_SECONDS
-        state.notice("languages", f"{said}, but the tagger stays as it is for now. {error}")
+        state.notice("languages", f"{change}, but the tagger stays as it is for now. {error}")
         return False
-    assert cache
-    labelled = (each.document for each in data.labelled.values())
-    needed = wholes([*labelled, *first_chunk(wholes(data.pool.values()), encoding.ENOUGH_POOL)])
-    documents = [each.segmented(spec.segmenter) for each in needed]
-    missing = [each for each in documents if each not in cache]
-    cache.keep(documents)
-    if (left := sum(map(len, missing))) <= _LAST_TOKENS:
-        cache.fill(missing)
+    labelled = [example.document for example in data.labelled.values()]
+    some_pool = first_chunk(wholes(data.pool.values()), encoding.ENOUGH_POOL)
+    documents = [document.segmented(spec.segmenter) for document in wholes(labelled + some_pool)]
+    encoder = encoding.NextEncoder(context, spec, documents)
+    if encoder.is_nearly_ready:
+        encoder.cache.fill(encoder.missing)
         return True
-    encoding.refill(project, missing, spec.pinned(), sum(map(len, documents)) - left)
+    encoding.refill(project, encoder.missing, spec.pinned(), encoder.tokens_done)
     state.notice(
         "languages",
-        f"{said}, so the labelled tasks are being encoded again, with {spec.encoding.encoder}. "
+        f"{change}, so the labelled tasks are being encoded again, with {spec.encoding.encoder}. "
         "The present tagger serves until then.",
     )
     return False

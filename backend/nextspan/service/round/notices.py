@@ -27,7 +27,9 @@ def followed(project: int, record: ProjectRecord) -> str | None:
     if not recent:
         return None
     pairs = {_described(old, new): None for old, (new,), _ in recent}
-    listed = "; ".join([*pairs][:_NAMED]) + "; …" * (len(pairs) > _NAMED)
+    listed = "; ".join([*pairs][:_NAMED])
+    if len(pairs) > _NAMED:
+        listed += "; …"
     return (
         f"In the config, {listed}. Earlier spans are learned and exported under the new name, and "
         "no annotation is changed. If that is wrong, say what became of the label: "

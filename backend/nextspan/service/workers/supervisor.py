@@ -37,7 +37,8 @@ _STOPPED = {0, *(-each for each in signal.Signals if each.name in ("SIGINT", "SI
 
 def supervise(loop: Loop, settings: Settings) -> None:
     """Keep a process on the quick jobs, one of low priority on the slow, and one on any LLM."""
-    for kinds in (QUICK, SLOW, *[CALLING] * bool(settings.llm_url)):
+    processes = (QUICK, SLOW, CALLING) if settings.llm_url else (QUICK, SLOW)
+    for kinds in processes:
         threading.Thread(target=_keep_alive, args=(loop, settings, kinds), daemon=True).start()
 
 

@@ -160,13 +160,15 @@ class Answers:
         for version in dict.fromkeys(answer.version for _, answer in answered):
             spans, reached, unasked = list[Span](), first, set[str]()
             for (start, end), answer in (each for each in answered if each[1].version == version):
-                spans += [Span(reached, start, "")] * bool(whole[reached:start].strip())
+                if whole[reached:start].strip():
+                    spans.append(Span(reached, start, ""))
                 own = answer.spans or ()
                 rename, later_labels = as_of_today(answer.config)
                 unasked.update(later_labels)
                 spans += (Span(start + s.start, start + s.end, rename(s.label)) for s in own)
                 reached = max(reached, end)
-            spans += [Span(reached, last, "")] * bool(whole[reached:last].strip())
+            if whole[reached:last].strip():
+                spans.append(Span(reached, last, ""))
             found[version] = labels_within(Labels(spans, unseen_labels=unasked or ()), first, last)
         return found
 

@@ -77,7 +77,11 @@ class Prompt:
 
 
 def pieces(text: str, most: int) -> Iterator[Range]:
-    """Yield ranges of at most so many characters, cut between paragraphs or sentences."""
+    """Yield ranges of at most so many characters, cut between paragraphs or sentences.
+
+    Paid answers are stored under a hash of each piece. So the cuts depend on the text alone, and
+    not on the sentence splitter, which changes with a project's languages.
+    """
     start = 0
     while start < len(text):
         end = min(start + most, len(text))

@@ -115,7 +115,9 @@ class Hypertext:
                 tag, style = (node.tag or "").lower(), node.attributes.get("style") or ""
                 hidden = "hidden" in node.attributes or _HIDING.search(style)
                 keeps = context.keeps_space or tag == "pre" or bool(_KEEPING_SPACE.search(style))
-                gap = "\n\n" if _BLOCKS.fullmatch(tag) else " " * bool(_APART.fullmatch(tag))
+                gap = " " if _APART.fullmatch(tag) else ""
+                if _BLOCKS.fullmatch(tag):
+                    gap = "\n\n"
                 if tag == "br":
                     self._counted += 1
                     self._part("\n\n" if self._gap == "\n" else "\n")
@@ -129,9 +131,10 @@ class Hypertext:
         self._counted += len(node.content)
         for run in _RUN.finditer(node.content) if context.seen else ():
             if not run[1]:
-                self._part("\n" * min(run[0].count("\n"), 2) * context.keeps_space or " ")
+                line_breaks = min(run[0].count("\n"), 2) if context.keeps_space else 0
+                self._part("\n" * line_breaks or " ")
                 continue
-            first, gap = node.start + run.start(), self._gap * bool(self._pieces)
+            first, gap = node.start + run.start(), self._gap if self._pieces else ""
             self._pieces += gap, run[1]
             self._origins += [first - 0.5] * len(gap)
             self._origins += range(first, first + len(run[1]))

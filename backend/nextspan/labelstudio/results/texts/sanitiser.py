@@ -69,7 +69,8 @@ class _Sanitiser(HTMLParser):
             self._dropped_from.append(len(self.out) if dropped else None)
         # Inside <noscript>, a browser takes this very spelling for text, and the editor counts it.
         kept = (f' {name}="{_quoted(value)}"' if value else f" {name}" for name, value in attrs)
-        self.out.append(f"<{_AS.get(tag, tag)}{''.join(kept)}{' /' * bool(_VOID.fullmatch(tag))}>")
+        closing = " /" if _VOID.fullmatch(tag) else ""
+        self.out.append(f"<{_AS.get(tag, tag)}{''.join(kept)}{closing}>")
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.handle_starttag(tag, attrs)
