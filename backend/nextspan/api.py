@@ -41,7 +41,8 @@ class ExportedTagger:
         method = Method(positive_set="tagger").overridden(strategy=strategy)
         tasks = self._batch(self._documents(texts))
         layers = self._tagger.layers
-        places, nothing = np.arange(len(tasks)), known_tags([], layers)[0]
+        places = np.arange(len(tasks))
+        nothing = known_tags([], layers)[0]
         dataset = learning.Dataset(tasks, layers, places[:0], nothing, places)
         ranked = learning.rank(dataset, method, self._tagger, seed=0, batch=_CHOSEN_TOGETHER)
         return ranked.ranking.tolist()

@@ -26,7 +26,8 @@ def suggestion(mistyped: str, valid: Iterable[str], shown: Callable[[str], str] 
 def one_of(value: str, valid: Iterable[str], *, what: str) -> str:
     """The valid name that `value` spells, in any letter case."""
     names = {name.lower(): name for name in valid}
-    if (name := names.get(value.strip().lower())) is None:
+    name = names.get(value.strip().lower())
+    if name is None:
         raise NextspanError(
             f"Unknown {what} {value!r}.{suggestion(value, names.values())} "
             f"Choose from: {', '.join(names.values())}."

@@ -139,9 +139,11 @@ class Method(BaseModel):
             validate = _TERMS.validate_json if isinstance(given, str) else _TERMS.validate_python
             return validate(given)  # type: ignore[arg-type]
         except ValidationError as error:
-            name, example = "NEXTSPAN_TERMS", '{"Drug": ["aspirin"]}'
+            name = "NEXTSPAN_TERMS"
+            example = '{"Drug": ["aspirin"]}'
             if info.context == _EXTRA_PARAMS:
-                name, example = "They", f'{{"terms": {example}}}'
+                name = "They"
+                example = f'{{"terms": {example}}}'
             raise NextspanError(
                 f"{name} should list terms by label, such as {example} "
                 f"({error.errors()[0]['msg']})."
@@ -384,7 +386,8 @@ class Settings(ProjectSettings):
 
     @property
     def credentials(self) -> tuple[str, str] | None:
-        user, password = self.basic_auth_user, self.basic_auth_pass
+        user = self.basic_auth_user
+        password = self.basic_auth_pass
         return (user, password) if user and password else None
 
     def for_project(self, extra_params: object) -> ProjectSettings:

@@ -32,7 +32,8 @@ def select(pool: Pool, order: Array, places: int) -> Array:
         return order
     entropy = measures.entropy(pool)
     worth = _worth(pool, entropy)
-    weight, more = np.ones(pool.words.max() + 1), _of_facts(pool, worth, entropy)
+    weight = np.ones(pool.words.max() + 1)
+    more = _of_facts(pool, worth, entropy)
 
     def gain(task: int) -> float:
         own = slice(pool.offsets[task], pool.offsets[task + 1])

@@ -20,9 +20,13 @@ from nextspan.settings import Method
 
 _SMALL = 12_000  # tokens in a dataset, below which every round is a fit
 _QUICK = 20_000  # labelled tokens, up to which a fit is worth waiting for
-_REFIT, _OUTGROWN = 0.1, 0.3  # new tokens, as a share of the fit's
+# Growth of the labelled tokens since the last fit.
+_REFIT = 0.1  # a new fit follows in the background
+_OUTGROWN = 0.3  # a small project waits for a new fit
+
 _MOST_NEW = 4000  # labelled tokens that an update learns
-_HEAD, _HEAD_BATCHES = 6000, 3  # the tokens that it ranks again; and at least so many batches
+_HEAD = 6000  # tokens at the top of the fit's order, which an update ranks again
+_HEAD_BATCHES = 3  # it ranks at least so many batches again
 
 
 class Fit(NamedTuple):
@@ -50,7 +54,8 @@ def next_round(
     """Update the last fit, or train from scratch. With `wait`, no change is left for later."""
     if fit is None or not _suits(fit, dataset, method):
         return fit_from_scratch(dataset, method, seed=seed, batch=batch)
-    marks, lengths = _hashes(dataset), dataset.tasks.lengths[dataset.labelled]
+    marks = _hashes(dataset)
+    lengths = dataset.tasks.lengths[dataset.labelled]
     new = np.flatnonzero(~np.isin(marks, fit.labelled))
     edited = not np.isin(fit.labelled, marks).all()
     # Of a label or tag that was added midway, the fit knows far less than its size suggests.
@@ -68,7 +73,8 @@ def next_round(
 
 def fit_from_scratch(dataset: Dataset, method: Method, *, seed: int, batch: int) -> Step:
     projection = (dataset := dataset.projected(method, seed)).projection
-    result, fit = learning.run_round(dataset, method, seed=seed, batch=batch), None
+    result = learning.run_round(dataset, method, seed=seed, batch=batch)
+    fit = None
     is_large = len(dataset.tasks.words) >= _SMALL and len(dataset.allowed)
     if is_large and projection and result.tagger and (learner := method.spec.learner).is_flexible:
         labelled = dataset.tasks.take(dataset.labelled)
@@ -101,7 +107,8 @@ def _settled(dataset: Dataset) -> Array:
 
 def _hashes(dataset: Dataset) -> Array:
     """A hash of each labelled task's text, tags, spans and facts. The sums overflow on purpose."""
-    lengths, (tokens, tags) = dataset.tasks.lengths[dataset.labelled], np.nonzero(dataset.allowed)
+    lengths = dataset.tasks.lengths[dataset.labelled]
+    (tokens, tags) = np.nonzero(dataset.allowed)
     cells = (ranges(0 * lengths, lengths)[tokens] * 8191 + tags + 1).astype(np.uint64)
     for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
         cells *= np.uint64(factor)
@@ -121,7 +128,8 @@ def _updated(
     dataset: Dataset, method: Method, fit: Fit, new: Array, seed: int, batch: int
 ) -> tuple[Round, float]:
     """Learn the `new` labelled tasks. Returns the round, and the share of the pool that is new."""
-    tagger, ranker = fit.result.tagger, fit.result.ranker
+    tagger = fit.result.tagger
+    ranker = fit.result.ranker
     assert tagger and ranker
     lengths = dataset.tasks.lengths[dataset.labelled]
     tasks = dataset.tasks.take(dataset.labelled[new])
@@ -130,12 +138,14 @@ def _updated(
     def changed(crf: CRF) -> CRF:
         if not len(rows):
             return crf
-        prior, layer = fit.prior._replace(weights=crf.weights), crf.layer
+        prior = fit.prior._replace(weights=crf.weights)
+        layer = crf.layer
         allowed = dataset.allowed_in(layer)[rows]
         train = tagger.spec.learner.train
         return replace(crf, weights=train(tasks, allowed, fit.projection, layer, prior=prior))
 
-    crfs, ranking = list[CRF](), list[CRF]()
+    crfs = list[CRF]()
+    ranking = list[CRF]()
     for crf, before in zip(tagger.crfs, ranker.crfs, strict=True):
         crfs.append(changed(learning.with_weak_labels(crf, dataset, method)))
         is_same = before.weights is crf.weights  # else it has learned from its own guesses too
@@ -148,7 +158,8 @@ def _updated(
     known, unseen = _in_order(useful, dataset.tasks.keys[useful], fit.order)
     heads = [_head(each, dataset.tasks.lengths, batch) for each in (known, unseen)]
     head = np.sort(np.concatenate([known[: heads[0]], unseen[: heads[1]]]))
-    some, ranker = dataset._replace(pool=head), replace(tagger, crfs=ranking, facts=model)
+    some = dataset._replace(pool=head)
+    ranker = replace(tagger, crfs=ranking, facts=model)
     ranked = learning.rank(some, method, ranker, seed=seed, batch=batch, doubts=fit.result.doubts)
     order = np.concatenate([ranked.ranking, known[heads[0] :], unseen[heads[1] :], rest])
     result = Round(replace(tagger, crfs=crfs, facts=model), order, len(useful), ranked.ranker)

@@ -112,7 +112,8 @@ def with_weak_labels(crf: CRF, dataset: Dataset, method: Method) -> CRF:
     """Give a CRF its terms and teachers, weighted by how well they agree with the labels."""
     layer = crf.layer
     affixes = crf.boundaries.affixes if crf.boundaries else None
-    allowed, terms = dataset.allowed_in(layer), Terms.of(method.terms, layer.labels, affixes)
+    allowed = dataset.allowed_in(layer)
+    terms = Terms.of(method.terms, layer.labels, affixes)
     if terms and len(allowed):
         terms = terms.judged(dataset.tasks.take(dataset.labelled), allowed)
     teachers = judged(dataset.tasks, layer, dataset.labelled, allowed, method.learns_from)
@@ -128,8 +129,10 @@ def with_weak_labels(crf: CRF, dataset: Dataset, method: Method) -> CRF:
 
 def _trained(dataset: Dataset, method: Method) -> tuple[Tagger | None, list[Array]]:
     """Train a tagger. Also returns the mask of tags that each of its CRFs was trained on."""
-    spec, labelled = method.spec.pinned(), dataset.tasks.take(dataset.labelled)
-    crfs, taught = [], []
+    spec = method.spec.pinned()
+    labelled = dataset.tasks.take(dataset.labelled)
+    crfs = []
+    taught = []
     spans = {place: dataset.spans.get(place, ()) for place in dataset.labelled.tolist()}
     spans = with_teachers_spans(spans, dataset.tasks, dataset.labels, method.learns_from)
     tag_labels = {layer.labels for layer in dataset.layers}
@@ -181,11 +184,13 @@ def rank(
         return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful))
     pool = dataset.tasks.take(useful)
     inferred = inferred or [crf.tempered.infer(pool) for crf in tagger.crfs]
-    described, (ids, words) = _describe(dataset, useful, pool, tagger, inferred), pool.folded
+    described = _describe(dataset, useful, pool, tagger, inferred)
+    (ids, words) = pool.folded
     if doubts and len(doubts.words):
         rows, known = look_up(doubts.words, ids)
         described = replace(described, word_entropy=doubts.entropy[rows] * known)
-    strategy, filters = strategies.STRATEGIES[method.strategy], method.similarity_filter
+    strategy = strategies.STRATEGIES[method.strategy]
+    filters = method.similarity_filter
     order = strategies.rank(strategy, described, rng, batch=batch, similarity_filter=filters)
     ranking = np.concatenate([useful[order], rest])
     doubts = WordEntropy(ids, np.bincount(words, measures.entropy(described)))
@@ -202,7 +207,8 @@ def _self_trained(
     seed: int,
 ) -> tuple[Inference, CRF]:
     """Run a CRF on the pool, and train it again with its own pseudo-labels. Returns both."""
-    emissions, student = crf.tempered.emissions(pool), None
+    emissions = crf.tempered.emissions(pool)
+    student = None
     taught = [each for each in crf.teachers if each.weight]
     if taught and len(allowed) < self_training.TOKENS:
         versions = [each.version for each in taught]
@@ -222,7 +228,8 @@ def _self_trained(
 
 def distinct(dataset: Dataset) -> tuple[Array, Array]:
     """Split the pool into texts that can teach something, and copies followed by blanks."""
-    keys, new = dataset.tasks.keys, np.zeros(len(dataset.pool), bool)
+    keys = dataset.tasks.keys
+    new = np.zeros(len(dataset.pool), bool)
     new[np.unique(keys[dataset.pool], return_index=True)[1]] = True
     new &= dataset.tasks.lengths[dataset.pool] > 0
     new &= ~np.isin(keys[dataset.pool], keys[dataset.labelled])
@@ -234,7 +241,8 @@ def _describe(
     dataset: Dataset, tasks: Array, batch: Batch, tagger: Tagger, inferred: Sequence[Inference]
 ) -> strategies.Pool:
     """The pool as a strategy sees it: sentences summed over layers, tokens at their least sure."""
-    views, positive = [], np.zeros(len(batch.words), bool)
+    views = []
+    positive = np.zeros(len(batch.words), bool)
     for crf, (_, posterior, paths) in zip(tagger.crfs, inferred, strict=True):
         marginals = posterior.marginals
         positive |= from_marginals(marginals)
@@ -248,9 +256,11 @@ def _describe(
         estimated = dataset.positive[dataset.tasks.tokens_of(tasks)]
         positive = np.where(estimated < 0, positive, estimated > 0)
     entropy = np.sum([each.posterior.entropy for each in inferred], axis=0)
-    if (of_facts := facts.entropy(tagger, batch, inferred)) is not None:
+    of_facts = facts.entropy(tagger, batch, inferred)
+    if of_facts is not None:
         by_sentence = np.add.reduceat(of_facts, batch.sentences[:-1])
-        entropy, log_best = entropy + by_sentence, log_best - by_sentence / 2
+        entropy = entropy + by_sentence
+        log_best = log_best - by_sentence / 2
     described = strategies.Pool(
         sentences=batch.sentences,
         tasks=batch.tasks,

@@ -16,13 +16,16 @@ from nextspan.supervision.llm.client import LLM
 _TEACHING_SHARE = 0.8  # of the budget
 _FIRST = 40  # texts in the diverse start. Each later batch doubles those asked
 _FIRST_SHARE = 0.2  # the most that the start takes, of the budget and of the tokens
-_CLUSTERED, _RANKED = 30_000, 100_000  # tokens of the pool
+_CLUSTERED_TOKENS = 30_000
+_RANKED_TOKENS = 100_000
 _llm = cache(LLM)  # which remembers the options that its server refuses
 
 
 def llm_of(settings: Settings) -> LLM | None:
     """The server's LLM, if it has one."""
-    url, model, version = settings.llm_url, settings.llm_model, settings.llm_version
+    url = settings.llm_url
+    model = settings.llm_model
+    version = settings.llm_version
     if not url or not model:
         return None
     return _llm(url, model, version, settings.llm_api_key, settings.llm_seconds)
@@ -43,16 +46,18 @@ def next_batch(
 
     The LLM's answers so far are the dataset's predictions of `version`.
     """
-    tasks, room = dataset.tasks, round(_TEACHING_SHARE * budget) - spent
+    tasks = dataset.tasks
+    room = round(_TEACHING_SHARE * budget) - spent
     # A tagger that cannot study a teacher gets only the start, which people are then served.
     can_study = method.spec.learner.is_flexible or not spent
     if room <= 0 or not can_study or len(dataset.allowed) >= self_training.TOKENS:
         return []
     answered = [n for n in dataset.pool if tasks.predicted and version in tasks.predicted[n]]
-    if (tokens := self_training.STUDIED - int(tasks.lengths[answered].sum())) <= 0:
+    tokens = self_training.STUDIED - int(tasks.lengths[answered].sum())
+    if tokens <= 0:
         return []
     shuffled = np.random.default_rng([seed, spent]).permutation(learning.distinct(dataset)[0])
-    askable = np.array(first_chunk(filter(can_ask, shuffled), _RANKED, tasks.lengths.item))
+    askable = np.array(first_chunk(filter(can_ask, shuffled), _RANKED_TOKENS, tasks.lengths.item))
     if not len(askable):
         return []
     if tagger and spent:
@@ -61,7 +66,7 @@ def next_batch(
         size = min(spent, room)
         chosen = learning.rank(some, by_doubt, tagger.alone, seed=seed, batch=size).ranking[:size]
     else:
-        sample = tasks.first_of(askable, _CLUSTERED)
+        sample = tasks.first_of(askable, _CLUSTERED_TOKENS)
         fitting = _FIRST_SHARE * min(budget, self_training.STUDIED / tasks.lengths[sample].mean())
         chosen = sample[_typical(tasks.take(sample), min(_FIRST, max(int(fitting), 1)), seed)]
     return [*map(int, tasks.first_of(chosen, tokens))]

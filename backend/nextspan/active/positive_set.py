@@ -19,7 +19,8 @@ _EPOCHS = 200  # UMAP's own choice for a whole corpus; it would take 500 for a s
 _OUTLIERS = 0.01
 _LIKELY = 0.01  # the tagger's P(entity) above which a token is positive
 # The authors' HDBSCAN sizes, 1,000 and 200, are for BC5CDR's 118,170 tokens.
-_CLUSTER_SHARE, _CORE_SHARE = 1000 / 118_170, 200 / 118_170
+_CLUSTER_SHARE = 1000 / 118_170
+_CORE_SHARE = 200 / 118_170
 # They tune the distance at which clusters merge for each corpus, and their figures imply a largest
 # cluster of about a quarter of the tokens. A far larger one has swallowed the names.
 _MERGE_DISTANCES = (0.5, 0.4, 0.3, 0.25, 0.2, 0.17, 0.14, 0.1, 0.0)
@@ -36,7 +37,9 @@ class Clustering:
     """Estimates the positive set by clustering token vectors, any number of times."""
 
     def __init__(self, vectors: Vectors, method: str, seed: int):
-        self.vectors, self.method, self.seed = vectors, method, seed
+        self.vectors = vectors
+        self.method = method
+        self.seed = seed
         rng = np.random.default_rng(seed)
         self.projection = principal(vectors, rng)
         self.sample = self.nearest = np.arange(len(vectors))
@@ -107,7 +110,8 @@ def _rich_in_entities(clusters: Array, classes: Array) -> Array:
 
     The paper takes the largest cluster for `O`, but in some encoders' vectors it holds the names.
     """
-    known, entity = classes != UNLABELLED, classes > 0
+    known = classes != UNLABELLED
+    entity = classes > 0
     labelled, entities = (np.bincount(clusters + 1, each, 2)[1:] for each in (known, entity))
     return entities * known.sum() > labelled * entity.sum()
 

@@ -81,7 +81,8 @@ def trimmed(example: Example) -> list[Span]:
 
 def aligned(example: Example) -> list[Span]:
     """The example's spans, trimmed or widened to whole tokens, as tags can hold them."""
-    starts, ends = example.document.starts, example.document.ends
+    starts = example.document.starts
+    ends = example.document.ends
     covered = _token_ranges(on_tokens(example.document, example.spans))
     return [
         Span(int(starts[first]), int(ends[stop - 1]), label)
@@ -92,11 +93,15 @@ def aligned(example: Example) -> list[Span]:
 
 def on_tokens(document: Document, spans: Iterable[Span]) -> list[TokenSpan]:
     """Find each span's tokens. One that has none is left out."""
-    starts, ends, found = document.starts, document.ends, []
+    starts = document.starts
+    ends = document.ends
+    found = []
     for start, end, label, _ in spans:
-        first, stop = int(ends.searchsorted(start, "right")), int(starts.searchsorted(end))
+        first = int(ends.searchsorted(start, "right"))
+        stop = int(starts.searchsorted(end))
         if first < stop and 0 <= start < end <= len(document.text):
-            start, end = max(start, int(starts[first])), min(end, int(ends[stop - 1]))
+            start = max(start, int(starts[first]))
+            end = min(end, int(ends[stop - 1]))
             found.append(TokenSpan(first, stop, start, end, label))
     return found
 

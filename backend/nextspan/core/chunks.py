@@ -16,7 +16,8 @@ def in_chunks(items: Iterable[T], size: int, measure: Measure = len) -> Iterator
         total += measure(item)
         if total >= size:
             yield group
-            group, total = [], 0
+            group = []
+            total = 0
     if group:
         yield group
 

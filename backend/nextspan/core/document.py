@@ -65,9 +65,11 @@ class Document:
         """A range of this text as a document of its own, which keeps its tokens and sentences."""
         first = int(self.starts.searchsorted(start))
         stop = max(int(self.ends.searchsorted(end, "right")), first)
-        starts, ends = self.starts[first:stop] - start, self.ends[first:stop] - start
+        starts = self.starts[first:stop] - start
+        ends = self.ends[first:stop] - start
         sentences = np.unique(self.sentences.clip(first, stop)) - first
-        text, pos = self.text[start:end], self.pos and self.pos[first:stop]
+        text = self.text[start:end]
+        pos = self.pos and self.pos[first:stop]
         return Document(text, starts, ends, sentences, pos, self.segmenter, self, first)
 
     @property

@@ -8,7 +8,8 @@ from nextspan.core.facts import CONCEPTS, RELATIONS, FactKind, FactType
 from nextspan.core.labels import Labels
 
 # The share of spans left blank, above which an attribute is a flag. Boxes to tick often stay empty.
-_MOSTLY_BLANK, _OFTEN_BLANK = 0.6, 0.25
+_MOSTLY_BLANK = 0.6
+_OFTEN_BLANK = 0.25
 _FEWEST_RELATED = 5  # tasks, for relations to be learned where the config does not ask for them
 
 
@@ -26,7 +27,8 @@ def are_concept_ids(values: Sequence[str]) -> bool:
 
 def types_in(given: Sequence[Labels]) -> list[FactType]:
     """The types of a corpus, which has no config. Each is asked of the labels that have it."""
-    values, labels = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    values = defaultdict[str, set[str]](set)
+    labels = defaultdict[str, set[str]](set)
     multiple = set[str]()
     for each in given:
         label_at = {span.offsets: span.label for span in each.spans}
@@ -63,11 +65,14 @@ def _as_used(type: FactType, given: Iterable[Labels]) -> FactType:
     """
     if type.kind is not FactKind.ATTRIBUTES:
         return type
-    asked, blank, values = 0, 0, set[str]()
+    asked = 0
+    blank = 0
+    values = set[str]()
     for each in (each for each in given if not each.predates(type.name)):
         own = [fact for fact in each.facts if fact.type == type.name]
         spans = {span.offsets for span in each.spans if type.is_asked_of(span.label)}
-        asked, blank = asked + len(spans), blank + len(spans - {fact.span for fact in own})
+        asked = asked + len(spans)
+        blank = blank + len(spans - {fact.span for fact in own})
         values.update(fact.value for fact in own)
     if any(map(_NEGATIVE.fullmatch, values)):
         return type._replace(is_flag=False)

@@ -166,7 +166,8 @@ class Example:
     @cached_property
     def crossing_labels(self) -> set[str]:
         """The labels of the spans that go on past what was taken for a sentence's end."""
-        document, inner = self.document, self.document.sentences[1:-1]
+        document = self.document
+        inner = self.document.sentences[1:-1]
         if not len(inner):
             return set()
         ends, starts = document.ends[inner - 1], document.starts[inner]  # on either side of a gap

@@ -7,25 +7,29 @@ from functools import cache
 from typing import Any
 
 ENGLISH = "en"
-_TEXTS, _CHARACTERS = 400, 600  # the sample, and what is read of each text
+_TEXTS = 400  # in the sample
+_CHARACTERS = 600  # that are read of each text
 _SURE = 0.9  # summed over a text's three likeliest languages, since related ones split the vote
 _UNCLEAR = 0.25  # what a text of no clear language, such as a list of codes, counts for English
 _IGNORED = ("pcm", "zxx")  # Nigerian Pidgin, for which terse English is taken; and "no language"
 # Shares of the sample. They lie apart, so that a choice does not flap as texts arrive.
-_MIXED, _STILL_MIXED = 0.08, 0.02
+_MIXED = 0.08
+_STILL_MIXED = 0.02
 _OVERTAKES = 1.5  # times the main language's share, at which another replaces it
 
 
 def languages_of(texts: Sequence[str], before: Sequence[str] = ()) -> list[str]:
     """Identify the languages of a sample of texts. Those chosen `before` stay while they fit."""
-    if not (shares := _shares(texts)):
+    shares = _shares(texts)
+    if not shares:
         return [*before] or [ENGLISH]
     was_english = {*before} <= {ENGLISH}
     if 1 - shares.get(ENGLISH, 0) < (_MIXED if was_english else _STILL_MIXED):
         return [ENGLISH]
     ranked = sorted(shares, key=lambda code: (-shares[code], code))
     holds = not was_english and shares[ranked[0]] < _OVERTAKES * shares.get(before[0], 0)
-    main, other = before[0] if holds else ranked[0], next(c for c in ranked if c != ENGLISH)
+    main = before[0] if holds else ranked[0]
+    other = next(c for c in ranked if c != ENGLISH)
     common = (c for c in ranked if shares[c] >= (_STILL_MIXED if c in before else _MIXED))
     return [*dict.fromkeys([main, other, *common])]
 

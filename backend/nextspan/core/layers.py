@@ -41,7 +41,8 @@ def with_depths(outer: Sequence[Layer], examples: Iterable[Example]) -> list[Lay
 
     Once a span of a tag runs over a sentence's end, as in "St. Louis", any of its spans may.
     """
-    deepest, crossing = [0] * len(outer), set[str]()
+    deepest = [0] * len(outer)
+    crossing = set[str]()
     for example in examples:
         crossing |= example.crossing_labels
         for spans in (example.spans, *(answer.labels.spans for answer in example.answers)):
@@ -99,7 +100,9 @@ def known_tags(
     `kept` carries each example's from one call to the next. `removed` is as for `allowed_tags`.
     """
     masks = [np.zeros((0, sum(tags.count(len(each.labels)) for each in layers)), bool)]
-    adjusted, now, before = Counter[str](), Masks(), kept or {}
+    adjusted = Counter[str]()
+    now = Masks()
+    before = kept or {}
     scheme = hash((*layers, frozenset(removed)))
     for each in examples:
         parts = each.spans, each.labels.unseen_labels, each.labels.unknown
@@ -117,7 +120,8 @@ def known_tags(
 def _known(
     example: Example, layers: Sequence[Layer], removed: Collection[str]
 ) -> tuple[Array, Counter[str]]:
-    masks, by_tag = [], dict[tuple[str, ...], Counter[str]]()
+    masks = []
+    by_tag = dict[tuple[str, ...], Counter[str]]()
     for layer in layers:
         own = in_layer(example, layer, layers)
         mask, counts = allowed_tags(own, layer.labels, crosses=layer.crosses, removed=removed)
@@ -164,7 +168,8 @@ def _depths(spans: Sequence[Span], document: Document) -> list[int]:
         return [0] * len(spans)
     firsts = document.ends.searchsorted([span.start for span in spans], "right").tolist()
     stops = document.starts.searchsorted([span.end for span in spans]).tolist()
-    ranges, depth = [*zip(firsts, stops, strict=True)], dict[tuple[int, int], int]()
+    ranges = [*zip(firsts, stops, strict=True)]
+    depth = dict[tuple[int, int], int]()
     around: list[tuple[int, int]] = []
     for first, stop in sorted({*ranges}, key=lambda edges: (edges[0], -edges[1])):
         around = [each for each in around if each[1] > first]

@@ -25,7 +25,8 @@ _CAPITALISED_AFTER = regex.compile(r" \p{Lu}\p{Ll}")
 
 def occurrences(text: str, name: str, *, any_case: bool = False) -> list[Range]:
     """Where a text has a name, with any spaces between its words. Some may be inside a word."""
-    if not (words := name.split()):
+    words = name.split()
+    if not words:
         return []
     pattern = r"\s+".join(map(regex.escape, words))
     return [each.span() for each in regex.finditer(pattern, text, regex.IGNORECASE * any_case)]
@@ -47,9 +48,11 @@ def repeats(text: str, offsets: Range) -> list[Range]:
     Letter case counts, but for a sentence's first letter. A place is passed over if it is inside a
     word, or part of a longer name, unless the span itself is so.
     """
-    if not (words := trim(text, offsets)):
+    words = trim(text, offsets)
+    if not words:
         return []
-    name, found = text[slice(*words)], []
+    name = text[slice(*words)]
+    found = []
     for place in occurrences(text, name, any_case=True):
         given = text[slice(*place)]
         is_spelt_alike = given.split() == name.split() or (

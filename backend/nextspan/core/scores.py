@@ -36,7 +36,9 @@ def counts_by_label(
     Gold labels of one tag on the same range make one span, for which any of them is right.
     """
     tag_of = {label: layer.labels[0] for layer in layers for label in layer.labels}
-    right, given, wanted = Counter[str](), Counter[str](), Counter[str]()
+    right = Counter[str]()
+    given = Counter[str]()
+    wanted = Counter[str]()
     for gold_spans, predicted_spans in zip(gold, predicted, strict=True):
         guess = {span.key for span in predicted_spans}
         matched_last = sorted((span.key for span in gold_spans), key=guess.__contains__)
@@ -64,7 +66,8 @@ def fact_counts(gold: Labels, predicted: Labels, type: FactType) -> Counts:
 
     if gold.predates(type.name):
         return Counts(0, 0, 0)
-    truth, guess = facts(gold), facts(predicted)
+    truth = facts(gold)
+    guess = facts(predicted)
     if type.name != RELATIONS and not type.is_flag:
         blank = {span.offsets for span in gold.spans} - {fact[0] for fact in truth}
         guess = {fact for fact in guess if fact[0] not in blank}

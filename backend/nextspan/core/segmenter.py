@@ -64,7 +64,8 @@ def _block_starts(text: str) -> Iterator[int]:
     lines = [*_LINE.finditer(text)]
     in_a_column = _wrapped_in_a_column([line[0].strip() for line in lines])
     for number, (above, line) in enumerate(pairwise(lines)):
-        before, content = above[0].strip(), line[0].strip()
+        before = above[0].strip()
+        content = line[0].strip()
         wraps = len(before) >= _WRAPPED_WIDTH or (bool(before) and content[:1].islower())
         wraps = wraps or number in in_a_column
         if content and (not wraps or _ITEM.match(line[0].lstrip())):
@@ -79,7 +80,8 @@ def _wrapped_in_a_column(lines: Sequence[str]) -> set[int]:
     """
     wrapped = set[int]()
     for number in reversed(range(len(lines) - 1)):
-        line, below = lines[number], lines[number + 1]
+        line = lines[number]
+        below = lines[number + 1]
         if not below or len(line) >= _WRAPPED_WIDTH:
             continue
         words = line.split()

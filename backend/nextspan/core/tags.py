@@ -14,7 +14,8 @@ Numbers = TypeVar("Numbers", int, Array)
 
 OUTSIDE = 0
 MANY_LABELS = 20
-BEGINS, INSIDES = slice(1, None, 2), slice(2, None, 2)
+BEGINS = slice(1, None, 2)
+INSIDES = slice(2, None, 2)
 
 
 def count(labels: int) -> int:

@@ -13,9 +13,11 @@ from nextspan.settings import Settings
 
 def connect_sample(url: str) -> None:
     settings = Settings.from_environment()
-    if (done := settings.data_dir / "sample-connected").exists():
+    done = settings.data_dir / "sample-connected"
+    if done.exists():
         return
-    client, register = client_for(settings), settings.data_dir / projects.REGISTER
+    client = client_for(settings)
+    register = settings.data_dir / projects.REGISTER
     if not register.exists() and next(client.projects("id"), None):
         sys.stdout.write("Label Studio has projects already, so it is not given the sample.\n")
         return

@@ -18,7 +18,8 @@ _SECONDS = 120  # for which the browser may take to start
 
 def open_logged_in(studio: Studio, page: str) -> None:
     """Returns at once. If the login fails, the page asks for it."""
-    session, keys = _session(studio), [f"/{secrets.token_urlsafe()}"]
+    session = _session(studio)
+    keys = [f"/{secrets.token_urlsafe()}"]
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:

@@ -22,7 +22,8 @@ def installed() -> Path | None:
 
 
 def install(tick: Callable[[], object]) -> Path:
-    folder, log = _folder(), _folder().with_name("label-studio-install.log")
+    folder = _folder()
+    log = _folder().with_name("label-studio-install.log")
     # Debian's Python cannot put pip into a new environment, so ours installs there.
     pip = [sys.executable, "-m", "pip", "--python", str(folder / "bin" / "python")]
     commands = (

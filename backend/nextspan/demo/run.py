@@ -58,7 +58,8 @@ def _run(plan: content.DemoProject, options: Options) -> None:
         for port in filter(None, options.ports):
             if studio.free_port(port) != port:
                 raise NextspanError(f"Port {port} is taken. Choose another, or leave it to us.")
-        if not (program := options.program or installing.installed()):
+        program = options.program or installing.installed()
+        if not program:
             with waiting("Installing Label Studio, about 1 GB, only this once") as tick:
                 program = installing.install(tick)
         texts = [str(task["data"]["text"]) for task in plan.tasks]
@@ -66,7 +67,8 @@ def _run(plan: content.DemoProject, options: Options) -> None:
             _say(about_encoder(encoding, method.languages))
             encoding.load()
         with waiting("Starting Label Studio, a minute at first") as tick:
-            port, data = options.ports[0] or studio.free_port(8080), folder / "label-studio"
+            port = options.ports[0] or studio.free_port(8080)
+            data = folder / "label-studio"
             own = studio.demo_settings(data)
             started = studio.label_studio(program, data, port, settings=own, waiting=tick)
             login = stack.enter_context(started)

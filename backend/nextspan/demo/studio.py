@@ -63,7 +63,8 @@ def label_studio(
     """Run Label Studio during the block. Its login is made once, and kept with its data."""
     folder = folder.absolute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (path := folder / "login.json").exists():
+    path = folder / "login.json"
+    if not path.exists():
         sizes = {"password": 6, "token": 20, "key": 32}
         files.write_json(path, {name: secrets.token_hex(size) for name, size in sizes.items()})
     login = files.read_json(path)

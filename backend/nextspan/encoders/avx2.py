@@ -19,7 +19,9 @@ from nextspan.core import Array
 BLOCK = 64
 LARGEST_SUM = 2**15 - 1
 ZERO = 128  # the byte that stands for an input of 0
-_ROWS, _COLUMNS = 6, 16  # of a tile of the result, whose sums fill twelve registers
+# The size of a tile of the result, whose sums fill twelve registers.
+_ROWS = 6
+_COLUMNS = 16
 _QUADS = BLOCK // 4  # an instruction multiplies four input dimensions
 _LINE = 4 * _COLUMNS  # bytes: a quad's weights in one tile
 _CACHED_ROWS = 16 * _ROWS
@@ -51,14 +53,17 @@ class Product:
         """The outputs for rows of bytes, each with its own step."""
         count = len(rows)
         if count < _ROWS:
-            rows, steps = np.resize(rows, (_ROWS, rows.shape[1])), np.resize(steps, _ROWS)
+            rows = np.resize(rows, (_ROWS, rows.shape[1]))
+            steps = np.resize(steps, _ROWS)
         return torch.from_numpy(_multiplied(rows, steps, self._packed, self._steps)[:count])
 
 
 @numba.njit(cache=True, nogil=True)
 def _multiplied(rows: Array, row_steps: Array, packed: Array, steps: Array) -> Array:
-    (count, width), (tiles, blocks, lines, _) = rows.shape, packed.shape
-    out, sums = np.empty((count, len(steps)), np.float32), np.empty((_ROWS, _COLUMNS), np.int32)
+    (count, width) = rows.shape
+    (tiles, blocks, lines, _) = packed.shape
+    out = np.empty((count, len(steps)), np.float32)
+    sums = np.empty((_ROWS, _COLUMNS), np.int32)
     for start in range(0, count, _CACHED_ROWS):
         for tile in range(tiles):
             for row in range(start, min(start + _CACHED_ROWS, count), _ROWS):

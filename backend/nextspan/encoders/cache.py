@@ -50,7 +50,9 @@ class Cache:
                 found[shard] = self._stamp(shard)
         if any(found.get(shard) != stamp for shard, stamp in self._shards.items()):
             # Another shard may hold a copy of what was lost, so every index is read again.
-            verified, self._shards, self._places = self._shards, {}, {}
+            verified = self._shards
+            self._shards = {}
+            self._places = {}
         else:
             verified = self._shards
         for shard in found.keys() - self._shards.keys():
@@ -74,13 +76,15 @@ class Cache:
         A long one is read in steps, and the next call goes on where this one stopped.
         """
         missing = self._missing(documents)
-        done, parts = list[Document](), []
+        done = list[Document]()
+        parts = []
         for group in in_chunks(sorted(missing.values(), key=len), step):
             short = [each for each in group if len(each) <= _LONG_TOKENS]
             parts += [self.encoding.load().encode(short)] if short else []
             done += short
             for document in group[len(short) :]:
-                if (matrix := self._go_on_with(document, interrupted)) is not None:
+                matrix = self._go_on_with(document, interrupted)
+                if matrix is not None:
                     done.append(document)
                     parts.append(matrix)
             if interrupted():
@@ -197,7 +201,8 @@ def erase(root: Path, documents: Iterable[Document], *, drop_empty: bool = False
 
     They are overwritten where they lie, since other jobs may be reading the shard.
     """
-    if not (indexes := [*root.glob("*/*/index.json")]):
+    indexes = [*root.glob("*/*/index.json")]
+    if not indexes:
         return
     lengths = {each.key: len(each) for each in documents}
     for path in indexes if lengths else ():

@@ -47,7 +47,8 @@ class _Linear:
     def __init__(self, layer: Any, outliers: Any):
         weights = layer.weight.detach().clone()
         bias = torch.zeros(len(weights)) if layer.bias is None else layer.bias.detach()
-        self.outliers, self.exact = outliers.numpy(), torch.vstack([weights[:, outliers].T, bias])
+        self.outliers = outliers.numpy()
+        self.exact = torch.vstack([weights[:, outliers].T, bias])
         self.kept = np.ones(weights.shape[1], np.float32)
         self.kept[self.outliers] = 0
         weights[:, outliers] = 0
@@ -84,11 +85,16 @@ class _OneDNNProduct:
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def _rounded(rows: Array, kept: Array, outliers: Array, norm: float) -> tuple[Array, Array, Array]:
     """The rows as bytes, each one's step, and their outliers followed by a 1 for the bias."""
-    whole, steps = np.empty(rows.shape, np.uint8), np.empty(len(rows), np.float32)
-    rest, sizes = np.ones((len(rows), len(outliers) + 1), np.float32), np.empty_like(kept)
+    whole = np.empty(rows.shape, np.uint8)
+    steps = np.empty(len(rows), np.float32)
+    rest = np.ones((len(rows), len(outliers) + 1), np.float32)
+    sizes = np.empty_like(kept)
     bits = sizes.view(np.int32)  # they order as the sizes do, and their maximum vectorises
     for i in range(len(rows)):
-        row, out, top, most = rows[i], whole[i], np.int32(0), np.float32(0)
+        row = rows[i]
+        out = whole[i]
+        top = np.int32(0)
+        most = np.float32(0)
         for j in range(len(row)):
             sizes[j] = abs(row[j]) * kept[j]
         for j in range(len(row)):

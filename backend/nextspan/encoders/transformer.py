@@ -79,7 +79,10 @@ class Encoder:
         window: int,
         margin: float,
     ):
-        self.name, self.layers, self.pooling, self.margin = name, layers, pooling, margin
+        self.name = name
+        self.layers = layers
+        self.pooling = pooling
+        self.margin = margin
         transformers.logging.set_verbosity_error()  # unused layers are no news
         transformers.logging.disable_progress_bar()
         source = {"revision": revision, "trust_remote_code": False}
@@ -92,7 +95,8 @@ class Encoder:
         self.batch_pieces = 16384 if self.device.type == "cuda" else 768
         frame = self.tokenizer("a", return_special_tokens_mask=True)
         inner = np.flatnonzero(np.array(frame["special_tokens_mask"]) == 0)
-        self.before, self.after = frame.input_ids[: inner[0]], frame.input_ids[inner[-1] + 1 :]
+        self.before = frame.input_ids[: inner[0]]
+        self.after = frame.input_ids[inner[-1] + 1 :]
         positions = getattr(self.model.config, "max_position_embeddings", 2 * window) - 2
         longest = min(window, positions, self.tokenizer.model_max_length)
         self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
@@ -141,17 +145,24 @@ class Encoder:
     def in_steps(self, document: Document) -> Iterator[Array]:
         """Yield the rows of `encode` for a long document, a few windows at a time."""
         ids, first, count = self._pieces(document)
-        windows, stops = [*self._windows(0, len(ids))], np.maximum.accumulate(first + count)
-        states, base, done = self._states(ids[:0], []), 0, 0  # `states` begin at piece `base`
+        windows = [*self._windows(0, len(ids))]
+        stops = np.maximum.accumulate(first + count)
+        states = self._states(ids[:0], [])
+        base = 0  # the piece at which `states` begin
+        done = 0
         size = torch.get_num_threads() if self.device.type == "cpu" else _GPU_WINDOWS
         for some in (windows[n : n + size] for n in range(0, len(windows), size)):
-            start, until = some[0].start, some[-1].until
+            start = some[0].start
+            until = some[-1].until
             moved = [_Window(*(edge - start for edge in each)) for each in some]
             new = self._states(ids[start : some[-1].stop], moved)[moved[0].keep : moved[-1].until]
-            states, ready = np.concatenate([states, new]), int(stops.searchsorted(until, "right"))
+            states = np.concatenate([states, new])
+            ready = int(stops.searchsorted(until, "right"))
             yield self._pooled(states, first[done:ready] - base, count[done:ready])
             needed = min(int(first[ready]), until) if ready < len(first) else until
-            states, base, done = states[needed - base :], needed, ready
+            states = states[needed - base :]
+            base = needed
+            done = ready
 
     def _pooled(self, states: Array, first: Array, count: Array) -> Array:
         """Each token's vector, from those of its pieces."""
@@ -235,7 +246,8 @@ class Encoder:
         mask = np.zeros_like(inputs)
         for row, window in enumerate(group):
             framed = [*self.before, *ids[window.start : window.stop], *self.after]
-            inputs[row, : len(framed)], mask[row, : len(framed)] = framed, 1
+            inputs[row, : len(framed)] = framed
+            mask[row, : len(framed)] = 1
         layers = self.model(
             input_ids=torch.from_numpy(inputs).to(self.device),
             attention_mask=torch.from_numpy(mask).to(self.device),

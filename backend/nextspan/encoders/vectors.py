@@ -98,7 +98,8 @@ def _mapped(shard: Path) -> Array:
 @numba.njit(cache=True, nogil=True)
 def _add_shares(means: Array, groups: Array, sizes: Array, chunk: Array) -> None:
     for i in range(len(groups)):
-        mean, share = means[groups[i]], np.float32(1 / sizes[groups[i]])
+        mean = means[groups[i]]
+        share = np.float32(1 / sizes[groups[i]])
         for j in range(len(mean)):
             mean[j] += share * chunk[i, j]
 

@@ -9,7 +9,9 @@ FEWEST_LEARNED = 20  # tasks; a tagger from fewer is too weak to hold another ag
 COMPARED_TOKENS = 5000
 _SURE = 0.9
 _FEWEST_SURE = 20
-_COLLAPSED, _INTACT = 0.5, 0.85  # shares of the sure spans that are still found
+# Shares of the sure spans that are still found.
+_COLLAPSED = 0.5
+_INTACT = 0.85
 _GROWN = 1.25
 
 

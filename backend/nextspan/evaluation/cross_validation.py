@@ -52,7 +52,8 @@ class CrossValidation:
 
     def taggers(self, tasks: Array) -> list[tuple[Tagger, Array]]:
         """A tagger for each fold of these tasks, with the tasks that were held out from it."""
-        if (key := tasks.tobytes()) not in self._taggers:
+        key = tasks.tobytes()
+        if key not in self._taggers:
             count = math.ceil(len(tasks) / (_HELD_OUT * max(len(self.dataset.labelled), 1)))
             count = min(count, _MOST_FOLDS)
             _, texts = np.unique(self._keys[tasks], return_inverse=True)
@@ -69,12 +70,14 @@ class CrossValidation:
         It comes to accept an unusual span, though not one that other labels contradict. Only
         `dense` can be trained so.
         """
-        dataset, spec = self.dataset, self.method.spec
+        dataset = self.dataset
+        spec = self.method.spec
         if not spec.learner.is_flexible or not self._projection or not len(dataset.allowed):
             return {}
         batch = dataset.tasks.take(dataset.labelled)
         trust = np.full(len(batch.sentences) - 1, _REGULARISED)
-        learner, projection = spec.learner, self._projection
+        learner = spec.learner
+        projection = self._projection
         crfs = [
             CRF(learner.features, layer, learner.train(batch, mask, projection, layer, trust))
             for layer, mask in in_use(dataset.layers, dataset.allowed)
@@ -98,7 +101,8 @@ class CrossValidation:
 
     def asked(self, tagger: Tagger, tasks: Array) -> dict[int, FoldPrediction]:
         batch = self.dataset.tasks.take(tasks)
-        decodings, held = tagger.decode(batch), self.dataset._replace(allowed=self.allowed(tasks))
+        decodings = tagger.decode(batch)
+        held = self.dataset._replace(allowed=self.allowed(tasks))
         certainty = np.min([(d.marginals * held.allowed_in(d.layer)).sum(1) for d in decodings], 0)
         held_out = from_decodings(batch, decodings, len(self.dataset.labelled))
         spans = [[*each.spans] for each in held_out]

@@ -24,7 +24,9 @@ FEWEST_CHECKED = 5  # tasks; it is mostly their spans that count
 _USUAL = np.array([0, 0.66, 0.4, -0.1, 0.73, -0.15])
 _SPREAD = np.array([0.6, 0.12, 0.4, 0.6, 0.12, 0.4])
 # How much harder chosen tasks are, in log odds: for each unit of `_contrast`, and its spread.
-_HARDER, _UNSURE, _LEAST_UNSURE = 0.18, 0.11, 0.06
+_HARDER = 0.18
+_UNSURE = 0.11
+_LEAST_UNSURE = 0.06
 _SURPRISE = 2.5  # standard errors, beyond which the draws alone set the level
 _CLUMPING = 2.0  # errors' variance over their number, before tasks tell: a wrong edge is two
 _LEARNING = 0.25  # errors fall as the labels grow, to this power
@@ -140,7 +142,8 @@ class ErrorEstimate(NamedTuple):
 
     def _scores(self, more: Counts) -> tuple[Array, Array, Array]:
         right = self.given - self.wrong
-        given, wanted = self.given + more.predicted, right + self.missed + more.gold
+        given = self.given + more.predicted
+        wanted = right + self.missed + more.gold
         right = 100 * (right + more.correct)
         f1 = 2 * right / np.maximum(given + wanted, 1)
         return right / max(given, 1), right / np.maximum(wanted, 1), f1
@@ -167,9 +170,11 @@ def expected_errors(
     checks: Checks, pool: Sequence[HeldOutPrediction], learned: int = 1, scale: float = 1
 ) -> ErrorEstimate:
     """As `estimate_errors`, however few spans the checks have. The prior then decides."""
-    places, errors = np.array([c.places for c in checks]), np.array([c.errors for c in checks])
+    places = np.array([c.places for c in checks])
+    errors = np.array([c.errors for c in checks])
     cells = np.frombuffer(b"".join(each.cells for each in pool), np.uint8)
-    ahead, drawn = np.bincount(cells, minlength=CELLS), np.array([c.drawn for c in checks])
+    ahead = np.bincount(cells, minlength=CELLS)
+    drawn = np.array([c.drawn for c in checks])
     # A weaker tagger's errors say less of today's.
     weights = np.minimum(np.array([c.learned for c in checks]) / max(learned, 1), 1)
     sides = [weights * (drawn == side) for side in (True, False)]
@@ -177,7 +182,8 @@ def expected_errors(
     contrast = _contrast(counts[0][CELLS:], ahead)
     # A task is chosen for its new words, and that makes it harder. A new character does not.
     words = max(1 - sum(c.unspaced for c in checks) / max(places[:, _KIND == 1].sum(), 1), 0)
-    harder, unsure = _HARDER * contrast * words, _LEAST_UNSURE + _UNSURE * contrast
+    harder = _HARDER * contrast * words
+    unsure = _LEAST_UNSURE + _UNSURE * contrast
     free, doubt = _fit(counts / _CLUMPING, harder, 2)
     by_task = expit(_DESIGN @ free[:-1] + ~drawn[:, None] * free[-1])
     clumping = _clumping(places, errors, by_task, weights)
@@ -189,8 +195,10 @@ def expected_errors(
     rates = expit(rng.multivariate_normal(fitted, doubt, _SAMPLES)[:, :-1] @ _DESIGN.T)
     wrong, missed = (rates @ (ahead * (kind == _KIND)) for kind in (0, 1))
     expected = np.maximum(wrong + missed, 1e-9) / clumping
-    luck, given = rng.poisson(expected) / expected, float(ahead[_KIND == 0].sum())
-    wrong, missed = np.minimum(wrong * luck, given), missed * luck
+    luck = rng.poisson(expected) / expected
+    given = float(ahead[_KIND == 0].sum())
+    wrong = np.minimum(wrong * luck, given)
+    missed = missed * luck
     sizes = np.array([len(each.cells) for each in pool], np.int64)
     owners = np.repeat(np.arange(len(pool)), sizes)
     return ErrorEstimate(
@@ -214,7 +222,8 @@ def _fit(counts: Array, harder: float, unsure: float) -> tuple[Array, Array]:
     """Fit the logistic regression by Newton's method. Returns its terms and their covariance."""
     places, errors = counts
     design = np.column_stack([np.vstack([_DESIGN] * 2), np.repeat([0, 1], CELLS)])
-    usual, firmness = np.append(_USUAL, harder), np.append(_SPREAD, unsure) ** -2.0
+    usual = np.append(_USUAL, harder)
+    firmness = np.append(_SPREAD, unsure) ** -2.0
     terms = usual.copy()
     for _ in range(40):
         rates = expit(design @ terms)

@@ -32,7 +32,8 @@ def excerpt(
             runs.append(Run(" … " if place else "…"))
             place = start
         for mark in (mark for mark in ordered if start <= mark.start < end):
-            words, is_contested = text[mark.start : mark.end], Span(*mark.key) in contested
+            words = text[mark.start : mark.end]
+            is_contested = Span(*mark.key) in contested
             if mark.start >= place:
                 runs += _unmarked(text, place, mark.start, contested)
                 runs.append(Run(words, mark.label, is_contested))

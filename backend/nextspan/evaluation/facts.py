@@ -14,7 +14,9 @@ from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.intervals import FEWEST_SPANS, Score, score_of
 from nextspan.supervision.fact_votes import answers_by_question
 
-_FIRM, _FIRM_CONCEPT = 0.05, 0.1  # the chance of what people gave, below which it is disputed
+# What people gave is disputed if the tagger's probability for it is below this.
+_DISPUTED = 0.05
+_DISPUTED_CONCEPT = 0.1
 
 
 class FactQuality(NamedTuple):
@@ -83,15 +85,18 @@ def least_corpus_f1(*unlabelled: tuple[float, Score | None]) -> float:
 
 def disputes(folds: CrossValidation) -> list[FactDispute]:
     """Where a model that never saw a task firmly disagrees with it, the firmest first."""
-    found, given = [], folds.dataset.facts.given
+    found = []
+    given = folds.dataset.facts.given
     for tagger, held in folds.taggers(folds.dataset.labelled) if given else ():
-        batch, labels = folds.dataset.tasks.take(held), [given[place] for place in held.tolist()]
+        batch = folds.dataset.tasks.take(held)
+        labels = [given[place] for place in held.tolist()]
         for part in tagger.facts.parts:
             doubted = [*part.disputes(batch, labels)]
             for task, fact in doubted:
                 chance = fact.score or 0
-                if (odds := min(chance, 1 - chance)) < (
-                    _FIRM_CONCEPT if fact.type == CONCEPTS and chance > 0.5 else _FIRM
+                odds = min(chance, 1 - chance)
+                if odds < (
+                    _DISPUTED_CONCEPT if fact.type == CONCEPTS and chance > 0.5 else _DISPUTED
                 ):
                     same = (f for n, f in doubted if n == task and is_about(f, fact))
                     ours = [each for each in same if (each.score or 0) > 0.5]

@@ -46,7 +46,8 @@ class HeldOutPrediction(NamedTuple):
 
     def outcome(self, example: Example) -> tuple[Array, Array]:
         """The number of places in each cell, and of errors among them."""
-        cells, truth = np.frombuffer(self.cells, np.uint8), {s.key for s in trimmed(example)}
+        cells = np.frombuffer(self.cells, np.uint8)
+        truth = {s.key for s in trimmed(example)}
         wrong = [span.key not in truth for span in self.spans]
         found = {span.offsets for span in self.spans if span.key in truth}
         starts = [start for start, _ in {key[:2] for key in truth} - found if len(example.document)]
@@ -64,12 +65,15 @@ def from_decodings(
     batch: Batch, decodings: Sequence[Decoding], learned: int
 ) -> list[HeldOutPrediction]:
     """Each document's prediction. A span has its surest layer's doubt, and a token all layers'."""
-    layers, by_layer = [each.layer for each in decodings], [spans_in(batch, d) for d in decodings]
-    doubts, marked = [*map(_doubts, decodings)], np.zeros(len(batch.words), bool)
+    layers = [each.layer for each in decodings]
+    by_layer = [spans_in(batch, d) for d in decodings]
+    doubts = [*map(_doubts, decodings)]
+    marked = np.zeros(len(batch.words), bool)
     for first, stop, _ in (each.found.T for each in decodings):
         marked[ranges(first, stop - first)] = True
     of_tokens = _cells(1, marked, np.sum([missed for _, missed in doubts], axis=0))
-    of_spans, found = [iter(cells) for cells, _ in doubts], []
+    of_spans = [iter(cells) for cells, _ in doubts]
+    found = []
     for (start, stop), *own in zip(pairwise(batch.offsets.tolist()), *by_layer, strict=True):
         cell = {s: next(cells) for spans, cells in zip(own, of_spans, strict=True) for s in spans}
         spans = united(own, layers)
@@ -80,9 +84,11 @@ def from_decodings(
 
 def _doubts(decoding: Decoding) -> tuple[bytes, Array]:
     """The cells of a layer's spans, and each token's chance of beginning a missed span."""
-    (first, stop, label), marginals = decoding.found.T, decoding.marginals
+    (first, stop, label) = decoding.found.T
+    marginals = decoding.marginals
     goes_on = marginals[stop % max(len(marginals), 1), tags.inside(label)]
-    right, missed = np.minimum(decoding.scores, 1 - goes_on), marginals[:, tags.BEGINS].sum(axis=1)
+    right = np.minimum(decoding.scores, 1 - goes_on)
+    missed = marginals[:, tags.BEGINS].sum(axis=1)
     np.subtract.at(missed, first, right)
     return _cells(0, stop - first > 1, 1 - right), missed
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from nextspan.core import Array, Counts, Example, Span, counts_by_label, trimmed
 
-FEWEST_TASKS, FEWEST_SPANS = 10, 20  # for a score overall
+# An overall score needs so many labels.
+FEWEST_TASKS = 10
+FEWEST_SPANS = 20
 FEWEST_OF_A_LABEL = 10
 _RESAMPLES = 1000
 

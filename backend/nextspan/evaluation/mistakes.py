@@ -44,9 +44,11 @@ def disputes(
         is_disputed = prediction.certainty < _FIRM
         if is_disputed.any():
             certainty = np.where(is_disputed, second_opinion, np.inf)
-            document, token = examples[task].document, certainty.argmin()
+            document = examples[task].document
+            token = certainty.argmin()
             sides = trimmed(examples[task]), prediction.spans
-            start, end = document.starts[token], document.ends[token]
+            start = document.starts[token]
+            end = document.ends[token]
             for _ in range(2):  # the second pass takes in what the first pass's spans touch
                 near = [[s for s in side if s.start < end and s.end > start] for side in sides]
                 start = min([start, *(span.start for side in near for span in side)])

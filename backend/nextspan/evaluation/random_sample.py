@@ -20,7 +20,8 @@ class RandomSample:
         joins only on the way to an open one, or a finished project would be drawn whole.
         """
         self.owed += more
-        earlier, passed = set(self.drawn), []
+        earlier = set(self.drawn)
+        passed = []
         for task in shuffled:
             if not self.is_due():
                 break
@@ -28,6 +29,7 @@ class RandomSample:
                 passed.append(task)
                 if task not in closed:
                     self.drawn += passed
-                    self.owed, passed = self.owed - 1, []
+                    self.owed = self.owed - 1
+                    passed = []
         self.owed = min(self.owed, 1)
         return [task for task in self.drawn if task not in closed]

@@ -40,7 +40,8 @@ def dispute_item(task: int, example: Example, dispute: Dispute) -> Json:
 
 def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
     """A list item for an attribute, a concept or a relation. Only the spans in question show."""
-    text, about = example.document.text, dispute.about
+    text = example.document.text
+    about = dispute.about
 
     def shown(facts: Iterable[Fact]) -> Runs:
         own = [fact for fact in facts if is_about(fact, about)]

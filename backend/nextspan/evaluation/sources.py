@@ -111,7 +111,8 @@ def _terms(dataset: Dataset, layer: Layer, listed: Terms) -> list[Json]:
     labels, seen, agreed = listed.record(dataset.tasks.take(dataset.labelled), allowed)
     rows = []
     for number, label in enumerate(layer.labels):
-        if len(own := np.flatnonzero(labels == number)):
+        own = np.flatnonzero(labels == number)
+        if len(own):
             refusals = (seen - agreed)[own]
             worst = [n for n in np.argsort(-refusals, kind="stable")[:_REFUSED] if refusals[n]]
             rows.append(

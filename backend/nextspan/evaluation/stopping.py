@@ -32,7 +32,9 @@ def trend(folds: CrossValidation, by_age: Array, drawn: Examples) -> Trend | Non
     """
     if len(by_age) < FEWEST_LABELLED:
         return None
-    tasks, labels, examples = folds.dataset.tasks, folds.dataset.labels, [*drawn.values()]
+    tasks = folds.dataset.tasks
+    labels = folds.dataset.labels
+    examples = [*drawn.values()]
     held = np.fromiter(drawn, np.int64)
     scorable = quality(examples, [[] for _ in examples], labels).overall is not None
     unseen = held if scorable else held[:0]

@@ -33,7 +33,8 @@ def annotators(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -
 
 def _judged(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> dict[str, Json]:
     """Each annotator's scores with their 90% intervals, and their commonest error."""
-    counts, errors = defaultdict(list), defaultdict[str, list[tuple[Error, int, str]]](list)
+    counts = defaultdict(list)
+    errors = defaultdict[str, list[tuple[Error, int, str]]](list)
     unsure = defaultdict[str, float](float)
     has_taggers = len({examples[task].document.key for task in aggregated}) >= FEWEST_TASKS
     for task, aggregate in aggregated.items():

@@ -30,7 +30,8 @@ def _read_folder(folder: Source) -> Iterator[Example]:
 
 
 def _read_file(source: Source) -> Example:
-    if not (path := _text_of(source.path)).exists():
+    path = _text_of(source.path)
+    if not path.exists():
         raise NextspanError(f"these are brat's annotations. Put their text {path.name} beside them")
     bounds = [*_bounds(source)]
     # Offsets count the file as it was then, and copying may have changed its mark or line ends.

@@ -57,7 +57,8 @@ def _is_a_tagged_token(fields: list[str]) -> bool:
 
 def from_records(records: Iterable[tuple[str, dict[str, Any]]], source: Source) -> list[Example]:
     """Read a table's rows. A sentence ends at a blank row, or where its number changes."""
-    rows, sentence = [], dict[str, str]()
+    rows = []
+    sentence = dict[str, str]()
     for place, record in records:
         cells = {name.lower(): str(value).strip() for name, value in record.items()}
         named = {name: v for name, v in cells.items() if v and _SENTENCE_COLUMN.fullmatch(name)}
@@ -184,7 +185,8 @@ def _tokens(block: Block, width: int, column: int, is_conllu: bool) -> Block:
     """A block's rows without comments. A leading `#` line is one, unless it reads as a token."""
     tokens: Block = []
     for row in block:
-        first, whole = row.fields[0], len(row.fields) == width
+        first = row.fields[0]
+        whole = len(row.fields) == width
         tag = row.fields[column] if whole else ""
         is_tag = schemes.is_marked(tag) or (width == 2 and tag.isupper())
         is_comment = first.startswith("#") and (

@@ -46,7 +46,8 @@ def read_corpus(
     with reading(path, encoding) as source:
         corpus = Corpus(path, encoding, source.notes, field, tag_names, read_tasks)
         read = next(read for fits, read in FORMATS.values() if fits(corpus))
-        if not (examples := read(corpus)):
+        examples = read(corpus)
+        if not examples:
             raise NextspanError("it holds no labelled text")
         return examples
 
@@ -96,7 +97,8 @@ def _begins(pattern: re.Pattern[str]) -> Callable[[Corpus], object]:
 
 
 def _read_folder(corpus: Corpus) -> list[Example]:
-    if not (records := [*json_files.records_in(corpus)]):
+    records = [*json_files.records_in(corpus)]
+    if not records:
         raise NextspanError(
             "a folder should hold brat's .txt and .ann files, or JSON. Name a file instead"
         )

@@ -26,7 +26,8 @@ def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[Fac
     A key is there if the project has that type, or the text such a fact. A model's have scores.
     """
     numbers = {(span["start"], span["end"]): n for n, span in reversed([*enumerate(spans)])}
-    by_span, relations = defaultdict[Range, list[Fact]](list), []
+    by_span = defaultdict[Range, list[Fact]](list)
+    relations = []
     for fact in dict.fromkeys(each for each in facts if all(end in numbers for end in each.ends)):
         if fact.target:
             ends = {"from": numbers[fact.span], "to": numbers[fact.target], "label": fact.value}
@@ -74,13 +75,17 @@ def read_facts(record: Json, spans: Sequence[tuple[Any, Span | None]], source: S
 
 
 def _of_a_span(label: str, facts: Sequence[Fact], types: Sequence[FactType]) -> Json:
-    known, values, scores = {each.name: each for each in types}, dict[str, list[str]](), Json()
+    known = {each.name: each for each in types}
+    values = dict[str, list[str]]()
+    scores = Json()
     for fact in facts:
         if fact.type not in known or known[fact.type].is_asked_of(label) or fact.score is None:
             values.setdefault(fact.type, []).append(fact.value)
             if fact.score is not None:
                 scores[fact.type] = min(fact.score, scores.get(fact.type, 1))
-    found, concept, sureness = Json(), values.pop(CONCEPTS, None), scores.pop(CONCEPTS, None)
+    found = Json()
+    concept = values.pop(CONCEPTS, None)
+    sureness = scores.pop(CONCEPTS, None)
     if values or any(each.kind is FactKind.ATTRIBUTES for each in types):
         found["attributes"] = {
             name: own if len(own) > 1 or (name in known and known[name].multiple) else own[0]
@@ -95,7 +100,8 @@ def _of_a_span(label: str, facts: Sequence[Fact], types: Sequence[FactType]) -> 
 def _of_an_item(item: Any, span: Range) -> Iterator[Fact]:
     if not isinstance(item, dict):
         return
-    if not isinstance(attributes := item.get("attributes") or {}, dict):
+    attributes = item.get("attributes") or {}
+    if not isinstance(attributes, dict):
         raise NextspanError(
             'a span\'s "attributes" should be an object, such as {"negated": "yes"}'
         )
@@ -103,7 +109,8 @@ def _of_an_item(item: Any, span: Range) -> Iterator[Fact]:
         for value in given if isinstance(given, list) else [given]:
             if value not in (None, ""):
                 yield Fact(name, span, value if isinstance(value, str) else json.dumps(value))
-    if (concept := item.get("concept", item.get("kb_id"))) not in (None, "", "NIL"):
+    concept = item.get("concept", item.get("kb_id"))
+    if concept not in (None, "", "NIL"):
         yield Fact(
             CONCEPTS,
             span,

@@ -30,7 +30,8 @@ def value_of(record: Json, name: str) -> Any:
 
 def text_field(records: Iterable[Json], field: str | None) -> str:
     """The text's field: the one asked for, or `text`, or else the only one with running text."""
-    wanted, names = (field or "text").strip().lower(), dict[str, int]()
+    wanted = (field or "text").strip().lower()
+    names = dict[str, int]()
     for record in records:
         for name, value in flattened(record):
             if name.strip().lower() == wanted:

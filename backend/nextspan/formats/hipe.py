@@ -17,7 +17,8 @@ def read(source: Source) -> list[Example]:
 
 def _rows(content: str) -> Iterator[conll.Row]:
     for number, line in enumerate(content.split("\n"), 1):
-        place, cells = f"line {number}", [cell.strip() for cell in line.split("\t")]
+        place = f"line {number}"
+        cells = [cell.strip() for cell in line.split("\t")]
         if not any(cells) or BEGINS.match(line):
             yield conll.Row(place, [])
         elif not (cells[0].startswith("#") and not any(cells[1:])):

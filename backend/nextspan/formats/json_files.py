@@ -62,9 +62,12 @@ def with_cells_read(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def values_in(content: str) -> Iterator[tuple[str, Any]]:
-    line, start, end = 1, 0, 0
+    line = 1
+    start = 0
+    end = 0
     while found := _NEXT.match(content, end):
-        line, start = line + content.count("\n", start, found.start(1)), found.start(1)
+        line = line + content.count("\n", start, found.start(1))
+        start = found.start(1)
         try:
             value, end = _DECODER.raw_decode(content, start)
         except json.JSONDecodeError as error:

@@ -67,7 +67,8 @@ class Output(NamedTuple):
 
         The old manifest goes first and the new one comes last, so a mixed folder has none.
         """
-        ready, old = out / _SCRATCH / self.manifest, out / _SCRATCH / "old"
+        ready = out / _SCRATCH / self.manifest
+        old = out / _SCRATCH / "old"
         if not (ready / self.manifest).exists():
             return
         old.mkdir(exist_ok=True)

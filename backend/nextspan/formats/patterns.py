@@ -57,7 +57,8 @@ def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[str, st
         cells = ((line, [str(cell).strip() for cell in row]) for line, row in placed)
         filled = ((line, row) for line, row in cells if any(row))
         rows = dropwhile(lambda each: _is_comment(each[1][0]), filled)
-        if not (head := list(islice(rows, _HEAD))):
+        head = list(islice(rows, _HEAD))
+        if not head:
             continue
         term, label, skipped, width = _columns([[*map(str.lower, row)] for _, row in head], known)
         source.leave_out("rows above the names of the columns", max(skipped - 1, 0))
@@ -112,7 +113,8 @@ def _from_record(record: Any, source: Source) -> Iterator[tuple[str, str]]:
             for each in patterns:
                 yield from _from_record(each, source)
         case {"label": str(label), "pattern": list(tokens)}:
-            if (terms := _spelt_out(tokens)) is None:
+            terms = _spelt_out(tokens)
+            if terms is None:
                 source.leave_out(
                     "patterns that are no fixed words, such as those with POS or REGEX"
                 )
@@ -139,7 +141,8 @@ def _spelt_out(tokens: Iterable[Any]) -> list[str] | None:
     choices = []
     for token in tokens:
         rules = {str(k).upper(): v for k, v in token.items()} if isinstance(token, dict) else {}
-        optional, wanted = rules.pop("OP", "1"), [*rules.values()]
+        optional = rules.pop("OP", "1")
+        wanted = [*rules.values()]
         if optional not in ("1", "?") or len(rules) != 1 or not rules.keys() & _LITERAL:
             return None
         match wanted[0]:

@@ -12,7 +12,8 @@ _PASSAGE = re.compile(r" *(\w+)\|[ta]\|(.*)")
 
 def read(source: Source) -> list[Example]:
     # A text is the title, a space and the abstract, as PubTator's offsets count them.
-    passages, spans = dict[str, list[str]](), dict[str, list[Span]]()
+    passages = dict[str, list[str]]()
+    spans = dict[str, list[Span]]()
     facts: dict[str, list[Fact]] = {}
     for number, line in enumerate(source.content.split("\n"), 1):
         id, *cells = (cell.strip() for cell in line.split("\t"))

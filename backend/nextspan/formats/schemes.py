@@ -38,7 +38,8 @@ def meanings(tags: Collection[str]) -> dict[str, Tag]:
     scheme = next(fitting, None) or next(evident, _IO)
     found = dict.fromkeys(OUTSIDE, Tag(None, False, False))
     for tag in inside:
-        if (match := scheme.fullmatch(tag)) and not _JOINED.search(tag):
+        match = scheme.fullmatch(tag)
+        if match and not _JOINED.search(tag):
             place = match["place"].upper() or "I"
             found[tag] = Tag(match["label"] or _BARE_LABEL, place in "IMEL", place in "BIM")
     return found

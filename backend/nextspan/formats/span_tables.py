@@ -24,7 +24,8 @@ class Tables:
     def __init__(
         self, types: Sequence[FactType], segmenter: Segmenter, spans: Path, relations: Path
     ):
-        self._segmenter, self._paths = segmenter, (spans, relations)
+        self._segmenter = segmenter
+        self._paths = (spans, relations)
         self._attributes = {each.name: None for each in types if each.kind is FactKind.ATTRIBUTES}
         self._has_concepts = any(each.name == CONCEPTS for each in types)
         self._fields: dict[str, None] = {}
@@ -73,7 +74,8 @@ class Tables:
     def _span_rows(self, line: Json) -> Iterator[list[object]]:
         starts = self._sentence_starts(line)
         for number, span in enumerate(line["spans"]):
-            by, scores = span.get("by", line["by"]), span.get("attribute_scores", {})
+            by = span.get("by", line["by"])
+            scores = span.get("attribute_scores", {})
             given = [(span.get("attributes", {}).get(n), scores.get(n)) for n in self._attributes]
             if self._has_concepts:
                 given.append((span.get("concept"), span.get("concept_score")))
@@ -92,7 +94,8 @@ class Tables:
         for each in line.get("relations", ()):
             head, tail = (line["spans"][each[end]] for end in ("from", "to"))
             ends = each["from"], *_described(head, line), each["to"], *_described(tail, line)
-            sentence, score = _sentence(line, starts, [head, tail]), each.get("score")
+            sentence = _sentence(line, starts, [head, tail])
+            score = each.get("score")
             yield [each["label"], *ends, sentence, _giver(score), score]
 
     def _sentence_starts(self, line: Json) -> list[int]:

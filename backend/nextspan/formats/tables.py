@@ -40,7 +40,8 @@ def records(
     for sheet, rows in sheets(source, names):
         place = f"sheet {sheet!r}, row" if sheet else "line"
         head = list(islice(rows, _HEAD))
-        if (first := _header_in(head, names)) is None:
+        first = _header_in(head, names)
+        if first is None:
             continue
         titles = sum(_width(row) > 0 for row in head[:first])
         source.leave_out("rows above the names of the columns", titles)
@@ -49,7 +50,8 @@ def records(
             columns = _column_names(header, names)
         needed = max((n for n, name in enumerate(columns, 1) if _key(name) in names), default=1)
         for row in chain(head[first + 1 :], rows):
-            (line, cells), width = row, _width(row)
+            (line, cells) = row
+            width = _width(row)
             if width > len(columns) or (width and len(cells) < needed):
                 raise NextspanError(
                     f"{place} {line}: {max(width, len(cells))} cells, under {len(columns)} names "
@@ -78,9 +80,11 @@ def _separator_of(content: str, names: Collection[str]) -> str:
     def merit(separator: str) -> tuple[int, float, int]:
         reader = csv.reader(io.StringIO(content), delimiter=separator)
         head = [(0, cells) for cells in islice(filter(None, reader), _HEAD)]
-        if (first := _header_in(head, names)) is None:
+        first = _header_in(head, names)
+        if first is None:
             return 0, 0, 0
-        header, body = head[first][1], [cells for _, cells in head[first:]]
+        header = head[first][1]
+        body = [cells for _, cells in head[first:]]
         named = (_HEAD - first) * any(_key(cell) in names for cell in header)
         if len(header) == 1 or not (named or _looks_like_names(header)):
             return named, 0, separator == _NONE
@@ -204,7 +208,8 @@ def _looks_like_names(cells: Iterable[Any]) -> bool:
 
 def _width(row: Row) -> int:
     """A row's width, up to its last cell that is not blank."""
-    cells, width = row[1], len(row[1])
+    cells = row[1]
+    width = len(row[1])
     while width and not _key(cells[width - 1]):
         width -= 1
     return width

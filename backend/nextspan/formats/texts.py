@@ -90,7 +90,8 @@ def merged(record: Json, added: Json) -> Json:
 
 def _records(source: Source, name: str) -> tuple[bool, Iterator[tuple[str, Any]]]:
     """Whether a file is a table, and its records."""
-    suffix, names = source.suffix, [name.strip().lower()]
+    suffix = source.suffix
+    names = [name.strip().lower()]
     if source.path.is_dir():
         return False, _documents(source, name)
     if suffix in (*WORKBOOKS, *tables.DELIMITED):

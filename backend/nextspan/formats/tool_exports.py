@@ -16,7 +16,8 @@ from nextspan.formats.fields import text_field, value_of
 from nextspan.formats.source import Source, at
 
 _SPANS = ("spans", "entities", "ents", "label", "labels", "annotations", "annotation")
-_WORDS, _TAGS = ("tokens", "words"), ("tags", "ner_tags", "ner", "labels")
+_WORDS = ("tokens", "words")
+_TAGS = ("tags", "ner_tags", "ner", "labels")
 _OF_ARGILLA = ("id", "status", "_server_id", "inserted_at", "updated_at")
 _EXPECTED = (
     'expected "text" and "spans", "tokens" and "tags", or a record of doccano, Prodigy, Argilla, '
@@ -36,7 +37,8 @@ class Reader:
     _meaning: dict[str, schemes.Tag] = field(default_factory=dict)
 
     def examples(self, placed: Iterable[Placed]) -> list[Example]:
-        records, examples = self._last_answers([*self._unfolded(placed)]), []
+        records = self._last_answers([*self._unfolded(placed)])
+        examples = []
         tags = {str(self._name(tag)) for _, each in records for tag in _tags_in(each) or ()}
         self._meaning = schemes.meanings(tags - {"-", "None"})
         if with_spans := [
@@ -124,7 +126,8 @@ class Reader:
         """Keep each text's last accepted row: Prodigy saves one for every answer."""
         kept: dict[object, tuple[str, Json]] = {}
         for number, (place, record) in enumerate(records):
-            if (answer := record.get("answer")) in ("reject", "ignore"):
+            answer = record.get("answer")
+            if answer in ("reject", "ignore"):
                 self.source.leave_out(f"rows whose answer is {answer!r}")
             elif record.get("_view_id") == "ner":
                 self.source.leave_out("yes-or-no answers, which speak of one span alone")
@@ -140,16 +143,19 @@ class Reader:
         return [*kept.values()]
 
     def _example(self, record: Json) -> Example | None:
-        if (tags := _tags_in(record)) is not None:
+        tags = _tags_in(record)
+        if tags is not None:
             return self._from_tags(next(record[key] for key in _WORDS if key in record), tags)
         if not self.text_field or not any(k in record for k in (*_SPANS, "text", self.text_field)):
             raise NextspanError(_EXPECTED)
-        if (key := _spans_key(record)) is None:
+        key = _spans_key(record)
+        if key is None:
             if self.keeps_unlabelled and isinstance(text := value_of(record, self.text_field), str):
                 return Example(Document.from_text(text), Labels(unknown=[(0, len(text))]))
             self.source.leave_out("rows with no labels")
             return None
-        if not isinstance(text := value_of(record, self.text_field), str):
+        text = value_of(record, self.text_field)
+        if not isinstance(text, str):
             shown = json.dumps(text)[:40]
             raise NextspanError(f'"{self.text_field}" is {shown}, which is not a string')
         listed = record[key]
@@ -165,12 +171,14 @@ class Reader:
         return Example(Document.from_text(text), read_facts(record, spans, self.source))
 
     def _span(self, item: Any, text: str) -> Span:
-        if not (parts := _parts_of(item)):
+        parts = _parts_of(item)
+        if not parts:
             raise NextspanError(
                 f"{json.dumps(item)[:40]} is not a span, which has a start, an end and a label"
             )
         *given, label, quoted = parts
-        if not (offsets := as_offsets(*given)):
+        offsets = as_offsets(*given)
+        if not offsets:
             raise NextspanError("the offsets {!r} and {!r} should be whole numbers".format(*given))
         start, end = offsets
         if self._counts_utf16 and end <= units_in(text):
@@ -202,7 +210,8 @@ class Reader:
         if "-" in tags or None in tags:  # spaCy's mark of a missing label
             self.source.leave_out("rows in which some tokens have no label")
             return None
-        if (number := next((tag for tag in tags if not isinstance(tag, str)), None)) is not None:
+        number = next((tag for tag in tags if not isinstance(tag, str)), None)
+        if number is not None:
             raise NextspanError(
                 f"tags should be names such as B-PER, and the number {number} does not say its "
                 "label. List the names in order, as in --tags O,B-PER,I-PER. In `datasets` they "
@@ -256,7 +265,8 @@ def _count_utf16(records: Iterable[Json], field: str) -> bool:
     """
     lead = 0
     for record in records:
-        text, listed = value_of(record, field), record[_spans_key(record) or ""]
+        text = value_of(record, field)
+        listed = record[_spans_key(record) or ""]
         if isinstance(text, str) and not text.isascii() and units_in(text) > len(text):
             starts, ends = map(set, zip(*DEFAULT_SEGMENTER.token_ranges(text), strict=True))
             for start, end in filter(

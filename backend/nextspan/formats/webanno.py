@@ -76,7 +76,9 @@ def _label_column(features: Sequence[str], first: int, rows: Sequence[list[str]]
 
 
 def _columns(content: str, source: Source) -> _Columns:
-    column, spans, relations = 3, dict[str, _Columns](), []
+    column = 3
+    spans = dict[str, _Columns]()
+    relations = []
     lines = (line.strip() for line in content.split("\n"))
     rows = [line.split("\t") for line in lines if _TOKEN.match(line)]
     for kind, declared in _LAYER.findall(content):
@@ -114,7 +116,8 @@ def _columns(content: str, source: Source) -> _Columns:
 
 def _example(text: str, tokens: list[_Token], columns: _Columns, source: Source) -> Example:
     # Offsets count UTF-16 units from the start of the whole document.
-    base, spans = tokens[0].start - (len(text) - len(text.lstrip())), dict[str, Span]()
+    base = tokens[0].start - (len(text) - len(text.lstrip()))
+    spans = dict[str, Span]()
     for token in tokens:
         start, end = (characters_in(text, offset - base) for offset in (token.start, token.end))
         for value, number in _values(token, columns.label):
@@ -143,10 +146,8 @@ def _facts(
         labels = [] if of_labels is None else [label for label, _ in _values(token, of_labels)]
         heads = _HEAD.findall("".join(token.cells[of_heads : of_heads + 1]))
         for (name, head, tail), label in zip(heads, chain(labels, repeat("*")), strict=False):
-            one, other = (
-                spans.get(head.lstrip("0") or name),
-                spans.get(tail.lstrip("0") or token.name),
-            )
+            one = spans.get(head.lstrip("0") or name)
+            other = spans.get(tail.lstrip("0") or token.name)
             if one and other:
                 yield Fact(
                     RELATIONS, one.offsets, "" if label == "*" else _plain(label), other.offsets

@@ -26,7 +26,8 @@ def tags_of(example: Example, names: Mapping[str, str] | None = None) -> list[st
     Of spans that overlap, the first and then the longest is kept.
     """
     example = split_at_spans(example)
-    tags, reach = ["O"] * len(example.document), 0
+    tags = ["O"] * len(example.document)
+    reach = 0
     names = names or names_in_tags([span.label for span in example.spans])
     for span in sorted(aligned(example), key=lambda span: (span.start, -span.end)):
         first, stop = np.searchsorted(example.document.starts, [span.start, span.end]).tolist()
@@ -76,7 +77,8 @@ def spans_as_json(spans: Iterable[Span]) -> list[Json]:
 def as_conll(example: Example, names: Mapping[str, str] | None = None) -> str:
     """An example as CoNLL. A blank line follows each sentence, unless a span runs on."""
     example = split_at_spans(example)
-    tags, ends = [*tags_of(example, names), "O"], set(example.document.sentences.tolist())
+    tags = [*tags_of(example, names), "O"]
+    ends = set(example.document.sentences.tolist())
     lines = []
     for place, word in enumerate(example.document.words):
         lines.append(f"{word}\t{tags[place]}\n")

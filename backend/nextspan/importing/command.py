@@ -38,9 +38,11 @@ def import_file(
 
 
 def _add_missing(settings: Settings, plan: content.DemoProject, project: int | None) -> str:
-    client, labels = client_for(settings), plan.asked_labels
+    client = client_for(settings)
+    labels = plan.asked_labels
     is_labelled = any(task.get("annotations") or task.get("predictions") for task in plan.tasks)
-    if not (id := project or _made_earlier(client, plan)):
+    id = project or _made_earlier(client, plan)
+    if not id:
         if not labels and not is_labelled:
             raise NextspanError("Give --labels A,B for a new project, or --project ID.")
         id = int(projects.create(client, plan))
@@ -75,7 +77,8 @@ def _made_earlier(client: LabelStudio, plan: content.DemoProject) -> int | None:
 
 def _fitted(task: Json, config: Config) -> Json:
     """A task with its text and its spans under the names that the project's config has."""
-    (shown,), data = config.fields, {**task["data"]}
+    (shown,) = config.fields
+    data = {**task["data"]}
     first, *inner = shown.key.split(".")
     text = reduce(lambda value, key: {key: value}, reversed(inner), data.pop("text"))
     for own in (*task.get("annotations", ()), *task.get("predictions", ())):
@@ -96,7 +99,8 @@ def _fitted(task: Json, config: Config) -> Json:
 
 def _place_in(config: Config, result: Json) -> Json:
     """The names under which a config shows a result that is no span. Raises if it has none."""
-    name, kind = str(result.get("from_name")), str(result.get("type"))
+    name = str(result.get("from_name"))
+    kind = str(result.get("type"))
     if kind == "relation":
         types = (type for type in config.fact_types if type.name == RELATIONS)
         lacking = {*map(str, result.get("labels") or ())} - {v for t in types for v in t.values}

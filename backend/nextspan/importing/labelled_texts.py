@@ -29,7 +29,8 @@ def tasks_and_config(examples: Sequence[Example], asked: Sequence[str]) -> tuple
     is_of_a_model = all(e.record.get("by") == "model" for e in examples if e.spans)
     tasks = []
     for number, example in enumerate(examples):
-        text, spans = example.document.text, example.spans
+        text = example.document.text
+        spans = example.spans
         ids = {span: f"span-{place}" for place, span in enumerate(spans)}
         result = TaskText(config, [text]).regions_without_scores(example.labels, ids)
         by = example.record.get("by", "model" if is_of_a_model else "people")

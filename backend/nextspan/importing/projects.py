@@ -19,7 +19,8 @@ from nextspan.labelstudio import LabelStudio, LabelStudioError
 log = logging.getLogger(__name__)
 
 REGISTER = "projects.json"
-_IMPORT_BYTES, _TRIES = 1_000_000, 3
+_IMPORT_BYTES = 1_000_000
+_TRIES = 3
 
 
 def open_project(client: LabelStudio, plan: DemoProject, register: Path) -> int:
@@ -132,7 +133,8 @@ def keys_of(texts: Iterable[object]) -> list[str]:
 
     Line ends and a byte order mark do not count, since saving a file again may change them.
     """
-    seen, keys = Counter[str](), []
+    seen = Counter[str]()
+    keys = []
     for given in texts:
         text = with_line_feeds(str(given)).removeprefix("\ufeff")
         seen[text] += 1

@@ -84,7 +84,8 @@ class _OldFiles:
     """A project's folder in formats 1 to 4. It notes the files that turn out to be damaged."""
 
     def __init__(self, folder: Path):
-        self.folder, self.damaged = folder, set[str]()
+        self.folder = folder
+        self.damaged = set[str]()
 
     def read(self, name: str, convert: Callable[[Json], Any] = dict) -> Any:
         """A file's converted content. One that is missing or damaged counts as empty."""
@@ -100,7 +101,8 @@ class _OldFiles:
         if (self.folder / "connection.json").exists() or self.format("state.json") != 1:
             return self.read("connection.json", _record)
         record = self.read("state.json", _record)
-        found, record.notices = record.connection, {}
+        found = record.connection
+        record.notices = {}
         found.undone = found.backend is None and not found.earlier and bool(found.titles)
         return record
 
@@ -200,22 +202,28 @@ def _predictions(index: Json) -> dict[int, Json]:
 def _outcomes(project: Project, old: _OldFiles) -> None:
     counts = old.read("counts.json")
     for path in old.folder.glob("fault-*.json"):
-        kind, fault = path.stem.removeprefix("fault-"), files.read_disposable(path)
+        kind = path.stem.removeprefix("fault-")
+        fault = files.read_disposable(path)
         with outcomes.editing(project, kind.replace("mended", outcomes.REPAIRED)) as outcome:
-            outcome.message, outcome.time = fault.get("message"), fault.get("time", 0)
+            outcome.message = fault.get("message")
+            outcome.time = fault.get("time", 0)
             outcome.jobs, outcome.job_seconds, outcome.errors = counts.get(kind, (0, 0, 0))
 
 
 def _tasks(old: _OldFiles, record: ProjectRecord) -> tuple[dict[int, Json], Json]:
     """The rows of the tables `tasks` and `departed`, from a log with a line for each change."""
-    rows, texts, deleted = dict[int, Json](), set[str](), set[int]()
-    if not (path := old.folder / "tasks.jsonl").exists():
+    rows = dict[int, Json]()
+    texts = set[str]()
+    deleted = set[int]()
+    path = old.folder / "tasks.jsonl"
+    if not path.exists():
         return rows, {}
     files.check_format(old.format(path.name), path)
     with path.open("rb") as file:
         for line in (each for each in file if each.endswith(b"\n")):  # a crash cuts the last short
             try:
-                if isinstance(change := json.loads(line), dict) and "format" in change:
+                change = json.loads(line)
+                if isinstance(change, dict) and "format" in change:
                     continue
                 row = None if isinstance(change, int) else _task(change, record, texts)
             except (ValueError, TypeError, KeyError, AttributeError):
@@ -252,9 +260,11 @@ def _annotation(stored: Any, text: str, earlier_texts: set[str]) -> Json:
     """Formats 1 to 3 kept the text that it was made on, and the quotes of misplaced regions."""
     if not isinstance(stored, dict):
         stored = dict(zip((*_ANNOTATION, "earlier_text"), stored, strict=False))
-    earlier, unknown = stored.pop("earlier_text", None), stored.pop("unknown", ())
+    earlier = stored.pop("earlier_text", None)
+    unknown = stored.pop("unknown", ())
     spans = [Span(*span) for span in stored.pop("spans")]
-    if isinstance(misplaced := stored.get("misplaced"), list):
+    misplaced = stored.get("misplaced")
+    if isinstance(misplaced, list):
         regions = (RegionSpan(start, end, (), quoted) for start, end, quoted in misplaced)
         unknown = [each for region in regions for each in may_mean(region, earlier or text)]
         stored["misplaced"] = len(misplaced)

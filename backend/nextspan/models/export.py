@@ -8,14 +8,17 @@ from nextspan.core import Json, NextspanError, files
 from nextspan.models.tagger import Tagger
 
 TAGGER = "tagger"
-_ENCODER, _PROJECT = "encoder", "project.json"
+_ENCODER = "encoder"
+_PROJECT = "project.json"
 
 
 def read_tagger(folder: Path) -> Tagger:
     """Load the tagger of an export, or from that export's folder `tagger` alone."""
-    if not (own := _own_folder(folder)).is_dir():
+    own = _own_folder(folder)
+    if not own.is_dir():
         raise NextspanError(f"{folder} holds no exported tagger. Write one with `nextspan export`.")
-    tagger, encoder = Tagger.load(own), own.absolute() / _ENCODER
+    tagger = Tagger.load(own)
+    encoder = own.absolute() / _ENCODER
     return _with_encoder(tagger, str(encoder)) if encoder.is_dir() else tagger
 
 
@@ -24,7 +27,8 @@ def save_tagger(tagger: Tagger, folder: Path, project: Json | None = None) -> No
 
     `project` says how its tasks are read, for `nextspan tag`.
     """
-    tagger, encoding = tagger.alone, tagger.spec.encoding
+    encoding = tagger.spec.encoding
+    tagger = tagger.alone
     with files.publishing(folder / TAGGER) as scratch:
         if encoding and Path(encoding.encoder).is_dir():
             _with_encoder(tagger, _ENCODER).save(scratch, with_vocabulary=True)

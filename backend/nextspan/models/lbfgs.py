@@ -41,9 +41,12 @@ def minimise(
         else:
             break
         change = new_gradient - gradient
-        if (curvature := float(step @ change)) > 1e-10:
+        curvature = float(step @ change)
+        if curvature > 1e-10:
             history.append((step, change, curvature))
-        point, loss, gradient = moved, new_loss, new_gradient
+        point = moved
+        loss = new_loss
+        gradient = new_gradient
         losses.append(loss)
         if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - loss < tolerance * loss:
             break

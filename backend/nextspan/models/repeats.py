@@ -31,7 +31,8 @@ def _chances_of_edges(tagger: Tagger, batch: Batch, spans: Sequence[Span]) -> Ar
     if not crf or len(placed) < len(spans):
         return np.ones(len(spans))
     number = crf.layer.labels.index(label)
-    begin, inside = tags.begin(number), tags.inside(number)
+    begin = tags.begin(number)
+    inside = tags.inside(number)
     allowed = np.ones((len(batch.words), tags.count(len(crf.layer.labels))), bool)
     for span in placed:
         allowed[span.first : span.stop] = False

@@ -25,7 +25,8 @@ class Component:
     """
 
     def __init__(self, name: str, path: Path):
-        self.name, self.path = name, path
+        self.name = name
+        self.path = path
 
     def __call__(self, doc: Any) -> Any:
         return next(self.pipe([doc]))
@@ -85,7 +86,8 @@ Language.factory("nextspan", assigns=["doc.ents", "doc.spans"], func=make)
 
 def write_docbin(path: Path, examples: Iterable[Example]) -> None:
     """Write a `.spacy` file. `ents` holds the spans that do not overlap, and `spans["sc"]` all."""
-    vocabulary, docs = Vocab(), DocBin()
+    vocabulary = Vocab()
+    docs = DocBin()
     for example in map(split_at_spans, examples):
         document = example.document
         text = document.text.encode("utf-8", "replace").decode()

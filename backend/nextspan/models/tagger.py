@@ -113,7 +113,8 @@ class Tagger:
                     own = getattr(crf.boundaries, name)._asdict()
                     arrays |= {f"{name}_{part}": array for part, array in own.items()}
                 np.savez(_weights(scratch, number), allow_pickle=False, **arrays)
-            base, place = self.facts.knowledge_base, None
+            base = self.facts.knowledge_base
+            place = None
             if base and with_vocabulary:
                 place = Path("concepts", base.folder.name)
                 shutil.copytree(base.folder, scratch / place)
@@ -161,5 +162,6 @@ def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
     layer = Layer(**{name: about[name] for name in Layer._fields if name in about})
     layer = layer._replace(labels=tuple(layer.labels), parts=tuple(layer.parts))
     teachers = [Teacher(*each) for each in about.get("teachers", [])]
-    terms, barred = Terms(**about["terms"]), about.get("barred", ())
+    terms = Terms(**about["terms"])
+    barred = about.get("barred", ())
     return CRF(spec.learner.features, layer, weights, terms, teachers, barred, boundaries)

@@ -27,9 +27,12 @@ from nextspan.supervision.llm.client import LLMError
 from nextspan.supervision.llm.prompt import Prompt
 from nextspan.supervision.llm.replies import read_reply
 
-OK, WARNING, FAULT = "ok", "warning", "FAULT"
+OK = "ok"
+WARNING = "warning"
+FAULT = "FAULT"
 VERSIONS_TRIED = ("1.21", "1.23")
-_LOW_DISK, _NO_DISK = 2e9, 5e7
+_LOW_DISK = 2e9
+_NO_DISK = 5e7
 _TRIAL = "Anna flew to Lima."
 
 
@@ -89,7 +92,8 @@ def _encoder(method: Method) -> Iterator[Finding]:
 
 def _llm(settings: Settings) -> Iterator[Finding]:
     """Send one made-up sentence, which no budget counts."""
-    if not (llm := llm_of(settings)):
+    llm = llm_of(settings)
+    if not llm:
         if settings.llm_model or settings.llm_api_key:
             yield Finding(WARNING, "LLM", "None is called, because NEXTSPAN_LLM_URL is unset.")
         return
@@ -145,7 +149,8 @@ def _project(
     client: LabelStudio, project: Project, settings: Settings, *, named: bool
 ) -> Iterator[Finding]:
     # The first round sets the project up, and so does the one after `connect` has resumed it.
-    is_due, record = schedule.markers_of(project).is_pending("round"), ProjectRecord.of(project)
+    is_due = schedule.markers_of(project).is_pending("round")
+    record = ProjectRecord.of(project)
     has_failed = outcomes.of(project).get("round", outcomes.Outcome()).failures
     is_new = is_due and not record.connection.held and not has_failed
     remote = client.project(project.id)

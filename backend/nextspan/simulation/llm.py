@@ -17,7 +17,9 @@ class SimulatedLLM:
     """Spends the budget as a live project does. A simulation that is resumed pays nothing twice."""
 
     def __init__(self, simulation: Simulation, llm: LLM, budget: int):
-        self._simulation, self._llm, self._budget = simulation, llm, budget
+        self._simulation = simulation
+        self._llm = llm
+        self._budget = budget
         self._path = simulation.out / "runs" / "llm.json"
         self._texts = [each.document.text for each in simulation.pool]
         self.answers = Answers.load(self._path)
@@ -25,7 +27,8 @@ class SimulatedLLM:
 
     def teach(self, runs: int, seed: int = 0, progress: Callable[[], object] = tuple) -> None:
         """Teach the tagger before any label. What is left goes to each run's first tasks."""
-        simulation, answers = self._simulation, self.answers
+        simulation = self._simulation
+        answers = self.answers
         by_doubt = simulation.method.overridden(strategy="coverage")
         while True:
             simulation.add_predictions(map(answers.predicted, self._texts))

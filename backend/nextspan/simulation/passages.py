@@ -40,11 +40,13 @@ class PassageSimulation(Simulation):
 
     def _label(self, run: Run, tasks: list[int], tagger: Tagger | None = None) -> None:
         """Label passages, each with the neighbours into which the tagger expects a span to run."""
-        before, taken = len(run.chosen), {*run.chosen}
+        before = len(run.chosen)
+        taken = {*run.chosen}
         super()._label(run, tasks)
         if not tagger:
             return
-        asked, expected = run.chosen[before:], tagger.tag(self._whole_texts)
+        asked = run.chosen[before:]
+        expected = tagger.tag(self._whole_texts)
         del run.chosen[before:]
         for place in (place for place in asked if place not in taken):
             number = self.items[place].document
@@ -60,7 +62,8 @@ class PassageSimulation(Simulation):
         self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]
     ) -> Counts:
         """Score the documents as an export joins them, so that a span cut by an edge is wrong."""
-        read, continued = defaultdict[int, list[Range]](list), {*run.continued}
+        read = defaultdict[int, list[Range]](list)
+        continued = {*run.continued}
         for place in sorted(run.chosen):
             _, number, start, end = self.items[place]
             if place in continued:

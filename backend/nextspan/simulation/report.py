@@ -150,7 +150,8 @@ def levels(standings: Sequence[StrategyResult]) -> list[int]:
 
 
 def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
-    method, plan = simulation.method, simulation.plan
+    method = simulation.method
+    plan = simulation.plan
     encoding = method.spec.encoding
     sizes = {
         name: f"{len(part):,} tasks, {sum(len(each.document) for each in part):,} tokens"

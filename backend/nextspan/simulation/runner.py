@@ -103,9 +103,12 @@ class Simulation:
         segmenter = self.method.spec.segmenter
         pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
         self.pool = self._tasks_of(pool)
-        self.plan, self.out, self.cache = plan, out, cache
+        self.plan = plan
+        self.out = out
+        self.cache = cache
         self.layers = layers_in(self.pool)
-        self.fact_types, self.knowledge_base = types_in([e.labels for e in pool]), knowledge_base
+        self.fact_types = types_in([e.labels for e in pool])
+        self.knowledge_base = knowledge_base
         if knowledge_base and CONCEPTS not in (each.name for each in self.fact_types):
             self.fact_types.append(FactType(CONCEPTS))
         if not labels_in(pool):
@@ -116,7 +119,8 @@ class Simulation:
         self._claim_folder(about, llm)
 
     def unencoded_tokens(self) -> int:
-        if not (encoding := self.method.spec.encoding):
+        encoding = self.method.spec.encoding
+        if not encoding:
             return 0
         cache = open_cache(self.cache, encoding)
         documents = {d.key: d for d in wholes(each.document for each in (*self.pool, *self.test))}
@@ -242,7 +246,8 @@ class Simulation:
         if run.chosen:
             size = self.plan.next_batch(len(run.rounds) - self._is_taught, len(run.chosen))
         step = next_round(dataset, method, self._fit, seed=run.seed, batch=size, wait=True)
-        result, seconds = step.result, time.perf_counter() - started
+        result = step.result
+        seconds = time.perf_counter() - started
         if step.wants_fit or step.fit is not self._fit:
             run.fitted = [len(run.chosen), size] if step.fit else []
         self._fit = self._refitted(run, method) if step.wants_fit else step.fit
@@ -315,7 +320,8 @@ class Simulation:
 
     def _with_draws(self, run: Run, tasks: list[int]) -> list[int]:
         """Lead a batch with its share of tasks drawn at random."""
-        if not (share := self.method.audit_share):
+        share = self.method.audit_share
+        if not share:
             return tasks
         draws = RandomSample(**run.draws)
         shuffled = np.random.default_rng([run.seed, 1]).permutation(len(self.pool)).tolist()
@@ -331,13 +337,15 @@ class Simulation:
         return self.plan.cut(*sizes, *self._cost(run))
 
     def _cost(self, run: Run) -> tuple[int, int]:
-        tokens, sentences = self.tasks.lengths[run.chosen], np.diff(self.tasks.tasks)[run.chosen]
+        tokens = self.tasks.lengths[run.chosen]
+        sentences = np.diff(self.tasks.tasks)[run.chosen]
         return int(tokens.sum()), int(sentences.sum())
 
     def _positive_counts(self, dataset: learning.Dataset, tagger: Tagger | None) -> list[int]:
         """Count the pool's tokens: flagged rightly, flagged, in an entity, and all."""
         tokens = self.tasks.tokens_of(dataset.pool)
-        truth, flagged = self.in_entity[tokens], np.zeros(len(tokens), bool)
+        truth = self.in_entity[tokens]
+        flagged = np.zeros(len(tokens), bool)
         if dataset.positive is not None:
             flagged = dataset.positive[tokens] > 0
         elif tagger:
@@ -364,7 +372,8 @@ class Simulation:
 
     @cached_property
     def _test(self) -> tuple[Batch, list[Labels]]:
-        batch, examples = self._batch(self.test), self.test
+        batch = self._batch(self.test)
+        examples = self.test
         if aggregation.is_team(examples) and any(len(each.answers) > 1 for each in examples):
             examples = [*map(aggregation.exported, examples, self._aggregate(examples, batch))]
         return batch, [each.trimmed for each in examples]

@@ -76,7 +76,8 @@ def prepare(
         if concepts
         else None
     )
-    llm, budget = llm_of(settings), settings.llm_budget
+    llm = llm_of(settings)
+    budget = settings.llm_budget
     llm = llm if llm and settings.learns_from(llm.version) else None
     places = {"out": out, "cache": settings.cache_dir}
     simulation = kind(

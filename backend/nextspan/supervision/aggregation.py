@@ -25,7 +25,9 @@ from nextspan.supervision.annotation_matrix import AnnotationMatrix
 from nextspan.supervision.fact_votes import voted_facts
 
 FEWEST_TASKS = 30  # a tagger from fewer has no say
-_PASSES, _FOLDS, _TURNS = 3, 3, 5
+_PASSES = 3
+_FOLDS = 3
+_TURNS = 5
 _OUTSIDE = 2.5  # the log odds for `O` where no tagger has a say
 _RECALL = 0.7  # taken off a tagger's `O`: it has learned from labels that miss much
 _UNSEEN_STEP = -10  # the score of a transition that a tagger has ruled out
@@ -82,7 +84,8 @@ def _aggregate_layer(
     flat: Array = np.zeros(matrix.certain.shape)
     flat[:, tags.OUTSIDE] = _OUTSIDE
     flat[batch.beyond(layer), 1:] = -np.inf
-    prior, steps = flat, tags.legal_transitions(flat.shape[1])
+    prior = flat
+    steps = tags.legal_transitions(flat.shape[1])
     # Answers alone say something of their sources only where they overlap.
     turns = _TURNS * (len(matrix.token) > 1.5 * len(flat))
     evidence = reliability.evidence(matrix, reliability.assumed(matrix))
@@ -91,7 +94,8 @@ def _aggregate_layer(
         if number and spec:
             best = kernels.best_paths(prior + evidence, steps, batch.sentences).tags
             emissions, steps = _held_out(batch, best, layer, spec)
-            prior, turns = np.where(matrix.unaided[:, None], flat, emissions), _TURNS
+            prior = np.where(matrix.unaided[:, None], flat, emissions)
+            turns = _TURNS
         for _ in range(turns):
             truth = kernels.posterior(prior + evidence, steps, batch.sentences).marginals
             evidence = reliability.evidence(matrix, reliability.learned(matrix, truth))
@@ -104,7 +108,8 @@ def _aggregate_layer(
 def learned(example: Example, aggregate: AggregatedLabels) -> Example:
     """The example as a tagger is taught it. What no answer could judge stays unknown."""
     found = aggregate.labels.spans
-    if len(answers := example.answers) == 1 and _same(example.spans, found):
+    answers = example.answers
+    if len(answers) == 1 and _same(example.spans, found):
         return example
     given = [answer.labels for answer in answers]
     labels = Labels(
@@ -130,7 +135,8 @@ def exported(example: Example, aggregate: AggregatedLabels | None) -> Example:
         return example
     merged = learned(example, aggregate)
     views = [{*trimmed(answer.on(example.document))} for answer in example.answers]
-    agreed, marked = set.intersection(*views), set.union(*views)
+    agreed = set.intersection(*views)
+    marked = set.union(*views)
     chosen = {*trimmed(example.with_spans(as_marked(example, merged.spans)))}
     for span in sorted(chosen - marked):  # our own edges: the nearest that someone drew
         near = [each for each in marked if each.label == span.label and overlap(each, span)]
@@ -146,7 +152,8 @@ def exported(example: Example, aggregate: AggregatedLabels | None) -> Example:
 
 def as_marked(example: Example, spans: Sequence[Span]) -> list[Span]:
     """Spans of whole tokens, each on the offsets that most people gave it, if any marked it."""
-    document, drawn = example.document, dict[Span, Span]()
+    document = example.document
+    drawn = dict[Span, Span]()
     votes = Counter(span for each in example.answers for span in trimmed(each.on(document)))
     for span, _ in votes.most_common():
         for widened in aligned(Example(document, Labels([span]))):
@@ -196,14 +203,17 @@ def _aggregated(
     """Each task's aggregated labels. What most people gave stands, unless there is good reason."""
     decoding = Decoding.by_viterbi(Layer(tuple(labels)), best, marginals, batch)
     found = [[Span(*span.key) for span in own] for own in spans_in(batch, decoding)]
-    careful, used = _careful_sources(examples, found), defaultdict[str, set[str]](set)
+    careful = _careful_sources(examples, found)
+    used = defaultdict[str, set[str]](set)
     for answer in (answer for example in examples for answer in example.answers):
         used[answer.source].update(span.label for span in answer.labels.spans)
     tasks = Counter(answer.source for example in examples for answer in example.answers)
     newcomers = {source for source, count in tasks.items() if count < _NEWCOMER}
     aggregated = []
     for example, ours, (start, stop) in zip(examples, found, pairwise(batch.offsets), strict=True):
-        answers, document, path = example.answers, example.document, best[start:stop]
+        answers = example.answers
+        document = example.document
+        path = best[start:stop]
         theirs, size = Counter(frozenset(a.labels.spans) for a in answers).most_common(1)[0]
         most = [a for a in answers if 2 * size > len(answers) and theirs == {*a.labels.spans}]
         is_by_a_newcomer = len(answers) == 1 and answers[0].source in newcomers
@@ -235,7 +245,8 @@ def _aggregated(
 def _both_answers(example: Example, ours: Sequence[Span]) -> list[Span]:
     """The spans that either of two people marked. Where they clash, the likelier stays."""
     first, second = ({*trimmed(answer.on(example.document))} for answer in example.answers)
-    likely, latest = {*as_marked(example, ours)}, {*trimmed(example)}
+    likely = {*as_marked(example, ours)}
+    latest = {*trimmed(example)}
     kept = first & second
     for span in sorted(first ^ second, key=lambda s: (s not in likely, s not in latest, s)):
         rivals = kept - (first if span in first else second)
@@ -285,7 +296,8 @@ def _held_by(example: Example, mask: Array, labels: Sequence[str]) -> set[Span]:
 def _expected_errors(example: Example, labels: Sequence[str], marginals: Array) -> float:
     """The expected number of an example's spans that are wrong, plus those that are missing."""
     given = allowed_tags(example, labels)[0].argmax(axis=1)
-    certainty, right = marginals[np.arange(len(given)), given], 0.0
+    certainty = marginals[np.arange(len(given)), given]
+    right = 0.0
     spans = tags.entities(given, example.document.sentences).tolist()
     for first, stop, label in spans:
         goes_on = marginals[stop, tags.inside(label)] if stop < len(given) else 0

@@ -26,14 +26,19 @@ class AnnotationMatrix:
     @classmethod
     def of(cls, examples: Sequence[Example], labels: Sequence[str]) -> "AnnotationMatrix":
         offsets = offsets_of(len(example.document) for example in examples)
-        rare, n_tags = _rare_labels(examples), tags.count(len(labels))
+        rare = _rare_labels(examples)
+        n_tags = tags.count(len(labels))
         rare_tags = tags.of_labels([name in rare for name in labels])
-        certain, unaided = np.ones((offsets[-1], n_tags), bool), np.zeros(offsets[-1], bool)
+        certain = np.ones((offsets[-1], n_tags), bool)
+        unaided = np.zeros(offsets[-1], bool)
         numbers: dict[str, int] = {}
-        tokens, sources, masks = [], [], [certain[:0]]
+        tokens = []
+        sources = []
+        masks = [certain[:0]]
         for example, start in zip(examples, offsets.tolist(), strict=False):
             own = np.arange(start, start + len(example.document))
-            document, own_masks = example.document, []
+            document = example.document
+            own_masks = []
             for answer in example.answers:
                 # Whoever has never used a rare label may not know it, and says nothing of it.
                 unknown = {name for name, users in rare.items() if answer.source not in users}
@@ -73,7 +78,8 @@ class AnnotationMatrix:
 
 def _rare_labels(examples: Sequence[Example]) -> dict[str, set[str]]:
     """The labels that are seldom used, or by one source alone, each with its users."""
-    users, counts = defaultdict(set), Counter[str]()
+    users = defaultdict(set)
+    counts = Counter[str]()
     for answer in (answer for example in examples for answer in example.answers):
         for span in answer.labels.spans:
             users[span.label].add(answer.source)

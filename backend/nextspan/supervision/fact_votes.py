@@ -12,7 +12,8 @@ def voted_facts(example: Example) -> list[Fact]:
 
     A tie goes to the last annotation.
     """
-    first, found = _by_question(example.trimmed), list[Fact]()
+    first = _by_question(example.trimmed)
+    found = list[Fact]()
     if any(answer.is_truth for answer in example.answers):
         return [*example.trimmed.facts]
     for question, given in answers_by_question(example).items():
@@ -30,7 +31,8 @@ def answers_by_question(example: Example) -> dict[Question, list[frozenset[Fact]
     that its annotator may not have seen stands only where nobody gave one.
     """
     views = [answer.on(example.document).trimmed for answer in example.answers]
-    said, found = [*map(_by_question, views)], {}
+    said = [*map(_by_question, views)]
+    found = {}
     marked = [{span.offsets for span in each.spans} for each in views]
     for question in dict.fromkeys(question for own in said for question in own):
         type, ends = question

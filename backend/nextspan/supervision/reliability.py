@@ -11,9 +11,13 @@ from nextspan.core import Array, tags
 from nextspan.supervision.annotation_matrix import AnnotationMatrix
 
 # Before anything is known. People miss far more than they invent.
-_MISSED, _MISLABELLED, _INVENTED = 0.3, 0.15, 0.01
+_MISSED = 0.3
+_MISLABELLED = 0.15
+_INVENTED = 0.01
 # What each level's starting point is worth, in tokens.
-_PRIOR, _KINDS, _TEAM = 5, 3, 10
+_PRIOR = 5
+_KINDS = 3
+_TEAM = 10
 _DEPENDENCE = 0.7  # people err alike, so n answers weigh n ** (1 - this) times as much as one
 
 
@@ -30,7 +34,9 @@ def assumed(matrix: AnnotationMatrix) -> Array:
 
 def learned(matrix: AnnotationMatrix, truth: Array) -> Array:
     """Estimate the confusion matrices from `truth`, each token's tag probabilities."""
-    prior, said, rows = assumed(matrix), matrix.said, np.arange(len(matrix.token))
+    prior = assumed(matrix)
+    said = matrix.said
+    rows = np.arange(len(matrix.token))
     sources, n_tags, _ = prior.shape
     inferred = truth[matrix.token] * ~matrix.allowed  # a tag that was left open is no error
     inferred[rows, said] = truth[matrix.token, said] * ~matrix.allowed.all(axis=1)
@@ -50,9 +56,12 @@ def learned(matrix: AnnotationMatrix, truth: Array) -> Array:
 
 def evidence(matrix: AnnotationMatrix, tables: Array) -> Array:
     """The log likelihood of the answers under each true tag, as tokens x tags."""
-    logs, said, source = np.log(tables), matrix.said, matrix.source
+    logs = np.log(tables)
+    said = matrix.said
+    source = matrix.source
     by_row = np.where(matrix.allowed, logs[source, said, said][:, None], logs[source, :, said])
-    tokens, n_answers = matrix.token, matrix.n_answers
+    tokens = matrix.token
+    n_answers = matrix.n_answers
     total = np.column_stack([np.bincount(tokens, column, len(n_answers)) for column in by_row.T])
     tempered = total / np.maximum(n_answers, 1)[:, None] ** _DEPENDENCE
     return np.where(matrix.certain, tempered, -np.inf)

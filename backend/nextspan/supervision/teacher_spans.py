@@ -21,7 +21,8 @@ def with_teachers_spans(
 ) -> dict[int, Sequence[Span]]:
     """People's spans, and in other tasks teachers' spans of labels that people seldom gave."""
     given = Counter(span.label for own in people.values() for span in own)
-    wanted, meant = {label for label in labels if given[label] < _ENOUGH}, spellings(labels)
+    wanted = {label for label in labels if given[label] < _ENOUGH}
+    meant = spellings(labels)
     found: dict[int, Sequence[Span]] = {}
     others = (
         (place, spans)
@@ -32,7 +33,8 @@ def with_teachers_spans(
     inside = []
     for place, spans in islice(others, _TASKS):
         named = (span._replace(label=meant(span.label) or "") for span in spans)
-        found[place], document = [s for s in named if s.label in wanted], tasks.documents[place]
+        found[place] = [s for s in named if s.label in wanted]
+        document = tasks.documents[place]
         inside += [
             (span.start, span.end) != (document.starts[span.first], document.ends[span.stop - 1])
             for span in on_tokens(document, found[place])

@@ -37,7 +37,9 @@ def judged(
         for version, labels in own.items():
             used.setdefault(version, set()).update(span.label for span in labels.spans)
     leads = Counter(next(iter(own)) for own in tasks.predicted if own)
-    batch, meant, found = tasks.take(labelled), spellings(layer.labels), []
+    batch = tasks.take(labelled)
+    meant = spellings(layer.labels)
+    found = []
     for version in sorted(filter(wanted, used), key=lambda version: (-leads[version], version)):
         if known := {*filter(None, map(meant, used[version]))}:
             given = said(batch, version, layer)
@@ -123,14 +125,17 @@ def _merit(given: Array, allowed: Array, unused: Array, breaks: Array) -> tuple[
     ours, theirs = (
         {*map(tuple, tags.entities(each * sure, breaks).tolist())} for each in (truth, given)
     )
-    errors, spans = len(ours ^ theirs), len(ours) + len(theirs)
+    errors = len(ours ^ theirs)
+    spans = len(ours) + len(theirs)
     f1 = 1 - (errors + 1) / (spans + 2)
-    marked, entity = sure & (given != tags.OUTSIDE), truth != tags.OUTSIDE
+    marked = sure & (given != tags.OUTSIDE)
+    entity = truth != tags.OUTSIDE
     if marked.sum() >= _FEWEST_MARKED:
         chance = entity[sure].mean()
         if entity[marked].mean() - chance < _LEAST_LIFT * (1 - chance):
             return f1, 0
     if allowed[given == SILENT][:, tags.BEGINS].sum() > max(_FEWEST_MARKED, spans):
         # The tagger knows much on which this model was not tried, so it does not overrule it.
-        errors, spans = errors + 1, spans + 3
+        errors = errors + 1
+        spans = spans + 3
     return f1, round(_WEIGHT * (spans / errors) ** 0.5, 3) if errors else _DECISIVE

@@ -57,7 +57,9 @@ class LabelStudio:
             raise NextspanError("LABEL_STUDIO_API_KEY holds a character that no token has.")
         if token.startswith("eyJ") and token.count(".") != 2:  # as every personal token begins
             raise NextspanError(f"LABEL_STUDIO_API_KEY is only a part of a token. {_COPY_IT_WHOLE}")
-        self.url, self._token, self._public_url = url, token, public_url
+        self.url = url
+        self._token = token
+        self._public_url = public_url
         self.now = datetime.now(UTC)  # by the server's clock, at its last answer
         self._personal = token.count(".") == 2
         self._authorization = "" if self._personal else f"Token {token}"
@@ -161,7 +163,8 @@ class LabelStudio:
 
     def file_text(self, project: int, address: str, limit: int) -> str | None:
         """A file that Label Studio serves, as a browser reads it; `None` for any other address."""
-        if not (local := self._file_route(project, address)):
+        local = self._file_route(project, address)
+        if not local:
             return None
         try:
             with self._send("GET", local, stream=True) as response:

@@ -48,10 +48,13 @@ class Connection:
         known = [row for row in rows if row["id"] == self.backend]
         row = next(iter(known or (row for row in rows if row["model_version"] == version)), None)
         if not known:
-            self.held, self.refused_at = {}, 0
+            self.held = {}
+            self.refused_at = 0
         self.backend = row["id"] if row else None
         if row:
-            self.url, self.undone, title = row["url"].rstrip("/"), False, row["title"] or ""
+            self.url = row["url"].rstrip("/")
+            self.undone = False
+            title = row["title"] or ""
             self.titles = [*(name for name in self.titles if name != title), title]
         return row
 
@@ -88,7 +91,8 @@ class Connection:
             self._give_back(client, project, name)
         if project["model_version"] not in self.titles:
             keep_version(client, project)
-        now, notes = client.project(project["id"]), []
+        now = client.project(project["id"])
+        notes = []
         if now["sampling"] == UNCERTAINTY == self.earlier.get("sampling"):
             notes.append(
                 f"Its task sampling is still {UNCERTAINTY}, because no other is on record. "
@@ -98,7 +102,10 @@ class Connection:
             if (now[name] or "") != (value or "") and (now[name] or value not in self.titles):
                 shown = f"{now[name] or ''!r}, and before nextspan it was {value or ''!r}"
                 notes.append(f"Its {name.replace('_', ' ')} is {shown}.")
-        self.backend, self.earlier, self.held, self.undone = None, {}, {}, True
+        self.backend = None
+        self.earlier = {}
+        self.held = {}
+        self.undone = True
         return notes
 
     def _give_back(self, client: LabelStudio, project: Json, name: str) -> None:

@@ -22,7 +22,8 @@ _DEMOTED_AT_ONCE = 20
 
 class Order:
     def __init__(self, predictions: Predictions, version: str):
-        self.predictions, self.version = predictions, version
+        self.predictions = predictions
+        self.version = version
 
     @property
     def scores(self) -> dict[int, float]:
@@ -49,10 +50,12 @@ class Order:
 
     def demote(self, tasks: Collection[int]) -> bool:
         """Send tasks to the back, a few at a time. Returns whether more are waiting."""
-        last, scores = signed(LAST_PLACE), self.scores
+        last = signed(LAST_PLACE)
+        scores = self.scores
         ahead = [task for task in scores.keys() & tasks if scores[task] < min(last, LAST_PLACE)]
         for task in sorted(ahead, key=scores.__getitem__)[:_DEMOTED_AT_ONCE]:
-            if (row := self._row_of(task)) is not None:
+            row = self._row_of(task)
+            if row is not None:
                 self.predictions.update(row, last)
         return len(ahead) > _DEMOTED_AT_ONCE
 
@@ -75,7 +78,8 @@ class Order:
         body = [{"task": id, "score": scores[id], "result": results.get(id, [])} for id in scores]
         self.predictions.import_all(self.version, body)
         for task in results:
-            if (row := self._row_of(task)) is not None:
+            row = self._row_of(task)
+            if row is not None:
                 self.predictions.confirm(row, round)
         # An import drops a row that fails its checks, as what another model pre-filled may.
         dropped = {task: score for task, score in scores.items() if self._row_of(task) is None}
@@ -84,7 +88,8 @@ class Order:
     def add_singly(self, scores: Mapping[int, float], results: Results, round: int) -> None:
         """As `top_up`, for a project that is too large to import into."""
         for task, score in scores.items():
-            result, checked = results.get(task, []), round * (task in results)
+            result = results.get(task, [])
+            checked = round * (task in results)
             self.predictions.create(task, self.version, score, result, checked)
 
     def _row_of(self, task: int) -> int | None:

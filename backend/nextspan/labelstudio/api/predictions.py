@@ -22,7 +22,9 @@ class Predictions:
         index: PredictionIndex,
         before_write: Callable[[], None] = lambda: None,
     ):
-        self.client, self.project, self.index = client, project, index
+        self.client = client
+        self.project = project
+        self.index = index
         self._before_write = before_write
 
     def read(self, titles: Sequence[str]) -> Counter[str]:
@@ -35,7 +37,8 @@ class Predictions:
         for task in tasks.keys() | {row.task for row in index.rows.values()}:
             index.observe(task, tasks.get(task, []))
         theirs = Counter(each["model_version"] for each in found if each["id"] not in index.rows)
-        index.total, index.shared = total, titles[-1] in theirs
+        index.total = total
+        index.shared = titles[-1] in theirs
         return theirs
 
     def create(self, task: int, version: str, score: float, result: list[Json], round: int) -> None:
@@ -51,7 +54,8 @@ class Predictions:
         row = self.index.rows[id]._replace(score=score)
         body: Json = {"task": row.task, "score": score}
         if result is not None:
-            body["result"], row = result, row._replace(content=content_of(result), round=round)
+            body["result"] = result
+            row = row._replace(content=content_of(result), round=round)
         if found := self._on_row("PATCH", id, body):
             self.index.put(id, row)
         else:
@@ -82,7 +86,8 @@ class Predictions:
         Submit fails if the prediction on screen is gone, and Label Studio does not tell which tasks
         are on someone's screen. Returns, by version, the rows that only share a name with ours.
         """
-        theirs, retired = self.read(titles), retired_version(titles[-1])
+        theirs = self.read(titles)
+        retired = retired_version(titles[-1])
         rows = self.index.rows
         may_be_open = [
             n for n in rows if rows[n].task not in finished and rows[n].version != retired

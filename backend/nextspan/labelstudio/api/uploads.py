@@ -68,7 +68,8 @@ def missing_from(
     except ValueError:
         given = []
     records = listed(given if isinstance(given, list) else [given])
-    by_text, found = defaultdict(list), Missing([], [], 0)
+    by_text = defaultdict(list)
+    found = Missing([], [], 0)
     fields = "id,data,annotations,predictions,result"
     of_it = condition("file_upload", "contains", name)
     pages = client.task_pages(project, fields, of_it, size=limit or PAGE)

@@ -138,7 +138,9 @@ def _with_ancestors(
 def _control(
     tag: Element, above: Sequence[Element], offered: Sequence[OfferedLabel]
 ) -> FactControl | None:
-    kind, name, target = tag.tag.lower(), tag.get("name", ""), attribute(tag, "toname").strip()
+    kind = tag.tag.lower()
+    name = tag.get("name", "")
+    target = attribute(tag, "toname").strip()
     if kind != "relations" and (not is_on(tag, "perregion") or is_on(tag, "labeling")):
         return None
     captions = {path: each.get("value", "") for path, each in labels_in(tag).items()}

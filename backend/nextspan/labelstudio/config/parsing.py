@@ -178,7 +178,8 @@ class Config:
 
         `None` if the config lacks it, and nobody has said what became of it.
         """
-        if (keys := self.renamed.get((tag, label))) is not None:
+        keys = self.renamed.get((tag, label))
+        if keys is not None:
             return [name for key in keys if (name := self.name_of(*key))]
         name = self.name_of(tag, label)
         return [name] if name and (tag, label) not in self.undecided else None
@@ -239,7 +240,8 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
     drawn = {name: tag for name, tag in named.items() if _draws_spans(tag)}
     if not drawn:
         raise NextspanError(f"The labelling config has no <Labels> tag. {_NEEDED}")
-    controls, faults = list[Control](), list[str]()
+    controls = list[Control]()
+    faults = list[str]()
     for name in [one_of(labels_tag, drawn, what="labels_tag")] if labels_tag else drawn:
         tag = drawn[name]
         targets = map(str.strip, attribute(tag, "toname").split(","))
@@ -293,7 +295,8 @@ def _fault(control: Element, text: Element | None) -> str | None:
         return f"<{text.tag}> inside <Repeater> is not supported; show the lines as <Paragraphs>"
     if not _VARIABLE.fullmatch(text.get("value", "").strip()):
         return f"the value of <{text.tag}> is not a single field of the task's data"
-    if (encoding := attribute(text, "encoding")).lower() not in ("", "none"):
+    encoding = attribute(text, "encoding")
+    if encoding.lower() not in ("", "none"):
         return f'<{text.tag} encoding="{encoding}"> is not supported; import the decoded texts'
     child = "Choice" if control.tag.lower() == "taxonomy" else "Label"
     return None if labels_in(control) else f"<{control.tag}> lists no <{child}>"

@@ -30,7 +30,8 @@ def tasks_in(records: Iterable[Placed]) -> list[tuple[str, Json]] | None:
     tasks: dict[object, tuple[str, Json]] = {}
     for number, (place, record) in enumerate(placed):
         if _is_stored(record):
-            task, key = record["task"], f"task {record['task'].get('id', place)}"
+            task = record["task"]
+            key = f"task {record['task'].get('id', place)}"
             same = tasks.setdefault(key, (place, task | {"annotations": []}))[1]
             same["annotations"].append({k: v for k, v in record.items() if k != "task"})
         elif is_task(record):
@@ -54,7 +55,8 @@ def examples_in(
     records: list[Placed], source: Source, field: str | None, labels_tag: str | None = None
 ) -> list[Example] | None:
     """The labelled tasks, by the live loop's rules; `None` if these are not Label Studio's."""
-    if (tasks := tasks_in(records)) is None:
+    tasks = tasks_in(records)
+    if tasks is None:
         return None
     source.leave_out("rows that are no task", sum(not isinstance(r, dict) for _, r in records))
     return [*labelled_in(tasks, source, field, labels_tag).values()]
@@ -64,7 +66,8 @@ def labelled_in(
     tasks: list[tuple[str, Json]], source: Source, field: str | None, labels_tag: str | None
 ) -> dict[int, Example]:
     """The labelled tasks as examples, keyed by their place in `tasks`."""
-    config, examples = config_of([task for _, task in tasks], field, labels_tag), {}
+    config = config_of([task for _, task in tasks], field, labels_tag)
+    examples = {}
     for number, (place, task) in enumerate(tasks):
         with at(place):
             if example := _example(task, config, source):
@@ -81,7 +84,8 @@ def names_in(tasks: Iterable[Json]) -> dict[str, str]:
 
 
 def _example(task: Json, config: Config, source: Source) -> Example | None:
-    records, given = task["annotations"], [value_of(task["data"], f.key) for f in config.fields]
+    records = task["annotations"]
+    given = [value_of(task["data"], f.key) for f in config.fields]
     if not any(isinstance(each, str if config.is_plain else str | list) for each in given):
         source.leave_out("tasks with no text")
         return None
@@ -96,7 +100,8 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
     if any(each.unreadable for each in read):
         in_html = "" if config.is_plain else ", or a place that its page has"
         raise NextspanError(f'a span needs whole numbers for "start" and "end"{in_html}')
-    if not (counted := effective(read)):
+    counted = effective(read)
+    if not counted:
         copied = any(each.copied for each in read)
         source.leave_out("copies of predictions" if copied else "tasks that are not labelled")
         return None
@@ -116,7 +121,8 @@ def _example(task: Json, config: Config, source: Source) -> Example | None:
         "notes in regions' meta, which may be ids. Only a per-region TextArea's are read",
         sum(isinstance(meta, dict) and bool(meta.get("text")) for meta in noted),
     )
-    predicted, document = predicted_in(task.get("predictions"), page), Document.from_text(page.text)
+    predicted = predicted_in(task.get("predictions"), page)
+    document = Document.from_text(page.text)
     layers = config.layers if len(config.controls) > 1 or not config.is_plain else ()
     return example_of(counted, document, predicted=predicted, layers=layers)
 

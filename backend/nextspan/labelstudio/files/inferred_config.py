@@ -53,7 +53,8 @@ def config_of(tasks: Sequence[Json], field: str | None, labels_tag: str | None) 
 
 def field_of(tasks: Sequence[Json], field: str | None, target: str | None = None) -> str:
     """The plain-text field that the regions quote, or else the one that they name."""
-    agreed, named = Counter[str](), Counter[str]()
+    agreed = Counter[str]()
+    named = Counter[str]()
     for task in tasks:
         texts = {name: text for name, text in flattened(task["data"]) if isinstance(text, str)}
         for region in (r for r in _regions_in(task) if target in (None, _target(r))):
@@ -77,7 +78,8 @@ def _field(tasks: Sequence[Json], key: str | None, name: str, kind: str, several
         for field in (f for f in _candidates(task["data"], name, kind) if key in (None, f.key)):
             reader = reader_of(field, field.value_in(task["data"]))
             for value in (region["value"] for region in regions):
-                ranges, quoted = reader.ranges_of(value), str(value.get("text"))
+                ranges = reader.ranges_of(value)
+                quoted = str(value.get("text"))
                 merit[field] += any(agree(quoted, reader.text[a:b], kind) for a, b in ranges) * 4
                 merit[field] += any(a < b for a, b in ranges) * 2 + (field.key == name)
     if not merit:
@@ -112,7 +114,8 @@ def _target(region: Json) -> str:
 
 
 def _kind(region: Json) -> str:
-    kinds, value = KINDS[region["type"]], region.get("value")
+    kinds = KINDS[region["type"]]
+    value = region.get("value")
     return kinds[-1] if isinstance(value, dict) and "startOffset" in value else kinds[0]
 
 

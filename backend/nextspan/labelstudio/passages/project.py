@@ -39,7 +39,8 @@ _INHERITED = (
 )
 _OF_VISIBILITY = ("visiblewhen", "whentagname", "whenchoicevalue")
 _LONGEST_TITLE = 50  # Label Studio's limit
-_GREY, _HIDDEN = "opacity: 0.5", "display: none"
+_GREY = "opacity: 0.5"
+_HIDDEN = "display: none"
 _FRAMED = "border-inline-start: 4px solid #4c6ef5; padding: 4px 12px; margin: 8px 0"
 
 
@@ -71,7 +72,8 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
     """
     source = ElementTree.fromstring(xml.strip())
     named = {tag.get("name"): tag for tag in source.iter()}
-    field, root = shown or config.fields[0], Element("View")
+    field = shown or config.fields[0]
+    root = Element("View")
     taken_keys = TITLE, BEFORE, AFTER, DOCUMENT, START, ITEM
     is_usable = "[" not in field.key and field.key not in taken_keys
     text = {"name": field.name, "value": f"${field.key if is_usable else 'text'}"}

@@ -58,10 +58,12 @@ class Quote(NamedTuple):
     def edited_in(self, document: str) -> Range | None:
         """Where a document has this passage with some of its words changed."""
         old = " ".join(self[:3])
-        if not (match := fuzz.partial_ratio_alignment(old, document, score_cutoff=_ALIKE)):
+        match = fuzz.partial_ratio_alignment(old, document, score_cutoff=_ALIKE)
+        if not match:
             return None
         first = max(match.dest_start - _DISTINCTIVE, 0)
-        new, start = document[first : match.dest_end + _DISTINCTIVE], len(self.before) + 1
+        new = document[first : match.dest_end + _DISTINCTIVE]
+        start = len(self.before) + 1
         start, end, _ = Edit(old, new).moved(start, start + len(self.text))
         is_alike = fuzz.ratio(self.text, new[start:end]) >= _ALIKE
         return (first + start, first + end) if is_alike else None

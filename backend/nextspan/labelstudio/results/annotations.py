@@ -77,10 +77,13 @@ def annotation_of(
     """Read an annotation. `predictions` are its task's, and `rewritten` is as in `Annotation`."""
     page = page.as_of(record.get("updated_at"))
     every = [*map(page.put_back, listed(record.get("result")))]
-    ours, others = learned_regions(every, page), attributes_in(every)
+    ours = learned_regions(every, page)
+    others = attributes_in(every)
     by_id = [(str(each.get("id")), reading) for each in ours if (reading := page.read(each))]
-    read, offsets = [reading for _, reading in by_id], dict[str, Range]()
-    spans, unknown = list[Span](), [*(rewritten or ())]
+    read = [reading for _, reading in by_id]
+    offsets = dict[str, Range]()
+    spans = list[Span]()
+    unknown = [*(rewritten or ())]
     for id, reading in by_id:
         if rewritten is not None and (
             reading.start == reading.end or any(overlap(reading, each) for each in rewritten)
@@ -95,7 +98,8 @@ def annotation_of(
     offered = [sum(page.home(r) is None for r in listed(parent["result"])) for parent in parents]
     # The editor gives every region an origin, and every annotation a lead time.
     untouched = any(is_our_region(r) and "score" in r and "origin" not in r for r in every)
-    person, seconds = record.get("completed_by"), record.get("lead_time")
+    person = record.get("completed_by")
+    seconds = record.get("lead_time")
     is_copy = seconds is None and bool(record.get("parent_prediction") or untouched)
     kept = sum(region.get("origin") == "prediction" for region in ours)
     homes = (page.home(each) for each in every if is_span(each) and each not in others)
@@ -153,7 +157,9 @@ def predicted_in(predictions: Any, page: TaskText) -> Predicted:
     """
     found = {}
     for record in (each for each in listed(predictions) if not is_our_prediction(each)):
-        spans, offsets, every = list[Span](), dict[str, Range](), listed(record.get("result"))
+        spans = list[Span]()
+        offsets = dict[str, Range]()
+        every = listed(record.get("result"))
         then = page.as_of(record.get("created_at"))
         for region in (regions := learned_regions(every, then)):
             if reading := placed(region, then):
@@ -168,7 +174,8 @@ def predicted_in(predictions: Any, page: TaskText) -> Predicted:
 
 def placed(region: Json, page: TaskText) -> RegionSpan | None:
     """A model's region, moved to the words that it quotes if its offsets just miss them."""
-    if not (found := page.read(region)) or not found.misquoted:
+    found = page.read(region)
+    if not found or not found.misquoted:
         return found
     first = max(found.start - _NEARBY, 0)
     words = re.compile(re.escape(found.misquoted))
@@ -232,7 +239,8 @@ def listed(result: Any) -> list[Json]:
 
 def is_span(region: Json) -> bool:
     """Whether a result marks a span. A taxonomy may also be of the whole task."""
-    kind, value = str(region.get("type")), region.get("value")
+    kind = str(region.get("type"))
+    value = region.get("value")
     return kind in KINDS and (kind != "taxonomy" or (isinstance(value, dict) and "start" in value))
 
 
@@ -250,7 +258,9 @@ def _facts(
     result: Sequence[Json], regions: Sequence[Json], offsets: Mapping[str, Range], page: TaskText
 ) -> tuple[Fact, ...]:
     """The facts on a result's regions, whose `offsets` are by id. Without one, its place tells."""
-    drawn, others, at = {*map(id, regions)}, [], {k: v for k, v in offsets.items() if k != "None"}
+    drawn = {*map(id, regions)}
+    others = []
+    at = {k: v for k, v in offsets.items() if k != "None"}
     for number, each in enumerate(each for each in result if id(each) not in drawn):
         if str(each.get("id")) not in at and (found := page.locate(each)):
             each = each | {"id": f"unnamed {number}"}
@@ -289,7 +299,8 @@ def _shown(regions: Iterable[Json]) -> int:
 
 def _was_rewritten(prediction: Json, annotation: Json) -> bool:
     """Whether a prediction may have changed since its annotation's task was opened."""
-    changed, saved = prediction.get("updated_at"), annotation.get("updated_at")
+    changed = prediction.get("updated_at")
+    saved = annotation.get("updated_at")
     if not changed or not saved:
         return False
     opened = datetime.fromisoformat(saved) - timedelta(seconds=annotation.get("lead_time") or 0)

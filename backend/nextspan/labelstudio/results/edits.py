@@ -27,7 +27,8 @@ class Edit:
         self._now: list[tuple[int, int, bool]] = []  # by old token: new tokens, and if the same
         for is_same, run in groupby(Levenshtein.opcodes(*words), lambda step: step.tag == "equal"):
             steps = [*run]
-            first, stop = steps[0].dest_start, steps[-1].dest_end
+            first = steps[0].dest_start
+            stop = steps[-1].dest_end
             if is_same:
                 self._now += ((token, token + 1, True) for token in range(first, stop))
                 continue
@@ -42,14 +43,17 @@ class Edit:
         if first >= stop:
             return 0, 0, False
         tokens = self._now[first:stop]
-        head, tail = tokens[0][0], tokens[-1][1]
+        head = tokens[0][0]
+        tail = tokens[-1][1]
         if head == tail:  # its words were deleted
             place = self._new[head][0] if head < len(self._new) else self._size
             return place, place, False
-        left, right = self._new[head][0], self._new[tail - 1][1]
+        left = self._new[head][0]
+        right = self._new[tail - 1][1]
         if tail - head != len(tokens) or not all(same for *_, same in tokens):
             return left, right, False
-        before, after = start - self._old[first][0], self._old[stop - 1][1] - end
+        before = start - self._old[first][0]
+        after = self._old[stop - 1][1] - end
         return left + max(before, 0), right - max(after, 0), True
 
     def rewritten(self, earlier: Sequence[Range]) -> list[Range]:
@@ -85,9 +89,11 @@ def carried_over(
     record: Json, earlier: Sequence[Range], old: TaskText, new: TaskText, edit: Edit
 ) -> tuple[Json, list[Range]]:
     """An annotation of the old page as one of the new, and the ranges that it leaves open."""
-    result, rewritten = [], edit.rewritten(earlier)
+    result = []
+    rewritten = edit.rewritten(earlier)
     for region in listed(record.get("result")):
-        if (found := old.locate(region)) and found.misquoted is None:
+        found = old.locate(region)
+        if found and found.misquoted is None:
             start, end, fits = edit.moved(found.start, found.end)
             region = new.moved(region, start, end)
             if not fits:
@@ -109,7 +115,8 @@ def joined(ranges: Iterable[Range]) -> list[Range]:
 
 def _at_the_place_of(region: Json, moved: Json) -> Json:
     """The region at `moved`'s offsets. Its own labels stay: a bulk action may have changed them."""
-    value, place = region.get("value"), moved.get("value")
+    value = region.get("value")
+    place = moved.get("value")
     if not isinstance(value, dict) or not isinstance(place, dict):
         return region
     keys = (*PLACE, "text") if isinstance(place.get("text"), str) else PLACE

@@ -24,7 +24,8 @@ def facts_in(
     found = []
     for each in result:
         ends = [spans.get(str(each.get(key))) for key in _anchors(each)]
-        if not (type := fact_type_of(each, config)) or not (span := ends[0]) or not ends[-1]:
+        type = fact_type_of(each, config)
+        if not type or not (span := ends[0]) or not ends[-1]:
             continue
         values = _values(each, type)
         score = _score_if_unseen(each, config)
@@ -32,7 +33,8 @@ def facts_in(
             if values:
                 found.append(Fact(type, span, "|".join(values), score=score))
             continue
-        direction, pairs = each.get("direction"), list[tuple[Range, Range | None]]([(span, None)])
+        direction = each.get("direction")
+        pairs = list[tuple[Range, Range | None]]([(span, None)])
         if type == RELATIONS:
             both = (span, ends[-1]), (ends[-1], span)
             pairs = [*both] if direction == "bi" else [both[direction == "left"]]
@@ -76,7 +78,8 @@ def _score_if_unseen(result: Json, config: Config) -> float | None:
 
 def fact_type_of(result: Json, config: Config) -> str | None:
     """The type of fact that a result gives. Its control may have left the config since."""
-    kind, name = str(result.get("type")), str(result.get("from_name"))
+    kind = str(result.get("type"))
+    name = str(result.get("from_name"))
     if kind == "relation":
         return RELATIONS
     if name in config.names:
@@ -125,7 +128,8 @@ def _anchors(result: Json) -> Sequence[str]:
 
 
 def _values(result: Json, type: str) -> list[str]:
-    value, kind = result.get("value"), result.get("type")
+    value = result.get("value")
+    kind = result.get("type")
     given: Any = result.get("labels") if type == RELATIONS else None
     if type != RELATIONS and isinstance(value, dict):
         given = value.get("text" if kind == "textarea" else kind)

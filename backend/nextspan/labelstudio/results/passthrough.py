@@ -55,7 +55,9 @@ def prefilled(
     rest = [each for each in rest if fact_type_of(each, page.config) not in learned]
     anchors = {str(each[key]) for each in rest for key in ("id", "from_id", "to_id") if key in each}
     inner = set() if nests else _within_others([found for _, found in spans])
-    shown, ids, kept = [*(ours or Labels()).spans], dict[Span, str](), []
+    shown = [*(ours or Labels()).spans]
+    ids = dict[Span, str]()
+    kept = []
     meant = spellings(page.config.labels)
     for region, found in spans:
         labels = {*map(meant, found.labels)}
@@ -93,7 +95,8 @@ def _is_in_config(region: Json, page: TaskText) -> bool:
 
 def _within_others(spans: Sequence[RegionSpan]) -> set[tuple[int, int]]:
     """The ranges that lie within another or around one, which a flat tagger cannot both give."""
-    ranges, found = sorted({(s.start, s.end) for s in spans}, key=lambda r: (r[0], -r[1])), set()
+    ranges = sorted({(s.start, s.end) for s in spans}, key=lambda r: (r[0], -r[1]))
+    found = set()
     outer = (0, 0)
     for each in ranges:
         if each[1] <= outer[1]:

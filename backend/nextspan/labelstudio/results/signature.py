@@ -2,7 +2,8 @@
 
 import math
 
-_SIGNATURE, _SIGNED_BITS = 0x6E737, 20  # they move a score by under 3e-10 of itself
+_SIGNATURE = 0x6E737
+_SIGNED_BITS = 20  # they move a score by under 3e-10 of itself
 
 
 def signed(score: float) -> float:

@@ -68,7 +68,8 @@ def _is_widened(quoted: str, text: str, start: int, end: int) -> bool:
 def paths_in(value: Any) -> list[Any] | None:
     """A region's labels. The editor once wrote `htmllabels`."""
     for key in (*KINDS, "htmllabels") if isinstance(value, dict) else ():
-        if isinstance(given := value.get(key), list):
+        given = value.get(key)
+        if isinstance(given, list):
             return [each if isinstance(each, list) else [each] for each in given]
     return None
 
@@ -93,16 +94,21 @@ class TaskText:
 
     def home(self, region: Json) -> str | None:
         """The name of the tag or text to which a region belongs, unless that is learned."""
-        tag, target = str(region.get("from_name")), region.get("to_name")
-        if not (targets := self._targets(tag)):
+        tag = str(region.get("from_name"))
+        target = region.get("to_name")
+        targets = self._targets(tag)
+        if not targets:
             return tag
         return target if target not in targets and target in self.config.names else None
 
     def read(self, region: Json) -> RegionSpan | None:
         """Read a region that has no other `home`; `None` if its offsets cannot be read."""
-        if not (found := self.locate(region)):
+        found = self.locate(region)
+        if not found:
             return None
-        tag, labels, is_settled = str(region.get("from_name")), [], True
+        tag = str(region.get("from_name"))
+        labels = []
+        is_settled = True
         for label in (given := [*map(label_of, paths_in(region["value"]) or ())]):
             names = self.config.successors(tag, label)
             is_settled &= names is not None and len(names) < 2
@@ -112,11 +118,14 @@ class TaskText:
 
     def locate(self, region: Json) -> RegionSpan | None:
         """The place of any result on one of our texts, such as a span's attribute."""
-        part, value = self._part(region), region.get("value")
+        part = self._part(region)
+        value = region.get("value")
         if part is None or not isinstance(value, dict):
             return None
-        reader, base = self._readers[part], self._starts[part]
-        if not (ranges := reader.ranges_of(value)):
+        reader = self._readers[part]
+        base = self._starts[part]
+        ranges = reader.ranges_of(value)
+        if not ranges:
             return None
         quoted = value.get("text") if reader.text else None
         quoted = quoted.strip() if isinstance(quoted, str) and _LAYOUT.sub("", quoted) else None
@@ -135,11 +144,14 @@ class TaskText:
 
     def put_back(self, region: Json) -> Json:
         """A pre-filled region of a dialogue on the offsets in its id, if the editor moved it."""
-        place, part = _PLACE_IN_ID.match(str(region.get("id"))), self._part(region)
+        place = _PLACE_IN_ID.match(str(region.get("id")))
+        part = self._part(region)
         if not place or part is None or not isinstance(reader := self._readers[part], Dialogue):
             return region
         found = self.locate(region)
-        start, end, base = int(place[1]), int(place[2]), self._starts[part]
+        start = int(place[1])
+        end = int(place[2])
+        base = self._starts[part]
         if not found or found.offsets == (start, end) or start < base:
             return region
         was_garbled = region["value"].get("text") == reader.garbled(start - base, end - base)
@@ -150,8 +162,10 @@ class TaskText:
 
     def moved(self, region: Json, start: int, end: int) -> Json:
         """The region on another range of the text, which may be empty."""
-        part, value = self._part(region) or 0, region["value"]
-        reader, base = self._readers[part], self._starts[part]
+        part = self._part(region) or 0
+        value = region["value"]
+        reader = self._readers[part]
+        base = self._starts[part]
         start, end = (min(max(each - base, 0), len(reader.text)) for each in (start, end))
         can_be_said = start < end or not isinstance(reader, Hypertext)
         place = reader.value_of(start, end) if can_be_said else _NOWHERE_IN_HTML
@@ -161,7 +175,9 @@ class TaskText:
     def renamed(self, region: Json) -> Json:
         """The region under today's names of its label, tag and text."""
         region = renamed_facts(region, self.config)
-        config, tag, value = self.config, str(region.get("from_name")), region.get("value")
+        config = self.config
+        tag = str(region.get("from_name"))
+        value = region.get("value")
         labels = [label_of(path) for path in paths_in(value) or ()]
         heirs = [config.renamed.get((tag, label), [(tag, label)]) for label in labels]
         if any((tag, label) in config.renamed for label in labels) and {*map(len, heirs)} == {1}:
@@ -194,8 +210,11 @@ class TaskText:
 
     def _region(self, span: Span) -> Json | None:
         part = sum(span.start >= start for start in self._starts[1:-1])
-        field, reader, base = self.config.fields[part], self._readers[part], self._starts[part]
-        start, end = span.start - base, span.end - base
+        field = self.config.fields[part]
+        reader = self._readers[part]
+        base = self._starts[part]
+        start = span.start - base
+        end = span.end - base
         if not self.config.is_plain and not 0 <= start < (end := min(end, len(reader.text))):
             return None
         for number, control in enumerate(self.config.controls):
@@ -220,13 +239,15 @@ class TaskText:
 
     def _part(self, region: Json) -> int | None:
         """The number of the text that a result is on, whose tag may have been renamed since."""
-        names, target = [field.name for field in self.config.fields], region.get("to_name")
+        names = [field.name for field in self.config.fields]
+        target = region.get("to_name")
         own = self._targets(str(region.get("from_name"))) or names
         if target in own:
             return names.index(str(target))
         if target in self.config.names:
             return None
-        parts, value = [*map(names.index, own)], region.get("value")
+        parts = [*map(names.index, own)]
+        value = region.get("value")
         quoted = value.get("text") if isinstance(value, dict) and len(parts) > 1 else None
         fitting = (
             part
@@ -238,7 +259,8 @@ class TaskText:
 
     def _confirms(self, quoted: str, part: int, start: int, end: int) -> bool:
         """Whether a region's own text shows that its offsets are right."""
-        reader, kind = self._readers[part], self.config.fields[part].kind
+        reader = self._readers[part]
+        kind = self.config.fields[part].kind
         if isinstance(reader, Dialogue) and reader.has_slipped(start, end, quoted):
             return False
         if agree(quoted, reader.text[start:end], kind):

@@ -96,7 +96,8 @@ class Boundaries(NamedTuple):
     def place(self, batch: Batch, decoding: Decoding) -> Decoding:
         """Move decoded spans' ends into their tokens. A span is no surer than its ends."""
         first, stop, labels = decoding.found.T
-        alone, scores = stop - first == 1, decoding.scores
+        alone = stop - first == 1
+        scores = decoding.scores
         cuts = np.zeros((len(first), 2), np.int64)
         more: list[tuple[float, ...]] = []  # second spans, as rows of `found`, `cuts` and score
         for at_end, tokens, classifier in (
@@ -107,7 +108,8 @@ class Boundaries(NamedTuple):
             rests = (word[n:] for word, n in zip(words, (cuts[:, 0] * alone).tolist(), strict=True))
             asked = [*map(Cut, rests, labels.tolist(), [at_end] * len(words), alone.tolist())]
             chosen, chance = classifier.choose(asked, batch.vectors and batch.vectors.take(tokens))
-            scores, cut = scores * chance, np.flatnonzero(chosen)
+            scores = scores * chance
+            cut = np.flatnonzero(chosen)
             cuts[cut, int(at_end)] = sizes = [asked[n].options[chosen[n]] for n in cut]
             around = [
                 _beside(asked[n], k, self.candidates) for n, k in zip(cut, sizes, strict=True)
@@ -131,7 +133,8 @@ def train(
     marked = [*_marked(batch, spans, labels)]
     if not any(size for _, _, size, _ in marked):
         return None
-    classifiers, affixes = [], []
+    classifiers = []
+    affixes = []
     for at_end in (False, True):
         own = [
             e for e in marked if e.cut.at_end == at_end and (not e.size or e.size in e.cut.options)
@@ -164,12 +167,14 @@ def _marked(
 ) -> Iterable[_Marked]:
     numbers = {label: number for number, label in enumerate(labels)}
     for place, own in spans.items():
-        document, base = batch.documents[place], int(batch.offsets[place])
+        document = batch.documents[place]
+        base = int(batch.offsets[place])
         found = on_tokens(document, (span for span in own if span.label in numbers))
         others = neighbours(found)
         taken = {*others.values()}
         for span in (each for each in found if each not in taken):
-            alone, last = span.stop - span.first == 1, span.stop - 1
+            alone = span.stop - span.first == 1
+            last = span.stop - 1
             head = span.start - int(document.starts[span.first])
             ends = (
                 (span.first, document.words[span.first], head),
@@ -191,7 +196,8 @@ def _distances(span: TokenSpan, other: TokenSpan) -> tuple[int, int]:
 def _parted(cut: Cut, size: int) -> tuple[str, str]:
     """What a span keeps of the word, and what it leaves out."""
     place = len(cut.word) - size if cut.at_end else size
-    before, after = cut.word[:place], cut.word[place:]
+    before = cut.word[:place]
+    after = cut.word[place:]
     return (before, after) if cut.at_end else (after, before)
 
 
@@ -228,7 +234,9 @@ def _cut_features(cut: Cut) -> Array:
 @lru_cache(maxsize=10_000)
 def _beside_features(question: Beside) -> Array:
     def names(label: int, near: int, far: int) -> list[str]:
-        gap, own, rest = question.affix[:near], question.affix[near:far], question.affix[far:]
+        gap = question.affix[:near]
+        own = question.affix[near:far]
+        rest = question.affix[far:]
         return [
             f"label={label} beside={question.label} {question.at_end}",
             f"label={label} text={own}",

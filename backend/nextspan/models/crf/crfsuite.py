@@ -40,7 +40,8 @@ class Items:
 
     def sentence(self, start: int, stop: int) -> list[Item]:
         items: list[Item] = [{} for _ in range(start, stop)]
-        columns, pointers = self.features.matrix.indices, self.features.matrix.indptr
+        columns = self.features.matrix.indices
+        pointers = self.features.matrix.indptr
         for place, token in enumerate(range(start, stop)):
             values = self.components[token].tolist()
             rows = (columns[pointers[token] : pointers[token + 1]] + self.width).tolist()

@@ -36,13 +36,18 @@ class Decoding(NamedTuple):
         inside[breaks[breaks > 0] - 1] = 0
         goes_on = np.minimum(inside / (tags.by_class(marginals)[:, 1:] + 1e-12), 1)
         first, label = np.nonzero(marginals[:, tags.BEGINS] > _LIKELY)
-        last, chance, rows = first, marginals[first, tags.begin(label)], [np.zeros((0, 4))]
+        last = first
+        chance = marginals[first, tags.begin(label)]
+        rows = [np.zeros((0, 4))]
         while len(first):
             onward = chance * goes_on[last, label]
             ending = np.column_stack([first, last + 1, label, chance - onward])
             rows.append(ending[ending[:, 3] > _LIKELY])
             more = onward > _LIKELY
-            first, last, label, chance = first[more], last[more] + 1, label[more], onward[more]
+            first = first[more]
+            last = last[more] + 1
+            label = label[more]
+            chance = onward[more]
         every = np.concatenate(rows)
         every = every[every[:, 0].argsort(kind="stable")]
         return cls(layer, every[:, :3].astype(np.int64), every[:, 3], marginals)
@@ -56,7 +61,8 @@ def spans_in(batch: Batch, decoding: Decoding) -> list[list[Span]]:
     spans: list[list[Span]] = [[] for _ in batch.documents]
     rows = zip(tasks.tolist(), found.tolist(), cuts.tolist(), scores.tolist(), strict=True)
     for task, (first, stop, label), (head, tail), score in rows:
-        document, base = batch.documents[task], batch.offsets[task]
+        document = batch.documents[task]
+        base = batch.offsets[task]
         start = int(document.starts[first - base]) + head
         end = int(document.ends[stop - 1 - base]) - tail
         spans[task].append(Span(start, end, layer.labels[label], min(round(score, 3), 1.0)))
@@ -64,7 +70,8 @@ def spans_in(batch: Batch, decoding: Decoding) -> list[list[Span]]:
 
 
 def spans_of(batch: Batch, decodings: Sequence[Decoding]) -> list[list[Span]]:
-    by_layer, layers = [spans_in(batch, d) for d in decodings], [d.layer for d in decodings]
+    by_layer = [spans_in(batch, d) for d in decodings]
+    layers = [d.layer for d in decodings]
     return [united(own, layers) for own in zip(*by_layer, strict=True)]
 
 
@@ -76,7 +83,8 @@ def united(by_layer: Sequence[list[Span]], layers: Sequence[Layer]) -> list[Span
     kept: list[Span] = []
     for labels in dict.fromkeys(layer.labels for layer in layers):
         own = sorted((s for s, of in listed if of == labels), key=lambda s: (s.start, -s.end))
-        beaten, around = set(), list[int]()
+        beaten = set()
+        around = list[int]()
         for place, span in enumerate(own):
             around = [n for n in around if own[n].end > span.start]
             rivals = [n for n in around if own[n].end < span.end or own[n].offsets == span.offsets]

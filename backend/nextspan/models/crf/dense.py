@@ -19,7 +19,8 @@ _NESTED = 0.05  # the trust in labels where spans nest, and their edges are less
 _DOUBT = 0.001  # how much a typical token bends the loss, once the tagger fits
 _HELD = 0.002  # the same, for the tokens behind a `Prior`
 _FIRST_STEP = -3
-_ITERATIONS, _TOLERANCE = 60, 0.03
+_ITERATIONS = 60
+_TOLERANCE = 0.03
 
 
 class Regularisation(NamedTuple):
@@ -79,19 +80,22 @@ class Likelihood:
     """-log P(the sequence is an allowed one), with gradients by emissions and transitions."""
 
     def __init__(self, allowed: Array, sentences: Array, trust: Array):
-        self.sentences, self.trust = sentences, trust
+        self.sentences = sentences
+        self.trust = trust
         lengths = np.diff(sentences)
         self.by_token = np.repeat(trust, lengths)
         # Only sentences with an unknown token need a second forward-backward pass.
         partly = np.maximum.reduceat(allowed.sum(axis=1), sentences[:-1]) > 1
         self.open_tokens = ranges(sentences[:-1][partly], lengths[partly])
-        self.open_sentences, self.open_trust = offsets_of(lengths[partly]), trust[partly]
+        self.open_sentences = offsets_of(lengths[partly])
+        self.open_trust = trust[partly]
         self.open_mask = np.where(allowed[self.open_tokens], 0, -np.inf)
         self.tokens = ranges(sentences[:-1][~partly], lengths[~partly])
         given = allowed.argmax(axis=1)
         before = np.roll(given, 1)
         before[sentences[:-1]] = allowed.shape[1]
-        self.tags, self.before = given[self.tokens], before[self.tokens]
+        self.tags = given[self.tokens]
+        self.before = before[self.tokens]
         self.counts = np.zeros((allowed.shape[1] + 1, allowed.shape[1]))
         np.add.at(self.counts, (self.before, self.tags), self.by_token[self.tokens])
 
@@ -126,12 +130,15 @@ class Objective:
         regularisation: Regularisation = _USUAL,
         feature_set: FeatureSet = features.dense,
     ):
-        self.projection, self.sentences = projection or NO_VECTORS, batch.sentences
+        self.projection = projection or NO_VECTORS
+        self.sentences = batch.sentences
         self.feature_set = feature_set
         self.n_tags = allowed.shape[1]
-        self.legal, self.linked = tags.legal_transitions(self.n_tags), tags.linked(self.n_tags)
+        self.legal = tags.legal_transitions(self.n_tags)
+        self.linked = tags.linked(self.n_tags)
         if not (allowed[batch.sentences[:-1]] & self.linked[-1]).any(axis=1).all():
-            self.legal[-1], self.linked[-1] = 0, True  # a span goes on from the sentence before
+            self.legal[-1] = 0  # a span goes on from the sentence before
+            self.linked[-1] = True
         self.likelihood = Likelihood(allowed, batch.sentences, trust)
         nothing = np.zeros((len(batch.words), 0), np.float32)
         self.vectors = projection.standardise(batch) if projection else nothing
@@ -181,7 +188,8 @@ class Objective:
 
     def curvature(self) -> Array:
         """Each parameter's rough curvature. A common feature's is far above a rare one's."""
-        trust, sentences = self.likelihood.by_token, self.likelihood.trust.sum()
+        trust = self.likelihood.by_token
+        sentences = self.likelihood.trust.sum()
         uses = self.by_feature @ trust / _FEATURE_SCALE
         return _DOUBT * self._uses(trust.sum(), uses, sentences) + self.penalty
 
@@ -195,8 +203,10 @@ class Objective:
 
     def _uses(self, tokens: float, by_feature: Array, sentences: float) -> Array:
         """For each parameter, the summed squares of what it multiplies."""
-        width, every_token = self.vectors.shape[1], tokens * _TRANSITION_SCALE**2
-        dense, sparse = np.full(width, tokens / max(width, 1)), by_feature * _FEATURE_SCALE**2
+        width = self.vectors.shape[1]
+        every_token = tokens * _TRANSITION_SCALE**2
+        dense = np.full(width, tokens / max(width, 1))
+        sparse = by_feature * _FEATURE_SCALE**2
         parts = dense, sparse, [every_token, sentences]
         votes = np.concatenate(parts, dtype=np.float32).repeat(self.shape[1])[self.free]
         steps = np.full(self.size - self.votes, every_token / self.n_tags)
@@ -216,7 +226,8 @@ class Objective:
         return np.flatnonzero(free)
 
     def _parts(self, point: Array) -> tuple[Array, Array, Array, Array, Array]:
-        table, width = np.zeros(self.shape, point.dtype), self.vectors.shape[1]
+        table = np.zeros(self.shape, point.dtype)
+        width = self.vectors.shape[1]
         table.ravel()[self.free] = point[: self.votes]
         transitions = self.legal.copy()
         transitions[self.linked] = point[self.votes :] * _TRANSITION_SCALE

@@ -23,14 +23,16 @@ def imputed(batch: Batch, allowed: Array, train: Callable[[Batch, Array], CRF]) 
     undecided = allowed[:, tags.OUTSIDE] & ~allowed.all(axis=1) & (allowed.sum(axis=1) > 1)
     if not undecided.any():
         return allowed
-    allowed, every_tag = allowed.copy(), np.arange(allowed.shape[1])
+    allowed = allowed.copy()
+    every_tag = np.arange(allowed.shape[1])
     owners = np.repeat(np.arange(len(batch)), batch.lengths)
     counts = allowed[undecided].sum(axis=0) * (every_tag != tags.OUTSIDE)
     for count in np.unique(counts[counts > 0]):  # labels that came together, the earliest first
         later = counts == count
         rows = undecided & allowed[:, later].any(axis=1)
         lacks = np.bincount(owners[rows], minlength=len(batch)) > 0
-        if (known := ~lacks[owners]).sum() >= max(_ENOUGH, rows.sum()):
+        known = ~lacks[owners]
+        if known.sum() >= max(_ENOUGH, rows.sum()):
             continue
         settled = np.where(undecided[known, None], every_tag == tags.OUTSIDE, allowed[known])
         crf = train(batch.take(np.flatnonzero(~lacks)), settled)

@@ -59,12 +59,16 @@ def _typed(
 ) -> tuple[Array, Array, Array, _Links]:
     # One set of types, so that each kernel compiles once.
     transitions = np.ascontiguousarray(transitions, np.float64)
-    steps, n_tags = transitions[:-1], transitions.shape[1]
-    own, rest = np.isfinite(steps), np.full(n_tags, -np.inf)
+    steps = transitions[:-1]
+    n_tags = transitions.shape[1]
+    own = np.isfinite(steps)
+    rest = np.full(n_tags, -np.inf)
     if n_tags > numbering.count(numbering.MANY_LABELS):
-        linked, legal = numbering.linked(n_tags)[:-1], numbering.legal_transitions(n_tags)[:-1]
+        linked = numbering.linked(n_tags)[:-1]
+        legal = numbering.legal_transitions(n_tags)[:-1]
         if (steps == legal)[~linked].all():  # CRFsuite's are not
-            own, rest[numbering.BEGINS] = linked, 0
+            own = linked
+            rest[numbering.BEGINS] = 0
     targets, sources = np.nonzero(own.T)
     pointers = targets.searchsorted(np.arange(n_tags + 1))
     return (
@@ -87,7 +91,8 @@ def _posterior(
     log_partition = np.zeros(len(offsets) - 1)
     entropy = np.zeros(len(offsets) - 1)
     total = np.zeros(transitions.shape)
-    counts, summed = np.zeros(len(steps)), np.zeros(len(steps))
+    counts = np.zeros(len(steps))
+    summed = np.zeros(len(steps))
     shift = transitions.max()
     factors = _Links(pointers, sources, np.exp(steps - shift), np.exp(rest - shift))
     first = np.exp(transitions[n_tags] - shift)
@@ -141,7 +146,8 @@ def _scaled_pass(
             if t:
                 for link in range(pointers[j], pointers[j + 1]):
                     reach += alpha[t - 1, sources[link]] * (factors[link] - rest[j])
-            alpha[t, j], local[t, j] = max(reach, 0.0), np.exp(scores[t, j] - top)
+            alpha[t, j] = max(reach, 0.0)
+            local[t, j] = np.exp(scores[t, j] - top)
             scale += alpha[t, j] * local[t, j]
         if not scale > _SMALLEST_SCALE:
             return np.nan
@@ -150,7 +156,8 @@ def _scaled_pass(
             alpha[t, j] *= local[t, j]
         log_z += top + np.log(scale)
     counts.fill(0.0)
-    beta, ahead = local[-1], local[-2]
+    beta = local[-1]
+    ahead = local[-2]
     beta.fill(1.0)
     for t in range(length - 1, 0, -1):
         common = 0.0
@@ -212,9 +219,11 @@ def _best_paths(
     # A tag has three links at most where it has a `rest`, so two of these are none of them.
     leaders = np.zeros(5 * (rest.max() == 0), np.uint64)
     for s in range(len(offsets) - 1):
-        start, stop = offsets[s], offsets[s + 1]
+        start = offsets[s]
+        stop = offsets[s + 1]
         for j in range(n_tags):
-            now[0, j], now[1, j] = transitions[n_tags, j] + emissions[start, j], -np.inf
+            now[0, j] = transitions[n_tags, j] + emissions[start, j]
+            now[1, j] = -np.inf
         for t in range(start + 1, stop):
             now, before = before, now
             if len(leaders):
@@ -230,7 +239,8 @@ def _best_paths(
                     if not is_linked:
                         top = _with_path(top, before, leaders[leader], 0.0)
                 back[t, j] = top[0]
-                now[0, j], now[1, j] = top[1] + emissions[t, j], top[2] + emissions[t, j]
+                now[0, j] = top[1] + emissions[t, j]
+                now[1, j] = top[2] + emissions[t, j]
         top = (0, -np.inf, -np.inf)
         for j in range(n_tags):
             top = _with_path(top, now, j, 0.0)

@@ -54,8 +54,10 @@ class Classifier(NamedTuple):
     def choose(self, questions: Sequence[Question], vectors: Vectors | None) -> tuple[Array, Array]:
         """Each question's best option, and its probability. `vectors` has a row for each."""
         labels = np.array([each.label for each in questions], np.int64)
-        chosen, chance = np.zeros(len(labels), np.int64), self.unchanged[labels]
-        if len(asked := np.flatnonzero(self.trusted[labels])):
+        chosen = np.zeros(len(labels), np.int64)
+        chance = self.unchanged[labels]
+        asked = np.flatnonzero(self.trusted[labels])
+        if len(asked):
             options = _Options.of([questions[n] for n in asked.tolist()])
             rows, known = look_up(self.feature_ids, options.features.ravel())
             scores = (self.sparse[rows] * known).reshape(options.features.shape).sum(axis=1)
@@ -77,9 +79,11 @@ def train(
         return plain
     order = np.random.default_rng(0).permutation(len(labels))
     used = np.concatenate([order[labels[order] == n][:_MOST] for n in np.flatnonzero(changed)])
-    labels, answers = labels[used], answers[used]
+    labels = labels[used]
+    answers = answers[used]
     problem = _Problem([questions[n] for n in used], answers, vectors and vectors.take(used))
-    guessed, folds = np.zeros(len(used), np.int64), np.arange(len(used)) % _FOLDS
+    guessed = np.zeros(len(used), np.int64)
+    folds = np.arange(len(used)) % _FOLDS
     for fold in range(_FOLDS):
         scores = problem.scores(problem.fit(folds != fold))
         guessed[folds == fold] = problem.options.best(scores)[0][folds == fold]
@@ -103,7 +107,8 @@ class _Options(NamedTuple):
     def of(cls, questions: Sequence[Question]) -> "_Options":
         listed = [each.features for each in questions]
         counts = np.array([*map(len, listed)])
-        question, place = np.repeat(np.arange(len(counts)), counts), ranges(0 * counts, counts)
+        question = np.repeat(np.arange(len(counts)), counts)
+        place = ranges(0 * counts, counts)
         rank = np.minimum(place, _RANKS - 1)
         return cls(np.concatenate(listed), offsets_of(counts), question, rank)
 
@@ -126,7 +131,8 @@ class _Problem:
         rows = np.arange(0, len(columns) + 1, options.features.shape[1])
         self.features = sparse.csr_matrix((np.ones(len(columns), np.float32), columns, rows))
         matrix = vectors.matrix() if vectors else np.zeros((len(questions), 0), np.float32)
-        self.mean, spread = matrix.mean(axis=0), matrix.std(axis=0)
+        self.mean = matrix.mean(axis=0)
+        spread = matrix.std(axis=0)
         self.scale = _VECTOR_SCALE / ((spread + 0.01) * len(spread) ** 0.5)
         self.vectors = (matrix - self.mean) * self.scale
 
@@ -137,7 +143,8 @@ class _Problem:
 
     def fit(self, learned: Array) -> Array:
         """Find the best point for the questions that the mask `learned` picks."""
-        question, rank = self.options.question, self.options.rank
+        question = self.options.question
+        rank = self.options.rank
 
         def objective(point: Array) -> tuple[float, Array]:
             logs = self.options.log_softmax(self.scores(point))

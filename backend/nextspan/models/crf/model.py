@@ -70,7 +70,8 @@ class CRF:
 
         _, posterior, paths = inferred(self)
         marginals = posterior.marginals
-        if (tempered := self.tempered) is not self:
+        tempered = self.tempered
+        if tempered is not self:
             marginals = inferred(tempered).posterior.marginals
         return self.spans(batch, paths.tags, marginals)
 

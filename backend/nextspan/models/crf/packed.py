@@ -18,11 +18,13 @@ class Packed:
 
     def __init__(self, rows: int, columns: int):
         self.shape = rows, columns
-        self._whole, self._steps = np.zeros(self.shape, np.int8), np.zeros((rows, 1), np.float32)
+        self._whole = np.zeros(self.shape, np.int8)
+        self._steps = np.zeros((rows, 1), np.float32)
 
     def __setitem__(self, rows: Array, values: Array) -> None:
         steps = np.maximum(np.abs(values).max(axis=1, keepdims=True), 1e-12) / 127
-        self._whole[rows], self._steps[rows] = np.rint(values / steps), steps
+        self._whole[rows] = np.rint(values / steps)
+        self._steps[rows] = steps
 
     def __matmul__(self, right: Array) -> Array:
         product = np.empty((self.shape[0], right.shape[1]), np.float32)
@@ -46,7 +48,9 @@ class Packed:
 def _widen(whole: Array, steps: Array) -> Array:
     wide = np.empty(whole.shape, np.float32)
     for i in range(len(whole)):
-        source, row, step = whole[i], wide[i], steps[i, 0]
+        source = whole[i]
+        row = wide[i]
+        step = steps[i, 0]
         for j in range(len(source)):
             row[j] = np.float32(source[j]) * step
     return wide

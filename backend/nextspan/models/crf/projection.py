@@ -28,7 +28,8 @@ class Projection(NamedTuple):
 
     def standardise(self, batch: Batch) -> Array | Packed:
         """A batch's vectors under a `standardised` projection, blended with their word means."""
-        shape, blend = (len(batch.encoded), len(self.mean)), self.word_means.blender(batch)
+        shape = (len(batch.encoded), len(self.mean))
+        blend = self.word_means.blender(batch)
         matrix = Packed(*shape) if shape[0] > _PACKED_BEYOND else np.empty(shape, np.float32)
         for tokens, chunk in batch.encoded.chunks():
             blend(tokens, chunk)

@@ -19,7 +19,8 @@ from nextspan.models.crf.weights import Weights
 
 TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
 _TRUST = 0.02  # in a guess, where a label has 1
-STUDIED, _STUDENT_TRUST = 7000, 0.02  # tokens with a teacher's spans, and the trust in them
+STUDIED = 7000  # tokens with a teacher's spans, on which the student is trained
+_STUDENT_TRUST = 0.02  # their sample weight
 _RECALL = 0.7  # taken off the score of `O`: with few labels, a tagger misses more than it invents
 
 Train = Callable[..., Weights]  # a learner's `train`, with its projection and layer given
@@ -37,7 +38,8 @@ def guesses(
         is_silent = [voting.isdisjoint(pool.predicted[place]) for place in shuffled.tolist()]
         shuffled = shuffled[np.argsort(is_silent, kind="stable")]
     chosen = shuffled[np.cumsum(pool.lengths[shuffled]) <= TOKENS - labelled]
-    tokens, marginals = pool.tokens_of(chosen), inferred.posterior.marginals
+    tokens = pool.tokens_of(chosen)
+    marginals = inferred.posterior.marginals
     if not len(chosen):
         return chosen, marginals[:0] > 0
     by_label = by_class(marginals)
@@ -71,7 +73,8 @@ def student(
     given = given[np.repeat(best[chosen], batch.lengths), np.arange(len(batch.words))][:, None]
     allowed = (given == np.arange(count(len(layer.labels)))) | (given == SILENT)
     for number, version in enumerate(versions):
-        if (unasked := unasked_tags(batch, version, layer)) is not None:
+        unasked = unasked_tags(batch, version, layer)
+        if unasked is not None:
             is_its_own = np.repeat(best[chosen] == number, batch.lengths)[:, None]
             allowed |= unasked & is_its_own & (given == OUTSIDE)
     allowed[batch.beyond(layer)] = True

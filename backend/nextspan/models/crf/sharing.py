@@ -8,7 +8,9 @@ import numpy as np
 from nextspan.core import Array, tags
 
 # The shares of a tag's weights that are its own, its label's, and those of all `B` or all `I`.
-_OWN, _SAME_LABEL, _SAME_PLACE = 0.2, 0.55, 0.25
+_OWN = 0.2
+_SAME_LABEL = 0.55
+_SAME_PLACE = 0.25
 VERY_MANY_LABELS = 60
 
 
@@ -24,9 +26,11 @@ class Sharing(NamedTuple):
 
     def emissions(self, votes: Array, edge: Array, sentences: Array) -> Array:
         """Tokens x tags scores. It changes `votes`; `edge` stands in for a missing neighbour's."""
-        ahead, back = self.for_next, self.for_previous
+        ahead = self.for_next
+        back = self.for_previous
         votes[1:, ahead], votes[:-1, back] = votes[:-1, ahead], votes[1:, back]
-        votes[sentences[:-1], ahead], votes[sentences[1:] - 1, back] = edge[ahead], edge[back]
+        votes[sentences[:-1], ahead] = edge[ahead]
+        votes[sentences[1:] - 1, back] = edge[back]
         return votes @ self.mixing
 
     def gradient(self, by_emission: Array, sentences: Array) -> tuple[Array, Array]:
@@ -35,9 +39,12 @@ class Sharing(NamedTuple):
 
     def sent_back(self, votes: Array, sentences: Array) -> tuple[Array, Array]:
         """Move rows from the tokens that get the votes to those that cast them, or to the edge."""
-        ahead, back, edge = self.for_next, self.for_previous, np.zeros_like(votes[0])
+        ahead = self.for_next
+        back = self.for_previous
+        edge = np.zeros_like(votes[0])
         for ends, columns, step in ((sentences[:-1], ahead, -1), (sentences[1:] - 1, back, 1)):
-            edge[columns], votes[ends, columns] = votes[ends, columns].sum(axis=0), 0
+            edge[columns] = votes[ends, columns].sum(axis=0)
+            votes[ends, columns] = 0
             votes[:, columns] = np.roll(votes[:, columns], step, axis=0)
         return votes, edge
 

@@ -28,7 +28,8 @@ def vote(teachers: Sequence[Teacher], batch: Batch, layer: Layer, emissions: Arr
             own = np.flatnonzero(given != SILENT)
             weights = np.where(has_vote[own], min(weight, _SECOND_VOICE), weight)
             votes = np.array(table)[given[own]]
-            if (unasked := unasked_tags(batch, version, layer)) is not None:
+            unasked = unasked_tags(batch, version, layer)
+            if unasked is not None:
                 is_open = unasked[own] & (given[own] == tags.OUTSIDE)[:, None]
                 votes = np.where(is_open, votes[:, [tags.OUTSIDE]], votes)
             emissions[own] += weights[:, None] * votes
@@ -53,7 +54,8 @@ def said(batch: Batch, version: str, layer: Layer) -> Array:
     predicted = batch.predicted or [{}] * len(batch)
     given = np.repeat([tags.OUTSIDE if version in p else SILENT for p in predicted], batch.lengths)
     sizes = [len(document.text) + 1 for document in batch.documents]
-    bases, meant = offsets_of(sizes), spellings(layer.labels)
+    bases = offsets_of(sizes)
+    meant = spellings(layer.labels)
     numbers = {label: number for number, label in enumerate(layer.labels)}
     listed = [
         (base + span.start, base + span.end, numbers.get(meant(span.label) or "", SILENT))
@@ -63,7 +65,8 @@ def said(batch: Batch, version: str, layer: Layer) -> Array:
     ]
     if not listed:
         return given.astype(np.int64)
-    shift, (start, end, label) = np.repeat(bases[:-1], batch.lengths), np.array(listed).T
+    shift = np.repeat(bases[:-1], batch.lengths)
+    (start, end, label) = np.array(listed).T
     first: Array = (join(each.ends for each in batch.documents) + shift).searchsorted(
         start, "right"
     )
@@ -73,7 +76,8 @@ def said(batch: Batch, version: str, layer: Layer) -> Array:
     order = np.lexsort((-stop, first))
     order = order[((first < stop) & ~unknown)[order]]
     for depth in range(layer.depth + 1):
-        begins, ends = first[order], stop[order]
+        begins = first[order]
+        ends = stop[order]
         leads = begins >= np.maximum.accumulate(np.append(0, ends))[:-1]
         holds = (ends[1:] <= ends[:-1]) & (np.diff(ends - begins) < 0)
         order = order[leads if depth == layer.depth else ~(leads & np.append(holds, False))]

@@ -60,7 +60,9 @@ class Terms:
             return self
         labels, seen, agreed = self.record(labelled, allowed)
         met = np.flatnonzero(seen)
-        labels, seen, agreed = labels[met], seen[met], agreed[met]
+        labels = labels[met]
+        seen = seen[met]
+        agreed = agreed[met]
         right, tried = (np.bincount(labels, x, len(self.listed)) for x in (agreed / seen, None))
         by_label = (right + 2) / (tried + 2)
         own = ((agreed + by_label[labels]) / (seen + 1)).tolist()
@@ -71,7 +73,9 @@ class Terms:
         if not self:
             return
         first, stop, term = self._index.matches(batch).T
-        label, weight, lengths = self._index.labels[term], self._weights[term], stop - first
+        label = self._index.labels[term]
+        weight = self._weights[term]
+        lengths = stop - first
         # The edges stay the tagger's to choose: a term may be part of a longer span.
         emissions[first, tags.begin(label)] += weight
         inside = ranges(first, lengths), np.repeat(tags.inside(label), lengths)
@@ -81,7 +85,8 @@ class Terms:
     def _weights(self) -> Array:
         trust = np.array(self.label_trust)[self._index.labels]
         for spelling, own in self.trust.items():
-            if (term := self._index.number_of(spelling)) is not None:
+            term = self._index.number_of(spelling)
+            if term is not None:
                 trust[term] = own
         return WEIGHT * np.maximum(2 * trust - 1, 0)
 
@@ -110,7 +115,8 @@ class _Index:
                 labels.setdefault(spelling := "".join(tokens), label)
                 self.written.setdefault(spelling, given)
                 self._beginnings.update(map(_lower, accumulate(tokens)))
-        self.spellings, self.labels = [*labels], np.array([*labels.values()], np.int64)
+        self.spellings = [*labels]
+        self.labels = np.array([*labels.values()], np.int64)
         self.numbers = {spelling: number for number, spelling in enumerate(labels)}
         self._found: WeakKeyDictionary[Document, Array] = WeakKeyDictionary()
 
@@ -126,7 +132,8 @@ class _Index:
         return rows
 
     def _in(self, document: Document) -> Array:
-        if (found := self._found.get(document)) is None:
+        found = self._found.get(document)
+        if found is None:
             found = np.array([*self._search(document)], np.int64).reshape(-1, 3)
             self._found[document] = found
         return found
@@ -146,7 +153,8 @@ class _Index:
         self, stem: str, document: Document, first: int, end: int
     ) -> tuple[int, int, int] | None:
         """The longest term that begins with `stem`, which stands for the token `first`."""
-        written, match = "", None
+        written = ""
+        match = None
         for token in range(first, end):
             word = document.words[token] if written else stem
             is_line_end = word == "-" and document.text.startswith(

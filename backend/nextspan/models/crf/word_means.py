@@ -42,7 +42,9 @@ class WordMeans(NamedTuple):
 def _move(values: Array, words: Array, means: Array, rows: Array, shares: Array) -> None:
     """Blend rows towards their words' means in place. NumPy would need a second large matrix."""
     for i in range(len(words)):
-        value, mean, share = values[i], means[rows[words[i]]], shares[words[i]]
+        value = values[i]
+        mean = means[rows[words[i]]]
+        share = shares[words[i]]
         for j in range(len(value)):
             value[j] += (mean[j] - value[j]) * share
 

@@ -12,8 +12,12 @@ from nextspan.core import Array, FactType, Span, offsets_of, ranges
 from nextspan.models.batch import Batch
 
 FEATURES = 4096  # hashed
-_SHAPE, _WORD = 0.35, 0.2  # the value of a feature of each kind
-_FADING, _NEAR = 4, 4  # tokens: over which a word's weight falls to a third; that are features
+# The value of a feature of each kind.
+_SHAPE = 0.35
+_WORD = 0.2
+
+_FADING = 4  # tokens, over which a word's weight falls to a third
+_NEAR = 4  # tokens beside a span that are features
 _AROUND = 100  # tokens on either side that count as a span's sentence, at most
 _FOLLOWING = 40  # spans after a span, with which it may be paired
 
@@ -101,7 +105,8 @@ def pairs_in(mentions: Sequence[Mention], reach: Reach) -> Iterator[tuple[int, i
 
 def of_pairs(batch: Batch, mentions: Sequence[Sequence[Mention]], reach: Reach) -> Candidates:
     """Relations' candidates. Each has its spans, its sentences, and what is between and beside."""
-    pairs, rows = [], []
+    pairs = []
+    rows = []
     for own in mentions:
         for number, other in pairs_in(own, reach):
             pairs.append((own[number], own[other]))
@@ -123,8 +128,11 @@ def of_pairs(batch: Batch, mentions: Sequence[Sequence[Mention]], reach: Reach) 
 def _pair_features(
     batch: Batch, left: Mention, between: Sequence[Mention], right: Mention
 ) -> tuple[list[str], list[str]]:
-    one, other, inner = left.span.label, right.span.label, [each.span.label for each in between]
-    pair, gap = f"{one} {other}", right.first - left.stop
+    one = left.span.label
+    other = right.span.label
+    inner = [each.span.label for each in between]
+    pair = f"{one} {other}"
+    gap = right.first - left.stop
     distance = int(1.5 * np.log2(gap + 1)) if gap >= 0 else -1
     shape = [
         "",
@@ -147,7 +155,8 @@ def _around(
     batch: Batch, first: Array, stop: Array, one: Array, other: Array
 ) -> tuple[Array, Array]:
     """The tokens of the sentences from `one` to `other`, as far as they are near the spans."""
-    begin, end = batch.sentences[one], np.maximum(batch.sentences[other + 1], stop)
+    begin = batch.sentences[one]
+    end = np.maximum(batch.sentences[other + 1], stop)
     return np.maximum(begin, first - _AROUND), np.minimum(end, stop + _AROUND)
 
 

@@ -17,11 +17,16 @@ Mentions = Sequence[Sequence[Mention]]  # by document
 
 _LIKELY = 0.5  # for a value that is ticked or not
 _LIKELY_RELATION = 0.37  # together with its spans
-_NEAREST, _FARTHEST = 40, 500  # tokens between related spans: the bounds of what is considered
+# Pairs of spans are considered up to a distance in tokens, which is learned within these bounds.
+_NEAREST = 40
+_FARTHEST = 500
+
 _MOST = 4000  # candidates that are learned
 _RULED_OUT = -50
 # The shares of a relation's weights that are its direction's, its label's, and all relations'.
-_OWN, _SAME_LABEL, _ANY = 0.5, 0.2, 0.3
+_OWN = 0.5
+_SAME_LABEL = 0.2
+_ANY = 0.3
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,8 @@ class Classifier:
             least = _LIKELY_RELATION / np.maximum(_sureness(asked), 1e-9)[:, None]
         best = np.argsort(-chances, axis=1)[:, : self.most]
         for row, place in np.argwhere(np.take_along_axis(chances > least, best, 1)).tolist():
-            ends, answer = asked.mentions[row], best[row, place]
+            ends = asked.mentions[row]
+            answer = best[row, place]
             yield ends[0].task, self._fact(ends, answer, chances[row, answer])
 
     def entropy(self, batch: Batch, mentions: Mentions) -> Array:
@@ -128,9 +134,13 @@ class Classifier:
 
     def _knowing(self, mentions: Mentions, given: Sequence[Labels]) -> "Classifier":
         """This classifier with the answers, labels and distances that these labels have."""
-        seen, tokens, sentences, most = {*self.seen}, self.tokens, self.sentences, self.most
+        seen = {*self.seen}
+        tokens = self.tokens
+        sentences = self.sentences
+        most = self.most
         for own, labels in zip(mentions, given, strict=True):
-            at, uses = {each.span.offsets: each for each in own}, Counter[object]()
+            at = {each.span.offsets: each for each in own}
+            uses = Counter[object]()
             for ends, answer in {*self._answers(labels)}:
                 found = tuple(at[each] for each in ends if each in at)
                 if answer is not None and len(found) == len(ends):
@@ -143,13 +153,15 @@ class Classifier:
 
     def _targets(self, asked: Candidates, given: Sequence[Labels]) -> Array:
         """Candidates x answers: 1 where the labels have that fact, 0 where not, NaN if unknown."""
-        name, values = self.type.name, self.type.values
+        name = self.type.name
+        values = self.type.values
         targets = np.zeros((len(asked.mentions), self.regression.weights.shape[1]), np.float32)
         rows: dict[int, dict[tuple[object, ...], int]] = {}
         for row, ends in enumerate(asked.mentions):
             rows.setdefault(ends[0].task, {})[tuple(each.span.offsets for each in ends)] = row
         for task, own in rows.items():
-            labels, every = given[task], np.fromiter(own.values(), np.int64)
+            labels = given[task]
+            every = np.fromiter(own.values(), np.int64)
             marked = {span.offsets for span in labels.spans}
             if labels.unseen_values and self._is_yes_or_no:
                 unseen = np.array([(name, value) in labels.unseen_values for value in values])
@@ -193,7 +205,8 @@ def _sureness(asked: Candidates) -> Array:
 
 def _sampled(targets: Array) -> tuple[Array, Array]:
     """The rows to learn, and their weights. Of too many, those with no fact are thinned most."""
-    rng, has_fact = np.random.default_rng(0), (targets == 1).any(axis=1)
+    rng = np.random.default_rng(0)
+    has_fact = (targets == 1).any(axis=1)
     known = ~np.isnan(targets).all(axis=1)
     yes, no = (
         rng.permutation(np.flatnonzero(known & (has_fact == side))) for side in (True, False)

@@ -14,7 +14,8 @@ _ARRAYS = ("ids", "owners", "bonus", "idf", "offsets", "rows", "values")
 _ABOUT = "concepts.json"
 _NEAREST = 30  # names
 # These settle ties: for a concept's own name, and for each doubling of its synonyms.
-_PREFERRED, _WELL_KNOWN = 0.005, 0.0015
+_PREFERRED = 0.005
+_WELL_KNOWN = 0.0015
 
 
 class KnowledgeBase:
@@ -27,7 +28,8 @@ class KnowledgeBase:
 
     def _nearest(self, name: str) -> dict[str, float]:
         """The concepts whose names are most like a normalised one, each with its best cosine."""
-        query, own = names.unit_vectors(names.counts_of([name]), self.idf), self._arrays
+        query = names.unit_vectors(names.counts_of([name]), self.idf)
+        own = self._arrays
         starts = own["offsets"][query.indices]
         lengths = own["offsets"][query.indices + 1] - starts
         postings = ranges(starts, lengths)

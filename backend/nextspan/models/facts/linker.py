@@ -19,7 +19,10 @@ Mentions = Sequence[Sequence[Mention]]  # by document
 
 # Added to a name's cosine: if people linked it; for each e-fold of its documents, and of its
 # concept's; and if another name in the document surely has that concept.
-_LINKED, _OFTEN_LINKED, _COMMON, _IN_THE_DOCUMENT = 0.03, 0.03, 0.01, 0.2
+_LINKED = 0.03
+_OFTEN_LINKED = 0.03
+_COMMON = 0.01
+_IN_THE_DOCUMENT = 0.2
 _SURE = 0.9
 # How often the best concept is right at each score, with a vocabulary and without.
 _SCORES = (0.4, 0.6, 0.75, 0.85, 0.95, 1.02, 1.15)
@@ -52,7 +55,8 @@ class Linker:
     ) -> "Linker":
         """Remember what people linked. `listed` has the name of each id that the config offers."""
         uses = Counter((names.normalised(name), "", id) for id, name in listed.items())
-        asked, answered = Counter[str](), set[str]()
+        asked = Counter[str]()
+        answered = set[str]()
         for document, labels in zip(batch.documents, given, strict=True):
             ids = {f.span: f.value for f in labels.facts if f.type == CONCEPTS and f.score is None}
             asked.update(span.label for span in labels.spans if not labels.predates(CONCEPTS))
@@ -79,7 +83,8 @@ class Linker:
 
     def entropy(self, batch: Batch, mentions: Mentions) -> Array:
         """By token, the doubt in the name there. A name counts once, and more if it is common."""
-        found, best = np.zeros(len(batch.words)), [*self._best(batch, mentions)]
+        found = np.zeros(len(batch.words))
+        best = [*self._best(batch, mentions)]
         uses = Counter(name for _, name, *_ in best)
         for mention, name, _, chance in best:
             doubt = entr([max(chance, 0.5), 1 - max(chance, 0.5)]).sum() * (
@@ -130,10 +135,14 @@ class Linker:
 
     def _candidates(self, asked: set[tuple[str, str]]) -> dict[tuple[str, str], dict[str, float]]:
         """The scores of the concepts that each name may have, under a label."""
-        base, queries, common = self.knowledge_base, sorted(asked), Counter[str]()
+        base = self.knowledge_base
+        queries = sorted(asked)
+        common = Counter[str]()
         for _, id, uses in self.linked:
             common[id] += uses
-        idf, offered, found = base.idf if base else None, {*self.type.values}, {}
+        idf = base.idf if base else None
+        offered = {*self.type.values}
+        found = {}
         vectors = names.unit_vectors(names.counts_of(name for name, _ in queries), idf)
         cosines = _products(vectors, names.unit_vectors(self.counts, idf))
         for (name, label), near in zip(queries, cosines, strict=True):

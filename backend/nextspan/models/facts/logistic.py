@@ -26,13 +26,15 @@ class Regression(NamedTuple):
         mean = scale = np.zeros(0, np.float32)
         if tasks.vectors:
             sample = tasks.vectors.sample(2000, np.random.default_rng(0)).matrix()
-            mean, spread = sample.mean(axis=0), sample.std(axis=0)
+            mean = sample.mean(axis=0)
+            spread = sample.std(axis=0)
             scale = 1 / (np.maximum(spread, 0.1 * spread.mean() or 1) * len(spread) ** 0.5)
         return cls(mean, scale, np.zeros((windows * len(mean) + FEATURES, answers), np.float32))
 
     def scores(self, batch: Batch, candidates: Candidates) -> Array:
         """The logits, as candidates x answers."""
-        dense, found = self.weights[:-FEATURES], candidates.features @ self.weights[-FEATURES:]
+        dense = self.weights[:-FEATURES]
+        found = candidates.features @ self.weights[-FEATURES:]
         for start in range(0, len(found), _AT_ONCE):
             rows = slice(start, start + _AT_ONCE)
             found[rows] += self._vectors(batch, candidates, rows) @ dense
@@ -52,11 +54,15 @@ class Regression(NamedTuple):
 
         Each answer is a yes or no, and shares weight as `related` says. Without that, one is right.
         """
-        vectors, features = self._vectors(batch, candidates, slice(None)), candidates.features
-        known, width = ~np.isnan(targets), targets.shape[1]
-        wanted, weight = np.nan_to_num(targets), (known * trust[:, None]).astype(np.float32)
+        vectors = self._vectors(batch, candidates, slice(None))
+        features = candidates.features
+        known = ~np.isnan(targets)
+        width = targets.shape[1]
+        wanted = np.nan_to_num(targets)
+        weight = (known * trust[:, None]).astype(np.float32)
         values, axes = np.linalg.eigh(np.eye(width) if related is None else related)
-        mixing, l2 = (axes * np.sqrt(values) @ axes.T).astype(np.float32), _L2 + _HELD * held
+        mixing = (axes * np.sqrt(values) @ axes.T).astype(np.float32)
+        l2 = _L2 + _HELD * held
 
         def weights_at(point: Array) -> Array:
             return self.weights + point.reshape(-1, width) @ mixing
@@ -66,9 +72,11 @@ class Regression(NamedTuple):
             scores = vectors @ weights[:-FEATURES] + features @ weights[-FEATURES:]
             if related is None:
                 logs = log_softmax(scores, axis=1)
-                losses, chances = -wanted * logs, np.exp(logs)
+                losses = -wanted * logs
+                chances = np.exp(logs)
             else:
-                losses, chances = np.logaddexp(0, scores) - wanted * scores, expit(scores)
+                losses = np.logaddexp(0, scores) - wanted * scores
+                chances = expit(scores)
             errors = (chances - wanted) * weight
             gradient = np.vstack([(errors.T @ vectors).T, features.T @ errors]) @ mixing
             loss = float((losses * weight).sum()) + l2 * float(point @ point) / 2

@@ -18,7 +18,8 @@ from nextspan.models.facts.linker import Linker
 from nextspan.models.facts.logistic import Regression
 from nextspan.models.facts.names import DIMENSIONS
 
-_ABOUT, _ARRAYS = "facts.json", "facts.npz"
+_ABOUT = "facts.json"
+_ARRAYS = "facts.npz"
 _OF_RELATIONS = (
     0.3  # the weight of their entropy; in full, long lists of names would lead the queue
 )
@@ -57,7 +58,8 @@ class FactModel:
         """Write the models. A vocabulary is large, so the folder only says where that is."""
         if not self.types:
             return
-        arrays, parts = dict[str, Array](), []
+        arrays = dict[str, Array]()
+        parts = []
         for number, part in enumerate(self.parts):
             about = {each.name: getattr(part, each.name) for each in fields(part)}
             if isinstance(part, Linker):

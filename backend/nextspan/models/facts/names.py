@@ -34,7 +34,8 @@ def normalised(name: str) -> str:
 
 def counts_of(names: Iterable[str]) -> sparse.csr_matrix:
     """Normalised names x `DIMENSIONS`: how often each has a word or a trigram."""
-    columns, offsets = array("i"), array("q", [0])
+    columns = array("i")
+    offsets = array("q", [0])
     for name in names:
         for word in name.split():
             columns.extend(_columns_of(word))
@@ -65,10 +66,12 @@ def spelt_out(text: str, spans: Sequence[Span], whole: str) -> list[str]:
 
     `whole` is the document of which the text may be a passage.
     """
-    long_forms, by_end = dict(_defined_in(whole)), {span.end: span for span in spans}
+    long_forms = dict(_defined_in(whole))
+    by_end = {span.end: span for span in spans}
     # Two spans tell more than their letters do: "myotonic dystrophy (DM)".
     for span in reversed(spans):
-        if (found := _BRACKETED.match(text, max(span.start - 1, 0))) and _is_short(found[1]):
+        found = _BRACKETED.match(text, max(span.start - 1, 0))
+        if found and _is_short(found[1]):
             before = by_end.get(found.start()) or by_end.get(found.start() - 1)
             if before and before.end - before.start > len(found[1]):
                 long_forms[found[1]] = text[before.start : before.end]
@@ -86,7 +89,8 @@ def _defined_in(text: str) -> dict[str, str]:
     """Abbreviations in brackets, with the words before them, as by Schwartz and Hearst (2003)."""
     found: dict[str, str] = {}
     for match in _BRACKETED.finditer(text):
-        if _is_short(short := match[1]):
+        short = match[1]
+        if _is_short(short):
             words = text[max(match.start() - 200, 0) : match.start()].split()
             long = _long_form(short, " ".join(words[-min(len(short) + 5, 2 * len(short)) :]))
             if len(long) > len(short):
@@ -100,14 +104,16 @@ def _is_short(word: str) -> bool:
 
 def _long_form(short: str, before: str) -> str:
     """The shortest end of a text that has the letters in order, the first beginning a word."""
-    letters, place = [each.lower() for each in short if each.isalnum()], len(before)
+    letters = [each.lower() for each in short if each.isalnum()]
+    place = len(before)
     for number in reversed(range(len(letters))):
         fitting = (
             n
             for n in reversed(range(place))
             if before[n].lower() == letters[number] and (number or not before[n - 1 : n].isalnum())
         )
-        if (place := next(fitting, -1)) < 0:
+        place = next(fitting, -1)
+        if place < 0:
             return ""
     return before[place:]
 

@@ -16,7 +16,8 @@ from nextspan.errors import NextspanError
 
 _WINDOW = 120  # tokens, and whole sentences where they fit
 _CANDIDATES = 40_000  # tasks of the corpus among which the most telling are chosen
-_PEOPLES_TOKENS, _PASSES = 90_000, (3, 16)  # people's labels are repeated to about so many
+_PEOPLES_TOKENS = 90_000  # people's labels are repeated to about so many
+_PASSES = 3, 16  # the fewest and the most repetitions
 _TAGGERS_TOKENS = 130_000  # a third of this, on nine layers, left it 1 F1 behind the tagger
 _MOST_REPEATS = 6  # of the tagger's spans, so that a small corpus gives enough steps too
 _TRUST = 0.5  # in the tagger's labels, where people's labels have 1
@@ -56,8 +57,10 @@ def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingDat
     labelled = [e for r in records if (e := _example(r, segmenter)).document.key not in unseen]
     if not any(each.spans for each in labelled):
         raise NextspanError(f"{export} has no labelled span to train on. Label more tasks first.")
-    rng, seen = np.random.default_rng(0), unseen | {each.document.key for each in labelled}
-    guessed, corpus = [], export / "corpus.jsonl"
+    rng = np.random.default_rng(0)
+    seen = unseen | {each.document.key for each in labelled}
+    guessed = []
+    corpus = export / "corpus.jsonl"
     if corpus.exists():
         share = _CANDIDATES / max(sum(1 for _ in _lines(corpus)), 1)
         for record in _records(corpus):
@@ -81,7 +84,8 @@ def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Windo
         [window for each in part for window in _windows(each, tokenizer, layer, trust)]
         for part, trust in ((data.labelled, 1), (data.guessed, _TRUST))
     )
-    count, times = data.passes(), data.repeats()
+    count = data.passes()
+    times = data.repeats()
     guessed = [window for window in guessed for _ in range(times)]
     return [people + guessed[number::count] for number in range(count)]
 
@@ -123,7 +127,8 @@ def cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, 
     waiting = [range(group[0][0], group[-1].stop) for group in in_chunks(runs, _WINDOW)][::-1]
     while waiting:
         tokens = waiting.pop()
-        begin, end = int(document.starts[tokens[0]]), int(document.ends[tokens[-1]])
+        begin = int(document.starts[tokens[0]])
+        end = int(document.ends[tokens[-1]])
         text = readable(document.text[begin:end])
         found = tokenizer(text, return_offsets_mapping=True, truncation=True)
         if found.encodings[0].overflowing and len(tokens) > 1:  # some scripts take a piece a letter

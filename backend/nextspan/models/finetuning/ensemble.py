@@ -27,11 +27,13 @@ class Ensemble:
         if not OUTPUT.earlier(folder):
             raise NextspanError(f"{folder} holds no model. Make one with `nextspan train`.")
         transformers.logging.disable_progress_bar()
-        self.tagger, (device, precision) = tagger, fastest()
+        self.tagger = tagger
+        (device, precision) = fastest()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.models = []
         for number, layer in enumerate(tagger.layers):
-            own, load = folder_of(folder, number), transformers.AutoModelForTokenClassification
+            own = folder_of(folder, number)
+            load = transformers.AutoModelForTokenClassification
             model = load.from_pretrained(own, dtype=precision) if own.is_dir() else None
             if not model or model.config.id2label != tag_names(layer.labels):
                 raise NextspanError(
@@ -79,7 +81,8 @@ class Ensemble:
             theirs /= np.maximum(theirs.sum(axis=1, keepdims=True), 1e-12)
         beyond = batch.beyond(layer)
         theirs[beyond] = marginals[beyond]
-        mean, legal = (marginals + theirs) / 2, tags.legal_transitions(marginals.shape[1])
+        mean = (marginals + theirs) / 2
+        legal = tags.legal_transitions(marginals.shape[1])
         if layer.crosses:
             legal[-1, np.isfinite(crf.weights.transitions[-1])] = 0
         best = kernels.best_paths(np.log(mean + 1e-12), legal, batch.sentences).tags

@@ -18,8 +18,11 @@ from nextspan.runtime import pace
 
 OUTPUT = Output("`nextspan train`", "nextspan.json", ("files",))
 _PIECES = 380  # in a step
-_RATE, _HEAD_RATE, _WARM = 1e-4, 2e-3, 0.08
-_FROZEN, _DEEP = 2, 12  # the lowest layers, in a model that has so many
+_RATE = 1e-4
+_HEAD_RATE = 2e-3
+_WARM = 0.08
+_FROZEN = 2  # the lowest layers are not trained
+_DEEP = 12  # layers; a model with fewer has none frozen
 _LONGEST = 512  # pieces
 
 
@@ -48,7 +51,8 @@ def load_pretrained(name: str, revision: str | None, labels: Sequence[str]) -> t
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
     tokenizer.model_max_length = min(tokenizer.model_max_length, _LONGEST)
     deep = config.num_hidden_layers >= _DEEP
-    frozen = ("embeddings.", *(f"layer.{number}." for number in range(_FROZEN * deep)))
+    frozen_layers = range(_FROZEN if deep else 0)
+    frozen = ("embeddings.", *(f"layer.{number}." for number in frozen_layers))
     for part, weights in model.named_parameters():
         weights.requires_grad_(not any(each in part for each in frozen))
     return model, tokenizer
@@ -72,7 +76,8 @@ def fine_tune(
 ) -> float:
     """Train, leaving out steps evenly so as to end in time. Returns the share that it took."""
     model.get_input_embeddings().requires_grad_(False)
-    steps, body = [*_steps(by_pass)], {*model.base_model.parameters()}
+    steps = [*_steps(by_pass)]
+    body = {*model.base_model.parameters()}
     groups = [
         {
             "params": [p for p in model.parameters() if p.requires_grad and (p in body) == side],
@@ -81,8 +86,11 @@ def fine_tune(
         for side, rate in ((True, _RATE), (False, _HEAD_RATE))
     ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-    warm, started, taken = _WARM * len(steps), time.monotonic(), 0
-    layout, device = "{l_bar}{bar}| {elapsed}, {remaining} left", model.device
+    warm = _WARM * len(steps)
+    started = time.monotonic()
+    taken = 0
+    layout = "{l_bar}{bar}| {elapsed}, {remaining} left"
+    device = model.device
     model.train()
     for number, step in enumerate(
         tqdm(steps, "Training", bar_format=layout, smoothing=0.02, **pace())

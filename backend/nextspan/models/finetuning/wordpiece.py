@@ -73,7 +73,8 @@ def word_aware(tokenizer: Any, model: Any, characters: Iterable[str]) -> Any:
 def _respelt(tokenizer: Any) -> list[str]:
     """Each piece's WordPiece name. One that is no whole characters gets a name no text can have."""
     pieces = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
-    decode, special = tokenizer.backend_tokenizer.decoder.decode, {*tokenizer.all_special_tokens}
+    decode = tokenizer.backend_tokenizer.decoder.decode
+    special = {*tokenizer.all_special_tokens}
     names: dict[str, None] = {}
     for id, piece in enumerate(pieces):
         text = decode(["a", piece])[1:]

@@ -27,7 +27,9 @@ from nextspan.service.sync import erase
 from nextspan.settings import Settings
 
 DEFAULT_URL = "http://127.0.0.1:9090"
-_LOOKED_AT, _ENOUGH = 20, 20_000  # tasks, and characters of each
+# The sample that tells whether a project's texts are long.
+_SAMPLED_TASKS = 20
+_SAMPLED_CHARACTERS = 20_000
 _LONGEST_OPEN = timedelta(days=1)  # for which a submitted task may stay on screen, to be updated
 
 
@@ -89,12 +91,13 @@ def _resume(project: Project, owner: Project) -> None:
 def _has_long_tasks(client: LabelStudio, project: Json) -> bool:
     """Judge a project by its first tasks."""
     config = parse_config(project["label_config"] or "")
-    tasks = next(client.task_pages(project["id"], "id,data", size=_LOOKED_AT), [])
+    tasks = next(client.task_pages(project["id"], "id,data", size=_SAMPLED_TASKS), [])
     read = (
-        client.contents(project["id"], config, config.values_in(t["data"]), _ENOUGH) for t in tasks
+        client.contents(project["id"], config, config.values_in(t["data"]), _SAMPLED_CHARACTERS)
+        for t in tasks
     )
     texts = (TaskText(config, contents).text for contents in read if contents)
-    return are_long([Document.from_text(text[:_ENOUGH]) for text in texts])
+    return are_long([Document.from_text(text[:_SAMPLED_CHARACTERS]) for text in texts])
 
 
 def disconnect(settings: Settings, project_id: int) -> str:

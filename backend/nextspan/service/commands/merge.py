@@ -31,9 +31,11 @@ def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str |
     """Merge a team's export into a folder. Returns what was written, in words."""
     _OUTPUT.check(out, ())
     with reading(path, encoding) as source:
-        if not (tasks := export_files.tasks_in(json_files.records_in(source))):
+        tasks = export_files.tasks_in(json_files.records_in(source))
+        if not tasks:
             raise NextspanError("this is no export of Label Studio. Export the project as JSON")
-        if not (examples := export_files.labelled_in(tasks, source, field, settings.labels_tag)):
+        examples = export_files.labelled_in(tasks, source, field, settings.labels_tag)
+        if not examples:
             raise NextspanError("it holds no labelled task")
     ids = {place: tasks[place][1].get("id", place + 1) for place in examples}
     aggregated = dict(zip(examples, weighed([*examples.values()], settings), strict=False))

@@ -25,7 +25,8 @@ def rename(settings: Settings, project_id: int, old: str, new: Sequence[str], *,
         catch_up(Context(project, settings))
     with project.locked("round", wait=-1):
         record = ProjectRecord.of(project)
-        config, gone = record.config, _gone(Context(project, settings))
+        config = record.config
+        gone = _gone(Context(project, settings))
         keys = _named(old, gone)
         reused = _named(old, {rename.old for rename in record.history.ended})
         if is_reused := bool(reused) and (not keys or old in config.labels):

@@ -26,7 +26,8 @@ def restore(settings: Settings, project_id: int) -> str:
     with project.locked("restore", wait=-1):
         for name in Imports.of(project).lost:
             missing = uploads.missing_from(client, project_id, context.record.config, name)
-            annotations, predictions = len(missing.annotations), len(missing.predictions)
+            annotations = len(missing.annotations)
+            predictions = len(missing.predictions)
             steps = uploads.put_back(client, project_id, missing)
             for _ in tqdm(steps, name, annotations + predictions, **pace()):
                 pass

@@ -23,8 +23,11 @@ def replace_terms(
     """Replace a project's term list with a file's. Returns what is in use, in words."""
     project = connected(settings, project_id, with_config=True)
     record = ProjectRecord.of(project)
-    labels, terms, said = record.config.labels, dict[str, list[str]](), []
-    listed, meant = read_terms(path, encoding, labels, report), spellings(labels)
+    labels = record.config.labels
+    terms = dict[str, list[str]]()
+    said = []
+    listed = read_terms(path, encoding, labels, report)
+    meant = spellings(labels)
     for name, own in listed.items():
         if label := meant(name):
             terms[label] = [*dict.fromkeys([*terms.get(label, []), *own])]

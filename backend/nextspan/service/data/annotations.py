@@ -124,7 +124,8 @@ class AnnotationSummary:
 
         blank = {*drawn} & {*self.blank_copies}
         misplaced = [id for id, own in self.counted.items() if any(a.misplaced for a in own)]
-        lost, spans = self.counts["misplaced"], sum(len(a.labels.spans) for a in self.annotations)
+        lost = self.counts["misplaced"]
+        spans = sum(len(a.labels.spans) for a in self.annotations)
         names = ", ".join(map(repr, sorted(self.strays)[:_NAMED]))
         ours = " or ".join(repr(each.name) for each in self.config.controls)
         return {

@@ -22,7 +22,8 @@ _INSTRUCTIONS = 6000  # characters
 
 
 def run(context: Context) -> None:
-    project, settings = context.project, context.settings
+    project = context.project
+    settings = context.settings
     answers = Answers.load(project.llm_answers)
     requests = (request_of(context, listed) for listed in LLMPlan.of(project).to_ask)
     waiting = list(filter(None, requests))

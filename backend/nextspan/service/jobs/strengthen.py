@@ -45,7 +45,8 @@ def is_needed(context: Context) -> bool:
 
 def take_over(context: Context) -> None:
     """In a round: change to the stronger tagger, if the job has found it no worse."""
-    project, record = context.project, context.record
+    project = context.project
+    record = context.record
     if record.settings.stronger and StrongerTrial.of(project).is_better:
         record.is_strengthened = True
         with project.db.transaction(write=True):

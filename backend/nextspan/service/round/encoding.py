@@ -18,7 +18,8 @@ CHUNK_TOKENS = 1000
 _NEW_LABEL_TOKENS = 2000  # what a round encodes itself before it trains, at most
 FEW_TOKENS = 250  # the same, while the encoder has a backlog
 ENOUGH_POOL = 20_000  # tokens
-_FEWEST_CHUNKS, _MOST_CHUNKS = 6, 64
+_FEWEST_CHUNKS = 6
+_MOST_CHUNKS = 64
 _UNFAMILIAR = 0.5  # the share of letters that an encoder may fail to know before we say so
 
 

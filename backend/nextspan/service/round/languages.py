@@ -25,7 +25,8 @@ def load_data(context: Context) -> ProjectData:
         if not _encode_ahead(context, data):
             return data
     if record.next_languages:
-        record.languages, record.next_languages = record.next_languages, None
+        record.languages = record.next_languages
+        record.next_languages = None
         record.save(context.project)
     context.state.notice("languages", None)
     return context.load_data()
@@ -38,8 +39,11 @@ def is_changing(context: Context) -> bool:
 
 def _identify(context: Context) -> None:
     """Set `next_languages`, if the texts or the settings call for others than those in use."""
-    record, state, table = context.record, context.state, context.table
-    wanted, named = record.next_languages or record.languages, record.chosen.get("languages")
+    record = context.record
+    state = context.state
+    table = context.table
+    wanted = record.next_languages or record.languages
+    named = record.chosen.get("languages")
     mark = files.digest(len(table.tasks), table.newest, table.departures, named)
     if mark != state.identified or not wanted:
         texts = [task.text for task in table.tasks.values()]
@@ -55,7 +59,9 @@ def _identify(context: Context) -> None:
 
 def _encode_ahead(context: Context, data: ProjectData) -> bool:
     """Have the texts encoded for the next languages. Returns whether a tagger can be trained."""
-    project, record, state = context.project, context.record, context.state
+    project = context.project
+    record = context.record
+    state = context.state
     spec = record.settings.overridden(languages=record.next_languages).spec
     if not spec.encoding or spec == record.settings.spec:
         return True

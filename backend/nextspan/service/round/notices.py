@@ -46,7 +46,8 @@ def _described(old: Key, new: Key) -> str:
 
 
 def question(project: int, answers: AnnotationSummary) -> str | None:
-    if not (held := answers.held):
+    held = answers.held
+    if not held:
         return None
     listed = ", ".join(f"{label!r} ({count:,})" for label, count in held.most_common(_NAMED))
     return (

@@ -26,13 +26,18 @@ class Project:
     """A project's folder. One with a `suffix` is of an earlier project that had the same id."""
 
     def __init__(self, store: "Store", id: int, suffix: str = ""):
-        self.store, self.id = store, id
+        self.store = store
+        self.id = id
         self.folder = folder = store.folder / f"{id}{suffix}"
         self.db = Database(folder / "project.sqlite")
-        self.models, self.download = folder / "models", folder / "corpus.zip"
-        self.concepts, self.llm_answers = folder / "concepts", folder / "llm.json"
-        self.schedule, self.outcomes = folder / "schedule", folder / "outcomes"
-        self.unfinished_download, self._locks = folder / "corpus.partial", folder / "locks"
+        self.models = folder / "models"
+        self.download = folder / "corpus.zip"
+        self.concepts = folder / "concepts"
+        self.llm_answers = folder / "llm.json"
+        self.schedule = folder / "schedule"
+        self.outcomes = folder / "outcomes"
+        self.unfinished_download = folder / "corpus.partial"
+        self._locks = folder / "locks"
 
     def exists(self) -> bool:
         return self.folder.is_dir()

@@ -11,7 +11,8 @@ from nextspan.supervision.llm.answers import Answers
 def current(project: Project) -> Answers:
     """The answers, not to be changed. A damaged file gives none: the `llm` job reports it."""
     kept = project.remembered("llm", dict[object, Answers])
-    if (answers := kept.get(now := files.stamp(project.llm_answers))) is None:
+    answers = kept.get(now := files.stamp(project.llm_answers))
+    if answers is None:
         answers = Answers()
         with contextlib.suppress(NextspanError):
             answers = Answers.load(project.llm_answers)

@@ -61,9 +61,12 @@ def note_job(project: Project, kind: str, seconds: float, fault: str | None) -> 
         if fault and (not last.failures or last.message != fault):
             log.error("Project %d: %s", project.id, fault)
         if fault:
-            last.message, last.time, last.errors = fault, time.time(), last.errors + 1
+            last.message = fault
+            last.time = time.time()
+            last.errors = last.errors + 1
         last.failures = last.failures + 1 if fault else 0
-        last.jobs, last.job_seconds = last.jobs + 1, last.job_seconds + seconds
+        last.jobs = last.jobs + 1
+        last.job_seconds = last.job_seconds + seconds
         return last.failures
     return 1
 
@@ -71,7 +74,8 @@ def note_job(project: Project, kind: str, seconds: float, fault: str | None) -> 
 def note_repair(project: Project, message: str) -> None:
     log.warning("Project %d: %s", project.id, message)
     with editing(project, REPAIRED) as last:
-        last.message, last.time = message, time.time()
+        last.message = message
+        last.time = time.time()
 
 
 def _read(path: Path) -> Outcome:

@@ -64,7 +64,8 @@ class Markers(NamedTuple):
 
     def stage(self) -> tuple[str, float] | None:
         """What a running round is at, and since when."""
-        if (began := self.times.get("running-round")) is None:
+        began = self.times.get("running-round")
+        if began is None:
             return None
         stages = [(self.times[name], name) for name in _parts(self.times, "stage")]
         since, name = max(stages, default=(0, ""))

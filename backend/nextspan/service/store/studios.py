@@ -25,7 +25,8 @@ def store_for(settings: Settings) -> Store:
 
 def identify(settings: Settings, *, register: bool = False) -> Store:
     """As `store_for`, but ask a Label Studio at a new address which one it is."""
-    root, address = settings.data_dir, str(settings.label_studio_url)
+    root = settings.data_dir
+    address = str(settings.label_studio_url)
     if address in (known := files.read_disposable(root / _REGISTER)):
         return Store(root, known[address])
     stores = stores_in(root) or [Store(root)]

@@ -197,7 +197,8 @@ def _corpus(project: Project, *_: object) -> str:
 
 def _renamed(project: Project, given: Json, settings: Settings) -> Callable[[], str]:
     new = [*map(str, given["new"])] if isinstance(given.get("new"), list) else []
-    if (drop := bool(given.get("drop"))) == bool(new):
+    drop = bool(given.get("drop"))
+    if drop == bool(new):
         raise BadRequest("Tick either what the label has become, or that it is dropped.")
     return partial(rename, settings, project.id, str(given.get("old")), new, drop=drop)
 
@@ -208,7 +209,8 @@ def _upload(
     """The work of replacing a list by an uploaded file. Only `remove` takes a list away."""
     if given.get("remove") is True:
         return partial(with_file, replace_list, settings, project.id, "none.csv", b"", "utf-8")
-    file, encoding = given.get("file"), str(given.get("encoding") or "utf-8")
+    file = given.get("file")
+    encoding = str(given.get("encoding") or "utf-8")
     if not isinstance(file, dict) or not isinstance(file.get("content"), str):
         raise BadRequest('"file" should be an object with a "name", and its "content" in Base64.')
     try:

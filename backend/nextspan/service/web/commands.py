@@ -48,7 +48,8 @@ class Commands:
 
     def outcome(self, project: int) -> str | None:
         """How the project's last command is going, if its request did not wait for its end."""
-        if not (future := self._last.get(project)):
+        future = self._last.get(project)
+        if not future:
             return None
         if not future.done():
             return "The last change is still under way."

@@ -4,7 +4,11 @@ import math
 
 from nextspan.core import Json
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 34, 345, 10, 160  # in the picture's units
+# The plot's edges, in the picture's units.
+_LEFT = 34
+_RIGHT = 345
+_TOP = 10
+_BOTTOM = 160
 
 
 def curve(points: list[Json], target: float | None = None) -> Json | None:
@@ -12,7 +16,8 @@ def curve(points: list[Json], target: float | None = None) -> Json | None:
     points = [point for point in points if point.get("kind") == points[-1].get("kind")]
     if not points:
         return None
-    lowest, last = min(target or 100, *(point["low"] for point in points)), points[-1]
+    lowest = min(target or 100, *(point["low"] for point in points))
+    last = points[-1]
     rise = next(n for n in (1, 2, 5, 10, 20) if 5 * n >= 100 - lowest)
     floor = min(rise * math.floor(lowest / rise), 100 - rise)
     magnitude = 10 ** max(math.floor(math.log10(last["labelled"] / 4)), 0)

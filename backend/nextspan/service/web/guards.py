@@ -39,7 +39,8 @@ def guard(app: Flask, settings: Settings) -> None:
     @app.before_request
     def refuse_other_sites() -> None:
         """Reject cross-site posts (CSRF): browsers attach basic auth to them too."""
-        origin, site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site")
+        origin = request.headers.get("Origin")
+        site = request.headers.get("Sec-Fetch-Site")
         if request.method != "POST" or site == "same-origin" or not (origin or site):
             return
         own = [request.host, *request.headers.get("X-Forwarded-Host", "").split(",")]

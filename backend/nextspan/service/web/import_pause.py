@@ -10,25 +10,31 @@ from typing import Any
 from nextspan.labelstudio import listed
 from nextspan.service.store import Store, schedule
 
-_LEAST_PAUSE, _USUAL_PAUSE = 5, 30  # seconds
+_LEAST_PAUSE = 5  # seconds
+_USUAL_PAUSE = 30
 _TASKS_A_SECOND = 40  # at which a slow Label Studio imports
 _FEW_TASKS = 100  # without annotations or predictions, these are no reason to wait
-_LONGEST_HOLD, _TURN = 900, 60  # if imports never end, rounds get a turn this often and this long
+_LONGEST_HOLD = 900  # seconds; if imports never end, rounds get a turn this often
+_TURN = 60  # seconds
 
 
 class Imports:
     def __init__(self) -> None:
-        self._began, self._last = 0.0, -math.inf
+        self._began = 0.0
+        self._last = -math.inf
 
     def note(self, store: Store, tasks: Any) -> None:
         """Pause our writes after an import. `tasks` come from the event's payload, if any."""
-        given, now = listed(tasks), time.monotonic()
+        given = listed(tasks)
+        now = time.monotonic()
         has_labels = any(t.get("total_annotations") or t.get("total_predictions") for t in given)
         if given and len(given) < _FEW_TASKS and not has_labels:
             return
-        gap, self._last = now - self._last, now
+        gap = now - self._last
+        self._last = now
         if gap > schedule.LONGEST_IMPORT_PAUSE:
-            self._began, gap = now, 0
+            self._began = now
+            gap = 0
         pause = min(_LEAST_PAUSE + len(given) / _TASKS_A_SECOND, _USUAL_PAUSE)
         pause = min(max(pause, 2 * gap), schedule.LONGEST_IMPORT_PAUSE)
         left = _LONGEST_HOLD - (now - self._began) % (_LONGEST_HOLD + _TURN)

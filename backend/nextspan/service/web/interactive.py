@@ -12,13 +12,15 @@ from nextspan.labelstudio.results.repeats import Screen
 from nextspan.service.web.predictor import Predictor
 from nextspan.settings import Settings
 
-_SCREENS, _SECONDS = 500, 3600  # that are remembered; for which one is
+_SCREENS = 500  # open tasks that are remembered
+_SECONDS = 3600  # for which one is remembered
 
 
 class Screens:
     def __init__(self, settings: Settings, predictor: Predictor):
         self._predictor = predictor
-        self._settings, self._lock = settings, threading.Lock()
+        self._settings = settings
+        self._lock = threading.Lock()
         self._open: dict[str, tuple[Screen, float]] = {}  # the last one used, last
 
     def answer(

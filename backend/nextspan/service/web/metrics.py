@@ -39,7 +39,8 @@ class _Projects(Collector):
         ]
         for project in self.store.projects():
             try:
-                state, counts = RoundState.of(project), outcomes.of(project)
+                state = RoundState.of(project)
+                counts = outcomes.of(project)
             except (NextspanError, OSError):  # the project's own status names the fault
                 continue
             markers = schedule.markers_of(project)

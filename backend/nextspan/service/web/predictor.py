@@ -32,7 +32,8 @@ from nextspan.settings import Settings
 log = logging.getLogger(__name__)
 
 _CHUNK_CHARACTERS = 20_000  # requests take turns, a chunk at a time
-_LONG_TEXT, _TURN_SECONDS = 5000, 1  # characters; and a turn of the encoder at such a text
+_LONG_TEXT = 5000  # characters
+_TURN_SECONDS = 1  # for which the encoder reads a long text before it serves other requests
 _FILE_CHARACTERS = 2000  # a guess, for a text that is known only by its address
 
 
@@ -41,14 +42,16 @@ Value = tuple[Sequence[str], Any, int | None]  # a task's fields, its stored pre
 
 class Predictor:
     def __init__(self, settings: Settings, seconds: float = 60):
-        self.settings, self.seconds = settings, seconds
+        self.settings = settings
+        self.seconds = seconds
         self._requests: dict[object, tuple[int, int, int]] = {}
         self._lock = threading.Lock()
         self._executor: ProcessPoolExecutor | None = None
 
     def predict(self, project: int, config: Config, values: Sequence[Value]) -> list[Any]:
         """Each text's regions; `None` where there is no tagger or the time ran out."""
-        deadline, request = time.monotonic() + self.seconds, object()
+        deadline = time.monotonic() + self.seconds
+        request = object()
         results: list[Any] = []
         more = _FILE_CHARACTERS if config.is_url else 1
         for chunk in in_chunks(values, _CHUNK_CHARACTERS, lambda v: sum(map(len, v[0])) + more):
@@ -106,7 +109,8 @@ def passed_on(
         *(name for name, weight in state.teachers.items() if weight and name in predicted),
         *sorted(unjudged, key=lambda name: name != record.connection.shown_before),
     ]
-    best, meant = next(filter(record.settings.learns_from, order), ""), spellings(config.labels)
+    best = next(filter(record.settings.learns_from, order), "")
+    meant = spellings(config.labels)
     theirs = predicted.get(best, Labels()).spans
     spans = [span._replace(label=meant(span.label) or "") for span in theirs]
     found = prefilled(page, Labels(spans), _shown_too(task.get("predictions"), page, record))
@@ -129,14 +133,16 @@ def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> li
     """
     context = Context(main_project(store_for(settings).project(id)), settings)
     limit = settings.max_task_characters
-    if not (tagger := context.best_tagger()):
+    tagger = context.best_tagger()
+    if not tagger:
         return [None] * len(values)
     fetch = partial(context.client.contents, id, config) if config.is_url else lambda own, _: own
     read = dict(enumerate(fetch(own, limit) for own, *_ in values))
     pages = {n: TaskText(config, v) for n, v in read.items() if v and sum(map(len, v)) <= limit}
     long = (page.text for page in pages.values() if len(page.text) > _LONG_TEXT)
     documents = [remembered_document(text, tagger.spec.segmenter) for text in long]
-    record, deadline = context.record, time.monotonic() + _TURN_SECONDS
+    record = context.record
+    deadline = time.monotonic() + _TURN_SECONDS
     cache = context.cache(tagger.spec) if documents else None
     if cache and not cache.fill_until(documents, lambda: time.monotonic() > deadline, 1):
         return None
@@ -157,7 +163,8 @@ def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> li
 
 def _likely_repeats(settings: Settings, id: int, text: str, repeats: list[Span]) -> list[Span]:
     context = Context(main_project(store_for(settings).project(id)), settings)
-    if not (tagger := context.best_tagger()):
+    tagger = context.best_tagger()
+    if not tagger:
         return repeats
     document = remembered_document(text, tagger.spec.segmenter)
     return likely_repeats(tagger, Batch.cached([document], context.cache(tagger.spec)), repeats)

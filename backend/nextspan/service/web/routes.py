@@ -40,9 +40,13 @@ def create_app(
     app = Flask(__name__, static_folder=None)
     commands = Commands(new_executor)
     guard(app, settings)
-    store, predictor, imports = partial(store_for, settings), Predictor(settings), Imports()
-    placeholder, screens = store().placeholder, Screens(settings, predictor)
-    last_setup, last_version = dict[int, str](), dict[int, str]()
+    store = partial(store_for, settings)
+    predictor = Predictor(settings)
+    imports = Imports()
+    placeholder = store().placeholder
+    screens = Screens(settings, predictor)
+    last_setup = dict[int, str]()
+    last_version = dict[int, str]()
 
     def known(id: int) -> Project:
         project = store().project(project_id(id))
@@ -109,7 +113,8 @@ def create_app(
     @app.post("/predict")
     def predict() -> Json:
         given = body()
-        project, tasks = store().project(project_id(given.get("project"))), given.get("tasks")
+        project = store().project(project_id(given.get("project")))
+        tasks = given.get("tasks")
         if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
             raise BadRequest('"tasks" should be a list of objects.')
         record = ProjectRecord.of(project)
@@ -163,7 +168,8 @@ def create_app(
 
     @app.get("/projects/<int:id>")
     def project_page(id: int) -> Response:
-        if (view := request.args.get("view", "overview")) not in dashboard.VIEWS:
+        view = request.args.get("view", "overview")
+        if view not in dashboard.VIEWS:
             raise NotFound(f"The views are: {', '.join(dashboard.VIEWS)}.")
         project = known(id)
         last_change = commands.outcome(project.id)

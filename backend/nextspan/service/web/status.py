@@ -147,7 +147,8 @@ def _last_fault(faults: dict[str, outcomes.Outcome]) -> Json | None:
 
 def _stage(project: Project, markers: schedule.Markers) -> Json | None:
     """What holds up the next round, and for how many seconds it has."""
-    if (waited := schedule.seconds_unanswered(project.store)) > _SLOW_ANSWER:
+    waited = schedule.seconds_unanswered(project.store)
+    if waited > _SLOW_ANSWER:
         return {"name": "waiting for Label Studio", "seconds": round(waited)}
     if stage := markers.stage():
         return {"name": stage[0], "seconds": round(time.time() - stage[1])}
@@ -157,7 +158,8 @@ def _stage(project: Project, markers: schedule.Markers) -> Json | None:
 def _llm(context: Context) -> Json | None:
     if not context.settings.llm_url:
         return None
-    answers, stopped = context.llm_answers, why_not_asked(context)
+    answers = context.llm_answers
+    stopped = why_not_asked(context)
     warnings = [
         f"The LLM gave no answer on {count:,} texts, which cost nothing. {cause}"
         for cause, count in Counter(answers.refused.values()).items()

@@ -52,7 +52,8 @@ class _Names:
     """Our keys in Redis. They name the data folder and the Label Studio, as a worker's must."""
 
     def __init__(self, settings: Settings):
-        self.redis, studio = open_redis(settings), files.digest(settings.label_studio_url)[:8]
+        self.redis = open_redis(settings)
+        studio = files.digest(settings.label_studio_url)[:8]
         self.prefix = f"{store_for(settings).placeholder}-{studio}"
 
     def queue(self, name: str) -> Queue:
@@ -66,7 +67,9 @@ class _Names:
 class Dispatcher(threading.Thread):
     def __init__(self, settings: Settings):
         super().__init__(daemon=True)
-        self.settings, self.names, self.watch = settings, _Names(settings), Watch(settings, [*JOBS])
+        self.settings = settings
+        self.names = _Names(settings)
+        self.watch = Watch(settings, [*JOBS])
         self.trouble: str | None = None
         self._moved = time.monotonic()  # when jobs were last seen to be taken
 
@@ -96,7 +99,8 @@ class Dispatcher(threading.Thread):
 
     def _offer(self, kind: str, project: int) -> bool:
         """Send a job, unless its lane has one waiting or at work. Returns whether it was sent."""
-        redis, key = self.names.redis, self.names.lane(kind, project)
+        redis = self.names.redis
+        key = self.names.lane(kind, project)
         lane = [each for each in JOBS if self.names.lane(each, project) == key]
         if any(map(self.watch.store.project(project).is_busy, lane)):
             return False
@@ -147,7 +151,8 @@ def _claim(names: _Names, worker: str, announced: str) -> None:
 
 
 def work_from_redis(settings: Settings, kinds: tuple[str, ...]) -> None:
-    names, name = _Names(settings), uuid.uuid4().hex
+    names = _Names(settings)
+    name = uuid.uuid4().hex
     schedule.listeners.append(partial(_claim, names, name))
     # Its own queue comes after those that a job falls back to, or it could starve them.
     laned = [kind for kind in kinds if JOBS[kind].lane]

@@ -8,7 +8,8 @@ from nextspan.service.jobs.table import JOBS
 from nextspan.service.store.schedule import Markers
 
 _GATHER_SECONDS = 0.03  # events that follow this closely share a round
-_PAUSE, _LONGEST_YIELD = 1.5, 15  # seconds: between rounds, and to wait for such a pause
+_PAUSE = 1.5  # seconds without a round, after which a background job may start
+_LONGEST_YIELD = 15  # seconds that it waits for such a pause
 _LONGEST_AFTER_CRASH = 900
 
 
@@ -22,7 +23,8 @@ def due_at(kind: str, markers: Markers) -> float:
     calls = [math.inf]
     if markers.is_running(kind) or markers.parts(kind):
         calls.append(0)
-    if (asked := markers.asked(kind)) is not None:
+    asked = markers.asked(kind)
+    if asked is not None:
         pause = min(markers.rests_until("round") + _PAUSE, asked + _LONGEST_YIELD)
         calls.append(asked + _GATHER_SECONDS if kind == "round" else pause * JOBS[kind].yields)
     if kind == "round":
@@ -36,10 +38,12 @@ def due(projects: Iterable[Markers], kinds: Sequence[str], now: float) -> tuple[
     A job that killed its worker goes last. Within a kind, a mere poll goes after what was asked
     for, and then the project that has waited longest goes first.
     """
-    ready, later = [], math.inf
+    ready = []
+    later = math.inf
     for markers in projects:
         for rank, kind in enumerate(kinds):
-            if (start := due_at(kind, markers)) > now:
+            start = due_at(kind, markers)
+            if start > now:
                 later = min(later, start)
             else:
                 is_poll = kind == "round" and not markers.is_pending(kind)

@@ -44,7 +44,8 @@ def supervise(loop: Loop, settings: Settings) -> None:
 
 def work_from_store(settings: Settings, kinds: tuple[str, ...]) -> None:
     """The embedded worker, for which the data folder is the only queue."""
-    watch, trouble = Watch(settings, kinds), ""
+    watch = Watch(settings, kinds)
+    trouble = ""
     while True:
         try:
             if jobs := watch.free_jobs():
@@ -83,7 +84,8 @@ def _keep_alive(loop: Loop, settings: Settings, kinds: tuple[str, ...]) -> None:
         log.info("Worker %s takes these jobs: %s", child.pid, ", ".join(kinds))
         child.join()
         log.error("Worker %s ended with code %s, and is restarted", child.pid, child.exitcode)
-        if (job := at_work.value.decode()) and child.exitcode not in _STOPPED:
+        job = at_work.value.decode()
+        if job and child.exitcode not in _STOPPED:
             runner.note_crash(store_for(settings), job)
         # A job that kills workers waits by itself. Other projects need not.
         pause = 1 if job or time.monotonic() - started > 60 else min(1.5 * pause, 30)

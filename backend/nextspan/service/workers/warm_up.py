@@ -16,8 +16,10 @@ def warm_up(settings: Settings) -> None:
     is_named = bool(settings.encoder or settings.languages)
     settings = settings.overridden(languages=settings.languages or _likely_languages(settings))
     # The texts decide which encoder is needed, so none is downloaded on a guess.
-    if (encoding := settings.spec.encoding) and (is_named or encoding.is_downloaded):
-        documents, layer = [Document.from_text("A trial.")], Layer(("A",))
+    encoding = settings.spec.encoding
+    if encoding and (is_named or encoding.is_downloaded):
+        documents = [Document.from_text("A trial.")]
+        layer = Layer(("A",))
         batch = Batch.of(documents, encoding.vectors(documents))
         allowed, _ = known_tags([Example(documents[0], Labels([Span(2, 7, "A")]))], [layer])
         dataset = learning.Dataset(batch, [layer], np.arange(1), allowed, np.arange(0))

@@ -11,7 +11,8 @@ from nextspan.core import Labels, NextspanError, Predicted, Range, Span, files, 
 from nextspan.core.passages.joining import labels_within
 from nextspan.supervision.llm.prompt import pieces
 
-_CHARACTERS, _MOST_PIECES = 3000, 5  # of a request's text; requests for one task
+_CHARACTERS = 3000  # of one request's text
+_MOST_PIECES = 5  # requests for one task
 _FAILURES = 20  # beyond as many as the usable answers, a model is asked no more
 
 
@@ -106,7 +107,8 @@ class Answers:
 
     def keep_only(self, texts: Iterable[str]) -> bool:
         """Forget what is stored of all other texts. Returns whether there was anything."""
-        kept, parts = set[str](), {}
+        kept = set[str]()
+        parts = {}
         for text in texts:
             kept.add(key := key_of(text))
             if ranges := self.parts.get(key):
@@ -115,7 +117,8 @@ class Answers:
         gone = self.by_text.keys() - kept
         refused = {key: cause for key, cause in self.refused.items() if key in kept}
         has_changed = bool(gone) or parts != self.parts or refused != self.refused
-        self.parts, self.refused = parts, refused
+        self.parts = parts
+        self.refused = refused
         self._discard(gone)
         return has_changed
 
@@ -131,7 +134,8 @@ class Answers:
         """What is left to send of a task or a passage. Of a long one, only the first pieces."""
         if self.is_settled(key_of(whole)):
             return []
-        asked, text = self._answered_parts(whole), whole[start:end]
+        asked = self._answered_parts(whole)
+        text = whole[start:end]
         ranges = [*pieces(text, _CHARACTERS)] if len(text) > _CHARACTERS else [(0, len(text))]
         found = (Request(whole, start + a, start + b) for a, b in ranges[:_MOST_PIECES] if a < b)
         return [
@@ -158,7 +162,9 @@ class Answers:
         ]
         found: dict[str, Labels] = {}
         for version in dict.fromkeys(answer.version for _, answer in answered):
-            spans, reached, unasked = list[Span](), first, set[str]()
+            spans = list[Span]()
+            reached = first
+            unasked = set[str]()
             for (start, end), answer in (each for each in answered if each[1].version == version):
                 if whole[reached:start].strip():
                     spans.append(Span(reached, start, ""))

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 _REPLY_TOKENS = 2000  # and one for each of the text's characters; this ends a model's loop
 _THINKING = 8  # times as many, for a model that spends them all on thinking
 _SHORT_REPLY_TOKENS = 200  # and one for four characters, if the context has no room for more
-_RETRIES, _LONGEST_PAUSE = 2, 60  # after a refusal that may pass; seconds
+_RETRIES = 2  # after a refusal that may pass
+_LONGEST_PAUSE = 60  # seconds
 _MAY_PASS = (408, 409, 429, 500, 502, 503)
 _TOO_LONG = re.compile(r"context.(length|size|window)|too (long|many tokens)|maximum.{,30}length")
 _FILTERED = re.compile(r"content.(filter|policy)")
@@ -138,7 +139,8 @@ class LLM:
 
     def _refused_option(self, error: "openai.APIStatusError", options: Sequence[str]) -> str | None:
         """The option that may have caused an error. It raises if the text has."""
-        status, message = error.status_code, str(error.body).lower()
+        status = error.status_code
+        message = str(error.body).lower()
         if status not in _REMEDIES and (status == 413 or _TOO_LONG.search(message)):
             raise RefusedTextError(_OVERFLOWS, self._detail(error)) from None
         if status == 400 and _FILTERED.search(message):
@@ -191,7 +193,8 @@ class LLM:
 
 
 def _reply_in(completion: Any, messages: Sequence[Json]) -> Reply:
-    choice, usage = completion.choices[0], completion.usage
+    choice = completion.choices[0]
+    usage = completion.usage
     reason = str(choice.finish_reason)
     if reason.startswith("content_filter"):
         raise RefusedTextError(_IS_FILTERED)
@@ -219,6 +222,7 @@ def _was_cut(messages: Sequence[Json], tokens_read: int) -> bool:
 def _pause_after(error: "openai.APIStatusError", retries: int) -> float:
     """The seconds that a server asks us to wait, or else one for each try."""
     for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if (asked := error.response.headers.get(header, "")).isdecimal():
+        asked = error.response.headers.get(header, "")
+        if asked.isdecimal():
             return min(int(asked) * unit, _LONGEST_PAUSE)
     return retries

@@ -26,16 +26,20 @@ def read_reply(reply: str, text: str, labels: Sequence[str]) -> Reading:
     items, is_whole = _items(_THINKING.sub("", reply))
     if not items and not is_whole:
         return Reading(None)
-    meant, listed, dropped = spellings(labels), defaultdict[str, list[str]](list), 0
+    meant = spellings(labels)
+    listed = defaultdict[str, list[str]](list)
+    dropped = 0
     for item in items:
         match item:
             case {"text": str(name), "label": str(given)} if label := meant(given.strip()):
                 listed[name.strip()].append(label)
             case _:
                 dropped += 1
-    spans, reached = list[Span](), 0
+    spans = list[Span]()
+    reached = 0
     for name in sorted(listed, key=len, reverse=True):
-        own, places = listed[name], _places(text, name)
+        own = listed[name]
+        places = _places(text, name)
         free = [place for place in places if not any(overlap(place, span) for span in spans)]
         places = free or places[:1]  # it is nested in a longer one
         spans += (Span(*place, own[min(n, len(own) - 1)]) for n, place in enumerate(places))
@@ -49,7 +53,8 @@ def read_reply(reply: str, text: str, labels: Sequence[str]) -> Reading:
 def _items(reply: str) -> tuple[list[Any], bool]:
     """The items of the reply's last list of entities, and whether that list has its end."""
     items: list[Any] = []
-    if not (openings := [*_LIST.finditer(reply)]):
+    openings = [*_LIST.finditer(reply)]
+    if not openings:
         return items, False
     place = openings[-1].end()
     with contextlib.suppress(ValueError, RecursionError):
@@ -63,6 +68,7 @@ def _items(reply: str) -> tuple[list[Any], bool]:
 
 def _places(text: str, name: str) -> list[Range]:
     """A name's uses as whole words: in its own letter case if any, and else inside a word."""
-    exact, loose = occurrences(text, name), occurrences(text, name, any_case=True)
+    exact = occurrences(text, name)
+    loose = occurrences(text, name, any_case=True)
     whole = ([each for each in found if not cuts_a_word(text, each)] for found in (exact, loose))
     return next(filter(None, whole), exact)

@@ -48,7 +48,8 @@ class Hypertext:
         # Elements too. Whole XPaths would take quadratic memory on a page that closes no tag.
         self._all: list[_Node] = []
         self._by_step: dict[tuple[int, str], int] = {}  # by its parent's number and its step
-        self._counted, self._gap = 0, ""
+        self._counted = 0
+        self._gap = ""
         self._pieces: list[str] = []
         self._origins: list[float] = []  # by character of `text`; a gap lies between two counts
         # A frame's page is never in quirks mode. Inline, there is no head to take the first tags.
@@ -59,7 +60,8 @@ class Hypertext:
 
     def ranges_of(self, value: Json) -> list[tuple[int, int]]:
         """A region's ranges: by its XPaths, as the editor prefers, and by `globalOffsets`."""
-        whole, edges = value.get("globalOffsets"), ("start", "end")
+        whole = value.get("globalOffsets")
+        edges = ("start", "end")
         ways = (
             [self._count_at(value.get(edge), value.get(f"{edge}Offset")) for edge in edges],
             [whole.get(edge) if isinstance(whole, dict) else None for edge in edges],
@@ -67,7 +69,8 @@ class Hypertext:
         return [self._range(*way) for way in ways if are_offsets(*way)]
 
     def value_of(self, start: int, end: int) -> Json:
-        first, stop = math.ceil(self._origins[start]), math.floor(self._origins[end - 1]) + 1
+        first = math.ceil(self._origins[start])
+        stop = math.floor(self._origins[end - 1]) + 1
         value: Json = {"text": self.text[start:end], "globalOffsets": {"start": first, "end": stop}}
         for edge, count, inside in (("start", first, first), ("end", stop, stop - 1)):
             node = self._nodes[bisect_right(self._nodes, inside, key=lambda each: each.start) - 1]
@@ -84,7 +87,8 @@ class Hypertext:
             return None
         number = -1
         for step in path.split("/")[1:]:
-            if (number := self._by_step.get((number, step), -1)) < 0:
+            number = self._by_step.get((number, step), -1)
+            if number < 0:
                 return None
         start, _, content, _ = self._all[number]
         return start + (characters_in(content, int(units)) if content else int(units))
@@ -112,7 +116,8 @@ class Hypertext:
                 self._add(_Node(self._counted, step, node.text_content or "", parent), context)
             else:
                 number = self._numbered(_Node(self._counted, step, "", parent))
-                tag, style = (node.tag or "").lower(), node.attributes.get("style") or ""
+                tag = (node.tag or "").lower()
+                style = node.attributes.get("style") or ""
                 hidden = "hidden" in node.attributes or _HIDING.search(style)
                 keeps = context.keeps_space or tag == "pre" or bool(_KEEPING_SPACE.search(style))
                 gap = " " if _APART.fullmatch(tag) else ""
@@ -134,7 +139,8 @@ class Hypertext:
                 line_breaks = min(run[0].count("\n"), 2) if context.keeps_space else 0
                 self._part("\n" * line_breaks or " ")
                 continue
-            first, gap = node.start + run.start(), self._gap if self._pieces else ""
+            first = node.start + run.start()
+            gap = self._gap if self._pieces else ""
             self._pieces += gap, run[1]
             self._origins += [first - 0.5] * len(gap)
             self._origins += range(first, first + len(run[1]))
@@ -146,7 +152,8 @@ class Hypertext:
 
 def _children(parent: LexborNode) -> Iterator[tuple[LexborNode, str]]:
     """A node's children, each with its step in an XPath."""
-    counts, node = Counter[str](), parent.first_child
+    counts = Counter[str]()
+    node = parent.first_child
     while node is not None:
         name = "text()" if node.is_text_node else (node.tag or "").lower()
         counts[name] += 1

@@ -91,7 +91,8 @@ class _Sanitiser(HTMLParser):
         while len(self._open) > depth:
             self._times_open[tag := self._open.pop()] -= 1
             self.out.append(f"</{_AS.get(tag, tag)}>")
-            if (start := self._dropped_from.pop()) is not None:
+            start = self._dropped_from.pop()
+            if start is not None:
                 del self.out[start:]
 
 
