@@ -22,11 +22,13 @@ class ExportedTagger:
 
     def __init__(self, folder: Path):
         self._tagger = read_tagger(folder)
-        self.has_relations = any(each.name == RELATIONS for each in self._tagger.facts.types)
+        self.has_relations = any(
+            fact_type.name == RELATIONS for fact_type in self._tagger.facts.types
+        )
 
     def tag(self, texts: Iterable[str]) -> list[list[Json]]:
         """Each text's spans, as dicts of `start`, `end`, `label`, `score`, and any others."""
-        return [each["spans"] for each in self.annotate(texts)]
+        return [line["spans"] for line in self.annotate(texts)]
 
     def annotate(self, texts: Iterable[str]) -> list[Json]:
         """For each text, a dict of its `spans` and its `relations`."""
@@ -52,7 +54,7 @@ class ExportedTagger:
         chunks = list(in_chunks(filter(len, documents), _CHUNK_TOKENS))
         if not encoding or not chunks:
             return Batch.of(documents)
-        matrix = np.concatenate([encoding.load().encode(each) for each in chunks])
+        matrix = np.concatenate([encoding.load().encode(chunk) for chunk in chunks])
         return Batch.of(documents, Vectors.of(matrix))
 
     def _documents(self, texts: Iterable[str]) -> list[Document]:

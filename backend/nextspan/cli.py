@@ -57,11 +57,11 @@ def main() -> None:
     try:
         app()
     except NextspanError as error:
-        said = f"Error: {error}"
+        message = f"Error: {error}"
         if sys.argv[1:2] == ["demo"] and "MAKELEVEL" in os.environ:  # `make demo` takes variables
             flag = r"--(encoding|field|labels|texts)\b(?: (?=cp|utf))?"
-            said = re.sub(flag, lambda found: f"{found[1].upper()}=", said)
-        sys.exit(said)
+            message = re.sub(flag, lambda match: f"{match[1].upper()}=", message)
+        sys.exit(message)
     except OSError as error:
         sys.exit(f"Error: {explain(error, 'the output and the data folder')}")
 
@@ -322,10 +322,10 @@ def tag(
     tagger = load(folder)
     items = items_to_tag(file, encoding, field, **project_of(folder))
     for some in in_chunks(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
-        for item, found in zip(some, tagger.annotate(item.text for item in some), strict=True):
+        for item, tagged in zip(some, tagger.annotate(item.text for item in some), strict=True):
             if not tagger.has_relations:
-                del found["relations"]
-            typer.echo(json_line(merged(item.record, {"text": item.text} | found)).encode())
+                del tagged["relations"]
+            typer.echo(json_line(merged(item.record, {"text": item.text} | tagged)).encode())
 
 
 @app.command()
@@ -365,8 +365,8 @@ def strategies() -> None:
     """List the strategies."""
     from nextspan_strategies import STRATEGIES
 
-    for each in STRATEGIES.values():
-        typer.echo(f"{each.name:18}{each.summary} ({each.source})")
+    for strategy in STRATEGIES.values():
+        typer.echo(f"{strategy.name:18}{strategy.summary} ({strategy.source})")
 
 
 @app.command()

@@ -118,26 +118,26 @@ class Method(BaseModel):
 
     @field_validator("teachers", mode="before")
     @classmethod
-    def _teachers(cls, given: object) -> object:
-        return ",".join(map(str, given)) or "none" if isinstance(given, list) else given
+    def _teachers(cls, value: object) -> object:
+        return ",".join(map(str, value)) or "none" if isinstance(value, list) else value
 
     @field_validator("languages", mode="before")
     @classmethod
-    def _languages(cls, given: object) -> str | None:
-        if given is None:
+    def _languages(cls, value: object) -> str | None:
+        if value is None:
             return None
-        parts = given if isinstance(given, list) else str(given).split(",")
+        parts = value if isinstance(value, list) else str(value).split(",")
         codes = [re.split("[-_]", str(part).strip().lower())[0] for part in parts]  # pt-BR is pt
         if not codes or not all(re.fullmatch("[a-z]{2,3}", code) for code in codes):
-            raise NextspanError(f"The languages should be codes, such as de,en, not {given!r}.")
+            raise NextspanError(f"The languages should be codes, such as de,en, not {value!r}.")
         return ",".join(codes)
 
     @field_validator("terms", mode="before")
     @classmethod
-    def _terms(cls, given: object, info: ValidationInfo) -> object:
+    def _terms(cls, value: object, info: ValidationInfo) -> object:
         try:
-            validate = _TERMS.validate_json if isinstance(given, str) else _TERMS.validate_python
-            return validate(given)  # type: ignore[arg-type]
+            validate = _TERMS.validate_json if isinstance(value, str) else _TERMS.validate_python
+            return validate(value)  # type: ignore[arg-type]
         except ValidationError as error:
             name = "NEXTSPAN_TERMS"
             example = '{"Drug": ["aspirin"]}'
@@ -202,8 +202,8 @@ class Method(BaseModel):
 
     def stray_teachers(self, versions: Collection[str]) -> str | None:
         """A warning, if a teacher is named that has no prediction."""
-        found = {version.strip().lower() for version in versions}
-        stray = next((name for name in self.named_teachers if name.lower() not in found), None)
+        known = {version.strip().lower() for version in versions}
+        stray = next((name for name in self.named_teachers if name.lower() not in known), None)
         return stray and (
             f"No prediction has the model version {stray!r}, which is named as a teacher."
             f"{suggestion(stray, versions)}"
@@ -258,12 +258,12 @@ class ProjectSettings(Method):
 
     @field_validator("target_f1", mode="before")
     @classmethod
-    def _as_points(cls, given: object) -> object:
+    def _as_points(cls, value: object) -> object:
         """Read 0.95 and 95% as 95."""
         with contextlib.suppress(ValueError):
-            number = float(str(given).removesuffix("%"))
+            number = float(str(value).removesuffix("%"))
             return round(100 * number, 6) if 0 < number <= 1 else number
-        return given
+        return value
 
     @property
     def allows(self) -> Mode:
@@ -395,8 +395,8 @@ class Settings(ProjectSettings):
         try:
             params = extra_params_in(extra_params)
             names = ProjectSettings.model_fields
-            given = {one_of(name, names, what="name"): value for name, value in params.items()}
-            values = self.model_dump(include=set(names)) | _given(given)
+            by_name = {one_of(name, names, what="name"): value for name, value in params.items()}
+            values = self.model_dump(include=set(names)) | _given(by_name)
             chosen = ProjectSettings._checked(values, _EXTRA_PARAMS)
         except NextspanError as error:
             raise NextspanError(f"The model's extra params are wrong. {error}") from None

@@ -36,8 +36,8 @@ def select(pool: Pool, order: Array, places: int) -> Array:
     more = _of_facts(pool, worth, entropy)
 
     def gain(task: int) -> float:
-        own = slice(pool.offsets[task], pool.offsets[task + 1])
-        return (float(worth[own] @ weight[pool.words[own]]) + more[task]) / (
+        tokens = slice(pool.offsets[task], pool.offsets[task + 1])
+        return (float(worth[tokens] @ weight[pool.words[tokens]]) + more[task]) / (
             pool.lengths[task] + pool.task_cost
         )
 
@@ -54,8 +54,8 @@ def select(pool: Pool, order: Array, places: int) -> Array:
             heapq.heappush(heap, (fresh, place))
             continue
         picked.append(place)
-        own = slice(pool.offsets[task], pool.offsets[task + 1])
-        weight[pool.words[own][entropy[own] > _UNCERTAIN]] *= _SETTLED
+        picked_tokens = slice(pool.offsets[task], pool.offsets[task + 1])
+        weight[pool.words[picked_tokens][entropy[picked_tokens] > _UNCERTAIN]] *= _SETTLED
     return np.concatenate([order[picked], np.delete(order, picked)])
 
 
@@ -81,9 +81,9 @@ def _worth(pool: Pool, entropy: Array) -> Array:
     none. Otherwise an article that repeats one name would lead the queue.
     """
     summed = np.maximum(np.bincount(pool.words, entropy), pool.word_entropy)
-    each = np.sqrt(entropy * summed[pool.words])
+    by_token = np.sqrt(entropy * summed[pool.words])
     pairs = np.arange(len(pool.lengths)).repeat(pool.lengths) * (pool.words.max() + 1) + pool.words
     _, firsts, pair = np.unique(pairs, return_index=True, return_inverse=True)
-    worth = np.zeros_like(each)
-    np.maximum.at(worth, firsts[pair], each)
+    worth = np.zeros_like(by_token)
+    np.maximum.at(worth, firsts[pair], by_token)
     return worth

@@ -82,11 +82,11 @@ def entropy(tagger: Tagger, pool: Batch, inferred: Sequence[Inference]) -> Array
     some = pool.take(pool.first_of(np.arange(len(pool)), _WEIGHED_TOKENS))
     size = len(some.words)
     decodings = [
-        crf.spans(some, each.paths.tags[:size], each.posterior.marginals[:size])
-        for crf, each in zip(tagger.crfs, inferred, strict=True)
+        crf.spans(some, inference.paths.tags[:size], inference.posterior.marginals[:size])
+        for crf, inference in zip(tagger.crfs, inferred, strict=True)
     ]
-    found = tagger.facts.entropy(some, spans_of(some, decodings))
-    return np.pad(found, (0, len(pool.words) - size))
+    by_token = tagger.facts.entropy(some, spans_of(some, decodings))
+    return np.pad(by_token, (0, len(pool.words) - size))
 
 
 def _pseudo_labelled(
@@ -104,7 +104,8 @@ def _pseudo_labelled(
     theirs = [tasks.predicted[place][best] for place in places.tolist()]
     return places, [
         replace(
-            each, spans=[s._replace(label=label) for s in each.spans if (label := meant(s.label))]
+            labels,
+            spans=[s._replace(label=label) for s in labels.spans if (label := meant(s.label))],
         )
-        for each in theirs
+        for labels in theirs
     ]

@@ -87,7 +87,7 @@ def fit_from_scratch(dataset: Dataset, method: Method, *, seed: int, batch: int)
 
 def _suits(fit: Fit, dataset: Dataset, method: Method) -> bool:
     tagger = fit.result.tagger
-    layers = [each for each, _ in in_use(dataset.layers, dataset.allowed)]
+    layers = [layer for layer, _ in in_use(dataset.layers, dataset.allowed)]
     is_blank = not fit.settled.all()  # a CRF that knows no label has no weights to go on from
     # While labels are few, most is learned from teachers, and only a fit studies them.
     is_few = len(dataset.allowed) < self_training.TOKENS
@@ -114,12 +114,12 @@ def _hashes(dataset: Dataset) -> Array:
         cells *= np.uint64(factor)
         cells ^= cells >> np.uint64(29)
     sums = np.append(np.uint64(0), np.cumsum(cells))[tokens.searchsorted(offsets_of(lengths))]
-    said = {
+    predicted = {
         place: (*labels.facts, *sorted(labels.unseen_values), *sorted(labels.unseen_types))
         for place, labels in dataset.facts.given.items()
     }
     places = dataset.labelled.tolist()
-    spans = (hash((*dataset.spans.get(place, ()), *said.get(place, ()))) for place in places)
+    spans = (hash((*dataset.spans.get(place, ()), *predicted.get(place, ()))) for place in places)
     marks = np.diff(sums).astype(np.int64) ^ np.fromiter(spans, np.int64)
     return marks ^ dataset.tasks.keys[dataset.labelled]
 
@@ -156,7 +156,7 @@ def _updated(
 
     useful, rest = learning.distinct(dataset)
     known, unseen = _in_order(useful, dataset.tasks.keys[useful], fit.order)
-    heads = [_head(each, dataset.tasks.lengths, batch) for each in (known, unseen)]
+    heads = [_head(order, dataset.tasks.lengths, batch) for order in (known, unseen)]
     head = np.sort(np.concatenate([known[: heads[0]], unseen[: heads[1]]]))
     some = dataset._replace(pool=head)
     ranker = replace(tagger, crfs=ranking, facts=model)

@@ -59,7 +59,7 @@ class Dataset(NamedTuple):
         )
 
     def allowed_in(self, layer: Layer) -> Array:
-        kinds = [(each.labels, each.depth) for each in self.layers]
+        kinds = [(layer.labels, layer.depth) for layer in self.layers]
         return columns(self.allowed, self.layers)[kinds.index((layer.labels, layer.depth))]
 
     @property
@@ -94,11 +94,11 @@ def run_round(dataset: Dataset, method: Method, *, seed: int, batch: int) -> Rou
     pool = dataset.tasks.take(useful)
     fit = partial(tagger.spec.learner.train, projection=dataset.projection)
     studied = [
-        _self_trained(dataset, each, allowed, useful, pool, partial(fit, layer=each.layer), seed)
-        for each, allowed in zip(tagger.crfs, taught, strict=True)
+        _self_trained(dataset, crf, allowed, useful, pool, partial(fit, layer=crf.layer), seed)
+        for crf, allowed in zip(tagger.crfs, taught, strict=True)
     ]
     # Ranking uses the earlier marginals: a tagger is too sure of the pseudo-labels it learned.
-    inferred = [each for each, _ in studied]
+    inferred = [inference for inference, _ in studied]
     result = rank(dataset, method, tagger, seed=seed, batch=batch, inferred=inferred)
     return result._replace(tagger=replace(tagger, crfs=[crf for _, crf in studied]))
 
@@ -117,7 +117,7 @@ def with_weak_labels(crf: CRF, dataset: Dataset, method: Method) -> CRF:
     if terms and len(allowed):
         terms = terms.judged(dataset.tasks.take(dataset.labelled), allowed)
     teachers = judged(dataset.tasks, layer, dataset.labelled, allowed, method.learns_from)
-    offered = {label for each in teachers if each.weight for label in each.labels}
+    offered = {label for teacher in teachers if teacher.weight for label in teacher.labels}
     examples = tags.by_class(allowed[~allowed[:, tags.OUTSIDE]])[:, 1:].sum(axis=0)
     barred = [
         number
@@ -209,9 +209,9 @@ def _self_trained(
     """Run a CRF on the pool, and train it again with its own pseudo-labels. Returns both."""
     emissions = crf.tempered.emissions(pool)
     student = None
-    taught = [each for each in crf.teachers if each.weight]
+    taught = [teacher for teacher in crf.teachers if teacher.weight]
     if taught and len(allowed) < self_training.TOKENS:
-        versions = [each.version for each in taught]
+        versions = [teacher.version for teacher in taught]
         student = self_training.student(pool, versions, crf.layer, fit, seed)
     if student:
         learned = CRF(crf.features, crf.layer, student).infer(pool).posterior.marginals
@@ -251,11 +251,13 @@ def _describe(
             marginals = with_doubt(marginals, batch, crf.teachers, crf.layer, allowed)
         views.append((marginals, paths.tags))
     marginals, best_tags = reduce(_least_sure, views)
-    log_best = np.sum([each.paths.best - each.posterior.log_partition for each in inferred], axis=0)
+    log_best = np.sum(
+        [inference.paths.best - inference.posterior.log_partition for inference in inferred], axis=0
+    )
     if dataset.positive is not None:
         estimated = dataset.positive[dataset.tasks.tokens_of(tasks)]
         positive = np.where(estimated < 0, positive, estimated > 0)
-    entropy = np.sum([each.posterior.entropy for each in inferred], axis=0)
+    entropy = np.sum([inference.posterior.entropy for inference in inferred], axis=0)
     of_facts = facts.entropy(tagger, batch, inferred)
     if of_facts is not None:
         by_sentence = np.add.reduceat(of_facts, batch.sentences[:-1])
@@ -275,7 +277,7 @@ def _describe(
         entropy=entropy,
         fact_entropy=of_facts,
     )
-    has_relations = any(each.name == RELATIONS for each in tagger.facts.types)
+    has_relations = any(fact_type.name == RELATIONS for fact_type in tagger.facts.types)
     return replace(described, task_cost=_RELATIONS_COST) if has_relations else described
 
 

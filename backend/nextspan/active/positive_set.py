@@ -112,7 +112,7 @@ def _rich_in_entities(clusters: Array, classes: Array) -> Array:
     """
     known = classes != UNLABELLED
     entity = classes > 0
-    labelled, entities = (np.bincount(clusters + 1, each, 2)[1:] for each in (known, entity))
+    labelled, entities = (np.bincount(clusters + 1, flags, 2)[1:] for flags in (known, entity))
     return entities * known.sum() > labelled * entity.sum()
 
 

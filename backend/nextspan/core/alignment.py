@@ -40,12 +40,12 @@ def allowed_tags(
     later_or_outside = allowed[:1].copy()
     for start, end in example.labels.unknown:
         allowed[document.within(start, end)] = True
-    found = on_tokens(document, example.spans)
-    exact = {(each.start, each.end, each.label) for each in found}
-    adjusted = Counter(empty=len(example.spans) - len(found))
+    token_spans = on_tokens(document, example.spans)
+    exact = {(token_span.start, token_span.end, token_span.label) for token_span in token_spans}
+    adjusted = Counter(empty=len(example.spans) - len(token_spans))
     adjusted["trimmed"] = sum(span.key not in exact for span in example.spans) - adjusted["empty"]
-    beside = {*neighbours(found).values()}  # tags cannot hold them; `models/boundaries` does
-    covered = _token_ranges(each for each in found if each not in beside)
+    beside = {*neighbours(token_spans).values()}  # tags cannot hold them; `models/boundaries` does
+    covered = _token_ranges(token_span for token_span in token_spans if token_span not in beside)
     reach = 0
     for first, stop in sorted(covered, key=lambda edges: (edges[0], -edges[1])):
         names = covered[first, stop]
@@ -95,15 +95,15 @@ def on_tokens(document: Document, spans: Iterable[Span]) -> list[TokenSpan]:
     """Find each span's tokens. One that has none is left out."""
     starts = document.starts
     ends = document.ends
-    found = []
+    token_spans = []
     for start, end, label, _ in spans:
         first = int(ends.searchsorted(start, "right"))
         stop = int(starts.searchsorted(end))
         if first < stop and 0 <= start < end <= len(document.text):
             start = max(start, int(starts[first]))
             end = min(end, int(ends[stop - 1]))
-            found.append(TokenSpan(first, stop, start, end, label))
-    return found
+            token_spans.append(TokenSpan(first, stop, start, end, label))
+    return token_spans
 
 
 def neighbours(spans: Iterable[TokenSpan]) -> dict[tuple[TokenSpan, bool], TokenSpan]:
@@ -111,16 +111,16 @@ def neighbours(spans: Iterable[TokenSpan]) -> dict[tuple[TokenSpan, bool], Token
 
     Each is keyed by that other span, and by whether it follows it.
     """
-    found: dict[tuple[TokenSpan, bool], TokenSpan] = {}
+    adjacent: dict[tuple[TokenSpan, bool], TokenSpan] = {}
     taken = set[TokenSpan]()
     for one, other in pairwise(sorted(spans, key=lambda span: span[2:])):
         if one.stop - 1 == other.first and one.end <= other.start and one not in taken:
             if other.stop - other.first == 1:
-                found[one, True] = other
+                adjacent[one, True] = other
                 taken.add(other)
             elif one.stop - one.first == 1:
-                found[other, False] = one
-    return found
+                adjacent[other, False] = one
+    return adjacent
 
 
 def split_at_spans(example: Example) -> Example:
@@ -139,7 +139,7 @@ def split_at_spans(example: Example) -> Example:
     )
     if not inner:
         return example
-    starts, ends = (np.union1d(each, inner) for each in (document.starts, document.ends))
+    starts, ends = (np.union1d(edges, inner) for edges in (document.starts, document.ends))
     sentences = np.append(starts.searchsorted(document.starts), len(starts))[document.sentences]
     return replace(example, document=Document(document.text, starts, ends, sentences))
 

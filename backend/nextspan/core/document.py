@@ -112,7 +112,7 @@ class Document:
 
 def wholes(documents: Iterable[Document]) -> list[Document]:
     """The documents that the encoder reads for these, each once."""
-    return [*dict.fromkeys(each.whole for each in documents)]
+    return [*dict.fromkeys(document.whole for document in documents)]
 
 
 @lru_cache(maxsize=4)

@@ -25,17 +25,17 @@ def are_concept_ids(values: Sequence[str]) -> bool:
     return bool(values) and ids >= _MOSTLY_IDS * len(values)
 
 
-def types_in(given: Sequence[Labels]) -> list[FactType]:
+def types_in(annotated: Sequence[Labels]) -> list[FactType]:
     """The types of a corpus, which has no config. Each is asked of the labels that have it."""
     values = defaultdict[str, set[str]](set)
     labels = defaultdict[str, set[str]](set)
     multiple = set[str]()
-    for each in given:
-        label_at = {span.offsets: span.label for span in each.spans}
-        for fact in (fact for fact in each.facts if fact.span in label_at):
+    for of_text in annotated:
+        label_at = {span.offsets: span.label for span in of_text.spans}
+        for fact in (fact for fact in of_text.facts if fact.span in label_at):
             values[fact.type].add(fact.value)
             labels[fact.type].add(label_at[fact.span])
-        uses = Counter((fact.type, fact.span) for fact in {*each.facts} if not fact.target)
+        uses = Counter((fact.type, fact.span) for fact in {*of_text.facts} if not fact.target)
         multiple.update(type for (type, _), count in uses.items() if count > 1)
     types = (
         FactType(
@@ -46,19 +46,21 @@ def types_in(given: Sequence[Labels]) -> list[FactType]:
         )
         for name in sorted(values)
     )
-    return [_as_used(each, given) for each in types]
+    return [_as_used(fact_type, annotated) for fact_type in types]
 
 
-def as_used(types: Sequence[FactType], given: Sequence[Labels]) -> list[FactType]:
+def as_used(types: Sequence[FactType], annotated: Sequence[Labels]) -> list[FactType]:
     """A config's types with their flags told. Label Studio lets people draw relations unasked."""
-    if RELATIONS not in (each.name for each in types):
-        related = [each for each in given if each.facts and any(f.target for f in each.facts)]
+    if RELATIONS not in (fact_type.name for fact_type in types):
+        related = [
+            labels for labels in annotated if labels.facts and any(f.target for f in labels.facts)
+        ]
         if len(related) >= _FEWEST_RELATED:
             types = [*types, FactType(RELATIONS, ("",))]
-    return [_as_used(each, given) for each in types]
+    return [_as_used(fact_type, annotated) for fact_type in types]
 
 
-def _as_used(type: FactType, given: Iterable[Labels]) -> FactType:
+def _as_used(type: FactType, annotated: Iterable[Labels]) -> FactType:
     """An attribute is a flag if people give it only one value, or leave it mostly blank.
 
     It is not a flag if people use a value such as "no". A blank then means that nobody answered.
@@ -68,12 +70,12 @@ def _as_used(type: FactType, given: Iterable[Labels]) -> FactType:
     asked = 0
     blank = 0
     values = set[str]()
-    for each in (each for each in given if not each.predates(type.name)):
-        own = [fact for fact in each.facts if fact.type == type.name]
-        spans = {span.offsets for span in each.spans if type.is_asked_of(span.label)}
+    for labels in (of_task for of_task in annotated if not of_task.predates(type.name)):
+        facts = [fact for fact in labels.facts if fact.type == type.name]
+        spans = {span.offsets for span in labels.spans if type.is_asked_of(span.label)}
         asked = asked + len(spans)
-        blank = blank + len(spans - {fact.span for fact in own})
-        values.update(fact.value for fact in own)
+        blank = blank + len(spans - {fact.span for fact in facts})
+        values.update(fact.value for fact in facts)
     if any(map(_NEGATIVE.fullmatch, values)):
         return type._replace(is_flag=False)
     is_mostly_blank = blank > asked * (_OFTEN_BLANK if type.multiple else _MOSTLY_BLANK)

@@ -87,7 +87,7 @@ class Labels:
     def as_json(self) -> files.Json:
         """The stored form. What was unseen follows from the config's history, so it is left out."""
         optional = {"unknown": self.unknown, "facts": self.facts}
-        return {"spans": self.spans} | {name: own for name, own in optional.items() if own}
+        return {"spans": self.spans} | {name: value for name, value in optional.items() if value}
 
     @classmethod
     def from_json(cls, stored: files.Json) -> "Labels":
@@ -207,8 +207,8 @@ def are_offsets(*values: object) -> bool:
 def as_offsets(start: object, end: object) -> tuple[int, int] | None:
     """A span's start and end, which a table or a form may have saved as text."""
     both: list[Any] = [
-        float(each) if isinstance(each, str) and _NUMBER.fullmatch(each) else each
-        for each in (start, end)
+        float(offset) if isinstance(offset, str) and _NUMBER.fullmatch(offset) else offset
+        for offset in (start, end)
     ]
     return (int(both[0]), int(both[1])) if are_offsets(*both) else None
 
@@ -219,8 +219,11 @@ def overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
 
 
 def labels_in(examples: Iterable[Example]) -> list[str]:
-    lists = ([each.spans, *(answer.labels.spans for answer in each.answers)] for each in examples)
-    return sorted({span.label for own in lists for spans in own for span in spans})
+    lists = (
+        [example.spans, *(answer.labels.spans for answer in example.answers)]
+        for example in examples
+    )
+    return sorted({span.label for of_example in lists for spans in of_example for span in spans})
 
 
 Examples = Mapping[int, Example]  # by task

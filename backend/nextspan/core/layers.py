@@ -32,8 +32,8 @@ def labels_of(layers: Iterable[Layer]) -> list[str]:
 
 def layers_in(examples: Sequence[Example]) -> list[Layer]:
     """A corpus's layers: one for each tag that it was labelled with, or else one for all labels."""
-    given = next((each.layers for each in examples if each.layers), ())
-    return with_depths(given or [Layer(tuple(labels_in(examples)))], examples)
+    configured = next((example.layers for example in examples if example.layers), ())
+    return with_depths(configured or [Layer(tuple(labels_in(examples)))], examples)
 
 
 def with_depths(outer: Sequence[Layer], examples: Iterable[Example]) -> list[Layer]:
@@ -47,8 +47,8 @@ def with_depths(outer: Sequence[Layer], examples: Iterable[Example]) -> list[Lay
         crossing |= example.crossing_labels
         for spans in (example.spans, *(answer.labels.spans for answer in example.answers)):
             for number, layer in enumerate(outer if _overlap(spans) else ()):
-                own = [span for span in spans if span.label in layer.labels]
-                deepest[number] = max([deepest[number], *_depths(own, example.document)])
+                candidates = [span for span in spans if span.label in layer.labels]
+                deepest[number] = max([deepest[number], *_depths(candidates, example.document)])
     return [
         layer._replace(depth=depth, crosses=layer.crosses or bool(crossing & {*layer.labels}))
         for layer, most in zip(outer, deepest, strict=True)
@@ -60,22 +60,22 @@ def spans_in_layer(
     spans: Sequence[Span], document: Document, layer: Layer, layers: Sequence[Layer]
 ) -> list[Span]:
     """The spans that a layer learns. A span whose label no layer has is in every layer."""
-    own = [span for span in spans if span.label in layer.labels]
-    strays = [span for span in spans if not any(span.label in each.labels for each in layers)]
+    candidates = [span for span in spans if span.label in layer.labels]
+    strays = [span for span in spans if not any(span.label in layer.labels for layer in layers)]
     for _ in range(layer.depth):
-        depths = _depths(own, document)
-        inner = [span for span, depth in zip(own, depths, strict=True) if depth]
-        own = [
+        depths = _depths(candidates, document)
+        inner = [span for span, depth in zip(candidates, depths, strict=True) if depth]
+        candidates = [
             span
-            for span, depth in zip(own, depths, strict=True)
-            if depth or not any(overlap(span, each) for each in inner)
+            for span, depth in zip(candidates, depths, strict=True)
+            if depth or not any(overlap(span, nested) for nested in inner)
         ]
-    return own + strays
+    return candidates + strays
 
 
 def outermost(example: Example) -> Example:
-    found = zip(example.spans, _depths(example.spans, example.document), strict=True)
-    return example.with_spans([span for span, depth in found if not depth])
+    with_depth = zip(example.spans, _depths(example.spans, example.document), strict=True)
+    return example.with_spans([span for span, depth in with_depth if not depth])
 
 
 def in_layer(example: Example, layer: Layer, layers: Sequence[Layer]) -> Example:
@@ -99,15 +99,15 @@ def known_tags(
 
     `kept` carries each example's from one call to the next. `removed` is as for `allowed_tags`.
     """
-    masks = [np.zeros((0, sum(tags.count(len(each.labels)) for each in layers)), bool)]
+    masks = [np.zeros((0, sum(tags.count(len(layer.labels)) for layer in layers)), bool)]
     adjusted = Counter[str]()
     now = Masks()
     before = kept or {}
     scheme = hash((*layers, frozenset(removed)))
-    for each in examples:
-        parts = each.spans, each.labels.unseen_labels, each.labels.unknown
-        key = scheme, each.document, *map(tuple, parts)
-        mask, counts = now[key] = before.get(key) or _known(each, layers, removed)
+    for example in examples:
+        parts = example.spans, example.labels.unseen_labels, example.labels.unknown
+        key = scheme, example.document, *map(tuple, parts)
+        mask, counts = now[key] = before.get(key) or _known(example, layers, removed)
         masks.append(mask)
         if counts:
             adjusted.update(counts)
@@ -123,8 +123,8 @@ def _known(
     masks = []
     by_tag = dict[tuple[str, ...], Counter[str]]()
     for layer in layers:
-        own = in_layer(example, layer, layers)
-        mask, counts = allowed_tags(own, layer.labels, crosses=layer.crosses, removed=removed)
+        of_layer = in_layer(example, layer, layers)
+        mask, counts = allowed_tags(of_layer, layer.labels, crosses=layer.crosses, removed=removed)
         if layer.parts:
             mask[~example.document.in_parts(layer.parts)] = True
         masks.append(mask)
@@ -135,7 +135,7 @@ def _known(
 
 def columns(matrix: Array, layers: Sequence[Layer]) -> list[Array]:
     """Split a tokens x tags matrix into each layer's columns."""
-    return np.hsplit(matrix, offsets_of(tags.count(len(each.labels)) for each in layers)[1:-1])
+    return np.hsplit(matrix, offsets_of(tags.count(len(layer.labels)) for layer in layers)[1:-1])
 
 
 def in_use(layers: Sequence[Layer], allowed: Array) -> list[tuple[Layer, Array]]:
@@ -150,7 +150,7 @@ def in_use(layers: Sequence[Layer], allowed: Array) -> list[tuple[Layer, Array]]
     for (_, above), (layer, mask) in pairwise(used):
         if layer.depth:
             outer, inner = (
-                tags.entities(each.argmax(axis=1), np.array([0])) for each in (above, mask)
+                tags.entities(allowed.argmax(axis=1), np.array([0])) for allowed in (above, mask)
             )
             if len({*map(tuple, inner)} - {*map(tuple, outer)}) > _OFTEN * len(inner):
                 deep.add(layer.labels)
@@ -172,8 +172,8 @@ def _depths(spans: Sequence[Span], document: Document) -> list[int]:
     depth = dict[tuple[int, int], int]()
     around: list[tuple[int, int]] = []
     for first, stop in sorted({*ranges}, key=lambda edges: (edges[0], -edges[1])):
-        around = [each for each in around if each[1] > first]
-        holding = (depth[each] + 1 for each in around if each[1] >= stop > first)
+        around = [outer for outer in around if outer[1] > first]
+        holding = (depth[outer] + 1 for outer in around if outer[1] >= stop > first)
         depth[first, stop] = max(holding, default=0)
         around.append((first, stop))
-    return [depth[each] for each in ranges]
+    return [depth[tokens] for tokens in ranges]

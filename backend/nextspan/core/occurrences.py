@@ -29,7 +29,7 @@ def occurrences(text: str, name: str, *, any_case: bool = False) -> list[Range]:
     if not words:
         return []
     pattern = r"\s+".join(map(regex.escape, words))
-    return [each.span() for each in regex.finditer(pattern, text, regex.IGNORECASE * any_case)]
+    return [match.span() for match in regex.finditer(pattern, text, regex.IGNORECASE * any_case)]
 
 
 def cuts_a_word(text: str, offsets: Range) -> bool:
@@ -52,12 +52,12 @@ def repeats(text: str, offsets: Range) -> list[Range]:
     if not words:
         return []
     name = text[slice(*words)]
-    found = []
+    repeated = []
     for place in occurrences(text, name, any_case=True):
-        given = text[slice(*place)]
-        is_spelt_alike = given.split() == name.split() or (
-            given[1:].split() == name[1:].split()
-            and _SENTENCE_START.match(text, 0, (place if given[0].isupper() else words)[0])
+        phrase = text[slice(*place)]
+        is_spelt_alike = phrase.split() == name.split() or (
+            phrase[1:].split() == name[1:].split()
+            and _SENTENCE_START.match(text, 0, (place if phrase[0].isupper() else words)[0])
         )
         is_whole = cuts_a_word(text, words) or not cuts_a_word(text, place)
         if (
@@ -66,8 +66,8 @@ def repeats(text: str, offsets: Range) -> list[Range]:
             and is_whole
             and (_goes_on(text, words) or not _goes_on(text, place))
         ):
-            found.append(place)
-    return found
+            repeated.append(place)
+    return repeated
 
 
 def _goes_on(text: str, offsets: Range) -> bool:

@@ -37,17 +37,20 @@ def counts_by_label(
     """
     tag_of = {label: layer.labels[0] for layer in layers for label in layer.labels}
     right = Counter[str]()
-    given = Counter[str]()
+    predicted_counts = Counter[str]()
     wanted = Counter[str]()
     for gold_spans, predicted_spans in zip(gold, predicted, strict=True):
         guess = {span.key for span in predicted_spans}
         matched_last = sorted((span.key for span in gold_spans), key=guess.__contains__)
         truth = {*{(*key[:2], tag_of.get(key[2])): key for key in matched_last}.values()}
         truth |= guess & {*matched_last}
-        for counter, spans in ((right, truth & guess), (given, guess), (wanted, truth)):
+        for counter, spans in ((right, truth & guess), (predicted_counts, guess), (wanted, truth)):
             for *_, label in spans:
                 counter[label] += 1
-    return {name: Counts(right[name], given[name], wanted[name]) for name in sorted(given | wanted)}
+    return {
+        name: Counts(right[name], predicted_counts[name], wanted[name])
+        for name in sorted(predicted_counts | wanted)
+    }
 
 
 def fact_counts(gold: Labels, predicted: Labels, type: FactType) -> Counts:
@@ -75,4 +78,4 @@ def fact_counts(gold: Labels, predicted: Labels, type: FactType) -> Counts:
 
 
 def overall(counts: dict[str, Counts]) -> Counts:
-    return Counts(*(sum(each[column] for each in counts.values()) for column in range(3)))
+    return Counts(*(sum(of_label[column] for of_label in counts.values()) for column in range(3)))

@@ -69,11 +69,11 @@ def linked(n_tags: int) -> Array:
     With many labels, those from one label straight to another do not. They are too many to learn,
     and would make a token's cost grow with the square of the labels.
     """
-    own = np.isfinite(legal_transitions(n_tags))
+    is_legal = np.isfinite(legal_transitions(n_tags))
     if n_tags > count(MANY_LABELS):
         label = classes(np.arange(n_tags))
-        own[1:-1, 1:] &= label[1:, None] == label[1:]
-    return own
+        is_legal[1:-1, 1:] &= label[1:, None] == label[1:]
+    return is_legal
 
 
 def entities(tags: Array, sentences: Array) -> Array:

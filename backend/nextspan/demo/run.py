@@ -69,8 +69,10 @@ def _run(plan: content.DemoProject, options: Options) -> None:
         with waiting("Starting Label Studio, a minute at first") as tick:
             port = options.ports[0] or studio.free_port(8080)
             data = folder / "label-studio"
-            own = studio.demo_settings(data)
-            started = studio.label_studio(program, data, port, settings=own, waiting=tick)
+            studio_settings = studio.demo_settings(data)
+            started = studio.label_studio(
+                program, data, port, settings=studio_settings, waiting=tick
+            )
             login = stack.enter_context(started)
         client = LabelStudio(login.url, login.token)
         _write_variables(folder, login)

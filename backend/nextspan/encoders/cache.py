@@ -44,19 +44,19 @@ class Cache:
 
     def refresh(self) -> None:
         """Take in what other processes added or evicted."""
-        found = {}
+        places = {}
         for shard in os.listdir(self.folder) if self.folder.is_dir() else []:
             if not shard.startswith("."):
-                found[shard] = self._stamp(shard)
-        if any(found.get(shard) != stamp for shard, stamp in self._shards.items()):
+                places[shard] = self._stamp(shard)
+        if any(places.get(shard) != stamp for shard, stamp in self._shards.items()):
             # Another shard may hold a copy of what was lost, so every index is read again.
             verified = self._shards
             self._shards = {}
             self._places = {}
         else:
             verified = self._shards
-        for shard in found.keys() - self._shards.keys():
-            self._read(shard, found[shard], verify=verified.get(shard) != found[shard])
+        for shard in places.keys() - self._shards.keys():
+            self._read(shard, places[shard], verify=verified.get(shard) != places[shard])
 
     def fill(
         self, documents: Iterable[Document], progress: Callable[[int], object] = lambda _: None
@@ -79,7 +79,7 @@ class Cache:
         done = list[Document]()
         parts = []
         for group in in_chunks(sorted(missing.values(), key=len), step):
-            short = [each for each in group if len(each) <= _LONG_TOKENS]
+            short = [document for document in group if len(document) <= _LONG_TOKENS]
             parts += [self.encoding.load().encode(short)] if short else []
             done += short
             for document in group[len(short) :]:
@@ -95,9 +95,9 @@ class Cache:
 
     def tokens_read(self, documents: Sequence[Document]) -> int:
         """The tokens of these documents that are here, or that this process has read so far."""
-        begun = filter(None, (self._begun.get(each.key) for each in documents))
-        done = (each for each in documents if each in self)
-        return sum(len(rows) for each in begun for rows in each.rows) + sum(map(len, done))
+        begun = filter(None, (self._begun.get(document.key) for document in documents))
+        done = (document for document in documents if document in self)
+        return sum(len(rows) for progress in begun for rows in progress.rows) + sum(map(len, done))
 
     def _go_on_with(self, document: Document, interrupted: Callable[[], bool]) -> Array | None:
         now = time.monotonic()
@@ -120,7 +120,9 @@ class Cache:
         lengths = np.array([len(document) for document in documents], np.int64)
         self.keep(documents)
         paths = [self.folder / shard / "vectors.npy" for shard in numbers]
-        firsts = [row + each.first_token for (_, row), each in zip(places, documents, strict=True)]
+        firsts = [
+            row + document.first_token for (_, row), document in zip(places, documents, strict=True)
+        ]
         rows = ranges(np.array(firsts, np.int64), lengths)
         return Vectors(paths, np.repeat(shards, lengths), rows)
 
@@ -131,7 +133,9 @@ class Cache:
             os.utime(self.folder / shard)
 
     def _missing(self, documents: Iterable[Document]) -> dict[str, Document]:
-        return {each.whole.key: each.whole for each in documents if each not in self}
+        return {
+            document.whole.key: document.whole for document in documents if document not in self
+        }
 
     def _write(self, documents: Sequence[Document], matrix: Array) -> None:
         shard = uuid.uuid4().hex
@@ -204,7 +208,7 @@ def erase(root: Path, documents: Iterable[Document], *, drop_empty: bool = False
     indexes = [*root.glob("*/*/index.json")]
     if not indexes:
         return
-    lengths = {each.key: len(each) for each in documents}
+    lengths = {document.key: len(document) for document in documents}
     for path in indexes if lengths else ():
         index = files.read_disposable(path)
         rows = index.get("rows", {}) | index.get("erasing", {})

@@ -35,8 +35,12 @@ class Encoding:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         with explained(self.encoder):
-            found = try_to_load_from_cache(self.encoder, "config.json")
-            path = found if isinstance(found, str) else hf_hub_download(self.encoder, "config.json")
+            cached_path = try_to_load_from_cache(self.encoder, "config.json")
+            path = (
+                cached_path
+                if isinstance(cached_path, str)
+                else hf_hub_download(self.encoder, "config.json")
+            )
         return replace(self, revision=Path(path).parent.name)
 
     @property
@@ -44,8 +48,10 @@ class Encoding:
         from huggingface_hub import try_to_load_from_cache
 
         with explained(self.encoder):
-            found = (try_to_load_from_cache(self.encoder, name) for name in _WEIGHT_FILES)
-            return Path(self.encoder).is_dir() or any(isinstance(each, str) for each in found)
+            cached_paths = (try_to_load_from_cache(self.encoder, name) for name in _WEIGHT_FILES)
+            return Path(self.encoder).is_dir() or any(
+                isinstance(cached, str) for cached in cached_paths
+            )
 
     def download_size(self) -> int:
         """The bytes of the model's weights, as the hub gives them."""

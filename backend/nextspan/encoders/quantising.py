@@ -33,8 +33,8 @@ def quantise(model: Any, trial: Callable[[], object]) -> None:
     def note(layer: Any, inputs: tuple[Any, ...]) -> None:
         peaks[layer] = inputs[0].abs().flatten(0, -2).amax(0)
 
-    linear = [each for each in model.modules() if type(each) is torch.nn.Linear]
-    hooks = [each.register_forward_pre_hook(note) for each in linear]
+    linear = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
+    hooks = [layer.register_forward_pre_hook(note) for layer in linear]
     trial()
     for hook in hooks:
         hook.remove()

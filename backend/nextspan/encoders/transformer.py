@@ -132,15 +132,17 @@ class Encoder:
     def encode(self, documents: Sequence[Document]) -> Array:
         """The documents' tokens x dimensions, in half precision."""
         pieces = [self._pieces(document) for document in documents]
-        edges = offsets_of(len(each.ids) for each in pieces)
+        edges = offsets_of(len(piece.ids) for piece in pieces)
         windows = [
             window
             for start, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)
             for window in self._windows(start, stop)
         ]
-        states = self._states(join(each.ids for each in pieces), windows)
-        first = join(each.first + edge for each, edge in zip(pieces, edges, strict=False))
-        return self._pooled(states, first, join(each.counts for each in pieces))
+        states = self._states(join(piece.ids for piece in pieces), windows)
+        first = join(
+            of_document.first + edge for of_document, edge in zip(pieces, edges, strict=False)
+        )
+        return self._pooled(states, first, join(piece.counts for piece in pieces))
 
     def in_steps(self, document: Document) -> Iterator[Array]:
         """Yield the rows of `encode` for a long document, a few windows at a time."""
@@ -154,7 +156,7 @@ class Encoder:
         for some in (windows[n : n + size] for n in range(0, len(windows), size)):
             start = some[0].start
             until = some[-1].until
-            moved = [_Window(*(edge - start for edge in each)) for each in some]
+            moved = [_Window(*(edge - start for edge in window)) for window in some]
             new = self._states(ids[start : some[-1].stop], moved)[moved[0].keep : moved[-1].until]
             states = np.concatenate([states, new])
             ready = int(stops.searchsorted(until, "right"))
@@ -192,11 +194,11 @@ class Encoder:
         text = "".join(" " * gap + word[:_LONGEST_WORD] for gap, word in spaced)
         sizes = np.minimum(document.ends - document.starts, _LONGEST_WORD)
         starts = (ends := np.cumsum(sizes + gaps)) - sizes
-        found = self.tokenizer(
+        tokenized = self.tokenizer(
             _SURROGATE.sub("?", text), add_special_tokens=False, return_offsets_mapping=True
         )
-        ids = np.array(found.input_ids or [self.tokenizer.unk_token_id or 0])
-        piece_starts, piece_ends = np.array(found.offset_mapping or [(0, 1)]).T
+        ids = np.array(tokenized.input_ids or [self.tokenizer.unk_token_id or 0])
+        piece_starts, piece_ends = np.array(tokenized.offset_mapping or [(0, 1)]).T
         # A token that the tokenizer dropped borrows the next piece.
         first = np.minimum(np.searchsorted(piece_ends, starts, side="right"), len(ids) - 1)
         return _Pieces(ids, first, np.maximum(np.searchsorted(piece_starts, ends) - first, 1))
@@ -225,7 +227,7 @@ class Encoder:
         states = np.empty((len(ids), self.model.config.hidden_size * len(self.groups)), np.float32)
         threads = torch.get_num_threads() if self.device.type == "cpu" else 1
         size = min(max(len(ids) // threads, _LEAST_BATCH), self.batch_pieces)
-        batches = sorted(self._batches(windows, size), key=lambda each: -each[0] * len(each[1]))
+        batches = sorted(self._batches(windows, size), key=lambda batch: -batch[0] * len(batch[1]))
         read = partial(self._read, ids, states)
         fills_cores = len(batches) >= threads and len(ids) >= threads * _LEAST_BATCH
         if min(threads, len(batches)) > 1 and (fills_cores or self._product_is_serial):
@@ -253,7 +255,7 @@ class Encoder:
             attention_mask=torch.from_numpy(mask).to(self.device),
             output_hidden_states=True,
         ).hidden_states
-        summed = [sum(layers[layer].float() for layer in each) for each in self.groups]
+        summed = [sum(layers[layer].float() for layer in group) for group in self.groups]
         for output, window in zip(torch.cat(summed, dim=-1).cpu().numpy(), group, strict=True):
             kept = output[len(self.before) + window.keep - window.start :]
             states[window.keep : window.until] = kept[: window.until - window.keep]

@@ -45,10 +45,10 @@ class CrossValidation:
 
     def predictions(self, tasks: Array) -> dict[int, FoldPrediction]:
         """Cross-validate these tasks. One is missing if nothing is left to train on without it."""
-        found: dict[int, FoldPrediction] = {}
+        by_task: dict[int, FoldPrediction] = {}
         for tagger, held in self.taggers(tasks):
-            found |= self.asked(tagger, held)
-        return found
+            by_task |= self.asked(tagger, held)
+        return by_task
 
     def taggers(self, tasks: Array) -> list[tuple[Tagger, Array]]:
         """A tagger for each fold of these tasks, with the tasks that were held out from it."""
@@ -105,7 +105,7 @@ class CrossValidation:
         held = self.dataset._replace(allowed=self.allowed(tasks))
         certainty = np.min([(d.marginals * held.allowed_in(d.layer)).sum(1) for d in decodings], 0)
         held_out = from_decodings(batch, decodings, len(self.dataset.labelled))
-        spans = [[*each.spans] for each in held_out]
+        spans = [[*prediction.spans] for prediction in held_out]
         alone = tagger.alone.tag(batch) if tagger.teachers else spans
         predictions = map(FoldPrediction, spans, batch.split(certainty), alone, held_out)
         return dict(zip(tasks.tolist(), predictions, strict=False))

@@ -100,7 +100,7 @@ class ErrorEstimate(NamedTuple):
 
     def clustered(self, groups: Array) -> "ErrorEstimate":
         """Widen the estimate, since the tasks were sampled in these groups, such as documents."""
-        risks, tokens = (np.bincount(groups, each) for each in (self.risks, self.tokens))
+        risks, tokens = (np.bincount(groups, values) for values in (self.risks, self.tokens))
         residuals = risks / risks.sum() - tokens / tokens.sum()
         variance = (residuals @ residuals) * len(risks) / (len(risks) - 1) * (1 - 1 / self.scale)
         luck = np.exp(np.random.default_rng(1).standard_t(len(risks) - 1, _SAMPLES) * variance**0.5)
@@ -142,11 +142,11 @@ class ErrorEstimate(NamedTuple):
 
     def _scores(self, more: Counts) -> tuple[Array, Array, Array]:
         right = self.given - self.wrong
-        given = self.given + more.predicted
+        predicted_spans = self.given + more.predicted
         wanted = right + self.missed + more.gold
         right = 100 * (right + more.correct)
-        f1 = 2 * right / np.maximum(given + wanted, 1)
-        return right / max(given, 1), right / np.maximum(wanted, 1), f1
+        f1 = 2 * right / np.maximum(predicted_spans + wanted, 1)
+        return right / max(predicted_spans, 1), right / np.maximum(wanted, 1), f1
 
 
 def estimate_errors(
@@ -172,13 +172,15 @@ def expected_errors(
     """As `estimate_errors`, however few spans the checks have. The prior then decides."""
     places = np.array([c.places for c in checks])
     errors = np.array([c.errors for c in checks])
-    cells = np.frombuffer(b"".join(each.cells for each in pool), np.uint8)
+    cells = np.frombuffer(b"".join(prediction.cells for prediction in pool), np.uint8)
     ahead = np.bincount(cells, minlength=CELLS)
     drawn = np.array([c.drawn for c in checks])
     # A weaker tagger's errors say less of today's.
     weights = np.minimum(np.array([c.learned for c in checks]) / max(learned, 1), 1)
     sides = [weights * (drawn == side) for side in (True, False)]
-    counts = np.array([np.hstack([side @ each for side in sides]) for each in (places, errors)])
+    counts = np.array(
+        [np.hstack([side @ by_cell for side in sides]) for by_cell in (places, errors)]
+    )
     contrast = _contrast(counts[0][CELLS:], ahead)
     # A task is chosen for its new words, and that makes it harder. A new character does not.
     words = max(1 - sum(c.unspaced for c in checks) / max(places[:, _KIND == 1].sum(), 1), 0)
@@ -196,17 +198,17 @@ def expected_errors(
     wrong, missed = (rates @ (ahead * (kind == _KIND)) for kind in (0, 1))
     expected = np.maximum(wrong + missed, 1e-9) / clumping
     luck = rng.poisson(expected) / expected
-    given = float(ahead[_KIND == 0].sum())
-    wrong = np.minimum(wrong * luck, given)
+    predicted_spans = float(ahead[_KIND == 0].sum())
+    wrong = np.minimum(wrong * luck, predicted_spans)
     missed = missed * luck
-    sizes = np.array([len(each.cells) for each in pool], np.int64)
+    sizes = np.array([len(prediction.cells) for prediction in pool], np.int64)
     owners = np.repeat(np.arange(len(pool)), sizes)
     return ErrorEstimate(
-        scale * given,
+        scale * predicted_spans,
         scale * wrong,
         scale * missed,
         np.bincount(owners, rates.mean(axis=0)[cells], len(pool)),
-        sizes - np.array([len(each.spans) for each in pool], np.int64),
+        sizes - np.array([len(prediction.spans) for prediction in pool], np.int64),
         scale,
     )
 
@@ -214,7 +216,9 @@ def expected_errors(
 def _contrast(chosen: Array, pool: Array) -> float:
     """The log ratio of the mean doubt in the chosen tasks to that in the pool."""
     usual = expit(_DESIGN @ _USUAL)
-    one, other = ((each @ usual + 0.5) / (each[_KIND == 1].sum() + 20) for each in (chosen, pool))
+    one, other = (
+        (counts @ usual + 0.5) / (counts[_KIND == 1].sum() + 20) for counts in (chosen, pool)
+    )
     return max(float(np.log(one / other)), 0)
 
 

@@ -41,18 +41,20 @@ def predicted(folds: CrossValidation, tasks: Array) -> dict[int, Labels]:
     }
 
 
-def quality(examples: Examples, found: dict[int, Labels], type: FactType) -> FactQuality:
+def quality(examples: Examples, predicted: dict[int, Labels], type: FactType) -> FactQuality:
     """One type's end-to-end score, on the tasks that are fully labelled and could have had it."""
     counts = [
-        fact_counts(each.trimmed, found[place], type)
-        for place, each in examples.items()
-        if place in found and not each.labels.is_partial and was_answered(each.labels, type)
+        fact_counts(example.trimmed, predicted[place], type)
+        for place, example in examples.items()
+        if place in predicted
+        and not example.labels.is_partial
+        and was_answered(example.labels, type)
     ]
     return FactQuality(len(counts), score_of(np.array(counts).reshape(-1, 3), FEWEST_SPANS))
 
 
 def quality_across_sentences(
-    examples: Examples, found: dict[int, Labels], relations: FactType
+    examples: Examples, predicted: dict[int, Labels], relations: FactType
 ) -> FactQuality:
     """The score of the relations whose spans lie in different sentences."""
 
@@ -65,7 +67,8 @@ def quality_across_sentences(
         for place, example in examples.items()
     }
     guessed = {
-        place: across(found[place], examples[place].document) for place in gold.keys() & found
+        place: across(predicted[place], examples[place].document)
+        for place in gold.keys() & predicted
     }
     return quality(gold, guessed, relations)
 
@@ -85,11 +88,11 @@ def least_corpus_f1(*unlabelled: tuple[float, Score | None]) -> float:
 
 def disputes(folds: CrossValidation) -> list[FactDispute]:
     """Where a model that never saw a task firmly disagrees with it, the firmest first."""
-    found = []
-    given = folds.dataset.facts.given
-    for tagger, held in folds.taggers(folds.dataset.labelled) if given else ():
+    disputed = []
+    peoples = folds.dataset.facts.given
+    for tagger, held in folds.taggers(folds.dataset.labelled) if peoples else ():
         batch = folds.dataset.tasks.take(held)
-        labels = [given[place] for place in held.tolist()]
+        labels = [peoples[place] for place in held.tolist()]
         for part in tagger.facts.parts:
             doubted = [*part.disputes(batch, labels)]
             for task, fact in doubted:
@@ -99,17 +102,17 @@ def disputes(folds: CrossValidation) -> list[FactDispute]:
                     _DISPUTED_CONCEPT if fact.type == CONCEPTS and chance > 0.5 else _DISPUTED
                 ):
                     same = (f for n, f in doubted if n == task and is_about(f, fact))
-                    ours = [each for each in same if (each.score or 0) > 0.5]
-                    found.append((odds, FactDispute(int(held[task]), fact, ours)))
-    return [dispute for _, dispute in sorted(found, key=lambda each: each[0])]
+                    ours = [fact for fact in same if (fact.score or 0) > 0.5]
+                    disputed.append((odds, FactDispute(int(held[task]), fact, ours)))
+    return [dispute for _, dispute in sorted(disputed, key=lambda pair: pair[0])]
 
 
 def contested(place: int, example: Example, merged: Example) -> Iterator[FactDispute]:
     """Yield the facts on which a task's annotators differ, unless a ground truth settles it."""
     if len(example.answers) > 1 and not any(answer.is_truth for answer in example.answers):
-        for given in answers_by_question(example).values():
-            if len({*given}) > 1:
-                about = min(fact for own in given for fact in own)
+        for answers in answers_by_question(example).values():
+            if len({*answers}) > 1:
+                about = min(fact for answer in answers for fact in answer)
                 yield FactDispute(
                     place, about, [f for f in merged.trimmed.facts if is_about(f, about)]
                 )

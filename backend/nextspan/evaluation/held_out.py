@@ -49,8 +49,8 @@ class HeldOutPrediction(NamedTuple):
         cells = np.frombuffer(self.cells, np.uint8)
         truth = {s.key for s in trimmed(example)}
         wrong = [span.key not in truth for span in self.spans]
-        found = {span.offsets for span in self.spans if span.key in truth}
-        starts = [start for start, _ in {key[:2] for key in truth} - found if len(example.document)]
+        right = {span.offsets for span in self.spans if span.key in truth}
+        starts = [start for start, _ in {key[:2] for key in truth} - right if len(example.document)]
         errors = np.append(wrong, np.zeros(len(example.document)))
         tokens = example.document.ends[:-1].searchsorted(starts, "right")
         np.add.at(errors, len(wrong) + tokens, 1)
@@ -65,21 +65,23 @@ def from_decodings(
     batch: Batch, decodings: Sequence[Decoding], learned: int
 ) -> list[HeldOutPrediction]:
     """Each document's prediction. A span has its surest layer's doubt, and a token all layers'."""
-    layers = [each.layer for each in decodings]
+    layers = [decoding.layer for decoding in decodings]
     by_layer = [spans_in(batch, d) for d in decodings]
     doubts = [*map(_doubts, decodings)]
     marked = np.zeros(len(batch.words), bool)
-    for first, stop, _ in (each.found.T for each in decodings):
+    for first, stop, _ in (decoding.found.T for decoding in decodings):
         marked[ranges(first, stop - first)] = True
     of_tokens = _cells(1, marked, np.sum([missed for _, missed in doubts], axis=0))
     of_spans = [iter(cells) for cells, _ in doubts]
-    found = []
-    for (start, stop), *own in zip(pairwise(batch.offsets.tolist()), *by_layer, strict=True):
-        cell = {s: next(cells) for spans, cells in zip(own, of_spans, strict=True) for s in spans}
-        spans = united(own, layers)
+    predictions = []
+    for (start, stop), *of_layers in zip(pairwise(batch.offsets.tolist()), *by_layer, strict=True):
+        cell = {
+            s: next(cells) for spans, cells in zip(of_layers, of_spans, strict=True) for s in spans
+        }
+        spans = united(of_layers, layers)
         cells = bytes(map(cell.__getitem__, spans)) + of_tokens[start:stop]
-        found.append(HeldOutPrediction(spans, cells, learned))
-    return found
+        predictions.append(HeldOutPrediction(spans, cells, learned))
+    return predictions
 
 
 def _doubts(decoding: Decoding) -> tuple[bytes, Array]:

@@ -36,15 +36,15 @@ def quality(
     counts = np.zeros((len(examples), len(labels), 3))
     judged = np.zeros(counts.shape[:2], bool)
     for task, (example, spans) in enumerate(zip(examples, predicted, strict=True)):
-        found = counts_by_label([trimmed(example)], [spans], example.layers)
-        counts[task] = [found.get(label, (0, 0, 0)) for label in labels]
+        of_task = counts_by_label([trimmed(example)], [spans], example.layers)
+        counts[task] = [of_task.get(label, (0, 0, 0)) for label in labels]
         unseen = labels if example.labels.unknown else example.labels.unseen_labels
         judged[task] = [name not in unseen for name in labels]
     total = counts[judged.all(axis=1)].sum(axis=1)
     by_label = {
-        label: score_of(own, FEWEST_OF_A_LABEL)
+        label: score_of(of_label, FEWEST_OF_A_LABEL)
         for column, label in enumerate(labels)
-        for own in [counts[judged[:, column], column]]
+        for of_label in [counts[judged[:, column], column]]
     }
     return Quality(len(total), int(total[:, 2].sum()), score_of(total, FEWEST_SPANS), by_label)
 
@@ -69,8 +69,8 @@ def is_ahead(counts: Array, others: Array) -> bool:
         return False
     weights = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(counts)))
     one, other = (
-        right / (given + wanted)
-        for right, given, wanted in ((weights @ each).T for each in (counts, others))
+        right / (predicted + wanted)
+        for right, predicted, wanted in ((weights @ side).T for side in (counts, others))
     )
     return bool(np.mean(one > other) >= 0.95)
 
@@ -84,5 +84,5 @@ def _limit(counts: Array, imagined: list[int], quantile: float) -> float:
     rows = np.concatenate([counts[counts.any(axis=1)], [imagined]])
     kinds, times = np.unique(rows, axis=0, return_counts=True)
     weights = np.random.default_rng(0).gamma(times, size=(_RESAMPLES, len(times)))
-    right, given, wanted = (weights @ kinds).T
-    return min(float(np.quantile(200 * right / (given + wanted), quantile)), 100.0)
+    right, predicted, wanted = (weights @ kinds).T
+    return min(float(np.quantile(200 * right / (predicted + wanted), quantile)), 100.0)

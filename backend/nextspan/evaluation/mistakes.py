@@ -38,7 +38,7 @@ def disputes(
     label, the `regularised` one, if any, must doubt the place too, though it has learned the
     task. It also gives the order.
     """
-    found = []
+    disputed = []
     for task, prediction in predictions.items():
         second_opinion = regularised.get(task, prediction).certainty
         is_disputed = prediction.certainty < _FIRM
@@ -57,8 +57,8 @@ def disputes(
             labels = [{span.label for span in side} for side in near]
             is_another_label = all(labels) and labels[0] != labels[1]
             if labelled != suggested and (is_another_label or certainty.min() < _DOUBTFUL):
-                found.append(Dispute(task, float(certainty.min()), near[0], near[1]))
-    return sorted(found, key=lambda dispute: dispute.certainty)
+                disputed.append(Dispute(task, float(certainty.min()), near[0], near[1]))
+    return sorted(disputed, key=lambda dispute: dispute.certainty)
 
 
 def disagreements(examples: Examples) -> list[Disagreement]:
@@ -91,12 +91,12 @@ def disagreements(examples: Examples) -> list[Disagreement]:
                 ways = uses.get(forms.get(tuple(words[first:stop]), ()))
                 if ways and ways.keys() - {"", *example.labels.unseen_labels}:
                     ways[""].append(task)
-    found = [
+    entries = [
         Disagreement(written[phrase], dict(sorted(ways.items(), key=lambda way: len(way[1]))))
         for phrase, ways in uses.items()
         if len(ways) > 1
     ]
-    return sorted(found, key=_odd_share)
+    return sorted(entries, key=_odd_share)
 
 
 def _odd_share(disagreement: Disagreement) -> float:

@@ -44,20 +44,21 @@ def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
     about = dispute.about
 
     def shown(facts: Iterable[Fact]) -> Runs:
-        own = [fact for fact in facts if is_about(fact, about)]
+        relevant = [fact for fact in facts if is_about(fact, about)]
         marks = []
         for end in about.ends:
-            said = [
+            descriptions = [
                 f"{f.value} →".strip() if f.target else f"{title_of(f.type)}: {f.value}"
-                for f in own
+                for f in relevant
                 if f.span == end
             ]
-            said += ["←"] * any(fact.target == end for fact in own)
-            marks.append(Span(*end, "; ".join(said) or f"{title_of(about.type)}: none"))
+            descriptions += ["←"] * any(fact.target == end for fact in relevant)
+            marks.append(Span(*end, "; ".join(descriptions) or f"{title_of(about.type)}: none"))
         return excerpt(text, marks, [start for start, _ in about.ends], {*marks})
 
     answers = [
-        (each.source, shown(each.on(example.document).trimmed.facts)) for each in example.answers
+        (answer.source, shown(answer.on(example.document).trimmed.facts))
+        for answer in example.answers
     ]
     return {
         "task": task,

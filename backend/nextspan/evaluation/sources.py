@@ -65,17 +65,17 @@ def against_the_tagger(
     """
     counts = [
         [
-            overall(counts_by_label([trimmed(each)], [spans], each.layers))
-            for spans in (predictions[task].alone, _spans(each, own, labels))
+            overall(counts_by_label([trimmed(example)], [spans], example.layers))
+            for spans in (predictions[task].alone, _spans(example, prediction, labels))
         ]
-        for task, each in examples.items()
+        for task, example in examples.items()
         if task in predictions
-        and (own := theirs[task].get(version))
-        and not each.labels.is_partial
-        and all(span.label for span in own.spans)
+        and (prediction := theirs[task].get(version))
+        and not example.labels.is_partial
+        and all(span.label for span in prediction.spans)
     ]
     ours, its = np.array(counts).reshape(-1, 2, 3).swapaxes(0, 1)
-    alone, f1 = (Counts(*each.sum(axis=0).tolist()).f1 for each in (ours, its))
+    alone, f1 = (Counts(*counts.sum(axis=0).tolist()).f1 for counts in (ours, its))
     figures = {"tasks": len(counts), "f1": f1, "alone": alone}
     return {"version": version, "is_passed": is_ahead(ours, its)} | figures
 
@@ -106,22 +106,24 @@ def terms(
 def _terms(dataset: Dataset, layer: Layer, listed: Terms) -> list[Json]:
     if not listed:
         return []
-    depths = (dataset.allowed_in(each) for each in dataset.layers if each.labels == layer.labels)
+    depths = (
+        dataset.allowed_in(nesting) for nesting in dataset.layers if nesting.labels == layer.labels
+    )
     allowed = np.logical_or.reduce([*depths])
     labels, seen, agreed = listed.record(dataset.tasks.take(dataset.labelled), allowed)
     rows = []
     for number, label in enumerate(layer.labels):
-        own = np.flatnonzero(labels == number)
-        if len(own):
-            refusals = (seen - agreed)[own]
+        of_label = np.flatnonzero(labels == number)
+        if len(of_label):
+            refusals = (seen - agreed)[of_label]
             worst = [n for n in np.argsort(-refusals, kind="stable")[:_REFUSED] if refusals[n]]
             rows.append(
                 {
                     "label": label,
-                    "terms": len(own),
-                    "seen": int(seen[own].sum()),
-                    "agreed": int(agreed[own].sum()),
-                    "refused": [(listed.written(own[n]), int(refusals[n])) for n in worst],
+                    "terms": len(of_label),
+                    "seen": int(seen[of_label].sum()),
+                    "agreed": int(agreed[of_label].sum()),
+                    "refused": [(listed.written(of_label[n]), int(refusals[n])) for n in worst],
                 }
             )
     return rows

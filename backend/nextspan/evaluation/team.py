@@ -44,39 +44,39 @@ def _judged(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> d
         can_tell = len(example.answers) > 2 or any(answer.is_truth for answer in example.answers)
         if not can_tell and not has_taggers:
             continue
-        for answer in (each for each in examples[task].answers if not each.is_truth):
+        for answer in (answer for answer in examples[task].answers if not answer.is_truth):
             known = [span for span in truth if span.label not in answer.labels.unseen_labels]
-            given = trimmed(answer.on(document))
-            counts[answer.source].append(overall(counts_by_label([known], [given], example.layers)))
+            spans = trimmed(answer.on(document))
+            counts[answer.source].append(overall(counts_by_label([known], [spans], example.layers)))
             unsure[answer.source] += aggregate.errors
             errors[answer.source] += (
                 (error, task, document.text[span.start : span.end])
-                for error, span in _errors(known, given)
+                for error, span in _errors(known, spans)
             )
     return {
-        source: _scores(np.array(own), unsure[source]) | {"error": _commonest(errors[source])}
-        for source, own in counts.items()
-        if max(np.sum(own, axis=0)) >= FEWEST_SPANS
+        source: _scores(np.array(of_source), unsure[source]) | {"error": _commonest(errors[source])}
+        for source, of_source in counts.items()
+        if max(np.sum(of_source, axis=0)) >= FEWEST_SPANS
     }
 
 
 def agreement(examples: Examples) -> Json:
     """Where tasks overlap: the F1 of one person's spans against another's, by pair and by label."""
     shared = [
-        ({a.source: trimmed(a.on(each.document)) for a in each.answers}, each.layers)
-        for each in examples.values()
-        if len(each.answers) > 1
+        ({a.source: trimmed(a.on(example.document)) for a in example.answers}, example.layers)
+        for example in examples.values()
+        if len(example.answers) > 1
     ]
     by_label = defaultdict[str, Array](lambda: np.zeros(3))
     for answers, _ in shared:  # counted by span, since a crowd's pairs are too many
-        for span, users in Counter(s.key for own in answers.values() for s in {*own}).items():
+        for span, users in Counter(s.key for spans in answers.values() for s in {*spans}).items():
             by_label[span[2]] += np.array([users - 1, *[len(answers) - 1] * 2]) * users / 2
     pairs = []
     for one, other in _commonest_pairs([answers.keys() for answers, _ in shared]):
         counts = [
-            overall(counts_by_label([own[one]], [own[other]], layers))
-            for own, layers in shared
-            if one in own and other in own
+            overall(counts_by_label([by_source[one]], [by_source[other]], layers))
+            for by_source, layers in shared
+            if one in by_source and other in by_source
         ]
         f1 = _f1(Counts(*np.sum(counts, axis=0).tolist()))
         pairs.append({"who": (one, other), "tasks": len(counts), "f1": f1})
@@ -112,12 +112,12 @@ def _f1(counts: Counts) -> float | None:
 def _scores(counts: Array, unsure: float) -> Json:
     """One person's scores, with intervals widened by the `unsure` errors in the merged labels."""
     whole = Counts(*counts.sum(axis=0).tolist())
-    right, given, wanted = counts.T
+    right, marked, wanted = counts.T
     # With equal numbers on both sides, an F1 is a plain share.
     share = min(unsure / max(whole.gold, 1), 1)
     precision, recall = (
         (low * (1 - share), high + (100 - high) * share / 2)
-        for low, high in (interval(np.column_stack([right, n, n])) for n in (given, wanted))
+        for low, high in (interval(np.column_stack([right, n, n])) for n in (marked, wanted))
     )
     low, high = interval(counts)
     return {
@@ -129,10 +129,10 @@ def _scores(counts: Array, unsure: float) -> Json:
     }
 
 
-def _errors(truth: Sequence[Span], given: Sequence[Span]) -> Iterator[tuple[Error, Span]]:
-    extra = [span for span in given if span not in truth]
-    for span in (span for span in truth if span not in given):
-        near = [each for each in extra if overlap(each, span)]
+def _errors(truth: Sequence[Span], marked: Sequence[Span]) -> Iterator[tuple[Error, Span]]:
+    extra = [span for span in marked if span not in truth]
+    for span in (span for span in truth if span not in marked):
+        near = [other for other in extra if overlap(other, span)]
         if not near:
             yield ("missed", span.label, ""), span
         elif near[0].label != span.label:
@@ -140,13 +140,13 @@ def _errors(truth: Sequence[Span], given: Sequence[Span]) -> Iterator[tuple[Erro
         else:
             yield ("edges", span.label, ""), near[0]
     for span in extra:
-        if not any(overlap(each, span) for each in truth):
+        if not any(overlap(true_span, span) for true_span in truth):
             yield ("invented", "", span.label), span
 
 
 def _commonest(errors: Sequence[tuple[Error, int, str]]) -> Json | None:
     for error, count in Counter(error for error, *_ in errors).most_common(1):
-        shown = [(task, text[:80]) for each, task, text in errors if each == error][:_EXAMPLES]
+        shown = [(task, text[:80]) for kind, task, text in errors if kind == error][:_EXAMPLES]
         return dict(zip(("kind", "merged", "given"), error, strict=True)) | {
             "count": count,
             "examples": shown,

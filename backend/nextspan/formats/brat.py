@@ -59,9 +59,9 @@ def _read_file(source: Source) -> Example:
 
 def _bounds(source: Source) -> Iterator[tuple[int, tuple[str, str], list[list[int]], str | None]]:
     for number, line in enumerate(source.text().split("\n"), 1):
-        if found := _BOUND.fullmatch(line):
-            parts = [[*map(int, part.split())] for part in found[3].split(";")]
-            yield number, (found[1], found[2]), parts, found[4]
+        if match := _BOUND.fullmatch(line):
+            parts = [[*map(int, part.split())] for part in match[3].split(";")]
+            yield number, (match[1], match[2]), parts, match[4]
         elif line.strip() and not re.match(r"[REAMN#*]\S*\t", line):
             raise NextspanError(f"line {number}: a span should read as T1<tab>PER 0 4<tab>Anna")
 

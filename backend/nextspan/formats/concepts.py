@@ -34,22 +34,22 @@ def read_concepts(
     """Each concept's names by its id, the preferred one first. An id may have several rows."""
     with reading(path, encoding, report) as source:
         content = "" if source.suffix in WORKBOOKS else source.text()
-        found: dict[str, list[str]] = {}
+        concepts: dict[str, list[str]] = {}
         if source.suffix not in WORKBOOKS and not content.strip():
-            return found
+            return concepts
         is_obo = source.suffix == ".obo" or content.lstrip().startswith(
             ("format-version:", "[Term]")
         )
         for id, names in _from_obo(content, source) if is_obo else _from_table(content, source):
             if id and (names := [name.strip() for name in names if name.strip()]):
-                found.setdefault(id, []).extend(names)
+                concepts.setdefault(id, []).extend(names)
             else:
                 source.leave_out("concepts that lack an id or a name")
-        if not found:
+        if not concepts:
             raise NextspanError("it holds no concept with an id and a name")
-        if all(map(_WHOLE_NUMBER.fullmatch, found)):
-            return {id.removesuffix(".0"): names for id, names in found.items()}
-        return found
+        if all(map(_WHOLE_NUMBER.fullmatch, concepts)):
+            return {id.removesuffix(".0"): names for id, names in concepts.items()}
+        return concepts
 
 
 def _from_table(content: str, source: Source) -> Iterator[Row]:

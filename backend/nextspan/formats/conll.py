@@ -67,7 +67,8 @@ def from_records(records: Iterable[tuple[str, dict[str, Any]]], source: Source) 
             sentence |= named
         if cells:
             word, tag = (
-                next(cells[n] for n in each if n in cells) for each in (WORD_COLUMNS, TAG_COLUMNS)
+                next(cells[n] for n in choices if n in cells)
+                for choices in (WORD_COLUMNS, TAG_COLUMNS)
             )
             rows.append(Row(place, [word, cells.get("pos") or "_", tag]))
     return from_rows(rows, source)
@@ -98,8 +99,8 @@ def from_rows(rows: Iterable[Row], source: Source) -> list[Example]:
         source.notes["It has no blank lines, so it is cut after each full stop. Texts"] += len(cut)
         sentences = cut
     documents = [
-        _characters(each, first) if by_character else _document(each, first, columns[0])
-        for each in sentences
+        _characters(sentence, first) if by_character else _document(sentence, first, columns[0])
+        for sentence in sentences
     ]
     layers = [_layer(sentences, documents, column) for column in columns]
     if len(layers) > 1 and not _are_nested(layers):
@@ -159,26 +160,26 @@ def _conllu_rows(blocks: list[Block], key: str, width: int) -> Iterator[Row]:
 
 def _tag_columns(rows: list[Row], is_conllu: bool) -> list[int]:
     """The last column that mostly holds tags, and those of entities' tags just before it."""
-    found: list[int] = []
+    tag_columns: list[int] = []
     for column in range(len(rows[0].fields) - 1, 9 if is_conllu else 0, -1):
         counts = Counter(row.fields[column] for row in rows)
         marked = sum(count for tag, count in counts.items() if schemes.is_marked(tag))
         # In IO, only the many `O` show that a column holds tags.
-        holds_tags = 2 * marked >= len(rows) or (not found and 5 * counts["O"] >= len(rows))
-        if found:
+        holds_tags = 2 * marked >= len(rows) or (not tag_columns and 5 * counts["O"] >= len(rows))
+        if tag_columns:
             labels = {tag.label for tag in schemes.meanings(counts).values()}
             if marked < len(rows) or "O" not in counts or labels & _CHUNKS:
                 break
         if holds_tags:
-            found.insert(0, column)
-    if not found:
+            tag_columns.insert(0, column)
+    if not tag_columns:
         needed = (
             "an entry such as name=B-PER in its last column"
             if is_conllu
             else ("a token and then a tag such as O or B-PER, with a tab or spaces between them")
         )
         raise NextspanError(f"{rows[0].place}: no column of tags. Each line needs {needed}")
-    return found
+    return tag_columns
 
 
 def _tokens(block: Block, width: int, column: int, is_conllu: bool) -> Block:

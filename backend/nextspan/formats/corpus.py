@@ -125,7 +125,7 @@ def _read_table(source: Corpus) -> list[Example]:
     names = _column_names(source)
     sheets = tables.sheets(Source(source.path, source.encoding), names)
     rows = chain.from_iterable(rows for _, rows in sheets)
-    cells = [conll.Row(f"line {line}", [str(cell).strip() for cell in each]) for line, each in rows]
+    cells = [conll.Row(f"line {line}", [str(cell).strip() for cell in row]) for line, row in rows]
     heads = [{*map(str.lower, row.fields)} for row in cells[:30]]
     if any(map(_has_tags, heads)):
         return conll.from_records(tables.records(source, conll.WORD_COLUMNS, blanks=True), source)

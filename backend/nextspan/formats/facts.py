@@ -28,7 +28,7 @@ def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[Fac
     numbers = {(span["start"], span["end"]): n for n, span in reversed([*enumerate(spans)])}
     by_span = defaultdict[Range, list[Fact]](list)
     relations = []
-    for fact in dict.fromkeys(each for each in facts if all(end in numbers for end in each.ends)):
+    for fact in dict.fromkeys(fact for fact in facts if all(end in numbers for end in fact.ends)):
         if fact.target:
             ends = {"from": numbers[fact.span], "to": numbers[fact.target], "label": fact.value}
             relations.append(ends | ({} if fact.score is None else {"score": fact.score}))
@@ -39,8 +39,10 @@ def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[Fac
         line["spans"] = [
             s | _of_a_span(s["label"], by_span[s["start"], s["end"]], types) for s in spans
         ]
-    if relations or any(each.name == RELATIONS for each in types):
-        line["relations"] = sorted(relations, key=lambda each: (each["from"], each["to"]))
+    if relations or any(fact_type.name == RELATIONS for fact_type in types):
+        line["relations"] = sorted(
+            relations, key=lambda relation: (relation["from"], relation["to"])
+        )
     return line
 
 
@@ -75,7 +77,7 @@ def read_facts(record: Json, spans: Sequence[tuple[Any, Span | None]], source: S
 
 
 def _of_a_span(label: str, facts: Sequence[Fact], types: Sequence[FactType]) -> Json:
-    known = {each.name: each for each in types}
+    known = {fact_type.name: fact_type for fact_type in types}
     values = dict[str, list[str]]()
     scores = Json()
     for fact in facts:
@@ -83,18 +85,20 @@ def _of_a_span(label: str, facts: Sequence[Fact], types: Sequence[FactType]) -> 
             values.setdefault(fact.type, []).append(fact.value)
             if fact.score is not None:
                 scores[fact.type] = min(fact.score, scores.get(fact.type, 1))
-    found = Json()
+    entries = Json()
     concept = values.pop(CONCEPTS, None)
     sureness = scores.pop(CONCEPTS, None)
-    if values or any(each.kind is FactKind.ATTRIBUTES for each in types):
-        found["attributes"] = {
-            name: own if len(own) > 1 or (name in known and known[name].multiple) else own[0]
-            for name, own in values.items()
+    if values or any(fact_type.kind is FactKind.ATTRIBUTES for fact_type in types):
+        entries["attributes"] = {
+            name: chosen
+            if len(chosen) > 1 or (name in known and known[name].multiple)
+            else chosen[0]
+            for name, chosen in values.items()
         }
     if concept or CONCEPTS in known:
-        found["concept"] = concept and "|".join(concept)
+        entries["concept"] = concept and "|".join(concept)
     more = {"attribute_scores": scores or None, "concept_score": sureness}
-    return found | {name: value for name, value in more.items() if value is not None}
+    return entries | {name: value for name, value in more.items() if value is not None}
 
 
 def _of_an_item(item: Any, span: Range) -> Iterator[Fact]:
@@ -105,8 +109,8 @@ def _of_an_item(item: Any, span: Range) -> Iterator[Fact]:
         raise NextspanError(
             'a span\'s "attributes" should be an object, such as {"negated": "yes"}'
         )
-    for name, given in attributes.items():
-        for value in given if isinstance(given, list) else [given]:
+    for name, stated in attributes.items():
+        for value in stated if isinstance(stated, list) else [stated]:
             if value not in (None, ""):
                 yield Fact(name, span, value if isinstance(value, str) else json.dumps(value))
     concept = item.get("concept", item.get("kb_id"))
@@ -137,7 +141,7 @@ def _ends(
             return [by_id.get(head), by_id.get(tail)]
         case {"head_span": dict(head), "child_span": dict(tail)}:  # Prodigy, which also joins words
             by_place = {(item.get("start"), item.get("end")): span for item, span in items}
-            return [by_place.get((each["start"], each["end"])) for each in (head, tail)]
+            return [by_place.get((end["start"], end["end"])) for end in (head, tail)]
         case {"head": int(head), "child": int(tail)}:
             return [_on_token(number, tokens, spans) for number in (head, tail)]
         case {"from": head, "to": tail}:

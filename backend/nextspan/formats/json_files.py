@@ -46,9 +46,9 @@ def records_in(source: Source) -> Iterator[tuple[str, Any]]:
     for path in sorted(source.files(), key=lambda path: (len(path.name), path)):  # 9 before 10
         with at(name := path.relative_to(source.path).as_posix()):
             content = source.part(path).text() if path.suffix.lower() in (*SUFFIXES, "") else ""
-            found = [*records(content)] if is_json(content) else []
-        source.leave_out("files that hold no JSON", not found)
-        yield from ((f"{name}, {place}", record) for place, record in found)
+            parsed = [*records(content)] if is_json(content) else []
+        source.leave_out("files that hold no JSON", not parsed)
+        yield from ((f"{name}, {place}", record) for place, record in parsed)
 
 
 def with_cells_read(row: dict[str, Any]) -> dict[str, Any]:
@@ -65,9 +65,9 @@ def values_in(content: str) -> Iterator[tuple[str, Any]]:
     line = 1
     start = 0
     end = 0
-    while found := _NEXT.match(content, end):
-        line = line + content.count("\n", start, found.start(1))
-        start = found.start(1)
+    while match := _NEXT.match(content, end):
+        line = line + content.count("\n", start, match.start(1))
+        start = match.start(1)
         try:
             value, end = _DECODER.raw_decode(content, start)
         except json.JSONDecodeError as error:
@@ -95,8 +95,8 @@ def _listed(value: Any, keys: Collection[str]) -> list[Any] | None:
             return None
         case dict() if not any(key in keys or key.lower() in _OF_A_RECORD for key in value):
             # A wrapper, such as {"version": 2, "rows": [...]}. Spans are no records.
-            lists = [each for each in value.values() if isinstance(each, list) and each]
-            rows = [each for each in lists if len(value) == 1 or any(map(_holds_text, each))]
+            lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
+            rows = [inner for inner in lists if len(value) == 1 or any(map(_holds_text, inner))]
             return rows[0] if len(rows) == 1 else None
     return None
 

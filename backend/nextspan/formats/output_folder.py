@@ -76,7 +76,9 @@ class Output(NamedTuple):
             (out / self.manifest).rename(old / self.manifest)
         new = sorted((path.name for path in ready.iterdir()), key=self.manifest.__eq__)
         if not (old / _SCRATCH).exists():
-            for name in (each for each in self._listed(old) if (out / each).exists()):
+            for name in (
+                listed_name for listed_name in self._listed(old) if (out / listed_name).exists()
+            ):
                 (out / name).rename(old / name)
             (old / _SCRATCH).touch()  # from here on, what is in the folder is new
         for name in new:

@@ -30,15 +30,15 @@ def read_terms(
     with reading(path, encoding, report) as source:
         content = "" if path.suffix.lower() in WORKBOOKS else source.text()
         is_json = path.suffix.lower() in json_files.SUFFIXES or json_files.is_json(content)
-        found: dict[str, list[str]] = {}
+        terms: dict[str, list[str]] = {}
         for term, label in _from_json(content, source) if is_json else _from_table(source, labels):
             if term.strip() and label.strip():
-                found.setdefault(label.strip(), []).append(term.strip())
+                terms.setdefault(label.strip(), []).append(term.strip())
             else:
                 source.leave_out("rows that lack a term or a label")
-        if not found and (content.strip() or source.suffix in WORKBOOKS):
+        if not terms and (content.strip() or source.suffix in WORKBOOKS):
             raise NextspanError("it holds no term that can be used")
-        return found
+        return terms
 
 
 def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -56,7 +56,7 @@ def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[str, st
     for _, placed in tables.sheets(source, {*_TERM, *_LABEL, *known}):
         cells = ((line, [str(cell).strip() for cell in row]) for line, row in placed)
         filled = ((line, row) for line, row in cells if any(row))
-        rows = dropwhile(lambda each: _is_comment(each[1][0]), filled)
+        rows = dropwhile(lambda row: _is_comment(row[1][0]), filled)
         head = list(islice(rows, _HEAD))
         if not head:
             continue
@@ -102,16 +102,16 @@ def _columns(head: list[list[str]], known: set[str]) -> tuple[int, int | None, i
 
 def _from_json(content: str, source: Source) -> Iterator[tuple[str, str]]:
     for place, record in json_files.values_in(content):
-        for each in record if isinstance(record, list) else [record]:
+        for entry in record if isinstance(record, list) else [record]:
             with at(place):
-                yield from _from_record(each, source)
+                yield from _from_record(entry, source)
 
 
 def _from_record(record: Any, source: Source) -> Iterator[tuple[str, str]]:
     match record:
-        case {"patterns": list(patterns)} if all(isinstance(each, dict) for each in patterns):
-            for each in patterns:
-                yield from _from_record(each, source)
+        case {"patterns": list(patterns)} if all(isinstance(pattern, dict) for pattern in patterns):
+            for listed_pattern in patterns:
+                yield from _from_record(listed_pattern, source)
         case {"label": str(label), "pattern": list(tokens)}:
             terms = _spelt_out(tokens)
             if terms is None:

@@ -17,8 +17,8 @@ def read(source: Source) -> list[Example]:
     facts: dict[str, list[Fact]] = {}
     for number, line in enumerate(source.content.split("\n"), 1):
         id, *cells = (cell.strip() for cell in line.split("\t"))
-        if found := _PASSAGE.fullmatch(line):
-            passages.setdefault(found[1], []).append(found[2])
+        if match := _PASSAGE.fullmatch(line):
+            passages.setdefault(match[1], []).append(match[2])
         elif id not in passages:
             if line.strip() and not id.startswith("#"):
                 raise NextspanError(f"line {number}: it should follow its text's line, ID|t|Title")
@@ -36,7 +36,7 @@ def read(source: Source) -> list[Example]:
                 )
             spans.setdefault(id, []).append(Span(*offsets, cells[3]))
             ids = map(str.strip, re.split("[,|]", "".join(cells[4:5])))
-            if concept := "|".join(each for each in ids if each not in _UNLINKED):
+            if concept := "|".join(id for id in ids if id not in _UNLINKED):
                 facts.setdefault(id, []).append(Fact(CONCEPTS, offsets, concept))
         elif cells and not as_offsets(cells[0], 0):
             source.leave_out("relations between concepts, which name no spans")
@@ -44,10 +44,10 @@ def read(source: Source) -> list[Example]:
             raise NextspanError(f"line {number}: a span needs its id, start, end, text and label")
     return [
         Example(
-            Document.from_text(" ".join(own)),
+            Document.from_text(" ".join(parts)),
             Labels(sorted({*spans.get(id, ())}), facts=tuple(dict.fromkeys(facts.get(id, ())))),
         )
-        for id, own in passages.items()
+        for id, parts in passages.items()
     ]
 
 

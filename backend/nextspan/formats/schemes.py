@@ -32,17 +32,17 @@ def is_marked(tag: str) -> bool:
 def meanings(tags: Collection[str]) -> dict[str, Tag]:
     """Parse a corpus's distinct tags, keeping those that belong to its scheme."""
     inside = [tag for tag in tags if tag not in OUTSIDE]
-    fitting = (each for each in (_PREFIX, _SUFFIX) if all(map(each.fullmatch, inside)))
+    fitting = (scheme for scheme in (_PREFIX, _SUFFIX) if all(map(scheme.fullmatch, inside)))
     # One that merely has a stray tag is still not IO, whose labels may be `e-mail` or `type-b`.
-    evident = (each for each, sign in _EVIDENT if any(map(sign.fullmatch, inside)))
+    evident = (scheme for scheme, sign in _EVIDENT if any(map(sign.fullmatch, inside)))
     scheme = next(fitting, None) or next(evident, _IO)
-    found = dict.fromkeys(OUTSIDE, Tag(None, False, False))
+    by_tag = dict.fromkeys(OUTSIDE, Tag(None, False, False))
     for tag in inside:
         match = scheme.fullmatch(tag)
         if match and not _JOINED.search(tag):
             place = match["place"].upper() or "I"
-            found[tag] = Tag(match["label"] or _BARE_LABEL, place in "IMEL", place in "BIM")
-    return found
+            by_tag[tag] = Tag(match["label"] or _BARE_LABEL, place in "IMEL", place in "BIM")
+    return by_tag
 
 
 def spans_of(document: Document, tags: Sequence[str], meaning: dict[str, Tag]) -> list[Span]:

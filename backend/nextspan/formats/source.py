@@ -74,8 +74,8 @@ class Source:
 
     def files(self) -> list[Path]:
         """The files in this folder and below it, hidden ones aside."""
-        found = (path.relative_to(self.path) for path in self.path.rglob("*") if path.is_file())
-        shown = (path for path in found if not any(part.startswith(".") for part in path.parts))
+        relative = (path.relative_to(self.path) for path in self.path.rglob("*") if path.is_file())
+        shown = (path for path in relative if not any(part.startswith(".") for part in path.parts))
         return [self.path / path for path in sorted(shown)]
 
     def _advice(self, content: bytes) -> str:

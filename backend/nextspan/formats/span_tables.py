@@ -26,8 +26,10 @@ class Tables:
     ):
         self._segmenter = segmenter
         self._paths = (spans, relations)
-        self._attributes = {each.name: None for each in types if each.kind is FactKind.ATTRIBUTES}
-        self._has_concepts = any(each.name == CONCEPTS for each in types)
+        self._attributes = {
+            fact_type.name: None for fact_type in types if fact_type.kind is FactKind.ATTRIBUTES
+        }
+        self._has_concepts = any(fact_type.name == CONCEPTS for fact_type in types)
         self._fields: dict[str, None] = {}
 
     def __enter__(self) -> None:
@@ -68,20 +70,24 @@ class Tables:
             writer = csv.writer(file)
             writer.writerow(map(_cell, header))
             for line, fields in map(json.loads, self._lines):
-                own = [*map(fields.get, self._fields)]
-                writer.writerows(map(_cell, [line["id"], *row, *own]) for row in rows_of(line))
+                field_values = [*map(fields.get, self._fields)]
+                writer.writerows(
+                    map(_cell, [line["id"], *row, *field_values]) for row in rows_of(line)
+                )
 
     def _span_rows(self, line: Json) -> Iterator[list[object]]:
         starts = self._sentence_starts(line)
         for number, span in enumerate(line["spans"]):
             by = span.get("by", line["by"])
             scores = span.get("attribute_scores", {})
-            given = [(span.get("attributes", {}).get(n), scores.get(n)) for n in self._attributes]
+            scored_values = [
+                (span.get("attributes", {}).get(n), scores.get(n)) for n in self._attributes
+            ]
             if self._has_concepts:
-                given.append((span.get("concept"), span.get("concept_score")))
+                scored_values.append((span.get("concept"), span.get("concept_score")))
             row = [number, *_described(span, line), _sentence(line, starts, [span])]
             row += by, span["score"] if by == "model" else None
-            for value, score in given:
+            for value, score in scored_values:
                 row += (
                     "|".join(value) if isinstance(value, list) else value,
                     value and _giver(score),
@@ -91,12 +97,17 @@ class Tables:
 
     def _relation_rows(self, line: Json) -> Iterator[list[object]]:
         starts = self._sentence_starts(line) if line.get("relations") else []
-        for each in line.get("relations", ()):
-            head, tail = (line["spans"][each[end]] for end in ("from", "to"))
-            ends = each["from"], *_described(head, line), each["to"], *_described(tail, line)
+        for relation in line.get("relations", ()):
+            head, tail = (line["spans"][relation[end]] for end in ("from", "to"))
+            ends = (
+                relation["from"],
+                *_described(head, line),
+                relation["to"],
+                *_described(tail, line),
+            )
             sentence = _sentence(line, starts, [head, tail])
-            score = each.get("score")
-            yield [each["label"], *ends, sentence, _giver(score), score]
+            score = relation.get("score")
+            yield [relation["label"], *ends, sentence, _giver(score), score]
 
     def _sentence_starts(self, line: Json) -> list[int]:
         return [0, *self._segmenter.sentence_starts(line["text"]), len(line["text"])]

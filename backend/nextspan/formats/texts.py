@@ -45,8 +45,10 @@ def read_texts(
 ) -> Texts:
     with reading(path, encoding) as source:
         name = field or "text"
-        is_table, found = _records(source, name)
-        records = [each if isinstance(each, dict) else {name: _bare(each)} for _, each in found]
+        is_table, placed = _records(source, name)
+        records = [
+            entry if isinstance(entry, dict) else {name: _bare(entry)} for _, entry in placed
+        ]
         if is_table and records and "annotation_id" in records[0]:
             records = [*map(json_files.with_cells_read, records)]
         chosen = field_of(records, field) if records else name

@@ -39,12 +39,12 @@ class Reader:
     def examples(self, placed: Iterable[Placed]) -> list[Example]:
         records = self._last_answers([*self._unfolded(placed)])
         examples = []
-        tags = {str(self._name(tag)) for _, each in records for tag in _tags_in(each) or ()}
+        tags = {str(self._name(tag)) for _, entry in records for tag in _tags_in(entry) or ()}
         self._meaning = schemes.meanings(tags - {"-", "None"})
         if with_spans := [
-            each for _, each in records if _tags_in(each) is None and _spans_key(each)
+            entry for _, entry in records if _tags_in(entry) is None and _spans_key(entry)
         ]:
-            plain = ({k: v for k, v in each.items() if k != "answer"} for each in with_spans)
+            plain = ({k: v for k, v in entry.items() if k != "answer"} for entry in with_spans)
             self.text_field = text_field(plain, self.text_field)
             self._counts_utf16 = _count_utf16(with_spans, self.text_field)
         for place, record in records:
@@ -87,11 +87,13 @@ class Reader:
                 case {"projects": [{"documents": list()}, *_] as projects}:
                     with at(place), _well_formed():
                         documents = [*linking_exports.medcat_documents(projects, self.source)]
-                    yield from ((f"document {n}", each) for n, each in enumerate(documents, 1))
+                    yield from (
+                        (f"document {n}", document) for n, document in enumerate(documents, 1)
+                    )
                 case {"paragraphs": list(paragraphs)}:
                     for paragraph in paragraphs:
                         with at(place):
-                            yield from ((place, each) for each in _sentences_of(paragraph))
+                            yield from ((place, sentence) for sentence in _sentences_of(paragraph))
                 case {"fields": dict(fields), "responses": dict(by_question)}:
                     yield place, fields | self._response(by_question.values())
                 case dict() if answered := [
@@ -100,7 +102,9 @@ class Reader:
                     plain = {
                         k: v for k, v in record.items() if "." not in k and k not in _OF_ARGILLA
                     }
-                    responses = [[{"value": each} for each in own or ()] for own in answered]
+                    responses = [
+                        [{"value": value} for value in values or ()] for values in answered
+                    ]
                     yield place, plain | self._response(responses)
                 case dict():
                     yield place, record
@@ -111,16 +115,21 @@ class Reader:
 
     def _response(self, by_question: Iterable[Any]) -> Json:
         """The last person's spans in an Argilla record. Its suggestions are a model's."""
-        answers = (each for own in by_question if isinstance(own, list) for each in own)
-        given = [
+        answers = (
+            answer
+            for of_question in by_question
+            if isinstance(of_question, list)
+            for answer in of_question
+        )
+        responses = [
             value
-            for each in answers
-            if isinstance(each, dict) and each.get("status") not in ("draft", "discarded")
-            if isinstance(value := each.get("value"), list)
+            for answer in answers
+            if isinstance(answer, dict) and answer.get("status") not in ("draft", "discarded")
+            if isinstance(value := answer.get("value"), list)
             and all(isinstance(span, dict) and "start" in span for span in value)
         ]
-        self.source.leave_out("earlier answers on the same text", max(len(given) - 1, 0))
-        return {"spans": given[-1] if given else None}
+        self.source.leave_out("earlier answers on the same text", max(len(responses) - 1, 0))
+        return {"spans": responses[-1] if responses else None}
 
     def _last_answers(self, records: list[tuple[str, Json]]) -> list[tuple[str, Json]]:
         """Keep each text's last accepted row: Prodigy saves one for every answer."""
@@ -162,10 +171,10 @@ class Reader:
         if isinstance(listed, dict):  # spaCy's groups of spans
             self.source.leave_out("further groups of spans", max(len(listed) - 1, 0))
             listed = listed.get("sc", next(iter(listed.values()), []))
-        named = [each for each in listed if isinstance(each, dict)]
-        dropped = [each for each in named if each.get("answer") in ("reject", "ignore")]
+        named = [entry for entry in listed if isinstance(entry, dict)]
+        dropped = [entry for entry in named if entry.get("answer") in ("reject", "ignore")]
         self.source.leave_out("spans that were rejected", len(dropped))
-        others = [each for each in named if each.get("user") != named[-1].get("user")]
+        others = [entry for entry in named if entry.get("user") != named[-1].get("user")]
         self.source.leave_out("spans of a text's earlier annotators", len(others))
         spans = [(e, None if e in (*dropped, *others) else self._span(e, text)) for e in listed]
         return Example(Document.from_text(text), read_facts(record, spans, self.source))
@@ -176,13 +185,13 @@ class Reader:
             raise NextspanError(
                 f"{json.dumps(item)[:40]} is not a span, which has a start, an end and a label"
             )
-        *given, label, quoted = parts
-        offsets = as_offsets(*given)
+        *edges, label, quoted = parts
+        offsets = as_offsets(*edges)
         if not offsets:
-            raise NextspanError("the offsets {!r} and {!r} should be whole numbers".format(*given))
+            raise NextspanError("the offsets {!r} and {!r} should be whole numbers".format(*edges))
         start, end = offsets
         if self._counts_utf16 and end <= units_in(text):
-            start, end = (characters_in(text, each) for each in offsets)
+            start, end = (characters_in(text, offset) for offset in offsets)
             self.source.notes["Spans whose offsets count an emoji twice, and are moved back"] += (
                 start,
                 end,
@@ -203,10 +212,10 @@ class Reader:
         )
         return Span(start, end, str(label))
 
-    def _from_tags(self, words: list[Any], given: list[Any]) -> Example | None:
-        if len(words) != len(given):
-            raise NextspanError(f"{len(words)} tokens, but {len(given)} tags")
-        tags = [*map(self._name, given)]
+    def _from_tags(self, words: list[Any], raw_tags: list[Any]) -> Example | None:
+        if len(words) != len(raw_tags):
+            raise NextspanError(f"{len(words)} tokens, but {len(raw_tags)} tags")
+        tags = [*map(self._name, raw_tags)]
         if "-" in tags or None in tags:  # spaCy's mark of a missing label
             self.source.leave_out("rows in which some tokens have no label")
             return None
@@ -285,7 +294,14 @@ def _tags_in(record: Json) -> list[Any] | None:
     if not isinstance(words, list) or ("text" in record and record.keys() & {*_SPANS[:3]}):
         return None
     lists = (record[key] for key in _TAGS if isinstance(record.get(key), list))
-    return next((each for each in lists if not any(isinstance(x, list | dict) for x in each)), None)
+    return next(
+        (
+            candidate
+            for candidate in lists
+            if not any(isinstance(x, list | dict) for x in candidate)
+        ),
+        None,
+    )
 
 
 def _spans_key(record: Json) -> str | None:

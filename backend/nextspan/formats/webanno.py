@@ -87,12 +87,12 @@ def _columns(content: str, source: Source) -> _Columns:
         label = _label_column(features, column, rows)
         if kind == "SP":
             others = {
-                CONCEPTS if each.lower() in _CONCEPTS else each: n
-                for n, each in enumerate(features, column)
-                if each
+                CONCEPTS if feature.lower() in _CONCEPTS else feature: n
+                for n, feature in enumerate(features, column)
+                if feature
                 and n != label
-                and not each.startswith(("ROLE_", "uima."))
-                and "." not in each
+                and not feature.startswith(("ROLE_", "uima."))
+                and "." not in feature
             }
             own_name = None if label else name.rpartition(".")[2]
             spans[name] = _Columns(label or column, others, [], own_name)
@@ -110,8 +110,8 @@ def _columns(content: str, source: Source) -> _Columns:
     for name in sorted({*custom} - {*chosen}):
         marked = sum(bool(_values_in(cells, spans[name].label)) for cells in rows)
         source.leave_out(f"tokens marked in the layer {name.rpartition('.')[2]}", marked)
-    own = [(label, heads) for base, label, heads in relations if base == f"BT_{chosen[0]}"]
-    return spans[chosen[0]]._replace(relations=own)
+    of_layer = [(label, heads) for base, label, heads in relations if base == f"BT_{chosen[0]}"]
+    return spans[chosen[0]]._replace(relations=of_layer)
 
 
 def _example(text: str, tokens: list[_Token], columns: _Columns, source: Source) -> Example:
@@ -128,9 +128,11 @@ def _example(text: str, tokens: list[_Token], columns: _Columns, source: Source)
     spans = {key: span for key, span in spans.items() if span.start < span.end}
     unknown = [span[:2] for span in spans.values() if span.label == "*"]
     source.leave_out("spans without a label", len(unknown))
-    found = {key: s._replace(label=_plain(s.label)) for key, s in spans.items() if s.label != "*"}
-    facts = (fact for token in tokens for fact in _facts(token, columns, found, source))
-    labels = Labels(sorted(found.values()), unknown=unknown, facts=tuple(dict.fromkeys(facts)))
+    labelled = {
+        key: s._replace(label=_plain(s.label)) for key, s in spans.items() if s.label != "*"
+    }
+    facts = (fact for token in tokens for fact in _facts(token, columns, labelled, source))
+    labels = Labels(sorted(labelled.values()), unknown=unknown, facts=tuple(dict.fromkeys(facts)))
     return Example(Document.from_text(text), labels)
 
 
@@ -167,4 +169,4 @@ def _values_in(cells: Sequence[str], column: int) -> list[tuple[str, str]]:
 
 
 def _plain(escaped: str) -> str:
-    return _ESCAPE.sub(lambda found: _ESCAPED.get(found[1], found[1]), escaped)
+    return _ESCAPE.sub(lambda match: _ESCAPED.get(match[1], match[1]), escaped)

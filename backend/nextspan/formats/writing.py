@@ -65,9 +65,9 @@ def as_record(
 def left_open(example: Example) -> Json:
     """The labels and layers that are newer than an annotation, and the ranges it leaves open."""
     ranges = [[start, end] for start, end in example.labels.unknown if start < end]
-    found = {"unknown_labels": sorted(example.labels.unseen_labels), "unknown_ranges": ranges}
-    found["unknown_layers"] = unknown_layers(example.labels)
-    return {name: listed for name, listed in found.items() if listed}
+    unknown = {"unknown_labels": sorted(example.labels.unseen_labels), "unknown_ranges": ranges}
+    unknown["unknown_layers"] = unknown_layers(example.labels)
+    return {name: listed for name, listed in unknown.items() if listed}
 
 
 def spans_as_json(spans: Iterable[Span]) -> list[Json]:

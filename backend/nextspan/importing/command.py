@@ -60,19 +60,25 @@ def _add_missing(settings: Settings, plan: content.DemoProject, project: int | N
     new = [_fitted(t, config) for t, key in zip(plan.tasks, keys, strict=True) if key not in had]
     projects.import_tasks(client, str(id), new)
     address = settings.label_studio_public_url or settings.label_studio_url
-    said = [f"Added {len(new):,} texts to project {id}: {address}/projects/{id}/data"]
+    messages = [f"Added {len(new):,} texts to project {id}: {address}/projects/{id}/data"]
     if old := len(plan.tasks) - len(new):
-        said.append(f"It had {old:,} of the file's texts already, and those tasks are unchanged.")
-    if any(each["completed_by"] for task in new for each in task.get("annotations", ())):
-        said.append("Annotators who had no account there were given one, without a password.")
+        messages.append(
+            f"It had {old:,} of the file's texts already, and those tasks are unchanged."
+        )
+    if any(
+        annotation["completed_by"] for task in new for annotation in task.get("annotations", ())
+    ):
+        messages.append("Annotators who had no account there were given one, without a password.")
     if not project:
-        said.append(f"To label it with nextspan: nextspan connect --project {id}")
-    return "\n".join(said)
+        messages.append(f"To label it with nextspan: nextspan connect --project {id}")
+    return "\n".join(messages)
 
 
 def _made_earlier(client: LabelStudio, plan: content.DemoProject) -> int | None:
     listed = client.projects("id,description")
-    return next((each["id"] for each in listed if each["description"] == plan.description), None)
+    return next(
+        (project["id"] for project in listed if project["description"] == plan.description), None
+    )
 
 
 def _fitted(task: Json, config: Config) -> Json:
@@ -81,8 +87,8 @@ def _fitted(task: Json, config: Config) -> Json:
     data = {**task["data"]}
     first, *inner = shown.key.split(".")
     text = reduce(lambda value, key: {key: value}, reversed(inner), data.pop("text"))
-    for own in (*task.get("annotations", ()), *task.get("predictions", ())):
-        for region in (each for each in own["result"] if each.get("type") == "labels"):
+    for record in (*task.get("annotations", ()), *task.get("predictions", ())):
+        for region in (entry for entry in record["result"] if entry.get("type") == "labels"):
             labels = {*map(label_of, paths_in(region.get("value")) or ())}
             tags = [c.name for c in config.controls if labels <= {*map(label_of, c.paths)}]
             if not tags or not config.is_plain:
@@ -92,7 +98,7 @@ def _fitted(task: Json, config: Config) -> Json:
                 )
             tag = region.get("from_name") if region.get("from_name") in tags else tags[0]
             region |= {"from_name": tag, "to_name": shown.name}
-        for result in (each for each in own["result"] if each.get("type") != "labels"):
+        for result in (entry for entry in record["result"] if entry.get("type") != "labels"):
             result |= _place_in(config, result)
     return task | {"data": merged(data, {first: text})}
 
@@ -109,7 +115,11 @@ def _place_in(config: Config, result: Json) -> Json:
         what = f"relations of {', '.join(sorted(lacking))}"
     else:
         if name not in config.names and type_of(name, kind) == CONCEPTS:
-            of_concepts = (each for each in config.fact_controls if each.type == CONCEPTS)
+            of_concepts = (
+                fact_control
+                for fact_control in config.fact_controls
+                if fact_control.type == CONCEPTS
+            )
             name = next((control.name for control in of_concepts if control.kind == kind), name)
         if name in config.names:
             return {"from_name": name, "to_name": config.fields[0].name}

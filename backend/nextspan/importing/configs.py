@@ -99,7 +99,9 @@ def _controls_in(results: Iterable[list[Json]], target: str) -> Iterator[str]:
     answers: dict[str, list[Json]] = {}
     labels: dict[str, dict[str, None]] = {}  # by a per-region control, those of its spans
     for result in results:
-        spans = {str(each.get("id")): each for each in result if each.get("type") == "labels"}
+        spans = {
+            str(region.get("id")): region for region in result if region.get("type") == "labels"
+        }
         for answer in result:
             if answer.get("type") not in _TAGS or not isinstance(answer.get("value"), dict):
                 continue
@@ -107,15 +109,15 @@ def _controls_in(results: Iterable[list[Json]], target: str) -> Iterator[str]:
             answers.setdefault(name, []).append(answer)
             if "start" in answer["value"] and (span := spans.get(str(answer.get("id")))):
                 labels.setdefault(name, {}).update(dict.fromkeys(_labels_of(span)))
-    for name, given in answers.items():
+    for name, values in answers.items():
         shared = f"name={quoteattr(name)} toName={quoteattr(target)}"
         if name in labels:
-            control = _control_with(f'{shared} perRegion="true"', given)
+            control = _control_with(f'{shared} perRegion="true"', values)
             yield _for_the_selected_span(name, control, [*labels[name]])
-        elif given[0]["type"] == "taxonomy" and "start" in given[0]["value"]:
-            yield _control_with(f'{shared} labeling="true"', given)
+        elif values[0]["type"] == "taxonomy" and "start" in values[0]["value"]:
+            yield _control_with(f'{shared} labeling="true"', values)
         else:
-            yield f"<View>{_header(name)}{_control_with(shared, given)}</View>"
+            yield f"<View>{_header(name)}{_control_with(shared, values)}</View>"
 
 
 def _control_with(attributes: str, answers: Sequence[Json]) -> str:
@@ -138,7 +140,7 @@ def _control_with(attributes: str, answers: Sequence[Json]) -> str:
 
 
 def _relations_in(results: Iterable[list[Json]]) -> Iterator[str]:
-    relations = [each for result in results for each in result if each.get("type") == "relation"]
+    relations = [entry for result in results for entry in result if entry.get("type") == "relation"]
     if relations:
         labels = {str(label) for relation in relations for label in relation.get("labels") or ()}
         yield _relations(sorted(labels))

@@ -37,8 +37,8 @@ class DemoProject(NamedTuple):
 
 def sample() -> DemoProject:
     examples = read_corpus(SAMPLE)
-    config = label_config(LABELS, types_in([each.labels for each in examples]))
-    tasks = [task_of(each, config, labelled=n < _LABELLED) for n, each in enumerate(examples)]
+    config = label_config(LABELS, types_in([example.labels for example in examples]))
+    tasks = [task_of(example, config, labelled=n < _LABELLED) for n, example in enumerate(examples)]
     for task in tasks[:_LABELLED]:
         task["data"]["source"] = "model-labelled"
         task["annotations"][0] |= {"ground_truth": False, "completed_by": {"email": MODEL}}
@@ -91,17 +91,21 @@ def _imported(task: Json, field: str) -> Json:
     """An exported task, ready to import: without the ids of the Label Studio that it came from."""
     annotations = [
         {
-            "result": listed(each.get("result")),
-            "completed_by": _account(each.get("completed_by")),
-            "lead_time": each.get("lead_time"),
-            **{flag: bool(each.get(flag)) for flag in ("was_cancelled", "ground_truth")},
+            "result": listed(annotation.get("result")),
+            "completed_by": _account(annotation.get("completed_by")),
+            "lead_time": annotation.get("lead_time"),
+            **{flag: bool(annotation.get(flag)) for flag in ("was_cancelled", "ground_truth")},
         }
-        for each in task["annotations"]
+        for annotation in task["annotations"]
     ]
     predictions = [
-        {name: each[name] for name in ("model_version", "score") if each.get(name) is not None}
-        | {"result": [*filter(has_a_tag, listed(each.get("result")))]}
-        for each in listed(task.get("predictions"))
+        {
+            name: prediction[name]
+            for name in ("model_version", "score")
+            if prediction.get(name) is not None
+        }
+        | {"result": [*filter(has_a_tag, listed(prediction.get("result")))]}
+        for prediction in listed(task.get("predictions"))
     ]
     data = _data(task["data"], field, str(value_of(task["data"], field)))
     return {"data": data, "annotations": annotations, "predictions": predictions}
@@ -118,13 +122,20 @@ def _account(person: Any) -> Json | None:
 
 
 def _say_what_is_lost(exported: list[Json], tasks: list[Json], path: Path) -> None:
-    lists = [own for task in exported if isinstance(own := task.get("predictions"), list)]
+    lists = [
+        predictions for task in exported if isinstance(predictions := task.get("predictions"), list)
+    ]
     if lost := sum(map(len, lists)) - sum(len(task["predictions"]) for task in tasks):
         log.warning("%s: Left out: predictions of which the export has only the id: %d", path, lost)
-    theirs = (region for own in lists for p in listed(own) for region in listed(p.get("result")))
+    theirs = (
+        region
+        for predictions in lists
+        for p in listed(predictions)
+        for region in listed(p.get("result"))
+    )
     if dropped := sum(not has_a_tag(region) for region in theirs):
         log.warning("%s: Left out: predictions' results that are not on text: %d", path, dropped)
-    results = (each["result"] for task in tasks for each in task["annotations"])
+    results = (annotation["result"] for task in tasks for annotation in task["annotations"])
     if kinds := {str(r.get("type")) for result in results for r in result if not has_a_tag(r)}:
         raise NextspanError(
             f"{path}: its annotations have results of the type {', '.join(sorted(kinds))}, which a "

@@ -74,7 +74,7 @@ def _find(known: dict[str, Json], plan: DemoProject, keys: list[str]) -> str | N
         return id
     wanted = {*keys}
     texts = {id: {*entry["texts"]} for id, entry in known.items()}
-    shares = {id: len(wanted & own) / max(len(wanted), len(own)) for id, own in texts.items()}
+    shares = {id: len(wanted & keys) / max(len(wanted), len(keys)) for id, keys in texts.items()}
     best = max(shares, key=shares.__getitem__, default=None)
     return best if best and shares[best] > 0.5 else None
 
@@ -98,7 +98,11 @@ def create(client: LabelStudio, plan: DemoProject) -> str:
 
 def import_tasks(client: LabelStudio, id: str, tasks: list[Json]) -> None:
     """Import tasks. Annotators get accounts, or their work would be credited to the user."""
-    people = (each.get("completed_by") for task in tasks for each in task.get("annotations", []))
+    people = (
+        annotation.get("completed_by")
+        for task in tasks
+        for annotation in task.get("annotations", [])
+    )
     if emails := {person["email"] for person in people if person}:
         for email in sorted(emails - {user["email"] for user in client.get("/api/users/")}):
             client.call("POST", "/api/users/", {"email": email, "username": email.split("@")[0]})
@@ -135,8 +139,8 @@ def keys_of(texts: Iterable[object]) -> list[str]:
     """
     seen = Counter[str]()
     keys = []
-    for given in texts:
-        text = with_line_feeds(str(given)).removeprefix("\ufeff")
+    for content in texts:
+        text = with_line_feeds(str(content)).removeprefix("\ufeff")
         seen[text] += 1
         keys.append(files.digest(text, seen[text])[:16])
     return keys

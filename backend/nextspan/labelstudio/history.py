@@ -85,7 +85,12 @@ class History:
     def tags(self) -> list[str]:
         """Every tag that has drawn spans."""
         return sorted(
-            {tag for each in self.versions for tag, _ in each.labels if not type_in_history(tag)}
+            {
+                tag
+                for version in self.versions
+                for tag, _ in version.labels
+                if not type_in_history(tag)
+            }
         )
 
     def note(
@@ -106,7 +111,7 @@ class History:
             if rename := next((rename for rename in self.renames if rename.old == key), None):
                 self._end(rename, last_read())
         for kind in sorted({*map(_kind, now)}):
-            sides = ([each for each in side if _kind(each) == kind] for side in (before, now))
+            sides = ([option for option in side if _kind(option) == kind] for side in (before, now))
             for old, new in plain_renames(*sides):
                 self.renames.append(Rename(old.key, [new.key], time.time()))
 
@@ -123,7 +128,9 @@ class History:
 
     def date(self, latest: Callable[[], str]) -> bool:
         """Give the newest configs their time, and say whether any lacked one."""
-        undated = [place for place, each in enumerate(self.versions) if each.since == _UNDATED]
+        undated = [
+            place for place, version in enumerate(self.versions) if version.since == _UNDATED
+        ]
         for place in undated:
             self.versions[place] = self.versions[place]._replace(since=latest())
         if self.began == _UNDATED:
@@ -133,7 +140,7 @@ class History:
 
     def rule(self, old: Collection[Key], new: Sequence[Key]) -> None:
         """Record what the lead says has become of a label."""
-        kept = [each for each in self.renames if each.old not in old]
+        kept = [rename for rename in self.renames if rename.old not in old]
         self.renames = kept + [Rename(key, [*new]) for key in sorted(old)]
 
     def rule_earlier_use(self, old: Collection[Key], new: Sequence[Key]) -> None:
@@ -230,7 +237,9 @@ class History:
                 if len(in_order) >= _NEVER_GIVEN:
                     first_asked[type] = _UNDATED
                 continue
-            earlier = sum(self._may_predate(each, type, config) for each in in_order[: uses[0]])
+            earlier = sum(
+                self._may_predate(annotation, type, config) for annotation in in_order[: uses[0]]
+            )
             later = len(in_order) - uses[0]
             # The chance that uses which are spread at random all miss the earlier annotations.
             chance = math.prod((later - n) / (earlier + later - n) for n in range(len(uses)))
@@ -243,9 +252,11 @@ def _lacking(config: Config, offered: Sequence[Key]) -> Unseen:
     """Today's labels, values and whole types of fact that an earlier config did not offer."""
     labels = {*config.labels} - {name for key in offered for name in config.successors(*key) or ()}
     had = {heir for key in offered for heir in config.renamed.get(key, [key])}
-    now = [(str(type_in_history(each.tag)), each) for each in config.fact_options]
+    now = [(str(type_in_history(option.tag)), option) for option in config.fact_options]
     types = {type for type, _ in now} - {type_in_history(tag) for tag, _ in had}
-    values = {(type, each.label) for type, each in now if each.key not in had and type not in types}
+    values = {
+        (type, option.label) for type, option in now if option.key not in had and type not in types
+    }
     return Unseen(labels, types, values)
 
 
@@ -269,7 +280,7 @@ def _with_renames(xml: str, labels_tag: str | None, renames: str, tags: tuple[st
     config = parse_config(xml, labels_tag)
     in_force, ended = json.loads(renames)
     steps = {_key(old): [*map(_key, new)] for old, new in in_force}
-    current = {each.key for each in (*config.options, *config.fact_options)}
+    current = {option.key for option in (*config.options, *config.fact_options)}
 
     def ends(key: Key) -> list[Key | None]:
         # A rename points at labels that were in the config then, so no chain is a circle.

@@ -101,9 +101,11 @@ class _OldFiles:
         if (self.folder / "connection.json").exists() or self.format("state.json") != 1:
             return self.read("connection.json", _record)
         record = self.read("state.json", _record)
-        found = record.connection
+        connection = record.connection
         record.notices = {}
-        found.undone = found.backend is None and not found.earlier and bool(found.titles)
+        connection.undone = (
+            connection.backend is None and not connection.earlier and bool(connection.titles)
+        )
         return record
 
     def format(self, name: str) -> int:
@@ -140,8 +142,8 @@ def _convert(project: Project, old: _OldFiles) -> None:
     _outcomes(project, old)
     for name in old.damaged:
         shutil.copyfile(old.folder / name, old.folder / f"damaged-{name}")
-        said = f"{old.folder / name} was damaged, and is kept as damaged-{name}."
-        outcomes.note_repair(project, said)
+        message = f"{old.folder / name} was damaged, and is kept as damaged-{name}."
+        outcomes.note_repair(project, message)
 
 
 def _by_task(stored: Json) -> dict[int, Any]:
@@ -152,7 +154,9 @@ def _record(stored: Json) -> ProjectRecord:
     if not stored:
         return ProjectRecord()
     history = History.read(stored["history"]) if "history" in stored else _history(stored)
-    known = {each.name: stored[each.name] for each in fields(ProjectRecord) if each.name in stored}
+    known = {
+        field.name: stored[field.name] for field in fields(ProjectRecord) if field.name in stored
+    }
     known |= {"connection": Connection(**stored["connection"]), "history": history}
     return ProjectRecord(**known)
 
@@ -163,7 +167,7 @@ def _history(stored: Json) -> History:
         return History()
     config = parse_config(stored["xml"], stored["chosen"].get("labels_tag"))
     since = stored.get("label_since", {})
-    added = {each.key: since.get(config.name_of(*each.key), "") for each in config.options}
+    added = {option.key: since.get(config.name_of(*option.key), "") for option in config.options}
     times = sorted({"", *added.values()})
     return History([Version(time, [k for k in added if added[k] <= time]) for time in times])
 
@@ -220,7 +224,7 @@ def _tasks(old: _OldFiles, record: ProjectRecord) -> tuple[dict[int, Json], Json
         return rows, {}
     files.check_format(old.format(path.name), path)
     with path.open("rb") as file:
-        for line in (each for each in file if each.endswith(b"\n")):  # a crash cuts the last short
+        for line in (raw for raw in file if raw.endswith(b"\n")):  # a crash cuts the last short
             try:
                 change = json.loads(line)
                 if isinstance(change, dict) and "format" in change:
@@ -238,21 +242,21 @@ def _tasks(old: _OldFiles, record: ProjectRecord) -> tuple[dict[int, Json], Json
                 rows[row["id"]] = row
     departed = [{"text": text, "deleted": 0} for text in texts]
     departed += ({"text": "", "deleted": id} for id in deleted)
-    return rows, {str(number): each for number, each in enumerate(departed)}
+    return rows, {str(number): row for number, row in enumerate(departed)}
 
 
 def _task(stored: Any, record: ProjectRecord, earlier_texts: set[str]) -> Json:
     row = stored if isinstance(stored, dict) else dict(zip(_TASK, stored, strict=False))
     row["annotations"] = [
-        _annotation(each, row["text"], earlier_texts) for each in row["annotations"]
+        _annotation(annotation, row["text"], earlier_texts) for annotation in row["annotations"]
     ]
-    row["predicted"] = {name: {"spans": own} for name, own in row.get("predicted", {}).items()}
+    row["predicted"] = {name: {"spans": spans} for name, spans in row.get("predicted", {}).items()}
     task = tasks.from_row(row)
-    for place, each in enumerate(task.annotations):
-        if not each.result:  # formats 1 to 3 kept only the spans
-            regions = task.page(record.config).regions(each.labels) if record.xml else []
+    for place, annotation in enumerate(task.annotations):
+        if not annotation.result:  # formats 1 to 3 kept only the spans
+            regions = task.page(record.config).regions(annotation.labels) if record.xml else []
             result = [{k: v for k, v in r.items() if k not in ("id", "score")} for r in regions]
-            task.annotations[place] = each._replace(result=json.dumps(result))
+            task.annotations[place] = annotation._replace(result=json.dumps(result))
     return tasks.as_row(task)
 
 
@@ -266,7 +270,7 @@ def _annotation(stored: Any, text: str, earlier_texts: set[str]) -> Json:
     misplaced = stored.get("misplaced")
     if isinstance(misplaced, list):
         regions = (RegionSpan(start, end, (), quoted) for start, end, quoted in misplaced)
-        unknown = [each for region in regions for each in may_mean(region, earlier or text)]
+        unknown = [offsets for region in regions for offsets in may_mean(region, earlier or text)]
         stored["misplaced"] = len(misplaced)
     if earlier:
         earlier_texts.add(earlier)

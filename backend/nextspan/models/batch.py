@@ -46,7 +46,7 @@ class Vocabulary:
         """Each token's word number."""
         with self._lock:
             known = self._by_document.get
-            return join(self._add(d) if (own := known(d)) is None else own for d in documents)
+            return join(self._add(d) if (cached := known(d)) is None else cached for d in documents)
 
     def hashes(self, feature_set: FeatureSet, words: Array) -> tuple[Array, Array]:
         """These words' features in a row, and how many each word has."""
@@ -64,9 +64,9 @@ class Vocabulary:
     def _add(self, document: Document) -> Array:
         numbers = self._numbers
         words = zip(document.words, document.pos or repeat(""), strict=False)
-        own = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
-        self._by_document[document] = own
-        return own
+        numbered = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
+        self._by_document[document] = numbered
+        return numbered
 
 
 @lru_cache(maxsize=50_000)
@@ -125,7 +125,7 @@ class Batch:
     @cached_property
     def keys(self) -> Array:
         """Each document's `key`, as a number."""
-        return np.fromiter((each.number for each in self.documents), np.int64, len(self))
+        return np.fromiter((document.number for document in self.documents), np.int64, len(self))
 
     @cached_property
     def distinct(self) -> tuple[Array, Array]:
@@ -144,8 +144,10 @@ class Batch:
 
     def beyond(self, layer: Layer) -> Array:
         """The tokens in which the layer has no span, since its tag is of other texts."""
-        own = (each.in_parts(layer.parts) for each in self.documents) if layer.parts else ()
-        return np.flatnonzero(~join(own, bool))
+        parts = (
+            (document.in_parts(layer.parts) for document in self.documents) if layer.parts else ()
+        )
+        return np.flatnonzero(~join(parts, bool))
 
     def words_at(self, tokens: Array) -> list[str]:
         tasks = self.offsets.searchsorted(tokens, "right") - 1

@@ -14,11 +14,11 @@ _PROJECT = "project.json"
 
 def read_tagger(folder: Path) -> Tagger:
     """Load the tagger of an export, or from that export's folder `tagger` alone."""
-    own = _own_folder(folder)
-    if not own.is_dir():
+    path = _own_folder(folder)
+    if not path.is_dir():
         raise NextspanError(f"{folder} holds no exported tagger. Write one with `nextspan export`.")
-    tagger = Tagger.load(own)
-    encoder = own.absolute() / _ENCODER
+    tagger = Tagger.load(path)
+    encoder = path.absolute() / _ENCODER
     return _with_encoder(tagger, str(encoder)) if encoder.is_dir() else tagger
 
 

@@ -118,7 +118,11 @@ LEARNERS: dict[str, Learner] = {
     "lexical": CRFsuite(features.lexical),
 }
 DEFAULT_ENCODERS, MULTILINGUAL_ENCODERS = (
-    {name: e.encoder for name, each in LEARNERS.items() if (e := each.encoding(english=english))}
+    {
+        name: e.encoder
+        for name, learner in LEARNERS.items()
+        if (e := learner.encoding(english=english))
+    }
     for english in (True, False)
 )
 

@@ -36,7 +36,7 @@ class Component:
             for doc, line in zip(
                 some, self._tagger.annotate(doc.text for doc in some), strict=True
             ):
-                found = line["spans"]
+                tagged = line["spans"]
                 spans = [
                     doc.char_span(
                         e["start"],
@@ -45,13 +45,13 @@ class Component:
                         e.get("concept") or 0,
                         alignment_mode="expand",
                     )
-                    for e in found
+                    for e in tagged
                 ]
                 doc.spans[self.name] = spans
                 doc.spans[self.name].attrs.update(
-                    scores=[each["score"] for each in found],
-                    offsets=[[each["start"], each["end"]] for each in found],
-                    attributes=[each.get("attributes", {}) for each in found],
+                    scores=[span["score"] for span in tagged],
+                    offsets=[[span["start"], span["end"]] for span in tagged],
+                    attributes=[span.get("attributes", {}) for span in tagged],
                     relations=line["relations"],
                 )
                 free = (span for span in spans if not any(token.ent_type for token in span))

@@ -70,7 +70,7 @@ class Tagger:
     def teachers(self) -> dict[str, float]:
         """Each teacher's highest weight in any layer, keyed by model version, the best first."""
         weights: dict[str, float] = {}
-        for version, weight, *_ in (each for crf in self.crfs for each in crf.teachers):
+        for version, weight, *_ in (teacher for crf in self.crfs for teacher in crf.teachers):
             weights[version] = max(weight, weights.get(version, 0))
         return weights
 
@@ -110,8 +110,8 @@ class Tagger:
             for number, crf in enumerate(self.crfs):
                 arrays = dict(zip(_ARRAYS + _WORD_MEANS, crf.weights, strict=True))
                 for name in _CLASSIFIERS if crf.boundaries else ():
-                    own = getattr(crf.boundaries, name)._asdict()
-                    arrays |= {f"{name}_{part}": array for part, array in own.items()}
+                    fields_of_side = getattr(crf.boundaries, name)._asdict()
+                    arrays |= {f"{name}_{part}": array for part, array in fields_of_side.items()}
                 np.savez(_weights(scratch, number), allow_pickle=False, **arrays)
             base = self.facts.knowledge_base
             place = None
@@ -128,7 +128,7 @@ class Tagger:
             about = files.read_json(folder / "tagger.json")
             spec = TaggerSpec.from_json(about)
             listed = enumerate([about, *about.get("more", [])])
-            crfs = [_load_crf(spec, each, _weights(folder, n)) for n, each in listed]
+            crfs = [_load_crf(spec, stored, _weights(folder, n)) for n, stored in listed]
             return cls(spec, crfs, FactModel.load(folder))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DamagedModelError(
@@ -141,7 +141,7 @@ def _weights(folder: Path, number: int) -> Path:
 
 
 def _described(crf: CRF) -> Json:
-    terms = {each.name: getattr(crf.terms, each.name) for each in fields(crf.terms)}
+    terms = {field.name: getattr(crf.terms, field.name) for field in fields(crf.terms)}
     voters = {"terms": terms, "teachers": crf.teachers, "barred": crf.barred}
     cuts = crf.boundaries and [crf.boundaries.candidates, *crf.boundaries.affixes]
     return crf.layer._asdict() | voters | {"boundaries": cuts}
@@ -161,7 +161,7 @@ def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
             boundaries = Boundaries(starts, ends, beside, candidates, Affixes(prefixes, suffixes))
     layer = Layer(**{name: about[name] for name in Layer._fields if name in about})
     layer = layer._replace(labels=tuple(layer.labels), parts=tuple(layer.parts))
-    teachers = [Teacher(*each) for each in about.get("teachers", [])]
+    teachers = [Teacher(*stored) for stored in about.get("teachers", [])]
     terms = Terms(**about["terms"])
     barred = about.get("barred", ())
     return CRF(spec.learner.features, layer, weights, terms, teachers, barred, boundaries)

@@ -101,8 +101,8 @@ def _llm(settings: Settings) -> Iterator[Finding]:
     try:
         reply = llm.complete(prompt.messages(_TRIAL), prompt.schema)
     except LLMError as error:
-        said = error.detail and f" It says: {error.detail[:400]}"
-        raise NextspanError(f"{error}{said}") from None
+        detail = error.detail and f" It says: {error.detail[:400]}"
+        raise NextspanError(f"{error}{detail}") from None
     named = f"{llm.model} at {llm.host}"
     if read_reply(reply.content, _TRIAL, prompt.labels).spans:
         yield Finding(OK, "LLM", f"{named} finds the names in a sentence.")
@@ -116,10 +116,10 @@ def _label_studio(settings: Settings, project_id: int | None) -> Iterator[Findin
     client.get("/api/current-user/whoami")
     yield Finding(OK, "Label Studio", f"{client.url} accepts the token.")
     release = str(client.get("/api/version/").get("release"))
-    found, oldest, newest = (
+    running, oldest, newest = (
         [*map(int, re.findall(r"\d+", v)[:2])] for v in (release, *VERSIONS_TRIED)
     )
-    tried = oldest <= found <= newest
+    tried = oldest <= running <= newest
     note = "" if tried else " nextspan was tried with {} to {}.".format(*VERSIONS_TRIED)
     yield Finding(OK if tried else WARNING, "Version", f"{release}.{note}")
     store = studios.identify(settings)

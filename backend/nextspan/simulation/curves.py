@@ -34,8 +34,8 @@ class Curves:
     def span(self, unit: str) -> tuple[float, float]:
         """The costs that every seed covers."""
         costs = self.costs(unit)
-        end = min(each[-1] for each in costs)
-        return min(max(each[0] for each in costs), end), end
+        end = min(of_run[-1] for of_run in costs)
+        return min(max(of_run[0] for of_run in costs), end), end
 
     def f1_at(self, unit: str, costs: Array | Sequence[float]) -> Array:
         """The F1 at each of these costs, as seeds x costs."""
@@ -54,8 +54,8 @@ class Curves:
         """A figure of the whole corpus, as the mean over seeds; NaN where one of them has none."""
         values = []
         for run in self.runs:
-            rounds = (each for each in run.rounds if figure in each.get("corpus", ()))
-            known = [(each["tokens"], each["corpus"][figure]) for each in rounds]
+            rounds = (record for record in run.rounds if figure in record.get("corpus", ()))
+            known = [(record["tokens"], record["corpus"][figure]) for record in rounds]
             spent, f1 = np.array(known or [(0, np.nan)]).T
             values.append(np.interp(tokens, spent, f1, np.nan, np.nan))
         return np.mean(values, axis=0)
@@ -101,5 +101,5 @@ def by_strategy(runs: Sequence[Run]) -> list[Curves]:
 
 
 def shared_span(curves: Sequence[Curves], unit: str) -> tuple[float, float]:
-    starts, ends = zip(*(each.span(unit) for each in curves), strict=True)
+    starts, ends = zip(*(curve.span(unit) for curve in curves), strict=True)
     return min(max(starts), min(ends)), min(ends)

@@ -21,7 +21,7 @@ class SimulatedLLM:
         self._llm = llm
         self._budget = budget
         self._path = simulation.out / "runs" / "llm.json"
-        self._texts = [each.document.text for each in simulation.pool]
+        self._texts = [example.document.text for example in simulation.pool]
         self.answers = Answers.load(self._path)
         self._left_for_a_run = 0
 
@@ -45,15 +45,15 @@ class SimulatedLLM:
             )
             if not places:
                 break
-            self._ask([each for place in places for each in self._requests(place)], progress)
-        left = self._budget - sum(not each.is_late for each in answers.by_text.values())
+            self._ask([request for place in places for request in self._requests(place)], progress)
+        left = self._budget - sum(not answer.is_late for answer in answers.by_text.values())
         self._left_for_a_run = left // runs
         simulation.add_teacher(self)
 
     def predictions_on(self, labelled: Sequence[int]) -> dict[int, Predicted]:
         """The answers on a run's first tasks. They are late for all other runs."""
         places = labelled[: self._left_for_a_run]
-        self._ask([each._replace(is_late=True) for n in places for each in self._requests(n)])
+        self._ask([request._replace(is_late=True) for n in places for request in self._requests(n)])
         return {n: self.answers.predicted(self._texts[n], with_late=True) for n in places}
 
     def _requests(self, place: int) -> list[Request]:
@@ -68,7 +68,7 @@ class SimulatedLLM:
         prompt = Prompt(dict.fromkeys(labels_of(self._simulation.layers), ""), "", ())
         ask(self._llm, prompt, requests[: self._budget - self.answers.spent], self.answers, save)
         if self.answers.is_futile(self._llm.version):
-            causes = "".join(f" {each}" for each in {*self.answers.refused.values()})
+            causes = "".join(f" {cause}" for cause in {*self.answers.refused.values()})
             raise NextspanError(
                 f"Most texts were refused by {self._llm.model}, or got no readable reply.{causes} "
                 "Choose another NEXTSPAN_LLM_MODEL, and a new --out folder."

@@ -75,12 +75,12 @@ class PassageSimulation(Simulation):
             )
             for n, gold in enumerate(self.documents)
         ]
-        given = [list(trimmed(example)) for example in people]
+        peoples_spans = [list(trimmed(example)) for example in people]
         if tagger:
             completed = complete(replace(tagger, facts=FactModel()), self._whole_texts, people)
-            for spans, added in zip(given, completed.added, strict=True):
+            for spans, added in zip(peoples_spans, completed.added, strict=True):
                 spans += added.spans
-        return overall(counts_by_label([*map(trimmed, self.documents)], given, self.layers))
+        return overall(counts_by_label([*map(trimmed, self.documents)], peoples_spans, self.layers))
 
     @cached_property
     def _whole_texts(self) -> Batch:

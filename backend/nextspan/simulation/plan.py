@@ -36,8 +36,8 @@ class Plan:
         schedule = one_of(schedule, SCHEDULES, what="schedule")
         if batch and schedule == "growing":
             raise NextspanError("--batch needs --schedule doubling or --schedule fixed.")
-        budgets = [each.strip() for each in tokens.split(",")] if tokens else []
-        if not all(each.isdecimal() and int(each) for each in budgets):
+        budgets = [budget.strip() for budget in tokens.split(",")] if tokens else []
+        if not all(budget.isdecimal() and int(budget) for budget in budgets):
             raise NextspanError(f"--tokens takes counts such as 1000,2000, not {tokens!r}.")
         full = (target or "").strip().lower() == "full"
         if target and not full and not re.fullmatch(r"100|\d\d?(\.\d+)?", target.strip()):

@@ -18,11 +18,11 @@ _DASHES = ("-", "-.", ":", (0, (6, 1)))
 
 
 def draw_curves(axes: Axes, curves: Sequence[Curves], unit: str) -> None:
-    for number, each in enumerate(curves):
-        costs = np.geomspace(*each.span(unit), 120)
-        f1 = each.f1_at(unit, costs)
-        style = _style(number, each.name)
-        label = "RS (random)" if each.name == "RS" else each.name
+    for number, curve in enumerate(curves):
+        costs = np.geomspace(*curve.span(unit), 120)
+        f1 = curve.f1_at(unit, costs)
+        style = _style(number, curve.name)
+        label = "RS (random)" if curve.name == "RS" else curve.name
         ends = {"marker": "o", "markersize": 4, "markevery": [-1]}
         axes.plot(costs, f1.mean(axis=0), color=style[0], ls=style[1], label=label, **ends)  # type: ignore[arg-type]
         axes.fill_between(costs, f1.min(axis=0), f1.max(axis=0), color=style[0], alpha=0.1, lw=0)
@@ -49,13 +49,13 @@ def whole_corpus(curves: Sequence[Curves], pool_tokens: int) -> str:
     rows = math.ceil(len(curves) / columns)
     figure = Figure((5.4, 1.9 + 1.5 * rows), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    for number, (each, axes) in enumerate(zip(curves, panels, strict=False)):
-        tokens = np.linspace(*each.span("tokens"), 200)
-        colour, dashes = _style(number, each.name)
-        true, low, high = (each.corpus_at(tokens, name) for name in ("true", "low", "high"))
+    for number, (curve, axes) in enumerate(zip(curves, panels, strict=False)):
+        tokens = np.linspace(*curve.span("tokens"), 200)
+        colour, dashes = _style(number, curve.name)
+        true, low, high = (curve.corpus_at(tokens, name) for name in ("true", "low", "high"))
         axes.plot(100 * tokens / pool_tokens, true, color=colour, ls=dashes)
         axes.fill_between(100 * tokens / pool_tokens, low, high, color=colour, alpha=0.15, lw=0)
-        axes.set_title(each.name, color=colour, fontsize="medium")
+        axes.set_title(curve.name, color=colour, fontsize="medium")
         axes.tick_params(labelbottom=True)
         axes.grid(color="#e6e6e6")
         axes.spines[["top", "right"]].set_visible(False)

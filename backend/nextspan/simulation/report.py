@@ -41,10 +41,10 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
         _write_csv(simulation.out / "structure.csv", runs, STRUCTURE_COLUMNS, _of_the_facts)
     curves = by_strategy(runs)
     grid = np.geomspace(*shared_span(curves, "tokens"), 50)
-    at_grid = ((each, each.f1_at("tokens", grid)) for each in curves)
-    standings = [StrategyResult(each, f1.mean(axis=1), f1[:, -1]) for each, f1 in at_grid]
-    standings.sort(key=lambda each: -each.average.mean())
-    ranked = [each.curves for each in standings]
+    at_grid = ((curve, curve.f1_at("tokens", grid)) for curve in curves)
+    standings = [StrategyResult(curves, f1.mean(axis=1), f1[:, -1]) for curves, f1 in at_grid]
+    standings.sort(key=lambda strategy_result: -strategy_result.average.mean())
+    ranked = [strategy_result.curves for strategy_result in standings]
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
     page = pages.get_template("report.html").render(
         sources=sources,
@@ -55,10 +55,10 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
         plots={unit: plots.learning_curves(ranked, unit) for unit in UNITS},
         corpus=plots.whole_corpus(ranked, pool_tokens := len(simulation.tasks.words)),
         shares={c.name: [c.share_for(f1, pool_tokens) for f1 in TARGETS] for c in ranked},
-        held=[has_held for each in curves for has_held in each.intervals_held()],
+        held=[has_held for curve in curves for has_held in curve.intervals_held()],
         targets=TARGETS,
         levels=levels(standings),
-        random=next((each for each in curves if each.name == "RS"), None),
+        random=next((curve for curve in curves if curve.name == "RS"), None),
         labels=labels_in([*simulation.pool, *simulation.test]),
         maps={c.name: plots.positive_map(c.runs[0].picture) for c in curves if c.runs[0].picture},
         strategies=STRATEGIES,
@@ -67,11 +67,11 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     with files.publishing(simulation.out / "report.html") as scratch:
         scratch.write_text(page, "utf-8", "replace")
     lines = [f"{'strategy':18}{'mean F1':>8}   F1 at {grid[-1]:,.0f} tokens"]
-    for each, average, final in standings:
+    for standing, average, final in standings:
         spread = f"{final.min():.1f} to {final.max():.1f}"
-        lines.append(f"{each.name:18}{average.mean():8.1f}   {final.mean():.1f} ({spread})")
-    for kind in dict.fromkeys(each.kind for each in simulation.fact_types):
-        ends = (f"{each.name} {each.facts_at(kind, grid[-1]):.1f}" for each in ranked)
+        lines.append(f"{standing.name:18}{average.mean():8.1f}   {final.mean():.1f} ({spread})")
+    for kind in dict.fromkeys(fact_type.kind for fact_type in simulation.fact_types):
+        ends = (f"{curves.name} {curves.facts_at(kind, grid[-1]):.1f}" for curves in ranked)
         lines.append(f"End-to-end F1 of {kind} there: {', '.join(ends)}")
     lines += "", *recommendation(standings), f"Report: {simulation.out / 'report.html'}"
     return "\n".join(lines)
@@ -92,8 +92,13 @@ def recommendation(standings: Sequence[StrategyResult]) -> tuple[str, str]:
     if name == "RS":
         return "No strategy beats random order here.", f"RS is first. {reason}."
     if "RS" in close:
-        random = next(each for each in others if each.curves.name == "RS")
-        leads = {each.curves.name: each.average - random.average for each in others}
+        random = next(
+            strategy_result for strategy_result in others if strategy_result.curves.name == "RS"
+        )
+        leads = {
+            strategy_result.curves.name: strategy_result.average - random.average
+            for strategy_result in others
+        }
         if sure := next((n for n, lead in leads.items() if _is_clear(lead, len(others))), None):
             return f"Choose {sure}.", (
                 f"It clearly beats random order, by {leads[sure].mean():.1f} F1 for the same "
@@ -132,20 +137,28 @@ def _of_the_tagger(record: Json) -> Rows:
 
 
 def _of_the_corpus(record: Json) -> Rows:
-    found = record.get("corpus", {})
-    return [[round(found[name], 3) if name in found else "" for name in ("true", "low", "high")]]
+    figures = record.get("corpus", {})
+    return [
+        [round(figures[name], 3) if name in figures else "" for name in ("true", "low", "high")]
+    ]
 
 
 def _of_the_facts(record: Json) -> Rows:
-    found = record.get("facts", {}).items()
-    return ([kind, *(round(Counts(*each).f1, 3) for each in both)] for kind, both in found)
+    by_kind = record.get("facts", {}).items()
+    return ([kind, *(round(Counts(*counts).f1, 3) for counts in both)] for kind, both in by_kind)
 
 
 def levels(standings: Sequence[StrategyResult]) -> list[int]:
     """A few whole F1 values that random order reaches, and that no shared first batch has."""
-    random = [each for each in standings if each.curves.name == "RS"]
+    random = [
+        strategy_result for strategy_result in standings if strategy_result.curves.name == "RS"
+    ]
     top = math.floor((random or standings)[0].final.mean())
-    start = max(scores(rounds[0]).f1 for each in standings for rounds in each.curves.paid)
+    start = max(
+        scores(rounds[0]).f1
+        for strategy_result in standings
+        for rounds in strategy_result.curves.paid
+    )
     return [level for level in (top - 10, top - 5, top - 2, top) if level > start]
 
 
@@ -154,7 +167,7 @@ def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
     plan = simulation.plan
     encoding = method.spec.encoding
     sizes = {
-        name: f"{len(part):,} tasks, {sum(len(each.document) for each in part):,} tokens"
+        name: f"{len(part):,} tasks, {sum(len(example.document) for example in part):,} tokens"
         for name, part in (("Pool", simulation.pool), ("Test set", simulation.test))
     }
     shown = {

@@ -74,7 +74,9 @@ class PaidTeacher(Protocol):
 
 def versions_in(examples: Sequence[Example]) -> list[str]:
     """The models that predicted a span."""
-    return sorted({name for each in examples for name, own in each.predicted.items() if own.spans})
+    return sorted(
+        {name for example in examples for name, labels in example.predicted.items() if labels.spans}
+    )
 
 
 def described(*parts: Sequence[Example]) -> object:
@@ -95,7 +97,7 @@ class Simulation:
         knowledge_base: KnowledgeBase | None = None,
         llm: tuple[str, int] | None = None,  # the model and budget of one that will teach it
     ):
-        self.method = method.for_texts([each.document.text for each in pool])
+        self.method = method.for_texts([example.document.text for example in pool])
         about = files.read_json(out / ABOUT) if (out / ABOUT).exists() else {}
         has_begun_with_it = about.get("tagger") == files.digest(method.tagger)
         if not has_begun_with_it:  # a curve is resumed with the tagger that began it
@@ -109,7 +111,7 @@ class Simulation:
         self.layers = layers_in(self.pool)
         self.fact_types = types_in([e.labels for e in pool])
         self.knowledge_base = knowledge_base
-        if knowledge_base and CONCEPTS not in (each.name for each in self.fact_types):
+        if knowledge_base and CONCEPTS not in (fact_type.name for fact_type in self.fact_types):
             self.fact_types.append(FactType(CONCEPTS))
         if not labels_in(pool):
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
@@ -123,7 +125,9 @@ class Simulation:
         if not encoding:
             return 0
         cache = open_cache(self.cache, encoding)
-        documents = {d.key: d for d in wholes(each.document for each in (*self.pool, *self.test))}
+        documents = {
+            d.key: d for d in wholes(example.document for example in (*self.pool, *self.test))
+        }
         return sum(len(document) for document in documents.values() if document not in cache)
 
     def encode(self, progress: Callable[[int], object] = lambda _: None) -> None:
@@ -134,8 +138,10 @@ class Simulation:
     def add_predictions(self, predicted: Iterable[Predicted]) -> None:
         """Give each task of the pool more of other models' predictions, before any run."""
         both = zip(self.pool, predicted, strict=True)
-        self.pool = [replace(each, predicted={**each.predicted, **more}) for each, more in both]
-        self.tasks = self.tasks.with_predictions(each.predicted for each in self.pool)
+        self.pool = [
+            replace(example, predicted={**example.predicted, **more}) for example, more in both
+        ]
+        self.tasks = self.tasks.with_predictions(example.predicted for example in self.pool)
 
     def add_teacher(self, teacher: PaidTeacher) -> None:
         self._teachers.append(teacher)
@@ -182,33 +188,42 @@ class Simulation:
             learned = self._aggregate(examples, self.tasks.take(labelled))
             examples = [*map(aggregation.learned, examples, learned)]
             allowed, _ = known_tags(examples, self.layers)
-        spans = {task: each.spans for task, each in zip(labelled.tolist(), examples, strict=True)}
-        given = {
+        spans = {
+            task: example.spans for task, example in zip(labelled.tolist(), examples, strict=True)
+        }
+        peoples = {
             task: e.trimmed for task, e in zip(spans, examples, strict=True) if self.fact_types
         }
-        facts = FactData(self.fact_types, given, self.knowledge_base, labels_of(self.layers))
+        facts = FactData(self.fact_types, peoples, self.knowledge_base, labels_of(self.layers))
         return learning.Dataset(
             self.tasks, self.layers, labelled, allowed, pool, spans=spans, facts=facts
         )
 
     def score(self, model: Model | None) -> dict[str, Counts]:
         batch, gold = self._test
-        found = [each.spans for each in model.annotate(batch)] if model else [[] for _ in gold]
-        return counts_by_label([each.spans for each in gold], found, self.layers)
+        predicted = (
+            [labels.spans for labels in model.annotate(batch)] if model else [[] for _ in gold]
+        )
+        return counts_by_label([labels.spans for labels in gold], predicted, self.layers)
 
     def score_facts(self, tagger: Tagger | None) -> dict[str, list[Counts]]:
         """By kind of fact, the counts with the true spans given, and with the tagger's own."""
         batch, gold = self._test
         both = [[Labels()] * len(gold)] * 2
         if tagger:
-            both = [tagger.with_facts(batch, [each.spans for each in gold]), tagger.annotate(batch)]
+            both = [
+                tagger.with_facts(batch, [labels.spans for labels in gold]),
+                tagger.annotate(batch),
+            ]
         counts: dict[str, Array] = {}
         for type in self.fact_types:
-            own = [
+            by_task = [
                 [fact_counts(*pair, type) for pair in zip(gold, side, strict=True)] for side in both
             ]
-            counts[type.kind] = counts.get(type.kind, 0) + np.sum(own, axis=1)
-        return {kind: [Counts(*row) for row in own.tolist()] for kind, own in counts.items()}
+            counts[type.kind] = counts.get(type.kind, 0) + np.sum(by_task, axis=1)
+        return {
+            kind: [Counts(*row) for row in of_kind.tolist()] for kind, of_kind in counts.items()
+        }
 
     def estimate(self, dataset: learning.Dataset, seed: int) -> positive_set.Estimate:
         projection, clustering = self._prepare(seed)
@@ -287,14 +302,18 @@ class Simulation:
     def estimate_errors(self, run: Run, ahead: Sequence[HeldOutPrediction]) -> ErrorEstimate | None:
         """Estimate the pool's errors as the live review does, with none of the pool's labels."""
         drawn = set(run.draws.get("drawn", ()))
-        found = {int(task): HeldOutPrediction.from_json(e) for task, e in run.held_out.items()}
-        checks = (CheckedPrediction.of(found[n], self.pool[n], drawn=n in drawn) for n in found)
+        held_out = {int(task): HeldOutPrediction.from_json(e) for task, e in run.held_out.items()}
+        checks = (
+            CheckedPrediction.of(held_out[n], self.pool[n], drawn=n in drawn) for n in held_out
+        )
         return estimate_errors([*filter(None, checks)], ahead, len(run.chosen))
 
     def _corpus(self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]) -> Json:
         """The F1 of people's labels and the tagger's together: the true one, and as stated."""
-        found = self.estimate_errors(run, ahead)
-        stated = found.corpus(self._peoples_counts(run))._asdict() if found else {}
+        error_estimate = self.estimate_errors(run, ahead)
+        stated = (
+            error_estimate.corpus(self._peoples_counts(run))._asdict() if error_estimate else {}
+        )
         return {"true": self._true_counts(run, tagger, ahead).f1, **stated}
 
     def _true_counts(
@@ -302,7 +321,7 @@ class Simulation:
     ) -> Counts:
         chosen = {*run.chosen}
         truth = [spans for task, spans in enumerate(self._truth) if task not in chosen]
-        guessed = [each.spans for each in ahead] or [[] for _ in truth]
+        guessed = [prediction.spans for prediction in ahead] or [[] for _ in truth]
         rest = overall(counts_by_label(truth, guessed, self.layers))
         return Counts(*map(operator.add, rest, self._peoples_counts(run)))
 
@@ -374,9 +393,9 @@ class Simulation:
     def _test(self) -> tuple[Batch, list[Labels]]:
         batch = self._batch(self.test)
         examples = self.test
-        if aggregation.is_team(examples) and any(len(each.answers) > 1 for each in examples):
+        if aggregation.is_team(examples) and any(len(example.answers) > 1 for example in examples):
             examples = [*map(aggregation.exported, examples, self._aggregate(examples, batch))]
-        return batch, [each.trimmed for each in examples]
+        return batch, [example.trimmed for example in examples]
 
     def _aggregate(
         self, examples: Sequence[Example], batch: Batch
@@ -389,24 +408,26 @@ class Simulation:
         batch = encoded_batch(documents, self.method.spec.encoding, self.cache)
         return batch.with_predictions(example.predicted for example in examples)
 
-    def _claim_folder(self, found: Json, llm: object) -> None:
+    def _claim_folder(self, stored: Json, llm: object) -> None:
         method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
         wanted = {"corpus": described(self.pool, self.test), **method, **asdict(self.plan)}
         wanted["tagger spec"] = self.method.spec
         wanted["set of predictions"] = [
-            {name: own.spans for name, own in each.predicted.items()}
-            for each in (*self.pool, *self.test)
+            {name: labels.spans for name, labels in example.predicted.items()}
+            for example in (*self.pool, *self.test)
         ]
         wanted["set of attributes, concepts or relations"] = [
-            each.labels.facts for each in (*self.pool, *self.test)
+            example.labels.facts for example in (*self.pool, *self.test)
         ]
         wanted["--concepts"] = self.knowledge_base and self.knowledge_base.folder.name
         wanted["LLM or budget"] = llm
         digests = {name: files.digest(value) for name, value in wanted.items()}
-        if changed := [name for name in digests if found.get(name, digests[name]) != digests[name]]:
+        if changed := [
+            name for name in digests if stored.get(name, digests[name]) != digests[name]
+        ]:
             raise NextspanError(
                 f"{self.out} holds a simulation with another {changed[0]}. "
                 "Choose a new --out folder, or delete that one."
             )
-        if not found:
+        if not stored:
             files.write_json(self.out / ABOUT, digests)

@@ -69,11 +69,13 @@ def aggregate_all(
     ]
     return [
         AggregatedLabels(
-            Labels([*dict.fromkeys(span for each in own for span in each.labels.spans)]),
-            sum(each.errors for each in own),
-            sum(each.doubt for each in own),
+            Labels(
+                [*dict.fromkeys(span for of_layer in of_example for span in of_layer.labels.spans)]
+            ),
+            sum(of_layer.errors for of_layer in of_example),
+            sum(of_layer.doubt for of_layer in of_example),
         )
-        for own in zip(*by_layer, strict=True)
+        for of_example in zip(*by_layer, strict=True)
     ]
 
 
@@ -89,7 +91,7 @@ def _aggregate_layer(
     # Answers alone say something of their sources only where they overlap.
     turns = _TURNS * (len(matrix.token) > 1.5 * len(flat))
     evidence = reliability.evidence(matrix, reliability.assumed(matrix))
-    by_taggers = bool(spec) and len({each.key for each in batch.documents}) >= FEWEST_TASKS
+    by_taggers = bool(spec) and len({document.key for document in batch.documents}) >= FEWEST_TASKS
     for number in range(1 + _PASSES * by_taggers):
         if number and spec:
             best = kernels.best_paths(prior + evidence, steps, batch.sentences).tags
@@ -107,17 +109,17 @@ def _aggregate_layer(
 
 def learned(example: Example, aggregate: AggregatedLabels) -> Example:
     """The example as a tagger is taught it. What no answer could judge stays unknown."""
-    found = aggregate.labels.spans
+    spans = aggregate.labels.spans
     answers = example.answers
-    if len(answers) == 1 and _same(example.spans, found):
+    if len(answers) == 1 and _same(example.spans, spans):
         return example
-    given = [answer.labels for answer in answers]
+    answered = [answer.labels for answer in answers]
     labels = Labels(
-        spans=example.spans if _same(example.spans, found) else found,
-        unknown=sorted(_in_all(labels.unknown for labels in given)),
-        unseen_labels=_in_all(labels.unseen_labels for labels in given),
-        unseen_types=_in_all(labels.unseen_types for labels in given),
-        unseen_values=_in_all(labels.unseen_values for labels in given),
+        spans=example.spans if _same(example.spans, spans) else spans,
+        unknown=sorted(_in_all(labels.unknown for labels in answered)),
+        unseen_labels=_in_all(labels.unseen_labels for labels in answered),
+        unseen_types=_in_all(labels.unseen_types for labels in answered),
+        unseen_values=_in_all(labels.unseen_values for labels in answered),
     )
     return _with_voted_facts(replace(example, labels=labels), example)
 
@@ -139,8 +141,8 @@ def exported(example: Example, aggregate: AggregatedLabels | None) -> Example:
     marked = set.union(*views)
     chosen = {*trimmed(example.with_spans(as_marked(example, merged.spans)))}
     for span in sorted(chosen - marked):  # our own edges: the nearest that someone drew
-        near = [each for each in marked if each.label == span.label and overlap(each, span)]
-        free = [each for each in near if not any(overlap(each, s) for s in chosen & marked)]
+        near = [other for other in marked if other.label == span.label and overlap(other, span)]
+        free = [span for span in near if not any(overlap(span, s) for s in chosen & marked)]
         chosen.update(sorted(free, key=lambda s: (-sum(s in view for view in views), s))[:1])
     spans = agreed | chosen & marked
     return (
@@ -154,20 +156,20 @@ def as_marked(example: Example, spans: Sequence[Span]) -> list[Span]:
     """Spans of whole tokens, each on the offsets that most people gave it, if any marked it."""
     document = example.document
     drawn = dict[Span, Span]()
-    votes = Counter(span for each in example.answers for span in trimmed(each.on(document)))
+    votes = Counter(span for answer in example.answers for span in trimmed(answer.on(document)))
     for span, _ in votes.most_common():
         for widened in aligned(Example(document, Labels([span]))):
             drawn.setdefault(widened, span)
     return [span if span in votes else drawn.get(span, span) for span in spans]
 
 
-def _with_voted_facts(merged: Example, given: Example) -> Example:
-    if not any(answer.labels.facts for answer in given.answers):
+def _with_voted_facts(merged: Example, answered: Example) -> Example:
+    if not any(answer.labels.facts for answer in answered.answers):
         return merged
-    text = given.document.text
+    text = answered.document.text
     drawn = {trim(text, span.offsets): span.offsets for span in merged.spans}
     return replace(
-        merged, labels=replace(merged.labels, facts=moved(voted_facts(given), drawn.get))
+        merged, labels=replace(merged.labels, facts=moved(voted_facts(answered), drawn.get))
     )
 
 
@@ -202,15 +204,17 @@ def _aggregated(
 ) -> list[AggregatedLabels]:
     """Each task's aggregated labels. What most people gave stands, unless there is good reason."""
     decoding = Decoding.by_viterbi(Layer(tuple(labels)), best, marginals, batch)
-    found = [[Span(*span.key) for span in own] for own in spans_in(batch, decoding)]
-    careful = _careful_sources(examples, found)
+    aggregated_spans = [[Span(*span.key) for span in spans] for spans in spans_in(batch, decoding)]
+    careful = _careful_sources(examples, aggregated_spans)
     used = defaultdict[str, set[str]](set)
     for answer in (answer for example in examples for answer in example.answers):
         used[answer.source].update(span.label for span in answer.labels.spans)
     tasks = Counter(answer.source for example in examples for answer in example.answers)
     newcomers = {source for source, count in tasks.items() if count < _NEWCOMER}
     aggregated = []
-    for example, ours, (start, stop) in zip(examples, found, pairwise(batch.offsets), strict=True):
+    for example, ours, (start, stop) in zip(
+        examples, aggregated_spans, pairwise(batch.offsets), strict=True
+    ):
         answers = example.answers
         document = example.document
         path = best[start:stop]
@@ -234,10 +238,10 @@ def _aggregated(
             )
         else:
             spans = sorted({*as_marked(example, ours), *_beyond_tags(example, labels)})
-        own = marginals[start:stop]
-        errors = doubt = _expected_errors(Example(document, Labels(spans)), labels, own)
+        of_document = marginals[start:stop]
+        errors = doubt = _expected_errors(Example(document, Labels(spans)), labels, of_document)
         if len(answers) == 1 and not _same(spans, example.spans):
-            doubt = _expected_errors(example, labels, own)
+            doubt = _expected_errors(example, labels, of_document)
         aggregated.append(AggregatedLabels(Labels(spans), errors, doubt))
     return aggregated
 
@@ -256,17 +260,20 @@ def _both_answers(example: Example, ours: Sequence[Span]) -> list[Span]:
 
 
 def _overlaid(spans: Sequence[Span], over: Sequence[Span]) -> list[Span]:
-    kept = [s for s in spans if not any(overlap(s, each) for each in over)]
+    kept = [s for s in spans if not any(overlap(s, span) for span in over)]
     return sorted([*kept, *over]) if over else kept
 
 
-def _careful_sources(examples: Sequence[Example], found: Sequence[list[Span]]) -> set[str]:
+def _careful_sources(examples: Sequence[Example], aggregated: Sequence[list[Span]]) -> set[str]:
     pairs: dict[str, list[tuple[list[Span], list[Span]]]] = {}
-    for example, spans in zip(examples, found, strict=True):
+    for example, spans in zip(examples, aggregated, strict=True):
         for answer in example.answers:
-            given = aligned(outermost(answer.on(example.document)))
-            pairs.setdefault(answer.source, []).append((spans, given))
-    scores = {who: overall(counts_by_label(*zip(*own, strict=True))) for who, own in pairs.items()}
+            answered = aligned(outermost(answer.on(example.document)))
+            pairs.setdefault(answer.source, []).append((spans, answered))
+    scores = {
+        who: overall(counts_by_label(*zip(*of_source, strict=True)))
+        for who, of_source in pairs.items()
+    }
     return {source for source, score in scores.items() if score.f1 >= _CAREFUL}
 
 
@@ -274,13 +281,13 @@ def _beyond_tags(example: Example, labels: Sequence[str]) -> list[Span]:
     """Spans that tags cannot hold, such as one inside another, if most answers have them."""
     votes = Counter[Span]()
     for answer in example.answers:
-        own = answer.on(example.document)
-        mask, adjusted = allowed_tags(own, labels)
-        beside = neighbours(on_tokens(own.document, own.spans)).values()
+        answered = answer.on(example.document)
+        mask, adjusted = allowed_tags(answered, labels)
+        beside = neighbours(on_tokens(answered.document, answered.spans)).values()
         beyond = {Span(span.start, span.end, span.label) for span in beside}
         if adjusted.keys() - {"trimmed"}:
             held = _held_by(example, mask, labels)
-            beyond.update(as_marked(example, [s for s in aligned(own) if s not in held]))
+            beyond.update(as_marked(example, [s for s in aligned(answered) if s not in held]))
         votes.update(beyond)
     return [span for span, count in votes.items() if 2 * count > len(example.answers)]
 
@@ -295,12 +302,12 @@ def _held_by(example: Example, mask: Array, labels: Sequence[str]) -> set[Span]:
 
 def _expected_errors(example: Example, labels: Sequence[str], marginals: Array) -> float:
     """The expected number of an example's spans that are wrong, plus those that are missing."""
-    given = allowed_tags(example, labels)[0].argmax(axis=1)
-    certainty = marginals[np.arange(len(given)), given]
+    chosen_tags = allowed_tags(example, labels)[0].argmax(axis=1)
+    certainty = marginals[np.arange(len(chosen_tags)), chosen_tags]
     right = 0.0
-    spans = tags.entities(given, example.document.sentences).tolist()
+    spans = tags.entities(chosen_tags, example.document.sentences).tolist()
     for first, stop, label in spans:
-        goes_on = marginals[stop, tags.inside(label)] if stop < len(given) else 0
+        goes_on = marginals[stop, tags.inside(label)] if stop < len(chosen_tags) else 0
         right += min(certainty[first:stop].min(), 1 - goes_on)
     return round(float(len(spans) + marginals[:, tags.BEGINS].sum() - 2 * right), 3)
 

@@ -36,26 +36,26 @@ class AnnotationMatrix:
         sources = []
         masks = [certain[:0]]
         for example, start in zip(examples, offsets.tolist(), strict=False):
-            own = np.arange(start, start + len(example.document))
+            own_tokens = np.arange(start, start + len(example.document))
             document = example.document
             own_masks = []
             for answer in example.answers:
                 # Whoever has never used a rare label may not know it, and says nothing of it.
                 unknown = {name for name, users in rare.items() if answer.source not in users}
                 if answer.is_truth:
-                    certain[own] = allowed_tags(answer.on(document), labels)[0]
+                    certain[own_tokens] = allowed_tags(answer.on(document), labels)[0]
                 else:
                     own_masks.append(allowed_tags(answer.on(document, unknown), labels)[0])
-                    tokens.append(own)
+                    tokens.append(own_tokens)
                     number = numbers.setdefault(answer.source, len(numbers))
-                    sources.append(np.full(len(own), number))
-            said = np.zeros((len(own), n_tags), bool)  # the rare tags that someone gave
+                    sources.append(np.full(len(own_tokens), number))
+            is_used = np.zeros((len(own_tokens), n_tags), bool)  # the rare tags that someone gave
             for mask in own_masks:
-                said[np.arange(len(own)), mask.argmax(axis=1)] = True
-            said &= rare_tags
-            unaided[own] |= said.any(axis=1)
+                is_used[np.arange(len(own_tokens)), mask.argmax(axis=1)] = True
+            is_used &= rare_tags
+            unaided[own_tokens] |= is_used.any(axis=1)
             for mask in own_masks:  # an `O` that leaves this very label open is no vote against it
-                mask[(said & mask).any(axis=1) & mask[:, tags.OUTSIDE]] = True
+                mask[(is_used & mask).any(axis=1) & mask[:, tags.OUTSIDE]] = True
             masks += own_masks
         return cls([*numbers], join(tokens), join(sources), np.concatenate(masks), certain, unaided)
 

@@ -13,15 +13,18 @@ def voted_facts(example: Example) -> list[Fact]:
     A tie goes to the last annotation.
     """
     first = _by_question(example.trimmed)
-    found = list[Fact]()
+    facts = list[Fact]()
     if any(answer.is_truth for answer in example.answers):
         return [*example.trimmed.facts]
-    for question, given in answers_by_question(example).items():
-        votes = Counter(given)
-        found += sorted(
-            max(votes, key=lambda own: (votes[own], own == first.get(question, frozenset())))
+    for question, answers in answers_by_question(example).items():
+        votes = Counter(answers)
+        facts += sorted(
+            max(
+                votes,
+                key=lambda choice: (votes[choice], choice == first.get(question, frozenset())),
+            )
         )
-    return found
+    return facts
 
 
 def answers_by_question(example: Example) -> dict[Question, list[frozenset[Fact]]]:
@@ -31,27 +34,29 @@ def answers_by_question(example: Example) -> dict[Question, list[frozenset[Fact]
     that its annotator may not have seen stands only where nobody gave one.
     """
     views = [answer.on(example.document).trimmed for answer in example.answers]
-    said = [*map(_by_question, views)]
-    found = {}
-    marked = [{span.offsets for span in each.spans} for each in views]
-    for question in dict.fromkeys(question for own in said for question in own):
+    by_answer = [*map(_by_question, views)]
+    by_question = {}
+    marked = [{span.offsets for span in labels.spans} for labels in views]
+    for question in dict.fromkeys(question for asked in by_answer for question in asked):
         type, ends = question
-        given = [
-            own.get(question, frozenset())
-            for own, view, spans in zip(said, views, marked, strict=True)
-            if question in own or (ends <= spans and not view.predates(type))
+        answers = [
+            asked.get(question, frozenset())
+            for asked, view, spans in zip(by_answer, views, marked, strict=True)
+            if question in asked or (ends <= spans and not view.predates(type))
         ]
-        unchecked = [answer for answer in given if any(fact.score is not None for fact in answer)]
+        unchecked = [answer for answer in answers if any(fact.score is not None for fact in answer)]
         if unchecked:
-            checked = [answer for answer in given if answer and answer not in unchecked]
-            given = checked or unchecked[:1]
-        answered = [*filter(None, given)]
-        found[question] = given if type == RELATIONS or 2 * len(answered) < len(given) else answered
-    return found
+            checked = [answer for answer in answers if answer and answer not in unchecked]
+            answers = checked or unchecked[:1]
+        answered = [*filter(None, answers)]
+        by_question[question] = (
+            answers if type == RELATIONS or 2 * len(answered) < len(answers) else answered
+        )
+    return by_question
 
 
 def _by_question(labels: Labels) -> dict[Question, frozenset[Fact]]:
-    found = defaultdict[Question, set[Fact]](set)
+    by_question = defaultdict[Question, set[Fact]](set)
     for fact in labels.facts:
-        found[fact.type, frozenset(fact.ends)].add(fact)
-    return {question: frozenset(own) for question, own in found.items()}
+        by_question[fact.type, frozenset(fact.ends)].add(fact)
+    return {question: frozenset(facts) for question, facts in by_question.items()}

@@ -35,20 +35,20 @@ def assumed(matrix: AnnotationMatrix) -> Array:
 def learned(matrix: AnnotationMatrix, truth: Array) -> Array:
     """Estimate the confusion matrices from `truth`, each token's tag probabilities."""
     prior = assumed(matrix)
-    said = matrix.said
+    votes = matrix.said
     rows = np.arange(len(matrix.token))
     sources, n_tags, _ = prior.shape
     inferred = truth[matrix.token] * ~matrix.allowed  # a tag that was left open is no error
-    inferred[rows, said] = truth[matrix.token, said] * ~matrix.allowed.all(axis=1)
+    inferred[rows, votes] = truth[matrix.token, votes] * ~matrix.allowed.all(axis=1)
     cells = sparse.csr_matrix(
-        (np.ones(len(rows)), (matrix.source * n_tags + said, rows)), (sources * n_tags, len(rows))
+        (np.ones(len(rows)), (matrix.source * n_tags + votes, rows)), (sources * n_tags, len(rows))
     )
     counts = (cells @ inferred).reshape(prior.shape).swapaxes(1, 2)
     team = _normalised(counts.sum(axis=0) + _PRIOR * prior[:1])
     kinds = _kinds(n_tags)
     of_kind = np.eye(kinds.max() + 1)[kinds]
     made, usual = (
-        np.tensordot(each, of_kind) for each in (counts, counts.sum(2, keepdims=True) * team)
+        np.tensordot(table, of_kind) for table in (counts, counts.sum(2, keepdims=True) * team)
     )
     habits = (made + _KINDS) / (usual + _KINDS)
     return _normalised(counts + _TEAM * _normalised(team * habits[:, kinds]))
@@ -57,9 +57,9 @@ def learned(matrix: AnnotationMatrix, truth: Array) -> Array:
 def evidence(matrix: AnnotationMatrix, tables: Array) -> Array:
     """The log likelihood of the answers under each true tag, as tokens x tags."""
     logs = np.log(tables)
-    said = matrix.said
+    votes = matrix.said
     source = matrix.source
-    by_row = np.where(matrix.allowed, logs[source, said, said][:, None], logs[source, :, said])
+    by_row = np.where(matrix.allowed, logs[source, votes, votes][:, None], logs[source, :, votes])
     tokens = matrix.token
     n_answers = matrix.n_answers
     total = np.column_stack([np.bincount(tokens, column, len(n_answers)) for column in by_row.T])
@@ -69,8 +69,8 @@ def evidence(matrix: AnnotationMatrix, tables: Array) -> Array:
 
 def _kinds(n_tags: int) -> Array:
     """Each cell's kind of error: rightly outside, invented, missed, the right label, another."""
-    true, given = np.meshgrid(*[tags.classes(np.arange(n_tags))] * 2, indexing="ij")
-    return np.select([true + given == 0, true == 0, given == 0, true == given], [0, 1, 2, 3], 4)
+    true, voted = np.meshgrid(*[tags.classes(np.arange(n_tags))] * 2, indexing="ij")
+    return np.select([true + voted == 0, true == 0, voted == 0, true == voted], [0, 1, 2, 3], 4)
 
 
 def _normalised(counts: Array) -> Array:

@@ -20,23 +20,25 @@ def with_teachers_spans(
     learns_from: Callable[[str], bool],
 ) -> dict[int, Sequence[Span]]:
     """People's spans, and in other tasks teachers' spans of labels that people seldom gave."""
-    given = Counter(span.label for own in people.values() for span in own)
-    wanted = {label for label in labels if given[label] < _ENOUGH}
+    counts = Counter(span.label for spans in people.values() for span in spans)
+    wanted = {label for label in labels if counts[label] < _ENOUGH}
     meant = spellings(labels)
-    found: dict[int, Sequence[Span]] = {}
+    by_place: dict[int, Sequence[Span]] = {}
     others = (
         (place, spans)
-        for place, own in enumerate(tasks.predicted if wanted else ())
+        for place, by_version in enumerate(tasks.predicted if wanted else ())
         if place not in people
-        and (spans := next((own[v].spans for v in sorted(own) if learns_from(v)), None))
+        and (
+            spans := next((by_version[v].spans for v in sorted(by_version) if learns_from(v)), None)
+        )
     )
     inside = []
     for place, spans in islice(others, _TASKS):
         named = (span._replace(label=meant(span.label) or "") for span in spans)
-        found[place] = [s for s in named if s.label in wanted]
+        by_place[place] = [s for s in named if s.label in wanted]
         document = tasks.documents[place]
         inside += [
             (span.start, span.end) != (document.starts[span.first], document.ends[span.stop - 1])
-            for span in on_tokens(document, found[place])
+            for span in on_tokens(document, by_place[place])
         ]
-    return {**people, **found} if sum(inside) <= _MISCOUNTS * len(inside) else {**people}
+    return {**people, **by_place} if sum(inside) <= _MISCOUNTS * len(inside) else {**people}

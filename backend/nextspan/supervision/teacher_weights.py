@@ -33,22 +33,24 @@ def judged(
     if not tasks.predicted:
         return []
     used: dict[str, set[str]] = {}
-    for own in tasks.predicted:
-        for version, labels in own.items():
+    for by_version in tasks.predicted:
+        for version, labels in by_version.items():
             used.setdefault(version, set()).update(span.label for span in labels.spans)
-    leads = Counter(next(iter(own)) for own in tasks.predicted if own)
+    leads = Counter(next(iter(predicted)) for predicted in tasks.predicted if predicted)
     batch = tasks.take(labelled)
     meant = spellings(layer.labels)
-    found = []
+    ranked = []
     for version in sorted(filter(wanted, used), key=lambda version: (-leads[version], version)):
         if known := {*filter(None, map(meant, used[version]))}:
-            given = said(batch, version, layer)
+            teachers_tags = said(batch, version, layer)
             unused = np.array([False, *(label not in known for label in layer.labels)])
-            table = _table(given, allowed, unused[tags.classes(np.arange(allowed.shape[1]))])
-            f1, weight = _merit(given, allowed, unused, batch.breaks(layer))
+            table = _table(
+                teachers_tags, allowed, unused[tags.classes(np.arange(allowed.shape[1]))]
+            )
+            f1, weight = _merit(teachers_tags, allowed, unused, batch.breaks(layer))
             teacher = Teacher(version, weight, table.round(3).tolist(), sorted(known))
-            found.append((-f1 if weight else 0, teacher))
-    return [teacher for _, teacher in sorted(found, key=lambda each: each[0])]
+            ranked.append((-f1 if weight else 0, teacher))
+    return [teacher for _, teacher in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def of_facts(
@@ -97,44 +99,47 @@ def with_doubt(
     examples = known[known.sum(axis=1) == 1][:, tags.BEGINS].sum(axis=0)
     doubt = np.append(0, 1 / (1 + examples) ** 2)[tags.classes(np.arange(n_tags))]
     marginals = marginals.copy()
-    for teacher in (each for each in teachers if each.weight):
-        given = said(pool, teacher.version, layer)
-        own = np.flatnonzero(given > tags.OUTSIDE)
-        marginals[own] *= 1 - doubt[given[own], None]
-        marginals[own, given[own]] += doubt[given[own]] / 2
-        marginals[own, tags.OUTSIDE] += doubt[given[own]] / 2
+    for teacher in (teacher for teacher in teachers if teacher.weight):
+        teachers_tags = said(pool, teacher.version, layer)
+        marked = np.flatnonzero(teachers_tags > tags.OUTSIDE)
+        marginals[marked] *= 1 - doubt[teachers_tags[marked], None]
+        marginals[marked, teachers_tags[marked]] += doubt[teachers_tags[marked]] / 2
+        marginals[marked, tags.OUTSIDE] += doubt[teachers_tags[marked]] / 2
     return marginals
 
 
-def _table(given: Array, allowed: Array, unused: Array) -> Array:
+def _table(teachers_tags: Array, allowed: Array, unused: Array) -> Array:
     """A teacher's table of votes. It says nothing of the `unused` tags, which it never gives."""
     masks = np.eye(len(unused), dtype=bool)
     masks[tags.OUTSIDE] |= unused
-    sure = (given != SILENT) & (allowed.sum(axis=1) == 1)
-    matrix = AnnotationMatrix.of_one(masks[given[sure]])
+    sure = (teachers_tags != SILENT) & (allowed.sum(axis=1) == 1)
+    matrix = AnnotationMatrix.of_one(masks[teachers_tags[sure]])
     tables = reliability.learned(matrix, allowed[sure].astype(float))
     table = reliability.evidence(AnnotationMatrix.of_one(masks), tables)
     return table - table.max(axis=1, keepdims=True)
 
 
-def _merit(given: Array, allowed: Array, unused: Array, breaks: Array) -> tuple[float, float]:
+def _merit(
+    teachers_tags: Array, allowed: Array, unused: Array, breaks: Array
+) -> tuple[float, float]:
     """A teacher's F1 on the labels that it uses, shrunk towards a half, and its weight."""
     truth = allowed.argmax(axis=1)
-    sure = (given != SILENT) & (allowed.sum(axis=1) == 1)
+    sure = (teachers_tags != SILENT) & (allowed.sum(axis=1) == 1)
     truth[unused[tags.classes(truth)]] = tags.OUTSIDE
     ours, theirs = (
-        {*map(tuple, tags.entities(each * sure, breaks).tolist())} for each in (truth, given)
+        {*map(tuple, tags.entities(side * sure, breaks).tolist())}
+        for side in (truth, teachers_tags)
     )
     errors = len(ours ^ theirs)
     spans = len(ours) + len(theirs)
     f1 = 1 - (errors + 1) / (spans + 2)
-    marked = sure & (given != tags.OUTSIDE)
+    marked = sure & (teachers_tags != tags.OUTSIDE)
     entity = truth != tags.OUTSIDE
     if marked.sum() >= _FEWEST_MARKED:
         chance = entity[sure].mean()
         if entity[marked].mean() - chance < _LEAST_LIFT * (1 - chance):
             return f1, 0
-    if allowed[given == SILENT][:, tags.BEGINS].sum() > max(_FEWEST_MARKED, spans):
+    if allowed[teachers_tags == SILENT][:, tags.BEGINS].sum() > max(_FEWEST_MARKED, spans):
         # The tagger knows much on which this model was not tried, so it does not overrule it.
         errors = errors + 1
         spans = spans + 3

@@ -153,6 +153,10 @@ def _ends_before(document: Document, token: int) -> bool:
 def _pause(document: Document, token: int) -> int:
     """A token shortly before this one that follows a sign and a space, or at least a space."""
     near = range(token, token - _LONGEST_SENTENCE // 5, -1)
-    spaced = [each for each in near if document.ends[each - 1] < document.starts[each]]
-    after_a_sign = (each for each in spaced if not document.words[each - 1][0].isalnum())
+    spaced = [
+        candidate for candidate in near if document.ends[candidate - 1] < document.starts[candidate]
+    ]
+    after_a_sign = (
+        candidate for candidate in spaced if not document.words[candidate - 1][0].isalnum()
+    )
     return next(after_a_sign, spaced[0] if spaced else token)

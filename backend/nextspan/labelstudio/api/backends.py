@@ -102,7 +102,7 @@ def is_blocked(client: LabelStudio, project: int, url: str) -> bool:
 
 def overshadowed(row: Json, rows: list[Json]) -> str | None:
     """A warning, if Label Studio asks another backend for predictions: it asks the first."""
-    first = min(rows, key=lambda each: each["id"])
+    first = min(rows, key=lambda row: row["id"])
     if first is row:
         return None
     return (

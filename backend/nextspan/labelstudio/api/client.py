@@ -155,11 +155,11 @@ class LabelStudio:
         self, project: int, config: Config, values: Sequence[str], limit: int
     ) -> tuple[str, ...] | None:
         """A task's fields, with each file in place of its address; `None` if one is not served."""
-        found = [
+        fetched = [
             self.file_text(project, value, limit) if field.is_url and value else value
             for field, value in zip(config.fields, values, strict=True)
         ]
-        return None if None in found else tuple(map(str, found))
+        return None if None in fetched else tuple(map(str, fetched))
 
     def file_text(self, project: int, address: str, limit: int) -> str | None:
         """A file that Label Studio serves, as a browser reads it; `None` for any other address."""

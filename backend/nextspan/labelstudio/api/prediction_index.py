@@ -50,12 +50,12 @@ class PredictionIndex:
 
     def observe(self, task: int, predictions: Iterable[Json]) -> None:
         """Take in all that Label Studio holds for a task."""
-        ours = {each["id"]: each for each in predictions if self.owns(each)}
+        ours = {prediction["id"]: prediction for prediction in predictions if self.owns(prediction)}
         for id in self._by_task.get(task, set()) - ours.keys():
             self.drop(id)
-        for id, each in ours.items():
-            content = content_of(each["result"])
-            row = StoredPrediction(task, each["model_version"], each["score"] or 0.0, content)
+        for id, theirs in ours.items():
+            content = content_of(theirs["result"])
+            row = StoredPrediction(task, theirs["model_version"], theirs["score"] or 0.0, content)
             known = self.rows.get(id, row)
             self.put(id, row._replace(round=known.round * (known.content == row.content)))
 
@@ -78,7 +78,7 @@ class PredictionIndex:
 
 def content_of(result: Any) -> str:
     """A hash of a result, without the scores that move in every round and would cost a rewrite."""
-    unscored = ({key: each for key, each in r.items() if key != "score"} for r in listed(result))
+    unscored = ({key: value for key, value in r.items() if key != "score"} for r in listed(result))
     return files.digest([(r.get("from_name"), r.get("value") or r) for r in unscored])[:12]
 
 

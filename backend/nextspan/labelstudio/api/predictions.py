@@ -33,10 +33,14 @@ class Predictions:
         tasks = self._tasks(titles)
         total = self.client.project(self.project)["total_predictions_number"]
         index.titles = list(titles)
-        found = [each for listed in tasks.values() for each in listed]
+        predictions = [prediction for listed in tasks.values() for prediction in listed]
         for task in tasks.keys() | {row.task for row in index.rows.values()}:
             index.observe(task, tasks.get(task, []))
-        theirs = Counter(each["model_version"] for each in found if each["id"] not in index.rows)
+        theirs = Counter(
+            prediction["model_version"]
+            for prediction in predictions
+            if prediction["id"] not in index.rows
+        )
         index.total = total
         index.shared = titles[-1] in theirs
         return theirs
@@ -56,11 +60,11 @@ class Predictions:
         if result is not None:
             body["result"] = result
             row = row._replace(content=content_of(result), round=round)
-        if found := self._on_row("PATCH", id, body):
+        if updated := self._on_row("PATCH", id, body):
             self.index.put(id, row)
         else:
             self.index.drop(id)
-        return found
+        return updated
 
     def confirm(self, id: int, round: int) -> None:
         """Note that a row holds what this round's tagger gives."""

@@ -64,12 +64,12 @@ def missing_from(
     """Compare an uploaded file with the tasks made from it, or with the first `limit` of them."""
     content = client.file_text(project, f"/data/upload/{project}/{quote(name)}", _LARGEST) or ""
     try:
-        given = json.loads(content) if any(f'"{kind}"' in content for kind in _KINDS) else []
+        uploaded = json.loads(content) if any(f'"{kind}"' in content for kind in _KINDS) else []
     except ValueError:
-        given = []
-    records = listed(given if isinstance(given, list) else [given])
+        uploaded = []
+    records = listed(uploaded if isinstance(uploaded, list) else [uploaded])
     by_text = defaultdict(list)
-    found = Missing([], [], 0)
+    missing = Missing([], [], 0)
     fields = "id,data,annotations,predictions,result"
     of_it = condition("file_upload", "contains", name)
     pages = client.task_pages(project, fields, of_it, size=limit or PAGE)
@@ -78,29 +78,31 @@ def missing_from(
     for record in records:
         if same := by_text[config.values_in(record.get("data"))]:  # unless it was deleted or edited
             task = same.pop(0)
-            for kind, lacking in zip(_KINDS, found[:2], strict=True):
-                there = [each["result"] for each in task[kind]]
-                for each in (one for one in listed(record.get(kind)) if "result" in one):
-                    found = found._replace(given=found.given + 1)
-                    if each["result"] in there:
-                        there.remove(each["result"])
+            for kind, lacking in zip(_KINDS, missing[:2], strict=True):
+                there = [stored["result"] for stored in task[kind]]
+                for wanted in (one for one in listed(record.get(kind)) if "result" in one):
+                    missing = missing._replace(given=missing.given + 1)
+                    if wanted["result"] in there:
+                        there.remove(wanted["result"])
                     else:
-                        lacking.append(each | {"task": task["id"]})
-    return found
+                        lacking.append(wanted | {"task": task["id"]})
+    return missing
 
 
 def put_back(client: LabelStudio, project: int, missing: Missing) -> Iterator[None]:
     """Add what is missing, as the import would have. Yields after each one."""
     members = {key: u["id"] for u in client.get("/api/users/") for key in (u["id"], u["email"])}
-    for each in missing.annotations:
-        person = each.get("completed_by")
+    for annotation in missing.annotations:
+        person = annotation.get("completed_by")
         person = person.get("email") if isinstance(person, dict) else person
-        body = {"result": each["result"], "lead_time": each.get("lead_time")}
-        body |= {flag: bool(each.get(flag)) for flag in ("was_cancelled", "ground_truth")}
+        body = {"result": annotation["result"], "lead_time": annotation.get("lead_time")}
+        body |= {flag: bool(annotation.get(flag)) for flag in ("was_cancelled", "ground_truth")}
         body |= {"completed_by": members[person]} if person in members else {}
-        client.call("POST", f"/api/tasks/{each['task']}/annotations/", body)
+        client.call("POST", f"/api/tasks/{annotation['task']}/annotations/", body)
         yield
-    for each in missing.predictions:
-        body = {name: each[name] for name in ("task", "result", "score") if name in each}
-        client.call("POST", "/api/predictions/", body | {"model_version": version_of(each)})
+    for annotation in missing.predictions:
+        body = {
+            name: annotation[name] for name in ("task", "result", "score") if name in annotation
+        }
+        client.call("POST", "/api/predictions/", body | {"model_version": version_of(annotation)})
         yield

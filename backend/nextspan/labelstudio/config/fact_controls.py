@@ -64,16 +64,21 @@ class FactControl:
 
 def fact_controls_in(root: Element, offered: Sequence[OfferedLabel]) -> Iterator[FactControl]:
     """Yield the controls that we learn. Of several fields for a concept, the names choose."""
-    found = [
-        each for tag, above in _with_ancestors(root, ()) if (each := _control(tag, above, offered))
+    controls = [
+        fact_control
+        for tag, above in _with_ancestors(root, ())
+        if (fact_control := _control(tag, above, offered))
     ]
-    named = any(each.type == CONCEPTS and _suggests_concepts(each.name) for each in found)
+    named = any(
+        fact_control.type == CONCEPTS and _suggests_concepts(fact_control.name)
+        for fact_control in controls
+    )
     taken = set[object]()
-    for each in found:
-        is_rival = each.type == CONCEPTS and named and not _suggests_concepts(each.name)
-        if not is_rival and (place := (each.type, each.target, each.labels)) not in taken:
+    for control in controls:
+        is_rival = control.type == CONCEPTS and named and not _suggests_concepts(control.name)
+        if not is_rival and (place := (control.type, control.target, control.labels)) not in taken:
             taken.add(place)
-            yield each
+            yield control
 
 
 def type_of(name: str, kind: str) -> str | None:
@@ -89,16 +94,17 @@ def type_of(name: str, kind: str) -> str | None:
 
 def types_of(controls: Iterable[FactControl]) -> list[FactType]:
     grouped: dict[str, list[FactControl]] = {}
-    for each in controls:
-        grouped.setdefault(each.type, []).append(each)
+    for control in controls:
+        grouped.setdefault(control.type, []).append(control)
     return [
         FactType(
             name,
-            _union([*each.paths] for each in own) or ("",) * (name == RELATIONS),
-            _union(each.labels for each in own),
-            own[0].multiple,
+            _union([*fact_control.paths] for fact_control in controls)
+            or ("",) * (name == RELATIONS),
+            _union(fact_control.labels for fact_control in controls),
+            controls[0].multiple,
         )
-        for name, own in grouped.items()
+        for name, controls in grouped.items()
     ]
 
 
@@ -143,7 +149,7 @@ def _control(
     target = attribute(tag, "toname").strip()
     if kind != "relations" and (not is_on(tag, "perregion") or is_on(tag, "labeling")):
         return None
-    captions = {path: each.get("value", "") for path, each in labels_in(tag).items()}
+    captions = {path: element.get("value", "") for path, element in labels_in(tag).items()}
     if kind == "relations":
         return FactControl(RELATIONS, "", "relation", "", captions, (), multiple=False)
     is_large = kind == "taxonomy" and (len(captions) > _MOST_VALUES or attribute(tag, "apiurl"))
@@ -153,18 +159,18 @@ def _control(
     when = conditions_of((*above, tag))
     values = {*map(str.strip, when.get("whenLabelValue", "").split(","))} - {""}
     labels = {
-        each.name: None
-        for each in offered
-        if target in each.targets
-        and when.get("whenTagName", each.tag) == each.tag
-        and (not values or values.intersection(each.spellings))
+        offered_label.name: None
+        for offered_label in offered
+        if target in offered_label.targets
+        and when.get("whenTagName", offered_label.tag) == offered_label.tag
+        and (not values or values.intersection(offered_label.spellings))
     }
     is_single = (
         attribute(tag, "maxusages") == "1"
         if kind == "taxonomy"
         else attribute(tag, "choice") != "multiple"
     )
-    some = tuple(labels) * (len(labels) < len({each.name for each in offered}))
+    some = tuple(labels) * (len(labels) < len({offered_label.name for offered_label in offered}))
     if not labels:
         return None
     return FactControl(
@@ -186,4 +192,4 @@ def _suggests_concepts(name: str) -> bool:
 def _union(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
     """All the lists' items, or none if one of them is empty, since that allows any."""
     every = [*lists]
-    return tuple(dict.fromkeys(each for own in every for each in own)) * all(every)
+    return tuple(dict.fromkeys(value for values in every for value in values)) * all(every)

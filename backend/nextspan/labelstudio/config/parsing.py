@@ -139,12 +139,12 @@ class Config:
     @property
     def descriptions(self) -> dict[str, str]:
         """What annotators are told of each label: its caption if it has an alias, and its hint."""
-        found = dict.fromkeys(self.labels, "")
-        for each in self.options:
-            if name := self.name_of(*each.key):
-                caption = each.caption * (not each.label.endswith(each.caption))
-                found[name] = ": ".join(filter(None, (caption, self.hints.get(each.key))))
-        return found
+        by_label = dict.fromkeys(self.labels, "")
+        for option in self.options:
+            if name := self.name_of(*option.key):
+                caption = option.caption * (not option.label.endswith(option.caption))
+                by_label[name] = ": ".join(filter(None, (caption, self.hints.get(option.key))))
+        return by_label
 
     @cached_property
     def fact_types(self) -> list[FactType]:
@@ -153,8 +153,14 @@ class Config:
     @cached_property
     def concepts(self) -> dict[str, str]:
         """The concepts that a taxonomy lists, each id with its caption."""
-        own = (each for each in self.fact_controls if each.type == CONCEPTS)
-        return {id: each.captions[path] for each in own for id, path in each.paths.items()}
+        controls = (
+            fact_control for fact_control in self.fact_controls if fact_control.type == CONCEPTS
+        )
+        return {
+            id: fact_control.captions[path]
+            for fact_control in controls
+            for id, path in fact_control.paths.items()
+        }
 
     @cached_property
     def fact_options(self) -> tuple[LabelOption, ...]:
@@ -245,10 +251,10 @@ def parse_config(xml: str, labels_tag: str | None = None) -> Config:
     for name in [one_of(labels_tag, drawn, what="labels_tag")] if labels_tag else drawn:
         tag = drawn[name]
         targets = map(str.strip, attribute(tag, "toname").split(","))
-        found = {target: _fault(tag, named.get(target)) for target in targets}
-        if usable := tuple(target for target, fault in found.items() if not fault):
+        by_target = {target: _fault(tag, named.get(target)) for target in targets}
+        if usable := tuple(target for target, fault in by_target.items() if not fault):
             controls.append(Control(name, tag.tag.lower(), usable, tuple(labels_in(tag))))
-        faults += filter(None, found.values())
+        faults += filter(None, by_target.values())
         if usable and (source := tag.get("value", "").strip()):
             faults.append(f"<{tag.tag}> takes labels from {source}, and only those it lists count")
     if not controls:

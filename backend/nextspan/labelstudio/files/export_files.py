@@ -25,7 +25,9 @@ _OF_AN_ANNOTATION = {"annotation_id", "annotator", "created_at", "updated_at", "
 def tasks_in(records: Iterable[Placed]) -> list[tuple[str, Json]] | None:
     """Convert an export's records to tasks in the full JSON form; `None` for other records."""
     placed = [(place, record) for place, record in records if isinstance(record, dict)]
-    if not any(is_task(each) or _is_stored(each) or "annotation_id" in each for _, each in placed):
+    if not any(
+        is_task(entry) or _is_stored(entry) or "annotation_id" in entry for _, entry in placed
+    ):
         return None
     tasks: dict[object, tuple[str, Json]] = {}
     for number, (place, record) in enumerate(placed):
@@ -35,8 +37,8 @@ def tasks_in(records: Iterable[Placed]) -> list[tuple[str, Json]] | None:
             same = tasks.setdefault(key, (place, task | {"annotations": []}))[1]
             same["annotations"].append({k: v for k, v in record.items() if k != "task"})
         elif is_task(record):
-            found = listed(record.get("annotations") or record.get("completions"))
-            tasks[number] = place, record | {"annotations": found}
+            annotations = listed(record.get("annotations") or record.get("completions"))
+            tasks[number] = place, record | {"annotations": annotations}
         else:  # a row for each annotation
             task = _unflattened(record)
             key = f"{record['id']} {task['data'].get('text')}" if "id" in record else f"#{number}"
@@ -77,7 +79,9 @@ def labelled_in(
 
 def names_in(tasks: Iterable[Json]) -> dict[str, str]:
     """Annotators' addresses by id, which some exports have."""
-    people = (each.get("completed_by") for task in tasks for each in task["annotations"])
+    people = (
+        annotation.get("completed_by") for task in tasks for annotation in task["annotations"]
+    )
     return {
         str(p.get("id")): str(p["email"]) for p in people if isinstance(p, dict) and "email" in p
     }
@@ -85,34 +89,36 @@ def names_in(tasks: Iterable[Json]) -> dict[str, str]:
 
 def _example(task: Json, config: Config, source: Source) -> Example | None:
     records = task["annotations"]
-    given = [value_of(task["data"], f.key) for f in config.fields]
-    if not any(isinstance(each, str if config.is_plain else str | list) for each in given):
+    values = [value_of(task["data"], f.key) for f in config.fields]
+    if not any(isinstance(value, str if config.is_plain else str | list) for value in values):
         source.leave_out("tasks with no text")
         return None
-    if regions_of(records) and any(is_address(str(each)) for each in given):
+    if regions_of(records) and any(is_address(str(value)) for value in values):
         raise NextspanError(
             "the task holds only a file's address, and not the text that was labelled. Put each "
             "file's text in its task, or use the labelled.jsonl of `nextspan export`"
         )
-    data = {field.key: value for field, value in zip(config.fields, given, strict=True)}
+    data = {field.key: value for field, value in zip(config.fields, values, strict=True)}
     page = TaskText(config, config.values_in(data))
-    read = [annotation_of(each, page) for each in records]
-    if any(each.unreadable for each in read):
+    read = [annotation_of(record, page) for record in records]
+    if any(annotation.unreadable for annotation in read):
         in_html = "" if config.is_plain else ", or a place that its page has"
         raise NextspanError(f'a span needs whole numbers for "start" and "end"{in_html}')
     counted = effective(read)
     if not counted:
-        copied = any(each.copied for each in read)
+        copied = any(annotation.copied for annotation in read)
         source.leave_out("copies of predictions" if copied else "tasks that are not labelled")
         return None
-    if any(span.end > len(page.text) for each in counted for span in each.labels.spans):
+    if any(span.end > len(page.text) for annotation in counted for span in annotation.labels.spans):
         key = config.fields[0].key
         raise NextspanError(f"a span ends after the text in {key!r}. Choose another with --field")
-    earlier = sum(not each.skip for each in read) - len(counted)
+    earlier = sum(not annotation.skip for annotation in read) - len(counted)
     source.leave_out("a person's earlier annotations of a task", earlier)
-    misplaced = sum(each.misplaced for each in counted)
+    misplaced = sum(annotation.misplaced for annotation in counted)
     source.leave_out("spans whose offsets disagree with their own text", misplaced)
-    source.leave_out("regions without a label", sum(each.unlabelled for each in counted))
+    source.leave_out(
+        "regions without a label", sum(annotation.unlabelled for annotation in counted)
+    )
     source.leave_out(
         "spans of other tags or texts", sum(n for a in counted for n in a.elsewhere.values())
     )

@@ -17,22 +17,22 @@ _TRIED = 50  # tasks with markup, whose regions tell which field they are on
 
 
 def regions_of(annotations: Iterable[Json]) -> list[Json]:
-    results = (listed(each.get("result")) for each in annotations)
+    results = (listed(annotation.get("result")) for annotation in annotations)
     both = ((result, attributes_in(result)) for result in results)
     return [r for result, others in both for r in result if is_span(r) and r not in others]
 
 
 def config_of(tasks: Sequence[Json], field: str | None, labels_tag: str | None) -> Config:
     """Infer a config from the annotations, or from the predictions if nobody has marked a span."""
-    found = [r for task in tasks for r in regions_of(task["annotations"])]
-    found = found or [r for task in tasks for r in _regions_in(task)]
+    regions = [r for task in tasks for r in regions_of(task["annotations"])]
+    regions = regions or [r for task in tasks for r in _regions_in(task)]
     by_tag: dict[str, list[Json]] = {}
-    for region in found:
+    for region in regions:
         by_tag.setdefault(str(region.get("from_name")), []).append(region)
     if labels_tag and by_tag:
         name = one_of(labels_tag, by_tag, what="labels_tag")
         by_tag = {name: by_tag[name]}
-    targets = {_target(region): _kind(region) for own in by_tag.values() for region in own}
+    targets = {_target(region): _kind(region) for of_tag in by_tag.values() for region in of_tag}
     if field and len(targets) > 1:
         if field not in targets:
             names = ", ".join(targets)
@@ -41,13 +41,13 @@ def config_of(tasks: Sequence[Json], field: str | None, labels_tag: str | None) 
     kinds = targets or {"": "text"}
     fields = [_field(tasks, field, name, kinds[name], several=len(kinds) > 1) for name in kinds]
     order = [name for task in tasks[:1] for name, _ in flattened(task["data"])]
-    fields.sort(key=lambda each: [*order, each.key].index(each.key))
+    fields.sort(key=lambda field: [*order, field.key].index(field.key))
     controls = [
         _control(name, shown)
-        for name, own in sorted(by_tag.items())
-        if (shown := [region for region in own if _target(region) in targets])
+        for name, of_tag in sorted(by_tag.items())
+        if (shown := [region for region in of_tag if _target(region) in targets])
     ]
-    texts = tuple({_target(region) for region in found})
+    texts = tuple({_target(region) for region in regions})
     return Config(tuple(controls or [Control("", "labels", ("",), ())]), tuple(fields), texts)
 
 
@@ -74,7 +74,7 @@ def _field(tasks: Sequence[Json], key: str | None, name: str, kind: str, several
         return Field(name, field_of(tasks, key, name if several or key == name else None))
     merit = Counter[Field]()
     marked = ((task, [r for r in _regions_in(task) if _target(r) == name]) for task in tasks)
-    for task, regions in islice((each for each in marked if each[1]), _TRIED):
+    for task, regions in islice((pair for pair in marked if pair[1]), _TRIED):
         for field in (f for f in _candidates(task["data"], name, kind) if key in (None, f.key)):
             reader = reader_of(field, field.value_in(task["data"]))
             for value in (region["value"] for region in regions):
@@ -94,7 +94,7 @@ def _candidates(data: Json, name: str, kind: str) -> Iterator[Field]:
         if kind == "hypertext" and isinstance(value, str):
             yield from (Field(name, key, kind, inline=inline) for inline in (False, True))
         elif kind == "paragraphs" and (turns := listed(value)):
-            for text_key in sorted(turns[0], key=lambda each: each != "text"):
+            for text_key in sorted(turns[0], key=lambda key: key != "text"):
                 for by_time in (False, True):
                     yield Field(name, key, kind, text_key=text_key, by_time=by_time)
 

@@ -21,7 +21,7 @@ def items_to_tag(
         with reading(path, encoding) as source:
             if json_files.is_json(content := source.text()):
                 items = []
-                keys = [each.key for each in parsed.fields]
+                keys = [field.key for field in parsed.fields]
                 for place, record in json_files.records(content, keys):
                     values = parsed.values_in(data_of(record) if isinstance(record, dict) else {})
                     if not any(values):
@@ -32,6 +32,6 @@ def items_to_tag(
         items = read_texts(path, encoding, field, field_of=field_in).items
     else:
         items = [Text(line, {}) for line in read_lines(path, encoding)]
-    if parsed and [each.kind for each in parsed.fields] == ["hypertext"]:
+    if parsed and [field.kind for field in parsed.fields] == ["hypertext"]:
         return [Text(TaskText(parsed, [item.text]).text, item.record) for item in items]
     return items

@@ -61,8 +61,8 @@ def inherited_settings(documents: Json) -> Json:
 
 def documents_of(project: Json) -> tuple[int, str] | None:
     """The id and creation time of the project whose passages this one holds, by its description."""
-    found = _NAMED.search(project.get("description") or "")
-    return (int(found[1]), found[2]) if found and found[1].isdecimal() else None
+    match = _NAMED.search(project.get("description") or "")
+    return (int(match[1]), match[2]) if match and match[1].isdecimal() else None
 
 
 def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
@@ -99,7 +99,9 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
 
 def tags_left_out(xml: str, config: Config) -> list[str]:
     """The tags that people fill in a document, and that a passage lacks."""
-    learned = {each.name for each in config.controls} | {each.name for each in config.fact_controls}
+    learned = {control.name for control in config.controls} | {
+        fact_control.name for fact_control in config.fact_controls
+    }
     tags = ElementTree.fromstring(xml.strip()).iter()
     asking = (tag for tag in tags if tag.get("toName") and tag.tag not in ("Filter", "Relations"))
     return [f"<{tag.tag}> {tag.get('name')}" for tag in asking if tag.get("name") not in learned]

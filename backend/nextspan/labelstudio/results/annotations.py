@@ -65,7 +65,9 @@ class Annotation(NamedTuple):
 
 
 def least_score(result: Iterable[Json]) -> float:
-    return min((each.get("score", 1.0) for each in result if is_our_region(each)), default=1.0)
+    return min(
+        (region.get("score", 1.0) for region in result if is_our_region(region)), default=1.0
+    )
 
 
 def annotation_of(
@@ -79,14 +81,14 @@ def annotation_of(
     every = [*map(page.put_back, listed(record.get("result")))]
     ours = learned_regions(every, page)
     others = attributes_in(every)
-    by_id = [(str(each.get("id")), reading) for each in ours if (reading := page.read(each))]
+    by_id = [(str(region.get("id")), reading) for region in ours if (reading := page.read(region))]
     read = [reading for _, reading in by_id]
     offsets = dict[str, Range]()
     spans = list[Span]()
     unknown = [*(rewritten or ())]
     for id, reading in by_id:
         if rewritten is not None and (
-            reading.start == reading.end or any(overlap(reading, each) for each in rewritten)
+            reading.start == reading.end or any(overlap(reading, changed) for changed in rewritten)
         ):
             continue  # an edit has changed or deleted its words
         spans += reading.spans * (reading.misquoted is None)
@@ -94,7 +96,11 @@ def annotation_of(
             offsets[id] = reading.offsets
         if reading.misquoted or not reading.is_settled:
             unknown += may_mean(reading, page.text)
-    parents = [each for each in predictions if each["id"] == record.get("parent_prediction")]
+    parents = [
+        prediction
+        for prediction in predictions
+        if prediction["id"] == record.get("parent_prediction")
+    ]
     offered = [sum(page.home(r) is None for r in listed(parent["result"])) for parent in parents]
     # The editor gives every region an origin, and every annotation a lead time.
     untouched = any(is_our_region(r) and "score" in r and "origin" not in r for r in every)
@@ -102,7 +108,7 @@ def annotation_of(
     seconds = record.get("lead_time")
     is_copy = seconds is None and bool(record.get("parent_prediction") or untouched)
     kept = sum(region.get("origin") == "prediction" for region in ours)
-    homes = (page.home(each) for each in every if is_span(each) and each not in others)
+    homes = (page.home(region) for region in every if is_span(region) and region not in others)
     facts = applicable(_facts(every, ours, offsets, page), spans, page.config)
     counted_in_ids = _shown(ours)
     is_rewritten = any(_was_rewritten(parent, record) for parent in parents)
@@ -117,12 +123,12 @@ def annotation_of(
         kept=kept,
         shown=counted_in_ids or (max(offered[0], kept) if offered else None),
         copied=is_copy and not _answers_the_whole_task(every, predictions),
-        misplaced=sum(each.misquoted is not None for each in read),
-        unlabelled=sum(not paths_in(each.get("value")) for each in ours),
+        misplaced=sum(region_span.misquoted is not None for region_span in read),
+        unlabelled=sum(not paths_in(region.get("value")) for region in ours),
         unreadable=len(ours) - len(read),
         elsewhere=dict(Counter(filter(None, homes))),
         rewritten=None if rewritten is None else tuple(rewritten),
-        result=json.dumps([without_lost_words(each, page) for each in every]),
+        result=json.dumps([without_lost_words(region, page) for region in every]),
         imported=record.get("updated_by", 0) is None,
         repeats=sum(str(region.get("id")).startswith(REPEAT_ID) for region in ours),
         is_shown_unsure=is_rewritten and not counted_in_ids,
@@ -132,7 +138,7 @@ def annotation_of(
 def learned_regions(result: Sequence[Json], page: TaskText) -> list[Json]:
     """The regions of a result that are spans of the tags and texts that we learn."""
     attributes = attributes_in(result)
-    return [each for each in result if page.home(each) is None and each not in attributes]
+    return [region for region in result if page.home(region) is None and region not in attributes]
 
 
 def attributes_in(result: Sequence[Json]) -> list[Json]:
@@ -143,8 +149,8 @@ def attributes_in(result: Sequence[Json]) -> list[Json]:
 
 def without_lost_words(region: Json, page: TaskText) -> Json:
     """Drop a region's `text` if it quotes words that the task no longer has (a redaction)."""
-    found = page.locate(region)
-    if not found or not found.misquoted or page.has_words(found.misquoted):
+    region_span = page.locate(region)
+    if not region_span or not region_span.misquoted or page.has_words(region_span.misquoted):
         return region
     return region | {"value": {k: v for k, v in region["value"].items() if k != "text"}}
 
@@ -155,8 +161,10 @@ def predicted_in(predictions: Any, page: TaskText) -> Predicted:
     An LLM's offsets often miss the words that it quotes. If those are near, the span is moved to
     them. Otherwise the model is taken to say nothing: such a span has no label.
     """
-    found = {}
-    for record in (each for each in listed(predictions) if not is_our_prediction(each)):
+    by_version = {}
+    for record in (
+        prediction for prediction in listed(predictions) if not is_our_prediction(prediction)
+    ):
         spans = list[Span]()
         offsets = dict[str, Range]()
         every = listed(record.get("result"))
@@ -164,32 +172,32 @@ def predicted_in(predictions: Any, page: TaskText) -> Predicted:
         for region in (regions := learned_regions(every, then)):
             if reading := placed(region, then):
                 is_named = reading.is_settled or len(reading.labels) == 1
-                unknown = (Span(*each, "") for each in may_mean(reading, page.text))
+                unknown = (Span(*offsets, "") for offsets in may_mean(reading, page.text))
                 spans += reading.spans if is_named and not reading.misquoted else unknown
                 if is_named and not reading.misquoted:
                     offsets[str(region.get("id"))] = reading.offsets
-        found[version_of(record)] = Labels(spans, facts=_facts(every, regions, offsets, then))
-    return found
+        by_version[version_of(record)] = Labels(spans, facts=_facts(every, regions, offsets, then))
+    return by_version
 
 
 def placed(region: Json, page: TaskText) -> RegionSpan | None:
     """A model's region, moved to the words that it quotes if its offsets just miss them."""
-    found = page.read(region)
-    if not found or not found.misquoted:
-        return found
-    first = max(found.start - _NEARBY, 0)
-    words = re.compile(re.escape(found.misquoted))
-    near = [each.span() for each in words.finditer(page.text, first, found.end + _NEARBY)]
+    region_span = page.read(region)
+    if not region_span or not region_span.misquoted:
+        return region_span
+    first = max(region_span.start - _NEARBY, 0)
+    words = re.compile(re.escape(region_span.misquoted))
+    near = [match.span() for match in words.finditer(page.text, first, region_span.end + _NEARBY)]
     if not near:
-        return found
-    start, end = min(near, key=lambda each: abs(each[0] - found.start))
-    return found._replace(start=start, end=end, misquoted=None)
+        return region_span
+    start, end = min(near, key=lambda offsets: abs(offsets[0] - region_span.start))
+    return region_span._replace(start=start, end=end, misquoted=None)
 
 
 def may_mean(reading: RegionSpan, text: str) -> list[Range]:
     """A region's range, and if it is misplaced, each place that has the words it quotes."""
     quotes = re.finditer(re.escape(reading.misquoted), text) if reading.misquoted else ()
-    return [(reading.start, reading.end), *(each.span() for each in quotes)]
+    return [(reading.start, reading.end), *(match.span() for match in quotes)]
 
 
 def version_of(prediction: Json) -> str:
@@ -198,8 +206,14 @@ def version_of(prediction: Json) -> str:
 
 def decisive(annotations: Iterable[Annotation]) -> Annotation | None:
     """The annotation that stands for a task: a ground truth if there is one, then the last."""
-    judged = (each for each in annotations if not each.skip and not each.copied)
-    return max(judged, key=lambda each: (each.ground_truth, each.updated, each.id), default=None)
+    judged = (
+        annotation for annotation in annotations if not annotation.skip and not annotation.copied
+    )
+    return max(
+        judged,
+        key=lambda annotation: (annotation.ground_truth, annotation.updated, annotation.id),
+        default=None,
+    )
 
 
 def effective(annotations: Iterable[Annotation]) -> list[Annotation]:
@@ -208,14 +222,20 @@ def effective(annotations: Iterable[Annotation]) -> list[Annotation]:
     Label Studio marks an import as ground truth unless it is told not to. Such an annotation gives
     way once a person has labelled its task anew.
     """
-    judged = [each for each in annotations if not each.skip and not each.copied]
-    judged = [each for each in judged if not each.provisional] or judged
-    own: dict[str, list[Annotation]] = {}
-    for each in judged:
-        own.setdefault(each.annotator, []).append(each)
-    each_ones = [chosen for theirs in own.values() if (chosen := decisive(theirs))]
+    judged = [
+        annotation for annotation in annotations if not annotation.skip and not annotation.copied
+    ]
+    judged = [annotation for annotation in judged if not annotation.provisional] or judged
+    by_annotator: dict[str, list[Annotation]] = {}
+    for judged_annotation in judged:
+        by_annotator.setdefault(judged_annotation.annotator, []).append(judged_annotation)
+    each_ones = [chosen for theirs in by_annotator.values() if (chosen := decisive(theirs))]
     first = decisive(each_ones)
-    return [first, *(each for each in each_ones if each is not first)] if first else []
+    return (
+        [first, *(annotation for annotation in each_ones if annotation is not first)]
+        if first
+        else []
+    )
 
 
 def example_of(
@@ -226,15 +246,17 @@ def example_of(
     layers: Sequence[Layer] = (),
 ) -> Example:
     """An example from the annotations that count. Several ground truths count as none."""
-    first, *others = (each.answer(unseen(each)) for each in counted)
-    is_truth = sum(each.ground_truth for each in counted) == 1
-    answers = sorted([first._replace(is_truth=is_truth), *others], key=lambda each: each.source)
+    first, *others = (annotation.answer(unseen(annotation)) for annotation in counted)
+    is_truth = sum(annotation.ground_truth for annotation in counted) == 1
+    answers = sorted([first._replace(is_truth=is_truth), *others], key=lambda answer: answer.source)
     return Example(document, first.labels, answers, predicted or {}, layers)
 
 
 def listed(result: Any) -> list[Json]:
     """A result's regions. The API stores any JSON as a result."""
-    return [each for each in result if isinstance(each, dict)] if isinstance(result, list) else []
+    return (
+        [entry for entry in result if isinstance(entry, dict)] if isinstance(result, list) else []
+    )
 
 
 def is_span(region: Json) -> bool:
@@ -261,18 +283,20 @@ def _facts(
     drawn = {*map(id, regions)}
     others = []
     at = {k: v for k, v in offsets.items() if k != "None"}
-    for number, each in enumerate(each for each in result if id(each) not in drawn):
-        if str(each.get("id")) not in at and (found := page.locate(each)):
-            each = each | {"id": f"unnamed {number}"}
-            at[each["id"]] = found.offsets
-        others.append(each)
+    for number, entry in enumerate(other for other in result if id(other) not in drawn):
+        if str(entry.get("id")) not in at and (region_span := page.locate(entry)):
+            entry = entry | {"id": f"unnamed {number}"}
+            at[entry["id"]] = region_span.offsets
+        others.append(entry)
     marked = (
         {*offsets.values()}
-        | {found.offsets for r in regions if "id" not in r and (found := page.read(r))}
+        | {reading.offsets for r in regions if "id" not in r and (reading := page.read(r))}
         if others
         else set()
     )
-    return facts_in(others, {name: own for name, own in at.items() if own in marked}, page.config)
+    return facts_in(
+        others, {name: offsets for name, offsets in at.items() if offsets in marked}, page.config
+    )
 
 
 def is_of_the_whole_task(result: Json) -> bool:
@@ -292,9 +316,9 @@ def _answers_the_whole_task(result: Sequence[Json], predictions: Sequence[Json])
 
 
 def _shown(regions: Iterable[Json]) -> int:
-    prefilled = (each for each in regions if str(each.get("origin")).startswith("prediction"))
-    ids = (OUR_ID.fullmatch(str(each.get("id"))) for each in prefilled)
-    return max((int(found[1] or 0) for found in ids if found), default=0)
+    prefilled = (region for region in regions if str(region.get("origin")).startswith("prediction"))
+    ids = (OUR_ID.fullmatch(str(region.get("id"))) for region in prefilled)
+    return max((int(id[1] or 0) for id in ids if id), default=0)
 
 
 def _was_rewritten(prediction: Json, annotation: Json) -> bool:

@@ -37,7 +37,11 @@ def with_changes_told(
         deletions = earlier.changes.moved(move)
     else:
         shown = _prediction_shown(results, predictions)
-        parents = [each for each in predictions if each["id"] == record.get("parent_prediction")]
+        parents = [
+            prediction
+            for prediction in predictions
+            if prediction["id"] == record.get("parent_prediction")
+        ]
         offered = listed((shown or next(iter(parents), {})).get("result"))
         places = _changed(results, offered, is_what_was_shown=bool(shown))
         deletions = _deletions(annotation.labels, shown, page) if shown else Changes()
@@ -97,12 +101,12 @@ def _made(annotation: Annotation, changed: Sequence[Json], record: Json, page: T
         if is_span(result) and result not in changed and str(result.get("id")) in named
     ]
     subset = record | {"result": [*regions, *changed]}
-    own = annotation_of(subset, page, rewritten=annotation.rewritten).labels
+    made = annotation_of(subset, page, rewritten=annotation.rewritten).labels
     labels = annotation.labels
-    spans = [span for span in labels.spans if any(overlap(span, other) for other in own.spans)]
+    spans = [span for span in labels.spans if any(overlap(span, other) for other in made.spans)]
     marked = {span.offsets for span in spans}
     attributes = [fact for fact in labels.facts if not fact.target and fact.span in marked]
-    relations = [fact for fact in own.facts if fact.target]
+    relations = [fact for fact in made.facts if fact.target]
     unsettled = tuple(offsets for offsets in labels.unknown if offsets in marked)
     return Labels(spans, unknown=unsettled, facts=(*attributes, *relations))
 

@@ -58,16 +58,16 @@ class Edit:
 
     def rewritten(self, earlier: Sequence[Range]) -> list[Range]:
         """The new text's changes, with those of earlier edits."""
-        return [*self.changes, *(self.moved(*each)[:2] for each in earlier)]
+        return [*self.changes, *(self.moved(*offsets)[:2] for offsets in earlier)]
 
 
 def as_carried(record: Json, known: Annotation) -> Json:
     """Label Studio's annotation, with its regions where earlier edits have moved them."""
-    given = listed(record.get("result"))
+    regions = listed(record.get("result"))
     moved = json.loads(known.result)
-    if len(given) != len(moved):
+    if len(regions) != len(moved):
         return record | {"result": moved}
-    return record | {"result": [*map(_at_the_place_of, given, moved)]}
+    return record | {"result": [*map(_at_the_place_of, regions, moved)]}
 
 
 def without_slips(record: Json, known: Annotation, page: TaskText) -> Json:
@@ -92,9 +92,9 @@ def carried_over(
     result = []
     rewritten = edit.rewritten(earlier)
     for region in listed(record.get("result")):
-        found = old.locate(region)
-        if found and found.misquoted is None:
-            start, end, fits = edit.moved(found.start, found.end)
+        region_span = old.locate(region)
+        if region_span and region_span.misquoted is None:
+            start, end, fits = edit.moved(region_span.start, region_span.end)
             region = new.moved(region, start, end)
             if not fits:
                 rewritten.append((start, end))
@@ -104,13 +104,13 @@ def carried_over(
 
 def joined(ranges: Iterable[Range]) -> list[Range]:
     """Sort ranges, merge those that touch, and drop empty ones."""
-    found: list[Range] = []
-    for start, end in sorted(each for each in ranges if each[0] < each[1]):
-        if found and start <= found[-1][1]:
-            found[-1] = found[-1][0], max(found[-1][1], end)
+    merged: list[Range] = []
+    for start, end in sorted(offsets for offsets in ranges if offsets[0] < offsets[1]):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
         else:
-            found.append((start, end))
-    return found
+            merged.append((start, end))
+    return merged
 
 
 def _at_the_place_of(region: Json, moved: Json) -> Json:

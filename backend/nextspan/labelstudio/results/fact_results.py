@@ -21,19 +21,19 @@ def facts_in(
     result: Iterable[Json], spans: Mapping[str, Range], config: Config
 ) -> tuple[Fact, ...]:
     """The facts of a result, under today's names. `spans` has its regions' offsets by their ids."""
-    found = []
-    for each in result:
-        ends = [spans.get(str(each.get(key))) for key in _anchors(each)]
-        type = fact_type_of(each, config)
+    facts = []
+    for entry in result:
+        ends = [spans.get(str(entry.get(key))) for key in _anchors(entry)]
+        type = fact_type_of(entry, config)
         if not type or not (span := ends[0]) or not ends[-1]:
             continue
-        values = _values(each, type)
-        score = _score_if_unseen(each, config)
+        values = _values(entry, type)
+        score = _score_if_unseen(entry, config)
         if type == CONCEPTS:
             if values:
-                found.append(Fact(type, span, "|".join(values), score=score))
+                facts.append(Fact(type, span, "|".join(values), score=score))
             continue
-        direction = each.get("direction")
+        direction = entry.get("direction")
         pairs = list[tuple[Range, Range | None]]([(span, None)])
         if type == RELATIONS:
             both = (span, ends[-1]), (ends[-1], span)
@@ -41,8 +41,8 @@ def facts_in(
             values = values or [""]  # an arrow without a label
         for value in values:
             for new_type, new_value in _today(type, value, config):
-                found += (Fact(new_type, head, new_value, tail, score) for head, tail in pairs)
-    return tuple(dict.fromkeys(found))
+                facts += (Fact(new_type, head, new_value, tail, score) for head, tail in pairs)
+    return tuple(dict.fromkeys(facts))
 
 
 def applicable(facts: Iterable[Fact], spans: Sequence[Span], config: Config) -> tuple[Fact, ...]:
@@ -83,7 +83,14 @@ def fact_type_of(result: Json, config: Config) -> str | None:
     if kind == "relation":
         return RELATIONS
     if name in config.names:
-        return next((each.type for each in config.fact_controls if each.name == name), None)
+        return next(
+            (
+                fact_control.type
+                for fact_control in config.fact_controls
+                if fact_control.name == name
+            ),
+            None,
+        )
     return type_of(name, kind)
 
 
@@ -91,20 +98,20 @@ def results_of(facts: Iterable[Fact], regions: Mapping[Span, Json], config: Conf
     """Write facts on these regions. One is left out unless the config can show it."""
     at = {span.offsets: (span, region) for span, region in reversed([*regions.items()])}
     grouped = defaultdict[tuple[str, Range, Range | None], list[Fact]](list)
-    for fact in (each for each in facts if all(end in at for end in each.ends)):
+    for fact in (fact for fact in facts if all(end in at for end in fact.ends)):
         grouped[fact.type, fact.span, fact.target].append(fact)
-    found = []
-    for (type, span, target), own in grouped.items():
-        scores = [fact.score for fact in own if fact.score is not None]
+    results = []
+    for (type, span, target), facts_of_place in grouped.items():
+        scores = [fact.score for fact in facts_of_place if fact.score is not None]
         if target:
             back = grouped.get((type, target, span), ())
-            is_both = {fact.value for fact in back} == {fact.value for fact in own}
-            written = _relation(own, at[span][1], at[target][1], config, is_both=is_both)
+            is_both = {fact.value for fact in back} == {fact.value for fact in facts_of_place}
+            written = _relation(facts_of_place, at[span][1], at[target][1], config, is_both=is_both)
             written = None if is_both and target < span else written
         else:
-            written = _per_region(own, *at[span], config)
-        found += [written | ({"score": min(scores)} if scores else {})] if written else []
-    return found
+            written = _per_region(facts_of_place, *at[span], config)
+        results += [written | ({"score": min(scores)} if scores else {})] if written else []
+    return results
 
 
 def renamed_facts(result: Json, config: Config) -> Json:
@@ -113,12 +120,19 @@ def renamed_facts(result: Json, config: Config) -> Json:
         return result
     before = [(str(type), value) for value in _values(result, str(type))]
     now = [new for old in before for new in _today(*old, config)]
-    control = next((each for each in config.fact_controls if now and each.type == now[0][0]), None)
+    control = next(
+        (
+            fact_control
+            for fact_control in config.fact_controls
+            if now and fact_control.type == now[0][0]
+        ),
+        None,
+    )
     if now == before or not control or any(value not in control.paths for _, value in now):
         return result
     if type == RELATIONS:
         return result | {"labels": [value for _, value in now]}
-    place = {key: each for key, each in result["value"].items() if key in _PLACE}
+    place = {key: part for key, part in result["value"].items() if key in _PLACE}
     value = place | _chosen(control, [value for _, value in now])
     return result | {"from_name": control.name, "type": control.kind, "value": value}
 
@@ -130,12 +144,12 @@ def _anchors(result: Json) -> Sequence[str]:
 def _values(result: Json, type: str) -> list[str]:
     value = result.get("value")
     kind = result.get("type")
-    given: Any = result.get("labels") if type == RELATIONS else None
+    raw_values: Any = result.get("labels") if type == RELATIONS else None
     if type != RELATIONS and isinstance(value, dict):
-        given = value.get("text" if kind == "textarea" else kind)
+        raw_values = value.get("text" if kind == "textarea" else kind)
     paths = (
-        each if isinstance(each, list) else [each]
-        for each in (given if isinstance(given, list) else ())
+        entry if isinstance(entry, list) else [entry]
+        for entry in (raw_values if isinstance(raw_values, list) else ())
     )
     values = (label_of(path[-1:]).strip() if type == CONCEPTS else label_of(path) for path in paths)
     return [*filter(None, values)]
@@ -154,7 +168,10 @@ def _relation(
     facts: Sequence[Fact], head: Json, tail: Json, config: Config, *, is_both: bool
 ) -> Json | None:
     offered = {
-        value for each in config.fact_controls if each.type == RELATIONS for value in each.paths
+        value
+        for fact_control in config.fact_controls
+        if fact_control.type == RELATIONS
+        for value in fact_control.paths
     }
     labels = [fact.value for fact in facts if fact.value in offered]
     if not labels and all(fact.value for fact in facts):
@@ -172,8 +189,10 @@ def _per_region(facts: Sequence[Fact], span: Span, region: Json, config: Config)
             values = [fact.value for fact in facts]
             if control.kind == "taxonomy" and control.type == CONCEPTS:
                 values = values[0].split("|")
-            if values := [each for each in values if not control.captions or each in control.paths]:
-                place = {key: each for key, each in region["value"].items() if key in _PLACE}
+            if values := [
+                value for value in values if not control.captions or value in control.paths
+            ]:
+                place = {key: part for key, part in region["value"].items() if key in _PLACE}
                 names = {"id": region["id"], "from_name": control.name, "to_name": control.target}
                 return names | {"type": control.kind, "value": place | _chosen(control, values)}
     return None

@@ -28,11 +28,11 @@ def shown_before(theirs: Sequence[Json], version: str | None) -> Json | None:
 def to_pass_on(prediction: Json, page: TaskText) -> list[Json]:
     """The results to keep of another model's prediction: none if all are spans that we learn."""
     result = listed(prediction.get("result"))
-    spans = [found for _, found in _spans_in(result, page)]
-    is_learned = len(spans) == len(result) and not any(each.misquoted for each in spans)
+    spans = [region_span for _, region_span in _spans_in(result, page)]
+    is_learned = len(spans) == len(result) and not any(span.misquoted for span in spans)
     if is_learned and not _within_others(spans):
         return []
-    return [without_lost_words(each, page) for each in result]
+    return [without_lost_words(region, page) for region in result]
 
 
 def prefilled(
@@ -49,30 +49,36 @@ def prefilled(
     tagger (`ours` is `None`). `nests` says whether the tagger has learned spans within spans,
     and `learned` which types of fact.
     """
-    theirs = [each for each in map(page.renamed, theirs) if _is_in_config(each, page)]
+    theirs = [entry for entry in map(page.renamed, theirs) if _is_in_config(entry, page)]
     spans = _spans_in(theirs, page)
-    rest = [each for each in theirs if not any(each is region for region, _ in spans)]
-    rest = [each for each in rest if fact_type_of(each, page.config) not in learned]
-    anchors = {str(each[key]) for each in rest for key in ("id", "from_id", "to_id") if key in each}
-    inner = set() if nests else _within_others([found for _, found in spans])
+    rest = [entry for entry in theirs if not any(entry is region for region, _ in spans)]
+    rest = [entry for entry in rest if fact_type_of(entry, page.config) not in learned]
+    anchors = {
+        str(entry[key]) for entry in rest for key in ("id", "from_id", "to_id") if key in entry
+    }
+    inner = set() if nests else _within_others([region_span for _, region_span in spans])
     shown = [*(ours or Labels()).spans]
     ids = dict[Span, str]()
     kept = []
     meant = spellings(page.config.labels)
-    for region, found in spans:
-        labels = {*map(meant, found.labels)}
-        layer = next((each.labels for each in page.config.layers if labels & {*each.labels}), ())
+    for region, their_span in spans:
+        labels = {*map(meant, their_span.labels)}
+        layer = next((layer.labels for layer in page.config.layers if labels & {*layer.labels}), ())
         rivals = [span for span in shown if span.label in layer]
         is_anchor = str(region.get("id")) in anchors
-        if same := [span for span in rivals if span.offsets == found.offsets]:
+        if same := [span for span in rivals if span.offsets == their_span.offsets]:
             ids |= {same[0]: region["id"]} if is_anchor else {}
-        elif layer and (ours is None or is_anchor or found.misquoted or found.offsets in inner):
+        elif layer and (
+            ours is None or is_anchor or their_span.misquoted or their_span.offsets in inner
+        ):
             kept.append(region)
-            shown = [span for span in shown if span not in rivals or not _clash(span, found, inner)]
-    passed_on = {fact_type_of(each, page.config) for each in rest}
+            shown = [
+                span for span in shown if span not in rivals or not _clash(span, their_span, inner)
+            ]
+    passed_on = {fact_type_of(entry, page.config) for entry in rest}
     facts = [fact for fact in (ours or Labels()).facts if fact.type not in passed_on]
     regions = page.regions(Labels(shown, facts=facts), ids)
-    there = {str(each.get("id")) for each in (*regions, *kept)}
+    there = {str(entry.get("id")) for entry in (*regions, *kept)}
     lost = {str(region.get("id")) for region, _ in spans if "id" in region} - there
     hanging = (r for r in rest if not lost & {str(r.get(k)) for k in ("id", "from_id", "to_id")})
     return [*regions, *kept, *hanging]
@@ -80,13 +86,13 @@ def prefilled(
 
 def of_the_whole_task(theirs: Sequence[Json], page: TaskText) -> list[Json]:
     """The results that give no span away, for a task that is labelled unaided."""
-    result = (each for each in map(page.renamed, theirs) if _is_in_config(each, page))
+    result = (entry for entry in map(page.renamed, theirs) if _is_in_config(entry, page))
     return list(filter(is_of_the_whole_task, result))
 
 
 def _spans_in(result: Sequence[Json], page: TaskText) -> list[tuple[Json, RegionSpan]]:
     ours = learned_regions(result, page)
-    return [(region, found) for region in ours if (found := placed(region, page))]
+    return [(region, region_span) for region in ours if (region_span := placed(region, page))]
 
 
 def _is_in_config(region: Json, page: TaskText) -> bool:
@@ -96,14 +102,14 @@ def _is_in_config(region: Json, page: TaskText) -> bool:
 def _within_others(spans: Sequence[RegionSpan]) -> set[tuple[int, int]]:
     """The ranges that lie within another or around one, which a flat tagger cannot both give."""
     ranges = sorted({(s.start, s.end) for s in spans}, key=lambda r: (r[0], -r[1]))
-    found = set()
+    inner = set()
     outer = (0, 0)
-    for each in ranges:
-        if each[1] <= outer[1]:
-            found |= {outer, each}
+    for offsets in ranges:
+        if offsets[1] <= outer[1]:
+            inner |= {outer, offsets}
         else:
-            outer = each
-    return found
+            outer = offsets
+    return inner
 
 
 def _clash(ours: Span, theirs: RegionSpan, nested: set[tuple[int, int]]) -> bool:

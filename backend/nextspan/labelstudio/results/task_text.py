@@ -52,9 +52,9 @@ def reader_of(field: Field, content: str) -> Plain | Hypertext | Dialogue:
 def agree(quoted: str, covered: str, kind: str) -> bool:
     """Whether a region's quote matches the text it covers, but for layout, styles and times."""
     if kind == "paragraphs" and len(lines := covered.strip().split("\n")) > 1:
-        whole, first, last = (_LAYOUT.sub("", each) for each in (quoted, lines[0], lines[-1]))
+        whole, first, last = (_LAYOUT.sub("", text) for text in (quoted, lines[0], lines[-1]))
         return whole.startswith(first) and whole.endswith(last)
-    one, other = (_LAYOUT.sub("", each) for each in (quoted, covered))
+    one, other = (_LAYOUT.sub("", text) for text in (quoted, covered))
     return one == other or (kind == "hypertext" and one.casefold() == other.casefold())
 
 
@@ -68,9 +68,9 @@ def _is_widened(quoted: str, text: str, start: int, end: int) -> bool:
 def paths_in(value: Any) -> list[Any] | None:
     """A region's labels. The editor once wrote `htmllabels`."""
     for key in (*KINDS, "htmllabels") if isinstance(value, dict) else ():
-        given = value.get(key)
-        if isinstance(given, list):
-            return [each if isinstance(each, list) else [each] for each in given]
+        labels = value.get(key)
+        if isinstance(labels, list):
+            return [path if isinstance(path, list) else [path] for path in labels]
     return None
 
 
@@ -78,7 +78,7 @@ class TaskText:
     def __init__(self, config: Config, contents: Sequence[str]):
         self.config = config
         self._readers = [*map(reader_of, config.fields, contents)]
-        texts = [each.text for each in self._readers]
+        texts = [reader.text for reader in self._readers]
         if len(texts) > 1:
             texts = [text.replace(PART_MARK, "\n") for text in texts]
         self.text = NEW_PART.join(texts)
@@ -103,18 +103,18 @@ class TaskText:
 
     def read(self, region: Json) -> RegionSpan | None:
         """Read a region that has no other `home`; `None` if its offsets cannot be read."""
-        found = self.locate(region)
-        if not found:
+        region_span = self.locate(region)
+        if not region_span:
             return None
         tag = str(region.get("from_name"))
         labels = []
         is_settled = True
-        for label in (given := [*map(label_of, paths_in(region["value"]) or ())]):
+        for label in (region_labels := [*map(label_of, paths_in(region["value"]) or ())]):
             names = self.config.successors(tag, label)
             is_settled &= names is not None and len(names) < 2
             stray = f"{tag}:{label}" if label in self.config.labels else label
             labels += [stray] if names is None else names
-        return found._replace(labels=labels, is_settled=is_settled and bool(given))
+        return region_span._replace(labels=labels, is_settled=is_settled and bool(region_labels))
 
     def locate(self, region: Json) -> RegionSpan | None:
         """The place of any result on one of our texts, such as a span's attribute."""
@@ -129,7 +129,9 @@ class TaskText:
             return None
         quoted = value.get("text") if reader.text else None
         quoted = quoted.strip() if isinstance(quoted, str) and _LAYOUT.sub("", quoted) else None
-        right = [each for each in ranges if not quoted or self._confirms(quoted, part, *each)]
+        right = [
+            offsets for offsets in ranges if not quoted or self._confirms(quoted, part, *offsets)
+        ]
         start, end = [*right, *ranges][0]
         if len(self._readers) > 1 and not 0 <= start <= end <= len(reader.text):
             start = end = 0  # or it would lie in another field
@@ -148,11 +150,11 @@ class TaskText:
         part = self._part(region)
         if not place or part is None or not isinstance(reader := self._readers[part], Dialogue):
             return region
-        found = self.locate(region)
+        region_span = self.locate(region)
         start = int(place[1])
         end = int(place[2])
         base = self._starts[part]
-        if not found or found.offsets == (start, end) or start < base:
+        if not region_span or region_span.offsets == (start, end) or start < base:
             return region
         was_garbled = region["value"].get("text") == reader.garbled(start - base, end - base)
         return self.moved(region, start, end) if was_garbled else region
@@ -166,7 +168,7 @@ class TaskText:
         value = region["value"]
         reader = self._readers[part]
         base = self._starts[part]
-        start, end = (min(max(each - base, 0), len(reader.text)) for each in (start, end))
+        start, end = (min(max(offset - base, 0), len(reader.text)) for offset in (start, end))
         can_be_said = start < end or not isinstance(reader, Hypertext)
         place = reader.value_of(start, end) if can_be_said else _NOWHERE_IN_HTML
         keys = (*PLACE, "text") if isinstance(value.get("text"), str) else PLACE
@@ -183,9 +185,9 @@ class TaskText:
         if any((tag, label) in config.renamed for label in labels) and {*map(len, heirs)} == {1}:
             names = [(new[0], config.name_of(*new)) for (new,) in heirs]
             control = next((c for c in config.controls if c.name == names[0][0]), None)
-            if control and all(own == control.name and name for own, name in names):
+            if control and all(tag == control.name and name for tag, name in names):
                 paths = [config.paths[control.name][str(name)] for _, name in names]
-                place = {key: each for key, each in region["value"].items() if key not in KINDS}
+                place = {key: part for key, part in region["value"].items() if key not in KINDS}
                 tagged = {"from_name": control.name, "type": control.kind}
                 region = region | tagged | {"value": place | _labels_value(control, paths)}
         if "to_name" in region and region["to_name"] not in config.names and config.names:
@@ -198,15 +200,17 @@ class TaskText:
 
         `ids` are for spans that other results refer to.
         """
-        found = {span: region for span in labels.spans if (region := self._region(span))}
-        for span, region in found.items():
-            region["id"] = ids.get(span, f"{region['id']}-of{len(found)}")
-        return [*found.values(), *results_of(labels.facts, found, self.config)]
+        by_span = {span: region for span in labels.spans if (region := self._region(span))}
+        for span, region in by_span.items():
+            region["id"] = ids.get(span, f"{region['id']}-of{len(by_span)}")
+        return [*by_span.values(), *results_of(labels.facts, by_span, self.config)]
 
     def regions_without_scores(self, labels: Labels, ids: Mapping[Span, str] = {}) -> list[Json]:
         """Write labels as the results of an annotation, which unlike a prediction has no scores."""
         regions = self.regions(labels, ids)
-        return [{key: value for key, value in each.items() if key != "score"} for each in regions]
+        return [
+            {key: value for key, value in region.items() if key != "score"} for region in regions
+        ]
 
     def _region(self, span: Span) -> Json | None:
         part = sum(span.start >= start for start in self._starts[1:-1])
@@ -235,25 +239,27 @@ class TaskText:
         """The texts on which a tag's spans are learned."""
         if tag in self.config.former_tags:
             return [field.name for field in self.config.fields]
-        return next((each.targets for each in self.config.controls if each.name == tag), ())
+        return next(
+            (control.targets for control in self.config.controls if control.name == tag), ()
+        )
 
     def _part(self, region: Json) -> int | None:
         """The number of the text that a result is on, whose tag may have been renamed since."""
         names = [field.name for field in self.config.fields]
         target = region.get("to_name")
-        own = self._targets(str(region.get("from_name"))) or names
-        if target in own:
+        targets = self._targets(str(region.get("from_name"))) or names
+        if target in targets:
             return names.index(str(target))
         if target in self.config.names:
             return None
-        parts = [*map(names.index, own)]
+        parts = [*map(names.index, targets)]
         value = region.get("value")
         quoted = value.get("text") if isinstance(value, dict) and len(parts) > 1 else None
         fitting = (
             part
             for part in (parts if isinstance(quoted, str) else ())
-            for found in self._readers[part].ranges_of(region["value"])
-            if self._confirms(str(quoted), part, *found)
+            for offsets in self._readers[part].ranges_of(region["value"])
+            if self._confirms(str(quoted), part, *offsets)
         )
         return next(fitting, parts[0])
 

@@ -118,8 +118,8 @@ class Boundaries(NamedTuple):
             for n, size, question, option, sure in answers:
                 if option:
                     label, near, far = question.options[option]
-                    own = (len(words[n]) - size + near, size - far)[:: 1 if at_end else -1]
-                    more.append((tokens[n], tokens[n] + 1, label, *own, scores[n] * sure))
+                    bounds = (len(words[n]) - size + near, size - far)[:: 1 if at_end else -1]
+                    more.append((tokens[n], tokens[n] + 1, label, *bounds, scores[n] * sure))
         rows = np.vstack([np.column_stack([decoding.found, cuts, scores]), *more])
         rows = rows[np.lexsort((rows[:, 3], rows[:, 0]))]
         whole = rows[:, :5].astype(np.int64)
@@ -136,16 +136,18 @@ def train(
     classifiers = []
     affixes = []
     for at_end in (False, True):
-        own = [
+        of_side = [
             e for e in marked if e.cut.at_end == at_end and (not e.size or e.size in e.cut.options)
         ]
-        answers = np.array([e.size and e.cut.options.index(e.size) for e in own], np.int64)
-        vectors = batch.vectors and batch.vectors.take(np.array([e.token for e in own], np.int64))
-        classifiers.append(maxent.train([e.cut for e in own], answers, vectors, len(labels)))
-        trusted = (e for e in own if e.size and classifiers[-1].trusted[e.cut.label])
-        uses = Counter(maxent.hash_of(_parted(each.cut, each.size)[1]) for each in trusted)
+        answers = np.array([e.size and e.cut.options.index(e.size) for e in of_side], np.int64)
+        vectors = batch.vectors and batch.vectors.take(
+            np.array([e.token for e in of_side], np.int64)
+        )
+        classifiers.append(maxent.train([e.cut for e in of_side], answers, vectors, len(labels)))
+        trusted = (e for e in of_side if e.size and classifiers[-1].trusted[e.cut.label])
+        uses = Counter(maxent.hash_of(_parted(marked.cut, marked.size)[1]) for marked in trusted)
         affixes.append(tuple(sorted(affix for affix, count in uses.items() if count > 1)))
-    candidates = tuple(sorted({each.beside[0] for each in marked} - {-1}))
+    candidates = tuple(sorted({mark.beside[0] for mark in marked} - {-1}))
     around = [(_beside(e.cut, e.size, candidates), e.beside) for e in marked if e.size]
     around = [(question, answer) for question, answer in around if answer in question.options]
     answers = np.array([question.options.index(answer) for question, answer in around], np.int64)
@@ -166,13 +168,13 @@ def _marked(
     batch: Batch, spans: Mapping[int, Iterable[Span]], labels: Sequence[str]
 ) -> Iterable[_Marked]:
     numbers = {label: number for number, label in enumerate(labels)}
-    for place, own in spans.items():
+    for place, of_place in spans.items():
         document = batch.documents[place]
         base = int(batch.offsets[place])
-        found = on_tokens(document, (span for span in own if span.label in numbers))
-        others = neighbours(found)
+        token_spans = on_tokens(document, (span for span in of_place if span.label in numbers))
+        others = neighbours(token_spans)
         taken = {*others.values()}
-        for span in (each for each in found if each not in taken):
+        for span in (token_span for token_span in token_spans if token_span not in taken):
             alone = span.stop - span.first == 1
             last = span.stop - 1
             head = span.start - int(document.starts[span.first])
@@ -235,15 +237,15 @@ def _cut_features(cut: Cut) -> Array:
 def _beside_features(question: Beside) -> Array:
     def names(label: int, near: int, far: int) -> list[str]:
         gap = question.affix[:near]
-        own = question.affix[near:far]
+        letters = question.affix[near:far]
         rest = question.affix[far:]
         return [
             f"label={label} beside={question.label} {question.at_end}",
-            f"label={label} text={own}",
-            f"label={label} shape={shape_of(own)}",
-            f"found={bool(own)} rest={rest}",
+            f"label={label} text={letters}",
+            f"label={label} shape={shape_of(letters)}",
+            f"found={bool(letters)} rest={rest}",
             f"gap={gap}",
-            f"shapes={[*map(shape_of, (gap, own, rest))]}",
+            f"shapes={[*map(shape_of, (gap, letters, rest))]}",
         ]
 
     return maxent.hashed(names(*option) for option in question.options)

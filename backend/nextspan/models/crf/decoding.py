@@ -21,12 +21,14 @@ class Decoding(NamedTuple):
     cuts: Array | None = None  # by row, the characters left out of the first token and the last
 
     @classmethod
-    def by_viterbi(cls, layer: Layer, given: Array, marginals: Array, batch: Batch) -> "Decoding":
+    def by_viterbi(
+        cls, layer: Layer, best_tags: Array, marginals: Array, batch: Batch
+    ) -> "Decoding":
         """Decode the best path's tags. A span's score is that of its least sure tag."""
-        found = tags.entities(given, batch.breaks(layer))
-        certainty = np.append(marginals[np.arange(len(given)), given], 1)
-        scores = np.minimum.reduceat(certainty, found[:, :2].ravel())[::2]
-        return cls(layer, found, scores, marginals)
+        entities = tags.entities(best_tags, batch.breaks(layer))
+        certainty = np.append(marginals[np.arange(len(best_tags)), best_tags], 1)
+        scores = np.minimum.reduceat(certainty, entities[:, :2].ravel())[::2]
+        return cls(layer, entities, scores, marginals)
 
     @classmethod
     def by_threshold(cls, layer: Layer, marginals: Array, batch: Batch) -> "Decoding":
@@ -55,11 +57,11 @@ class Decoding(NamedTuple):
 
 def spans_in(batch: Batch, decoding: Decoding) -> list[list[Span]]:
     """Each document's spans in one layer."""
-    layer, found, scores, _, cuts = decoding
-    cuts = np.zeros((len(found), 2), np.int64) if cuts is None else cuts
-    tasks = np.searchsorted(batch.offsets, found[:, 0], side="right") - 1
+    layer, entities, scores, _, cuts = decoding
+    cuts = np.zeros((len(entities), 2), np.int64) if cuts is None else cuts
+    tasks = np.searchsorted(batch.offsets, entities[:, 0], side="right") - 1
     spans: list[list[Span]] = [[] for _ in batch.documents]
-    rows = zip(tasks.tolist(), found.tolist(), cuts.tolist(), scores.tolist(), strict=True)
+    rows = zip(tasks.tolist(), entities.tolist(), cuts.tolist(), scores.tolist(), strict=True)
     for task, (first, stop, label), (head, tail), score in rows:
         document = batch.documents[task]
         base = batch.offsets[task]
@@ -72,24 +74,28 @@ def spans_in(batch: Batch, decoding: Decoding) -> list[list[Span]]:
 def spans_of(batch: Batch, decodings: Sequence[Decoding]) -> list[list[Span]]:
     by_layer = [spans_in(batch, d) for d in decodings]
     layers = [d.layer for d in decodings]
-    return [united(own, layers) for own in zip(*by_layer, strict=True)]
+    return [united(of_document, layers) for of_document in zip(*by_layer, strict=True)]
 
 
 def united(by_layer: Sequence[list[Span]], layers: Sequence[Layer]) -> list[Span]:
     """Merge layers' spans. Of two of one tag that cross or coincide, the surer stays."""
     if len(layers) == 1:
         return by_layer[0]
-    listed = [(s, layer.labels) for own, layer in zip(by_layer, layers, strict=True) for s in own]
+    listed = [
+        (s, layer.labels) for spans, layer in zip(by_layer, layers, strict=True) for s in spans
+    ]
     kept: list[Span] = []
     for labels in dict.fromkeys(layer.labels for layer in layers):
-        own = sorted((s for s, of in listed if of == labels), key=lambda s: (s.start, -s.end))
+        of_tag = sorted((s for s, of in listed if of == labels), key=lambda s: (s.start, -s.end))
         beaten = set()
         around = list[int]()
-        for place, span in enumerate(own):
-            around = [n for n in around if own[n].end > span.start]
-            rivals = [n for n in around if own[n].end < span.end or own[n].offsets == span.offsets]
-            surest = max((own[n].score for n in rivals if n not in beaten), default=-1)
+        for place, span in enumerate(of_tag):
+            around = [n for n in around if of_tag[n].end > span.start]
+            rivals = [
+                n for n in around if of_tag[n].end < span.end or of_tag[n].offsets == span.offsets
+            ]
+            surest = max((of_tag[n].score for n in rivals if n not in beaten), default=-1)
             beaten.update(rivals if surest < span.score else [place])
             around.append(place)
-        kept += (span for place, span in enumerate(own) if place not in beaten)
+        kept += (span for place, span in enumerate(of_tag) if place not in beaten)
     return sorted(kept, key=lambda span: (span.start, -span.end))

@@ -72,8 +72,8 @@ def train(
         objective.go_on_from(prior, batch, _HELD * share**0.5)
     start = np.zeros(objective.size, np.float32)
     scale = 1 / objective.curvature()
-    found = minimise(objective, start, scale, iterations=_ITERATIONS, tolerance=_TOLERANCE)
-    return prior.weights.plus(objective.weights(found)) if prior else objective.weights(found)
+    optimum = minimise(objective, start, scale, iterations=_ITERATIONS, tolerance=_TOLERANCE)
+    return prior.weights.plus(objective.weights(optimum)) if prior else objective.weights(optimum)
 
 
 class Likelihood:
@@ -91,10 +91,10 @@ class Likelihood:
         self.open_trust = trust[partly]
         self.open_mask = np.where(allowed[self.open_tokens], 0, -np.inf)
         self.tokens = ranges(sentences[:-1][~partly], lengths[~partly])
-        given = allowed.argmax(axis=1)
-        before = np.roll(given, 1)
+        gold_tags = allowed.argmax(axis=1)
+        before = np.roll(gold_tags, 1)
         before[sentences[:-1]] = allowed.shape[1]
-        self.tags = given[self.tokens]
+        self.tags = gold_tags[self.tokens]
         self.before = before[self.tokens]
         self.counts = np.zeros((allowed.shape[1] + 1, allowed.shape[1]))
         np.add.at(self.counts, (self.before, self.tags), self.by_token[self.tokens])
@@ -198,8 +198,15 @@ class Objective:
         dense, sparse, intercept, edge = map(self.sharing.by_tag, table)
         plain, shift = self.projection.fold(dense)
         words, shares, means = self.projection.word_means
-        own = plain, shift + intercept, self.feature_ids, sparse * _FEATURE_SCALE, edge, transitions
-        return Weights(*own, words, shares, means @ plain)
+        parts = (
+            plain,
+            shift + intercept,
+            self.feature_ids,
+            sparse * _FEATURE_SCALE,
+            edge,
+            transitions,
+        )
+        return Weights(*parts, words, shares, means @ plain)
 
     def _uses(self, tokens: float, by_feature: Array, sentences: float) -> Array:
         """For each parameter, the summed squares of what it multiplies."""

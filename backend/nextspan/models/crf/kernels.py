@@ -61,15 +61,15 @@ def _typed(
     transitions = np.ascontiguousarray(transitions, np.float64)
     steps = transitions[:-1]
     n_tags = transitions.shape[1]
-    own = np.isfinite(steps)
+    is_legal = np.isfinite(steps)
     rest = np.full(n_tags, -np.inf)
     if n_tags > numbering.count(numbering.MANY_LABELS):
         linked = numbering.linked(n_tags)[:-1]
         legal = numbering.legal_transitions(n_tags)[:-1]
         if (steps == legal)[~linked].all():  # CRFsuite's are not
-            own = linked
+            is_legal = linked
             rest[numbering.BEGINS] = 0
-    targets, sources = np.nonzero(own.T)
+    targets, sources = np.nonzero(is_legal.T)
     pointers = targets.searchsorted(np.arange(n_tags + 1))
     return (
         np.ascontiguousarray(emissions, np.float64),

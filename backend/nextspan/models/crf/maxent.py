@@ -40,7 +40,7 @@ def hash_of(text: str) -> int:
 
 def hashed(options: Iterable[Iterable[str]]) -> Array:
     """Hash each option's features. All options must have equally many."""
-    return np.array([[*map(hash_of, own)] for own in options], np.uint32)
+    return np.array([[*map(hash_of, option)] for option in options], np.uint32)
 
 
 class Classifier(NamedTuple):
@@ -53,7 +53,7 @@ class Classifier(NamedTuple):
 
     def choose(self, questions: Sequence[Question], vectors: Vectors | None) -> tuple[Array, Array]:
         """Each question's best option, and its probability. `vectors` has a row for each."""
-        labels = np.array([each.label for each in questions], np.int64)
+        labels = np.array([question.label for question in questions], np.int64)
         chosen = np.zeros(len(labels), np.int64)
         chance = self.unchanged[labels]
         asked = np.flatnonzero(self.trusted[labels])
@@ -72,7 +72,7 @@ def train(
     questions: Sequence[Question], answers: Array, vectors: Vectors | None, n_labels: int
 ) -> Classifier:
     """Learn which option each question takes, and for which labels that can be relied on."""
-    labels = np.array([each.label for each in questions], np.int64)
+    labels = np.array([question.label for question in questions], np.int64)
     asked, changed = (np.bincount(labels, w, n_labels) for w in (None, answers > 0))
     plain = Classifier(np.zeros(n_labels, bool), 1 - changed / (asked + 1))
     if changed.sum() < _LEAD:
@@ -105,7 +105,7 @@ class _Options(NamedTuple):
 
     @classmethod
     def of(cls, questions: Sequence[Question]) -> "_Options":
-        listed = [each.features for each in questions]
+        listed = [question.features for question in questions]
         counts = np.array([*map(len, listed)])
         question = np.repeat(np.arange(len(counts)), counts)
         place = ranges(0 * counts, counts)

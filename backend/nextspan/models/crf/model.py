@@ -43,7 +43,9 @@ class CRF:
     @property
     def tempered(self) -> "CRF":
         """This CRF with its teachers' weights capped, so that it is not overconfident."""
-        capped = [each._replace(weight=min(each.weight, _TEMPERED)) for each in self.teachers]
+        capped = [
+            teacher._replace(weight=min(teacher.weight, _TEMPERED)) for teacher in self.teachers
+        ]
         return replace(self, teachers=capped) if capped != [*self.teachers] else self
 
     def emissions(self, batch: Batch, *, barring: bool = False) -> Array:
@@ -78,7 +80,7 @@ class CRF:
     def spans(self, batch: Batch, best: Array, marginals: Array) -> Decoding:
         """Decode the best path's tags or the marginals, and place each span's ends."""
         if self.layer.nests:
-            found = Decoding.by_threshold(self.layer, marginals, batch)
+            decoding = Decoding.by_threshold(self.layer, marginals, batch)
         else:
-            found = Decoding.by_viterbi(self.layer, best, marginals, batch)
-        return self.boundaries.place(batch, found) if self.boundaries else found
+            decoding = Decoding.by_viterbi(self.layer, best, marginals, batch)
+        return self.boundaries.place(batch, decoding) if self.boundaries else decoding

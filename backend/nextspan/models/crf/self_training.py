@@ -34,7 +34,9 @@ def guesses(
     They are at random, but those on which a teacher votes come first.
     """
     shuffled = np.random.default_rng(seed).permutation(len(pool))
-    if pool.predicted and (voting := {each.version for each in crf.teachers if each.weight}):
+    if pool.predicted and (
+        voting := {teacher.version for teacher in crf.teachers if teacher.weight}
+    ):
         is_silent = [voting.isdisjoint(pool.predicted[place]) for place in shuffled.tolist()]
         shuffled = shuffled[np.argsort(is_silent, kind="stable")]
     chosen = shuffled[np.cumsum(pool.lengths[shuffled]) <= TOKENS - labelled]
@@ -62,21 +64,24 @@ def student(
     pool: Batch, versions: Sequence[str], layer: Layer, train: Train, seed: int
 ) -> Weights | None:
     """Train on teachers' spans alone, too regularised to learn their slips. The best is first."""
-    ranks = (next((n for n, v in enumerate(versions) if v in own), -1) for own in pool.predicted)
+    ranks = (
+        next((n for n, v in enumerate(versions) if v in by_version), -1)
+        for by_version in pool.predicted
+    )
     best = np.fromiter(ranks, np.int64)
     shuffled = np.random.default_rng([seed, 2]).permutation(np.flatnonzero(best >= 0))
     chosen = pool.first_of(shuffled, STUDIED)
     if not len(chosen):
         return None
     batch = pool.take(chosen)
-    given = np.stack([said(batch, version, layer) for version in versions])
-    given = given[np.repeat(best[chosen], batch.lengths), np.arange(len(batch.words))][:, None]
-    allowed = (given == np.arange(count(len(layer.labels)))) | (given == SILENT)
+    votes = np.stack([said(batch, version, layer) for version in versions])
+    votes = votes[np.repeat(best[chosen], batch.lengths), np.arange(len(batch.words))][:, None]
+    allowed = (votes == np.arange(count(len(layer.labels)))) | (votes == SILENT)
     for number, version in enumerate(versions):
         unasked = unasked_tags(batch, version, layer)
         if unasked is not None:
             is_its_own = np.repeat(best[chosen] == number, batch.lengths)[:, None]
-            allowed |= unasked & is_its_own & (given == OUTSIDE)
+            allowed |= unasked & is_its_own & (votes == OUTSIDE)
     allowed[batch.beyond(layer)] = True
     return train(batch, allowed, trust=np.full(len(batch.sentences) - 1, _STUDENT_TRUST))
 

@@ -51,7 +51,7 @@ class Sharing(NamedTuple):
     def by_tag(self, votes: Array) -> Array:
         """Votes in the form of `Weights`: three blocks, with one vote for each tag in each."""
         blocks = slice(self.for_next.start), self.for_next, self.for_previous
-        return np.concatenate([votes[..., each] @ self.mixing[each] for each in blocks], axis=-1)
+        return np.concatenate([votes[..., block] @ self.mixing[block] for block in blocks], axis=-1)
 
 
 @cache
@@ -62,16 +62,16 @@ def sharing(n_tags: int, neighbours: float) -> Sharing:
     only between `B`, `I` and `O`. That leaves a sixth of the votes.
     """
     label, place = (
-        np.unique(each)[:, None] == each
-        for each in (tags.classes(np.arange(n_tags)), tags.places(np.arange(n_tags)))
+        np.unique(groups)[:, None] == groups
+        for groups in (tags.classes(np.arange(n_tags)), tags.places(np.arange(n_tags)))
     )
     if n_tags <= tags.count(VERY_MANY_LABELS):
         related = _SAME_LABEL * label.T @ label + _SAME_PLACE * place.T @ place
         values, axes = np.linalg.eigh(_OWN * np.eye(n_tags) + related)
-        own = beside = axes * np.sqrt(values) @ axes.T
+        itself = beside = axes * np.sqrt(values) @ axes.T
     else:
         beside = (_SAME_PLACE + _OWN) ** 0.5 * place
-        own = np.vstack([(_SAME_LABEL + _OWN) ** 0.5 * label, beside])
-    mixing = np.vstack([own, neighbours * beside, neighbours * beside], dtype=np.float32)
-    last = len(own) + len(beside)
-    return Sharing(mixing, slice(len(own), last), slice(last, None))
+        itself = np.vstack([(_SAME_LABEL + _OWN) ** 0.5 * label, beside])
+    mixing = np.vstack([itself, neighbours * beside, neighbours * beside], dtype=np.float32)
+    last = len(itself) + len(beside)
+    return Sharing(mixing, slice(len(itself), last), slice(last, None))

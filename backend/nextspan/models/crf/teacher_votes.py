@@ -24,21 +24,24 @@ def vote(teachers: Sequence[Teacher], batch: Batch, layer: Layer, emissions: Arr
     has_vote = np.zeros(len(emissions), bool)
     for version, weight, table, _ in teachers:
         if weight and batch.predicted:
-            given = said(batch, version, layer)
-            own = np.flatnonzero(given != SILENT)
-            weights = np.where(has_vote[own], min(weight, _SECOND_VOICE), weight)
-            votes = np.array(table)[given[own]]
+            teachers_tags = said(batch, version, layer)
+            voted = np.flatnonzero(teachers_tags != SILENT)
+            weights = np.where(has_vote[voted], min(weight, _SECOND_VOICE), weight)
+            votes = np.array(table)[teachers_tags[voted]]
             unasked = unasked_tags(batch, version, layer)
             if unasked is not None:
-                is_open = unasked[own] & (given[own] == tags.OUTSIDE)[:, None]
+                is_open = unasked[voted] & (teachers_tags[voted] == tags.OUTSIDE)[:, None]
                 votes = np.where(is_open, votes[:, [tags.OUTSIDE]], votes)
-            emissions[own] += weights[:, None] * votes
-            has_vote[own] = True
+            emissions[voted] += weights[:, None] * votes
+            has_vote[voted] = True
 
 
 def unasked_tags(batch: Batch, version: str, layer: Layer) -> Array | None:
     """A tokens x tags mask of the labels that came after a model's answer; `None` if none did."""
-    unseen = [own[version].unseen_labels if version in own else () for own in batch.predicted]
+    unseen = [
+        by_version[version].unseen_labels if version in by_version else ()
+        for by_version in batch.predicted
+    ]
     if not any(unseen):
         return None
     by_class = np.array([[False, *(label in later for label in layer.labels)] for later in unseen])
@@ -52,27 +55,29 @@ def said(batch: Batch, version: str, layer: Layer) -> Array:
     Spans are widened to whole tokens. Of those that overlap, the first and longest counts.
     """
     predicted = batch.predicted or [{}] * len(batch)
-    given = np.repeat([tags.OUTSIDE if version in p else SILENT for p in predicted], batch.lengths)
+    teachers_tags = np.repeat(
+        [tags.OUTSIDE if version in p else SILENT for p in predicted], batch.lengths
+    )
     sizes = [len(document.text) + 1 for document in batch.documents]
     bases = offsets_of(sizes)
     meant = spellings(layer.labels)
     numbers = {label: number for number, label in enumerate(layer.labels)}
     listed = [
         (base + span.start, base + span.end, numbers.get(meant(span.label) or "", SILENT))
-        for own, base, size in zip(predicted, bases.tolist(), sizes, strict=False)
-        for span in own.get(version, Labels()).spans
+        for by_version, base, size in zip(predicted, bases.tolist(), sizes, strict=False)
+        for span in by_version.get(version, Labels()).spans
         if 0 <= span.start < span.end < size
     ]
     if not listed:
-        return given.astype(np.int64)
+        return teachers_tags.astype(np.int64)
     shift = np.repeat(bases[:-1], batch.lengths)
     (start, end, label) = np.array(listed).T
-    first: Array = (join(each.ends for each in batch.documents) + shift).searchsorted(
+    first: Array = (join(document.ends for document in batch.documents) + shift).searchsorted(
         start, "right"
     )
-    stop: Array = (join(each.starts for each in batch.documents) + shift).searchsorted(end)
+    stop: Array = (join(document.starts for document in batch.documents) + shift).searchsorted(end)
     unknown = (first < stop) & (label == SILENT)
-    given[ranges(first[unknown], (stop - first)[unknown])] = SILENT
+    teachers_tags[ranges(first[unknown], (stop - first)[unknown])] = SILENT
     order = np.lexsort((-stop, first))
     order = order[((first < stop) & ~unknown)[order]]
     for depth in range(layer.depth + 1):
@@ -82,9 +87,9 @@ def said(batch: Batch, version: str, layer: Layer) -> Array:
         holds = (ends[1:] <= ends[:-1]) & (np.diff(ends - begins) < 0)
         order = order[leads if depth == layer.depth else ~(leads & np.append(holds, False))]
     lengths = (stop - first)[order]
-    given[ranges(first[order], lengths)] = np.repeat(tags.inside(label[order]), lengths)
+    teachers_tags[ranges(first[order], lengths)] = np.repeat(tags.inside(label[order]), lengths)
     firsts = np.append(first[order], batch.breaks(layer)[:-1])
-    firsts = firsts[firsts < len(given)]
-    firsts = firsts[given[firsts] > tags.OUTSIDE]
-    given[firsts] = tags.begin(tags.classes(given[firsts]) - 1)
-    return given
+    firsts = firsts[firsts < len(teachers_tags)]
+    firsts = firsts[teachers_tags[firsts] > tags.OUTSIDE]
+    teachers_tags[firsts] = tags.begin(tags.classes(teachers_tags[firsts]) - 1)
+    return teachers_tags

@@ -65,8 +65,8 @@ class Terms:
         agreed = agreed[met]
         right, tried = (np.bincount(labels, x, len(self.listed)) for x in (agreed / seen, None))
         by_label = (right + 2) / (tried + 2)
-        own = ((agreed + by_label[labels]) / (seen + 1)).tolist()
-        trust = dict(zip((self._index.spellings[term] for term in met), own, strict=True))
+        precisions = ((agreed + by_label[labels]) / (seen + 1)).tolist()
+        trust = dict(zip((self._index.spellings[term] for term in met), precisions, strict=True))
         return replace(self, trust=trust, label_trust=by_label.tolist())
 
     def vote(self, batch: Batch, emissions: Array) -> None:
@@ -84,10 +84,10 @@ class Terms:
     @cached_property
     def _weights(self) -> Array:
         trust = np.array(self.label_trust)[self._index.labels]
-        for spelling, own in self.trust.items():
+        for spelling, weight in self.trust.items():
             term = self._index.number_of(spelling)
             if term is not None:
-                trust[term] = own
+                trust[term] = weight
         return WEIGHT * np.maximum(2 * trust - 1, 0)
 
     @cached_property
@@ -109,11 +109,11 @@ class _Index:
         self.written: dict[str, str] = {}  # by spelling
         self._beginnings: set[str] = set()
         for label, terms in enumerate(listed):
-            for given in terms:
-                term = _plain(given) if given.isupper() else _lower(_plain(given))
+            for listed_term in terms:
+                term = _plain(listed_term) if listed_term.isupper() else _lower(_plain(listed_term))
                 tokens = [term[start:end] for start, end in DEFAULT_SEGMENTER.token_ranges(term)]
                 labels.setdefault(spelling := "".join(tokens), label)
-                self.written.setdefault(spelling, given)
+                self.written.setdefault(spelling, listed_term)
                 self._beginnings.update(map(_lower, accumulate(tokens)))
         self.spellings = [*labels]
         self.labels = np.array([*labels.values()], np.int64)
@@ -126,17 +126,17 @@ class _Index:
 
     def matches(self, batch: Batch) -> Array:
         """Rows of first token, the token after the last, and term."""
-        found = [self._in(document) for document in batch.documents]
-        rows = np.concatenate([np.zeros((0, 3), np.int64), *found])
-        rows[:, :2] += np.repeat(batch.offsets[:-1], [*map(len, found)])[:, None]
+        by_document = [self._in(document) for document in batch.documents]
+        rows = np.concatenate([np.zeros((0, 3), np.int64), *by_document])
+        rows[:, :2] += np.repeat(batch.offsets[:-1], [*map(len, by_document)])[:, None]
         return rows
 
     def _in(self, document: Document) -> Array:
-        found = self._found.get(document)
-        if found is None:
-            found = np.array([*self._search(document)], np.int64).reshape(-1, 3)
-            self._found[document] = found
-        return found
+        cached = self._found.get(document)
+        if cached is None:
+            cached = np.array([*self._search(document)], np.int64).reshape(-1, 3)
+            self._found[document] = cached
+        return cached
 
     def _search(self, document: Document) -> Iterator[tuple[int, int, int]]:
         """Yield a document's matches, the longest at each place."""
@@ -144,8 +144,8 @@ class _Index:
         for first, end in pairwise(document.sentences.tolist()):
             while first < end:
                 stems = words[first], *self._without_prefix(words[first])
-                found = (self._longest(stem, document, first, end) for stem in stems)
-                if match := next(filter(None, found), None):
+                longest = (self._longest(stem, document, first, end) for stem in stems)
+                if match := next(filter(None, longest), None):
                     yield match
                 first = match[1] if match else first + 1
 

@@ -41,7 +41,7 @@ class Candidates(NamedTuple):
 
     def take(self, rows: Array) -> "Candidates":
         mentions = [self.mentions[row] for row in rows.tolist()]
-        return Candidates(mentions, [each[rows] for each in self.windows], self.features[rows])
+        return Candidates(mentions, [window[rows] for window in self.windows], self.features[rows])
 
 
 class Reach(NamedTuple):
@@ -54,25 +54,25 @@ class Reach(NamedTuple):
 
 def mentions_in(batch: Batch, spans: Sequence[Sequence[Span]]) -> list[list[Mention]]:
     """Each document's spans in order. Of those on one range, the first stands for all."""
-    found = []
-    for task, (document, own) in enumerate(zip(batch.documents, spans, strict=True)):
-        distinct = sorted({span.offsets: span for span in reversed(own)}.values())
+    mentions = []
+    for task, (document, of_document) in enumerate(zip(batch.documents, spans, strict=True)):
+        distinct = sorted({span.offsets: span for span in reversed(of_document)}.values())
         if not distinct:
-            found.append(list[Mention]())
+            mentions.append(list[Mention]())
             continue
         base = int(batch.offsets[task])
         firsts = base + document.ends.searchsorted([span.start for span in distinct], "right")
         stops = base + document.starts.searchsorted([span.end for span in distinct])
         sentences = batch.sentences.searchsorted(firsts, "right") - 1
         rows = zip(distinct, firsts.tolist(), stops.tolist(), sentences.tolist(), strict=True)
-        found.append([Mention(task, *row) for row in rows if row[1] < row[2]])
-    return found
+        mentions.append([Mention(task, *row) for row in rows if row[1] < row[2]])
+    return mentions
 
 
 def of_spans(batch: Batch, mentions: Sequence[Sequence[Mention]], type: FactType) -> Candidates:
     """An attribute's candidates. Each has its span, its sentence, and what is near on each side."""
-    asked = [each for own in mentions for each in own if type.is_asked_of(each.span.label)]
-    first, stop, sentence = np.array([each[2:] for each in asked], np.int64).reshape(-1, 3).T
+    asked = [one for mention in mentions for one in mention if type.is_asked_of(one.span.label)]
+    first, stop, sentence = np.array([mention[2:] for mention in asked], np.int64).reshape(-1, 3).T
     begin, end = _around(batch, first, stop, sentence, sentence)
     windows = [
         0.5 * _mean(batch, first, stop),
@@ -81,13 +81,15 @@ def of_spans(batch: Batch, mentions: Sequence[Sequence[Mention]], type: FactType
         0.7 * _fading(batch, stop, end, stop - 1),
     ]
     rows = []
-    for each, left, right in zip(asked, begin.tolist(), end.tolist(), strict=True):
-        before = _words(batch, each.task, max(each.first - _NEAR, left), each.first)
-        after = _words(batch, each.task, each.stop, min(each.stop + _NEAR, right))
+    for candidate, left, right in zip(asked, begin.tolist(), end.tolist(), strict=True):
+        before = _words(batch, candidate.task, max(candidate.first - _NEAR, left), candidate.first)
+        after = _words(batch, candidate.task, candidate.stop, min(candidate.stop + _NEAR, right))
         words = [f"<{word}" for word in before] + [f">{word}" for word in after]
-        words += _words(batch, each.task, each.first, each.stop)
-        rows.append((["", each.span.label], [*words, f"just<{before[-1:]}", f"just>{after[:1]}"]))
-    return Candidates([(each,) for each in asked], windows, _hashed(rows))
+        words += _words(batch, candidate.task, candidate.first, candidate.stop)
+        rows.append(
+            (["", candidate.span.label], [*words, f"just<{before[-1:]}", f"just>{after[:1]}"])
+        )
+    return Candidates([(mention,) for mention in asked], windows, _hashed(rows))
 
 
 def pairs_in(mentions: Sequence[Mention], reach: Reach) -> Iterator[tuple[int, int]]:
@@ -107,10 +109,12 @@ def of_pairs(batch: Batch, mentions: Sequence[Sequence[Mention]], reach: Reach) 
     """Relations' candidates. Each has its spans, its sentences, and what is between and beside."""
     pairs = []
     rows = []
-    for own in mentions:
-        for number, other in pairs_in(own, reach):
-            pairs.append((own[number], own[other]))
-            rows.append(_pair_features(batch, own[number], own[number + 1 : other], own[other]))
+    for mention in mentions:
+        for number, other in pairs_in(mention, reach):
+            pairs.append((mention[number], mention[other]))
+            rows.append(
+                _pair_features(batch, mention[number], mention[number + 1 : other], mention[other])
+            )
     edges = [(*a[2:], *b[2:]) for a, b in pairs]
     first, stop, one, second, last, another = np.array(edges, np.int64).reshape(-1, 6).T
     begin, end = _around(batch, first, last, one, another)
@@ -130,7 +134,7 @@ def _pair_features(
 ) -> tuple[list[str], list[str]]:
     one = left.span.label
     other = right.span.label
-    inner = [each.span.label for each in between]
+    inner = [mention.span.label for mention in between]
     pair = f"{one} {other}"
     gap = right.first - left.stop
     distance = int(1.5 * np.log2(gap + 1)) if gap >= 0 else -1

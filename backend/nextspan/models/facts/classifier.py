@@ -48,17 +48,17 @@ class Classifier:
         answers = len(type.values) * (1 + (type.name == RELATIONS))
         return cls(type, Regression.blank(tasks, windows, answers))
 
-    def trained(self, batch: Batch, given: Sequence[Labels], trust: Array) -> "Classifier":
+    def trained(self, batch: Batch, peoples: Sequence[Labels], trust: Array) -> "Classifier":
         """This classifier after it has learned these labels too. `trust` is by document."""
-        mentions = mentions_in(batch, [each.spans for each in given])
-        model = self._knowing(mentions, given)
+        mentions = mentions_in(batch, [labels.spans for labels in peoples])
+        model = self._knowing(mentions, peoples)
         asked = model._candidates(batch, mentions)
-        targets = model._targets(asked, given)
+        targets = model._targets(asked, peoples)
         rows, weights = _sampled(targets)
         if not len(rows):
             return model
         asked = asked.take(rows)
-        weights *= trust[[each[0].task for each in asked.mentions]]
+        weights *= trust[[mention[0].task for mention in asked.mentions]]
         regression = self.regression.trained(
             batch, asked, targets[rows], weights, related=self._related(), held=self.examples
         )
@@ -80,13 +80,15 @@ class Classifier:
         """By token, the entropy of the candidates that begin there, if their spans are right."""
         asked, chances = self._chances(batch, mentions)
         entropy = (entr(chances) + entr(1 - chances) * self._is_yes_or_no).sum(axis=1)
-        tokens = [each[0].first for each in asked.mentions]
+        tokens = [mention[0].first for mention in asked.mentions]
         return np.bincount(tokens, entropy * _sureness(asked), len(batch.words))
 
-    def disputes(self, batch: Batch, given: Sequence[Labels]) -> Iterator[tuple[int, Fact]]:
+    def disputes(self, batch: Batch, peoples: Sequence[Labels]) -> Iterator[tuple[int, Fact]]:
         """Yield the answers that labels lack, with their odds; and those they have, with theirs."""
-        asked, chances = self._chances(batch, mentions_in(batch, [each.spans for each in given]))
-        doubted = np.abs(self._targets(asked, given) - chances) > 0.5
+        asked, chances = self._chances(
+            batch, mentions_in(batch, [labels.spans for labels in peoples])
+        )
+        doubted = np.abs(self._targets(asked, peoples) - chances) > 0.5
         for row, answer in np.argwhere(doubted).tolist():
             ends = asked.mentions[row]
             yield ends[0].task, self._fact(ends, answer, chances[row, answer])
@@ -107,18 +109,25 @@ class Classifier:
         asked = self._candidates(batch, mentions)
         scores = self.regression.scores(batch, asked)
         for version, weight in self.teachers.items() if batch.predicted else ():
-            said = self._targets(asked, [own.get(version, Labels()) for own in batch.predicted])
-            scores += weight * np.nan_to_num(2 * said - 1 if self._is_yes_or_no else 2 * said)
+            teachers_targets = self._targets(
+                asked, [by_version.get(version, Labels()) for by_version in batch.predicted]
+            )
+            scores += weight * np.nan_to_num(
+                2 * teachers_targets - 1 if self._is_yes_or_no else 2 * teachers_targets
+            )
         scores[~self._possible(asked)] = _RULED_OUT
         return asked, expit(scores) if self._is_yes_or_no else softmax(scores, axis=1)
 
     def _possible(self, asked: Candidates) -> Array:
         """A mask of the answers that were ever given: of relations, for such labels."""
-        kinds = {key: n for n, key in enumerate(dict.fromkeys(each[:2] for each in self.seen))}
+        kinds = {
+            key: n
+            for n, key in enumerate(dict.fromkeys(combination[:2] for combination in self.seen))
+        }
         table = np.zeros((len(kinds) + 1, self.regression.weights.shape[1]), bool)
         for left, right, answer in self.seen:
             table[kinds[left, right], answer] = True
-        return table[[kinds.get(_labels_of(each), -1) for each in asked.mentions]]
+        return table[[kinds.get(_labels_of(mention), -1) for mention in asked.mentions]]
 
     def _answers(self, labels: Labels) -> Iterator[tuple[tuple[object, ...], int | None]]:
         """Yield each fact's ends in the text's order, and its answer unless the config lacks it."""
@@ -132,45 +141,45 @@ class Classifier:
             )
             yield tuple(sorted(fact.ends)), answer
 
-    def _knowing(self, mentions: Mentions, given: Sequence[Labels]) -> "Classifier":
+    def _knowing(self, mentions: Mentions, peoples: Sequence[Labels]) -> "Classifier":
         """This classifier with the answers, labels and distances that these labels have."""
         seen = {*self.seen}
         tokens = self.tokens
         sentences = self.sentences
         most = self.most
-        for own, labels in zip(mentions, given, strict=True):
-            at = {each.span.offsets: each for each in own}
+        for of_document, labels in zip(mentions, peoples, strict=True):
+            at = {mention.span.offsets: mention for mention in of_document}
             uses = Counter[object]()
             for ends, answer in {*self._answers(labels)}:
-                found = tuple(at[each] for each in ends if each in at)
-                if answer is not None and len(found) == len(ends):
-                    seen.add((*_labels_of(found), answer))
-                    tokens = max(tokens, found[-1].first - found[0].stop)
-                    sentences = max(sentences, found[-1].sentence - found[0].sentence)
+                anchors = tuple(at[end] for end in ends if end in at)
+                if answer is not None and len(anchors) == len(ends):
+                    seen.add((*_labels_of(anchors), answer))
+                    tokens = max(tokens, anchors[-1].first - anchors[0].stop)
+                    sentences = max(sentences, anchors[-1].sentence - anchors[0].sentence)
                     uses[ends] += 1
             most = max([most, *uses.values()]) if self._is_yes_or_no else 1
         return replace(self, seen=sorted(seen), tokens=tokens, sentences=sentences, most=most)
 
-    def _targets(self, asked: Candidates, given: Sequence[Labels]) -> Array:
+    def _targets(self, asked: Candidates, peoples: Sequence[Labels]) -> Array:
         """Candidates x answers: 1 where the labels have that fact, 0 where not, NaN if unknown."""
         name = self.type.name
         values = self.type.values
         targets = np.zeros((len(asked.mentions), self.regression.weights.shape[1]), np.float32)
         rows: dict[int, dict[tuple[object, ...], int]] = {}
         for row, ends in enumerate(asked.mentions):
-            rows.setdefault(ends[0].task, {})[tuple(each.span.offsets for each in ends)] = row
-        for task, own in rows.items():
-            labels = given[task]
-            every = np.fromiter(own.values(), np.int64)
+            rows.setdefault(ends[0].task, {})[tuple(mention.span.offsets for mention in ends)] = row
+        for task, of_task in rows.items():
+            labels = peoples[task]
+            every = np.fromiter(of_task.values(), np.int64)
             marked = {span.offsets for span in labels.spans}
             if labels.unseen_values and self._is_yes_or_no:
                 unseen = np.array([(name, value) in labels.unseen_values for value in values])
                 targets[np.ix_(every, np.resize(unseen, targets.shape[1]))] = np.nan
             for edges, answer in self._answers(labels):
-                if edges in own:
+                if edges in of_task:
                     columns, value = (slice(None), np.nan) if answer is None else (answer, 1)
-                    targets[own[edges], columns] = value
-            unjudged = [row for edges, row in own.items() if not marked.issuperset(edges)]
+                    targets[of_task[edges], columns] = value
+            unjudged = [row for edges, row in of_task.items() if not marked.issuperset(edges)]
             targets[every if labels.predates(name) else unjudged] = np.nan
         if name == RELATIONS:
             targets[~self._possible(asked)] = np.nan
@@ -187,7 +196,7 @@ class Classifier:
 
     def _fact(self, ends: Sequence[Mention], answer: int, chance: float) -> Fact:
         is_backwards, value = divmod(answer, len(self.type.values))
-        span, *target = (each.span.offsets for each in (ends[::-1] if is_backwards else ends))
+        span, *target = (mention.span.offsets for mention in (ends[::-1] if is_backwards else ends))
         score = round(float(chance), 3)
         return Fact(self.type.name, span, self.type.values[value], next(iter(target), None), score)
 

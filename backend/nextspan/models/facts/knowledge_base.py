@@ -29,16 +29,16 @@ class KnowledgeBase:
     def _nearest(self, name: str) -> dict[str, float]:
         """The concepts whose names are most like a normalised one, each with its best cosine."""
         query = names.unit_vectors(names.counts_of([name]), self.idf)
-        own = self._arrays
-        starts = own["offsets"][query.indices]
-        lengths = own["offsets"][query.indices + 1] - starts
+        arrays = self._arrays
+        starts = arrays["offsets"][query.indices]
+        lengths = arrays["offsets"][query.indices + 1] - starts
         postings = ranges(starts, lengths)
-        products = own["values"][postings] * np.repeat(query.data, lengths)
-        cosines = np.bincount(own["rows"][postings], products, 1)
+        products = arrays["values"][postings] * np.repeat(query.data, lengths)
+        cosines = np.bincount(arrays["rows"][postings], products, 1)
         rows = np.flatnonzero(cosines > 0.7 * cosines.max())
-        scores = cosines[rows] + own["bonus"][rows]
+        scores = cosines[rows] + arrays["bonus"][rows]
         best = np.argsort(scores, kind="stable")[-_NEAREST:]  # a concept's best comes last
-        ids = own["ids"][own["owners"][rows[best]]]
+        ids = arrays["ids"][arrays["owners"][rows[best]]]
         return {id.decode(): score for id, score in zip(ids, scores[best].tolist(), strict=True)}
 
 
@@ -50,15 +50,15 @@ def open_knowledge_base(folder: Path) -> KnowledgeBase:
 
 def write_knowledge_base(concepts: Mapping[str, Sequence[str]], parent: Path) -> Path:
     """Index concepts' names, of which the first is the preferred. Returns the new folder."""
-    listed = [[*dict.fromkeys(map(names.normalised, own))] for own in concepts.values()]
+    listed = [[*dict.fromkeys(map(names.normalised, synonyms))] for synonyms in concepts.values()]
     folder = parent / files.digest([*concepts], listed)[:16]
-    counts = names.counts_of(name for own in listed for name in own)
+    counts = names.counts_of(name for synonyms in listed for name in synonyms)
     idf = names.idf_of(counts)
     index = names.unit_vectors(counts, idf).tocsc()
     bonus = [
-        _PREFERRED * (not place) + _WELL_KNOWN * math.log2(len(own))
-        for own in listed
-        for place in range(len(own))
+        _PREFERRED * (not place) + _WELL_KNOWN * math.log2(len(synonyms))
+        for synonyms in listed
+        for place in range(len(synonyms))
     ]
     arrays = (
         np.array([id.encode("utf-8", "replace") for id in concepts]),

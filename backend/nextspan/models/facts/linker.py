@@ -49,7 +49,7 @@ class Linker:
         cls,
         type: FactType,
         batch: Batch,
-        given: Sequence[Labels],
+        peoples: Sequence[Labels],
         knowledge_base: KnowledgeBase | None,
         listed: Mapping[str, str],
     ) -> "Linker":
@@ -57,17 +57,17 @@ class Linker:
         uses = Counter((names.normalised(name), "", id) for id, name in listed.items())
         asked = Counter[str]()
         answered = set[str]()
-        for document, labels in zip(batch.documents, given, strict=True):
+        for document, labels in zip(batch.documents, peoples, strict=True):
             ids = {f.span: f.value for f in labels.facts if f.type == CONCEPTS and f.score is None}
             asked.update(span.label for span in labels.spans if not labels.predates(CONCEPTS))
             spelt = names.spelt_out(document.text, labels.spans, document.whole.text) if ids else []
-            own = {
+            by_name = {
                 (name, span.label, id)
                 for span, name in zip(labels.spans, spelt, strict=False)
                 if (id := ids.get(span.offsets)) and len(id.split()) <= _LONGEST_ID
             }
-            uses.update(own)
-            answered.update(label for _, label, _ in own)
+            uses.update(by_name)
+            answered.update(label for _, label, _ in by_name)
         rows = sorted(uses)
         never = sorted(
             n for n, count in asked.items() if count >= _NEVER_LINKED and n not in answered
@@ -83,36 +83,41 @@ class Linker:
 
     def entropy(self, batch: Batch, mentions: Mentions) -> Array:
         """By token, the doubt in the name there. A name counts once, and more if it is common."""
-        found = np.zeros(len(batch.words))
+        by_token = np.zeros(len(batch.words))
         best = [*self._best(batch, mentions)]
         uses = Counter(name for _, name, *_ in best)
         for mention, name, _, chance in best:
             doubt = entr([max(chance, 0.5), 1 - max(chance, 0.5)]).sum() * (
                 chance < _RIGHT[True][-2]
             )
-            found[mention.first] += doubt * mention.span.score * uses.pop(name, 0) ** 0.5
-        return found
+            by_token[mention.first] += doubt * mention.span.score * uses.pop(name, 0) ** 0.5
+        return by_token
 
-    def disputes(self, batch: Batch, given: Sequence[Labels]) -> Iterator[tuple[int, Fact]]:
+    def disputes(self, batch: Batch, peoples: Sequence[Labels]) -> Iterator[tuple[int, Fact]]:
         """Yield the concepts that it would give in place of the labels' own."""
-        mentions = mentions_in(batch, [each.spans for each in given])
+        mentions = mentions_in(batch, [labels.spans for labels in peoples])
         for task, fact in replace(self, teachers={}).predict(batch, mentions):
-            own = {f.value for f in given[task].facts if f[:2] == fact[:2]}
-            if own and fact.value not in own:
+            peoples_ids = {f.value for f in peoples[task].facts if f[:2] == fact[:2]}
+            if peoples_ids and fact.value not in peoples_ids:
                 yield task, fact
 
     def _best(self, batch: Batch, mentions: Mentions) -> Iterator[tuple[Mention, str, str, float]]:
         """Yield each span with its name, its best concept, and the chance that this is right."""
-        named = [self._named(batch, own) for own in mentions]
-        known = self._candidates({(name, each.span.label) for own in named for each, name in own})
-        for own in named:
-            scores = [known[name, each.span.label] | self._votes(batch, each) for each, name in own]
+        named = [self._named(batch, mention) for mention in mentions]
+        known = self._candidates(
+            {(name, mention.span.label) for of_document in named for mention, name in of_document}
+        )
+        for named_mentions in named:
+            scores = [
+                known[name, mention.span.label] | self._votes(batch, mention)
+                for mention, name in named_mentions
+            ]
             sure = {
                 (id, name)
-                for (_, name), options in zip(own, scores, strict=True)
+                for (_, name), options in zip(named_mentions, scores, strict=True)
                 if options and options[id := max(options, key=options.__getitem__)] > _SURE
             }
-            for (mention, name), options in zip(own, scores, strict=True):
+            for (mention, name), options in zip(named_mentions, scores, strict=True):
                 is_open = max(options.values(), default=0) < 0.99
                 near = {id for id, other in sure if other != name} if is_open else set()
                 ranked = ((s + _IN_THE_DOCUMENT * (id in near), id) for id, s in options.items())
@@ -125,12 +130,12 @@ class Linker:
             return []
         document = batch.documents[mentions[0].task]
         spelt = names.spelt_out(
-            document.text, [each.span for each in mentions], document.whole.text
+            document.text, [mention.span for mention in mentions], document.whole.text
         )
         return [
-            (each, name)
-            for each, name in zip(mentions, spelt, strict=True)
-            if self.type.is_asked_of(each.span.label) and each.span.label not in self.unlinked
+            (mention, name)
+            for mention, name in zip(mentions, spelt, strict=True)
+            if self.type.is_asked_of(mention.span.label) and mention.span.label not in self.unlinked
         ]
 
     def _candidates(self, asked: set[tuple[str, str]]) -> dict[tuple[str, str], dict[str, float]]:
@@ -142,22 +147,22 @@ class Linker:
             common[id] += uses
         idf = base.idf if base else None
         offered = {*self.type.values}
-        found = {}
+        by_id = {}
         vectors = names.unit_vectors(names.counts_of(name for name, _ in queries), idf)
         cosines = _products(vectors, names.unit_vectors(self.counts, idf))
         for (name, label), near in zip(queries, cosines, strict=True):
             scores = dict(base.nearest(name)) if base else {}
             for row, cosine in near:
-                own, id, uses = self.linked[row]
-                if own in (label, ""):
+                linked_name, id, uses = self.linked[row]
+                if linked_name in (label, ""):
                     bonus = _LINKED + _OFTEN_LINKED * math.log(uses) * cosine**4
                     scores[id] = max(scores.get(id, 0), cosine + bonus)
-            found[name, label] = {
+            by_id[name, label] = {
                 id: score + _COMMON * math.log1p(common[id])
                 for id, score in scores.items()
                 if not offered or offered.issuperset(id.split("|")) or id in offered
             }
-        return found
+        return by_id
 
     def _votes(self, batch: Batch, mention: Mention) -> dict[str, float]:
         """The concepts that teachers give a span. A trusted one counts as an exact name does."""

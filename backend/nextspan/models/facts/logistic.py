@@ -34,11 +34,11 @@ class Regression(NamedTuple):
     def scores(self, batch: Batch, candidates: Candidates) -> Array:
         """The logits, as candidates x answers."""
         dense = self.weights[:-FEATURES]
-        found = candidates.features @ self.weights[-FEATURES:]
-        for start in range(0, len(found), _AT_ONCE):
+        of_words = candidates.features @ self.weights[-FEATURES:]
+        for start in range(0, len(of_words), _AT_ONCE):
             rows = slice(start, start + _AT_ONCE)
-            found[rows] += self._vectors(batch, candidates, rows) @ dense
-        return found
+            of_words[rows] += self._vectors(batch, candidates, rows) @ dense
+        return of_words
 
     def trained(
         self,
@@ -83,15 +83,15 @@ class Regression(NamedTuple):
             return loss, gradient.ravel() + l2 * point
 
         start = np.zeros(self.weights.size, np.float32)
-        found = minimise(objective, start, start + 1, iterations=40, tolerance=0.02)
-        return self._replace(weights=weights_at(found))
+        optimum = minimise(objective, start, start + 1, iterations=40, tolerance=0.02)
+        return self._replace(weights=weights_at(optimum))
 
     def _vectors(self, batch: Batch, candidates: Candidates, rows: slice) -> Array:
-        windows = [each[rows] for each in candidates.windows]
+        windows = [window[rows] for window in candidates.windows]
         if not len(self.mean):
             return np.zeros((windows[0].shape[0], 0), np.float32)
-        tokens = np.unique(np.concatenate([each.indices for each in windows]))
+        tokens = np.unique(np.concatenate([window.indices for window in windows]))
         matrix = batch.encoded.take(tokens).matrix()
         matrix -= self.mean
         matrix *= self.scale
-        return np.hstack([each[:, tokens] @ matrix for each in windows])
+        return np.hstack([window[:, tokens] @ matrix for window in windows])

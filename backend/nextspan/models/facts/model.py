@@ -33,7 +33,7 @@ class FactModel:
 
     @property
     def knowledge_base(self) -> KnowledgeBase | None:
-        return next((each.knowledge_base for each in self.parts if isinstance(each, Linker)), None)
+        return next((part.knowledge_base for part in self.parts if isinstance(part, Linker)), None)
 
     @property
     def alone(self) -> "FactModel":
@@ -42,11 +42,13 @@ class FactModel:
 
     def predict(self, batch: Batch, spans: Sequence[Sequence[Span]]) -> list[list[Fact]]:
         """Each document's facts, given its spans."""
-        found: list[list[Fact]] = [[] for _ in spans]
+        by_task: list[list[Fact]] = [[] for _ in spans]
         mentions = mentions_in(batch, spans) if self.parts else []
-        for task, fact in (each for part in self.parts for each in part.predict(batch, mentions)):
-            found[task].append(fact)
-        return found
+        for task, fact in (
+            predicted for part in self.parts for predicted in part.predict(batch, mentions)
+        ):
+            by_task[task].append(fact)
+        return by_task
 
     def entropy(self, batch: Batch, spans: Sequence[Sequence[Span]]) -> Array:
         """By token, the entropy of the facts of the span that begins there."""
@@ -61,13 +63,13 @@ class FactModel:
         arrays = dict[str, Array]()
         parts = []
         for number, part in enumerate(self.parts):
-            about = {each.name: getattr(part, each.name) for each in fields(part)}
+            about = {field.name: getattr(part, field.name) for field in fields(part)}
             if isinstance(part, Linker):
-                own = [(matrix := about.pop("counts")).data, matrix.indices, matrix.indptr]
+                sparse_parts = [(matrix := about.pop("counts")).data, matrix.indices, matrix.indptr]
                 about["knowledge_base"] = knowledge_base and str(knowledge_base)
             else:
-                own = about.pop("regression")
-            arrays |= {f"{number}-{place}": each for place, each in enumerate(own)}
+                sparse_parts = about.pop("regression")
+            arrays |= {f"{number}-{place}": array for place, array in enumerate(sparse_parts)}
             parts.append(about)
         files.write_json(
             folder / _ABOUT, {"types": self.types, "parts": parts, "learned": self.learned}
@@ -82,8 +84,8 @@ class FactModel:
         with (folder / _ARRAYS).open("rb") as file:
             stored = np.load(file)
             parts = [
-                _part(each, [stored[f"{number}-{place}"] for place in range(3)], folder)
-                for number, each in enumerate(about["parts"])
+                _part(description, [stored[f"{number}-{place}"] for place in range(3)], folder)
+                for number, description in enumerate(about["parts"])
             ]
         return cls([*map(_type, about["types"])], parts, about["learned"])
 

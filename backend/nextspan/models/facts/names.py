@@ -26,8 +26,8 @@ _BRACKETED = re.compile(r"\(\s*([^\W_][\w\-/.]{1,10}(?: \w{1,3})?)\s*[);,]")
 def normalised(name: str) -> str:
     """A name's words in lower case, with Roman numerals as numbers, and no plural's s."""
     words = (
-        _NUMERALS.get(each, each)
-        for each in _WORD.findall(unicodedata.normalize("NFKC", name).casefold().replace("−", "-"))
+        _NUMERALS.get(word, word)
+        for word in _WORD.findall(unicodedata.normalize("NFKC", name).casefold().replace("−", "-"))
     )
     return " ".join(_PLURAL.sub("", word) for word in words)
 
@@ -70,11 +70,11 @@ def spelt_out(text: str, spans: Sequence[Span], whole: str) -> list[str]:
     by_end = {span.end: span for span in spans}
     # Two spans tell more than their letters do: "myotonic dystrophy (DM)".
     for span in reversed(spans):
-        found = _BRACKETED.match(text, max(span.start - 1, 0))
-        if found and _is_short(found[1]):
-            before = by_end.get(found.start()) or by_end.get(found.start() - 1)
-            if before and before.end - before.start > len(found[1]):
-                long_forms[found[1]] = text[before.start : before.end]
+        match = _BRACKETED.match(text, max(span.start - 1, 0))
+        if match and _is_short(match[1]):
+            before = by_end.get(match.start()) or by_end.get(match.start() - 1)
+            if before and before.end - before.start > len(match[1]):
+                long_forms[match[1]] = text[before.start : before.end]
     names = []
     for name in (text[span.start : span.end] for span in spans):
         for short, long in long_forms.items():
@@ -87,15 +87,15 @@ def spelt_out(text: str, spans: Sequence[Span], whole: str) -> list[str]:
 @lru_cache(maxsize=256)
 def _defined_in(text: str) -> dict[str, str]:
     """Abbreviations in brackets, with the words before them, as by Schwartz and Hearst (2003)."""
-    found: dict[str, str] = {}
+    definitions: dict[str, str] = {}
     for match in _BRACKETED.finditer(text):
         short = match[1]
         if _is_short(short):
             words = text[max(match.start() - 200, 0) : match.start()].split()
             long = _long_form(short, " ".join(words[-min(len(short) + 5, 2 * len(short)) :]))
             if len(long) > len(short):
-                found.setdefault(short, long)
-    return found
+                definitions.setdefault(short, long)
+    return definitions
 
 
 def _is_short(word: str) -> bool:
@@ -104,7 +104,7 @@ def _is_short(word: str) -> bool:
 
 def _long_form(short: str, before: str) -> str:
     """The shortest end of a text that has the letters in order, the first beginning a word."""
-    letters = [each.lower() for each in short if each.isalnum()]
+    letters = [letter.lower() for letter in short if letter.isalnum()]
     place = len(before)
     for number in reversed(range(len(letters))):
         fitting = (
@@ -122,4 +122,4 @@ def _long_form(short: str, before: str) -> str:
 def _columns_of(word: str) -> "array[int]":
     whole = [f"#{word}"] * (_NUMBER if word.isdecimal() else 1)
     grams = (*whole, *(f" {word} "[n : n + 3] for n in range(len(word))))
-    return array("i", (zlib.crc32(each.encode("utf-8", "replace")) % DIMENSIONS for each in grams))
+    return array("i", (zlib.crc32(gram.encode("utf-8", "replace")) % DIMENSIONS for gram in grams))

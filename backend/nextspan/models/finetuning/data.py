@@ -36,11 +36,11 @@ class TrainingData(NamedTuple):
         )
 
     def passes(self) -> int:
-        tokens = sum(len(each.document) for each in self.labelled)
+        tokens = sum(len(example.document) for example in self.labelled)
         return int(np.clip(round(_PEOPLES_TOKENS / tokens), *_PASSES))
 
     def repeats(self) -> int:
-        tokens = sum(len(each.document) for each in self.guessed)
+        tokens = sum(len(example.document) for example in self.guessed)
         return int(np.clip(_TAGGERS_TOKENS // max(tokens, 1), 1, _MOST_REPEATS))
 
 
@@ -52,13 +52,13 @@ class Window(NamedTuple):
 def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingData:
     """Read an export's training data. `scale` multiplies the tagger's share."""
     records = list(_records(export / "labelled.jsonl"))
-    held_out = [_example(each, segmenter) for each in records if each["random"]]
-    unseen = {each.document.key for each in held_out}
+    held_out = [_example(record, segmenter) for record in records if record["random"]]
+    unseen = {example.document.key for example in held_out}
     labelled = [e for r in records if (e := _example(r, segmenter)).document.key not in unseen]
-    if not any(each.spans for each in labelled):
+    if not any(example.spans for example in labelled):
         raise NextspanError(f"{export} has no labelled span to train on. Label more tasks first.")
     rng = np.random.default_rng(0)
-    seen = unseen | {each.document.key for each in labelled}
+    seen = unseen | {example.document.key for example in labelled}
     guessed = []
     corpus = export / "corpus.jsonl"
     if corpus.exists():
@@ -81,7 +81,7 @@ def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingDat
 def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Window]]:
     """The training windows of each pass over people's labels, with its share of the tagger's."""
     people, guessed = (
-        [window for each in part for window in _windows(each, tokenizer, layer, trust)]
+        [window for example in part for window in _windows(example, tokenizer, layer, trust)]
         for part, trust in ((data.labelled, 1), (data.guessed, _TRUST))
     )
     count = data.passes()
@@ -92,14 +92,14 @@ def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Windo
 
 def _most_telling(examples: list[Example], rng: np.random.Generator) -> list[Example]:
     """Shuffle examples, favouring texts that are rich in names that few others have."""
-    if not any(each.spans for each in examples):
+    if not any(example.spans for example in examples):
         return examples
     names = [[e.document.text[s.start : s.end] for s in e.spans] for e in examples]
-    hashes = np.array([hash(name) for own in names for name in own])
+    hashes = np.array([hash(name) for of_example in names for name in of_example])
     _, kinds, uses = np.unique(hashes, return_inverse=True, return_counts=True)
     owners = np.repeat(np.arange(len(names)), [*map(len, names)])
     worth = np.bincount(owners, 1 / uses[kinds], len(names)) + 0.2
-    rates = worth / np.array([len(each.document) + 4 for each in examples])
+    rates = worth / np.array([len(example.document) + 4 for example in examples])
     return [examples[n] for n in np.argsort(rng.exponential(size=len(rates)) / rates)]
 
 
@@ -108,13 +108,13 @@ def _windows(example: Example, tokenizer: Any, layer: Layer, trust: float) -> It
     allowed, _ = known_tags([example], [layer])
     targets = (allowed & (allowed.sum(axis=1, keepdims=True) == 1)).astype(np.float32)
     for span in example.spans:
-        own = document.within(span.start, span.end) & targets.any(axis=1)
-        targets[own] *= span.score
-        targets[own, tags.OUTSIDE] += 1 - span.score
+        rows = document.within(span.start, span.end) & targets.any(axis=1)
+        targets[rows] *= span.score
+        targets[rows, tags.OUTSIDE] += 1 - span.score
     for ids, pieces, tokens in cut(document, tokenizer):
-        own = np.zeros((len(ids), targets.shape[1]), np.float32)
-        own[pieces] = trust * targets[tokens]
-        yield Window(ids, own)
+        rows = np.zeros((len(ids), targets.shape[1]), np.float32)
+        rows[pieces] = trust * targets[tokens]
+        yield Window(ids, rows)
 
 
 def cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, Array]]:
@@ -130,14 +130,16 @@ def cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, 
         begin = int(document.starts[tokens[0]])
         end = int(document.ends[tokens[-1]])
         text = readable(document.text[begin:end])
-        found = tokenizer(text, return_offsets_mapping=True, truncation=True)
-        if found.encodings[0].overflowing and len(tokens) > 1:  # some scripts take a piece a letter
+        tokenized = tokenizer(text, return_offsets_mapping=True, truncation=True)
+        if (
+            tokenized.encodings[0].overflowing and len(tokens) > 1
+        ):  # some scripts take a piece a letter
             waiting += tokens[len(tokens) // 2 :], tokens[: len(tokens) // 2]
             continue
-        words = np.array([-1 if word is None else word for word in found.word_ids()])
+        words = np.array([-1 if word is None else word for word in tokenized.word_ids()])
         leads = np.flatnonzero((words >= 0) & (words != np.roll(words, 1)))
-        starts = begin + np.array(found.offset_mapping)[leads, 0]
-        yield found.input_ids, leads, np.searchsorted(document.ends[:-1], starts, side="right")
+        starts = begin + np.array(tokenized.offset_mapping)[leads, 0]
+        yield tokenized.input_ids, leads, np.searchsorted(document.ends[:-1], starts, side="right")
 
 
 def readable(text: str) -> str:
@@ -147,8 +149,8 @@ def readable(text: str) -> str:
 
 def _example(record: Json, segmenter: Segmenter) -> Example:
     """An exported line as an example, with the tagger's spans where people's are partial."""
-    given = (*record["spans"], *record.get("filled", ()))
-    spans = [Span(s["start"], s["end"], s["label"], s.get("score", 1.0)) for s in given]
+    entries = (*record["spans"], *record.get("filled", ()))
+    spans = [Span(s["start"], s["end"], s["label"], s.get("score", 1.0)) for s in entries]
     return Example(Document.from_text(record["text"], segmenter), Labels(spans))
 
 

@@ -32,9 +32,9 @@ class Ensemble:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.models = []
         for number, layer in enumerate(tagger.layers):
-            own = folder_of(folder, number)
+            path = folder_of(folder, number)
             load = transformers.AutoModelForTokenClassification
-            model = load.from_pretrained(own, dtype=precision) if own.is_dir() else None
+            model = load.from_pretrained(path, dtype=precision) if path.is_dir() else None
             if not model or model.config.id2label != tag_names(layer.labels):
                 raise NextspanError(
                     f"The model in {folder} has other labels than the project. Train it again."
@@ -73,9 +73,11 @@ class Ensemble:
         for some in in_chunks(windows, _PIECES, lambda window: len(window[0])):
             ids = [window[0] for window in some]
             inputs = self.tokenizer.pad({"input_ids": ids}, return_tensors="pt")
-            found = model(**inputs.to(model.device)).logits.float().softmax(-1).cpu().numpy()
-            for own, (_, pieces, tokens) in zip(found, some, strict=True):
-                theirs[tokens] = own[pieces]
+            probabilities = (
+                model(**inputs.to(model.device)).logits.float().softmax(-1).cpu().numpy()
+            )
+            for of_window, (_, pieces, tokens) in zip(probabilities, some, strict=True):
+                theirs[tokens] = of_window[pieces]
         if allowed is not None:
             theirs = theirs * allowed
             theirs /= np.maximum(theirs.sum(axis=1, keepdims=True), 1e-12)

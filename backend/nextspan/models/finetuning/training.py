@@ -54,7 +54,7 @@ def load_pretrained(name: str, revision: str | None, labels: Sequence[str]) -> t
     frozen_layers = range(_FROZEN if deep else 0)
     frozen = ("embeddings.", *(f"layer.{number}." for number in frozen_layers))
     for part, weights in model.named_parameters():
-        weights.requires_grad_(not any(each in part for each in frozen))
+        weights.requires_grad_(not any(name_part in part for name_part in frozen))
     return model, tokenizer
 
 
@@ -62,7 +62,9 @@ def _steps(by_pass: list[list[Window]]) -> Iterator[list[Window]]:
     """Group windows of like length into steps, since padding costs as much as text."""
     rng = np.random.default_rng(0)
     for listed in by_pass:
-        sizes = np.array([len(each.ids) for each in listed]) * rng.uniform(0.9, 1.1, len(listed))
+        sizes = np.array([len(window.ids) for window in listed]) * rng.uniform(
+            0.9, 1.1, len(listed)
+        )
         steps = [*in_chunks((listed[n] for n in sizes.argsort()), _PIECES, lambda w: len(w.ids))]
         yield from (steps[n] for n in rng.permutation(len(steps)))
 
@@ -100,8 +102,8 @@ def fine_tune(
         taken += 1
         for group, rate in zip(optimiser.param_groups, (_RATE, _HEAD_RATE), strict=True):
             group["lr"] = rate * min(number / warm, (len(steps) - number) / (len(steps) - warm))
-        inputs = tokenizer.pad({"input_ids": [each.ids for each in step]}, return_tensors="pt")
-        targets = [torch.from_numpy(each.targets) for each in step]
+        inputs = tokenizer.pad({"input_ids": [window.ids for window in step]}, return_tensors="pt")
+        targets = [torch.from_numpy(window.targets) for window in step]
         targets = torch.nn.utils.rnn.pad_sequence(targets, batch_first=True).to(device)
         with torch.autocast(device.type, torch.bfloat16, precision == torch.bfloat16):
             logits = model(**inputs.to(device)).logits

@@ -37,21 +37,23 @@ def replace_concepts(
         with project.locked("round", wait=-1):
             with Sources.editing(project) as sources:
                 sources.concepts = name
-            for each in project.concepts.glob("*"):
-                if each.name != name:
-                    files.remove(each)
+            for folder in project.concepts.glob("*"):
+                if folder.name != name:
+                    files.remove(folder)
     schedule.ask(project)
     if not concepts:
         return f"Project {project_id} no longer has a vocabulary of concepts."
     names = sum(map(len, concepts.values()))
-    said = f"Project {project_id} links spans to {len(concepts):,} concepts, with {names:,} names."
+    message = (
+        f"Project {project_id} links spans to {len(concepts):,} concepts, with {names:,} names."
+    )
     listed = context.record.config.concepts
     if listed and (lacking := len(concepts.keys() - listed.keys())):
-        said += (
+        message += (
             f" {lacking:,} of them are not among its taxonomy's choices, and are never pre-filled."
         )
-    return said
+    return message
 
 
 def _has_a_field(context: Context) -> bool:
-    return any(each.name == CONCEPTS for each in context.record.config.fact_types)
+    return any(fact_type.name == CONCEPTS for fact_type in context.record.config.fact_types)

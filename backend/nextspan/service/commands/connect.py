@@ -175,15 +175,17 @@ def forget(settings: Settings, project_id: int) -> str:
             if mirror.project is project or Owner.of(mirror.project).project == project_id:
                 remains += _delete_emptied(mirror.project, mirror.record, settings)
                 erase.everything(mirror.project, settings)
-    said = f"{settings.data_dir} no longer holds project {project_id}'s texts, labels or taggers."
-    return "\n".join([said, *remains])
+    message = (
+        f"{settings.data_dir} no longer holds project {project_id}'s texts, labels or taggers."
+    )
+    return "\n".join([message, *remains])
 
 
 def _finished_before(project: Project, time: datetime) -> set[int]:
     return {
         task.id
         for task in TaskTable.of(project).tasks.values()
-        if (saved := [each.updated for each in task.annotations if not each.skip])
+        if (saved := [annotation.updated for annotation in task.annotations if not annotation.skip])
         and datetime.fromisoformat(max(saved)) < time
     }
 

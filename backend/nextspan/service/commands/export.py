@@ -181,8 +181,8 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
     elif corpus["f1"] < 100 or corpus["model"]:
         f1 = min(corpus["f1"], 99.9)  # an estimate is never rounded up to 100
         interval = f"90% interval {corpus['low']:.1f} to {corpus['high']:.1f}"
-        said = f"Taking people's labels as the truth, its F1 is about {f1:.1f} ({interval})."
-        yield f"{said} That is without what --model adds." if corpus["with_model"] else said
+        message = f"Taking people's labels as the truth, its F1 is about {f1:.1f} ({interval})."
+        yield f"{message} That is without what --model adds." if corpus["with_model"] else message
     if corpus["left_out"]:
         yield (
             f"{corpus['left_out']:,} more are too long or cannot be read. They have no spans, and "

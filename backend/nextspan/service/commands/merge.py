@@ -46,7 +46,7 @@ def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str |
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
     page = pages.get_template("merged.html").render(
         source=path.name,
-        summary=(said := summary(examples, aggregated)),
+        summary=(overview := summary(examples, aggregated)),
         ids=ids,
         names=export_files.names_in(task for _, task in tasks),
         annotators=annotators,
@@ -56,7 +56,7 @@ def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str |
         weighed=bool(aggregated),
     )
     names = names_in_tags(labels_in(examples.values()))
-    types = types_in([each.labels for each in examples.values()])
+    types = types_in([example.labels for example in examples.values()])
     records = (
         {
             "id": ids[place],
@@ -68,10 +68,12 @@ def merge(path: Path, out: Path, settings: Settings, encoding: str, field: str |
     with _OUTPUT.replacing(out) as new:
         about = {"review": [ids[n] for n in listed], "annotators": figures}
         files.write_json(new / _OUTPUT.manifest, about)
-        files.write_text(new / "labelled.jsonl", (files.json_line(each) + "\n" for each in records))
+        files.write_text(
+            new / "labelled.jsonl", (files.json_line(record) + "\n" for record in records)
+        )
         files.write_text(new / "report.html", [page])
     lines, report = (out / name for name in _OUTPUT.always)
-    return f"{lines} has {len(examples):,} tasks. {said}\nReport: {report}"
+    return f"{lines} has {len(examples):,} tasks. {overview}\nReport: {report}"
 
 
 def weighed(examples: list[Example], settings: Settings) -> list[AggregatedLabels]:
@@ -80,8 +82,8 @@ def weighed(examples: list[Example], settings: Settings) -> list[AggregatedLabel
         return []
     if len(examples) < aggregation.FEWEST_TASKS:  # and no encoder is needed
         return aggregation.aggregate_all(examples, layers_in(examples))
-    spec = settings.for_texts([each.document.text for each in examples]).spec
-    examples = [each.segmented(spec.segmenter) for each in examples]
-    documents = [each.document for each in examples]
+    spec = settings.for_texts([example.document.text for example in examples]).spec
+    examples = [example.segmented(spec.segmenter) for example in examples]
+    documents = [example.document for example in examples]
     batch = encoded_batch(documents, spec.encoding, settings.cache_dir)
     return aggregation.aggregate_all(examples, layers_in(examples), batch, spec)

@@ -69,9 +69,11 @@ def _heirs(config: Config, old: Sequence[Key]) -> dict[str, Key]:
     """What labels may have become, by name. A value of an attribute or relation stays one."""
     tags = {tag for tag, _ in old}
     if all(map(type_in_history, tags)):
-        own = [each for each in config.fact_options if each.tag in tags] or config.fact_options
-        return {each.label: each.key for each in own}
-    named = ((config.name_of(*each.key), each.key) for each in reversed(config.options))
+        matching = [
+            option for option in config.fact_options if option.tag in tags
+        ] or config.fact_options
+        return {option.label: option.key for option in matching}
+    named = ((config.name_of(*option.key), option.key) for option in reversed(config.options))
     return {name: key for name, key in named if name}
 
 
@@ -85,16 +87,25 @@ def _gone(context: Context) -> set[Key]:
         for task in mirror.table.tasks.values()
     )
     for task, config in tasks:
-        for each in (each for each in task.annotations if each.labels.unknown or each.elsewhere):
-            for region in filter(is_span, each.results(task.page(config))):
+        for annotation in (
+            annotation
+            for annotation in task.annotations
+            if annotation.labels.unknown or annotation.elsewhere
+        ):
+            for region in filter(is_span, annotation.results(task.page(config))):
                 tag = str(region.get("from_name"))
                 if tag in config.paths or tag not in config.names:
                     keys.update((tag, label_of(p)) for p in paths_in(region.get("value")) or ())
     keys.update((history_tag(f.type), f.value) for f in _facts_of(context) if f.type != CONCEPTS)
-    keys.update(each.old for each in record.history.renames)
-    return keys - {each.key for each in (*record.config.options, *record.config.fact_options)}
+    keys.update(rename.old for rename in record.history.renames)
+    return keys - {option.key for option in (*record.config.options, *record.config.fact_options)}
 
 
 def _facts_of(context: Context) -> Iterator[Fact]:
     tasks = (task for mirror in context.serving.mirrors for task in mirror.table.tasks.values())
-    return (fact for task in tasks for each in task.annotations for fact in each.labels.facts)
+    return (
+        fact
+        for task in tasks
+        for annotation in task.annotations
+        for fact in annotation.labels.facts
+    )

@@ -18,7 +18,7 @@ def restore(settings: Settings, project_id: int) -> str:
     """Add what Label Studio dropped from its imports. Running it again adds nothing twice."""
     project = connected(settings, project_id, with_config=True)
     client = client_for(settings)
-    said = []
+    messages = []
     context = Context(project, settings)
     catch_up(context)
     with project.locked("round", wait=-1):
@@ -33,8 +33,8 @@ def restore(settings: Settings, project_id: int) -> str:
                 pass
             with project.locked("round", wait=-1), Imports.editing(project) as stored:
                 stored.lost.pop(name, None)
-            said.append(
+            messages.append(
                 f"{name}: {annotations:,} annotations and {predictions:,} predictions are back."
             )
     schedule.ask(project)
-    return "\n".join(said) or f"No uploaded file of project {project_id} has lost anything."
+    return "\n".join(messages) or f"No uploaded file of project {project_id} has lost anything."

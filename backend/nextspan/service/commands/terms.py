@@ -25,31 +25,31 @@ def replace_terms(
     record = ProjectRecord.of(project)
     labels = record.config.labels
     terms = dict[str, list[str]]()
-    said = []
+    messages = []
     listed = read_terms(path, encoding, labels, report)
     meant = spellings(labels)
-    for name, own in listed.items():
+    for name, of_name in listed.items():
         if label := meant(name):
-            terms[label] = [*dict.fromkeys([*terms.get(label, []), *own])]
+            terms[label] = [*dict.fromkeys([*terms.get(label, []), *of_name])]
         else:
-            said.append(
-                f"Left out: {len(own):,} terms of {name!r}, which is not a label."
+            messages.append(
+                f"Left out: {len(of_name):,} terms of {name!r}, which is not a label."
                 + suggestion(name, labels)
             )
     if listed and not terms:
         raise NextspanError(
             f"{path}: No term has one of the project's labels ({', '.join(labels)}), so the list "
-            f"stays as it was. {said[0]}"
+            f"stays as it was. {messages[0]}"
         )
     with Sources.editing(project) as sources:
         sources.terms = terms
         sources.file = path.name if terms else None
         sources.config = record.history.version
     schedule.ask(project)
-    if len(said) > _NAMED:
-        said[_NAMED:] = [f"Left out: the terms of {len(said) - _NAMED:,} more such names."]
-    counts = ", ".join(f"{len(own):,} of {label}" for label, own in terms.items())
+    if len(messages) > _NAMED:
+        messages[_NAMED:] = [f"Left out: the terms of {len(messages) - _NAMED:,} more such names."]
+    counts = ", ".join(f"{len(of_label):,} of {label}" for label, of_label in terms.items())
     now = f"has these terms: {counts}" if terms else "no longer has a term list from a file"
     if record.settings.terms:
-        said.append(f"The terms in its settings {'are set aside' if terms else 'count again'}.")
-    return "\n".join([f"Project {project_id} {now}.", *said])
+        messages.append(f"The terms in its settings {'are set aside' if terms else 'count again'}.")
+    return "\n".join([f"Project {project_id} {now}.", *messages])

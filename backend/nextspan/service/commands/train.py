@@ -47,17 +47,17 @@ def train(export: Path, out: Path, encoder: str | None = None, minutes: float | 
             export,
         )
     # The tagger's encoder, unless it is one that a paper prescribes.
-    own = None if encoder or not config.learner.is_flexible else config.encoding
-    name = encoder or (own.encoder if own else _default_encoder(data))
-    said = []
+    encoding = None if encoder or not config.learner.is_flexible else config.encoding
+    name = encoder or (encoding.encoder if encoding else _default_encoder(data))
+    messages = []
     with OUTPUT.replacing(out) as folder:
         for number, layer in enumerate(layers := tagger.layers):
             torch.manual_seed(0)
             with explained(name, "--encoder"):
                 model, tokenizer = load_pretrained(
-                    name, own.revision if own else None, layer.labels
+                    name, encoding.revision if encoding else None, layer.labels
                 )
-                texts = (each.document.text for part in data for each in part)
+                texts = (example.document.text for part in data for example in part)
                 tokenizer = word_aware(tokenizer, model, {sign for text in texts for sign in text})
             part = data.of_layer(layer, layers)
             by_pass = windows(part, tokenizer, layer)
@@ -69,10 +69,12 @@ def train(export: Path, out: Path, encoder: str | None = None, minutes: float | 
             holds = _described(layer) if len(layers) > 1 else ""
             score = _write_card(scratch, part, layer.labels, shown, holds, share)
             about = f"the model of {holds}" if holds else "the model"
-            said.append(f"{folder_of(out, number)} has {about}, and its card in README.md. {score}")
-        written = sorted(each.name for each in folder.iterdir())
+            messages.append(
+                f"{folder_of(out, number)} has {about}, and its card in README.md. {score}"
+            )
+        written = sorted(path.name for path in folder.iterdir())
         files.write_json(folder / OUTPUT.manifest, {"files": written})
-    return "\n".join(said)
+    return "\n".join(messages)
 
 
 def _default_encoder(data: TrainingData) -> str:
@@ -95,36 +97,40 @@ def _spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
     tag = transformers.pipeline(
         "token-classification", str(folder), aggregation_strategy="first", stride=64
     )
-    found: list[Any] = [tag(text) if text.strip() else [] for text in map(readable, texts)]
-    return [[Span(int(e["start"]), int(e["end"]), e["entity_group"]) for e in own] for own in found]
+    outputs: list[Any] = [tag(text) if text.strip() else [] for text in map(readable, texts)]
+    return [
+        [Span(int(e["start"]), int(e["end"]), e["entity_group"]) for e in entities]
+        for entities in outputs
+    ]
 
 
 def _write_card(
     folder: Path, data: TrainingData, labels: Sequence[str], encoder: str, holds: str, share: float
 ) -> str:
     """Score a model, and write its card. Returns the score, in words."""
-    found = _spans_by(folder, [each.document.text for each in data.held_out])
-    scores = quality(data.held_out, found, labels)
-    said = f"{scores.tasks} random tasks with {scores.spans} spans are too few to score it."
+    predicted = _spans_by(folder, [example.document.text for example in data.held_out])
+    scores = quality(data.held_out, predicted, labels)
+    verdict = f"{scores.tasks} random tasks with {scores.spans} spans are too few to score it."
     if score := scores.overall:
-        said = (
+        verdict = (
             f"On {scores.tasks} random tasks that it did not train on, its F1 is {score.f1:.1f} "
             f"(90% interval {score.low:.0f} to {score.high:.0f})."
         )
     if share < 1:
-        said += f" For lack of time, it took {share:.0%} of the training steps."
+        verdict += f" For lack of time, it took {share:.0%} of the training steps."
     if inside := sum(map(within_words, data.labelled)):
-        said += (
+        verdict += (
             f" It gives whole words only, and {inside:,} of people's "
-            f"{sum(len(each.spans) for each in data.labelled):,} spans begin or end inside one. "
+            f"{sum(len(example.spans) for example in data.labelled):,} spans "
+            "begin or end inside one. "
             "`nextspan export --all --model` gives exact offsets with it."
         )
-    sizes = [(len(part), sum(len(each.document) for each in part)) for part in data[:2]]
+    sizes = [(len(part), sum(len(example.document) for example in part)) for part in data[:2]]
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), keep_trailing_newline=True)
     card = pages.get_template("card.md").render(
         encoder=encoder,
         holds=holds,
-        said=said,
+        said=verdict,
         scores=scores,
         sizes=sizes,
         passes=data.passes(),
@@ -132,4 +138,4 @@ def _write_card(
         version=__version__,
     )
     (folder / "README.md").write_text(card, "utf-8", "replace")
-    return said
+    return verdict

@@ -88,7 +88,7 @@ class AnnotationSummary:
 
     @property
     def annotations(self) -> list[Annotation]:
-        return [each for own in self.counted.values() for each in own]
+        return [annotation for annotations in self.counted.values() for annotation in annotations]
 
     @property
     def unjudged(self) -> list[int]:
@@ -111,9 +111,9 @@ class AnnotationSummary:
             replaced_text=len(self.replaced),
             several_annotations=len(self.several),
             edited_text=sum(first.rewritten is not None for first, *_ in self.counted.values()),
-            misplaced=sum(each.misplaced for each in learned),
-            unlabelled=sum(each.unlabelled for each in learned),
-            elsewhere=sum(sum(each.elsewhere.values()) for each in learned),
+            misplaced=sum(annotation.misplaced for annotation in learned),
+            unlabelled=sum(annotation.unlabelled for annotation in learned),
+            elsewhere=sum(sum(annotation.elsewhere.values()) for annotation in learned),
         )
 
     def warnings(self, drawn: Iterable[int] = ()) -> dict[str, str | bool]:
@@ -123,11 +123,13 @@ class AnnotationSummary:
             return tasks_in_words(self.tasks[id].id for id in items)
 
         blank = {*drawn} & {*self.blank_copies}
-        misplaced = [id for id, own in self.counted.items() if any(a.misplaced for a in own)]
+        misplaced = [
+            id for id, annotations in self.counted.items() if any(a.misplaced for a in annotations)
+        ]
         lost = self.counts["misplaced"]
         spans = sum(len(a.labels.spans) for a in self.annotations)
         names = ", ".join(map(repr, sorted(self.strays)[:_NAMED]))
-        ours = " or ".join(repr(each.name) for each in self.config.controls)
+        ours = " or ".join(repr(control.name) for control in self.config.controls)
         return {
             "copied": bool(self.copied)
             and f"The annotations of {listing(self.copied)} were copied from predictions in bulk. "

@@ -58,7 +58,7 @@ class ProjectData:
         unseen = record.history.unseen(record.config, answers.annotations)
         layers = record.config.layers
         by_age = sorted(counted, key=lambda id: max(a.updated for a in counted[id]), reverse=True)
-        given = {id: documents.example(tasks[id], counted[id], unseen, layers) for id in by_age}
+        examples = {id: documents.example(tasks[id], counted[id], unseen, layers) for id in by_age}
 
         pool = {id: documents.of(tasks[id]) for id in items.pool.window}
         skipped_texts = {documents.of(tasks[id]).key for id in items.pool.skipped}
@@ -69,11 +69,11 @@ class ProjectData:
 
         # Another model's offsets are those of the text before any edit.
         edited = {id for id, (first, *_) in counted.items() if first.rewritten is not None}
-        predictions = ((id, predicted(tasks[id])) for id in (*given, *pool) if id not in edited)
+        predictions = ((id, predicted(tasks[id])) for id in (*examples, *pool) if id not in edited)
         left_out = Counter(task.left_out for task in documents.tasks.values() if task.left_out)
         return cls(
             items=items,
-            given=given,
+            given=examples,
             pool=pool,
             last=[*items.pool.skipped, *unwanted, *items.pool.blank],
             adjusted=answers.counts + left_out,

@@ -40,7 +40,7 @@ class Snapshot(Context):
         """Whether the labels, the encoder or the concepts have changed since the last round."""
         tagger = self._stored_tagger
         is_outdated = bool(tagger and not self.record.can_use(tagger))
-        if tagger and CONCEPTS in (each.name for each in self.data.fact_types):
+        if tagger and CONCEPTS in (fact_type.name for fact_type in self.data.fact_types):
             is_outdated |= tagger.facts.knowledge_base is not self.data.knowledge_base
         return is_outdated or self.state.labels_version != self.record.labels_version
 
@@ -91,13 +91,13 @@ class Snapshot(Context):
 
     @property
     def _is_partial(self) -> bool:
-        return any(each.labels.is_partial for each in self.data.exported.values())
+        return any(example.labels.is_partial for example in self.data.exported.values())
 
     @cached_property
     def _encoded(self) -> EncodedData:
         cache = self.cache()
         if cache and (self.needs_retraining or self._is_partial):
-            cache.fill(each.document for each in self.data.labelled.values())
+            cache.fill(example.document for example in self.data.labelled.values())
         return self.data.encoded(cache)
 
     @cached_property

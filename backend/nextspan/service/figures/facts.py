@@ -61,5 +61,5 @@ def _share_cut(data: ProjectData, id: int) -> float:
 
 
 def _given(data: ProjectData, type: FactType) -> int:
-    given = (fact for example in data.exported.values() for fact in example.labels.facts)
-    return sum(fact.type == type.name and fact.score is None for fact in given)
+    facts = (fact for example in data.exported.values() for fact in example.labels.facts)
+    return sum(fact.type == type.name and fact.score is None for fact in facts)

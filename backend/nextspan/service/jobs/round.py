@@ -252,13 +252,21 @@ def _signature(context: Context) -> str:
     """A hash of all that a round depends on, worked out without a look at the tasks."""
     orders = []
     for mirror in context.serving.mirrors:
-        own = mirror.record
-        titles = own.connection.titles[-1:]
+        project_record = mirror.record
+        titles = project_record.connection.titles[-1:]
         scores = []
         if mirror is context.serving.served:
             with open_index(mirror.project) as index:
                 scores = sorted(row.score for row in index.rows.values() if row.version in titles)
-        orders.append((own.version, own.connection.held, own.paused, own.deleted, scores))
+        orders.append(
+            (
+                project_record.version,
+                project_record.connection.held,
+                project_record.paused,
+                project_record.deleted,
+                scores,
+            )
+        )
     record = context.record
     return files.digest(
         (record.chosen, record.xml, record.labels_version, record.served_elsewhere),

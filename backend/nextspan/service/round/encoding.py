@@ -90,7 +90,7 @@ def prepare(context: Context, data: ProjectData) -> Cache | None:
 
 def documents_of(data: ProjectData) -> list[Document]:
     """The whole texts of all that rounds and reviews read."""
-    labelled = (each.document for each in data.labelled.values())
+    labelled = (example.document for example in data.labelled.values())
     return wholes([*data.pool.values(), *_sample(data), *labelled])
 
 
@@ -107,11 +107,17 @@ def is_starting(project: Project, state: RoundState) -> bool:
 
 def _encode_first(data: ProjectData, cache: Cache, tokens: int) -> None:
     """Encode what a round cannot do without: the newest labels, and something to rank."""
-    newest = first_chunk((each.document.whole for each in data.labelled.values()), tokens)
-    cache.fill(each for each in newest if len(each) <= _NEW_LABEL_TOKENS)  # else other rounds wait
+    newest = first_chunk((example.document.whole for example in data.labelled.values()), tokens)
+    cache.fill(
+        document for document in newest if len(document) <= _NEW_LABEL_TOKENS
+    )  # else other rounds wait
     ready = (document for document in data.pool.values() if document in cache)
     if sum(map(len, first_chunk(ready, CHUNK_TOKENS))) < CHUNK_TOKENS:
-        short = (each for each in wholes(data.pool.values()) if len(each) <= _NEW_LABEL_TOKENS)
+        short = (
+            document
+            for document in wholes(data.pool.values())
+            if len(document) <= _NEW_LABEL_TOKENS
+        )
         cache.fill(first_chunk(short, CHUNK_TOKENS))
 
 
@@ -121,11 +127,11 @@ def _missing(data: ProjectData, cache: Cache) -> list[Document]:
     pool = wholes(data.pool.values())
     enough = len(first_chunk(pool, ENOUGH_POOL))
     labels, first, rest, sample = (
-        [each for each in wholes(side) if each not in cache]
+        [document for document in wholes(side) if document not in cache]
         for side in (labelled, pool[:enough], pool[enough:], _sample(data))
     )
     turns = chain(*zip_longest(labels, first), *zip_longest(rest, sample))
-    return wholes(each for each in turns if each is not None)
+    return wholes(turn for turn in turns if turn is not None)
 
 
 def _sample(data: ProjectData) -> list[Document]:

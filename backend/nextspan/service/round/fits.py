@@ -70,7 +70,7 @@ def _fit(project: Project, kept: _Kept, dataset: Dataset, method: Method, batch:
         kept.fit = None
     finally:
         _fitting.release()
-    for each in [*_kept.values()]:
-        if each.is_awaited and each.project.exists():
+    for other in [*_kept.values()]:
+        if other.is_awaited and other.project.exists():
             with contextlib.suppress(OSError):
-                schedule.ask(each.project)
+                schedule.ask(other.project)

@@ -59,8 +59,16 @@ def question(project: int, answers: AnnotationSummary) -> str | None:
 
 def strays_in(data: ProjectData) -> Counter[str]:
     """The uses of each value of an attribute or relation that its control no longer lists."""
-    offered = {each.name: each.values for each in data.fact_types if each.name != CONCEPTS}
-    facts = (fact for each in data.given.values() for fact in each.labels.facts) if offered else ()
+    offered = {
+        fact_type.name: fact_type.values
+        for fact_type in data.fact_types
+        if fact_type.name != CONCEPTS
+    }
+    facts = (
+        (fact for example in data.given.values() for fact in example.labels.facts)
+        if offered
+        else ()
+    )
     return Counter(
         f.value for f in facts if f.value and f.value not in offered.get(f.type, [f.value])
     )
@@ -125,10 +133,10 @@ def unknown_labels(record: ProjectRecord, data: ProjectData) -> str | None:
 
 def misquoting_teacher(record: ProjectRecord, data: ProjectData) -> str | None:
     """A warning, if many of a model's spans have offsets that are far from the words it quotes."""
-    given = _teachers_spans(record, data)
-    for version in sorted(version for version, label in given if not label):
-        usable = sum(count for (name, label), count in given.items() if name == version and label)
-        if given[version, ""] > _MANY_MISPLACED * usable:
+    spans = _teachers_spans(record, data)
+    for version in sorted(version for version, label in spans if not label):
+        usable = sum(count for (name, label), count in spans.items() if name == version and label)
+        if spans[version, ""] > _MANY_MISPLACED * usable:
             return (
                 f"Many spans of the model {version!r} have no label, or offsets far from the text "
                 "that they quote. They are not learned. Offsets count characters from 0, and the "
@@ -141,5 +149,7 @@ def _teachers_spans(record: ProjectRecord, data: ProjectData) -> Counter[tuple[s
     """The number of spans for each model version and label."""
     learns_from = record.settings.learns_from
     imported = (data.tasks[id].predicted for id in data.predicted)  # which leaves out our LLM
-    each = (pair for own in imported for pair in own.items() if learns_from(pair[0]))
-    return Counter((version, span.label) for version, labels in each for span in labels.spans)
+    by_teacher = (
+        pair for by_version in imported for pair in by_version.items() if learns_from(pair[0])
+    )
+    return Counter((version, span.label) for version, labels in by_teacher for span in labels.spans)

@@ -12,7 +12,9 @@ _UNSEEN = "ff"  # -1, as a byte
 
 def save(project: Project, tasks: Batch, flags: Array) -> None:
     by_document = zip(tasks.documents, tasks.split(flags.astype(np.uint8)), strict=True)
-    PositiveSet({document.key: own.tobytes().hex() for document, own in by_document}).save(project)
+    PositiveSet(
+        {document.key: of_document.tobytes().hex() for document, of_document in by_document}
+    ).save(project)
 
 
 def latest(project: Project, tasks: Batch) -> Array | None:

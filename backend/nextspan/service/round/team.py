@@ -12,14 +12,14 @@ def aggregate(context: Context, *, patient: bool = False) -> None:
     if not data.is_team or (patient and data.given.keys() == data.weighed):
         return
     cache = context.cache()
-    given = dict(sorted(data.given.items()))
+    answered = dict(sorted(data.given.items()))
     if cache and not patient:
-        given = {id: example for id, example in given.items() if example.document in cache}
-    if not data.weighed <= given.keys():  # the cache was lost, and the stored ones know more
+        answered = {id: example for id, example in answered.items() if example.document in cache}
+    if not data.weighed <= answered.keys():  # the cache was lost, and the stored ones know more
         return
     record = context.record
-    examples = list(given.values())
+    examples = list(answered.values())
     batch = Batch.cached([example.document for example in examples], cache)
     merged = aggregation.aggregate_all(examples, record.config.layers, batch, record.settings.spec)
-    if aggregated_labels.save(context.project, given, dict(zip(given, merged, strict=True))):
+    if aggregated_labels.save(context.project, answered, dict(zip(answered, merged, strict=True))):
         schedule.ask(context.project)

@@ -80,10 +80,10 @@ class Database:
         """Each matching row's revision, key and JSON text."""
         with self.transaction() as connection:
             query = f"SELECT * FROM {table} WHERE {where}"
-            found = connection.execute(query, values).fetchall()
-        if any(checksum != _checksum(key, value) for _, key, checksum, value in found):
+            rows = connection.execute(query, values).fetchall()
+        if any(checksum != _checksum(key, value) for _, key, checksum, value in rows):
             raise self.damaged(f"a row of {table!r} has changed")
-        return [(revision, key, value) for revision, key, _, value in found]
+        return [(revision, key, value) for revision, key, _, value in rows]
 
     def update(self, table: str, changes: Mapping[Any, Any]) -> bool:
         """Write rows, and delete those whose value is `None`. Returns whether any changed."""

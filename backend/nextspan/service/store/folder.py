@@ -47,9 +47,9 @@ class Project:
         if self.folder not in _remembered:
             for gone in [folder for folder in _remembered if not folder.exists()]:
                 del _remembered[gone]
-        if name not in (own := _remembered.setdefault(self.folder, {})):
-            own[name] = make()
-        return own[name]
+        if name not in (of_project := _remembered.setdefault(self.folder, {})):
+            of_project[name] = make()
+        return of_project[name]
 
     def release_memory(self) -> None:
         _remembered.pop(self.folder, None)
@@ -69,8 +69,8 @@ class Project:
         return Project(self.store, self.id, f"-replaced-{files.digest(created)[:8]}")
 
     def earlier_projects(self) -> list["Project"]:
-        found = self.store.folder.glob(f"{self.id}-replaced-*")
-        return [Project(self.store, self.id, p.name.removeprefix(str(self.id))) for p in found]
+        folders = self.store.folder.glob(f"{self.id}-replaced-*")
+        return [Project(self.store, self.id, p.name.removeprefix(str(self.id))) for p in folders]
 
     def damaged_files(self) -> list[Path]:
         return [*self.folder.glob("damaged-*")]

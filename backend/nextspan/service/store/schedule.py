@@ -60,7 +60,7 @@ class Markers(NamedTuple):
         """Whether another job is asked for or running, and not about to rest for long."""
         names = {name.removeprefix("running-").partition("-")[0] for name in self.times}
         jobs = names - {*kinds, "rest", "crashed", "force", "poll", "clock", "stage"}
-        return any(self.rests_until(each) < time.time() + 1 for each in jobs)
+        return any(self.rests_until(job) < time.time() + 1 for job in jobs)
 
     def stage(self) -> tuple[str, float] | None:
         """What a running round is at, and since when."""

@@ -30,7 +30,9 @@ def identify(settings: Settings, *, register: bool = False) -> Store:
     if address in (known := files.read_disposable(root / _REGISTER)):
         return Store(root, known[address])
     stores = stores_in(root) or [Store(root)]
-    fitting = (each for each in stores if _fits(each, settings, each.name not in known.values()))
+    fitting = (
+        store for store in stores if _fits(store, settings, store.name not in known.values())
+    )
     store = next(fitting, Store(root, f"projects-{files.digest(address)[:8]}"))
     if register:
         store.make_private()
@@ -45,13 +47,15 @@ def project_for(settings: Settings, id: int) -> Project:
     with contextlib.suppress(NextspanError):
         if settings.label_studio_url:
             return identify(settings).project(id)
-    found = [each.project(id) for each in stores_in(settings.data_dir) if each.project(id).exists()]
-    if len(found) > 1:
+    candidates = [
+        store.project(id) for store in stores_in(settings.data_dir) if store.project(id).exists()
+    ]
+    if len(candidates) > 1:
         raise NextspanError(
             f"Several Label Studios have a project {id} in {settings.data_dir}. Say which with "
             f"LABEL_STUDIO_URL, or copy its folder to projects/{id} in another data folder."
         )
-    return found[0] if found else Store(settings.data_dir).project(id)
+    return candidates[0] if candidates else Store(settings.data_dir).project(id)
 
 
 def _fits(store: Store, settings: Settings, is_unclaimed: bool) -> bool:

@@ -244,7 +244,9 @@ def as_row(task: Task) -> Json:
 def from_row(row: Json) -> Task:
     row["annotations"] = list(map(_annotation_from_json, row["annotations"]))
     if "predicted" in row:
-        row["predicted"] = {name: Labels.from_json(own) for name, own in row["predicted"].items()}
+        row["predicted"] = {
+            name: Labels.from_json(labels) for name, labels in row["predicted"].items()
+        }
     row["contents"] = tuple(row.get("contents", ()))
     if "copy_of" in row:
         row["copy_of"] = Item(*row["copy_of"])

@@ -108,7 +108,7 @@ def take_config(mirror: Mirror, remote: Json, chosen: Json) -> None:
     mirror.record.take_config(remote["label_config"] or "", chosen, last_read)
 
 
-def _make_way(project: Project, stored: str, found: str) -> None:
+def _make_way(project: Project, stored: str, current: str) -> None:
     """Set aside another project with this id, and bring this one back if it was set aside.
 
     Both are creation times. They differ after a reinstall, or with another server at one address.
@@ -117,10 +117,10 @@ def _make_way(project: Project, stored: str, found: str) -> None:
         aside = project.set_aside(stored).folder
         files.remove(aside)
         project.folder.rename(aside)
-    is_back = project.set_aside(found).exists()
+    is_back = project.set_aside(current).exists()
     if is_back:
         files.remove(project.folder)
-        project.set_aside(found).folder.rename(project.folder)
+        project.set_aside(current).folder.rename(project.folder)
     if stored or is_back:
         raise schedule.PostponedError
 

@@ -75,5 +75,5 @@ def _erase_vectors(
 ) -> None:
     # A text is cached under its sentences, which each language's segmenter may split otherwise.
     segmenters = {DEFAULT_SEGMENTER, *map(Segmenter, record.segmenters)}
-    documents = (Document.from_text(text, each) for text in texts for each in segmenters)
+    documents = (Document.from_text(text, segmenter) for text in texts for segmenter in segmenters)
     cache.erase(settings.cache_dir, documents, drop_empty=drop_empty)

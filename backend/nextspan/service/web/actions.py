@@ -75,15 +75,15 @@ def add_actions(
         context = Context(known(id), settings)
         record = context.record
         try:
-            found = context.best_tagger()
+            best = context.best_tagger()
         except NextspanError as error:
             raise NotFound(str(error)) from None
-        if not found:
+        if not best:
             raise NotFound("There is no tagger yet. Label a task first.")
         if context.state.labels_version != record.labels_version:
             raise NotFound("The tagger is learning the new labels. Try again in a moment.")
         with tempfile.TemporaryDirectory() as folder:
-            save_tagger(found, Path(folder), record.how_to_read)
+            save_tagger(best, Path(folder), record.how_to_read)
             archive = shutil.make_archive(f"{folder}/zip", "zip", folder, TAGGER)
             return _attachment(Path(archive).open("rb"), f"tagger-{id}.zip")
 
@@ -98,9 +98,9 @@ def _prepared(project: Project) -> Path:
     return project.download
 
 
-def _target(project: Project, given: Json, _: Settings) -> str:
+def _target(project: Project, request_body: Json, _: Settings) -> str:
     try:
-        f1 = ProjectSettings().overridden(target_f1=given.get("f1")).target_f1
+        f1 = ProjectSettings().overridden(target_f1=request_body.get("f1")).target_f1
     except NextspanError:
         raise BadRequest("The target should be an F1 up to 100, such as 95.") from None
     with Rulings.editing(project) as rulings:
@@ -109,41 +109,41 @@ def _target(project: Project, given: Json, _: Settings) -> str:
     return f"The target is F1 {f1:g}." if f1 else "The project has no target now."
 
 
-def _entry(project: Project, given: Json) -> Json:
+def _entry(project: Project, request_body: Json) -> Json:
     """The review list's entry for the task that a request names."""
     review = Review.of(project)
     for entry in review.items or ():
-        if review.task_id(entry["task"]) == given.get("task"):
+        if review.task_id(entry["task"]) == request_body.get("task"):
             return entry
     raise NotFound('"task" should be the id of a task in the review list.')
 
 
-def _dismissed(project: Project, given: Json, _: Settings) -> str:
-    entry = _entry(project, given)
+def _dismissed(project: Project, request_body: Json, _: Settings) -> str:
+    entry = _entry(project, request_body)
     with Rulings.editing(project) as rulings:
         rulings.dismissed.pop(entry["task"], None)
-        rulings.dismissed[entry["task"]] = str(given.get("key", entry["key"]))[:_LONGEST_KEY]
+        rulings.dismissed[entry["task"]] = str(request_body.get("key", entry["key"]))[:_LONGEST_KEY]
     schedule.ask(project, "review")  # which lists further items
-    return f"Task #{given['task']} is dismissed."
+    return f"Task #{request_body['task']} is dismissed."
 
 
-def _settled(project: Project, given: Json, _: Settings) -> str:
-    entry = _entry(project, given)
-    annotator = str(given.get("annotator"))
+def _settled(project: Project, request_body: Json, _: Settings) -> str:
+    entry = _entry(project, request_body)
+    annotator = str(request_body.get("annotator"))
     among = entry.get("among", {})
     if len(among) < 2 or annotator not in among:
         raise BadRequest('"annotator" should be one of several who labelled that task.')
-    if given.get("key", entry["key"]) != entry["key"]:
+    if request_body.get("key", entry["key"]) != entry["key"]:
         raise BadRequest("Someone has changed that task's labels meanwhile. Look at it again.")
     with Rulings.editing(project) as rulings:
         rulings.settled.pop(entry["task"], None)
         rulings.settled[entry["task"]] = Choice(annotator, among)
     schedule.ask(project)
-    return f"Task #{given['task']} is settled."
+    return f"Task #{request_body['task']} is settled."
 
 
-def _reopened(project: Project, given: Json, _: Settings) -> str:
-    task = given.get("task")
+def _reopened(project: Project, request_body: Json, _: Settings) -> str:
+    task = request_body.get("task")
     if type(task) is not int:
         raise BadRequest('"task" should be the id of a task that was settled or dismissed.')
     review = Review.of(project)
@@ -157,13 +157,13 @@ def _reopened(project: Project, given: Json, _: Settings) -> str:
     return f"Task #{task} is open again."
 
 
-def _read(project: Project, given: Json, _: Settings) -> str:
+def _read(project: Project, request_body: Json, _: Settings) -> str:
     """Record that the people who submitted some documents read all of them, or take that back."""
-    documents = given.get("documents")
+    documents = request_body.get("documents")
     if not isinstance(documents, list) or not all(type(id) is int for id in documents):
         raise BadRequest('"documents" should be a list of the ids of tasks.')
     visited = Review.of(project).visited
-    is_whole = given.get("whole", True) is not False
+    is_whole = request_body.get("whole", True) is not False
     with Rulings.editing(project) as rulings:
         for id in documents:
             if not is_whole:
@@ -177,8 +177,8 @@ def _read(project: Project, given: Json, _: Settings) -> str:
     return f"From now on, {tasks_in_words(documents)} will count {counts}."
 
 
-def _draws(project: Project, given: Json, _: Settings) -> str:
-    count = given.get("tasks")
+def _draws(project: Project, request_body: Json, _: Settings) -> str:
+    count = request_body.get("tasks")
     if type(count) is not int or not 0 < count <= MOST_ASKED:
         raise BadRequest(f'"tasks" should be a number from 1 to {MOST_ASKED}.')
     if not ProjectRecord.of(project).connection.orders:
@@ -195,22 +195,22 @@ def _corpus(project: Project, *_: object) -> str:
     return "The corpus is being prepared."
 
 
-def _renamed(project: Project, given: Json, settings: Settings) -> Callable[[], str]:
-    new = [*map(str, given["new"])] if isinstance(given.get("new"), list) else []
-    drop = bool(given.get("drop"))
+def _renamed(project: Project, request_body: Json, settings: Settings) -> Callable[[], str]:
+    new = [*map(str, request_body["new"])] if isinstance(request_body.get("new"), list) else []
+    drop = bool(request_body.get("drop"))
     if drop == bool(new):
         raise BadRequest("Tick either what the label has become, or that it is dropped.")
-    return partial(rename, settings, project.id, str(given.get("old")), new, drop=drop)
+    return partial(rename, settings, project.id, str(request_body.get("old")), new, drop=drop)
 
 
 def _upload(
-    replace_list: ListCommand, project: Project, given: Json, settings: Settings
+    replace_list: ListCommand, project: Project, request_body: Json, settings: Settings
 ) -> Callable[[], str]:
     """The work of replacing a list by an uploaded file. Only `remove` takes a list away."""
-    if given.get("remove") is True:
+    if request_body.get("remove") is True:
         return partial(with_file, replace_list, settings, project.id, "none.csv", b"", "utf-8")
-    file = given.get("file")
-    encoding = str(given.get("encoding") or "utf-8")
+    file = request_body.get("file")
+    encoding = str(request_body.get("encoding") or "utf-8")
     if not isinstance(file, dict) or not isinstance(file.get("content"), str):
         raise BadRequest('"file" should be an object with a "name", and its "content" in Base64.')
     try:
@@ -223,8 +223,8 @@ def _upload(
     return partial(with_file, replace_list, settings, project.id, name, content, encoding)
 
 
-def _passages(project: Project, given: Json, settings: Settings) -> Callable[[], str]:
-    command = stop_passages if given.get("stop") is True else make_passage_project
+def _passages(project: Project, request_body: Json, settings: Settings) -> Callable[[], str]:
+    command = stop_passages if request_body.get("stop") is True else make_passage_project
     return partial(command, settings, project.id)
 
 

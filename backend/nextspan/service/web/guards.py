@@ -23,7 +23,7 @@ _LOCAL_HOST = re.compile(r"[0-9.]+|.*:.*|[^.]+|.*\.(localhost|internal)")
 def guard(app: Flask, settings: Settings) -> None:
     app.config["MAX_CONTENT_LENGTH"] = int(settings.max_request_mb * 1e6)
 
-    allowed = {_name(each.strip()) for each in settings.allowed_hosts.split(",")} - {""}
+    allowed = {_name(host.strip()) for host in settings.allowed_hosts.split(",")} - {""}
 
     @app.before_request
     def refuse_other_hosts() -> None:
@@ -43,19 +43,23 @@ def guard(app: Flask, settings: Settings) -> None:
         site = request.headers.get("Sec-Fetch-Site")
         if request.method != "POST" or site == "same-origin" or not (origin or site):
             return
-        own = [request.host, *request.headers.get("X-Forwarded-Host", "").split(",")]
+        our_hosts = [request.host, *request.headers.get("X-Forwarded-Host", "").split(",")]
         place = (origin or "").partition("://")[2]
         # A proxy may pass our name on without its port.
-        if site or not place or not {place, _name(place)} & {*map(str.strip, own), *allowed}:
+        if site or not place or not {place, _name(place)} & {*map(str.strip, our_hosts), *allowed}:
             raise Forbidden("Another site's page may not send this.")
 
     @app.before_request
     def authenticate() -> Response | None:
         if not settings.credentials or request.path == "/health":
             return None
-        given = request.authorization
-        found = f"{given.username}:{given.password}" if given and given.type == "basic" else ""
-        if compare_digest(found.encode(), ":".join(settings.credentials).encode()):
+        credentials = request.authorization
+        login = (
+            f"{credentials.username}:{credentials.password}"
+            if credentials and credentials.type == "basic"
+            else ""
+        )
+        if compare_digest(login.encode(), ":".join(settings.credentials).encode()):
             return None
         response = refusal(
             401, "Give the user and password in BASIC_AUTH_USER and BASIC_AUTH_PASS."
@@ -108,7 +112,7 @@ def body() -> Json:
         raise BadRequest("The request's body should be a JSON object.")
     level: list[Any] = [content]
     for _ in range(MAX_NESTING):
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        inner = (value.values() if isinstance(value, dict) else value for value in level)
         level = [item for items in inner for item in items if isinstance(item, dict | list)]
         if not level:
             return content
@@ -118,7 +122,7 @@ def body() -> Json:
 def project_id(value: Any) -> int:
     """Parse a project's id, which Label Studio gives as 7, as "7.1798218455", or in an object."""
     value = value.get("id") if isinstance(value, dict) else value
-    found = re.fullmatch(r"([0-9]{1,19})(\..*)?", str(value), re.DOTALL)
-    if not found or not 0 < int(found[1]) <= _LARGEST_ID:
+    match = re.fullmatch(r"([0-9]{1,19})(\..*)?", str(value), re.DOTALL)
+    if not match or not 0 < int(match[1]) <= _LARGEST_ID:
         raise BadRequest('"project" should be the id of a Label Studio project.')
-    return int(found[1])
+    return int(match[1])

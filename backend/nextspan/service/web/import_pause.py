@@ -25,17 +25,17 @@ class Imports:
 
     def note(self, store: Store, tasks: Any) -> None:
         """Pause our writes after an import. `tasks` come from the event's payload, if any."""
-        given = listed(tasks)
+        imported = listed(tasks)
         now = time.monotonic()
-        has_labels = any(t.get("total_annotations") or t.get("total_predictions") for t in given)
-        if given and len(given) < _FEW_TASKS and not has_labels:
+        has_labels = any(t.get("total_annotations") or t.get("total_predictions") for t in imported)
+        if imported and len(imported) < _FEW_TASKS and not has_labels:
             return
         gap = now - self._last
         self._last = now
         if gap > schedule.LONGEST_IMPORT_PAUSE:
             self._began = now
             gap = 0
-        pause = min(_LEAST_PAUSE + len(given) / _TASKS_A_SECOND, _USUAL_PAUSE)
+        pause = min(_LEAST_PAUSE + len(imported) / _TASKS_A_SECOND, _USUAL_PAUSE)
         pause = min(max(pause, 2 * gap), schedule.LONGEST_IMPORT_PAUSE)
         left = _LONGEST_HOLD - (now - self._began) % (_LONGEST_HOLD + _TURN)
         schedule.pause_writes(store, min(pause, left))

@@ -58,7 +58,7 @@ class Situation(NamedTuple):
 
     @property
     def short_layers(self) -> list[str]:
-        return [each["name"] for each in self.status["layers"] if not each["reached"]]
+        return [layer["name"] for layer in self.status["layers"] if not layer["reached"]]
 
 
 class Step(NamedTuple):

@@ -58,10 +58,10 @@ class Predictor:
             self._requests[request] = project, len(results), len(values)
             future = self._submit(_tag, project, config, chunk)
             try:
-                while (found := future.result(max(deadline - time.monotonic(), 0))) is None:
+                while (answer := future.result(max(deadline - time.monotonic(), 0))) is None:
                     # A long text takes many turns.
                     future = self._submit(_tag, project, config, chunk)
-                results += found
+                results += answer
             except Exception as error:
                 future.cancel()
                 cause = error if isinstance(error, NextspanError) else type(error).__name__
@@ -83,8 +83,14 @@ class Predictor:
             return []
 
     def progress(self, project: int) -> Json | None:
-        own = [each[1:] for each in list(self._requests.values()) if each[0] == project]
-        return {"tasks": sum(a for a, _ in own), "of": sum(b for _, b in own)} if own else None
+        requests = [
+            request[1:] for request in list(self._requests.values()) if request[0] == project
+        ]
+        return (
+            {"tasks": sum(a for a, _ in requests), "of": sum(b for _, b in requests)}
+            if requests
+            else None
+        )
 
     def _submit(self, work: Callable[..., Any], *arguments: Any) -> Any:
         with self._lock:
@@ -104,7 +110,9 @@ def passed_on(
     values = config.values_in(task.get("data"))
     page = TaskText(config, [""] * len(values) if config.is_url else values)
     predicted = predicted_in(task.get("predictions"), page)
-    unjudged = (name for name, own in predicted.items() if own.spans and name not in state.teachers)
+    unjudged = (
+        name for name, labels in predicted.items() if labels.spans and name not in state.teachers
+    )
     order = [
         *(name for name, weight in state.teachers.items() if weight and name in predicted),
         *sorted(unjudged, key=lambda name: name != record.connection.shown_before),
@@ -113,14 +121,14 @@ def passed_on(
     meant = spellings(config.labels)
     theirs = predicted.get(best, Labels()).spans
     spans = [span._replace(label=meant(span.label) or "") for span in theirs]
-    found = prefilled(page, Labels(spans), _shown_too(task.get("predictions"), page, record))
-    for region in filter(is_our_region, found) if config.is_url else ():
+    result = prefilled(page, Labels(spans), _shown_too(task.get("predictions"), page, record))
+    for region in filter(is_our_region, result) if config.is_url else ():
         del region["value"]["text"]
-    return found or None
+    return result or None
 
 
 def _shown_too(predictions: Any, page: TaskText, record: ProjectRecord) -> list[Json]:
-    theirs = [each for each in listed(predictions) if not is_our_prediction(each)]
+    theirs = [prediction for prediction in listed(predictions) if not is_our_prediction(prediction)]
     first = shown_before([p for p in theirs if p.get("result")], record.connection.shown_before)
     is_shown = first and record.settings.learns_from(version_of(first))
     return to_pass_on(first, page) if first and is_shown else []
@@ -136,8 +144,10 @@ def _tag(settings: Settings, id: int, config: Config, values: list[Value]) -> li
     tagger = context.best_tagger()
     if not tagger:
         return [None] * len(values)
-    fetch = partial(context.client.contents, id, config) if config.is_url else lambda own, _: own
-    read = dict(enumerate(fetch(own, limit) for own, *_ in values))
+    fetch = (
+        partial(context.client.contents, id, config) if config.is_url else lambda inline, _: inline
+    )
+    read = dict(enumerate(fetch(of_task, limit) for of_task, *_ in values))
     pages = {n: TaskText(config, v) for n, v in read.items() if v and sum(map(len, v)) <= limit}
     long = (page.text for page in pages.values() if len(page.text) > _LONG_TEXT)
     documents = [remembered_document(text, tagger.spec.segmenter) for text in long]

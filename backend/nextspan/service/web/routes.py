@@ -72,15 +72,17 @@ def create_app(
     @app.post("/setup")
     def setup() -> Json:
         # Label Studio calls this before every next task.
-        given = body()
-        project = store().project(project_id(given.get("project")))
-        seen = files.digest(given.get("project"), given.get("schema"), given.get("extra_params"))
+        payload = body()
+        project = store().project(project_id(payload.get("project")))
+        seen = files.digest(
+            payload.get("project"), payload.get("schema"), payload.get("extra_params")
+        )
         if last_setup.get(project.id) != seen:
             last_setup[project.id] = seen
             wake(project)
-        chosen = settings.for_project(given.get("extra_params"))
-        if "schema" in given:
-            parse_config(_xml(given["schema"]), chosen.labels_tag)
+        chosen = settings.for_project(payload.get("extra_params"))
+        if "schema" in payload:
+            parse_config(_xml(payload["schema"]), chosen.labels_tag)
         try:
             # Label Studio gives up after 3 s, and the vacuum of a large database takes longer.
             record = ProjectRecord.of(project, wait=1 if project.id in last_version else 120)
@@ -112,23 +114,23 @@ def create_app(
 
     @app.post("/predict")
     def predict() -> Json:
-        given = body()
-        project = store().project(project_id(given.get("project")))
-        tasks = given.get("tasks")
+        payload = body()
+        project = store().project(project_id(payload.get("project")))
+        tasks = payload.get("tasks")
         if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
             raise BadRequest('"tasks" should be a list of objects.')
         record = ProjectRecord.of(project)
         main = main_project(project)
         # The config of a project that we made may have hidden tags, which are not to be filled.
-        xml = (main.id == project.id and _xml(given.get("label_config"))) or record.xml
+        xml = (main.id == project.id and _xml(payload.get("label_config"))) or record.xml
         config = record.history.config(xml, record.chosen.get("labels_tag")) if xml else None
         values = [config.values_in(task.get("data")) for task in tasks] if config else []
-        if values and min(sum(map(len, own)) for own in values) > settings.max_task_characters:
+        if values and min(sum(map(len, value)) for value in values) > settings.max_task_characters:
             limit = f"{settings.max_task_characters} characters (NEXTSPAN_MAX_TASK_CHARACTERS)"
             raise RequestEntityTooLarge(f"The task is longer than {limit}.")
         state = RoundState.of(main)
         prefills = record.settings.allows.prefills
-        drawn = _drawn(given.get("params"))
+        drawn = _drawn(payload.get("params"))
         if drawn is not None:
             is_random = any(task.get("id") in state.drawn for task in tasks)  # and so gets no help
             # Repeats would land in text that the person does not read.
@@ -144,13 +146,13 @@ def create_app(
         version = (live_version if prefills else off_version)(record.connection.title)
         # Label Studio stores every answer. One task may be about to be shown, and then needs one.
         asked = [n for n, task in enumerate(tasks) if len(tasks) == 1 or not _has(task, version)]
-        found = dict.fromkeys(asked)
+        by_task = dict.fromkeys(asked)
         if prefills and state.models:
             texts = [(values[n], tasks[n].get("predictions"), _id_of(tasks[n])) for n in asked]
-            found = dict(zip(asked, predictor.predict(project.id, config, texts), strict=True))
-        for n in (n for n in asked if found[n] is None and tasks[n].get("id") not in state.drawn):
-            found[n] = passed_on(tasks[n], config, record, state)
-        results = [_prediction(found.get(n), version) for n in range(len(tasks))]
+            by_task = dict(zip(asked, predictor.predict(project.id, config, texts), strict=True))
+        for n in (n for n in asked if by_task[n] is None and tasks[n].get("id") not in state.drawn):
+            by_task[n] = passed_on(tasks[n], config, record, state)
+        results = [_prediction(by_task.get(n), version) for n in range(len(tasks))]
         is_asked_again = len(tasks) == 1 and _has(tasks[0], version)
         if is_asked_again and state.queue and record.version == record.connection.title:
             # Label Studio asks at every reload until it finds the queue's version, and stores each
@@ -214,7 +216,9 @@ def _id_of(task: Json) -> int | None:
 
 
 def _has(task: Json, version: str) -> bool:
-    return any(each.get("model_version") == version for each in listed(task.get("predictions")))
+    return any(
+        prediction.get("model_version") == version for prediction in listed(task.get("predictions"))
+    )
 
 
 def _prediction(result: list[Json] | None, version: str) -> Json | list[Json]:

@@ -126,8 +126,8 @@ def _read(project: Project, settings: Settings) -> _Stored:
 def _has_event_to_pass_on(project: Project) -> bool:
     """Whether a project of our own has asked for a round, which it will pass on to this one."""
     with contextlib.suppress(NextspanError, OSError):
-        own = map(project.store.project, ProjectRecord.of(project).own_projects)
-        return any(schedule.markers_of(other).is_pending("round") for other in own)
+        own_projects = map(project.store.project, ProjectRecord.of(project).own_projects)
+        return any(schedule.markers_of(other).is_pending("round") for other in own_projects)
     return False
 
 

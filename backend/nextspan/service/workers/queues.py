@@ -101,15 +101,15 @@ class Dispatcher(threading.Thread):
         """Send a job, unless its lane has one waiting or at work. Returns whether it was sent."""
         redis = self.names.redis
         key = self.names.lane(kind, project)
-        lane = [each for each in JOBS if self.names.lane(each, project) == key]
+        lane = [job_kind for job_kind in JOBS if self.names.lane(job_kind, project) == key]
         if any(map(self.watch.store.project(project).is_busy, lane)):
             return False
-        prefixes = tuple(f"{each}-{project}-" for each in lane)
+        prefixes = tuple(f"{job_kind}-{project}-" for job_kind in lane)
 
         def waiting(queue: Queue) -> list[str]:
             return [id for id in queue.get_job_ids() if id.startswith(prefixes)]
 
-        if any(waiting(self.names.queue(each)) for each in lane):
+        if any(waiting(self.names.queue(job_kind)) for job_kind in lane):
             return False
         worker = cast(bytes | None, redis.get(key))
         queue = self.names.queue(worker.decode() if worker else kind)
@@ -156,7 +156,7 @@ def work_from_redis(settings: Settings, kinds: tuple[str, ...]) -> None:
     schedule.listeners.append(partial(_claim, names, name))
     # Its own queue comes after those that a job falls back to, or it could starve them.
     laned = [kind for kind in kinds if JOBS[kind].lane]
-    queues = [names.queue(each) for each in dict.fromkeys([*laned, name, *kinds])]
+    queues = [names.queue(queue_name) for queue_name in dict.fromkeys([*laned, name, *kinds])]
     while True:
         try:
             worker = _Worker(

@@ -32,7 +32,10 @@ log = logging.getLogger(__name__)
 Loop = Callable[[Settings, tuple[str, ...]], None]
 
 # A service manager or a closed terminal signals every process, and ours may hear it last.
-_STOPPED = {0, *(-each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP"))}
+_STOPPED = {
+    0,
+    *(-number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")),
+}
 
 
 def supervise(loop: Loop, settings: Settings) -> None:

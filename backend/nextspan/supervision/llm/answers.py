@@ -78,12 +78,16 @@ class Answers:
 
     @property
     def unreadable(self) -> int:
-        return sum(each.spans is None for each in self.by_text.values())
+        return sum(answer.spans is None for answer in self.by_text.values())
 
     def is_futile(self, version: str) -> bool:
         """Whether so many texts were refused, or got no readable reply, that it is no use."""
-        own = [each.spans is not None for each in self.by_text.values() if each.version == version]
-        return len(self.refused) + own.count(False) >= _FAILURES + own.count(True)
+        answers = [
+            answer.spans is not None
+            for answer in self.by_text.values()
+            if answer.version == version
+        ]
+        return len(self.refused) + answers.count(False) >= _FAILURES + answers.count(True)
 
     def add(self, request: Request, answer: StoredAnswer) -> None:
         self.by_text[key_of(request.text)] = answer
@@ -137,12 +141,12 @@ class Answers:
         asked = self._answered_parts(whole)
         text = whole[start:end]
         ranges = [*pieces(text, _CHARACTERS)] if len(text) > _CHARACTERS else [(0, len(text))]
-        found = (Request(whole, start + a, start + b) for a, b in ranges[:_MOST_PIECES] if a < b)
+        requests = (Request(whole, start + a, start + b) for a, b in ranges[:_MOST_PIECES] if a < b)
         return [
-            each
-            for each in found
-            if not self.is_settled(key_of(each.text))
-            and not any(overlap(each[1:3], part) for part in asked)
+            request
+            for request in requests
+            if not self.is_settled(key_of(request.text))
+            and not any(overlap(request[1:3], part) for part in asked)
         ]
 
     def predicted(
@@ -160,23 +164,29 @@ class Answers:
             for part, answer in self._found(whole, first, last)
             if answer.spans is not None and (with_late or not answer.is_late)
         ]
-        found: dict[str, Labels] = {}
+        by_version: dict[str, Labels] = {}
         for version in dict.fromkeys(answer.version for _, answer in answered):
             spans = list[Span]()
             reached = first
             unasked = set[str]()
-            for (start, end), answer in (each for each in answered if each[1].version == version):
+            for (start, end), answer in (
+                placed for placed in answered if placed[1].version == version
+            ):
                 if whole[reached:start].strip():
                     spans.append(Span(reached, start, ""))
-                own = answer.spans or ()
+                answered_spans = answer.spans or ()
                 rename, later_labels = as_of_today(answer.config)
                 unasked.update(later_labels)
-                spans += (Span(start + s.start, start + s.end, rename(s.label)) for s in own)
+                spans += (
+                    Span(start + s.start, start + s.end, rename(s.label)) for s in answered_spans
+                )
                 reached = max(reached, end)
             if whole[reached:last].strip():
                 spans.append(Span(reached, last, ""))
-            found[version] = labels_within(Labels(spans, unseen_labels=unasked or ()), first, last)
-        return found
+            by_version[version] = labels_within(
+                Labels(spans, unseen_labels=unasked or ()), first, last
+            )
+        return by_version
 
     def _found(self, whole: str, first: int, last: int) -> list[tuple[Range, StoredAnswer]]:
         if not self.by_text:

@@ -29,7 +29,7 @@ def ask(
 
     `may_send` is asked before each request.
     """
-    waiting = iter({each.text: each for each in requests}.values())
+    waiting = iter({request.text: request for request in requests}.values())
     sent: dict[Future[Reply], Request] = {}
     failure: LLMError | None = None
     room = 1  # the first goes alone, to find out whether the server works

@@ -42,7 +42,8 @@ class Prompt:
         self.config = config
         self.labels = [*labels]
         lines = (
-            f"- {json.dumps(name, ensure_ascii=False)} {said}" for name, said in labels.items()
+            f"- {json.dumps(name, ensure_ascii=False)} {description}"
+            for name, description in labels.items()
         )
         self._task = "\n".join([_TASK, *map(str.rstrip, lines)])
         if instructions:
@@ -67,7 +68,8 @@ class Prompt:
             turns += ("user", shown), ("assistant", reply)
         turns.append(("user", text))
         return [
-            {"role": r, "content": said.encode("utf-8", "replace").decode()} for r, said in turns
+            {"role": r, "content": content.encode("utf-8", "replace").decode()}
+            for r, content in turns
         ]
 
     def _similar(self, text: str) -> list[tuple[str, Labels]]:
@@ -88,8 +90,8 @@ def pieces(text: str, most: int) -> Iterator[Range]:
     while start < len(text):
         end = min(start + most, len(text))
         if end < len(text):
-            found = ([*each.finditer(text, start + most // 2, end)] for each in _BREAKS)
-            end = next((matches[-1].end() for matches in found if matches), end)
+            breaks = ([*pattern.finditer(text, start + most // 2, end)] for pattern in _BREAKS)
+            end = next((matches[-1].end() for matches in breaks if matches), end)
         if words := trim(text, (start, end)):
             yield words
         start = end
@@ -102,10 +104,10 @@ def _short_examples(
         text = example.document.text
         labels = example.trimmed
         for start, end in pieces(text, _EXAMPLE_CHARACTERS):
-            own = labels_within(labels, start, end)
+            within = labels_within(labels, start, end)
             is_cut = any(s.start < edge < s.end for s in labels.spans for edge in (start, end))
-            if not own.is_partial and not is_cut and all(s.label in known for s in own.spans):
-                yield text[start:end], own
+            if not within.is_partial and not is_cut and all(s.label in known for s in within.spans):
+                yield text[start:end], within
 
 
 def _object(**properties: Json) -> Json:

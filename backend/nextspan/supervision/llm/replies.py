@@ -38,12 +38,14 @@ def read_reply(reply: str, text: str, labels: Sequence[str]) -> Reading:
     spans = list[Span]()
     reached = 0
     for name in sorted(listed, key=len, reverse=True):
-        own = listed[name]
+        mentions = listed[name]
         places = _places(text, name)
         free = [place for place in places if not any(overlap(place, span) for span in spans)]
         places = free or places[:1]  # it is nested in a longer one
-        spans += (Span(*place, own[min(n, len(own) - 1)]) for n, place in enumerate(places))
-        dropped += len(own) * (not places)
+        spans += (
+            Span(*place, mentions[min(n, len(mentions) - 1)]) for n, place in enumerate(places)
+        )
+        dropped += len(mentions) * (not places)
         reached = max([reached, *(end for _, end in places[:1])])
     if not is_whole and reached < len(text):
         spans.append(Span(reached, len(text), ""))
@@ -70,5 +72,7 @@ def _places(text: str, name: str) -> list[Range]:
     """A name's uses as whole words: in its own letter case if any, and else inside a word."""
     exact = occurrences(text, name)
     loose = occurrences(text, name, any_case=True)
-    whole = ([each for each in found if not cuts_a_word(text, each)] for found in (exact, loose))
+    whole = (
+        [place for place in places if not cuts_a_word(text, place)] for places in (exact, loose)
+    )
     return next(filter(None, whole), exact)

@@ -17,14 +17,16 @@ class Dialogue:
     def __init__(self, content: str, field: Field):
         # `content` is JSON. Speakers' names are no part of the text, since no span covers them.
         try:
-            given = json.loads(content)
+            parsed = json.loads(content)
         except ValueError:
-            given = []
-        turns = [t if isinstance(t, dict) else {} for t in given] if isinstance(given, list) else []
+            parsed = []
+        turns = (
+            [t if isinstance(t, dict) else {} for t in parsed] if isinstance(parsed, list) else []
+        )
         if field.by_time:
             turns.sort(key=_time)
-        said = (turn.get(field.text_key) for turn in turns)
-        self.turns = [str(each) if type(each) in (str, int, float) else "" for each in said]
+        texts = (turn.get(field.text_key) for turn in turns)
+        self.turns = [str(text) if type(text) in (str, int, float) else "" for text in texts]
         self.text = _BETWEEN.join(self.turns)
         self._starts = [0, *accumulate(len(turn) + len(_BETWEEN) for turn in self.turns)]
 
@@ -95,7 +97,7 @@ class Dialogue:
 def _time(turn: Json) -> tuple[bool, float, float]:
     """A turn's sort key. The editor takes a start of 0 for none, and shows such a turn last."""
     start, end, duration = (
-        each if isinstance(each := turn.get(name), int | float) else 0
+        seconds if isinstance(seconds := turn.get(name), int | float) else 0
         for name in ("start", "end", "duration")
     )
     return not start, start, start and (end or start + duration)

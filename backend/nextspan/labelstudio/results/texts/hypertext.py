@@ -73,7 +73,7 @@ class Hypertext:
         stop = math.floor(self._origins[end - 1]) + 1
         value: Json = {"text": self.text[start:end], "globalOffsets": {"start": first, "end": stop}}
         for edge, count, inside in (("start", first, first), ("end", stop, stop - 1)):
-            node = self._nodes[bisect_right(self._nodes, inside, key=lambda each: each.start) - 1]
+            node = self._nodes[bisect_right(self._nodes, inside, key=lambda node: node.start) - 1]
             before = node.content[: count - node.start]
             value |= {edge: self._path(node), f"{edge}Offset": units_in(before)}
         return value

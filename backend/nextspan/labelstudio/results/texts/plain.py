@@ -9,8 +9,8 @@ class Plain:
 
     def ranges_of(self, value: Json) -> list[tuple[int, int]]:
         """Where in `text` a region may lie, the likeliest place first."""
-        found = as_offsets(value.get("start"), value.get("end"))
-        return [found] if found else []
+        offsets = as_offsets(value.get("start"), value.get("end"))
+        return [offsets] if offsets else []
 
     def value_of(self, start: int, end: int) -> Json:
         return {"start": start, "end": end, "text": self.text[start:end]}

@@ -61,9 +61,9 @@ class _Sanitiser(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         while self._open and self._open[-1] in _CLOSES.get(tag, ()):
             self.close_down_to(len(self._open) - 1)
-        given = dict(attrs)
+        attributes = dict(attrs)
         if not _VOID.fullmatch(tag):
-            dropped = tag == "script" or (tag == "iframe" and not _is_video(given.get("src")))
+            dropped = tag == "script" or (tag == "iframe" and not _is_video(attributes.get("src")))
             self._open.append(tag)
             self._times_open[tag] += 1
             self._dropped_from.append(len(self.out) if dropped else None)
