@@ -27,7 +27,7 @@ class TokenSpan(NamedTuple):
 def allowed_tags(
     example: Example, labels: Sequence[str], *, crosses: bool = False, removed: Collection[str] = ()
 ) -> tuple[Array, Counter[str]]:
-    """The tokens x tags mask, and how many spans each rule in docs/labels.md adjusted.
+    """The tokens x tags mask, and how many spans each rule in docs/reference.md adjusted.
 
     A span of a `removed` label has none of the labels that were on offer beside that one.
     """

@@ -40,8 +40,8 @@ def types_in(annotated: Sequence[Labels]) -> list[FactType]:
     types = (
         FactType(
             name,
-            tuple(sorted(values[name])) * (name != CONCEPTS),
-            tuple(sorted(labels[name])) * (name != RELATIONS),
+            () if name == CONCEPTS else tuple(sorted(values[name])),
+            () if name == RELATIONS else tuple(sorted(labels[name])),
             name in multiple,
         )
         for name in sorted(values)

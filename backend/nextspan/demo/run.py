@@ -100,12 +100,14 @@ def _run(plan: content.DemoProject, options: Options) -> None:
             while check_running(servers) and not has_started(f"{url}/api/projects/{project}"):
                 tick()
                 time.sleep(0.5)
+        documents_url = f"{login.url}/projects/{project}/data"
+        about_passages = _PASSAGES.format(documents_url) if served != project else ""
         _say(
             f'\nOpen {login.url}/projects/{served}/data and press "Label All Tasks".\n'
             f"  Email:     {login.user}\n  Password:  {login.password}\n"
             f"  Dashboard: {url}/projects/{project}\n\n{about_draws(settings)}"
             f"{about_llm(settings)}"
-            f"{_PASSAGES.format(f'{login.url}/projects/{project}/data') * (served != project)}"
+            f"{about_passages}"
             f"A second person on this machine signs up at {login.url}/user/signup, so that their "
             "work is told from yours.\n"
             f"{about_commands(folder, project)}"

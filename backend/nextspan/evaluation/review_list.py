@@ -52,7 +52,8 @@ def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
                 for f in relevant
                 if f.span == end
             ]
-            descriptions += ["←"] * any(fact.target == end for fact in relevant)
+            if any(fact.target == end for fact in relevant):
+                descriptions.append("←")
             marks.append(Span(*end, "; ".join(descriptions) or f"{title_of(about.type)}: none"))
         return excerpt(text, marks, [start for start, _ in about.ends], {*marks})
 

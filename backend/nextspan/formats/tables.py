@@ -85,7 +85,7 @@ def _separator_of(content: str, names: Collection[str]) -> str:
             return 0, 0, 0
         header = head[first][1]
         body = [cells for _, cells in head[first:]]
-        named = (_HEAD - first) * any(_key(cell) in names for cell in header)
+        named = _HEAD - first if any(_key(cell) in names for cell in header) else 0
         if len(header) == 1 or not (named or _looks_like_names(header)):
             return named, 0, separator == _NONE
         return named, sum(len(cells) == len(header) for cells in body) / len(body), len(header)

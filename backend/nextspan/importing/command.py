@@ -115,11 +115,7 @@ def _place_in(config: Config, result: Json) -> Json:
         what = f"relations of {', '.join(sorted(lacking))}"
     else:
         if name not in config.names and type_of(name, kind) == CONCEPTS:
-            of_concepts = (
-                fact_control
-                for fact_control in config.fact_controls
-                if fact_control.type == CONCEPTS
-            )
+            of_concepts = (control for control in config.fact_controls if control.type == CONCEPTS)
             name = next((control.name for control in of_concepts if control.kind == kind), name)
         if name in config.names:
             return {"from_name": name, "to_name": config.fields[0].name}

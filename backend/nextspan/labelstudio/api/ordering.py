@@ -89,7 +89,7 @@ class Order:
         """As `top_up`, for a project that is too large to import into."""
         for task, score in scores.items():
             result = results.get(task, [])
-            checked = round * (task in results)
+            checked = round if task in results else 0
             self.predictions.create(task, self.version, score, result, checked)
 
     def _row_of(self, task: int) -> int | None:

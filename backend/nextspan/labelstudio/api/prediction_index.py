@@ -57,7 +57,7 @@ class PredictionIndex:
             content = content_of(theirs["result"])
             row = StoredPrediction(task, theirs["model_version"], theirs["score"] or 0.0, content)
             known = self.rows.get(id, row)
-            self.put(id, row._replace(round=known.round * (known.content == row.content)))
+            self.put(id, row._replace(round=known.round if known.content == row.content else 0))
 
     def row_of(self, task: int, version: str) -> int | None:
         ids = (id for id in self._by_task.get(task, ()) if self.rows[id].version == version)

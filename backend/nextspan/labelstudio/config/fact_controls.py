@@ -65,13 +65,12 @@ class FactControl:
 def fact_controls_in(root: Element, offered: Sequence[OfferedLabel]) -> Iterator[FactControl]:
     """Yield the controls that we learn. Of several fields for a concept, the names choose."""
     controls = [
-        fact_control
+        control
         for tag, above in _with_ancestors(root, ())
-        if (fact_control := _control(tag, above, offered))
+        if (control := _control(tag, above, offered))
     ]
     named = any(
-        fact_control.type == CONCEPTS and _suggests_concepts(fact_control.name)
-        for fact_control in controls
+        control.type == CONCEPTS and _suggests_concepts(control.name) for control in controls
     )
     taken = set[object]()
     for control in controls:
@@ -99,9 +98,9 @@ def types_of(controls: Iterable[FactControl]) -> list[FactType]:
     return [
         FactType(
             name,
-            _union([*fact_control.paths] for fact_control in controls)
-            or ("",) * (name == RELATIONS),
-            _union(fact_control.labels for fact_control in controls),
+            _union([*control.paths] for control in controls)
+            or (("",) if name == RELATIONS else ()),
+            _union(control.labels for control in controls),
             controls[0].multiple,
         )
         for name, controls in grouped.items()
@@ -170,7 +169,8 @@ def _control(
         if kind == "taxonomy"
         else attribute(tag, "choice") != "multiple"
     )
-    some = tuple(labels) * (len(labels) < len({offered_label.name for offered_label in offered}))
+    is_for_all = len(labels) == len({label.name for label in offered})
+    some = () if is_for_all else tuple(labels)
     if not labels:
         return None
     return FactControl(
@@ -192,4 +192,6 @@ def _suggests_concepts(name: str) -> bool:
 def _union(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
     """All the lists' items, or none if one of them is empty, since that allows any."""
     every = [*lists]
-    return tuple(dict.fromkeys(value for values in every for value in values)) * all(every)
+    if not all(every):
+        return ()
+    return tuple(dict.fromkeys(value for values in every for value in values))

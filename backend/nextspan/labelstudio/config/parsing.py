@@ -142,7 +142,7 @@ class Config:
         by_label = dict.fromkeys(self.labels, "")
         for option in self.options:
             if name := self.name_of(*option.key):
-                caption = option.caption * (not option.label.endswith(option.caption))
+                caption = "" if option.label.endswith(option.caption) else option.caption
                 by_label[name] = ": ".join(filter(None, (caption, self.hints.get(option.key))))
         return by_label
 
@@ -153,13 +153,9 @@ class Config:
     @cached_property
     def concepts(self) -> dict[str, str]:
         """The concepts that a taxonomy lists, each id with its caption."""
-        controls = (
-            fact_control for fact_control in self.fact_controls if fact_control.type == CONCEPTS
-        )
+        controls = (control for control in self.fact_controls if control.type == CONCEPTS)
         return {
-            id: fact_control.captions[path]
-            for fact_control in controls
-            for id, path in fact_control.paths.items()
+            id: control.captions[path] for control in controls for id, path in control.paths.items()
         }
 
     @cached_property

@@ -100,7 +100,7 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
 def tags_left_out(xml: str, config: Config) -> list[str]:
     """The tags that people fill in a document, and that a passage lacks."""
     learned = {control.name for control in config.controls} | {
-        fact_control.name for fact_control in config.fact_controls
+        control.name for control in config.fact_controls
     }
     tags = ElementTree.fromstring(xml.strip()).iter()
     asking = (tag for tag in tags if tag.get("toName") and tag.tag not in ("Filter", "Relations"))

@@ -51,7 +51,7 @@ class Quote(NamedTuple):
         }
         best = max(places, key=lambda start: (places[start], -abs(start - self.start)), default=-1)
         is_short = len(self.text) < _DISTINCTIVE
-        if best < 0 or places[best] < max(least_context, _ALIKE * is_short):
+        if best < 0 or places[best] < max(least_context, _ALIKE if is_short else 0):
             return None
         return best, best + len(self.text)
 
@@ -71,7 +71,7 @@ class Quote(NamedTuple):
     def _likeness(self, other: "Quote") -> float:
         """How well the context agrees on its better side, and a little on the other."""
         if not self.before and not self.after:
-            return 100 * (other.start == self.start or not (other.before or other.after))
+            return 100 if other.start == self.start or not (other.before or other.after) else 0
         sides = fuzz.ratio(self.before, other.before), fuzz.ratio(self.after, other.after)
         return 0.9 * max(sides) + 0.1 * min(sides)
 

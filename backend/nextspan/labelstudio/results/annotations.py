@@ -91,7 +91,8 @@ def annotation_of(
             reading.start == reading.end or any(overlap(reading, changed) for changed in rewritten)
         ):
             continue  # an edit has changed or deleted its words
-        spans += reading.spans * (reading.misquoted is None)
+        if reading.misquoted is None:
+            spans += reading.spans
         if reading.labels and reading.misquoted is None:
             offsets[id] = reading.offsets
         if reading.misquoted or not reading.is_settled:

@@ -84,11 +84,7 @@ def fact_type_of(result: Json, config: Config) -> str | None:
         return RELATIONS
     if name in config.names:
         return next(
-            (
-                fact_control.type
-                for fact_control in config.fact_controls
-                if fact_control.name == name
-            ),
+            (control.type for control in config.fact_controls if control.name == name),
             None,
         )
     return type_of(name, kind)
@@ -121,11 +117,7 @@ def renamed_facts(result: Json, config: Config) -> Json:
     before = [(str(type), value) for value in _values(result, str(type))]
     now = [new for old in before for new in _today(*old, config)]
     control = next(
-        (
-            fact_control
-            for fact_control in config.fact_controls
-            if now and fact_control.type == now[0][0]
-        ),
+        (control for control in config.fact_controls if now and control.type == now[0][0]),
         None,
     )
     if now == before or not control or any(value not in control.paths for _, value in now):
@@ -169,9 +161,9 @@ def _relation(
 ) -> Json | None:
     offered = {
         value
-        for fact_control in config.fact_controls
-        if fact_control.type == RELATIONS
-        for value in fact_control.paths
+        for control in config.fact_controls
+        if control.type == RELATIONS
+        for value in control.paths
     }
     labels = [fact.value for fact in facts if fact.value in offered]
     if not labels and all(fact.value for fact in facts):

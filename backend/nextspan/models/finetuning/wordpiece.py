@@ -53,7 +53,7 @@ def word_aware(tokenizer: Any, model: Any, characters: Iterable[str]) -> Any:
     known = "".join(rf"\x{{{ord(letter):x}}}" for letter in sorted(spaced))
     unknown = Regex(rf"[\p{{L}}\p{{N}}\p{{M}}&&[^{known}{UNSPACED}]]")
     is_uncased = tokenizer("A").input_ids == tokenizer("a").input_ids
-    steps = [normalizers.Lowercase()] if is_uncased else []
+    steps: list[normalizers.Normalizer] = [normalizers.Lowercase()] if is_uncased else []
     steps.append(normalizers.Replace(unknown, _OTHER))
     new.normalizer = normalizers.Sequence(steps)
     new.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), "removed", invert=True)

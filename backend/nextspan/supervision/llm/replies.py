@@ -45,7 +45,8 @@ def read_reply(reply: str, text: str, labels: Sequence[str]) -> Reading:
         spans += (
             Span(*place, mentions[min(n, len(mentions) - 1)]) for n, place in enumerate(places)
         )
-        dropped += len(mentions) * (not places)
+        if not places:
+            dropped += len(mentions)
         reached = max([reached, *(end for _, end in places[:1])])
     if not is_whole and reached < len(text):
         spans.append(Span(reached, len(text), ""))

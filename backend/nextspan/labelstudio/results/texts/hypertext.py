@@ -1,6 +1,6 @@
 """`<HyperText>`: the words that a reader sees, and where the editor has them.
 
-docs/labels.md says how the editor counts. Nothing that a page refers to is fetched.
+docs/contributing.md says how the editor counts. Nothing that a page refers to is fetched.
 """
 
 import math
