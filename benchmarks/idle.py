@@ -1,13 +1,14 @@
 """What the service costs while nobody labels: python -m benchmarks.idle [PART]..."""
 
 import time
+from dataclasses import replace
 
 from benchmarks.common import kept, run_parts, show
 from benchmarks.live import fresh_studio
-from nextspan.labelstudio.api.prediction_index import PredictionIndex
 from nextspan.service.context import Context
 from nextspan.service.store import Task
-from nextspan.service.sync.changes import Sync
+from nextspan.service.store.records import SyncCursor
+from nextspan.service.sync.changes import Effort
 from nextspan.settings import Settings
 from tests.support.backend import Backend
 from tests.support.studio import Project, sample_tasks
@@ -61,14 +62,13 @@ def _as_if_read(stored, project, token):
     )
     remote = context.client.project(project.id)
     context.record.xml = remote["label_config"]
-    Sync(context, PredictionIndex()).run(remote, seconds=30)
+    context.serving.sync(remote, Effort(seconds=30))
     unread = project.data.keys() - context.table.tasks.keys()
     context.table.put({id: Task(id, project.data[id]["text"], []) for id in sorted(unread)})
     time.sleep(6)  # a round also reads what changed in the seconds before its last reading
     project.settings()
     now = project.api.now.isoformat()
-    cursor = {"read": project.ids[-1], "since": now, "begun": now}
-    stored.db.write("sync", stored.db.read("sync") | cursor)
+    replace(SyncCursor.of(stored), read=project.ids[-1], since=now, begun=now).save(stored)
 
 
 def _large():

@@ -26,7 +26,8 @@ from benchmarks.common import (
 from benchmarks.documents import articles, running_text
 from benchmarks.live import fresh_studio
 from nextspan.core import Document, Example, Labels, Span, files, first_chunk, in_chunks, labels_in
-from nextspan.core.passages import cutting as passages
+from nextspan.core.passages import cutting
+from nextspan.core.passages.joining import example_within
 from nextspan.importing.configs import label_config
 from nextspan.importing.content import result_of
 from nextspan.settings import LIVE_AUDIT_SHARE
@@ -73,7 +74,7 @@ def documents(corpus, split):
 def _runs(corpus, split, name, seeds):
     """Each seed's rounds, with the tasks that were labelled by then. `name` is the folder's."""
     pool, is_cut = documents(corpus, split), name != "whole"
-    tasks = sum(len(passages.cut(each.document)) if is_cut else 1 for each in pool)
+    tasks = sum(len(cutting.cut(each.document)) if is_cut else 1 for each in pool)
     kind = until_the_last_target(PassageSimulation if is_cut else Simulation)
     folder, plan = f"passages/{corpus}-{split}-{name}", SmallSteps(batch=max(tasks // 12, 1))
     found = simulation(folder, (pool, pool[:1]), plan, kind, audit_share=LIVE_AUDIT_SHARE)
@@ -123,7 +124,7 @@ def intervals():
         whole = [
             any(start <= span.start and span.end <= end for start, end in ranges)
             for each in documents(corpus, "train")
-            for ranges in [passages.cut(each.document)]
+            for ranges in [cutting.cut(each.document)]
             for span in each.spans
         ]
         row(corpus, len(stated), f"{held:.0%}", f"{above:.0%}", len(whole), whole.count(False))
@@ -133,7 +134,7 @@ def sizes():
     """The cost of both targets as a share of the tokens, by a passage's least size."""
     header("Fewest tokens", "Tokens alone", f"With {OPENING} tokens a task")
     for size in (1, 10, 20, 40):
-        with mock.patch.object(passages, "FEWEST_TOKENS", size):
+        with mock.patch.object(cutting, "FEWEST_TOKENS", size):
             runs = {corpus: [*_runs(corpus, "dev", f"size-{size}", 2)] for corpus in CORPORA}
         shares = (
             np.mean([_cost(runs[c], t, opening) / _size(c, "dev") for c in runs for t in TARGETS])
@@ -145,9 +146,7 @@ def sizes():
 def _answer(task, gold):
     """The gold regions of a passage. `gold` has the documents by their task's id."""
     start, text = task["data"]["source_start"], task["data"]["text"]
-    return result_of(
-        passages.example_within(gold[task["data"]["source_task"]], start, start + len(text))
-    )
+    return result_of(example_within(gold[task["data"]["source_task"]], start, start + len(text)))
 
 
 def _window(corpus):
