@@ -35,7 +35,8 @@ def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
     assert posterior.marginals == pytest.approx(np.array(theirs), abs=2e-3)
 
 
-def test_a_rule_of_dashes_does_not_keep_training_from_converging(cache_dir):
+def test_a_rule_of_dashes_does_not_keep_training_from_converging(cache_dir, monkeypatch):
+    monkeypatch.setattr(crfsuite, "_quiet_trainer", lambda: None)  # so that it keeps its log
     method, rule = (
         Method(tagger="paper"),
         Example(Document.from_words(["-" * 300]), Labels([])),

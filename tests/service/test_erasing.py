@@ -10,7 +10,7 @@ import pytest
 from nextspan.encoders import Cache
 from nextspan.encoders.cache import open_cache
 from nextspan.service.commands.connect import disconnect, forget
-from nextspan.service.jobs import encode
+from nextspan.service.round import encoding
 from nextspan.service.store import ProjectRecord, RoundState, Task, TaskTable
 from nextspan.service.sync import erase
 from tests.support.datasets import EXAMPLES, example
@@ -152,7 +152,7 @@ def test_a_text_that_is_deleted_while_it_is_encoded_leaves_no_vectors(tmp_path, 
     served.settle()
     table, fill_until = TaskTable.of(served.project), Cache.fill_until
     table.put({99: Task(99, SECRET.document.text, [])})
-    encode.refill(served.project, [SECRET.document], served.settings.spec, 0)
+    encoding.refill(served.project, [SECRET.document], served.settings.spec, 0)
 
     def after_a_deletion(*arguments):
         table.put({99: None})

@@ -42,7 +42,9 @@ def nextspan_process(*arguments, **settings):
 
 def nextspan(*arguments, **settings):
     """Run a command in this process, with nothing in memory of its data folder."""
-    stdout, stderr, code = io.StringIO(), io.StringIO(), 0
+    stdout = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    stderr = io.StringIO()
+    code = 0
     handler = logging.StreamHandler(stderr)
     with (
         mock.patch.dict(os.environ, environment(**settings), clear=True),
@@ -59,7 +61,8 @@ def nextspan(*arguments, **settings):
     if isinstance(code, str):
         print(code, file=stderr)
         code = 1
-    return subprocess.CompletedProcess(arguments, code, stdout.getvalue(), stderr.getvalue())
+    printed = stdout.buffer.getvalue().decode()
+    return subprocess.CompletedProcess(arguments, code, printed, stderr.getvalue())
 
 
 class Backend:

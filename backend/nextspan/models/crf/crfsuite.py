@@ -1,6 +1,7 @@
 """Training by sklearn-crfsuite, as both papers do it."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -68,12 +69,7 @@ def train(
 
 def fit(items: Items, sentences: Array, allowed: Array) -> Any:
     """Train CRFsuite with the settings of Şapcı et al.'s code; Agrawal et al. give none."""
-    from pycrfsuite import Trainer
     from sklearn_crfsuite import CRF
-
-    class QuietTrainer(Trainer):  # type: ignore[misc]
-        def message(self, message: str) -> None:
-            """Ignore a line of the log. Parsing those takes a third of a small fit."""
 
     model = CRF(
         c1=0.1,
@@ -81,7 +77,7 @@ def fit(items: Items, sentences: Array, allowed: Array) -> Any:
         max_iterations=100,
         all_possible_states=True,
         all_possible_transitions=True,
-        trainer_cls=QuietTrainer,
+        trainer_cls=_quiet_trainer(),
     )
     # CRFsuite cannot leave one label open, so such a token that is not imputed is read as `O`.
     outside = allowed[:, 0] & ~allowed.all(axis=1)
@@ -119,3 +115,14 @@ def weights_of(model: Any, items: Items, projection: Projection | None, n_tags: 
     sparse = table[items.width : -1]
     used = sparse.any(axis=1)
     return Weights(dense, intercept, items.features.ids[used], sparse[used], table[-1], transitions)
+
+
+@cache
+def _quiet_trainer() -> type:
+    from pycrfsuite import Trainer
+
+    class QuietTrainer(Trainer):  # type: ignore[misc]
+        def message(self, message: str) -> None:
+            """Ignore a line of the log. Parsing those takes a third of a small fit."""
+
+    return QuietTrainer

@@ -1,13 +1,17 @@
 """Drawing items at random, and choosing those of them that can score a tagger."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container, Sequence
+from itertools import pairwise
 
+from nextspan.core import Document
 from nextspan.service.data.project_data import ProjectData
 from nextspan.service.store import Sample
 from nextspan.service.store.sample import AskedDraws
 
 _LEAST_TEST_SHARE = 0.2  # the bounds of the most that an export sets aside
 _MOST_TEST_SHARE = 0.5
+
+Sentence = tuple[str, ...]
 
 
 def advance(
@@ -54,13 +58,31 @@ def test_split(sample: Sample, data: ProjectData, share: float) -> set[int]:
     """The first unaided draws that are fully labelled and have no copy among the other items.
 
     Only the first are taken, since late in a project the draws are half of the labels. An item is
-    not taken if another of its document is among the rest.
+    not taken if most of its sentences, or another item of its document, are among the rest.
     """
     labelled = data.exported
     room = int(len(labelled) * min(max(share, _LEAST_TEST_SHARE), _MOST_TEST_SHARE))
     drawn = [id for id in unaided(sample, data) if not labelled[id].labels.is_partial][:room]
-    words = {id: tuple(example.document.words) for id, example in labelled.items()}
-    other_texts = {words[id] for id in words.keys() - {*drawn}}
-    test = {id for id in drawn if words[id] not in other_texts}
-    trained_on = {data.tasks[id].item.document for id in labelled.keys() - test}
-    return {id for id in test if data.tasks[id].item.document not in trained_on}
+    sentences = {id: _sentences_of(example.document) for id, example in labelled.items()}
+    test = set(drawn)
+    trained_on = labelled.keys() - test
+    while trained_on:  # an item that is turned away is trained on too
+        documents = {data.tasks[id].item.document for id in trained_on}
+        known = {sentence for id in labelled.keys() - test for sentence in sentences[id]}
+        trained_on = {
+            id
+            for id in test
+            if data.tasks[id].item.document in documents or _is_mostly_in(sentences[id], known)
+        }
+        test -= trained_on
+    return test
+
+
+def _sentences_of(document: Document) -> list[Sentence]:
+    edges = pairwise(document.sentences.tolist())
+    return [tuple(document.words[first:stop]) for first, stop in edges]
+
+
+def _is_mostly_in(sentences: Sequence[Sentence], known: Container[Sentence]) -> bool:
+    shared = sum(len(sentence) for sentence in sentences if sentence in known)
+    return 2 * shared > sum(map(len, sentences))
