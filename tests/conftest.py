@@ -24,11 +24,19 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def running_browser():
     from tests.support.browser import chromium
 
     with chromium() as running:
         yield running
+
+
+@pytest.fixture
+def browser(running_browser):
+    """Its pages are closed after the test, or they would go on polling."""
+    yield running_browser
+    for context in running_browser.contexts:
+        context.close()
 
 
 @pytest.fixture(scope="session")

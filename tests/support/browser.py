@@ -7,7 +7,15 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.waiting import PATIENCE, until
 
-_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-gpu",
+    # No other host is reached. Playwright's own filter would switch the browser's cache off.
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 _TEXTS = ".lsf-htx-richtext, .lsf-paragraphs"
 # Where the last use of some words begins and ends on the screen, in whichever nodes they lie.
 _BOX = """([selector, piece]) => {
@@ -49,18 +57,16 @@ def chromium():
 def new_page(browser, width=1280, height=720):
     page = browser.new_context(viewport={"width": width, "height": height}).new_page()
     page.set_default_timeout(PATIENCE * 300)
-    page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
     return page
 
 
 class Screen:
     def __init__(self, browser, person, **size):
         self.page, self.url = new_page(browser, **size), person.url
-        self.page.goto(f"{self.url}/user/login/")
-        self.page.fill("#email", person.email)
-        self.page.fill("#password", person.password)
-        self.page.keyboard.press("Enter")
-        self.page.wait_for_url(lambda url: "/user/login" not in url, wait_until="commit")
+        cookies = person.session.cookies.items()
+        self.page.context.add_cookies(
+            [{"name": name, "value": value, "url": self.url} for name, value in cookies]
+        )
 
     def label_all_tasks(self, project):
         self.page.goto(f"{self.url}/projects/{project}/data")
