@@ -46,6 +46,7 @@ simulate: install
 
 test: .venv/.dev $(STUDIO)/.installed
 	tests/install-programs.sh
+	$(BIN)/python -m tests.support.compiled
 	$(PYTEST) $(PYTEST_FLAGS)
 
 check: lint

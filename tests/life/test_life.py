@@ -13,6 +13,7 @@ import shutil
 import tempfile
 from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -30,6 +31,7 @@ from nextspan.importing.command import import_file
 from nextspan.importing.configs import LABELS, label_config
 from nextspan.service.commands.passages import stop_passages
 from nextspan.service.commands.rename import rename
+from nextspan.service.export.snapshot import Snapshot
 from tests.life.oracle import NAME, Label, Oracle, check_no_test_text_is_trained_on
 from tests.support import editor
 from tests.support.passages import ServedInPassages
@@ -329,7 +331,7 @@ class Life(RuleBasedStateMachine):
         status = self.served.settle("refresh")
         written = b""
         try:
-            _, out = self.served.export()
+            out = self.export()
         except NextspanError as error:
             assert "no tagger" in str(error) and not status["labelled"]
         else:
@@ -341,6 +343,9 @@ class Life(RuleBasedStateMachine):
         assert all(id in project.tasks for (id, _), (project, *_) in self.drafts.items())
         if any(oracle.passages is project.tasks for project in self.studio.projects.values()):
             oracle.check_our_copies({id for id, _ in self.drafts}, status["warnings"])
+
+    def export(self):
+        return self.served.export()[1]
 
     def users_work(self):
         labelled = (task for task in self.oracle.passages.values() if task["annotations"])
@@ -370,6 +375,14 @@ class LifeInPassages(Life):
         super().__init__()
         self.serve_passages()
         self.label_the_next_tasks(0, 3, with_relations=False)
+        self.exports = count()
+
+    def export(self):
+        """Every fifth export also works out its F1, which takes longer than all else in a step."""
+        if next(self.exports) % 5 == 4:
+            return super().export()
+        with mock.patch.object(Snapshot, "figures", return_value=mock.Mock(f1=None)):
+            return super().export()
 
     @precondition(lambda self: self.serving is self.studio)
     @rule()

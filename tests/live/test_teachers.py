@@ -69,6 +69,7 @@ def test_predictions_that_come_and_go_later_are_scored_beside_the_tagger(
     project.api.call("POST", f"/api/projects/{project.id}/import/predictions", rows)
     backend.fit(project)
     assert [*RoundState.of(stored).teachers] == ["<b>late</b>"]
+    backend.wait(project, reviewing=False)
     page = new_page(browser, height=2000)
     page.goto(f"{backend.url}/projects/{project.id}?view=models")
     expect(page.locator("#teachers tr", has_text="<b>late</b>")).to_contain_text("learns from it")

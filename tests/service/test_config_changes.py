@@ -303,6 +303,24 @@ def test_an_old_name_may_be_given_to_a_new_label(served):
     assert spans_by_people()[False, "Place"] == places
 
 
+def test_a_dropped_label_comes_back_with_its_spans_from_before_the_tag_was_renamed(served):
+    def places():
+        lines = lines_of(served.export()[1] / "labelled.jsonl")
+        return sum(span["label"] == "Place" for line in lines for span in line["spans"])
+
+    def configure(labels):
+        served.configure(label_config(labels).replace('name="label"', 'name="ner"'))
+        served.settle()
+
+    before = places()
+    configure(LABELS)
+    configure([label for label in LABELS if label != "Place"])
+    rename(served, "Place", drop=True)
+    assert places() == 0
+    configure(LABELS)
+    assert places() == before > 0
+
+
 def test_the_figures_outlive_a_merge_in_a_young_project(tmp_path):
     served = Served(tmp_path, EXAMPLES[:120])
     for _ in range(10):

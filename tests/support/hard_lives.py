@@ -19,7 +19,7 @@ from tests.support.killing import forked
 from tests.support.standin import Served, lines_of
 from tests.support.studio import CONFIG
 
-_KILLS = int(os.environ.get("KILLS") or 40)  # give hundreds after a change to the store
+_KILLS = int(os.environ.get("KILLS") or 60)  # give hundreds after a change to the store
 
 
 class Life:
@@ -114,10 +114,7 @@ def killed_upgrade(folder):
 
     def upgraded(stored, killed_at):
         shutil.rmtree(root := folder / "data", ignore_errors=True)
-        if (stored / "data").exists():
-            shutil.copytree(stored / "data", root)
-        else:
-            shutil.unpack_archive(stored / "data.tar.xz", folder, filter="data")
+        shutil.copytree(stored / "data", root)
         ended = forked(lambda: migrations.upgrade_data_folder(root), killed_at=killed_at)
         migrations.upgrade_data_folder(root)
         return ended, list(map(content_of, Store(root).projects()))
@@ -132,6 +129,9 @@ def killed_upgrade(folder):
 
     for name in ("format-1", "format-4", "format-5-passages"):
         stored = Path(__file__).parents[1] / "stored" / name
+        if not (stored / "data").exists():
+            shutil.unpack_archive(stored / "data.tar.xz", folder / name, filter="data")
+            stored = folder / name
         _, whole = upgraded(stored, None)
         for point in range(1, 10_000):
             ended, found = upgraded(stored, point)

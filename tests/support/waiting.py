@@ -10,4 +10,7 @@ def until(check, seconds=PATIENCE, pause=0.05):
     while not (found := check()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause)
+        pause = max(
+            pause, min(1.2 * pause, 0.2)
+        )  # asking takes the processor from what we wait for
     return found

@@ -139,7 +139,14 @@ class History:
         return bool(undated)
 
     def rule(self, old: Collection[Key], new: Sequence[Key]) -> None:
-        """Record what the lead says has become of a label."""
+        """Record what the lead says has become of a label, which `old` names under each tag."""
+        # A label that only moved to a renamed tag stays linked, and shares its successor's fate.
+        linked = {
+            rename.old
+            for rename in self.renames
+            if rename.followed and rename.old in old and rename.new[0] in old
+        }
+        old = set(old) - linked
         kept = [rename for rename in self.renames if rename.old not in old]
         self.renames = kept + [Rename(key, [*new]) for key in sorted(old)]
 
