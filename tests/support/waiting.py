@@ -6,11 +6,10 @@ PATIENCE = float(os.environ.get("TEST_PATIENCE", 300))
 
 def until(check, seconds=PATIENCE, pause=0.05):
     """The first true value that `check` gives. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (found := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(pause)
-        pause = max(
-            pause, min(1.2 * pause, 0.2)
-        )  # asking takes the processor from what we wait for
+        waited = time.monotonic() - started
+        assert waited < seconds, "it never happened"
+        # A long wait asks less often, since asking takes the processor from what it waits for.
+        time.sleep(max(pause, min(waited / 20, 0.25)))
     return found
