@@ -44,7 +44,8 @@ def allowed_tags(
     exact = {(token_span.start, token_span.end, token_span.label) for token_span in token_spans}
     adjusted = Counter(empty=len(example.spans) - len(token_spans))
     adjusted["trimmed"] = sum(span.key not in exact for span in example.spans) - adjusted["empty"]
-    beside = {*neighbours(token_spans).values()}  # tags cannot hold them; `models/boundaries` does
+    # Tags cannot hold two spans in one word, so `models/crf/boundaries.py` learns the second.
+    beside = {*neighbours(token_spans).values()}
     covered = _token_ranges(token_span for token_span in token_spans if token_span not in beside)
     reach = 0
     for first, stop in sorted(covered, key=lambda edges: (edges[0], -edges[1])):

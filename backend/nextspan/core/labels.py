@@ -111,7 +111,8 @@ class Layer(NamedTuple):
     """Spans that do not overlap, which one CRF learns."""
 
     labels: tuple[str, ...]
-    parts: tuple[int, ...] = ()  # of the text, unless it has spans in all
+    # The parts of a task's text in which it has spans. Empty means all.
+    parts: tuple[int, ...] = ()
     crosses: bool = False  # whether a span may go on in the next sentence
     depth: int = 0  # the nesting level that this CRF tags: 0 for the outermost spans
     nests: bool = False  # whether its tag's spans often hold others

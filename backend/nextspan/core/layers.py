@@ -20,8 +20,10 @@ from nextspan.core.document import Document
 from nextspan.core.labels import Example, Labels, Layer, Span, labels_in, overlap
 
 MOST_LABELS = 400  # of all tags together
-_OFTEN = 0.02  # of the spans, that lie within another
-_DEEPEST = 4  # spans around a span
+# A tag counts as nested if this share of its spans lies within another.
+_OFTEN = 0.02
+# A span is learned if at most so many spans lie around it.
+_DEEPEST = 4
 
 Masks = dict[object, tuple[Array, Counter[str]]]
 

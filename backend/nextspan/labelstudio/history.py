@@ -21,7 +21,8 @@ from nextspan.labelstudio.config.plain_renames import plain_renames
 from nextspan.labelstudio.results.annotations import Annotation
 
 _CHANCE = 0.001
-_NEVER_GIVEN = 10  # annotations that all lack a type of fact, and so may not have been asked for it
+# If so many annotations all lack a type of fact, people may not have been asked for it.
+_NEVER_GIVEN = 10
 _UNDATED = "~"  # sorts after every time
 
 

@@ -23,8 +23,10 @@ from nextspan.service.store import (
 from nextspan.service.store.records import Sources
 from nextspan.supervision.llm.answers import Answers, AsOfToday
 
-_MOST_MARGINALS = 20_000_000  # tokens times tags, so that many labels narrow the pool's window
-_TOKENS_KEPT = 4_000_000  # of the projects that were at work last
+# A round ranks at most so many tokens times tags, so many labels mean a smaller window.
+_MOST_MARGINALS = 20_000_000
+# A process keeps so many tokens of its recently used projects in memory.
+_TOKENS_KEPT = 4_000_000
 _tokenised: dict[Path, tuple[Documents, int]] = {}  # with their tokens; the latest project last
 
 

@@ -1,6 +1,6 @@
 """Label aggregation: the labels that a team's answers most likely stand for.
 
-Reliabilities and labels are estimated in turns. Taggers that have not seen a task have a say on
+Reliabilities and labels are estimated in turns. Taggers that have not seen a task vote on
 it, which is what tells a careless annotator from a careful one where no task was labelled twice.
 """
 
@@ -24,11 +24,13 @@ from nextspan.supervision import reliability
 from nextspan.supervision.annotation_matrix import AnnotationMatrix
 from nextspan.supervision.fact_votes import voted_facts
 
-FEWEST_TASKS = 30  # a tagger from fewer has no say
+# With fewer labelled tasks, no tagger votes.
+FEWEST_TASKS = 30
 _PASSES = 3
 _FOLDS = 3
 _TURNS = 5
-_OUTSIDE = 2.5  # the log odds for `O` where no tagger has a say
+# The log odds for `O` where no tagger votes.
+_OUTSIDE = 2.5
 _RECALL = 0.7  # taken off a tagger's `O`: it has learned from labels that miss much
 _UNSEEN_STEP = -10  # the score of a transition that a tagger has ruled out
 _OVERSURE = 2  # scores are divided by this before they are read as odds
@@ -55,7 +57,7 @@ def aggregate_all(
     batch: Batch | None = None,
     spec: TaggerSpec | None = None,
 ) -> list[AggregatedLabels]:
-    """Aggregate each example's answers. With a `batch` and a `spec`, taggers have a say too.
+    """Aggregate each example's answers. With a `batch` and a `spec`, taggers vote too.
 
     Each tag is weighed on its outermost spans. One within another stands if most answers have it.
     """

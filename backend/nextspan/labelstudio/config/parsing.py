@@ -104,7 +104,8 @@ class Config:
     renamed: Mapping[Key, Sequence[Key]] = dataclasses.field(default_factory=dict)
     former_tags: tuple[str, ...] = ()
     earlier: tuple[EarlierNames, ...] = ()  # the oldest first
-    undecided: tuple[Key, ...] = ()  # in an `earlier` one: names whose old label's fate is unknown
+    # In an earlier config: the reused names, of which we do not know what their old label became.
+    undecided: tuple[Key, ...] = ()
 
     def as_of(self, time: str) -> "Config":
         """This config, reading names as they were meant in work that was saved at that time."""

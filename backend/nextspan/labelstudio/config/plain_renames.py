@@ -26,7 +26,8 @@ def plain_renames(
             heirs = [option for option in added if is_same(old, option)]
             if len(heirs) > 1 and len({heir.tag for heir in heirs}) < len(heirs):
                 continue  # it may have been split
-            if heirs:  # of several tags with the same labels, each pairs with its like in order
+            # If several tags have the same labels, they are paired in their order.
+            if heirs:
                 yield old, heirs[0]
                 gone.remove(old)
                 added.remove(heirs[0])

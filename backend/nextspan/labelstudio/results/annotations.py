@@ -47,9 +47,12 @@ class Annotation(NamedTuple):
     repeats: int = 0  # spans that Auto-Annotation added
     is_shown_unsure: bool = False  # whether `shown` is of a prediction that was rewritten meanwhile
     # These three are for one that was made on a document while its passages were being served.
-    came_with_task: bool = False  # and so is of the whole text, even if it was saved since
-    changes: Changes | None = None  # all that its maker vouches for
-    changed_results: Sequence[int] = ()  # their places among its results
+    # Whether it was imported with its task. It then covers the whole text, even if saved since.
+    came_with_task: bool = False
+    # What its maker changed in the prediction, if only that counts as their work.
+    changes: Changes | None = None
+    # The places of those changes among its results.
+    changed_results: Sequence[int] = ()
 
     @property
     def is_aided(self) -> bool:

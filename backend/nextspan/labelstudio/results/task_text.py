@@ -134,7 +134,8 @@ class TaskText:
         ]
         start, end = [*right, *ranges][0]
         if len(self._readers) > 1 and not 0 <= start <= end <= len(reader.text):
-            start = end = 0  # or it would lie in another field
+            # The span would otherwise lie in another field.
+            start = end = 0
         return RegionSpan(base + start, base + end, misquoted=None if right else quoted)
 
     def may_slip(self, region: Json) -> bool:

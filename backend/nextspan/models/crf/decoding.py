@@ -8,7 +8,8 @@ import numpy as np
 from nextspan.core import Array, Layer, Span, tags
 from nextspan.models.batch import Batch
 
-_LIKELY = 0.23  # at 0.3, F1 is half a point higher, but a sixth of the inner spans found are lost
+# A nested layer gives every span whose probability is above this.
+_LIKELY = 0.23
 
 
 class Decoding(NamedTuple):

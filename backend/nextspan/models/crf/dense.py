@@ -15,8 +15,10 @@ from nextspan.models.lbfgs import minimise
 # Under one L2 penalty, a smaller scale means a stronger pull towards zero.
 _FEATURE_SCALE = 0.3
 _TRANSITION_SCALE = 0.3
-_NESTED = 0.05  # the trust in labels where spans nest, and their edges are less sure
-_DOUBT = 0.001  # how much a typical token bends the loss, once the tagger fits
+# The sample weight of labels where spans nest, since their edges are less sure.
+_NESTED = 0.05
+# The curvature that a typical token adds to the loss, once the tagger fits.
+_DOUBT = 0.001
 _HELD = 0.002  # the same, for the tokens behind a `Prior`
 _FIRST_STEP = -3
 _ITERATIONS = 60

@@ -15,7 +15,8 @@ from nextspan.models.crf import kernels
 from nextspan.models.crf.model import CRF, RULED_OUT
 
 _RECALL = 1  # taken off the score of `O`: with few examples, a tagger misses more than it invents
-_ENOUGH = 7000  # tokens that settle a label; with these, and no more left open, guesses add nothing
+# A label is not imputed once so many tokens know it, and no more than those leave it open.
+_ENOUGH = 7000
 
 
 def imputed(batch: Batch, allowed: Array, train: Callable[[Batch, Array], CRF]) -> Array:

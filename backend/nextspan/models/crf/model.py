@@ -15,8 +15,10 @@ from nextspan.models.crf.teacher_votes import Teacher, vote
 from nextspan.models.crf.term_votes import Terms
 from nextspan.models.crf.weights import Weights
 
-_TEMPERED = 0.7  # the most that a teacher weighs in what we take for probabilities
-RULED_OUT = 60  # finite, since CRFsuite may have ruled out the very tags that a mask allows
+# In probabilities, a teacher's weight is capped at this.
+_TEMPERED = 0.7
+# The penalty for a tag that a mask forbids. It is finite, since CRFsuite may forbid the others.
+RULED_OUT = 60
 
 
 class Inference(NamedTuple):

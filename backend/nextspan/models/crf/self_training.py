@@ -1,7 +1,7 @@
 """Self-training: while labels are few, a tagger also learns from its pseudo-labels on the pool.
 
 A guess is pulled towards what the tagger believes of the same word elsewhere, so that a name which
-is clear in one sentence teaches the contexts in which it is not. Teachers have a say in the
+is clear in one sentence teaches the contexts in which it is not. Teachers vote in the
 guesses, and that is how the tagger comes to need no prediction.
 """
 
@@ -17,8 +17,10 @@ from nextspan.models.crf.model import CRF, Inference
 from nextspan.models.crf.teacher_votes import SILENT, said, unasked_tags
 from nextspan.models.crf.weights import Weights
 
-TOKENS = 7000  # labels and guesses together, which keeps these rounds equally quick
-_TRUST = 0.02  # in a guess, where a label has 1
+# Labels are topped up with pseudo-labels to so many tokens.
+TOKENS = 7000
+# The sample weight of a pseudo-label. A person's label has 1.
+_TRUST = 0.02
 STUDIED = 7000  # tokens with a teacher's spans, on which the student is trained
 _STUDENT_TRUST = 0.02  # their sample weight
 _RECALL = 0.7  # taken off the score of `O`: with few labels, a tagger misses more than it invents

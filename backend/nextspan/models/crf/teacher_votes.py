@@ -9,13 +9,15 @@ from nextspan.core import Array, Labels, Layer, join, offsets_of, ranges, spelli
 from nextspan.models.batch import Batch
 
 SILENT = -1
-_SECOND_VOICE = 0.35  # the most that a teacher weighs where a better one has spoken
+# A teacher's weight is capped at this on tasks that a better teacher has predicted.
+_SECOND_VOICE = 0.35
 
 
 class Teacher(NamedTuple):
     version: str
     weight: float  # 0 once it has stopped counting
-    table: Sequence[Sequence[float]]  # given tags x true tags: how well the true one explains it
+    # Its tags x true tags: the evidence that each of its tags gives for each true one.
+    table: Sequence[Sequence[float]]
     labels: Sequence[str] = ()  # of the layer's, those that it gives
 
 

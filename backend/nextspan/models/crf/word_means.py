@@ -14,7 +14,8 @@ import numpy as np
 from nextspan.core import Array, look_up
 from nextspan.models.batch import Batch
 
-_USES = 12  # read of each word, on average at most
+# A word's mean is taken over about so many of its uses at most.
+_USES = 12
 _WORDS = 30_000  # the commonest are kept, which bounds memory and a tagger's size
 
 

@@ -9,7 +9,8 @@ from nextspan.labelstudio.results.annotations import Annotation, example_of
 from nextspan.models.batch import Vocabulary
 from nextspan.service.store import Task
 
-_MOST_WORDS = 500_000  # that a moving window leaves in a vocabulary
+# The vocabulary is started anew beyond so many words.
+_MOST_WORDS = 500_000
 
 Key = str | tuple[str, int, int]  # a text, or a range of one
 

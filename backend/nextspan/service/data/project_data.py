@@ -30,16 +30,19 @@ class ProjectData:
     """A project's labelled and unlabelled documents, keyed by item."""
 
     items: Items
-    given: dict[int, Example]  # with their answers, the newest first
+    # The labelled items with people's answers, the newest first.
+    given: dict[int, Example]
     pool: dict[int, Document]  # in seeded random order; unjudged items fill what room is left
-    last: list[int]  # skipped items and those with the same text, then blank ones
+    # The items to serve last: skipped ones and their copies, and then blank ones.
+    last: list[int]
     adjusted: Counter[str]
     predicted: dict[int, Predicted]  # where other models have predicted
     documents: Documents
     knowledge_base: KnowledgeBase | None = None
     removed_labels: Collection[str] = ()  # that have left the config
     aggregated: dict[int, AggregatedLabels] = field(default_factory=dict)
-    weighed: set[int] = field(default_factory=set)  # those of them that the background job gave
+    # The items whose labels the `aggregate` job has merged.
+    weighed: set[int] = field(default_factory=set)
 
     @classmethod
     def of(

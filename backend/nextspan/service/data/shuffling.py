@@ -7,7 +7,8 @@ import numpy as np
 
 from nextspan.core import look_up
 
-WINDOW_STEP = 4  # the window over a large pool moves on by so many times what is labelled
+# The window over a large pool moves on by so many times the amount that is labelled.
+WINDOW_STEP = 4
 
 
 def shuffled(task: int) -> bytes:

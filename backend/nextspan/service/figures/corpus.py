@@ -25,9 +25,12 @@ from nextspan.service.store import Sample, held_out
 from nextspan.service.store.review import CorpusFigures
 
 FEWEST_COMPLETE = 20  # items labelled with today's config, if earlier ones lack a label
-_FEWEST_TOKENS = 2000  # of a pool that is not all encoded yet
-_FEWEST_DOCUMENTS = 5  # whose passages may stand for those of more
-_MOST_HELD = 0.01  # of people's spans, with a label that the config lacks; these count as wrong
+# While a pool is being encoded, a figure needs so many of its tokens.
+_FEWEST_TOKENS = 2000
+# A figure from a sample of a large corpus needs so many documents.
+_FEWEST_DOCUMENTS = 5
+# No figure is stated while a larger share of people's spans has a label that the config lacks.
+_MOST_HELD = 0.01
 
 
 class PoolEstimate(NamedTuple):

@@ -11,7 +11,8 @@ from nextspan.service.store.records import LongText
 from nextspan.service.store.tasks import departures_of
 from nextspan.service.sync import erase
 
-_BUSY_SECONDS = 2  # after a round's rest, for which another is likely to follow
+# Another round is likely to follow within so many seconds of a round's rest.
+_BUSY_SECONDS = 2
 _TURN_SECONDS = 2  # after which another project's texts are encoded
 _LONG_TEXT = 10_000  # characters
 

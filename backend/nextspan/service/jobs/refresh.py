@@ -19,9 +19,11 @@ from nextspan.service.round.prefill import Prefill, Request, show_peoples_labels
 from nextspan.service.store import Mirror, open_index, schedule
 
 _CHARACTERS = 100_000  # tagged at a time
-_DOCUMENTS = 30  # that get their passages' labels at a time
+# Documents are pre-filled with their passages' labels so many at a time.
+_DOCUMENTS = 30
 _WRITING_SECONDS = 3
-_FEWEST_WRITES = 3  # before giving way to a round, so that a busy team's reserve moves on too
+# Even a busy team's reserve gets so many writes before the job gives way to a round.
+_FEWEST_WRITES = 3
 
 
 def is_needed(context: Context) -> bool:

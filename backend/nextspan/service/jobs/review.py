@@ -28,9 +28,11 @@ from nextspan.service.store.review import Inputs, TaskAddress, subject_of
 log = logging.getLogger(__name__)
 
 _PHRASES = 20
-_ENTRIES = 200  # of the review list, whose page shows the first that are not dismissed
+# The review list keeps so many entries. Its page shows the first that are not dismissed.
+_ENTRIES = 200
 _LINKS = 5  # for each way in which a phrase was labelled
-_CURVE_STEP = 1.01  # points closer than this ratio of labelled items replace each other
+# A point of the learning curve replaces the last, unless the labels have grown by this factor.
+_CURVE_STEP = 1.01
 
 
 def run(context: Context) -> None:

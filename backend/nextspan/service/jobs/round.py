@@ -41,9 +41,12 @@ log = logging.getLogger(__name__)
 
 _READING_SECONDS = 5  # for new tasks, before a round learns
 _LEAST_TURN = 0.5  # seconds of reading between two rounds
-_POLLED_FREELY = 5  # projects; more take turns, so that being idle costs no more
-_DOCUMENTS = 10  # whose predictions a round rewrites with people's labels; `refresh` does the rest
-_SIZED = 200  # tasks that tell whether a project's are long
+# Beyond so many projects, each is polled less often, so that being idle costs no more.
+_POLLED_FREELY = 5
+# A round pre-fills so many documents with their passages' labels. `refresh` does the rest.
+_DOCUMENTS = 10
+# So many tasks are looked at to tell whether a project's texts are long.
+_SIZED = 200
 
 
 def run(context: Context) -> float:
@@ -124,7 +127,8 @@ def _seconds_to_read(context: Context, is_forced: bool) -> float | None:
     if not state.has_unread:
         return _READING_SECONDS if state.round else 0
     if not is_forced and encoding.is_starting(context.project, state):
-        return None  # more tasks would only wait for the encoder, and the first spans for them
+        # Reading more would delay the first spans, since the encoder is still busy.
+        return None
     return state.reading_seconds or None
 
 

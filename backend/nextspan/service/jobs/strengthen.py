@@ -28,7 +28,8 @@ _AT_ONCE = 4000  # tokens in a shard
 _FEWEST_TASKS = 5
 _FEWEST_SPANS = 50
 _COMPARED_TOKENS = 20_000
-_RETRY_GROWTH = 1.3  # times the labelled tasks, after it was found worse
+# If the stronger tagger is worse, it is tried again once the labels have grown by this factor.
+_RETRY_GROWTH = 1.3
 
 
 def is_needed(context: Context) -> bool:

@@ -28,7 +28,8 @@ class _Kept:
     is_awaited: bool = False  # whether a round should follow the next fit
 
 
-_kept: dict[Path, _Kept] = {}  # the project that was at work last, last
+# The least recently used project comes first.
+_kept: dict[Path, _Kept] = {}
 _fitting = threading.Lock()
 
 
@@ -38,7 +39,8 @@ def next_round(project: Project, dataset: Dataset, method: Method, batch: int) -
     kept = kept if kept and kept.encoding == encoding else _Kept(project, encoding)
     step = incremental.next_round(dataset, method, before := kept.fit, seed=project.id, batch=batch)
     if step.fit is not before:
-        kept = _Kept(project, encoding, step.fit)  # one that is under way is now out of date
+        # A fit that is still under way is now out of date.
+        kept = _Kept(project, encoding, step.fit)
     if step.fit:
         kept.wanted = (dataset, method, batch) if step.wants_fit and kept.fit is before else None
         kept.is_awaited = not step.is_whole
@@ -65,7 +67,8 @@ def release(project: Project) -> None:
 def _fit(project: Project, kept: _Kept, dataset: Dataset, method: Method, batch: int) -> None:
     try:
         kept.fit = incremental.fit_from_scratch(dataset, method, seed=project.id, batch=batch).fit
-    except Exception as error:  # the next round is from nothing, and reports it if it recurs
+    except Exception as error:
+        # After an error, the next round trains from scratch, and reports the error if it recurs.
         log.warning("Project %d: a fit failed (%s)", project.id, type(error).__name__)
         kept.fit = None
     finally:

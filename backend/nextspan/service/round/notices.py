@@ -19,7 +19,8 @@ PASSAGES_SAVE = (
     "half the reading for the same F1. You get whole documents back."
 )
 _NAMED = 5
-_MANY_MISPLACED = 0.2  # for each of a model's spans that can be used
+# A warning comes at this ratio of a model's misplaced spans to its usable ones.
+_MANY_MISPLACED = 0.2
 
 
 def followed(project: int, record: ProjectRecord) -> str | None:

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from nextspan.service.store import RoundState, Task
 
 _WATCHED = 5  # submits
-_MOST_MISSED = 3  # of those
+# If more of the watched submits miss the queue, the order counts as ignored.
+_MOST_MISSED = 3
 _REMEMBERED = 120  # tasks of recent queues
 
 

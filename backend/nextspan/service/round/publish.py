@@ -23,11 +23,14 @@ _LONGEST = 60
 _SPARE = 1.3  # places in a queue, for each task that was labelled during the last round
 _ACTIVE = timedelta(minutes=10)
 _NEWEST = 200  # labelled items, whose annotators may be active
-_WORTH_AN_IMPORT = 150  # tasks, while more are on their way from the encoder
+# While the encoder is at work, the reserve waits until it can import so many tasks.
+_WORTH_AN_IMPORT = 150
 # An import has Label Studio count every task again: for over a minute, with 100,000 of them.
 _MOST_IMPORTED_INTO = 20_000
-_LEAST_RESERVE = 2 * _LONGEST  # rows that a larger project gets at once
-_ADDED_SINGLY = 10  # and then in each round
+# A large project's reserve gets so many predictions at once.
+_LEAST_RESERVE = 2 * _LONGEST
+# It gets so many more in each round.
+_ADDED_SINGLY = 10
 
 T = TypeVar("T")
 

@@ -15,7 +15,8 @@ def aggregate(context: Context, *, patient: bool = False) -> None:
     answered = dict(sorted(data.given.items()))
     if cache and not patient:
         answered = {id: example for id, example in answered.items() if example.document in cache}
-    if not data.weighed <= answered.keys():  # the cache was lost, and the stored ones know more
+    # With a lost cache, fewer items would be merged than are stored.
+    if not data.weighed <= answered.keys():
         return
     record = context.record
     examples = list(answered.values())

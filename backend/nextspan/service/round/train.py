@@ -20,8 +20,10 @@ from nextspan.service.store.round_state import SoundTagger
 
 log = logging.getLogger(__name__)
 
-_COMPARED_EVERY = 1.04  # times the labelled items
-_NOT_BULK = 10  # new items that are predicted before they are learned, however young the tagger
+# The check for a collapse is repeated once the labels have grown by this factor.
+_COMPARED_EVERY = 1.04
+# Up to so many new items get a held-out prediction, however few the tagger has learned.
+_NOT_BULK = 10
 
 
 def trained(context: Context, encoded: EncodedData, batch: int) -> tuple[Step, bool]:

@@ -57,7 +57,8 @@ class ProjectRecord(RecordWithNotices):
     languages: str | None = None  # for which the tagger is trained, as `Method.languages`
     next_languages: str | None = None  # to which it changes once their encoder is ready
     is_strengthened: bool = False  # whether its tagger has given way to the stronger one
-    segmenters: list[str] = field(default_factory=list)  # every language that split its sentences
+    # Every language whose rules have split this project's sentences.
+    segmenters: list[str] = field(default_factory=list)
     passages: PassageLink | None = None
     paused: str | None = None
     deleted: bool = False

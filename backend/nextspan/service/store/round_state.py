@@ -21,7 +21,8 @@ class RoundState(RecordWithNotices):
     round: int = 0
     seconds: float = 0
     has_unread: bool = False  # whether tasks are still to be read from Label Studio
-    reading_seconds: float = 0  # that those get next; 0 if it is the turn of learning
+    # The time that reading gets in the next round. It is 0 if that round only learns.
+    reading_seconds: float = 0
     signature: str = ""  # of everything that the published round depended on
     strategy: str = ""
     tasks: int = 0
@@ -34,9 +35,11 @@ class RoundState(RecordWithNotices):
     # Label Studio's order, as the ids of its tasks. Everything else is keyed by item.
     queue: list[int] = field(default_factory=list)
     open: list[int] = field(default_factory=list)  # tasks that a team has likely been served
-    drawn: list[int] = field(default_factory=list)  # those of both lists that came at random
+    # The tasks in `queue` and `open` that were drawn at random.
+    drawn: list[int] = field(default_factory=list)
     recently_queued: list[int] = field(default_factory=list)  # the latest first
-    followed: list[bool] = field(default_factory=list)  # whether each late submit was in our order
+    # For each recent submit, whether it followed our order.
+    followed: list[bool] = field(default_factory=list)
     newest_annotation: int = 0  # its id
 
     encoded: tuple[int, int] = (0, 0)  # tokens done, and in all

@@ -16,7 +16,8 @@ class Sample(RandomSample, Record):
     key = "sample"
     counted: int | None = None  # labelled items at the last draw
     ranked: list[int] = field(default_factory=list)  # labelled items that were in our order
-    answered: float = 0  # the time of the lead's last request for draws that was met
+    # When the lead made the last request for draws that we have met.
+    answered: float = 0
     wanted: int = 0  # of the draws that wait, those that the lead asked for
 
     def forget(self, items: Collection[int]) -> None:

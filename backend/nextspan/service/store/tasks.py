@@ -24,7 +24,8 @@ _AT_ONCE = 5000  # rows to read in one transaction, since a reader holds up writ
 _NEWER = f"revision > ? ORDER BY revision LIMIT {_AT_ONCE}"
 
 
-NOWHERE = 0  # the document of a copy whose words have left the documents
+# The document id of a passage whose words are in no document any more.
+NOWHERE = 0
 
 
 class Task(NamedTuple):

@@ -31,7 +31,8 @@ def departed(project: Project, record: ProjectRecord, settings: Settings) -> Non
     gone = {departure.text for departure in departures} - remaining
     _erase_vectors(gone - in_other_projects(gone, project), record, settings)
     with project.locked("llm", wait=1) as held:
-        if held:  # or else the job that holds it does this when it ends
+        # If a job holds the lock, that job erases when it ends.
+        if held:
             llm_answers.erase_departed(project)
     # A damaged file cannot be erased in part.
     for path in (project.download, *project.damaged_files()):

@@ -31,7 +31,8 @@ class Commands:
     def __init__(self, new_executor: Callable[[], Executor] = new_process):
         self._new_executor = new_executor
         self._lock = threading.Lock()
-        self._last: dict[int, Future[str]] = {}  # by project, unless its request got the outcome
+        # Each project's last command, if its request did not wait for the outcome.
+        self._last: dict[int, Future[str]] = {}
 
     def run(self, project: int, command: Callable[[], str]) -> str:
         """Start a command, and return what it did. If it takes long, it goes on unattended."""

@@ -21,7 +21,8 @@ class Screens:
         self._predictor = predictor
         self._settings = settings
         self._lock = threading.Lock()
-        self._open: dict[str, tuple[Screen, float]] = {}  # the last one used, last
+        # The least recently used screen comes first.
+        self._open: dict[str, tuple[Screen, float]] = {}
 
     def answer(
         self,

@@ -27,7 +27,8 @@ _UNSEEN = re.compile("style|title|noembed|noframes|iframe|select|datalist|textar
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _KEEPING_SPACE = re.compile(r"white-space\s*:\s*pre", re.IGNORECASE)
 _RUN = re.compile(r"([^ \t\n\r\f]+)|[ \t\n\r\f]+")
-_GAPS = ("", " ", "\n", "\n\n")  # where two meet, the later in this list stands
+# Where two gaps meet, the one that is later in this list is kept.
+_GAPS = ("", " ", "\n", "\n\n")
 
 
 class _Node(NamedTuple):

@@ -27,7 +27,8 @@ from nextspan.service.sync import erase
 from nextspan.service.sync.changes import Effort, read_changes
 
 _FEWEST_WAITING = 120  # passages in the reserve
-_ADDED = 90  # when there are fewer
+# So many passages are added when fewer wait.
+_ADDED = 90
 _MOST_WAITING = 1500
 
 
@@ -65,7 +66,8 @@ class Passages:
         self._documents.record.notice("passages", warning)
 
     def sync(self, remote: Json, effort: Effort) -> bool:
-        passages_remote = self.remote  # first, since its deletion ends the period
+        # This comes first: if the passage project is deleted, whole documents are served now.
+        passages_remote = self.remote
         is_all_read = WholeTasks(self._documents).sync(remote, effort)
         owner = Owner.of(self._passages.project)
         state_of_documents = self._state_of_documents()
