@@ -331,6 +331,21 @@ def test_whole_documents_are_served_again_with_the_passages_labels(served):
     assert {*served.status()["queue"]} <= served.passages.tasks.keys() and served.status()["queue"]
 
 
+def test_a_skipped_random_draw_does_not_wait_under_the_other_way_of_serving(served):
+    def skip_a_draw(project):
+        assert served.routes.post("/projects/1/draws", json={"tasks": 2}).status_code < 300
+        project.annotate(served.settle()["queue"][0], [], was_cancelled=True)
+        served.settle()
+
+    served.label_passages(5)
+    skip_a_draw(served.passages)
+    stop_passages(served.settings, 1)
+    assert {*served.settle()["queue"]} <= served.studio.tasks.keys()
+    skip_a_draw(served.studio)
+    served.start()
+    assert {*served.status()["queue"]} <= served.passages.tasks.keys()
+
+
 def test_auto_annotation_marks_nothing_in_a_document_beside_its_passages(served):
     text = "Lima is far. We like Lima."
     drawn = editor.drawn(region(0, 4, "Place"))
