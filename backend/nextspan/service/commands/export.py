@@ -99,7 +99,7 @@ def export(
     units = "passages or documents" if snapshot.record.own_projects else "tasks"
     lines = [
         f"{out} has {tagger}, and {len(labelled.completed)} labelled {units}, "
-        f"{len(labelled.test_split)} of them drawn at random."
+        f"{len(labelled.test_split)} of them in the test split."
     ]
     if corpus:
         lines += _about_whole(corpus, offline=not settings.label_studio_url)
