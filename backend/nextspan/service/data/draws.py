@@ -8,7 +8,8 @@ from nextspan.service.data.project_data import ProjectData
 from nextspan.service.store import Sample
 from nextspan.service.store.sample import AskedDraws
 
-_LEAST_TEST_SHARE = 0.2  # the bounds of the most that an export sets aside
+# The test split's share of the labelled items is capped at the random share, within these bounds.
+_LEAST_TEST_SHARE = 0.2
 _MOST_TEST_SHARE = 0.5
 
 Sentence = tuple[str, ...]
@@ -65,17 +66,18 @@ def test_split(sample: Sample, data: ProjectData, share: float) -> set[int]:
     drawn = [id for id in unaided(sample, data) if not labelled[id].labels.is_partial][:room]
     sentences = {id: _sentences_of(example.document) for id, example in labelled.items()}
     test = set(drawn)
-    trained_on = labelled.keys() - test
-    while trained_on:  # an item that is turned away is trained on too
-        documents = {data.tasks[id].item.document for id in trained_on}
-        known = {sentence for id in labelled.keys() - test for sentence in sentences[id]}
-        trained_on = {
+    while True:  # an item that leaves the test split is trained on, and may take others with it
+        train = labelled.keys() - test
+        documents = {data.tasks[id].item.document for id in train}
+        known = {sentence for id in train for sentence in sentences[id]}
+        leaked = {
             id
             for id in test
             if data.tasks[id].item.document in documents or _is_mostly_in(sentences[id], known)
         }
-        test -= trained_on
-    return test
+        if not leaked:
+            return test
+        test -= leaked
 
 
 def _sentences_of(document: Document) -> list[Sentence]:
