@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -200,6 +201,22 @@ def passages(
 
     command = stop_passages if stop else make_passage_project
     typer.echo(command(*_project(project)))
+
+
+@app.command()
+def audit(
+    project: ProjectId,
+    items: Annotated[
+        int | None, _option("N", "To add.  [default: what the dashboard advises, or 50]", min=1)
+    ] = None,
+    likeliest: Annotated[
+        bool, Option("--likeliest", help="Take the labelled items most likely to have an error.")
+    ] = False,
+) -> None:
+    """Copy a sample of the corpus to a project in which it is read with no spans shown."""
+    from nextspan.service.commands.audit import audit
+
+    typer.echo(audit(*_project(project), items, likeliest=likeliest))
 
 
 @app.command()
@@ -407,6 +424,12 @@ def simulate(
     passages: Annotated[
         bool, Option("--passages", help="Ask for passages of long texts, not for whole ones.")
     ] = False,
+    accept: Annotated[
+        float, _option("0.2", "The share of wrong pre-fills that are kept.", min=0, max=1)
+    ] = 0,
+    slip: Annotated[
+        float, _option("0.05", "The share of the other spans that get an error.", min=0, max=1)
+    ] = 0,
     field: TextField = None,
     tags: TagNames = "",
     encoding: FileEncoding = "utf-8",
@@ -422,6 +445,7 @@ def simulate(
     settings = _settings(tagger=tagger, encoder=encoder)
     names = study.strategy_names(strategy, settings)
     plan = Plan.parsed(schedule, batch, tokens, sentences, target_f1)
+    plan = replace(plan, accept=accept, slip=slip, corpus_f1=settings.target_f1)
     paths = [pool, test] if test else [pool]
     tag_names = _tag_names(tags)
     read_tasks = partial(examples_in, labels_tag=settings.labels_tag)

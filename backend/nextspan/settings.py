@@ -49,6 +49,10 @@ class Mode(NamedTuple):
     def writes(self) -> bool:
         return self.orders or self.prefills
 
+    @property
+    def name(self) -> str:
+        return next(name for name, mode in _MODES.items() if mode == self)
+
 
 _MODES = {
     "full": Mode(orders=True, prefills=True),

@@ -1,4 +1,4 @@
-"""Our own strategy: settle as much of the pool's uncertainty as possible per token read.
+"""Our own strategy: settle as much of the pool's uncertainty as possible for the work it takes.
 
 A token is worth more when it is uncertain, and when its word is uncertain elsewhere in the pool
 too. A word counts once in a task. Tasks are picked greedily, and a word that a picked task will
@@ -37,9 +37,7 @@ def select(pool: Pool, order: Array, places: int) -> Array:
 
     def gain(task: int) -> float:
         tokens = slice(pool.offsets[task], pool.offsets[task + 1])
-        return (float(worth[tokens] @ weight[pool.words[tokens]]) + more[task]) / (
-            pool.lengths[task] + pool.task_cost
-        )
+        return (float(worth[tokens] @ weight[pool.words[tokens]]) + more[task]) / pool.costs[task]
 
     # Gains only fall, so a task whose fresh gain still leads the stale ones leads them all.
     heap = [
@@ -64,7 +62,7 @@ def _is_late(pool: Pool) -> bool:
 
 
 def _rates(pool: Pool, worth: Array, more: Array) -> Array:
-    return (pool.sum_tokens(worth) + more) / (pool.lengths + pool.task_cost)
+    return (pool.sum_tokens(worth) + more) / pool.costs
 
 
 def _of_facts(pool: Pool, worth: Array, entropy: Array) -> Array:

@@ -34,7 +34,8 @@ class Pool:
     word_entropy: Array | float = 0
     # By token, the entropy of the attributes, concept and relations of a span that begins there.
     fact_entropy: Array | None = None
-    task_cost: float = 4  # opening and submitting a task, in tokens read
+    # All the work on a task besides reading it, as a number of tokens read. It may be by task.
+    task_cost: Array | float = 4
 
     @cached_property
     def offsets(self) -> Array:
@@ -44,6 +45,10 @@ class Pool:
     @cached_property
     def lengths(self) -> Array:
         return np.diff(self.offsets)
+
+    @cached_property
+    def costs(self) -> Array:
+        return self.lengths + self.task_cost
 
     def sum_tokens(self, values: Array) -> Array:
         return np.add.reduceat(values.astype(np.float64), self.offsets[:-1])

@@ -1,17 +1,26 @@
-"""A made-up tagger, whose errors follow its doubts by a rule that the forecast is not told."""
+"""A made-up tagger, whose errors follow its uncertainty by a rule that the estimate is not told."""
 
 import numpy as np
 from scipy.special import expit
 
 from nextspan.core import Span
+from nextspan.core.passages.joining import example_within
 from nextspan.core.scores import Counts
-from nextspan.evaluation.error_estimate import CheckedPrediction, estimate_errors
+from nextspan.evaluation.calibration import FLAWLESS, Calibration, CheckedPrediction
+from nextspan.evaluation.cut_spans import cut_spans
+from nextspan.evaluation.error_estimate import (
+    Errors,
+    expected_errors,
+    has_enough,
+    places_by_cell,
+    upper_limit_weight,
+)
 from nextspan.evaluation.held_out import CELLS, ODDS, HeldOutPrediction, from_decodings
 from nextspan.models import Batch
 from nextspan.models.crf.decoding import Decoding
 from tests.support.datasets import example, flat
 
-PEOPLE = Counts(200, 200, 200)
+PEOPLE = Errors.known(Counts(200, 200, 200))
 
 
 def tasks(rng, count, level, doubt=-3):
@@ -24,9 +33,9 @@ def tasks(rng, count, level, doubt=-3):
         yield HeldOutPrediction([Span(0, 1, "A")] * 2, bytes(cells.tolist()), 100), errors
 
 
-def checks(made, drawn):
+def checks(made, drawn, way="unaided"):
     return [
-        CheckedPrediction(np.bincount([*each.cells], minlength=CELLS), errors, 100, drawn)
+        CheckedPrediction(np.bincount([*each.cells], minlength=CELLS), errors, 100, drawn, way)
         for each, errors in made
     ]
 
@@ -35,40 +44,53 @@ def outcome(rng, known, level):
     pool, errors = zip(*tasks(rng, 300, level), strict=True)
     wrong, missed = np.sum(errors, axis=0).reshape(2, -1).sum(axis=1)
     true = 200 * (800 - wrong) / (1600 - wrong + missed)
-    return true, estimate_errors(known, pool, 100)
+    found = expected_errors(Calibration(known, places_by_cell(pool), 100), pool, FLAWLESS).errors
+    return true, found._replace(upper_limit_weight=upper_limit_weight(known)).plus(
+        PEOPLE
+    ).estimate()
 
 
 def test_the_interval_holds_whatever_the_level():
     rng, held = np.random.default_rng(0), []
     for level in np.linspace(-1, 1, 40):
         known = checks(tasks(rng, 90, level), False) + checks(tasks(rng, 10, level), True)
-        true, found = outcome(rng, known, level)
-        stated = found.corpus(PEOPLE)
+        true, stated = outcome(rng, known, level)
         held.append(stated.low <= true <= stated.high)
-        assert stated.sure < stated.low and stated.high - stated.low < 14
+        assert stated.high - stated.low < 14
     assert np.mean(held) >= 0.8
 
 
 def test_the_interval_holds_a_tagger_that_has_improved_since_its_first_checks():
     rng = np.random.default_rng(0)
-    true, found = outcome(rng, checks(tasks(rng, 12, 1), False), -3)
-    assert found.corpus(PEOPLE).f1 + 5 < true < found.corpus(PEOPLE).high
+    true, stated = outcome(rng, checks(tasks(rng, 12, 1), False), -3)
+    assert stated.f1 + 5 < true < stated.high
 
 
 def test_random_tasks_overrule_people_who_accept_whatever_they_are_shown():
     rng = np.random.default_rng(0)
-    known = checks(tasks(rng, 400, -20), False) + checks(tasks(rng, 40, 0), True)
-    true, found = outcome(rng, known, 0)
-    assert found.corpus(PEOPLE).low < true < 90
+    known = checks(tasks(rng, 400, -20), False, "aided") + checks(tasks(rng, 40, 0), True)
+    true, stated = outcome(rng, known, 0)
+    assert stated.low < true < 90
+    pool = places_by_cell([prediction for prediction, _ in tasks(rng, 300, 0)])
+    careful, careless = Calibration(known, pool, 100).log_likelihood(np.array([0, 0.99]))
+    assert careless > careful + 10
 
 
-def test_a_higher_target_is_further_and_few_tasks_say_nothing():
+def test_few_checks_say_nothing_nor_do_those_of_a_much_surer_tagger():
     rng = np.random.default_rng(0)
-    known = checks(tasks(rng, 100, 0), False)
-    _, found = outcome(rng, known, 0)
-    passed, near, far, all = (found.remaining(target, PEOPLE, 2000) for target in (50, 90, 98, 100))
-    assert passed == 0 < near < far < all == 300
-    assert outcome(rng, known[:4], 0)[1] is None
+    known = checks(tasks(rng, 100, 0, doubt=-8), False)
+    assert has_enough(known) and not has_enough(known[:4])
+    alike, unsure = ([p for p, _ in tasks(rng, 100, 0, doubt)] for doubt in (-8, -2))
+    assert Calibration(known, places_by_cell(alike), 100).covers_the_pool
+    assert not Calibration(known, places_by_cell(unsure), 100).covers_the_pool
+
+
+def test_spans_that_meet_at_a_passages_edge_may_be_errors():
+    text = "It ends here . It goes on . Bob left ."
+    whole = example(text, ("ends here . It goes", "Clause"), ("left", "Clause"))
+    passages = [example_within(whole, *offsets) for offsets in ((0, 14), (15, 27), (28, 38))]
+    assert cut_spans(passages).meetings == 1 and np.median(cut_spans(passages).errors.total) > 2
+    assert not cut_spans([whole]).errors.total.any()
 
 
 def test_a_wrong_edge_is_a_wrong_span_and_a_missed_one():

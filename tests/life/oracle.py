@@ -68,6 +68,7 @@ class Oracle:
     labels: list
     tag: str = "label"
     passages: dict = field(default_factory=dict)  # the passage project's, also once it is deleted
+    audited: dict = field(default_factory=dict)  # the audit project's
     meant: list = field(default_factory=list)
     notes: list = field(default_factory=list)  # the words read and changed, by a result's `note`
     words: set = field(default_factory=set)  # all that any text has ever had
@@ -77,7 +78,7 @@ class Oracle:
     rulings: list = field(default_factory=list)  # each a chosen result, and all that there were
 
     def work(self):
-        tasks = (*self.documents.values(), *self.passages.values())
+        tasks = (*self.documents.values(), *self.passages.values(), *self.audited.values())
         return [
             Work(
                 task,
@@ -228,12 +229,10 @@ class Oracle:
     def check_nothing_redacted_in(self, content):
         assert [word for word in self.redacted() if word.encode() in content] == []
 
-    def check_our_copies(self, drafted, warnings):
+    def check_our_copies(self, copies, drafted, warnings):
         """A redacted word stays only in a passage that someone worked on, and we say so."""
         redacted = self.redacted()
-        holding = [
-            task for task in self.passages.values() if redacted & {*NAME.findall(json.dumps(task))}
-        ]
+        holding = [task for task in copies.values() if redacted & {*NAME.findall(json.dumps(task))}]
         assert all(task["annotations"] or task["id"] in drafted for task in holding)
         about_words = " ".join(warning for warning in warnings if "delete the tasks" in warning)
         named = {*map(int, re.findall(r"#(\d+)", about_words))}

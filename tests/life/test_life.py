@@ -34,11 +34,12 @@ from nextspan.service.commands.rename import rename
 from nextspan.service.export.snapshot import Snapshot
 from tests.life.oracle import NAME, Label, Oracle, check_no_test_text_is_trained_on
 from tests.support import editor
-from tests.support.passages import ServedInPassages
+from tests.support.audits import ServedWithAudits
 from tests.support.standin import labels_in_rows, lines_of
 
 PICK = st.integers(0, 99)  # which task, annotation or label, among those that there are
 PERSON = st.integers(1, 2)
+SIDES = ["first", "second", "neither"]
 BAD_LISTS = [b"", b"term,label\n", b"term,label\nOslo,Nothing\n", b"\xff\xfe\x00"]
 KIND = '<Choices name="kind" toName="text"><Choice value="News"/></Choices>'
 
@@ -54,7 +55,7 @@ class Life(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.served = ServedInPassages(Path(tempfile.mkdtemp()), audit_share=0.5)
+        self.served = ServedWithAudits(Path(tempfile.mkdtemp()), audit_share=0.5)
         self.studio = self.served.studio
         self.oracle = Oracle(self.studio.tasks, list(map(Label, LABELS)))
         self.numbers = count(1000)
@@ -219,6 +220,27 @@ class Life(RuleBasedStateMachine):
             task["annotations"].remove(annotation)
             self.serving.edit(task["id"])
 
+    # Auditing.
+
+    @rule(
+        items=st.integers(1, 4), read=st.integers(0, 4), number=PICK, right=st.sampled_from(SIDES)
+    )
+    def audit_read_and_settle(self, items, read, number, right):
+        served = self.served
+        try:
+            served.draw_audit(items, likeliest=number % 4 == 0)
+        except NextspanError as error:
+            assert re.search("nothing to audit|in the audit project already|no tagger", str(error))
+            return
+        self.oracle.audited = served.audit.tasks
+        for task in served.unread()[:read]:
+            if len(NAME.findall(task["data"]["text"])) > 1:
+                served.audit.annotate(task["id"], self.result(task["data"]["text"], number))
+        served.settle("review")
+        for body in served.buttons("ruled"):
+            if body["right"] == right:
+                served.press("ruled", body)
+
     # Editing and deleting.
 
     @precondition(lambda self: self.studio.tasks)
@@ -341,14 +363,18 @@ class Life(RuleBasedStateMachine):
         oracle.check_nothing_redacted_in(written + self.served.stored())
         assert self.users_work() == users_work
         assert all(id in project.tasks for (id, _), (project, *_) in self.drafts.items())
-        if any(oracle.passages is project.tasks for project in self.studio.projects.values()):
-            oracle.check_our_copies({id for id, _ in self.drafts}, status["warnings"])
+        for project in self.studio.projects.values():
+            if project.tasks is oracle.passages or project.tasks is oracle.audited:
+                drafted = {id for id, _ in self.drafts}
+                oracle.check_our_copies(project.tasks, drafted, status["warnings"])
+        assert not any(task["predictions"] for task in oracle.audited.values())
 
     def export(self):
         return self.served.export()[1]
 
     def users_work(self):
-        labelled = (task for task in self.oracle.passages.values() if task["annotations"])
+        copies = *self.oracle.passages.values(), *self.oracle.audited.values()
+        labelled = (task for task in copies if task["annotations"])
         documents = [(task["data"], task["annotations"]) for task in self.studio.tasks.values()]
         return json.dumps([documents, [task["annotations"] for task in labelled]])
 

@@ -6,7 +6,7 @@ import pytest
 
 from nextspan.labelstudio import LabelStudio, LabelStudioError
 from nextspan.labelstudio.api.client import condition
-from nextspan.labelstudio.passages.project import inherited_settings
+from nextspan.labelstudio.passages.project import PASSAGES
 from nextspan.service.sync.task_reader import FIELDS
 from tests.support.standin import StandIn, client_of
 from tests.support.studio import CONFIG, region
@@ -175,4 +175,4 @@ def test_the_settings_that_passages_inherit_are_read_back(server):
         "enable_empty_annotation": False,
     }
     server.api.call("PATCH", f"/api/projects/{server.id}/", settings)
-    assert inherited_settings(server.api.project(server.id)) == settings
+    assert PASSAGES.settings(server.api.project(server.id)) == settings

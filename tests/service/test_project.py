@@ -10,7 +10,7 @@ from nextspan.service.data import Items, draws
 from nextspan.service.data.annotations import AnnotationSummary
 from nextspan.service.data.documents import Documents
 from nextspan.service.data.project_data import ProjectData
-from nextspan.service.serving.whole_tasks import TaskPool
+from nextspan.service.serving.task_pool import TaskPool
 from nextspan.service.store import ProjectRecord, Sample, Store, Task, TaskTable
 from nextspan.service.store.sample import AskedDraws
 from tests.support.datasets import EXAMPLES

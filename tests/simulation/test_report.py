@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from nextspan.simulation.curves import Curves
 from nextspan.simulation.plots import draw_curves
 from nextspan.simulation.report import StrategyResult, levels, recommendation
-from nextspan.simulation.runner import Run
+from nextspan.simulation.run import Run
 from nextspan.simulation.study import set_aside
 from tests.support.datasets import EXAMPLES
 

@@ -10,6 +10,7 @@ from nextspan.formats.writing import as_record
 from nextspan.importing.content import SAMPLE
 from nextspan.settings import Method, Settings
 from nextspan.simulation import report, study
+from nextspan.simulation.annotator import Annotator
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
@@ -191,3 +192,43 @@ def test_an_llm_teaches_all_runs_for_one_budget_and_is_not_asked_again(tmp_path,
     assert 80 < len(llm.answered) == len({*llm.answered}) <= 100
     assert not {*llm.answered} & {each.document.text for each in found.test}
     assert all(each["tokens"] == 0 and scores(each).f1 > 75 for each in firsts)
+
+
+def test_the_annotator_keeps_and_slips_as_often_as_asked():
+    truths = [example for example in EXAMPLES if len(example.spans) == 1] * 8
+
+    def errors(annotator, prefill):
+        answers = (annotator.label(each, prefill(each), [n]) for n, each in enumerate(truths))
+        return np.mean([a.spans != each.spans for a, each in zip(answers, truths, strict=True)])
+
+    assert errors(Annotator("AB", accept=0.2), lambda _: []) == pytest.approx(0.2, abs=0.04)
+    assert errors(Annotator("AB", accept=1), lambda _: None) == 0
+    assert errors(Annotator("AB", slip=0.1), lambda e: e.spans) == pytest.approx(0.1, abs=0.03)
+
+
+def test_with_a_target_a_run_audits_until_it_is_reached_and_resumes_to_the_same_end(tmp_path):
+    plan = Plan(accept=0.3, slip=0.02, corpus_f1=88)
+
+    def made(folder):
+        method = Method(tagger="lexical", audit_share=0.1)
+        return Simulation(EXAMPLES[:120], EXAMPLES[290:], method, plan, out=folder, cache=folder)
+
+    whole = made(tmp_path / "whole")
+    run = whole.run("coverage", 0)
+    assert "confirmed a corpus of F1 88 in 1 of 1 runs" in report.write(whole, [run], ["sample"])
+    lines = (tmp_path / "whole" / "effort.csv").read_text().splitlines()
+    assert lines[0] == "strategy,seed,round,tokens,audited_tokens,minutes,reached"
+    *earlier, last = csv.DictReader(lines)
+    assert {row["reached"] for row in earlier} == {"0"} and last["reached"] == "1"
+    assert int(last["audited_tokens"]) > 0 and run.rounds[-1]["corpus"]["true"] >= 88
+    assert np.all(np.diff([float(row["minutes"]) for row in (*earlier, last)]) > 0)
+
+    def stop_after_an_audit(_):
+        if json.loads((tmp_path / "stopped/runs/coverage-0.json").read_text())["audits"]:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        made(tmp_path / "stopped").run("coverage", 0, stop_after_an_audit)
+    resumed = made(tmp_path / "stopped").run("coverage", 0)
+    for name in ("corpus", "minutes"):
+        assert [each[name] for each in resumed.rounds] == [each[name] for each in run.rounds]

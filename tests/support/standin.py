@@ -170,6 +170,8 @@ class StandIn(requests.adapters.BaseAdapter):
                     "model_version": self.version or self.first.placeholder,
                 }
                 self.backends = [body | row]
+            case "PATCH", ["ml", _]:
+                self.params = body.get("extra_params", self.params)
             case "DELETE", ["tasks", id]:
                 del self.tasks[int(id)]
                 self.drafts = {key: own for key, own in self.drafts.items() if key[0] != int(id)}

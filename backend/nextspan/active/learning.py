@@ -13,6 +13,7 @@ import numpy as np
 
 import nextspan_strategies as strategies
 from nextspan.active import facts
+from nextspan.active.costs import Costs
 from nextspan.active.facts import FactData
 from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
 from nextspan.core import RELATIONS, Array, Layer, Span, look_up, tags
@@ -31,6 +32,7 @@ from nextspan_strategies import measures
 
 _OUTSIDE_BIAS = 2.5  # towards `O`, before the first label, where a teacher may speak
 _RELATIONS_COST = 30  # of opening such a task, in tokens. Short texts teach few relations
+_MOST_COST = 50  # of opening a task or checking a span, in tokens, whatever the timings say
 _STUDENT = 0.6  # the weight of a tagger that has learned from the teachers alone
 
 
@@ -48,6 +50,7 @@ class Dataset(NamedTuple):
     # By place of a labelled task. They tell what tags cannot: where in a token a span ends.
     spans: Mapping[int, Sequence[Span]] = {}
     facts: FactData = FactData()
+    costs: Costs | None = None  # if tasks are to be ranked by their time, and not by their tokens
 
     @property
     def labels(self) -> list[str]:
@@ -277,8 +280,22 @@ def _describe(
         entropy=entropy,
         fact_entropy=of_facts,
     )
+    if dataset.costs:
+        described = _with_costs(described, dataset.costs)
     has_relations = any(fact_type.name == RELATIONS for fact_type in tagger.facts.types)
-    return replace(described, task_cost=_RELATIONS_COST) if has_relations else described
+    if has_relations:
+        return replace(described, task_cost=np.maximum(described.task_cost, _RELATIONS_COST))
+    return described
+
+
+def _with_costs(pool: strategies.Pool, costs: Costs) -> strategies.Pool:
+    """Give each task the time that it takes besides reading, for the spans to expect in it.
+
+    Corrections are left out, since an error takes as long to correct in whichever task it lies.
+    """
+    spans = pool.sum_tokens(pool.marginals[:, tags.BEGINS].sum(axis=1))
+    in_tokens = (costs.task + costs.kept * spans) / costs.word
+    return replace(pool, task_cost=np.minimum(in_tokens, _MOST_COST * (1 + spans)))
 
 
 def _least_sure(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:

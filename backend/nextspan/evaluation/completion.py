@@ -12,8 +12,8 @@ from typing import NamedTuple
 from nextspan.core import Example, Fact, Labels, Span, known_tags, overlap
 from nextspan.core.labels import Examples
 from nextspan.core.layers import columns
+from nextspan.evaluation.calibration import CheckedPrediction
 from nextspan.evaluation.cross_validation import CrossValidation
-from nextspan.evaluation.error_estimate import CheckedPrediction
 from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
 from nextspan.models import Batch, Model
 from nextspan.models.crf.decoding import Decoding, spans_of

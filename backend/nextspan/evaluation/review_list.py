@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nextspan.core import Example, Fact, Json, Labels, Span, trimmed
+from nextspan.core.differences import Difference, with_second_side
 from nextspan.core.facts import title_of
 from nextspan.core.labels import Examples
 from nextspan.evaluation.excerpts import Runs, excerpt
@@ -10,6 +11,7 @@ from nextspan.evaluation.facts import FactDispute, is_about
 from nextspan.evaluation.mistakes import Dispute
 from nextspan.evaluation.team import disagree
 from nextspan.supervision.aggregation import AggregatedLabels
+from nextspan.supervision.second_readings import SecondReading
 
 _PLACES = 30  # at which answers differ, that an item shows
 
@@ -29,13 +31,13 @@ def team_items(
     tasks: Iterable[int], examples: Examples, aggregated: Mapping[int, AggregatedLabels]
 ) -> Iterator[Json]:
     for task in tasks:
-        yield _item(task, examples[task], aggregated[task].labels.spans)
+        yield suggestion_item(task, examples[task], aggregated[task].labels.spans)
 
 
 def dispute_item(task: int, example: Example, dispute: Dispute) -> Json:
     """A list item for a lone annotator's task, with the tagger's suggestion."""
     kept = [span for span in trimmed(example) if span not in dispute.labelled]
-    return _item(task, example, [*kept, *dispute.suggested])
+    return suggestion_item(task, example, [*kept, *dispute.suggested])
 
 
 def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
@@ -69,7 +71,18 @@ def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
     }
 
 
-def _item(task: int, example: Example, suggested: Sequence[Span]) -> Json:
+def difference_item(task: int, first: Example, second: SecondReading, place: Difference) -> Json:
+    """A list item for one place at which an audit's second reading differs."""
+    start, _ = place.offsets
+    contested = {*place.first, *place.second}
+    sides = trimmed(first), with_second_side(trimmed(first), [place])
+    shown = [excerpt(first.document.text, spans, [start], contested) for spans in sides]
+    people = [[answer.source for answer in side.answers] for side in (first, second.example)]
+    return {"task": task, "key": place.key, "sides": list(zip(people, shown, strict=True))}
+
+
+def suggestion_item(task: int, example: Example, suggested: Sequence[Span]) -> Json:
+    """A list item with a task's answers beside the spans that we expect."""
     contested = _contested(example, suggested)
     places = sorted({span.start for span in contested})
 

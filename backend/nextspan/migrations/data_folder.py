@@ -50,9 +50,10 @@ def writable(settings: Settings, project_id: int) -> Iterator[Settings]:
 
 
 def _linked_to(project: Project) -> list[int]:
-    """A project's passage project, or its documents' project, by the backup of any format."""
+    """The projects that we made for a project, or its owner, by the backup of any format."""
     record = files.read_disposable(project.db.backup / "project.json")
     owner = files.read_disposable(project.db.backup / "owner.json")
-    today = (record.get("passages") or {}).get("project"), owner.get("project")
+    links = record.get("passages"), record.get("audit"), owner
+    today = [link.get("project") for link in links if link]
     in_format_5 = record.get("passage_project"), record.get("documents_project")
     return list(filter(None, (*today, *in_format_5)))

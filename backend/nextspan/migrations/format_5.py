@@ -19,7 +19,7 @@ from typing import Any
 from nextspan.core import Json, NextspanError, files
 from nextspan.labelstudio.api.client import timestamp
 from nextspan.labelstudio.results.annotations import effective
-from nextspan.service.serving.passages.ids import is_passage_id, passage_id
+from nextspan.service.serving.copies.ids import is_passage_id, passage_id
 from nextspan.service.store import Project, Task, TaskTable, recovery
 from nextspan.service.store.database import BACKED_UP, LARGEST_FORMAT, RECORDS, TABLES, Database
 from nextspan.service.store.rulings import states_of
@@ -65,6 +65,8 @@ def convert(project: Project, tables: Tables) -> None:
             records[name][key] = list(map(ids.of, records[name][key]))
     records["rulings"] = _rulings(records, tables["tasks"], passages, ids)
     records["llm_plan"] = _llm_plan(records.get("round", {}), ids)
+    records.get("review", {}).pop("corpus", None)  # that figure took people's labels as the truth
+    records.get("round", {}).pop("asked", None)  # so that the next round asks for a new one
     records["review"] = _review(records.get("review", {}), passage_project, passages, ids)
     records["positive_set"] = {"flags": records.get("positive_set", {})}
     if state := records.get("round"):

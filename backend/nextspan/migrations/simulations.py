@@ -10,6 +10,8 @@ from nextspan.core.languages import ENGLISH
 from nextspan.settings import Settings
 from nextspan.simulation import runner
 
+_NO_ERRORS = files.digest(0.0)
+
 
 def upgrade_simulation(
     out: Path, corpora: Sequence[list[Example]], settings: Settings
@@ -21,7 +23,11 @@ def upgrade_simulation(
     for path in out.glob("runs/*-*.json"):
         run = files.read_json(path)
         if "foreseen" in run:
-            files.write_json(path, {"held_out": run.pop("foreseen"), **run})
+            run["held_out"] = run.pop("foreseen")
+        if "unaided" not in run:
+            files.write_json(path, run | {"unaided": run.get("draws", {}).get("drawn", [])})
+    if "accept" not in about:  # its annotator never erred
+        files.write_json(out / runner.ABOUT, about | dict.fromkeys(("accept", "slip"), _NO_ERRORS))
     if len(corpora) == 1:
         split = _split_as_in_format_1(corpora[0])
         if about["corpus"] == files.digest(runner.described(*split)):

@@ -17,7 +17,15 @@ from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.api import backends, connection
 from nextspan.labelstudio.api.client import LabelStudio, LabelStudioError, client_for
 from nextspan.service.commands.connect import DEFAULT_URL, still_stored
-from nextspan.service.store import Project, ProjectRecord, Store, outcomes, schedule, studios
+from nextspan.service.store import (
+    Project,
+    ProjectRecord,
+    Store,
+    main_project,
+    outcomes,
+    schedule,
+    studios,
+)
 from nextspan.service.sync.attach import not_connected
 from nextspan.service.web.status import status
 from nextspan.service.workers import queues
@@ -129,7 +137,7 @@ def _label_studio(settings: Settings, project_id: int | None) -> Iterator[Findin
         if any_project and backends.is_blocked(client, any_project["id"], DEFAULT_URL):
             yield Finding(FAULT, "Label Studio", backends.BLOCKED)
         yield Finding(WARNING, "Projects", "None is connected. Run: nextspan connect --project ID")
-    for project in projects:
+    for project in dict(map(_to_examine, projects)).values():
         name = f"Project {project.id}"
         try:
             if not project_id and ProjectRecord.of(project).has_ended:
@@ -143,6 +151,13 @@ def _label_studio(settings: Settings, project_id: int | None) -> Iterator[Findin
         except NextspanError as error:
             gone = isinstance(error, LabelStudioError) and error.status == 404 and not project_id
             yield Finding(WARNING if gone else FAULT, name, str(error))
+
+
+def _to_examine(project: Project) -> tuple[int, Project]:
+    """A project with its id. An audit project has no model, so its owner is examined instead."""
+    owner = main_project(project)
+    audit = ProjectRecord.of(owner).audit if owner is not project else None
+    return (owner.id, owner) if audit and audit.project == project.id else (project.id, project)
 
 
 def _project(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nextspan.core import Array, Counts, Json, overall
-from nextspan.simulation.runner import Run
+from nextspan.simulation.run import Run
 
 UNITS = ("tokens", "sentences")
 

@@ -4,28 +4,29 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
-from nextspan.core import Example, Item, Range, offsets_of, trimmed
+from nextspan.core import Example, Item, Labels, Range, Span, offsets_of, overlap, trimmed
+from nextspan.core.differences import differences
 from nextspan.core.passages.cutting import (
     cut,
     relation_reach,
     sentences_for_relations,
     with_neighbours,
 )
-from nextspan.core.passages.joining import example_within, join
-from nextspan.core.scores import Counts, counts_by_label, overall
+from nextspan.core.passages.joining import LabelledPassage, example_within, join, shifted_spans
 from nextspan.evaluation.completion import complete
 from nextspan.evaluation.held_out import HeldOutPrediction
 from nextspan.models import Batch, Tagger
 from nextspan.models.facts.model import FactModel
-from nextspan.simulation.runner import Run, Simulation
+from nextspan.simulation.run import Run
+from nextspan.simulation.runner import Simulation
 
 
 class PassageSimulation(Simulation):
     """Its pool holds the passages of `documents`, cut with no look at their gold spans."""
 
     def _tasks_of(self, pool: Sequence[Example]) -> list[Example]:
-        self.documents = pool
         has_relations = any(fact.target for example in pool for fact in example.labels.facts)
         sentences = sentences_for_relations(relation_reach(())) if has_relations else 1
         self.items: list[Item] = []
@@ -58,29 +59,53 @@ class PassageSimulation(Simulation):
             run.continued += places[1:]
             taken.update(places)
 
-    def _true_counts(
+    def corpus_spans(
         self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]
-    ) -> Counts:
-        """Score the documents as an export joins them, so that a span cut by an edge is wrong."""
-        read = defaultdict[int, list[Range]](list)
+    ) -> list[Sequence[Span]]:
+        """Join the passages as an export does, so that a span cut by an edge is wrong."""
+        tasks = self._tasks_by_document(run)
+        people = [
+            join(gold.document, list(map(self._as_one_task, tasks[number])))
+            for number, gold in enumerate(self.documents)
+        ]
+        added = [Labels()] * len(people)
+        if tagger:
+            added = complete(replace(tagger, facts=FactModel()), self._whole_texts, people).added
+        return [
+            [*trimmed(example), *labels.spans]
+            for example, labels in zip(people, added, strict=True)
+        ]
+
+    def _as_labelled(self, run: Run) -> list[Example]:
+        tasks = chain.from_iterable(self._tasks_by_document(run).values())
+        return [example for _, example in map(self._as_one_task, tasks)]
+
+    def _tasks_by_document(self, run: Run) -> dict[int, list[list[int]]]:
+        """Each document's labelled tasks, as the passages that were served together."""
+        tasks = defaultdict[int, list[list[int]]](list)
         continued = {*run.continued}
         for place in sorted(run.chosen):
-            _, number, start, end = self.items[place]
+            of_document = tasks[self.items[place].document]
             if place in continued:
-                start, _ = read[number].pop()
-            read[number].append((start, end))
-        people = [
-            join(
-                gold.document, [(start, example_within(gold, start, end)) for start, end in read[n]]
-            )
-            for n, gold in enumerate(self.documents)
-        ]
-        peoples_spans = [list(trimmed(example)) for example in people]
-        if tagger:
-            completed = complete(replace(tagger, facts=FactModel()), self._whole_texts, people)
-            for spans, added in zip(peoples_spans, completed.added, strict=True):
-                spans += added.spans
-        return overall(counts_by_label([*map(trimmed, self.documents)], peoples_spans, self.layers))
+                of_document[-1].append(place)
+            else:
+                of_document.append([place])
+        return tasks
+
+    def _as_one_task(self, places: Sequence[int]) -> LabelledPassage:
+        """Neighbouring passages as they were labelled together: truly, but for their errors."""
+        first = self.items[places[0]]
+        if len(places) == 1:
+            return first.start, self.work.final(first.id)
+        end = self.items[places[-1]].end
+        truth = example_within(self.documents[first.document], first.start, end)
+        spans = trimmed(truth)
+        for place in places:
+            shift = self.items[place].start - first.start
+            sides = self.pool[place], self.work.final(place)
+            for error in differences(*(shifted_spans(trimmed(side), shift) for side in sides)):
+                spans = [span for span in spans if not overlap(span, error.offsets)] + error.second
+        return first.start, truth.with_spans(spans)
 
     @cached_property
     def _whole_texts(self) -> Batch:

@@ -12,6 +12,7 @@ from nextspan.errors import NextspanError, one_of
 SCHEDULES = ("growing", "doubling", "fixed")
 _INITIAL = 16
 _GROWTH = 0.4
+_LEAST_GROWTH = 0.1  # of a batch that is cut short, since the corpus's target is near
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class Plan:
     sentences: int | None = None
     target_f1: float | None = None
     match_full: bool = False  # the target is the F1 of training on the whole pool
+    accept: float = 0.0  # these two are the annotator's
+    slip: float = 0.0
+    corpus_f1: float | None = None  # the whole corpus's target, for which advice is followed
 
     @classmethod
     def parsed(
@@ -54,6 +58,12 @@ class Plan:
         if self.schedule == "doubling":
             return int((self.batch or 2) * 2**round_)
         return self.batch or 10
+
+    def towards_the_target(self, batch: int, remaining: int | None, labelled: int) -> int:
+        """A batch's size, if the target needs only `remaining` tasks."""
+        if remaining is None:
+            return batch
+        return min(batch, max(remaining, math.ceil(_LEAST_GROWTH * labelled)))
 
     def cut(self, lengths: Array, counts: Array, tokens: int, sentences: int) -> int:
         """How many tasks of a batch to label: up to the one that crosses the next budget.

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +11,18 @@ import numpy as np
 from scipy import stats
 
 from nextspan import __version__
+from nextspan.active.costs import RULING_SECONDS
 from nextspan.core import Array, Counts, Json, files, labels_in
 from nextspan.simulation import plots
 from nextspan.simulation.curves import UNITS, Curves, by_strategy, scores, shared_span
-from nextspan.simulation.runner import Run, Simulation, versions_in
+from nextspan.simulation.run import COSTS, Run
+from nextspan.simulation.runner import Simulation, versions_in
 from nextspan_strategies import STRATEGIES
 
 COLUMNS = "strategy,seed,round,sentences,tokens,precision,recall,f1,seconds"
 CORPUS_COLUMNS = "strategy,seed,round,sentences,tokens,f1,low,high"
 STRUCTURE_COLUMNS = "strategy,seed,round,sentences,tokens,kind,given,end_to_end"
+EFFORT_COLUMNS = "strategy,seed,round,tokens,audited_tokens,minutes,reached"
 TARGETS = (90, 95, 98)
 _LUCK = 0.05  # how often equal strategies may be told apart
 
@@ -37,6 +40,7 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     """Write the report and the CSV files. Returns the terminal's table."""
     _write_csv(simulation.out / "curves.csv", runs, COLUMNS, _of_the_tagger)
     _write_csv(simulation.out / "corpus.csv", runs, CORPUS_COLUMNS, _of_the_corpus)
+    _write_csv(simulation.out / "effort.csv", runs, EFFORT_COLUMNS, _of_the_effort)
     if simulation.fact_types:
         _write_csv(simulation.out / "structure.csv", runs, STRUCTURE_COLUMNS, _of_the_facts)
     curves = by_strategy(runs)
@@ -61,6 +65,9 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
         random=next((curve for curve in curves if curve.name == "RS"), None),
         labels=labels_in([*simulation.pool, *simulation.test]),
         maps={c.name: plots.positive_map(c.runs[0].picture) for c in curves if c.runs[0].picture},
+        effort=list(_about_effort(simulation, ranked)),
+        costs=COSTS,
+        ruling_seconds=RULING_SECONDS,
         strategies=STRATEGIES,
         settings=_settings(simulation, len(curves[0].runs)),
     )
@@ -73,8 +80,23 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     for kind in dict.fromkeys(fact_type.kind for fact_type in simulation.fact_types):
         ends = (f"{curves.name} {curves.facts_at(kind, grid[-1]):.1f}" for curves in ranked)
         lines.append(f"End-to-end F1 of {kind} there: {', '.join(ends)}")
+    lines += _about_effort(simulation, ranked)
     lines += "", *recommendation(standings), f"Report: {simulation.out / 'report.html'}"
     return "\n".join(lines)
+
+
+def _about_effort(simulation: Simulation, ranked: Sequence[Curves]) -> Iterator[str]:
+    """For each strategy, the minutes until the corpus's target was said to be reached."""
+    target = simulation.plan.corpus_f1
+    for curves in ranked if target else ():
+        ends = [run.rounds[-1] for run in curves.runs if run.rounds[-1].get("advice") == "stop"]
+        runs = f"{len(ends)} of {len(curves.runs)} runs"
+        outcome = f"{curves.name} confirmed a corpus of F1 {target:g} in {runs}"
+        if ends:
+            minutes = np.mean([record["minutes"] for record in ends])
+            least = min(record["corpus"]["true"] for record in ends)
+            outcome += f", after {minutes:,.0f} assumed minutes. The lowest true F1 was {least:.1f}"
+        yield f"{outcome}."
 
 
 def recommendation(standings: Sequence[StrategyResult]) -> tuple[str, str]:
@@ -125,7 +147,7 @@ def _write_csv(
         writer.writerow(columns.split(","))
         for run in runs:
             for number, record in enumerate(run.rounds):
-                costs = record["sentences"], record["tokens"]
+                costs = [record[unit] for unit in ("sentences", "tokens") if unit in columns]
                 writer.writerows(
                     [run.strategy, run.seed, number, *costs, *e] for e in figures(record)
                 )
@@ -141,6 +163,11 @@ def _of_the_corpus(record: Json) -> Rows:
     return [
         [round(figures[name], 3) if name in figures else "" for name in ("true", "low", "high")]
     ]
+
+
+def _of_the_effort(record: Json) -> Rows:
+    minutes = round(record["minutes"], 2) if "minutes" in record else ""
+    return [[record.get("audited_tokens", 0), minutes, int(record.get("advice") == "stop")]]
 
 
 def _of_the_facts(record: Json) -> Rows:
@@ -177,6 +204,9 @@ def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
         "Positive set": method.positive_set,
         "Similarity filter": "on" if method.similarity_filter else "off",
         "Share drawn at random": method.audit_share,
+        "Share of wrong pre-fills kept": plan.accept,
+        "Share of other spans with a slip": plan.slip,
+        "Target F1 of the corpus": plan.corpus_f1,
         "Terms": sum(map(len, method.terms.values())),
         "Teachers": ", ".join(filter(method.learns_from, versions_in(simulation.pool))),
         "Schedule": plan.schedule,

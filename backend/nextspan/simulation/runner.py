@@ -1,10 +1,10 @@
-"""Runs the live loop's rounds on a labelled corpus, with the gold labels as the annotator."""
+"""Runs the live loop's rounds on a labelled corpus, with a simulated annotator."""
 
 import operator
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -20,7 +20,6 @@ from nextspan.core import (
     Example,
     FactType,
     Json,
-    Labels,
     NextspanError,
     Predicted,
     Span,
@@ -32,37 +31,24 @@ from nextspan.core import (
 )
 from nextspan.core.fact_types import types_in
 from nextspan.core.layers import known_tags, layers_in
-from nextspan.core.scores import Counts, counts_by_label, fact_counts, overall
+from nextspan.core.scores import Counts, counts_by_label, overall
 from nextspan.encoders import open_cache
-from nextspan.evaluation.error_estimate import CheckedPrediction, ErrorEstimate, estimate_errors
+from nextspan.evaluation.advice import Advice
 from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
 from nextspan.evaluation.random_sample import RandomSample
 from nextspan.models import Model, Projection, Tagger
 from nextspan.models.batch import Batch, encoded_batch
 from nextspan.models.facts.knowledge_base import KnowledgeBase
 from nextspan.settings import Method
+from nextspan.simulation import scoring
+from nextspan.simulation.annotator import Annotator
+from nextspan.simulation.lead import Lead
 from nextspan.simulation.plan import Plan
+from nextspan.simulation.run import COSTS, Run, Work
 from nextspan.supervision import aggregation
 from nextspan_strategies import STRATEGIES
 
 ABOUT = "runs/simulation.json"
-_PICTURED = 3000  # tokens kept for the report's UMAP picture
-
-
-@dataclass
-class Run:
-    """One strategy with one seed. It is saved after every round."""
-
-    strategy: str
-    seed: int
-    chosen: list[int] = field(default_factory=list)  # the tasks labelled for the next round
-    rounds: list[Json] = field(default_factory=list)
-    picture: list[list[float]] = field(default_factory=list)  # x, y, flagged, in an entity
-    draws: Json = field(default_factory=dict)
-    held_out: Json = field(default_factory=dict)  # by task that was chosen
-    finished: bool = False
-    fitted: list[int] = field(default_factory=list)  # the last fit's labelled tasks, and its batch
-    continued: list[int] = field(default_factory=list)  # passages in one task with the one before
 
 
 class PaidTeacher(Protocol):
@@ -104,6 +90,7 @@ class Simulation:
             self.method = self.method.stronger or self.method
         segmenter = self.method.spec.segmenter
         pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
+        self.documents = pool
         self.pool = self._tasks_of(pool)
         self.plan = plan
         self.out = out
@@ -116,7 +103,10 @@ class Simulation:
         if not labels_in(pool):
             raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
-        self._fit: Fit | None = None  # of the run at hand
+        self._annotator = Annotator(labels_in(pool), plan.accept, plan.slip)
+        # These two are of the run at hand.
+        self._fit: Fit | None = None
+        self.work = Work(Run("", 0), self.pool, self._annotator)
         self._teachers: list[PaidTeacher] = []
         self._claim_folder(about, llm)
 
@@ -153,6 +143,7 @@ class Simulation:
         method = self.method.overridden(strategy=strategy)
         path = self.out / "runs" / f"{method.strategy}-{seed}.json"
         run = Run(**files.read_json(path)) if path.exists() else Run(method.strategy, seed)
+        self.work = Work(run, self.pool, self._annotator)
         if not run.chosen and not self._is_taught:  # teachers give a tagger before any label
             shuffled = np.random.default_rng(seed).permutation(len(self.pool))
             self._label(run, shuffled[: self.plan.initial(len(self.pool))].tolist())
@@ -181,12 +172,17 @@ class Simulation:
     def in_entity(self) -> Array:
         return ~self.gold[0][:, 0]
 
-    def dataset(self, labelled: Array) -> learning.Dataset:
+    def dataset(self, labelled: Array, answers: Sequence[Example] = ()) -> learning.Dataset:
+        """The dataset in which some tasks are labelled: as `answers` says, or else truly."""
         pool = np.setdiff1d(np.arange(len(self.pool)), labelled)
-        allowed = self.gold[0][self.tasks.tokens_of(labelled)]
-        if aggregation.is_team(examples := [self.pool[task] for task in labelled.tolist()]):
+        truth = [self.pool[task] for task in labelled.tolist()]
+        examples = list(answers) or truth
+        if aggregation.is_team(examples):
             learned = self._aggregate(examples, self.tasks.take(labelled))
             examples = [*map(aggregation.learned, examples, learned)]
+        if all(map(operator.is_, examples, truth)):
+            allowed = self.gold[0][self.tasks.tokens_of(labelled)]
+        else:
             allowed, _ = known_tags(examples, self.layers)
         spans = {
             task: example.spans for task, example in zip(labelled.tolist(), examples, strict=True)
@@ -195,35 +191,25 @@ class Simulation:
             task: e.trimmed for task, e in zip(spans, examples, strict=True) if self.fact_types
         }
         facts = FactData(self.fact_types, peoples, self.knowledge_base, labels_of(self.layers))
+        # With a target, a run is judged by its minutes, and else by its tokens.
+        costs = COSTS if self.plan.corpus_f1 else None
         return learning.Dataset(
-            self.tasks, self.layers, labelled, allowed, pool, spans=spans, facts=facts
+            self.tasks, self.layers, labelled, allowed, pool, spans=spans, facts=facts, costs=costs
         )
 
     def score(self, model: Model | None) -> dict[str, Counts]:
-        batch, gold = self._test
-        predicted = (
-            [labels.spans for labels in model.annotate(batch)] if model else [[] for _ in gold]
-        )
-        return counts_by_label([labels.spans for labels in gold], predicted, self.layers)
+        return self.scorer.spans(model)
 
-    def score_facts(self, tagger: Tagger | None) -> dict[str, list[Counts]]:
-        """By kind of fact, the counts with the true spans given, and with the tagger's own."""
-        batch, gold = self._test
-        both = [[Labels()] * len(gold)] * 2
-        if tagger:
-            both = [
-                tagger.with_facts(batch, [labels.spans for labels in gold]),
-                tagger.annotate(batch),
-            ]
-        counts: dict[str, Array] = {}
-        for type in self.fact_types:
-            by_task = [
-                [fact_counts(*pair, type) for pair in zip(gold, side, strict=True)] for side in both
-            ]
-            counts[type.kind] = counts.get(type.kind, 0) + np.sum(by_task, axis=1)
-        return {
-            kind: [Counts(*row) for row in of_kind.tolist()] for kind, of_kind in counts.items()
-        }
+    def corpus_spans(
+        self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]
+    ) -> list[Sequence[Span]]:
+        """Each of the `documents`' spans in an export: people's, and the tagger's on the rest."""
+        chosen = set(run.chosen)
+        predicted = (prediction.spans for prediction in ahead)
+        return [
+            trimmed(self.work.final(task)) if task in chosen else next(predicted, ())
+            for task in range(len(self.pool))
+        ]
 
     def estimate(self, dataset: learning.Dataset, seed: int) -> positive_set.Estimate:
         projection, clustering = self._prepare(seed)
@@ -236,6 +222,10 @@ class Simulation:
         """What the annotator is asked for: here, each text whole."""
         return [*pool]
 
+    def _as_labelled(self, run: Run) -> list[Example]:
+        """The tasks that people have labelled, with the labels that count."""
+        return list(map(self.work.final, run.chosen))
+
     def _dataset_in_a_run(self, chosen: list[int], seed: int) -> learning.Dataset:
         tasks = self.tasks
         for teacher in self._teachers:
@@ -245,7 +235,7 @@ class Simulation:
                     {**predicted, **more.get(place, {})}
                     for place, predicted in enumerate(tasks.predicted or [{}] * len(self.pool))
                 )
-        dataset = self.dataset(np.array(chosen, np.int64))
+        dataset = self.dataset(np.array(chosen, np.int64), list(map(self.work.final, chosen)))
         return dataset._replace(tasks=tasks, projection=self._prepare(seed)[0])
 
     def _round(self, run: Run, method: Method) -> float:
@@ -256,10 +246,11 @@ class Simulation:
         estimate = self.estimate(dataset, run.seed) if method.clusters and share < 1 else None
         if estimate:
             dataset = dataset._replace(positive=estimate.positive.astype(np.int8))
-            run.picture = self._picture(estimate)
+            run.picture = scoring.picture(estimate, self.in_entity)
         size = self.plan.initial(len(self.pool))
         if run.chosen:
-            size = self.plan.next_batch(len(run.rounds) - self._is_taught, len(run.chosen))
+            batches = len(run.rounds) - run.audits - self._is_taught
+            size = self.plan.next_batch(batches, len(run.chosen))
         step = next_round(dataset, method, self._fit, seed=run.seed, batch=size, wait=True)
         result = step.result
         seconds = time.perf_counter() - started
@@ -269,20 +260,42 @@ class Simulation:
         counts = self.score(result.tagger)
         record = {"sentences": sentences, "tokens": tokens, "counts": counts, "seconds": seconds}
         if STRATEGIES[method.strategy].needs_positive_set and share < 1:
-            record["positive_set"] = self._positive_counts(dataset, result.tagger)
+            record["positive_set"] = scoring.positive_counts(dataset, result.tagger, self.in_entity)
         if self.fact_types:
-            record["facts"] = self.score_facts(result.tagger)
+            record["facts"] = self.scorer.facts(result.tagger)
         ahead = self._predict_pool(run, dataset, result.tagger)
-        run.rounds.append(record | {"corpus": self._corpus(run, result.tagger, ahead)})
+        lead = Lead(run, self.work, dataset, method, ahead, self._as_labelled(run))
+        advice = self._advice(run, lead)
+        record["corpus"] = self._corpus(run, result.tagger, ahead) | lead.stated()
+        record["minutes"] = self.work.seconds / 60
+        record["audited_tokens"] = self.work.audited_tokens
+        record["advice"] = advice.action
+        run.rounds.append(record)
+
         target = self.full_f1 if self.plan.match_full else self.plan.target_f1
-        run.finished = share >= 1 or (target is not None and overall(counts).f1 >= target)
+        run.finished = (
+            self.plan.spent(tokens, sentences) >= 1
+            or (target is not None and overall(counts).f1 >= target)
+            or advice.action == "stop"
+            or (advice.action == "label" and not len(dataset.pool))
+        )
         if run.finished:
             run.held_out = {}
-        else:
+            run.cross_validated = {}
+            return share
+        if advice.action == "label":
+            size = self.plan.towards_the_target(size, advice.remaining, len(run.chosen))
             self._label(run, self._with_draws(run, result.ranking[:size].tolist()), result.tagger)
-            for task in run.chosen[len(dataset.labelled) :] if ahead else ():
-                run.held_out[str(task)] = ahead[dataset.pool.searchsorted(task)].as_json()
+        else:
+            lead.audit(advice)
+            run.fitted = []  # labels have changed, so the last fit could not be made again
+            self._fit = None
+        for task in run.chosen[len(dataset.labelled) :] if ahead else ():
+            run.held_out[str(task)] = ahead[dataset.pool.searchsorted(task)].as_json()
         return share
+
+    def _advice(self, run: Run, lead: Lead) -> Advice:
+        return lead.advice(self.plan.corpus_f1)
 
     def _refitted(self, run: Run, method: Method) -> Fit | None:
         """Train the run's last fit again, as the live loop does in the background."""
@@ -299,39 +312,11 @@ class Simulation:
         batch = self.tasks.take(dataset.pool)
         return predict_held_out(tagger, batch, len(run.chosen)) if tagger and len(batch) else []
 
-    def estimate_errors(self, run: Run, ahead: Sequence[HeldOutPrediction]) -> ErrorEstimate | None:
-        """Estimate the pool's errors as the live review does, with none of the pool's labels."""
-        drawn = set(run.draws.get("drawn", ()))
-        held_out = {int(task): HeldOutPrediction.from_json(e) for task, e in run.held_out.items()}
-        checks = (
-            CheckedPrediction.of(held_out[n], self.pool[n], drawn=n in drawn) for n in held_out
-        )
-        return estimate_errors([*filter(None, checks)], ahead, len(run.chosen))
-
     def _corpus(self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]) -> Json:
-        """The F1 of people's labels and the tagger's together: the true one, and as stated."""
-        error_estimate = self.estimate_errors(run, ahead)
-        stated = (
-            error_estimate.corpus(self._peoples_counts(run))._asdict() if error_estimate else {}
-        )
-        return {"true": self._true_counts(run, tagger, ahead).f1, **stated}
-
-    def _true_counts(
-        self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]
-    ) -> Counts:
-        chosen = {*run.chosen}
-        truth = [spans for task, spans in enumerate(self._truth) if task not in chosen]
-        guessed = [prediction.spans for prediction in ahead] or [[] for _ in truth]
-        rest = overall(counts_by_label(truth, guessed, self.layers))
-        return Counts(*map(operator.add, rest, self._peoples_counts(run)))
-
-    def _peoples_counts(self, run: Run) -> Counts:
-        spans = sum(len(self._truth[task]) for task in run.chosen)
-        return Counts(spans, spans, spans)
-
-    @cached_property
-    def _truth(self) -> list[list[Span]]:
-        return [*map(trimmed, self.pool)]
+        """The true F1 of people's labels and the tagger's together."""
+        truth = map(trimmed, self.documents)
+        counts = counts_by_label(truth, self.corpus_spans(run, tagger, ahead), self.layers)
+        return {"true": overall(counts).f1}
 
     @cached_property
     def _is_taught(self) -> bool:
@@ -346,6 +331,7 @@ class Simulation:
         shuffled = np.random.default_rng([run.seed, 1]).permutation(len(self.pool)).tolist()
         drawn = draws.draw(shuffled, set(run.chosen), share * self._affordable(run, tasks))
         run.draws = asdict(draws)
+        run.unaided += sorted(set(drawn).difference(run.unaided))
         return [*dict.fromkeys(drawn + tasks)][: len(tasks)]
 
     def _label(self, run: Run, tasks: list[int], tagger: Tagger | None = None) -> None:
@@ -360,24 +346,6 @@ class Simulation:
         sentences = np.diff(self.tasks.tasks)[run.chosen]
         return int(tokens.sum()), int(sentences.sum())
 
-    def _positive_counts(self, dataset: learning.Dataset, tagger: Tagger | None) -> list[int]:
-        """Count the pool's tokens: flagged rightly, flagged, in an entity, and all."""
-        tokens = self.tasks.tokens_of(dataset.pool)
-        truth = self.in_entity[tokens]
-        flagged = np.zeros(len(tokens), bool)
-        if dataset.positive is not None:
-            flagged = dataset.positive[tokens] > 0
-        elif tagger:
-            for decoding in tagger.decode(self.tasks.take(dataset.pool)):
-                flagged |= positive_set.from_marginals(decoding.marginals)
-        return [int((flagged & truth).sum()), int(flagged.sum()), int(truth.sum()), len(tokens)]
-
-    def _picture(self, estimate: positive_set.Estimate) -> list[list[float]]:
-        shown = np.random.default_rng(0).permutation(len(estimate.placed))[:_PICTURED]
-        tokens = estimate.placed[shown]
-        columns = estimate.points[shown], estimate.positive[tokens], self.in_entity[tokens]
-        return np.column_stack(columns).astype(float).round(2).tolist()
-
     def _prepare(self, seed: int) -> tuple[Projection | None, positive_set.Clustering | None]:
         """The projection and clustering that all strategies' runs of one seed share."""
         if self._prepared is None or self._prepared[0] != seed:
@@ -390,12 +358,13 @@ class Simulation:
         return known_tags(self.pool, self.layers)
 
     @cached_property
-    def _test(self) -> tuple[Batch, list[Labels]]:
+    def scorer(self) -> scoring.Scorer:
         batch = self._batch(self.test)
         examples = self.test
         if aggregation.is_team(examples) and any(len(example.answers) > 1 for example in examples):
             examples = [*map(aggregation.exported, examples, self._aggregate(examples, batch))]
-        return batch, [example.trimmed for example in examples]
+        gold = [example.trimmed for example in examples]
+        return scoring.Scorer(batch, gold, self.layers, self.fact_types)
 
     def _aggregate(
         self, examples: Sequence[Example], batch: Batch

@@ -18,7 +18,8 @@ from nextspan.settings import Settings
 from nextspan.simulation.llm import SimulatedLLM
 from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan
-from nextspan.simulation.runner import Run, Simulation, versions_in
+from nextspan.simulation.run import Run
+from nextspan.simulation.runner import Simulation, versions_in
 
 log = logging.getLogger(__name__)
 

@@ -31,7 +31,7 @@ function keepOrder(shown, fresh) {
   const places = [...shown.querySelectorAll(".item")].map((item) => item.id);
   const placeOf = (item) => (places.includes(item.id) ? places.indexOf(item.id) : places.length);
   const items = [...fresh.querySelectorAll(".item")];
-  items[0]?.parentNode.append(...items.sort((one, other) => placeOf(one) - placeOf(other)));
+  for (const item of items.sort((one, other) => placeOf(one) - placeOf(other))) item.parentNode.append(item);
 }
 
 // The selected words, with their section and their place in its text.
@@ -76,7 +76,7 @@ async function refresh({ followsAClick = false } = {}) {
     // An item that someone else has mended stays for as long as the pointer is on the list.
     if (!followsAClick && shown.querySelector(".item:hover")) {
       for (const item of shown.querySelectorAll(".item"))
-        if (!page.getElementById(item.id)) page.getElementById("mistakes")?.append(item.cloneNode(true));
+        if (!page.getElementById(item.id)) page.getElementById(item.parentNode.id)?.append(item.cloneNode(true));
     }
     if (last !== fresh.innerHTML) {
       last = fresh.innerHTML;

@@ -54,15 +54,22 @@ def add_backend(
         body |= {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
     try:
         client.call(*(("PATCH", f"/api/ml/{row['id']}") if row else ("POST", "/api/ml/")), body)
-        hooks = webhooks(client, project, url)
-        if row and not hooks:  # a webhook does not follow its backend to a new address
-            hooks = webhooks(client, project, row["url"].rstrip("/"))
-        route = f"/api/webhooks/{hooks[0]['id']}/" if hooks else "/api/webhooks/"
-        hook = {"url": f"{url}/webhook", "is_active": True, "send_for_all_actions": True}
-        client.call("PATCH" if hooks else "POST", route, hook | {"project": project})
+        add_webhook(client, project, url, row and row["url"].rstrip("/"))
         sign_webhooks(client, project, url, credentials)
     except LabelStudioError as error:
         raise NextspanError(_why_not(error, url)) from None
+
+
+def add_webhook(
+    client: LabelStudio, project: int, url: str, earlier_url: str | None = None
+) -> None:
+    """Have a project's events sent to us. A webhook does not follow us to a new address."""
+    hooks = webhooks(client, project, url)
+    if earlier_url and not hooks:
+        hooks = webhooks(client, project, earlier_url)
+    route = f"/api/webhooks/{hooks[0]['id']}/" if hooks else "/api/webhooks/"
+    hook = {"url": f"{url}/webhook", "is_active": True, "send_for_all_actions": True}
+    client.call("PATCH" if hooks else "POST", route, hook | {"project": project})
 
 
 def remove_backend(client: LabelStudio, project: int, backend: int | None, url: str) -> None:

@@ -1,7 +1,8 @@
-"""The settings and labelling config of a passage project, derived from its documents' project."""
+"""The settings and labelling config of a project of our own, derived from the user's project."""
 
 import re
 from copy import deepcopy
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from defusedxml import ElementTree
@@ -23,9 +24,10 @@ DOCUMENT = "source_task"
 START = "source_start"
 ITEM = "source_item"
 LABELLED = "source_labelled_at"
+# These two are in an audit.
+CHANCE = "chance_of_being_drawn"
+FIRST_READER = "first_reader"  # a note that asks for someone else
 
-_DESCRIPTION = "Passages of project {} (created {}), chosen by nextspan."
-_NAMED = re.compile(re.escape(_DESCRIPTION).replace(r"\{\}", r"(\S+?)"))
 _INHERITED = (
     "expert_instruction",
     "show_instruction",
@@ -44,28 +46,62 @@ _HIDDEN = "display: none"
 _FRAMED = "border-inline-start: 4px solid #4c6ef5; padding: 4px 12px; margin: 8px 0"
 
 
-def new_project(documents: Json, xml: str) -> Json:
-    """The request that creates the passage project of a project."""
-    ending = " (passages)"
-    return inherited_settings(documents) | {
-        "title": documents["title"][: _LONGEST_TITLE - len(ending)] + ending,
-        "description": _DESCRIPTION.format(documents["id"], documents["created_at"]),
-        "label_config": xml,
-    }
+class Kind(NamedTuple):
+    """A kind of project that we make for a user's project."""
+
+    name: str
+    ending: str  # of its title
+    description: str  # with the other project's id and creation time, by which it is found again
+    fixed_settings: Json = {}
+    is_blind: bool = False  # whether its tasks must show no span
+
+    def new_project(self, documents: Json, xml: str) -> Json:
+        """The request that creates it."""
+        return self.settings(documents) | {
+            "title": documents["title"][: _LONGEST_TITLE - len(self.ending)] + self.ending,
+            "description": self.description.format(documents["id"], documents["created_at"]),
+            "label_config": xml,
+        }
+
+    def settings(self, documents: Json) -> Json:
+        """Its settings, of which most are those of the user's project."""
+        inherited = {name: documents[name] for name in _INHERITED if name in documents}
+        return inherited | self.fixed_settings
+
+    def documents_of(self, project: Json) -> tuple[int, str] | None:
+        """The id and creation time of the user's project, if this is its project of our kind."""
+        pattern = re.escape(self.description).replace(r"\{\}", r"(\S+?)")
+        match = re.search(pattern, project.get("description") or "")
+        return (int(match[1]), match[2]) if match and match[1].isdecimal() else None
+
+    def notice(self, name: str) -> str:
+        """The name under which a warning about it is stored."""
+        return f"{self.name}_{name}" if self.is_blind else name
 
 
-def inherited_settings(documents: Json) -> Json:
-    """The settings that a passage project takes from its documents' project."""
-    return {name: documents[name] for name in _INHERITED if name in documents}
+PASSAGES = Kind(
+    "passage", " (passages)", "Passages of project {} (created {}), chosen by nextspan."
+)
+AUDIT = Kind(
+    "audit",
+    " (audit)",
+    "Audit of project {} (created {}), drawn by nextspan.",
+    fixed_settings={
+        "show_collab_predictions": False,
+        "maximum_annotations": 1,
+        "overlap_cohort_percentage": 100,
+        "show_overlap_first": False,
+        "skip_queue": "REQUEUE_FOR_OTHERS",
+        "show_skip_button": True,
+        "enable_empty_annotation": True,
+    },
+    is_blind=True,
+)
 
 
-def documents_of(project: Json) -> tuple[int, str] | None:
-    """The id and creation time of the project whose passages this one holds, by its description."""
-    match = _NAMED.search(project.get("description") or "")
-    return (int(match[1]), match[2]) if match and match[1].isdecimal() else None
-
-
-def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
+def passage_config(
+    xml: str, config: Config, shown: Field | None = None, kind: Kind = PASSAGES
+) -> str:
     """A config with the same labels, on one plain text between its context.
 
     `shown` is the text's tag in a passage project that exists, whose tasks it must go on showing.
@@ -74,7 +110,7 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
     named = {tag.get("name"): tag for tag in source.iter()}
     field = shown or config.fields[0]
     root = Element("View")
-    taken_keys = TITLE, BEFORE, AFTER, DOCUMENT, START, ITEM
+    taken_keys = TITLE, BEFORE, AFTER, DOCUMENT, START, ITEM, CHANCE, FIRST_READER
     is_usable = "[" not in field.key and field.key not in taken_keys
     text = {"name": field.name, "value": f"${field.key if is_usable else 'text'}"}
     text["valueType"] = "text"  # in secure mode, Label Studio would take it for an address
@@ -82,6 +118,10 @@ def passage_config(xml: str, config: Config, shown: Field | None = None) -> str:
 
     SubElement(root, "Style").text = TEXT_STYLE
     SubElement(root, "Header", value=f"${TITLE}", size="5")
+    if kind.is_blind:
+        SubElement(
+            SubElement(root, "View", style=_GREY), "Header", value=f"${FIRST_READER}", size="6"
+        )
     offered = list[object]()
     for control in config.controls:
         # Tags on several texts may share their labels.

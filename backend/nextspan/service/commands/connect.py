@@ -18,6 +18,7 @@ from nextspan.runtime import pace
 from nextspan.service.context import Context
 from nextspan.service.jobs.table import JOBS
 from nextspan.service.round.notices import PASSAGES_SAVE
+from nextspan.service.serving import Audited
 from nextspan.service.store import Mirror, Project, TaskTable, backlog, recovery, schedule, studios
 from nextspan.service.store.predictions import open_index
 from nextspan.service.store.project_record import Owner, ProjectRecord
@@ -61,10 +62,24 @@ def connect(
             f"Its texts go to the LLM {settings.llm_model}, unless its extra params forbid that. "
             f"To send none: nextspan connect --project {project_id} --llm-budget 0"
         )
-    if not context.record.own_projects and _has_long_tasks(client, remote):
+    if not context.record.passages and _has_long_tasks(client, remote):
         lines.append(f"Its tasks are long. {PASSAGES_SAVE}")
         lines.append(f"To begin: nextspan passages --project {project_id}")
     return "\n".join(lines)
+
+
+def set_prefills(settings: Settings, project_id: int, *, is_shown: bool) -> str:
+    """Turn a project's pre-fills on or off, through `mode` in its model's extra params."""
+    project = connected(settings, project_id, with_config=True)
+    record = ProjectRecord.of(project)
+    if record.paused:
+        raise NextspanError(record.paused)
+    mode = record.settings.allows._replace(prefills=is_shown).name
+    url = record.connection.url
+    add_backend(client_for(settings), project_id, url, settings.credentials, {"mode": mode})
+    schedule.ask(project, force=True)
+    shown = "pre-filled again" if is_shown else "no longer pre-filled, for anyone"
+    return f'Spans are {shown}. The model\'s extra params now have the mode "{mode}".'
 
 
 def connect_own_project(owner: Mirror, project: Project, url: str) -> None:
@@ -109,6 +124,8 @@ def disconnect(settings: Settings, project_id: int) -> str:
     with project.locked("round", wait=-1):
         context = Context(project, settings)
         context.serving.attach({})
+        if isinstance(context.serving, Audited):
+            context.serving.remove_webhook()
         if context.serving.served is not context:
             lines += undo_our_changes(context.serving.served.project, context.client)
             lines.append("It keeps its passages and their annotations.")

@@ -3,8 +3,10 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -18,6 +20,7 @@ from nextspan.runtime import pace
 from nextspan.service.context import Context
 from nextspan.service.data.project_data import ProjectData
 from nextspan.service.export import corpus as corpus_export
+from nextspan.service.export import data_sheet
 from nextspan.service.export.labelled import LabelledItems
 from nextspan.service.export.labelled_lines import summary
 from nextspan.service.export.snapshot import Snapshot
@@ -27,7 +30,7 @@ from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_FIGURES = ("f1", "low", "high")
+_FIGURES = ("f1", "low", "high", "peoples_part", "taggers_part", "is_audited")
 _ALWAYS = (TAGGER, "labelled.jsonl", "train.conll", "test.conll")
 _OUTPUT = Output("an export", "export.json", ("project", "round"), _ALWAYS)
 _DOCBINS = ("train.spacy", "test.spacy")
@@ -41,7 +44,7 @@ _LEFT_OUT = {
     "unlabelled": "{} regions without a label",
     "elsewhere": "{} spans of other tags or texts ({names})",
     "visited": "what people left unchanged in {} documents that they submitted beside the passages",
-    "lost_passage": "{} labelled passages whose words are no longer in any document",
+    "lost_passage": "{} labelled passages or readings whose words are no longer in any document",
     "superseded_passage": "{} labelled passages of documents that were also labelled whole",
 }
 
@@ -85,18 +88,20 @@ def export(
         files.write_json(new / _OUTPUT.manifest, manifest | {"corpus": corpus})
         save_tagger(snapshot.tagger, new, snapshot.record.how_to_read)
         labelled.write(new, docbins=optional)
+        if corpus:
+            data_sheet.write(snapshot, new, corpus, None)
     if corpus:
         log.info("%s has the corpus. Its F1 is being worked out.", out)
         figures = snapshot.figures()
+        data_sheet.write(snapshot, out, corpus, figures)
         if figures.f1 is not None:
-            corpus |= {name: getattr(figures, name) for name in _FIGURES}
-            rounded = {name: round(corpus[name], 2) for name in _FIGURES}
-            files.write_json(out / _OUTPUT.manifest, manifest | {"corpus": corpus | rounded})
+            corpus |= {name: value for name, value in asdict(figures).items() if name in _FIGURES}
+            files.write_json(out / _OUTPUT.manifest, manifest | {"corpus": _rounded(corpus)})
 
     tagger = f"the tagger of round {manifest['round']}"
     if snapshot.needs_retraining:
         tagger = "a tagger for the new config"
-    units = "passages or documents" if snapshot.record.own_projects else "tasks"
+    units = "passages or documents" if snapshot.record.passages else "tasks"
     lines = [
         f"{out} has {tagger}, and {len(labelled.completed)} labelled {units}, "
         f"{len(labelled.test_split)} of them in the test split."
@@ -108,7 +113,7 @@ def export(
         lines.append(
             f"spans.csv and relations.csv have it as tables, with {layers}. An F1 here is of spans."
         )
-    removable = (*_DOCBINS, *corpus_export.FILES, *corpus_export.PASSAGE_FILES)
+    removable = (*_DOCBINS, *corpus_export.ALL_FILES)
     if removed := [name for name in removable if name in earlier and name not in optional]:
         lines.append(f"Removed, as parts of the earlier export: {', '.join(removed)}.")
     lines += _about_tags(labelled.completed, snapshot, labelled.names)
@@ -118,6 +123,12 @@ def export(
         lines.append(snapshot.state.collapse)
     lines += filter(None, [notices.question(project_id, data.answers), _left_out(data)])
     return "\n".join(lines)
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _rounded(inner) for name, inner in value.items()}
+    return round(value, 2) if isinstance(value, float) else value
 
 
 def _origin_of_tagger(snapshot: Snapshot) -> Json:
@@ -178,11 +189,14 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
         yield corpus_export.lacking(corpus["undecided_labels"])
     if corpus["f1"] is None:
         yield "Too few tasks are fully labelled, with the config's labels, to say how good it is."
-    elif corpus["f1"] < 100 or corpus["model"]:
+    else:
         f1 = min(corpus["f1"], 99.9)  # an estimate is never rounded up to 100
         interval = f"90% interval {corpus['low']:.1f} to {corpus['high']:.1f}"
-        message = f"Taking people's labels as the truth, its F1 is about {f1:.1f} ({interval})."
+        message = f"With people's errors and the tagger's, its F1 is about {f1:.1f} ({interval})."
         yield f"{message} That is without what --model adds." if corpus["with_model"] else message
+        if not corpus["is_audited"]:
+            yield "No audit vouches for people's labels. `nextspan audit` narrows the interval."
+    yield f"{data_sheet.NAME} says who labelled what, and how the F1 was worked out."
     if corpus["left_out"]:
         yield (
             f"{corpus['left_out']:,} more are too long or cannot be read. They have no spans, and "
@@ -212,4 +226,4 @@ def _left_out(data: ProjectData) -> str | None:
 
 
 def _labelled(tasks: Iterable[Task]) -> int:
-    return sum(any(not annotation.skip for annotation in task.annotations) for task in tasks)
+    return sum(task.has_labels for task in tasks)

@@ -12,7 +12,7 @@ from nextspan.service.commands.connect import (
 )
 from nextspan.service.context import Context
 from nextspan.service.round.reading import catch_up
-from nextspan.service.serving.passages import making
+from nextspan.service.serving.passages import set_up
 from nextspan.service.store import Project, ProjectRecord, recovery, schedule, studios
 from nextspan.service.sync.attach import attach
 from nextspan.settings import Settings
@@ -53,10 +53,10 @@ def passage_project_of(settings: Settings, project_id: int) -> int:
         context = Context(project, settings)
         remote = attach(context)
         _check_it_may_order(context.record)
-    if context.record.own_projects:
+    if context.record.passages:
         catch_up(Context(project, settings))  # labels that are put back must be on today's words
     with project.locked("round", wait=-1):
-        id = making.serve_passages(Context(project, settings), remote)
+        id = set_up.serve_passages(Context(project, settings), remote)
     connect_own_project(context, project.store.project(id), context.record.connection.url)
     return id
 
@@ -64,12 +64,12 @@ def passage_project_of(settings: Settings, project_id: int) -> int:
 def stop_passages(settings: Settings, project_id: int) -> str:
     """Serve whole documents again. Returns what it did, in words."""
     project = connected(settings, project_id, with_config=True)
-    if not ProjectRecord.of(project).own_projects:
+    if not ProjectRecord.of(project).passages:
         raise NextspanError(f"Project {project_id} has no passages.")
     catch_up(Context(project, settings))
     with project.locked("round", wait=-1):
         context = Context(project, settings)
-        if passages := making.stop_serving_passages(context):
+        if passages := set_up.stop_serving_passages(context):
             undo_our_changes(passages, context.client)
     return (
         f'Project {project_id} serves whole documents again. Press "Label All Tasks" there. The '

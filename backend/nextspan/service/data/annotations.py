@@ -76,9 +76,18 @@ class AnnotationSummary:
         facts = (fact for annotation in self.annotations for fact in annotation.labels.facts)
         if are_concept_ids([fact.value for fact in facts if fact.type == CONCEPTS]):
             return
+        self.drop_concepts()
+
+    def drop_concepts(self) -> None:
         self.has_free_text = True
         for task, annotations in self.counted.items():
             self.counted[task] = [*map(_without_concepts, annotations)]
+
+    @property
+    def has_concepts(self) -> bool:
+        return any(
+            f.type == CONCEPTS for annotation in self.annotations for f in annotation.labels.facts
+        )
 
     @property
     def fact_types(self) -> list[FactType]:

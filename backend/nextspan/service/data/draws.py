@@ -31,7 +31,12 @@ def advance(
     sample.counted = len(labelled)
     sample.ranked = sorted(labelled & {*sample.ranked, *ranked})
     sample.drawn = [id for id in sample.drawn if id in data.tasks]
-    closed = labelled | {*data.last, *data.answers.skipped, *data.answers.unjudged}
+    closed = labelled | {
+        *data.last,
+        *data.answers.skipped,
+        *data.answers.unjudged,
+        *data.items.finished,
+    }
     more = share * max(served, 0)
     if asked.time is not None and asked.time != sample.answered:
         more += max(asked.tasks - sample.wanted, 0)

@@ -40,6 +40,12 @@ class Items:
     parts: Mapping[int, Sequence[int]] = field(default_factory=dict)  # its labelled items
     changes: Mapping[int, Sequence[Changes]] = field(default_factory=dict)  # oldest first
     within_pool: Collection[int] = ()  # labelled items that lie inside an unlabelled one
+    finished: Collection[int] = ()  # documents that are served, but were read in projects of ours
     relation_reach: int = 0  # the most sentence ends between related spans, if documents are cut
     lost: Sequence[Task] = ()  # copies whose words have left the documents
     superseded: Sequence[Task] = ()  # copies of a document that was labelled whole, and doubles
+
+    from_an_audit: Collection[int] = ()  # items that only an audit's reader has labelled
+    # By labelled item: the audit's tasks that lie in it and were read, and the lead's rulings.
+    second_readings: Mapping[int, Sequence[Task]] = field(default_factory=dict)
+    rulings: Mapping[int, Mapping[str, bool]] = field(default_factory=dict)

@@ -20,9 +20,11 @@ from nextspan.models.facts.knowledge_base import KnowledgeBase
 from nextspan.service.data.annotations import AnnotationSummary
 from nextspan.service.data.documents import Documents
 from nextspan.service.data.items import Items
+from nextspan.service.data.readings import second_readings
 from nextspan.service.store import ProjectRecord, Task
 from nextspan.supervision import aggregation
 from nextspan.supervision.aggregation import AggregatedLabels
+from nextspan.supervision.second_readings import SecondReading
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class ProjectData:
     documents: Documents
     knowledge_base: KnowledgeBase | None = None
     removed_labels: Collection[str] = ()  # that have left the config
+    second_readings: dict[int, SecondReading] = field(default_factory=dict)
     aggregated: dict[int, AggregatedLabels] = field(default_factory=dict)
     # The items whose labels the `aggregate` job has merged.
     weighed: set[int] = field(default_factory=set)
@@ -84,6 +87,7 @@ class ProjectData:
             documents=documents,
             knowledge_base=knowledge_base,
             removed_labels=record.history.removed_labels(record.config),
+            second_readings=second_readings(items, examples, documents, record),
         )
 
     @property
@@ -102,18 +106,29 @@ class ProjectData:
     def labelled(self) -> dict[int, Example]:
         """The labelled items as the tagger learns them, with a team's answers aggregated."""
         aggregated = self.aggregated
-        return {
+        learned = {
             id: aggregation.learned(example, aggregated[id]) if id in aggregated else example
             for id, example in self.given.items()
         }
+        return learned | self._after_audits
 
     @cached_property
-    def exported(self) -> dict[int, Example]:
+    def before_audits(self) -> dict[int, Example]:
         """One person's work as they left it, and several people's merged. By rising id."""
         return {
             id: aggregation.exported(self.given[id], self.aggregated.get(id))
             for id in sorted(self.given)
         }
+
+    @cached_property
+    def exported(self) -> dict[int, Example]:
+        """The same, with what second readings have changed."""
+        return self.before_audits | self._after_audits
+
+    @cached_property
+    def _after_audits(self) -> dict[int, Example]:
+        readings = self.second_readings.items()
+        return {id: reading.applied_to(self.before_audits[id]) for id, reading in readings}
 
     @cached_property
     def fact_types(self) -> list[FactType]:

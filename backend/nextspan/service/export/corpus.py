@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from nextspan.core import RELATIONS, FactType, Json, files, in_chunks
@@ -20,6 +21,7 @@ from nextspan.labelstudio.passages.task_data import passage_data
 from nextspan.labelstudio.results.annotations import decisive, least_score, without_lost_words
 from nextspan.models import Model
 from nextspan.service.context import Context
+from nextspan.service.export import data_sheet
 from nextspan.service.export.final_labels import FinalLabels, final_labels
 from nextspan.service.export.snapshot import Snapshot
 from nextspan.service.round.prefill import Request, guessed_result
@@ -27,13 +29,22 @@ from nextspan.service.store import Mirror, Task
 
 FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml", "spans.csv", "relations.csv")
 PASSAGE_FILES = ("label-studio-passages.json", "label-studio-passages.xml")
+AUDIT_FILES = ("label-studio-audit.json", "label-studio-audit.xml")
+ALL_FILES = (*FILES, data_sheet.NAME, *PASSAGE_FILES, *AUDIT_FILES)
 _CHARACTERS = 30_000  # tagged at a time
 
 _create = partial(open, mode="w", encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def file_names(context: Context) -> tuple[str, ...]:
-    return FILES + PASSAGE_FILES if context.record.own_projects else FILES
+    return (*FILES, data_sheet.NAME, *chain.from_iterable(_files_of_copies(context).values()))
+
+
+def _files_of_copies(context: Context) -> dict[int, tuple[str, str]]:
+    """The files for each project of our own."""
+    record = context.record
+    kinds = (record.passages, PASSAGE_FILES), (record.audit, AUDIT_FILES)
+    return {link.project: names for link, names in kinds if link}
 
 
 def write(
@@ -83,7 +94,7 @@ def _line(snapshot: Snapshot, task: Task, labels: FinalLabels) -> Json:
         line |= _with_peoples_labels(labels, types)
     else:
         line |= labels_as_json(labels.added, types) | {"by": None if task.left_out else "model"}
-    if snapshot.record.own_projects:
+    if snapshot.record.passages:
         readings = labels.people.labels.readings_of(task.text) if labels.people else ()
         line["read_ranges"] = ranges_read(task.text, readings)
     return line
@@ -110,7 +121,8 @@ def _to_import(snapshot: Snapshot, task: Task, fields: Json, labels: FinalLabels
     request = Request.of(task, snapshot)
     people = labels.people
     result = None
-    if people and (labels.is_shared or labels.is_joined or disagree(people)):
+    is_audited = task.id in snapshot.data.second_readings
+    if people and (labels.is_shared or labels.is_joined or is_audited or disagree(people)):
         result = request.page.regions(together(people, labels.added))
     elif not people and not task.left_out:
         result = guessed_result(snapshot.tagger, request, labels.added)
@@ -123,7 +135,7 @@ def _to_import(snapshot: Snapshot, task: Task, fields: Json, labels: FinalLabels
 
 
 def _write_copies(snapshot: Snapshot, mirror: Mirror, out: Path) -> None:
-    """Write the labelled passages as tasks with their annotations, and the config for those."""
+    """Write a project's labelled copies as tasks with their annotations, and their config."""
     config = mirror.record.config
     tasks = []
     for _, task in sorted(mirror.table.tasks.items()):
@@ -132,7 +144,7 @@ def _write_copies(snapshot: Snapshot, mirror: Mirror, out: Path) -> None:
         if document and annotations:
             data = passage_data(document.text, document.title, task.item, config.fields[0])
             tasks.append(files.json_line({"data": data, "annotations": annotations}))
-    tasks_name, xml_name = PASSAGE_FILES
+    tasks_name, xml_name = _files_of_copies(snapshot)[mirror.project.id]
     files.write_text(out / tasks_name, ["[\n", ",\n".join(tasks), "\n]\n"])
     files.write_text(out / xml_name, [mirror.record.xml])
 

@@ -54,4 +54,7 @@ class LabelledItems:
             line |= {"document": item.document, "start": item.start}
         filled = self._snapshot.filled.get(id, ())
         aggregate = data.aggregated.get(id)
-        return line | record_of(data.given[id], aggregate, self.names, data.fact_types, filled)
+        second = data.second_readings.get(id)
+        return line | record_of(
+            data.given[id], aggregate, self.names, data.fact_types, filled, second
+        )

@@ -9,6 +9,7 @@ from nextspan.formats.facts import with_facts
 from nextspan.formats.writing import as_record, left_open, spans_as_json
 from nextspan.supervision import aggregation
 from nextspan.supervision.aggregation import AggregatedLabels
+from nextspan.supervision.second_readings import SecondReading
 
 
 def record_of(
@@ -17,25 +18,31 @@ def record_of(
     names: Mapping[str, str],
     types: Sequence[FactType],
     filled: Sequence[Span] = (),
+    second: SecondReading | None = None,
 ) -> Json:
     """A task's line of `labelled.jsonl`, but for its `id` and `random`.
 
     `filled` is what the tagger adds where the task's labels leave something open.
     """
     merged = aggregation.exported(example, aggregate)
+    if second:
+        merged = second.applied_to(merged)
     people = settled_spans(merged)
     record = as_record(merged.with_spans(people), names, types) | left_open(merged)
     if filled:
         completed = as_record(merged.with_spans([*people, *filled]), names)
         record |= {"tokens": completed["tokens"], "tags": completed["tags"]}
         record["filled"] = [span.as_json() for span in filled]
-    if len(example.answers) > 1:
+    if len(example.answers) > 1 or second:
         record["annotations"] = [
             {"annotator": answer.source}
             | with_facts(spans_as_json(answer.labels.spans), answer.labels.facts, types)
             for answer in example.answers
         ]
-    elif aggregate and {*aggregate.labels.spans} != {*example.spans}:
+    if second:
+        reader = {"annotator": second.example.answers[0].source}
+        record["second_reading"] = reader | {"spans": spans_as_json(second.example.spans)}
+    if "annotations" not in record and aggregate and {*aggregate.labels.spans} != {*example.spans}:
         record["corrected"] = spans_as_json(aggregate.labels.spans)
     return record
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from nextspan.active import learning
 from nextspan.active.facts import FactData
-from nextspan.core import CONCEPTS, NextspanError, Span, first_chunk
+from nextspan.core import CONCEPTS, Array, NextspanError, Span, first_chunk
 from nextspan.evaluation.completion import Filling, fill_in
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
 from nextspan.models import Tagger
 from nextspan.service.context import Context
 from nextspan.service.data.project_data import EncodedData
-from nextspan.service.figures.corpus import corpus_figures, estimate_pool
+from nextspan.service.figures.corpus import ProjectEstimate
 from nextspan.service.round import team
 from nextspan.service.round.reading import catch_up
 from nextspan.service.store import Project, Review, Sample
@@ -72,22 +72,28 @@ class Snapshot(Context):
             review = Review.of(self.project)
             if review.corpus and review.subject == self._subject and not self.needs_retraining:
                 return review.corpus
-            return self._estimated()
+            has_audit = bool(self.data.second_readings)
+            figures, _ = self.estimate(cross_validates_all=has_audit).figures(None)
+            return figures
 
-    def _estimated(self) -> CorpusFigures:
+    def estimate(self, *, cross_validates_all: bool) -> ProjectEstimate:
+        """A new estimate. Cross-validating all items is slower, and shows where errors may be."""
         encoded = self._encoded
-        if len(encoded.dataset.labelled) < FEWEST_CHECKED:
-            pool = estimate_pool(self, encoded, None, {})
-            return corpus_figures(pool, self._filling, self.data, None)
+        labelled = encoded.dataset.labelled
+        if len(labelled) < FEWEST_CHECKED:
+            return ProjectEstimate(self, encoded, self._stored_tagger, {}, self._filling)
+        predictions = self._folds.predictions(labelled if cross_validates_all else self._unchosen())
+        return ProjectEstimate(self, encoded, self.tagger, predictions, self._filling)
+
+    def _unchosen(self) -> Array:
+        """The places of some labelled items that we did not choose, enough to score the tagger."""
+        encoded = self._encoded
         ranked = set(Sample.of(self.project).ranked)
         unchosen = [n for n in encoded.dataset.labelled.tolist() if encoded.ids[n] not in ranked]
         shuffled = np.random.default_rng(0).permutation(unchosen).tolist()
         lengths = encoded.dataset.tasks.lengths.tolist()
         enough = len(first_chunk(shuffled, _CHECKED_TOKENS, lambda place: lengths[place]))
-        checked = sorted(shuffled[: max(enough, FEWEST_CHECKED)])
-        predictions = self._folds.predictions(np.array(checked, np.int64))
-        pool = estimate_pool(self, encoded, self.tagger, predictions)
-        return corpus_figures(pool, self._filling, self.data, None)
+        return np.array(sorted(shuffled[: max(enough, FEWEST_CHECKED)]), np.int64)
 
     @property
     def _is_partial(self) -> bool:

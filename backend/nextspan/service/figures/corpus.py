@@ -1,28 +1,31 @@
 """How good the whole corpus would be if it were exported now, and how far the target is."""
 
 from dataclasses import replace
-from functools import reduce
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from nextspan.core import Counts, first_chunk, trimmed
+from nextspan.active.costs import Costs
+from nextspan.core import Counts, first_chunk, overlap, trimmed
 from nextspan.evaluation import predict_held_out
+from nextspan.evaluation.advice import Advice, Adviser
+from nextspan.evaluation.audit import Auditor
+from nextspan.evaluation.calibration import FLAWLESS, Calibration
 from nextspan.evaluation.completion import Filling, settled_spans
+from nextspan.evaluation.corpus_estimate import CorpusEstimate
 from nextspan.evaluation.cross_validation import FoldPredictions
 from nextspan.evaluation.error_estimate import (
-    CheckedPrediction,
-    ErrorEstimate,
-    estimate_errors,
+    Errors,
     expected_errors,
+    places_by_cell,
     spans_in_checks,
 )
 from nextspan.models import Batch, Tagger
 from nextspan.service.context import Context
-from nextspan.service.data import EncodedData, ProjectData, draws
-from nextspan.service.data.items import Unlabelled
-from nextspan.service.store import Sample, held_out
-from nextspan.service.store.review import CorpusFigures
+from nextspan.service.data import EncodedData
+from nextspan.service.figures.labelled_items import fitted_costs, labelled_items
+from nextspan.service.serving import Audited
+from nextspan.service.store.review import CorpusFigures, PartFigures
 
 FEWEST_COMPLETE = 20  # items labelled with today's config, if earlier ones lack a label
 # While a pool is being encoded, a figure needs so many of its tokens.
@@ -33,116 +36,155 @@ _FEWEST_DOCUMENTS = 5
 _MOST_HELD = 0.01
 
 
-class PoolEstimate(NamedTuple):
-    errors: ErrorEstimate | None  # none while it is too early to say
-    checks: list[CheckedPrediction]  # the labelled items behind it
-    unlabelled: Unlabelled
+class ProjectEstimate:
+    """The estimate for a project. `folds` and `filling` are keyed by place in the dataset."""
 
-    @property
-    def drawn(self) -> int:
-        """The checks that came at random, and were labelled unaided."""
-        return sum(check.drawn for check in self.checks)
+    def __init__(
+        self,
+        context: Context,
+        encoded: EncodedData,
+        tagger: Tagger | None,
+        folds: FoldPredictions,
+        filling: Filling,
+    ):
+        self._context = context
+        self._encoded = encoded
+        self._data = data = encoded.data
+        self._tagger = tagger if tagger and context.record.can_use(tagger) else None
+        self._filling = filling
+        cross_validated = {encoded.ids[place]: fold.held_out for place, fold in folds.items()}
+        self.items = labelled_items(context, data, cross_validated)
+        self.checks = [item.check for item in self.items.values() if item.check]
+        self.drawn = sum(check.drawn for check in self.checks)
+        self.costs = fitted_costs(data)
+        self.pool_ids, self._batch = _to_judge(context, encoded)
+        self._unlabelled = data.items.pool.unlabelled()
+        self._held = data.answers.held.total()
+        self._partial = sum(example.labels.is_partial for example in data.exported.values())
+        self._exported = [
+            example.with_spans(settled_spans(example))
+            for id, example in data.exported.items()
+            if id not in data.items.within_pool
+        ]
+        self._spans = sum(len(trimmed(example)) for example in self._exported)
+
+    @cached_property
+    def corpus(self) -> CorpusEstimate:
+        batch = self._batch
+        learned = len(self._encoded.dataset.labelled)
+        characters = sum(len(document.text) for document in batch.documents)
+        pool = predict_held_out(self._tagger, batch, learned) if self._tagger and characters else []
+        scale = max(self._unlabelled.characters / max(characters, 1), 1)
+        items = list(self.items.values())
+        estimate = CorpusEstimate.of(items, self._exported, pool, learned=learned, scale=scale)
+        # A span whose label the config lacks is wrong, and the right one is missed.
+        held = Errors.known(Counts(-self._held, 0, 0))
+        estimate = replace(estimate, peoples=estimate.peoples.plus(held), filled=self._filled())
+
+        _, documents = np.unique(
+            [text.whole.number for text in batch.documents], return_inverse=True
+        )
+        has_enough_documents = len({*documents}) >= _FEWEST_DOCUMENTS
+        is_all_encoded = len(batch) >= len(self._data.pool)
+        if not self._data.items.pool.shares_documents:
+            is_enough = is_all_encoded or len(batch.words) >= _FEWEST_TOKENS
+        elif estimate.pool and has_enough_documents:
+            return replace(estimate, pool=estimate.pool.clustered(documents))
+        else:
+            is_enough = is_all_encoded and self._data.items.pool.is_whole
+        return estimate if is_enough else replace(estimate, pool=None)
+
+    @cached_property
+    def auditor(self) -> Auditor:
+        serving = self._context.serving
+        copies = serving.mirror.table.tasks.values() if isinstance(serving, Audited) else ()
+        ranges: dict[int, list[tuple[int, int]]] = {}
+        for copy in copies:
+            ranges.setdefault(copy.item.document, []).append(copy.item.offsets)
+        pool_ids = self.pool_ids if self.corpus.predictions else []
+        items = (self._data.tasks[id].item for id in (*self.items, *pool_ids))
+        taken = [
+            item.id
+            for item in items
+            if any(overlap(item.offsets, copied) for copied in ranges.get(item.document, ()))
+        ]
+        costs = self.costs or Costs()
+        return Auditor(self.corpus, list(self.items), pool_ids, costs, taken=taken)
+
+    @cached_property
+    def adviser(self) -> Adviser:
+        prefills = self._context.record.settings.allows.prefills
+        return Adviser(self.corpus, self.auditor, self.costs or Costs(), prefills=prefills)
+
+    def figures(self, target: float | None) -> tuple[CorpusFigures, Advice]:
+        data = self._data
+        figures = CorpusFigures(
+            target=target,
+            checked=len(self.checks),
+            checked_spans=spans_in_checks(self.checks),
+            drawn=self.drawn,
+            unlabelled=self._unlabelled.items,
+            waiting=self._unlabelled.waiting,
+            spans=self._spans,
+            partial=self._partial,
+            left_out=data.adjusted["too_long"] + data.adjusted["unreadable_file"],
+            waits_for_rename=self._held > _MOST_HELD * self._spans,
+        )
+        if figures.waits_for_rename or not self.items:
+            return figures, Advice()
+        corpus = self.corpus
+        if figures.unlabelled and not corpus.pool:
+            return figures, Advice()
+        if self._partial and not corpus.filled:
+            return replace(figures, checked=len(self._filling.checks)), Advice()
+
+        advice = self.adviser.advice(target)
+        figures.f1, figures.low, figures.high = corpus.whole.estimate()
+        figures.peoples_part = _part(corpus.peoples)
+        figures.taggers_part = corpus.taggers and _part(corpus.taggers)
+        figures.maybe_cut = corpus.cut.meetings
+        figures.is_audited = corpus.is_audited
+        figures.is_as_good_as_people = self.adviser.is_as_good_as_people()
+        if corpus.is_audited and corpus.pool:
+            figures.if_all_were_labelled = self.adviser.if_all_were_labelled()._asdict()
+        if advice.action in ("audit", "reread") and not advice.remaining:
+            figures.remaining = advice.items  # since 0 says that the target is reached
+        elif advice.remaining or advice.action == "stop":
+            figures.remaining = min(advice.remaining or 0, figures.unlabelled)
+        return figures, advice
+
+    def _filled(self) -> Errors | None:
+        """The tagger's errors where people's labels leave something open, if those can be told."""
+        checks = self._filling.checks
+        filled = list(self._filling.filled.values())
+        if not self._partial or len(filled) < self._partial or len(checks) < FEWEST_COMPLETE:
+            return None
+        calibration = Calibration(checks, places_by_cell(filled), learned=1)
+        return expected_errors(calibration, filled, FLAWLESS).errors
 
 
-def estimate_pool(
-    context: Context, encoded: EncodedData, tagger: Tagger | None, folds: FoldPredictions
-) -> PoolEstimate:
-    """Estimate the errors in the unlabelled items, from recorded or cross-validated predictions."""
-    data = encoded.data
-    pool = data.items.pool
-    checks = _checks(context, encoded, folds)
-    unlabelled = pool.unlabelled()
-    batch = _to_judge(context, encoded)
-    characters = sum(len(document.text) for document in batch.documents)
-    _, sources = np.unique([text.whole.number for text in batch.documents], return_inverse=True)
-    has_enough_documents = len({*sources}) >= _FEWEST_DOCUMENTS
-    is_all_encoded = len(batch) >= len(data.pool)
-    if pool.shares_documents:
-        is_enough = has_enough_documents or (is_all_encoded and pool.is_whole)
-    else:
-        is_enough = is_all_encoded or len(batch.words) >= _FEWEST_TOKENS
-    if not (tagger and characters and is_enough and context.record.can_use(tagger)):
-        return PoolEstimate(None, checks, unlabelled)
-    learned = len(encoded.dataset.labelled)
-    scale = max(unlabelled.characters / characters, 1)
-    errors = estimate_errors(checks, predict_held_out(tagger, batch, learned), learned, scale)
-    if errors and pool.shares_documents and has_enough_documents:
-        errors = errors.clustered(sources)
-    return PoolEstimate(errors, checks, unlabelled)
-
-
-def corpus_figures(
-    pool: PoolEstimate, filling: Filling, data: ProjectData, target: float | None
-) -> CorpusFigures:
-    labelled = data.exported
-    held = data.answers.held.total()
-    spans = sum(
-        len(trimmed(example.with_spans(settled_spans(example))))
-        for id, example in labelled.items()
-        if id not in data.items.within_pool
+def _part(errors: Errors) -> PartFigures:
+    fewest, most = np.quantile(errors.total, [0.05, 0.95]).tolist()
+    return PartFigures(
+        spans=round(errors.given),
+        **errors.estimate()._asdict(),
+        fewest_errors=round(fewest * errors.upper_limit_weight),
+        most_errors=round(most),
     )
-    partial = sum(example.labels.is_partial for example in labelled.values())
-    figures = CorpusFigures(
-        target=target,
-        checked=len(pool.checks),
-        checked_spans=spans_in_checks(pool.checks),
-        drawn=pool.drawn,
-        unlabelled=pool.unlabelled.items,
-        waiting=pool.unlabelled.waiting,
-        spans=spans,
-        partial=partial,
-        left_out=data.adjusted["too_long"] + data.adjusted["unreadable_file"],
-        waits_for_rename=held > _MOST_HELD * spans,
-    )
-    if figures.waits_for_rename or (figures.unlabelled and not pool.errors) or not labelled:
-        return figures
-    if partial and (len(filling.filled) != partial or len(filling.checks) < FEWEST_COMPLETE):
-        return replace(figures, checked=len(filling.checks))
-    if not figures.unlabelled and not partial:
-        return replace(figures, f1=100, low=100, high=100, remaining=0)
-
-    estimates = [pool.errors] if pool.errors else []
-    if partial:
-        estimates.append(expected_errors(filling.checks, [*filling.filled.values()]))
-    errors = reduce(ErrorEstimate.plus, estimates)
-    people = Counts(spans - held, spans, spans)
-    figures.f1, figures.low, figures.high, _ = errors.corpus(people)
-    if target:
-        tokens = sum(len(example.document) for example in labelled.values())
-        needed = errors.remaining(target, people, tokens)
-        figures.remaining = min(needed, figures.unlabelled + partial)
-    return figures
 
 
-def _checks(
-    context: Context, encoded: EncodedData, folds: FoldPredictions
-) -> list[CheckedPrediction]:
-    """The predictions that can be compared with labels. Folds flatter an item that we chose."""
-    sample = Sample.of(context.project)
-    labelled = encoded.data.exported
-    drawn = set(draws.unaided(sample, encoded.data))
-    chosen = set(sample.ranked) - drawn
-    crossed = {encoded.ids[place]: prediction.held_out for place, prediction in folds.items()}
-    predictions = {id: prediction for id, prediction in crossed.items() if id not in chosen}
-    predictions |= held_out.current(context.project, context.record.config, labelled)
-    checks = (
-        CheckedPrediction.of(prediction, labelled[id], drawn=id in drawn)
-        for id, prediction in predictions.items()
-    )
-    return list(filter(None, checks))
-
-
-def _to_judge(context: Context, encoded: EncodedData) -> Batch:
-    """The unlabelled texts that stand for all of them."""
+def _to_judge(context: Context, encoded: EncodedData) -> tuple[list[int], Batch]:
+    """The unlabelled items that stand for all of them, and their texts."""
     data = encoded.data
     cache = context.cache()
     if data.items.pool.sample:
         tasks = (data.tasks[id] for id in data.items.pool.sample)
         ready = [task for task in tasks if cache is None or data.documents.of(task) in cache]
     elif data.pool:
-        return encoded.dataset.tasks.take(encoded.dataset.pool)
+        pool = encoded.dataset.pool
+        return [encoded.ids[place] for place in pool.tolist()], encoded.dataset.tasks.take(pool)
     else:  # only skipped items are left
         tasks = (data.tasks[id] for id in data.last if data.tasks[id].text.strip())
         ready = first_chunk(tasks, _FEWEST_TOKENS, lambda task: len(data.documents.of(task)))
     batch = Batch.cached(list(map(data.documents.of, ready)), cache)
-    return batch.with_predictions(map(context.predicted, ready))
+    return [task.item.id for task in ready], batch.with_predictions(map(context.predicted, ready))

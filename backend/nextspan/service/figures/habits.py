@@ -1,4 +1,4 @@
-"""How people work: their pace, and what they do with pre-filled spans."""
+"""How people work: their time for a task, and what they do with pre-filled spans."""
 
 import statistics
 from collections import defaultdict
@@ -7,16 +7,6 @@ from collections.abc import Iterable
 from nextspan.core import Json
 from nextspan.labelstudio import Annotation
 from nextspan.service.store import Task
-
-_PACED = 200  # the newest tasks, whose pace says how long the rest will take
-
-
-def pace(tasks: Iterable[Task]) -> float | None:
-    """The median seconds that people spend on a task, over all its annotations."""
-    timed = ([a for a in task.annotations if a.seconds and not a.changes] for task in tasks)
-    newest = sorted(filter(None, timed), key=lambda annotations: annotations[-1].updated)[-_PACED:]
-    totals = [sum(annotation.seconds or 0 for annotation in annotations) for annotations in newest]
-    return statistics.median(totals) if totals else None
 
 
 def habits(tasks: Iterable[Task]) -> dict[str, Json]:

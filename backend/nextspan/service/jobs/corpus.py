@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nextspan.core import files
 from nextspan.service.context import Context
-from nextspan.service.export import corpus
+from nextspan.service.export import corpus, data_sheet
 from nextspan.service.export.snapshot import Snapshot
 from nextspan.service.store import schedule
 from nextspan.service.store.records import Download
@@ -52,6 +52,7 @@ def _write(snapshot: Snapshot, folder: Path) -> Download:
 
     advance(0)
     counts = corpus.write(snapshot, folder, advance)
+    data_sheet.write(snapshot, folder, counts, snapshot.figures())
     download.people = counts["people"]
     download.both = counts["both"]
     download.model = counts["model"]

@@ -11,15 +11,16 @@ from nextspan.core.labels import Examples
 from nextspan.evaluation import mistakes, sources, team
 from nextspan.evaluation.completion import fill_in
 from nextspan.evaluation.cross_validation import CrossValidation, FoldPredictions
+from nextspan.evaluation.error_estimate import Errors
 from nextspan.evaluation.intervals import Quality, quality
 from nextspan.evaluation.stopping import trend
 from nextspan.labelstudio import LabelStudio, LabelStudioError
 from nextspan.service.context import Context
 from nextspan.service.data import EncodedData, draws
-from nextspan.service.figures import review_list
-from nextspan.service.figures.corpus import PoolEstimate, corpus_figures, estimate_pool
+from nextspan.service.figures import audit, review_list
+from nextspan.service.figures.corpus import ProjectEstimate
 from nextspan.service.figures.facts import fact_figures
-from nextspan.service.figures.habits import habits, pace
+from nextspan.service.figures.habits import habits
 from nextspan.service.round import notices
 from nextspan.service.store import Review, Rulings, Sample, schedule
 from nextspan.service.store.records import Sources
@@ -42,11 +43,12 @@ def run(context: Context) -> None:
         return  # the round that learns the new labels asks for a review
     subject = subject_of(project, context.record, state)
     departures = context.table.departures
+    rulings = Rulings.of(project)  # before the data, which then has all of them
     encoded = context.load_data().encoded(context.cache())
     if len(encoded.labelled_places) < min(state.learned, len(encoded.data.labelled)):
         schedule.ask(project, force=True)  # the cache was lost, so the tagger would be weaker
         return
-    review = _Reviewer(context, encoded).review(subject)
+    review = _Reviewer(context, encoded, rulings).review(subject)
     with project.db.transaction(write=True):
         if context.table.departures == departures:
             review.save(project)
@@ -57,7 +59,8 @@ def run(context: Context) -> None:
 class _Reviewer:
     """Works out one review. Its examples and predictions are keyed by place in the dataset."""
 
-    def __init__(self, context: Context, encoded: EncodedData):
+    def __init__(self, context: Context, encoded: EncodedData, rulings: Rulings):
+        self.rulings = rulings
         self.context = context
         self.encoded = encoded
         self.data = encoded.data
@@ -65,7 +68,6 @@ class _Reviewer:
         self.labels = context.record.config.labels
         self.method = context.method()
         self.tagger = context.best_tagger()
-        self.rulings = Rulings.of(context.project)
         self.earlier = Review.of(context.project)
 
         sample = Sample.of(context.project)
@@ -76,6 +78,8 @@ class _Reviewer:
         self.folds = CrossValidation(encoded.dataset, self.method)
         self.predictions = self.folds.predictions(encoded.dataset.labelled)
         self.on_draws = self.folds.predictions(np.fromiter(self.drawn, np.int64))
+        filling = fill_in(self.folds, self.examples)
+        self.estimate = ProjectEstimate(context, encoded, self.tagger, self.predictions, filling)
 
     def review(self, subject: str) -> Review:
         context = self.context
@@ -87,9 +91,10 @@ class _Reviewer:
             labelled=len(self.places),
             addresses={
                 task.item.id: TaskAddress(mirror.project.id, task.id)
-                for mirror in context.serving.mirrors[1:]
+                # A passage has the same id as its copy in the audit, which must not hide it.
+                for mirror in reversed(context.serving.mirrors[1:])
                 for task in mirror.table.tasks.values()
-                if task.annotations
+                if task.has_labels
             },
             held=dict(data.answers.held + notices.strays_in(data)),
             lapsed=data.answers.lapsed,
@@ -99,22 +104,23 @@ class _Reviewer:
         self._add_scores(review)
         self._add_curves(review)
         self._add_mistakes(review)
+        self._add_audit(review)
         self._add_people(review)
         self._add_other_sources(review)
         return review
 
     def _add_scores(self, review: Review) -> None:
         target = self.rulings.target_f1(self.context.record)
-        pool = estimate_pool(self.context, self.encoded, self.tagger, self.predictions)
-        review.corpus = corpus_figures(pool, fill_in(self.folds, self.examples), self.data, target)
+        review.corpus, review.advice = self.estimate.figures(target)
+        review.costs = self.estimate.costs
 
         at_random = self._quality(self.drawn, self.on_draws)
         crossed = None if at_random.overall else self._quality(self.unranked, self.predictions)
         shown = crossed if crossed and crossed.overall else at_random
         if review.corpus.waits_for_rename:
             review.score = None
-        elif pool.errors and pool.drawn:
-            review.score = self._estimated_score(pool)
+        elif self.estimate.drawn and (pool := self.estimate.corpus.pool):
+            review.score = self._estimated_score(pool.errors)
         elif shown.overall:
             kind = "random" if shown is at_random else "cross-validated"
             review.score = {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
@@ -126,15 +132,15 @@ class _Reviewer:
         if change := trend(self.folds, np.array(by_age, np.int64), self.drawn):
             review.trend = {"stop": change.is_flat, **change._asdict()}
 
-    def _estimated_score(self, pool: PoolEstimate) -> Json:
+    def _estimated_score(self, in_pool: Errors) -> Json:
         """The tagger's score on the whole project, from the estimate of its errors."""
-        assert pool.errors
         scored = [place for place in self.predictions if not self.examples[place].labels.is_partial]
         truth = [trimmed(self.examples[place]) for place in scored]
         guessed = [self.predictions[place].spans for place in scored]
         on_labelled = overall(counts_by_label(truth, guessed, self.context.record.config.layers))
-        basis = {"kind": "random", "tasks": pool.drawn, "checked": len(pool.checks)}
-        return basis | pool.errors.tagger(on_labelled)._asdict()
+        estimate = self.estimate
+        basis = {"kind": "random", "tasks": estimate.drawn, "checked": len(estimate.checks)}
+        return basis | in_pool.plus(Errors.known(on_labelled)).score()._asdict()
 
     def _by_label(self, shown: Quality) -> list[Json]:
         """Each label's score. One that is too rare for `shown` is scored on all labelled items."""
@@ -168,7 +174,11 @@ class _Reviewer:
 
     def _add_mistakes(self, review: Review) -> None:
         entries = review_list.entries(self.encoded, self.folds, self.predictions)
-        open_entries = list(self.rulings.open_entries(entries))
+        # An audit's findings take the place of the tagger's guesses.
+        audited = {*self.data.second_readings, *self.data.items.from_an_audit}
+        readings = audit.readings_against_the_tagger(self.data, self.estimate.items)
+        others = (entry for entry in entries if entry["task"] not in audited)
+        open_entries = list(self.rulings.open_entries([*readings, *others]))
         review.items = open_entries[:_ENTRIES]
         review.listed = len(open_entries)
         by_item = {id: self.examples[place] for id, place in self.places.items()}
@@ -177,16 +187,28 @@ class _Reviewer:
             for phrase, uses in mistakes.disagreements(by_item)[:_PHRASES]
         ]
 
+    def _add_audit(self, review: Review) -> None:
+        differences = list(audit.differences(self.data))
+        review.differences = differences[:_ENTRIES]
+        review.differing = len(differences)
+        review.audit_read = self.context.state.audit.read
+        review.settled = self.rulings.settled_differences
+        if self.data.second_readings:
+            people = self.estimate.corpus.annotators.people()
+            review.audited = [
+                person._asdict() | {"is_misled": person.is_misled} for person in people
+            ]
+
     def _add_people(self, review: Review) -> None:
         data = self.data
         by_person = habits(data.tasks.values())
+        readers = {a.source for r in data.second_readings.values() for a in r.example.answers}
         weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
         names = self.earlier.names | _names(self.context.client)
-        review.pace = pace(self.context.serving.served.table.tasks.values())
         review.annotators = [
             row | by_person.get(row["source"], {}) for row in team.annotators(data.given, weighed)
         ]
-        review.names = {person: names[person] for person in by_person.keys() & names.keys()}
+        review.names = {person: names[person] for person in {*by_person, *readers} & names.keys()}
         review.agreement = team.agreement(data.given) if data.is_team else None
         review.weighed = len(weighed)
 

@@ -21,7 +21,7 @@ from nextspan.service.round import (
 )
 from nextspan.service.round.prefill import show_peoples_labels
 from nextspan.service.round.reading import read_for_a_round
-from nextspan.service.serving.passages.project import link_again
+from nextspan.service.serving.copies.links import link_again
 from nextspan.service.store import (
     Project,
     Rulings,
@@ -187,6 +187,7 @@ def _learn(context: Context) -> None:
         state.signature = ""  # until the reserve is in place too
         state.save(project)
         has_work_left = publisher.top_up_reserve()
+    has_work_left |= context.serving.tidy(data, state)
     if has_work_left:
         schedule.ask(project)
     if show_peoples_labels(context, data, publisher.prefill, _DOCUMENTS):

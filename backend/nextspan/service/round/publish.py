@@ -119,10 +119,11 @@ class Publisher:
         )
         useful = self._task_ids(self._useful)
         last = self._task_ids(self._last)
-        if order.demote(set(last) - set(state.queue)):
+        finished = self._data.items.finished
+        if order.demote({*last, *finished} - set(state.queue)):
             schedule.ask(self._context.project, force=True)
         # A window moves on and leaves ranked tasks behind it, which count as reserve too.
-        closed = {*self._data.labelled, *self._data.answers.unjudged, *self._last}
+        closed = {*self._data.labelled, *self._data.answers.unjudged, *self._last, *finished}
         waiting = self._by_item(order.scores).keys() - closed
         if not is_low(len(waiting)):
             return is_untidy

@@ -14,7 +14,15 @@ from nextspan.models.tagger import DamagedModelError, Tagger
 from nextspan.service.context import Context
 from nextspan.service.data import EncodedData
 from nextspan.service.round import fits, positive_set
-from nextspan.service.store import Project, RoundState, held_out, outcomes, schedule, taggers
+from nextspan.service.store import (
+    Project,
+    Review,
+    RoundState,
+    held_out,
+    outcomes,
+    schedule,
+    taggers,
+)
 from nextspan.service.store.held_out import NextPredictor, Recorded
 from nextspan.service.store.round_state import SoundTagger
 
@@ -31,7 +39,9 @@ def trained(context: Context, encoded: EncodedData, batch: int) -> tuple[Step, b
     project = context.project
     state = context.state
     method = context.method()
-    dataset = encoded.dataset
+    dataset = encoded.dataset._replace(costs=Review.of(project).costs)
+    if dataset.costs and not context.record.settings.allows.prefills:
+        dataset = dataset._replace(costs=dataset.costs._replace(kept=dataset.costs.correction))
     if method.clusters:
         dataset = dataset._replace(positive=positive_set.latest(project, dataset.tasks))
     stored = _stored(project, state)

@@ -7,7 +7,7 @@ from nextspan.core import Json, Span
 from nextspan.labelstudio.api.ordering import Order
 from nextspan.service.data import Items, ProjectData
 from nextspan.service.data.documents import Documents
-from nextspan.service.store import Mirror, RoundState
+from nextspan.service.store import Mirror, RoundState, Task
 from nextspan.service.sync.changes import Effort
 
 ExpectedSpans = Callable[[int], Sequence[Span]]  # the tagger's, by document
@@ -30,8 +30,11 @@ class Serving(Protocol):
     def sync(self, remote: Json, effort: Effort) -> bool:
         """Read what has changed in all the projects. Returns whether all is read."""
 
-    def items(self, documents: Documents, tokens: int) -> Items:
-        """The items as they are now, with about so many tokens of them to rank."""
+    def items(self, documents: Documents, tokens: int, audited: Collection[Task] = ()) -> Items:
+        """The items as they are now, with about so many tokens of them to rank.
+
+        `audited` are the audit project's tasks.
+        """
 
     def make_tasks(
         self, items: Sequence[int], order: Order, expected: ExpectedSpans, apart: Collection[int]
@@ -50,6 +53,9 @@ class Serving(Protocol):
         state: RoundState,
     ) -> bool:
         """Keep enough tasks waiting, and none that is stale. Returns whether work is left."""
+
+    def tidy(self, data: ProjectData, state: RoundState) -> bool:
+        """Update the copies in our projects that have no queue. Returns whether work is left."""
 
     def report(self, data: ProjectData, state: RoundState) -> None:
         """Note in the state what the status says of this way of serving."""

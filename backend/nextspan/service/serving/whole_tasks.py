@@ -1,16 +1,14 @@
 """Serving the user's own tasks. Each is one item, which has the task's id."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from nextspan.core import Json, first_chunk
+from nextspan.core import Json
 from nextspan.labelstudio.api.ordering import Order
 from nextspan.service.data import Items, ProjectData
-from nextspan.service.data.annotations import AnnotationSummary
 from nextspan.service.data.documents import Documents
-from nextspan.service.data.items import Unlabelled
-from nextspan.service.data.shuffling import WINDOW_STEP, from_place, in_turn
+from nextspan.service.serving.items import gather
 from nextspan.service.serving.protocol import ExpectedSpans
-from nextspan.service.store import Mirror, RoundState, Rulings, Task
+from nextspan.service.store import Mirror, RoundState, Task
 from nextspan.service.sync.changes import Effort, read_changes
 from nextspan.service.sync.task_reader import reader_of_users_tasks
 
@@ -26,11 +24,8 @@ class WholeTasks:
     def sync(self, remote: Json, effort: Effort) -> bool:
         return read_changes(self.served, remote, reader_of_users_tasks(self.served), effort)
 
-    def items(self, documents: Documents, tokens: int) -> Items:
-        tasks = documents.tasks
-        answers = AnnotationSummary.of(tasks, self.served.record.config)
-        answers.settle(Rulings.of(self.served.project).settled)
-        return Items(tasks, answers, TaskPool(tasks, answers, documents, tokens))
+    def items(self, documents: Documents, tokens: int, audited: Collection[Task] = ()) -> Items:
+        return gather(self.served, documents, tokens, audited=audited)
 
     def make_tasks(
         self, items: Sequence[int], order: Order, expected: ExpectedSpans, apart: Collection[int]
@@ -48,49 +43,8 @@ class WholeTasks:
         """The tasks are the user's, so none is added or deleted."""
         return False
 
+    def tidy(self, data: ProjectData, state: RoundState) -> bool:
+        return False
+
     def report(self, data: ProjectData, state: RoundState) -> None:
         """The status has all that there is to say."""
-
-
-class TaskPool:
-    """The unlabelled ones of some whole tasks. A large pool's window moves on with each label."""
-
-    shares_documents = False
-    sample: Sequence[int] = ()
-
-    def __init__(
-        self,
-        tasks: Mapping[int, Task],
-        answers: AnnotationSummary,
-        documents: Documents,
-        tokens: int,
-    ):
-        self._tasks = tasks
-        self._answers = answers
-        self._unjudged = [id for id in answers.unjudged if id in tasks]
-        self.skipped = [id for id in answers.skipped if id in tasks]
-        untouched = [task for task in tasks.values() if not task.annotations]
-        self.blank = in_turn(task.id for task in untouched if _is_blank(task))
-        waiting = in_turn(task.id for task in untouched if not _is_blank(task))
-
-        candidates = [*from_place(waiting, WINDOW_STEP * len(answers.counted)), *self._unjudged]
-        chosen = set(first_chunk(candidates, tokens, lambda id: len(documents[tasks[id].text])))
-        unjudged = chosen.intersection(self._unjudged)
-        self.window = [*in_turn(chosen - unjudged), *in_turn(unjudged)]
-        self.is_whole = len(chosen) >= len(waiting)
-
-    def shuffled(self, seed: int) -> Iterable[int]:
-        return in_turn(self._tasks)
-
-    def unlabelled(self) -> Unlabelled:
-        tasks = self._tasks
-        counted = self._answers.counted
-        texts = [
-            task.text for id, task in tasks.items() if id not in counted and not _is_blank(task)
-        ]
-        passed_over = sum(not _is_blank(tasks[id]) for id in (*self.skipped, *self._unjudged))
-        return Unlabelled(len(texts), sum(map(len, texts)), len(texts) - passed_over)
-
-
-def _is_blank(task: Task) -> bool:
-    return not task.text or task.text.isspace()

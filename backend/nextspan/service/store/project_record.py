@@ -30,11 +30,17 @@ class Period:
 
 
 @dataclass
-class PassageLink:
-    """The project of our own in which people label passages of a project's documents."""
+class Link:
+    """A project of our own."""
 
     project: int
     created: str  # Label Studio's time for it, which tells a reused id
+
+
+@dataclass
+class PassageLink(Link):
+    """The project in which people label passages of a project's documents."""
+
     periods: list[Period]
 
     @property
@@ -60,6 +66,7 @@ class ProjectRecord(RecordWithNotices):
     # Every language whose rules have split this project's sentences.
     segmenters: list[str] = field(default_factory=list)
     passages: PassageLink | None = None
+    audit: Link | None = None
     paused: str | None = None
     deleted: bool = False
     first_seen: float = field(default_factory=time.time)
@@ -86,7 +93,7 @@ class ProjectRecord(RecordWithNotices):
     @property
     def own_projects(self) -> list[int]:
         """The projects that we have made for this one."""
-        return [self.passages.project] if self.passages else []
+        return [link.project for link in (self.passages, self.audit) if link]
 
     @property
     def served_elsewhere(self) -> list[Period]:
@@ -120,6 +127,7 @@ class Owner(Record):
     project: int | None = None
     sent: dict[str, str] = field(default_factory=dict)  # a hash of each setting as we last gave it
     followed: str = ""  # a hash of the documents when each task's place in them was last found
+    webhook: str | None = None  # our address, if the project has a webhook to it and no model
 
 
 def main_project(project: Project) -> Project:

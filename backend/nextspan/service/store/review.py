@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from nextspan.active.costs import Costs
 from nextspan.core import Json, files
+from nextspan.evaluation.advice import Advice
 from nextspan.service.store.folder import Project
 from nextspan.service.store.project_record import ProjectRecord
 from nextspan.service.store.records import Record
@@ -43,6 +45,18 @@ class Inputs:
 
 
 @dataclass
+class PartFigures:
+    """The part of the corpus that people labelled, or the tagger's. The ranges are of 90%."""
+
+    spans: int
+    f1: float
+    low: float
+    high: float
+    fewest_errors: int  # wrong and missed spans
+    most_errors: int
+
+
+@dataclass
 class CorpusFigures:
     """The whole corpus's F1, and what it rests on. The status has these fields."""
 
@@ -50,7 +64,13 @@ class CorpusFigures:
     low: float | None = None
     high: float | None = None
     target: float | None = None
-    remaining: int | None = None  # items to label for the target
+    remaining: int | None = None  # items to label or to audit for the target; 0 once it is reached
+    peoples_part: PartFigures | None = None
+    taggers_part: PartFigures | None = None
+    maybe_cut: int = 0  # passages' edges with a span of one label on both sides
+    is_audited: bool = False  # whether second readings have checked enough of people's part
+    is_as_good_as_people: bool = False  # whether the tagger's part is
+    if_all_were_labelled: Json | None = None  # the `f1`, `low` and `high` of that, once audited
     checked: int = 0  # labelled items on which the tagger was tried
     checked_spans: int = 0
     drawn: int = 0  # those of them that came at random, and were labelled unaided
@@ -83,7 +103,9 @@ class Review(Record):
     subject: str = ""  # as `subject_of` gives it
     labelled: int = 0
     addresses: dict[int, TaskAddress] = field(default_factory=dict)  # of items that we copied
-    pace: float | None = None  # seconds an item
+    costs: Costs | None = None  # once they are fitted
+    audit_read: int = 0  # the audit's items that had been read
+    settled: int = 0  # the audit's differences that had been settled
     drawn: dict[str, int] = field(default_factory=dict)
     held: dict[str, int] = field(default_factory=dict)  # uses of names that the config lacks
     curve: list[Json] = field(default_factory=list)
@@ -102,6 +124,8 @@ class Review(Record):
     is_outdated: bool = False
     score: Json | None = None
     corpus: CorpusFigures | None = None
+    advice: Advice | None = None
+    audited: list[Json] = field(default_factory=list)  # what second readings tell of each person
     trend: Json | None = None
     labels: list[Json] = field(default_factory=list)
     layers: list[FactFigures] = field(default_factory=list)
@@ -110,6 +134,8 @@ class Review(Record):
     # The parts that quote tasks. They are `None` until they are worked out.
     items: list[Json] | None = None  # the first entries of the review list
     listed: int | None = None  # all its entries
+    differences: list[Json] | None = None  # the first places at which an audit differs
+    differing: int = 0  # all those places
     disagreements: list[Json] | None = None
     annotators: list[Json] | None = None
 
@@ -124,6 +150,7 @@ class Review(Record):
             is_outdated=True,
             score=None,
             corpus=None,
+            advice=None,
             trend=None,
             labels=[],
             layers=[],
@@ -132,7 +159,7 @@ class Review(Record):
 
     def drop_quotes(self) -> None:
         """Remove the words of tasks, since one may have been deleted or redacted."""
-        self.items = self.listed = self.disagreements = self.annotators = None
+        self.items = self.listed = self.differences = self.disagreements = self.annotators = None
 
     def task_id(self, item: int) -> int:
         """The id under which users know an item."""
@@ -145,9 +172,8 @@ def fingerprint(project: Project, record: ProjectRecord) -> str:
         TaskHeader.of(project.store.project(id)) for id in (project.id, *record.own_projects)
     ]
     rulings = Rulings.of(project)
-    return files.digest(
-        record.xml, record.labels_version, headers, rulings.settled, rulings.read_whole
-    )
+    decided = rulings.settled, rulings.read_whole, rulings.differences
+    return files.digest(record.xml, record.labels_version, headers, *decided)
 
 
 def subject_of(project: Project, record: ProjectRecord, state: RoundState) -> str:

@@ -16,6 +16,13 @@ class SoundTagger:
 
 
 @dataclass
+class AuditProgress:
+    items: int = 0
+    read: int = 0
+    waiting: int = 0  # the others were skipped
+
+
+@dataclass
 class RoundState(RecordWithNotices):
     key = "round"
     round: int = 0
@@ -31,6 +38,7 @@ class RoundState(RecordWithNotices):
     asked: dict[str, str] = field(default_factory=dict)  # by job, a hash of its last inputs
     has_long_tasks: bool = False
     passages: dict[str, int | float] = field(default_factory=dict)  # as the status has them
+    audit: AuditProgress = field(default_factory=AuditProgress)
 
     # Label Studio's order, as the ids of its tasks. Everything else is keyed by item.
     queue: list[int] = field(default_factory=list)

@@ -45,11 +45,20 @@ class Rulings(Record):
     dismissed: dict[int, str] = field(default_factory=dict)  # by item, the key of its answers
     # By document, the annotations whose makers read all of it although passages were served.
     read_whole: dict[int, list[int]] = field(default_factory=dict)
+    # By item and by the key of a difference, whether an audit's second reading is right there.
+    differences: dict[int, dict[str, bool]] = field(default_factory=dict)
 
     def target_f1(self, record: ProjectRecord) -> float | None:
         """The dashboard's target, unless the settings have been given another since."""
         setting = record.settings.target_f1
         return self.target.f1 if self.target and self.target.setting == setting else setting
+
+    @property
+    def settled_differences(self) -> int:
+        return sum(map(len, self.differences.values()))
+
+    def open_differences(self, listed: Iterable[Json]) -> list[Json]:
+        return [e for e in listed if e["key"] not in self.differences.get(e["task"], ())]
 
     def open_entries(self, review_list: Iterable[Json]) -> Iterator[Json]:
         """The review list's entries that are not dismissed or settled. A new answer reopens one."""

@@ -49,6 +49,10 @@ class Task(NamedTuple):
     def item(self) -> Item:
         return self.copy_of or Item(self.id, self.id, 0, len(self.text))
 
+    @property
+    def has_labels(self) -> bool:
+        return any(not annotation.skip for annotation in self.annotations)
+
     def page(self, config: Config) -> TaskText:
         if len(self.contents) == len(config.fields):
             return TaskText(config, self.contents)

@@ -16,7 +16,9 @@ from werkzeug.exceptions import BadRequest, NotFound
 
 from nextspan.core import Json, NextspanError
 from nextspan.models.export import TAGGER, save_tagger
+from nextspan.service.commands.audit import audit
 from nextspan.service.commands.concepts import replace_concepts
+from nextspan.service.commands.connect import set_prefills
 from nextspan.service.commands.passages import make_passage_project, stop_passages
 from nextspan.service.commands.rename import rename
 from nextspan.service.commands.terms import replace_terms
@@ -142,14 +144,34 @@ def _settled(project: Project, request_body: Json, _: Settings) -> str:
     return f"Task #{request_body['task']} is settled."
 
 
+def _ruled(project: Project, request_body: Json, _: Settings) -> str:
+    """Settle one place at which an audit's second reading differs from the first."""
+    review = Review.of(project)
+    asked = request_body.get("task"), request_body.get("key")
+    listed = (e for e in review.differences or () if (review.task_id(e["task"]), e["key"]) == asked)
+    entry = next(listed, None)
+    if not entry:
+        raise NotFound('"task" and "key" should name a difference that Review lists.')
+    side = request_body.get("right")
+    if side not in ("first", "second"):
+        raise BadRequest('"right" should be "first" or "second".')
+    with Rulings.editing(project) as rulings:
+        of_item = rulings.differences.pop(entry["task"], {})
+        rulings.differences[entry["task"]] = of_item | {entry["key"]: side == "second"}
+    for kind in ("round", "review"):
+        schedule.ask(project, kind)
+    return f"The {side} reading stands there."
+
+
 def _reopened(project: Project, request_body: Json, _: Settings) -> str:
     task = request_body.get("task")
     if type(task) is not int:
         raise BadRequest('"task" should be the id of a task that was settled or dismissed.')
     review = Review.of(project)
     with Rulings.editing(project) as rulings:
-        for item in {*rulings.settled, *rulings.dismissed}:
+        for item in {*rulings.settled, *rulings.dismissed, *rulings.differences}:
             if review.task_id(item) == task:
+                rulings.differences.pop(item, None)
                 rulings.settled.pop(item, None)
                 rulings.dismissed.pop(item, None)
     for kind in ("round", "review"):
@@ -228,7 +250,22 @@ def _passages(project: Project, request_body: Json, settings: Settings) -> Calla
     return partial(command, settings, project.id)
 
 
+def _audit(project: Project, request_body: Json, settings: Settings) -> Callable[[], str]:
+    count = request_body.get("items")
+    if count is not None and not str(count).isdecimal():
+        raise BadRequest('"items" should be a whole number.')
+    likeliest = request_body.get("likeliest") is True
+    return partial(audit, settings, project.id, count and int(count), likeliest=likeliest)
+
+
+def _prefills(project: Project, request_body: Json, settings: Settings) -> Callable[[], str]:
+    if not isinstance(request_body.get("shown"), bool):
+        raise BadRequest('"shown" should be true or false.')
+    return partial(set_prefills, settings, project.id, is_shown=request_body["shown"])
+
+
 _ACTIONS: dict[str, Action] = {
+    "ruled": _ruled,
     "target": _target,
     "dismissed": _dismissed,
     "settled": _settled,
@@ -242,4 +279,6 @@ _COMMANDS: dict[str, Command] = {
     "terms": partial(_upload, replace_terms),
     "concepts": partial(_upload, replace_concepts),
     "passages": _passages,
+    "audit": _audit,
+    "prefills": _prefills,
 }

@@ -10,6 +10,7 @@ import jinja2
 from flask import Response, request
 
 from nextspan.core import Json, NextspanError
+from nextspan.evaluation.advice import USUAL_AUDIT
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
 from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
@@ -30,7 +31,7 @@ from nextspan.service.store import (
 from nextspan.service.store.records import Download, QueuePreview, Sources
 from nextspan.service.store.review import fingerprint
 from nextspan.service.web.curve import curve
-from nextspan.service.web.next_step import DRAWS, Situation, next_step
+from nextspan.service.web.next_step import DRAWS, Situation, in_words, next_step
 from nextspan.settings import Settings
 from nextspan_strategies import STRATEGIES
 
@@ -94,14 +95,22 @@ def project_page(
         rulings = Rulings.of(project)
         listed = review.items or []
         entries = list(rulings.open_entries(listed))
+        all_differences = review.differences or []
+        differences = rulings.open_differences(all_differences)
+        differing = review.differing - len(all_differences) + len(differences)
+        to_review = (review.listed or len(listed)) - len(listed) + len(entries)
+        seen = review.audit_read, review.settled
         orders = record.connection.orders
         now = Situation(
             status=status,
             review=review,
             target=rulings.target_f1(record),
-            to_review=(review.listed or len(listed)) - len(listed) + len(entries),
+            to_review=to_review + differing,
+            to_read=0 if record.notices.get("audit") else state.audit.waiting,
+            to_settle=differing + sum("is_from_an_audit" in entry for entry in entries),
+            is_behind_an_audit=seen != (state.audit.read, rulings.settled_differences),
             is_collapsed=state.collapsed,
-            could_use_passages=state.has_long_tasks and not record.own_projects and orders,
+            could_use_passages=state.has_long_tasks and not record.passages and orders,
             can_draw=orders and len(state.drawn) < DRAWS / 2,
             is_order_ignored=orders and is_order_ignored(state),
         )
@@ -110,6 +119,10 @@ def project_page(
         ended = reopened.union(review.lapsed)
         stored = {
             "items": entries[:_ITEMS],
+            "listed": to_review,
+            "differences": differences[:_ITEMS],
+            "differing": differing,
+            "ruled": [(id, len(of_item)) for id, of_item in reversed(rulings.differences.items())],
             "dismissed": [id for id in reversed(rulings.dismissed) if id not in reopened],
             "settled": [pair for pair in reversed(rulings.settled.items()) if pair[0] not in ended],
             "read_whole": sorted(rulings.read_whole),
@@ -139,6 +152,9 @@ def project_page(
         studio_url=studio,
         tasks_url=f"{studio}/projects/{served}/data",
         documents_url=f"{studio}/projects/{project.id}/data",
+        audit_url=status["audit"] and f"{studio}/projects/{status['audit']['project']}/data",
+        usual_audit=USUAL_AUDIT,
+        in_words=in_words,
         fewest=_FEWEST,
         last_change=last_change,
         without_rename_command=notices.without_rename_command,

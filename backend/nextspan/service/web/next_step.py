@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from nextspan.core import Json
+from nextspan.evaluation.advice import Advice
 from nextspan.service.round.notices import PASSAGES_SAVE
 from nextspan.service.store import Review
 from nextspan.service.store.review import CorpusFigures
@@ -19,6 +20,9 @@ class Situation(NamedTuple):
     could_use_passages: bool = False
     can_draw: bool = False  # whether random tasks may be asked for, and none waits
     is_order_ignored: bool = False  # whether the latest submits did not follow the queue
+    to_read: int = 0  # the audit's items that wait
+    to_settle: int = 0  # its open differences, from people's labels and from the tagger's
+    is_behind_an_audit: bool = False  # whether the review lacks some readings or rulings
 
     @property
     def serves_passages(self) -> bool:
@@ -35,7 +39,7 @@ class Situation(NamedTuple):
 
     @property
     def is_all_labelled(self) -> bool:
-        return self.corpus.unlabelled == 0 and self.corpus.f1 == 100
+        return self.corpus.f1 is not None and not self.corpus.unlabelled and not self.corpus.partial
 
     @property
     def is_all_served(self) -> bool:
@@ -52,9 +56,19 @@ class Situation(NamedTuple):
         return DRAWS if self.corpus.waiting is None else min(DRAWS, self.corpus.waiting)
 
     @property
-    def remaining(self) -> int | None:
-        """The tasks to label for the target, if that was worked out for today's."""
-        return self.corpus.remaining if self.target and self.corpus.target == self.target else None
+    def advice(self) -> Advice:
+        """The review's advice, if that was worked out for today's target."""
+        return (self.corpus.target == self.target and self.review.advice) or Advice()
+
+    @property
+    def is_reached(self) -> bool:
+        return self.advice.action == "stop"
+
+    @property
+    def is_target_beyond_people(self) -> bool:
+        """Whether labelling everything once would very likely fall short of the target."""
+        if_all = self.corpus.if_all_were_labelled
+        return bool(self.target and if_all and if_all["high"] < self.target)
 
     @property
     def short_layers(self) -> list[str]:
@@ -64,11 +78,12 @@ class Situation(NamedTuple):
 class Step(NamedTuple):
     title: str
     text: str
-    action: str = ""  # "label", "draws", "passages" or "import"; or else a view's name
+    # "label", "draws", "passages", "import", "audit", "reread" or "read"; or else a view's name.
+    action: str = ""
 
 
 def next_step(now: Situation) -> Step:
-    return _to_mend(now) or _to_finish(now) or _to_label(now)
+    return _to_mend(now) or _to_finish_an_audit(now) or _to_finish(now) or _to_label(now)
 
 
 def _to_mend(now: Situation) -> Step | None:
@@ -93,6 +108,20 @@ def _to_mend(now: Situation) -> Step | None:
     return None
 
 
+def _to_finish_an_audit(now: Situation) -> Step | None:
+    if now.to_read and not now.is_reached:
+        text = (
+            'In the audit project, press "Label All Tasks" and mark every span. None is pre-filled.'
+        )
+        return Step(f"Read the audit's {_count(now.to_read, now.unit)}", text, "read")
+    if now.to_settle:
+        text = "Until you say which reading is right, the range allows for either."
+        return Step(f"Settle {_count(now.to_settle, 'difference')}", text, "review")
+    if now.is_behind_an_audit:
+        return Step("Wait a moment", "nextspan is working out what the audit shows.")
+    return None
+
+
 def _to_finish(now: Situation) -> Step | None:
     if now.is_all_labelled and now.has_unasked_relations:
         text = (
@@ -101,19 +130,47 @@ def _to_finish(now: Situation) -> Step | None:
             "draw them in the documents, and then mark those as read whole under Set-up."
         )
         return Step("Check the relations between passages", text, "setup")
-    if now.is_all_labelled:
+    if now.is_reached and not now.short_layers:
+        why = "The target is reached."
+    elif now.target and (step := _to_audit(now)):
+        return step
+    elif now.is_all_labelled:
         why = f"Every {now.unit} is labelled."
     elif now.is_all_served and now.corpus.unlabelled:
         rest = _count(now.corpus.unlabelled, now.unit)
         why = f"No task is left to serve. The tagger labels the {rest} that people passed over."
-    elif now.remaining == 0 and not now.short_layers:
-        why = "The target is reached."
+    elif not now.target and now.corpus.is_as_good_as_people:
+        why = "The tagger's part is as good as people's, so more labelling would not help."
     else:
         return None
     if now.to_review:
-        text = f"{why} The score takes people's labels as right, and these may not be."
+        text = f"{why} These tasks may still have an error."
         return Step(f"Review {_count(now.to_review, 'task')}, then download", text, "review")
     return Step("Download the corpus", f"{why} You can stop labelling.", "downloads")
+
+
+def _to_audit(now: Situation) -> Step | None:
+    advice = now.advice
+    items = _count(advice.items, now.unit)
+    work = f"{items} without pre-fills, about {in_words(advice.seconds)}"
+    if advice.action == "first_audit":
+        text = "People tend to keep wrong pre-fills. If that happens here, it is cheap to mend now."
+        return Step(f"Check the labels early: read {work}", text, "audit")
+    if advice.action == "audit" and advice.remaining == 0:
+        text = "The target is probably reached, unless people's labels have errors. An audit tells."
+        return Step(f"Confirm it: read {work}", text, "audit")
+    if advice.action == "audit":
+        text = (
+            "How far the target is now depends on people's errors, and only an audit shows those."
+        )
+        return Step(f"Check the labels: read {work}", text, "audit")
+    if advice.action == "reread":
+        text = (
+            "The audit found errors in people's labels, and these are the likeliest to have more. "
+            "Reading them again gains more in a minute than new labels do."
+        )
+        return Step(f"Mend the labels: read {work}", text, "reread")
+    return None
 
 
 def _to_label(now: Situation) -> Step:
@@ -135,20 +192,27 @@ def _to_label(now: Situation) -> Step:
     if not now.target:
         text = (
             "This page then says how much is left. F1 95 is about one error in ten spans, and 98 "
+            "one in twenty-five."
         )
-        return Step("Set a target above", text + "one in twenty-five.")
-    if now.remaining == 0:
+        return _to_audit(now) or Step("Set a target above", text)
+    if now.is_reached:
         layers = ", ".join(now.short_layers)
         return Step(
             "Keep labelling", f"The target is not known to be reached for {layers}.", "label"
         )
-    if now.remaining and now.corpus.f1 >= now.target and now.can_draw:
+    if now.corpus.is_audited and now.corpus.f1 >= now.target and now.can_draw:
         text = (
             "The corpus is probably at the target, but that is not sure yet. Tasks that are drawn "
-            "at random and labelled without help narrow the range fastest."
+            "at random and labelled without help narrow the tagger's range."
         )
         return Step(f"Have random {unit}s labelled", text, "draws")
     return Step("Keep labelling", f"The {unit}s that teach the tagger most come first.", "label")
+
+
+def in_words(seconds: float) -> str:
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} hours"
+    return _count(max(round(seconds / 60), 1), "minute")
 
 
 def _count(number: int, noun: str) -> str:

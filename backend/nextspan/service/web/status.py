@@ -92,6 +92,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "tasks": state.tasks,
         "learned": state.learned,
         "passages": _passages(record, state),
+        "audit": _audit(record, state),
         "encoded": dict(zip(("tokens", "of"), state.encoded, strict=True)),
         "refreshing": markers.is_pending("refresh"),
         "reviewing": markers.is_pending("review"),
@@ -134,6 +135,12 @@ def _has_event_to_pass_on(project: Project) -> bool:
 def _passages(record: ProjectRecord, state: RoundState) -> Json | None:
     link = record.passages
     return {"project": link.project, "served": link.is_served, **state.passages} if link else None
+
+
+def _audit(record: ProjectRecord, state: RoundState) -> Json | None:
+    if not record.audit:
+        return None
+    return {"project": record.audit.project, "items": state.audit.items, "read": state.audit.read}
 
 
 def _last_fault(faults: dict[str, outcomes.Outcome]) -> Json | None:

@@ -1,4 +1,4 @@
-"""Reading a passage project's task as a range of its document, as that is today.
+"""Reading a task of a project of ours as a passage of its document, as that is today.
 
 Label Studio keeps a passage as it was served. We store the document's own words for it, with the
 annotations carried over, and nothing of a passage whose words have left the documents.
@@ -21,7 +21,7 @@ from nextspan.labelstudio.passages.project import (
     TITLE,
 )
 from nextspan.labelstudio.passages.task_data import WITHDRAWN, Quote, passage_data
-from nextspan.service.serving.passages.ids import is_passage_id, passage_id
+from nextspan.service.serving.copies.ids import is_passage_id, passage_id
 from nextspan.service.store import Mirror, Task
 from nextspan.service.store.tasks import NOWHERE
 from nextspan.service.sync.task_reader import EPOCH, MICROSECOND, task_of
@@ -30,8 +30,8 @@ _SAME_CONTEXT = 90  # the similarity, out of 100, that another document needs to
 _WORD = re.compile(r"\w+")
 
 
-class PassageReader:
-    """The `Reader` of a passage project. If `seeks_lost`, lost passages are looked for again."""
+class CopyReader:
+    """The `Reader` of a project of ours. If `seeks_lost`, lost passages are looked for again."""
 
     def __init__(self, mirror: Mirror, documents: Mapping[int, Task], *, seeks_lost: bool = False):
         self._mirror = mirror
@@ -126,7 +126,6 @@ def as_record(task: Task, config: Config, *, renamed: bool = False) -> Json:
 
 def _lost(task: Task, id: int, remote: Json) -> Task:
     """What we store of a passage whose words are in no document: none of those words."""
-    has_labels = any(not annotation.skip for annotation in task.annotations)
     has_quotes = any(record["result"] for record in remote["annotations"])
     is_withdrawn = task.text == WITHDRAWN
     return task._replace(
@@ -134,8 +133,8 @@ def _lost(task: Task, id: int, remote: Json) -> Task:
         title="",
         annotations=[a._replace(labels=Labels(), result="[]") for a in task.annotations],
         copy_of=Item(id, NOWHERE, 0, 0),
-        is_outdated=not has_labels and not is_withdrawn,
-        has_removed_words=has_quotes or (has_labels and not is_withdrawn),
+        is_outdated=not task.has_labels and not is_withdrawn,
+        has_removed_words=has_quotes or (task.has_labels and not is_withdrawn),
     )
 
 

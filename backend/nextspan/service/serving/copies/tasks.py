@@ -1,14 +1,14 @@
-"""Creating, rewriting and deleting a passage project's tasks. Nobody's work is touched."""
+"""Creating, rewriting and deleting the tasks of a project of ours. Nobody's work is touched."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from nextspan.core import Item, Json, NextspanError, in_chunks
 from nextspan.labelstudio.api.client import condition
-from nextspan.labelstudio.api.ordering import Order
+from nextspan.labelstudio.api.prediction_index import PredictionIndex
 from nextspan.labelstudio.passages.task_data import passage_data, withdrawn_data
-from nextspan.service.serving.passages.reader import PassageReader
+from nextspan.service.serving.copies.reader import CopyReader
 from nextspan.service.store import Mirror, Task, schedule
 from nextspan.service.store.tasks import NOWHERE
 from nextspan.service.sync.changes import Sync
@@ -21,21 +21,27 @@ _HAS_DRAFT = condition("draft_exists", "equal", True)
 _HAS_NO_DRAFT = condition("draft_exists", "equal", False)
 
 
-class PassageTasks:
-    def __init__(self, mirror: Mirror, documents: Mapping[int, Task], order: Order):
+class CopiedTasks:
+    def __init__(
+        self,
+        mirror: Mirror,
+        documents: Mapping[int, Task],
+        index: PredictionIndex,
+        empty_prediction: Callable[[int], object] = lambda task: None,
+    ):
         self._mirror = mirror
         self._documents = documents
-        self._order = order
-        self._index = order.predictions.index
+        self._index = index
+        self._empty_prediction = empty_prediction
         self._field = mirror.record.config.fields[0]
         self.ran_out_of_time = False
 
-    def create(self, items: Sequence[Item]) -> list[Task]:
-        """Import passages, and return them as they are read back."""
+    def create(self, items: Sequence[Item], more_data: Mapping[int, Json] = {}) -> list[Task]:
+        """Import copies of items, and return them as they are read back."""
         ids: list[int] = []
         for chunk in in_chunks(items, _IMPORTED, lambda _: 1):
             schedule.check_no_import(self._mirror.project.store)
-            new = [{"data": self._data(item)} for item in chunk]
+            new = [{"data": self._data(item) | more_data.get(item.id, {})} for item in chunk]
             ids += sorted(
                 self._mirror.client.import_tasks(self._mirror.project.id, new)["task_ids"]
             )
@@ -44,7 +50,7 @@ class PassageTasks:
         self._read_from(min(ids))
         stored = self._mirror.table.tasks
         if [stored[id].item if id in stored else None for id in ids] != list(items):
-            raise NextspanError("Label Studio did not keep the passages as they were imported.")
+            raise NextspanError("Label Studio did not keep the tasks as they were imported.")
         return [stored[id] for id in ids]
 
     def delete_untouched(self, tasks: Iterable[Task], may_be_open: Collection[int]) -> None:
@@ -60,7 +66,7 @@ class PassageTasks:
                 deleted.append(task.id)
         self._mirror.table.put(dict.fromkeys(deleted))
 
-    def rewrite_outdated(self, round: int) -> None:
+    def rewrite_outdated(self) -> None:
         """Take out of our copies the text that was edited or deleted in the documents."""
         outdated = [task for task in self._mirror.table.tasks.values() if task.is_outdated]
         rewritten = []
@@ -74,7 +80,7 @@ class PassageTasks:
                 data = remote["data"] | self._data(task.item, served_text)
             elif all(record["was_cancelled"] for record in remote["annotations"]):
                 data = withdrawn_data(self._field)
-                self._order.rewrite(task.id, [], round)
+                self._empty_prediction(task.id)
             else:
                 continue
             self._write("PATCH", task, {"data": data})
@@ -110,7 +116,7 @@ class PassageTasks:
         return passage_data(document.text, document.title, item, self._field, served_text)
 
     def _read_from(self, first: int) -> None:
-        reader = PassageReader(self._mirror, self._documents)
+        reader = CopyReader(self._mirror, self._documents)
         Sync(self._mirror, self._index, reader).read_from(first)
 
     def _write(self, method: str, task: Task, body: Json | None = None) -> None:

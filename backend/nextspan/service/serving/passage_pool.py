@@ -13,7 +13,8 @@ from nextspan.service.data.annotations import AnnotationSummary
 from nextspan.service.data.documents import Documents
 from nextspan.service.data.items import Unlabelled
 from nextspan.service.data.shuffling import WINDOW_STEP, from_place, in_turn
-from nextspan.service.serving.passages.ids import passage_id
+from nextspan.service.serving.copies.ids import passage_id
+from nextspan.service.serving.copies.own_project import is_lost
 from nextspan.service.store import Task
 
 # To draw a passage, we draw a slot of so many characters, in which at most a few begin.
@@ -21,35 +22,34 @@ _SLOT = 40
 
 
 class Copies:
-    """A passage project's tasks, sorted by what they are worth today.
+    """The copies in our own projects, sorted by what they are worth today.
 
     `whole` are the documents that someone has labelled whole.
     """
 
     def __init__(
-        self, stored: Mapping[int, Task], documents: Mapping[int, Task], whole: Collection[int]
+        self, stored: Collection[Task], documents: Mapping[int, Task], whole: Collection[int]
     ):
-        self.ids = {task.item.id for task in stored.values()}
+        self.ids = {task.item.id for task in stored}
         self.by_document: dict[int, list[Task]] = defaultdict(list)  # those that count
         self.lost: list[Task] = []
         self.superseded: list[Task] = []
-        for task in sorted(stored.values(), key=lambda task: (not task.annotations, task.id)):
+        for task in sorted(stored, key=lambda t: (not t.has_labels, not t.annotations, t.id)):
             item = task.item
-            document = documents.get(item.document)
-            if not document or task.text != document.text[item.start : item.end]:
+            if is_lost(task, documents):
                 self.lost.append(task)
-            elif document.id in whole or self._is_double(item):
+            elif item.document in whole or self._is_double(item):
                 self.superseded.append(task)
             else:
-                predicted = _predicted(document, item)
-                self.by_document[document.id].append(task._replace(predicted=predicted))
+                predicted = _predicted(documents[item.document], item)
+                self.by_document[item.document].append(task._replace(predicted=predicted))
 
     def by_item(self) -> dict[int, Task]:
         return {task.item.id: task for tasks in self.by_document.values() for task in tasks}
 
     def _is_double(self, item: Item) -> bool:
-        others = self.by_document.get(item.document, ())
-        return any(overlap(item.offsets, other.item.offsets) for other in others)
+        others = (task.item for task in self.by_document.get(item.document, ()))
+        return any(other.id == item.id or overlap(item.offsets, other.offsets) for other in others)
 
 
 class PassagePool:

@@ -1,46 +1,34 @@
-"""Making a passage project, and making it anew with the labels of one that was deleted."""
+"""Making a project of our own, and making it anew with the labels of one that was deleted."""
 
 from collections.abc import Mapping
 
 from nextspan.core import Json, NextspanError, in_chunks
-from nextspan.labelstudio.passages.project import ITEM, LABELLED, new_project, passage_config
+from nextspan.labelstudio.passages.project import ITEM, LABELLED, Kind, passage_config
 from nextspan.labelstudio.passages.task_data import passage_data
-from nextspan.service.serving.passages import project
-from nextspan.service.serving.passages.reader import as_record
-from nextspan.service.store import Mirror, Project, Task
+from nextspan.service.serving.copies import links
+from nextspan.service.serving.copies.reader import as_record
+from nextspan.service.store import Mirror, Task
 from nextspan.service.sync import erase
 
-_IMPORTED = 500  # labelled passages at once
+_IMPORTED = 500  # labelled copies at once
 
 
-def serve_passages(documents: Mirror, remote: Json) -> int:
-    """Have passages served, and return their project's id. The caller holds the round's lock."""
+def make_project(documents: Mirror, remote: Json, kind: Kind, deleted: Mirror | None) -> int:
+    """Make and link a project, and return its id. The caller holds the round's lock."""
     record = documents.record
     client = documents.client
-    old = project.mirror_of(documents, record.passages) if record.passages else None
-    if old and record.passages and project.follow(documents, old, record.passages):
-        project.set_served(documents, record.passages, True)
-        return old.project.id
-    new = project.find_earlier(client, remote)  # of a run that was cut short
+    new = links.find_earlier(client, remote).get(kind.name)  # of a run that was cut short
     if not new:
-        xml = old.record.xml if old else passage_config(record.xml, record.config)
-        new = client.project(client.create_project(new_project(remote, xml))["id"])
-    if old:
-        _put_back(old, documents.table.tasks, new["id"])
-    project.link(documents, new)
-    if old and old.project.folder != documents.project.store.project(new["id"]).folder:
-        erase.one_folder(old.project, documents.settings)
+        xml = (
+            deleted.record.xml if deleted else passage_config(record.xml, record.config, None, kind)
+        )
+        new = client.project(client.create_project(kind.new_project(remote, xml))["id"])
+    if deleted:
+        _put_back(deleted, documents.table.tasks, new["id"])
+    links.link(documents, new, kind)
+    if deleted and deleted.project.folder != documents.project.store.project(new["id"]).folder:
+        erase.one_folder(deleted.project, documents.settings)
     return int(new["id"])
-
-
-def stop_serving_passages(documents: Mirror) -> Project | None:
-    """Have whole documents served. Returns the passage project, if we are still connected to it."""
-    link = documents.record.passages
-    if not link:
-        return None
-    project.set_served(documents, link, False)
-    passages = project.mirror_of(documents, link)
-    return None if passages.record.has_ended else passages.project
 
 
 def _as_imports(passages: Mirror, documents: Mapping[int, Task]) -> list[Json]:

@@ -1,0 +1,92 @@
+"""The lead of a simulated project, who reads the dashboard and follows its advice."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from nextspan.active.facts import FactData
+from nextspan.active.learning import Dataset
+from nextspan.core import Example, Json
+from nextspan.evaluation.advice import Advice, Adviser
+from nextspan.evaluation.audit import Auditor, sampling_of
+from nextspan.evaluation.corpus_estimate import CorpusEstimate
+from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.evaluation.held_out import HeldOutPrediction
+from nextspan.settings import Method
+from nextspan.simulation.run import COSTS, Run, Work
+
+# A live project cross-validates in every review. That is slow, so here it is done only before
+# second readings, and again when the labels have grown by this factor.
+_CROSS_VALIDATED_EVERY = 1.4
+
+
+class Lead:
+    """What the lead sees after one round. None of it rests on the true labels."""
+
+    def __init__(
+        self,
+        run: Run,
+        work: Work,
+        dataset: Dataset,
+        method: Method,
+        pool: Sequence[HeldOutPrediction],
+        exported: Sequence[Example],
+    ):
+        self._run = run
+        self._work = work
+        self._dataset = dataset
+        self._method = method
+        self._pool = pool
+        self._exported = exported
+        self._target: float | None = None  # of the last advice
+
+    @cached_property
+    def estimate(self) -> CorpusEstimate | None:
+        chosen = self._run.chosen
+        if not chosen:
+            return None
+        items = self._work.items()
+        estimate = CorpusEstimate.of(items, self._exported, self._pool, learned=len(chosen))
+        return estimate if estimate.pool or not len(self._dataset.pool) else None
+
+    def stated(self) -> Json:
+        """The corpus's F1 as the dashboard has it, if that can tell."""
+        return self.estimate.whole.estimate()._asdict() if self.estimate else {}
+
+    def advice(self, target: float | None) -> Advice:
+        self._target = target
+        return self._adviser().advice(target) if target and self.estimate else Advice()
+
+    def audit(self, advice: Advice) -> None:
+        """Have the advised items read, and settle their differences."""
+        run = self._run
+        if advice.action == "reread":
+            draws = self._adviser().worth_rereading(self._target)
+            if len(run.chosen) > _CROSS_VALIDATED_EVERY * len(run.cross_validated):
+                run.cross_validated = self.cross_validate()
+                del self.estimate
+                draws = self._adviser().worth_rereading(self._target) or draws
+        else:
+            draws = self.auditor().draw(advice.items)
+        run.audits += 1
+        for draw in draws:
+            if draw.is_labelled:
+                run.read_twice[str(run.chosen[draw.place])] = float(draw.rate)
+            else:
+                run.audited.append(int(self._dataset.pool[draw.place]))
+                run.chosen.append(run.audited[-1])
+        if advice.action != "reread" and (sampling := sampling_of(draws, len(run.chosen))):
+            run.sampling = sampling._asdict()
+
+    def cross_validate(self) -> Json:
+        dataset = self._dataset._replace(facts=FactData())
+        predictions = CrossValidation(dataset, self._method).predictions(dataset.labelled)
+        return {str(task): fold.held_out.as_json() for task, fold in predictions.items()}
+
+    def auditor(self) -> Auditor:
+        assert self.estimate
+        pool = self._dataset.pool.tolist() if self._pool else []
+        return Auditor(self.estimate, self._run.chosen, pool, COSTS, seed=self._run.seed)
+
+    def _adviser(self) -> Adviser:
+        assert self.estimate
+        return Adviser(self.estimate, self.auditor(), COSTS, prefills=True)

@@ -1,0 +1,165 @@
+"""The stated F1 and the minutes, with annotators who err: python -m benchmarks.people [PART]...
+
+With DEV=1 it runs on the development splits, on which the estimate was tuned. CORPUS, SEEDS and
+ANNOTATORS choose some of the runs, so that several processes can share them.
+"""
+
+import os
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from benchmarks.common import header, kept, read, row, run_parts, simulation
+from nextspan.core import Example, Labels, first_chunk
+from nextspan.settings import LIVE_AUDIT_SHARE
+from nextspan.simulation.passages import PassageSimulation
+from nextspan.simulation.plan import Plan
+from nextspan.simulation.run import COSTS
+from nextspan.simulation.runner import Simulation
+from tests.support.scoring import f1_of
+
+IS_DEV = bool(os.environ.get("DEV"))
+# The file that is reported, and the development split.
+FILES = {
+    "NCBI": ("ncbi-disease/train.tsv", "ncbi-disease/devel.tsv"),
+    "CoNLL": ("conll2003/eng.train", "conll2003/eng.train"),
+    "BC5CDR": ("bc5cdr/train.tsv", "bc5cdr/devel.tsv"),
+    "CRAFT": ("craft/train.jsonl", "craft/dev.jsonl"),
+    "CUAD": ("cuad/train.jsonl", "cuad/dev.jsonl"),
+}
+IN_PASSAGES = ("CRAFT", "CUAD")
+CORPORA = (os.environ.get("CORPUS") or ",".join(FILES)).split(",")
+SEEDS = [int(seed) for seed in (os.environ.get("SEEDS") or "0,1,2").split(",")]
+ANNOTATORS = list(product((0.0, 0.1, 0.2, 0.5), (0.0, 0.05)))
+if chosen := os.environ.get("ANNOTATORS"):
+    ANNOTATORS = [ANNOTATORS[int(number)] for number in chosen.split(",")]
+TARGETS = (95, 98)
+GIVING_UP = 0.75  # of the minutes for labelling everything unaided
+TOKENS = 45_000 if IS_DEV else 60_000
+LONGEST_CONTRACT = 12_000  # tokens, so that a pool has several
+
+
+@cache
+def pool_of(corpus):
+    examples = read(FILES[corpus][IS_DEV])
+    if corpus == "CoNLL" and IS_DEV:
+        examples = examples[7000:]
+    if corpus == "CUAD":
+        examples = [each for each in examples if len(each.document) < LONGEST_CONTRACT]
+    return first_chunk(examples, TOKENS, lambda example: len(example.document))
+
+
+def true_f1(truth, spans):
+    return f1_of([each.spans for each in truth], [[s._asdict() for s in own] for own in spans])
+
+
+def to_both_targets(kind):
+    class ToBothTargets(kind):
+        """Goes on to the second target once the first is said to be reached.
+
+        It gives up once the first is truly reached, and little time is left to save. On CUAD,
+        passages' edges cut so many clauses that neither can be reached, so it stops sooner.
+        """
+
+        def _advice(self, run, lead):
+            claims = {f1 for record in run.rounds for f1 in record["corpus"]["claims"]}
+            self.claims = []
+            for target in (target for target in TARGETS if target not in claims):
+                advice = lead.advice(target)
+                if advice.action != "stop":
+                    break
+                self.claims.append(target)
+            has_reached = bool(run.rounds) and run.rounds[-1]["corpus"]["true"] >= TARGETS[0]
+            is_too_slow = has_reached and self.work.seconds / 60 > GIVING_UP * unaided_minutes(self)
+            return replace(advice, action="stop") if is_too_slow else advice
+
+        def _corpus(self, run, tagger, ahead):
+            spans = self.corpus_spans(run, tagger, ahead)
+            return {"true": true_f1(self.documents, spans), "claims": self.claims}
+
+    return ToBothTargets
+
+
+def unaided_minutes(runs):
+    return sum(COSTS.unaided(len(each.document), len(each.spans)) for each in runs.pool) / 60
+
+
+def simulation_of(name, corpus, annotator, kind=to_both_targets, **plan):
+    pool = pool_of(corpus)
+    accept, slip = annotator
+    test = [Example(pool[0].document.passage(0, 40), Labels())]
+    return simulation(
+        f"people{'-dev' * IS_DEV}/{name}-{corpus}-{accept}-{slip}",
+        (pool, test),
+        Plan(accept=accept, slip=slip, corpus_f1=TARGETS[0], **plan),
+        kind(PassageSimulation if corpus in IN_PASSAGES else Simulation),
+        audit_share=LIVE_AUDIT_SHARE,
+    )
+
+
+@cache
+def all_rounds():
+    """By corpus, annotator and seed. Each round also has its share of all the unaided minutes."""
+    found = {}
+    for seed, annotator, corpus in product(SEEDS, ANNOTATORS, CORPORA):
+
+        def rounds(seed=seed, annotator=annotator, corpus=corpus):
+            budget = (TOKENS // 2,) if corpus == "CUAD" else ()
+            runs = simulation_of("targets", corpus, annotator, tokens=budget)
+            records = runs.run("coverage", seed).rounds
+            return [r | {"share": r["minutes"] / unaided_minutes(runs)} for r in records]
+
+        name = f"people{'-dev' * IS_DEV}/{corpus}-{annotator[0]}-{annotator[1]}-{seed}"
+        found[corpus, annotator, seed] = kept(name, rounds)
+    return found
+
+
+def groups():
+    """The runs of each corpus, of each annotator, and all."""
+    runs = all_rounds()
+    for corpus in CORPORA:
+        yield corpus, [own for key, own in runs.items() if key[0] == corpus]
+    for accept, slip in ANNOTATORS:
+        name = f"Keeps {accept:.0%}, slips on {slip:.0%}"
+        yield name, [own for key, own in runs.items() if key[1] == (accept, slip)]
+    yield "All", list(runs.values())
+
+
+def intervals():
+    header("Runs", "Rounds", "Held", "Wholly above it", "Held, after an audit", "Claims", "False")
+    for name, runs in groups():
+        stated = [r for rounds in runs for r in rounds if "low" in r["corpus"]]
+        low, true, high = np.array(
+            [[r["corpus"][key] for key in ("low", "true", "high")] for r in stated]
+        ).T
+        held = (low <= true + 1e-9) & (true <= high + 1e-9)
+        is_audited = np.array([r["audited_tokens"] > 0 for r in stated])
+        shares = held.mean(), np.mean(low > true + 1e-9), held[is_audited].mean()
+        claims = [r["corpus"]["true"] < f1 for r in stated for f1 in r["corpus"]["claims"]]
+        row(name, len(stated), *(f"{share:.0%}" for share in shares), len(claims), sum(claims))
+
+
+def minutes():
+    """To F1 95, as a share of labelling everything unaided. A true F1 is interpolated."""
+    header(
+        "Runs", "To a true F1 95", "To a confirmed F1 95", "Confirmed", "Of those minutes, audits"
+    )
+    for name, runs in groups():
+        to_true, confirmed, audited = [], [], []
+        for rounds in runs:
+            f1 = np.maximum.accumulate([r["corpus"]["true"] for r in rounds])
+            to_true.append(np.interp(TARGETS[0], f1, [r["share"] for r in rounds]))
+            claim = next((r for r in rounds if TARGETS[0] in r["corpus"]["claims"]), None)
+            confirmed.append((claim or rounds[-1])["share"])
+            if claim:
+                spent = np.diff([r["minutes"] for r in rounds[: rounds.index(claim) + 1]])
+                is_audit = [r["advice"] != "label" for r in rounds[: len(spent)]]
+                audited.append(spent @ is_audit / claim["minutes"])
+        shares = (f"{np.mean(values):.0%}" for values in (to_true, confirmed))
+        row(name, *shares, f"{len(audited)} of {len(runs)}", f"{np.mean(audited):.0%}")
+
+
+if __name__ == "__main__":
+    run_parts(intervals, minutes)
