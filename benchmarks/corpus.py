@@ -1,4 +1,4 @@
-"""The whole corpus's F1, as it is and as it is stated: python -m benchmarks.corpus [PART]...
+"""The labels for a corpus's F1, and the tagger's own score: python -m benchmarks.corpus [PART]...
 
 Choices were made on the development splits, with other seeds.
 """
@@ -9,32 +9,29 @@ from functools import cache
 import numpy as np
 
 from benchmarks.common import SPLITS, header, read, row, run_parts, simulation
+from nextspan.core import trimmed
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.evaluation.cross_validation import CrossValidation
+from nextspan.evaluation.error_estimate import Errors
 from nextspan.evaluation.intervals import quality
 from nextspan.settings import LIVE_AUDIT_SHARE
 from nextspan.simulation.curves import Curves
+from nextspan.simulation.lead import Lead
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 
 CORPORA = ("CoNLL", "NCBI", "BC5CDR", "JNLPBA", "WNUT-17")
-# The estimate was not tuned on any split of these corpora.
-UNSEEN = {
-    "Restaurants": "semeval14-restaurants/train.jsonl",
-    "Spanish": "conll2002/esp.testa",
-}
 SEEDS = int(os.environ.get("SEEDS") or 3)
 TAGGER = os.environ.get("TAGGER") or "deep"
 TARGETS = (95, 98)
 
 
 class ToTheEnd(Simulation):
-    """Goes on until a fifth is labelled and the last target is said to be reached."""
+    """Goes on until the last target is truly reached."""
 
     def _round(self, run, method):
-        share, last = super()._round(run, method), run.rounds[-1]
-        level = last["corpus"].get("true" if run.strategy == "RS" else "sure", 0)
-        run.finished |= level >= TARGETS[-1] and last["tokens"] > len(self.tasks.words) / 5
+        share = super()._round(run, method)
+        run.finished |= run.rounds[-1]["corpus"]["true"] >= TARGETS[-1]
         return share
 
 
@@ -46,7 +43,7 @@ class SlowerLate(Plan):
 
 
 def _pool(corpus):
-    return read(UNSEEN.get(corpus) or SPLITS[corpus][0])
+    return read(SPLITS[corpus][0])
 
 
 @cache
@@ -64,44 +61,14 @@ def _simulation(corpus):
 
 
 @cache
-def _runs(corpora=CORPORA):
+def _runs():
     """Seed by seed, so that a stopped benchmark has every corpus."""
-    runs = [[_simulation(c).run("coverage", seed) for c in corpora] for seed in range(SEEDS)]
-    return dict(zip(corpora, zip(*runs, strict=True), strict=True))
+    runs = [[_simulation(c).run("coverage", seed) for c in CORPORA] for seed in range(SEEDS)]
+    return dict(zip(CORPORA, zip(*runs, strict=True), strict=True))
 
 
 def _tokens(corpus):
     return sum(len(each.document) for each in _pool(corpus))
-
-
-def intervals(corpora=CORPORA):
-    header(
-        "Corpus", "Rounds", "Held", "Too high", "Stated less true", "Width with a fifth labelled"
-    )
-    found = {}
-    for corpus, runs in _runs(corpora).items():
-        late = (
-            r
-            for run in runs
-            for r in run.rounds
-            if r["sentences"] >= 100 and r["tokens"] < _tokens(corpus)
-        )
-        figures = np.array(
-            [[r["corpus"].get(k, np.nan) for k in ("low", "true", "high", "f1")] for r in late]
-        )
-        low, high = (
-            Curves("", runs).corpus_at([_tokens(corpus) / 5], k)[0] for k in ("low", "high")
-        )
-        found[corpus] = figures, high - low
-    found["All"] = (
-        np.vstack([f for f, _ in found.values()]),
-        np.mean([w for _, w in found.values()]),
-    )
-    for corpus, (figures, width) in found.items():
-        low, true, high, stated = figures.T
-        held = np.mean((low <= true) & (true <= high))
-        shares = f"{held:.0%}", f"{np.mean(low > true):.0%}"
-        row(corpus, len(true), *shares, f"{np.nanmean(stated - true):+.1f}", f"{width:.1f}")
 
 
 def needed():
@@ -113,57 +80,6 @@ def needed():
     }
     for corpus, own in (found | {"Mean": np.mean([*found.values()], axis=0)}).items():
         row(corpus, *(f"{share:.0%}" for share in own))
-
-
-def _claims(runs, target):
-    """For each run: whether its first claim was true, and its tokens over the least that do."""
-    for run in runs:
-        claim = next(r for r in run.rounds if r["corpus"].get("sure", 0) >= target)
-        spent, true = np.array([(r["tokens"], r["corpus"]["true"]) for r in run.rounds]).T
-        first = next((r for r in run.rounds if r["corpus"]["true"] >= target), claim)
-        between = np.interp(target, np.maximum.accumulate(true), spent)
-        yield (
-            claim["corpus"]["true"] >= target,
-            claim["tokens"] / first["tokens"],
-            claim["tokens"] / between,
-        )
-
-
-def targets(corpora=CORPORA):
-    """Lateness is against the first round that had reached it, and against the curve between."""
-    header("Corpus", "Target", "True", "Late, by rounds", "Late, on the curve")
-    for target in TARGETS:
-        found = {corpus: [*_claims(runs, target)] for corpus, runs in _runs(corpora).items()}
-        for corpus, claims in (found | {"All": sum(found.values(), [])}).items():
-            true, *late = np.array(claims).T
-            row(
-                corpus,
-                target,
-                f"{true.sum():.0f} of {len(true)}",
-                *(f"{x.mean():.2f}" for x in late),
-            )
-
-
-def unseen():
-    intervals(tuple(UNSEEN))
-    targets(tuple(UNSEEN))
-
-
-def looks():
-    """A look after every ten tasks, on 1,000 sentences of each corpus but CoNLL."""
-    claims = []
-    for corpus in CORPORA[1:]:
-        pool = read(SPLITS[corpus][0])[:1000]
-        runs = simulation(
-            f"corpus/looks-{corpus}", (pool, pool[:5]), Plan("fixed", 10), ToTheEnd, audit_share=0.1
-        )
-        claims += [
-            c
-            for target in TARGETS
-            for c in _claims([runs.run("coverage", n) for n in range(2)], target)
-        ]
-    true, late, _ = np.array(claims).T
-    print(f"True in {true.sum():.0f} of {len(true)} claims, and {late.mean():.2f} times as late")
 
 
 def shares():
@@ -197,8 +113,11 @@ class AtTheLast(Simulation):
             crossed,
             dict(zip(dataset.pool.tolist(), (e.spans for e in ahead), strict=True)),
         ):
-            counts.append(overall(counts_by_label([self._truth[t] for t in spans], spans.values())))
-        ours = self.estimate_errors(run, ahead).tagger(counts[0])
+            counts.append(
+                overall(counts_by_label([trimmed(self.pool[t]) for t in spans], spans.values()))
+            )
+        lead = Lead(run, self.work, dataset, self.method, ahead, self._as_labelled(run))
+        ours = lead.estimate.pool.errors.plus(Errors.known(counts[0])).score()
         return {
             "true": counts[1].f1,
             "draws": plain.overall and plain.overall[3:],
@@ -242,4 +161,4 @@ def tagger():
 
 
 if __name__ == "__main__":
-    run_parts(intervals, targets, unseen, needed, shares, tagger, looks)
+    run_parts(needed, shares, tagger)

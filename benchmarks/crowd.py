@@ -42,6 +42,12 @@ def _spans(example, tags):
     return schemes.spans_of(example.document, tags, schemes.meanings({*tags}))
 
 
+def worker_spans():
+    """By sentence, each worker's spans."""
+    both = zip(read("crowd/truth.txt"), _tags(), strict=True)
+    return [{w: _spans(example, own) for w, own in tags.items()} for example, tags in both]
+
+
 def _answers(kind, part):
     """The true examples, and for each the workers' spans. `one` and `gold` draw one worker."""
     rng, found = np.random.default_rng(0), []

@@ -71,7 +71,7 @@ def _at(found, run, texts, kind, column):
 
 def _on_all(found, kind):
     tagger = learning.train(found.dataset(np.arange(len(found.pool))), found.method, seed=0)
-    return [each.f1 for each in found.score_facts(tagger)[kind]]
+    return [each.f1 for each in found.scorer.facts(tagger)[kind]]
 
 
 def relations():

@@ -5,20 +5,30 @@ ANNOTATORS choose some of the runs, so that several processes can share them.
 """
 
 import os
+import tempfile
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
 
-from benchmarks.common import header, kept, read, row, run_parts, simulation
+from benchmarks import crowd
+from benchmarks.common import header, kept, read, row, run_parts, served_on, simulation
 from nextspan.core import Example, Labels, first_chunk
+from nextspan.core.labels import labels_in
+from nextspan.evaluation.advice import Advice
+from nextspan.importing.configs import label_config
+from nextspan.service.context import Context
+from nextspan.service.store import Rulings
 from nextspan.settings import LIVE_AUDIT_SHARE
+from nextspan.simulation.annotator import is_second_right
 from nextspan.simulation.passages import PassageSimulation
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.run import COSTS
 from nextspan.simulation.runner import Simulation
+from tests.support.audits import ServedWithAudits
 from tests.support.scoring import f1_of
+from tests.support.studio import region
 
 IS_DEV = bool(os.environ.get("DEV"))
 # The file that is reported, and the development split.
@@ -161,5 +171,105 @@ def minutes():
         row(name, *shares, f"{len(audited)} of {len(runs)}", f"{np.mean(audited):.0%}")
 
 
+def _audited_near_97(corpus, annotator, seed):
+    """Label until the true F1 is near 97, audit 100 items, and rank the others for rereading."""
+    outcome = {}
+
+    def with_one_audit(kind):
+        class WithOneAudit(kind):
+            def _advice(self, run, lead):
+                if run.audits:
+                    lead.cross_validate()
+                    outcome.update(_errors_found(self, run, lead))
+                    return Advice("stop")
+                true = true_f1(self.documents, self.corpus_spans(run, self.tagger, self.ahead))
+                is_late = self.tasks.lengths[run.chosen].sum() > 0.5 * TOKENS
+                return Advice("audit", 100) if true > 96 or is_late else Advice()
+
+            def _predict_pool(self, run, dataset, tagger):
+                self.tagger, self.ahead = tagger, super()._predict_pool(run, dataset, tagger)
+                return self.ahead
+
+        return WithOneAudit
+
+    run = simulation_of("audit", corpus, annotator, with_one_audit).run("coverage", seed)
+    return outcome | run.rounds[-1]["corpus"]
+
+
+def _errors_found(runs, run, lead):
+    """The errors in people's labels, and those in the first 30% of their tokens to be reread."""
+    tasks = [run.chosen[draw.place] for draw in lead.auditor().likeliest_errors()]
+    sides = ((runs.pool[task].spans, runs.work.final(task).spans) for task in tasks)
+    errors = np.array(
+        [len({s[:3] for s in true} ^ {s[:3] for s in given}) for true, given in sides]
+    )
+    tokens = np.cumsum(runs.tasks.lengths[tasks])
+    return {"errors": int(errors.sum()), "found": int(errors[tokens <= 0.3 * tokens[-1]].sum())}
+
+
+def audits():
+    header(
+        "Corpus", "Keeps", "True F1", "Width after 100 items", "Kept errors in 30% of the tokens"
+    )
+    for corpus, accept in product((c for c in CORPORA if c != "CUAD"), (0.0, 0.2)):
+        runs = [
+            kept(
+                f"people{'-dev' * IS_DEV}/audit-{corpus}-{accept}-{seed}",
+                partial(_audited_near_97, corpus, (accept, 0.0), seed),
+            )
+            for seed in SEEDS
+        ]
+        true, width = np.mean([(r["true"], r["high"] - r["low"]) for r in runs], axis=0)
+        errors, found = np.sum([(r["errors"], r["found"]) for r in runs], axis=0)
+        share = f"{found / errors:.0%} of {errors}" if errors else ""
+        row(corpus, f"{accept:.0%}", f"{true:.1f}", f"{width:.1f}", share)
+
+
+def _crowd(seed):
+    """The live code. Half of the sentences have one worker's answer, and others read the audit."""
+    truth, answers = read("crowd/truth.txt"), crowd.worker_spans()
+    rng = np.random.default_rng(seed)
+    stages = {}
+
+    def result(spans):
+        return [region(*span.key) for span in spans]
+
+    def note(stage):
+        stated = served.settle("aggregate", "round", "review")["corpus"]
+        lines = list(served.corpus().values())
+        true = f1_of([each.spans for each in truth], [line["spans"] for line in lines])
+        stages[stage] = [true, stated["f1"], stated["low"], stated["high"]]
+
+    with tempfile.TemporaryDirectory() as folder:
+        config = label_config(labels_in(truth))
+        served = served_on(folder, truth, kind=ServedWithAudits, tagger="quick", config=config)
+        for number in rng.permutation(len(truth))[: len(truth) // 2].tolist():
+            worker = int(rng.choice(list(answers[number])))
+            served.studio.annotate(
+                number + 1, result(answers[number].pop(worker)), completed_by=worker
+            )
+        note("No audit")
+        served.draw_audit(200)
+        for task in served.unread():
+            if others := answers[task["data"]["source_task"] - 1]:
+                worker = int(rng.choice(list(others)))
+                served.audit.annotate(task["id"], result(others[worker]), completed_by=worker)
+        note("Read by other workers")
+        data = Context(served.project, served.settings).load_data()
+        with Rulings.editing(served.project) as rulings:
+            for id, second in data.second_readings.items():
+                places = second.differences(data.before_audits[id])
+                rulings.differences[id] = {p.key: is_second_right(p, truth[id - 1]) for p in places}
+        note("Settled by the expert labels")
+    return stages
+
+
+def real_answers():
+    header("Stage", "Seed", "True F1", "Stated", "Low", "High")
+    for seed in SEEDS:
+        for stage, figures in kept(f"people/crowd-{seed}", partial(_crowd, seed)).items():
+            row(stage, seed, *(f"{figure:.1f}" for figure in figures))
+
+
 if __name__ == "__main__":
-    run_parts(intervals, minutes)
+    run_parts(intervals, minutes, audits, real_answers)

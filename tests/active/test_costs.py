@@ -23,7 +23,8 @@ def test_the_costs_are_found_although_tabs_are_left_open():
 
 
 def test_where_opening_a_task_is_slow_longer_ones_come_first():
-    dataset, method = dataset_of(EXAMPLES[:20], EXAMPLES[20:200], None), Method(tagger="lexical")
+    method = Method(tagger="lexical")
+    dataset = dataset_of(EXAMPLES[:20], EXAMPLES[20:200], method, None)
     tagger = train(dataset, method, seed=0)
 
     def length_of_the_first(costs):

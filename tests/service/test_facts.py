@@ -16,6 +16,7 @@ from nextspan.importing.content import result_of
 from nextspan.labelstudio import TaskText, parse_config
 from nextspan.labelstudio.files.export_files import examples_in
 from nextspan.labelstudio.results.annotations import annotation_of
+from nextspan.service.commands.audit import audit
 from nextspan.service.commands.concepts import replace_concepts
 from nextspan.service.commands.rename import rename
 from tests.support.facts import CONFIG, report, reports, said_by, said_in
@@ -212,6 +213,11 @@ def test_each_layer_is_scored_and_the_target_names_those_it_speaks_of(tmp_path):
             score["kind"] == "random" and score["low"] < 100 == score["high"] and score["f1"] > 90
         )
     assert layers["concepts"]["score"] is None
+    audit(served.settings, 1, 20)
+    copies = served.studio.projects[2]
+    for id, task in copies.tasks.items():
+        copies.annotate(id, result_of(served.gold[task["data"]["source_task"]]))
+    served.settle("review")
     page = " ".join(served.routes.get("/projects/1").text.split())
     assert (
         "is reached for spans, negated" in page and "not known to be reached for concepts" in page

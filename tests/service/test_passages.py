@@ -311,7 +311,8 @@ def test_labelling_every_passage_gives_the_gold_documents(tmp_path):
     for line in served.corpus().values():
         assert line["by"] == "people" and line["read_ranges"] == [[0, len(line["text"].rstrip())]]
         assert [(s["start"], s["end"], s["label"]) for s in line["spans"]] == gold_in(line["text"])
-    assert served.settle("review")["corpus"]["f1"] == 100
+    corpus = served.settle("review")["corpus"]
+    assert corpus["high"] == 100 and corpus["taggers_part"] is None
 
 
 MARKUP = {

@@ -420,7 +420,7 @@ def test_relations_that_no_passage_showed_are_the_taggers_and_keep_the_target_op
     label_every_case(cases)
     status = cases.settle("review")
     (layer,) = status["layers"]
-    assert status["corpus"]["f1"] == 100 and layer["between_passages"] and not layer["reached"]
+    assert not status["corpus"]["unlabelled"] and layer["between_passages"] and not layer["reached"]
     assert "Check the relations between passages" in page(cases)
     for line in cases.corpus().values():
         assert [(r["from"], r["to"]) for r in line["relations"]] == [(0, 1), (2, 3), (4, 5), (6, 7)]

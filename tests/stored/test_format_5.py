@@ -94,12 +94,15 @@ def all_is_there(served):
 def test_passages_open_with_their_rulings_a_vocabulary_and_the_llms_answers(with_passages):
     served = upgraded(with_passages, OF_PASSAGES, audit_share=0.3)
     status = served.status()
-    for name, then in OF_PASSAGES["status"].items():
+    assert status.pop("corpus") is None, "its figure took people's labels as the truth"
+    for name in OF_PASSAGES["status"].keys() - {"corpus"}:
+        then = OF_PASSAGES["status"][name]
         assert (
             status[name].items() >= then.items() if isinstance(then, dict) else status[name] == then
         )
     assert all_is_there(served) == OF_PASSAGES["held_out"]
     assert 'job="aggregate"' in served.routes.get("/metrics").text
+    assert served.settle()["reviewing"] and served.settle("review")["corpus"]["peoples_part"]
 
 
 def test_passages_are_exported_offline_from_a_read_only_folder(

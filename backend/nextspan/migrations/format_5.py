@@ -66,7 +66,6 @@ def convert(project: Project, tables: Tables) -> None:
     records["rulings"] = _rulings(records, tables["tasks"], passages, ids)
     records["llm_plan"] = _llm_plan(records.get("round", {}), ids)
     records.get("review", {}).pop("corpus", None)  # that figure took people's labels as the truth
-    records.get("round", {}).pop("asked", None)  # so that the next round asks for a new one
     records["review"] = _review(records.get("review", {}), passage_project, passages, ids)
     records["positive_set"] = {"flags": records.get("positive_set", {})}
     if state := records.get("round"):
@@ -74,6 +73,7 @@ def convert(project: Project, tables: Tables) -> None:
         state["collapse"] = state["notices"].pop("collapse", None)
         state["has_unread"] = state.get("reading") is not None
         state["notices"].pop("script", None)  # its advice is outdated
+        state |= {"signature": "", "asked": {}}  # so that a round follows, and asks for a review
         state["encoding"] = ""  # so that the next round gives today's, if any
     records.get("sync", {}).pop("config", None)  # so that the annotations are read again
     tables["records"] = {name: records.get(name, {}) for name in RECORDS}

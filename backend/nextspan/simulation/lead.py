@@ -62,8 +62,7 @@ class Lead:
         if advice.action == "reread":
             draws = self._adviser().worth_rereading(self._target)
             if len(run.chosen) > _CROSS_VALIDATED_EVERY * len(run.cross_validated):
-                run.cross_validated = self.cross_validate()
-                del self.estimate
+                self.cross_validate()
                 draws = self._adviser().worth_rereading(self._target) or draws
         else:
             draws = self.auditor().draw(advice.items)
@@ -77,10 +76,13 @@ class Lead:
         if advice.action != "reread" and (sampling := sampling_of(draws, len(run.chosen))):
             run.sampling = sampling._asdict()
 
-    def cross_validate(self) -> Json:
+    def cross_validate(self) -> None:
+        """Look for the places in people's labels that a tagger disputes."""
         dataset = self._dataset._replace(facts=FactData())
         predictions = CrossValidation(dataset, self._method).predictions(dataset.labelled)
-        return {str(task): fold.held_out.as_json() for task, fold in predictions.items()}
+        folds = predictions.items()
+        self._run.cross_validated = {str(task): fold.held_out.as_json() for task, fold in folds}
+        vars(self).pop("estimate", None)  # it is worked out anew
 
     def auditor(self) -> Auditor:
         assert self.estimate

@@ -62,7 +62,7 @@ def connect(
             f"Its texts go to the LLM {settings.llm_model}, unless its extra params forbid that. "
             f"To send none: nextspan connect --project {project_id} --llm-budget 0"
         )
-    if not context.record.passages and _has_long_tasks(client, remote):
+    if not context.record.own_projects and _has_long_tasks(client, remote):
         lines.append(f"Its tasks are long. {PASSAGES_SAVE}")
         lines.append(f"To begin: nextspan passages --project {project_id}")
     return "\n".join(lines)

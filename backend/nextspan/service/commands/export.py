@@ -101,7 +101,7 @@ def export(
     tagger = f"the tagger of round {manifest['round']}"
     if snapshot.needs_retraining:
         tagger = "a tagger for the new config"
-    units = "passages or documents" if snapshot.record.passages else "tasks"
+    units = {"passage": "passages or documents", "task": "tasks"}[snapshot.record.item_name]
     lines = [
         f"{out} has {tagger}, and {len(labelled.completed)} labelled {units}, "
         f"{len(labelled.test_split)} of them in the test split."

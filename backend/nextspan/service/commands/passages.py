@@ -53,7 +53,7 @@ def passage_project_of(settings: Settings, project_id: int) -> int:
         context = Context(project, settings)
         remote = attach(context)
         _check_it_may_order(context.record)
-    if context.record.passages:
+    if context.record.own_projects:
         catch_up(Context(project, settings))  # labels that are put back must be on today's words
     with project.locked("round", wait=-1):
         id = set_up.serve_passages(Context(project, settings), remote)
@@ -64,8 +64,6 @@ def passage_project_of(settings: Settings, project_id: int) -> int:
 def stop_passages(settings: Settings, project_id: int) -> str:
     """Serve whole documents again. Returns what it did, in words."""
     project = connected(settings, project_id, with_config=True)
-    if not ProjectRecord.of(project).passages:
-        raise NextspanError(f"Project {project_id} has no passages.")
     catch_up(Context(project, settings))
     with project.locked("round", wait=-1):
         context = Context(project, settings)

@@ -28,23 +28,20 @@ from nextspan.service.round.prefill import Request, guessed_result
 from nextspan.service.store import Mirror, Task
 
 FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml", "spans.csv", "relations.csv")
-PASSAGE_FILES = ("label-studio-passages.json", "label-studio-passages.xml")
-AUDIT_FILES = ("label-studio-audit.json", "label-studio-audit.xml")
-ALL_FILES = (*FILES, data_sheet.NAME, *PASSAGE_FILES, *AUDIT_FILES)
+# By the name of a project of ours, the files of its labelled tasks and of its config.
+_OF_COPIES = {
+    name: (f"label-studio-{name}.json", f"label-studio-{name}.xml")
+    for name in ("passages", "audit")
+}
+ALL_FILES = (*FILES, data_sheet.NAME, *chain.from_iterable(_OF_COPIES.values()))
 _CHARACTERS = 30_000  # tagged at a time
 
 _create = partial(open, mode="w", encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def file_names(context: Context) -> tuple[str, ...]:
-    return (*FILES, data_sheet.NAME, *chain.from_iterable(_files_of_copies(context).values()))
-
-
-def _files_of_copies(context: Context) -> dict[int, tuple[str, str]]:
-    """The files for each project of our own."""
-    record = context.record
-    kinds = (record.passages, PASSAGE_FILES), (record.audit, AUDIT_FILES)
-    return {link.project: names for link, names in kinds if link}
+    of_copies = (_OF_COPIES[name] for name in context.record.links)
+    return (*FILES, data_sheet.NAME, *chain.from_iterable(of_copies))
 
 
 def write(
@@ -73,8 +70,8 @@ def write(
                 counts[line["by"] or "left_out"] += 1
             advance(len(chunk))
         imports.write("\n]\n")
-    for mirror in snapshot.serving.mirrors[1:]:
-        _write_copies(snapshot, mirror, out)
+    for name, mirror in zip(snapshot.record.links, snapshot.serving.mirrors[1:], strict=True):
+        _write_copies(snapshot, mirror, *(out / file for file in _OF_COPIES[name]))
     return counts
 
 
@@ -94,7 +91,7 @@ def _line(snapshot: Snapshot, task: Task, labels: FinalLabels) -> Json:
         line |= _with_peoples_labels(labels, types)
     else:
         line |= labels_as_json(labels.added, types) | {"by": None if task.left_out else "model"}
-    if snapshot.record.passages:
+    if snapshot.record.own_projects:
         readings = labels.people.labels.readings_of(task.text) if labels.people else ()
         line["read_ranges"] = ranges_read(task.text, readings)
     return line
@@ -134,7 +131,7 @@ def _to_import(snapshot: Snapshot, task: Task, fields: Json, labels: FinalLabels
     return {"data": fields, "annotations": annotations, "predictions": predictions}
 
 
-def _write_copies(snapshot: Snapshot, mirror: Mirror, out: Path) -> None:
+def _write_copies(snapshot: Snapshot, mirror: Mirror, tasks_path: Path, xml_path: Path) -> None:
     """Write a project's labelled copies as tasks with their annotations, and their config."""
     config = mirror.record.config
     tasks = []
@@ -144,9 +141,8 @@ def _write_copies(snapshot: Snapshot, mirror: Mirror, out: Path) -> None:
         if document and annotations:
             data = passage_data(document.text, document.title, task.item, config.fields[0])
             tasks.append(files.json_line({"data": data, "annotations": annotations}))
-    tasks_name, xml_name = _files_of_copies(snapshot)[mirror.project.id]
-    files.write_text(out / tasks_name, ["[\n", ",\n".join(tasks), "\n]\n"])
-    files.write_text(out / xml_name, [mirror.record.xml])
+    files.write_text(tasks_path, ["[\n", ",\n".join(tasks), "\n]\n"])
+    files.write_text(xml_path, [mirror.record.xml])
 
 
 def _annotations(snapshot: Snapshot, task: Task, page: TaskText) -> list[Json]:

@@ -32,7 +32,7 @@ def write(
         labels=snapshot.record.config.labels,
         layers=[type.title for type in data.fact_types],
         tasks=tasks,
-        unit="passage" if snapshot.record.passages else "task",
+        unit=snapshot.record.item_name,
         share_read=read / max(sum(len(task.text) for task in data.documents.tasks.values()), 1),
         people=_people(data),
         encoder=encoding and encoding.encoder,

@@ -91,9 +91,19 @@ class ProjectRecord(RecordWithNotices):
         return {"config": self.xml, "labels_tag": self.settings.labels_tag}
 
     @property
+    def links(self) -> dict[str, Link]:
+        """The projects that we have made for this one, by what they are for."""
+        links = {"passages": self.passages, "audit": self.audit}
+        return {name: link for name, link in links.items() if link}
+
+    @property
     def own_projects(self) -> list[int]:
-        """The projects that we have made for this one."""
-        return [link.project for link in (self.passages, self.audit) if link]
+        return [link.project for link in self.links.values()]
+
+    @property
+    def item_name(self) -> str:
+        """What people have labelled, in a word."""
+        return "passage" if self.passages else "task"
 
     @property
     def served_elsewhere(self) -> list[Period]:

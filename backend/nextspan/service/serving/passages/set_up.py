@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from nextspan.core import Json
+from nextspan.core import Json, NextspanError
 from nextspan.labelstudio import parse_config
 from nextspan.labelstudio.api.client import timestamp
 from nextspan.labelstudio.passages.project import PASSAGES
@@ -28,7 +28,7 @@ def stop_serving_passages(documents: Mirror) -> Project | None:
     """Have whole documents served. Returns the passage project, if we are still connected to it."""
     link = documents.record.passages
     if not link:
-        return None
+        raise NextspanError(f"Project {documents.project.id} has no passages.")
     set_served(documents, link, is_served=False)
     passages = OwnProject(documents, link, PASSAGES).mirror
     return None if passages.record.has_ended else passages.project
