@@ -100,9 +100,10 @@ def test_passages_open_with_their_rulings_a_vocabulary_and_the_llms_answers(with
         assert (
             status[name].items() >= then.items() if isinstance(then, dict) else status[name] == then
         )
+    assert served.settle()["reviewing"]
     assert all_is_there(served) == OF_PASSAGES["held_out"]
     assert 'job="aggregate"' in served.routes.get("/metrics").text
-    assert served.settle()["reviewing"] and served.settle("review")["corpus"]["peoples_part"]
+    assert served.status()["corpus"]["peoples_part"]
 
 
 def test_passages_are_exported_offline_from_a_read_only_folder(
