@@ -99,6 +99,25 @@ def test_the_page_says_whose_work_has_errors_and_turns_prefills_off(careless):
     assert careless.buttons("prefills", "people") == [{"shown": True}]
 
 
+def test_a_persons_scores_count_the_errors_that_an_audit_finds(tmp_path):
+    served = project(tmp_path, 40, size=120)
+    served.label_next(40, keeps=lambda task: True, person=2)
+    served.draw_audit(60)
+    served.read_audit(completed_by=1)
+    served.settle_differences()
+    rows = {row["source"]: row for row in Review.of(served.project).annotators}
+    theirs = [
+        (gold_in(task["data"]["text"]), spans_in(task["annotations"][0]["result"]))
+        for task in served.studio.tasks.values()
+        if task["annotations"] and task["annotations"][0]["completed_by"] == 2
+    ]
+    right = sum(len({*true} & {*given}) for true, given in theirs)
+    recall = 100 * right / sum(len(true) for true, _ in theirs)
+    stated, low, high = rows["2"]["recall"]
+    assert low <= recall <= high and stated < rows["1"]["recall"][0]
+    assert rows["2"]["error"]["count"] > 0
+
+
 def test_a_target_is_reached_only_with_an_audit_and_the_steps_lead_there(tmp_path):
     served = project(tmp_path, 70, size=90)
     served.press("target", {"f1": 80})

@@ -6,6 +6,8 @@ from nextspan.core import Json
 from nextspan.evaluation import review_list
 from nextspan.evaluation.labelled_items import LabelledItem
 from nextspan.service.data import ProjectData
+from nextspan.service.figures.corpus import ProjectEstimate
+from nextspan.supervision.aggregation import AggregatedLabels
 
 
 def differences(data: ProjectData) -> Iterator[Json]:
@@ -27,6 +29,19 @@ def readings_against_the_tagger(
         if item.is_from_an_audit and prediction and item.corrections:
             entry = review_list.suggestion_item(id, data.given[id], prediction.spans)
             yield entry | {"is_from_an_audit": True}
+
+
+def with_its_findings(
+    merged: Mapping[int, AggregatedLabels], data: ProjectData, estimate: ProjectEstimate
+) -> dict[int, AggregatedLabels]:
+    """A team's merged labels as second readings mend them, and with the errors that are left."""
+    risks = dict(zip(estimate.items, estimate.corpus.annotators.risks.tolist(), strict=True))
+    return {
+        id: AggregatedLabels(data.exported[id].labels)
+        if id in data.second_readings
+        else own._replace(errors=max(own.errors, risks.get(id, 0)))
+        for id, own in merged.items()
+    }
 
 
 def summary(data: ProjectData) -> Json:

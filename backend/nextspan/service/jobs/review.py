@@ -204,6 +204,8 @@ class _Reviewer:
         by_person = habits(data.tasks.values())
         readers = {a.source for r in data.second_readings.values() for a in r.example.answers}
         weighed = {id: data.aggregated[id] for id in sorted(data.weighed)}
+        if data.second_readings:
+            weighed = audit.with_its_findings(weighed, data, self.estimate)
         names = self.earlier.names | _names(self.context.client)
         review.annotators = [
             row | by_person.get(row["source"], {}) for row in team.annotators(data.given, weighed)
