@@ -1,8 +1,11 @@
 """The end of a project: a target, more random tasks, and the whole corpus."""
 
 import json
+import re
 import zipfile
+from types import SimpleNamespace
 
+import pytest
 from playwright.sync_api import expect
 
 from nextspan.service.store import RoundState
@@ -44,16 +47,31 @@ def test_the_whole_corpus_is_imported_into_a_new_project(
         assert screen.highlights(len(spans[id])) == [text[start:end] for start, end, _ in spans[id]]
 
 
+@pytest.mark.alone  # an audit imports tasks
 def test_the_lead_sees_the_target_asks_for_draws_and_downloads(
     backend, new_project, browser, ann, tmp_path
 ):
     project = new_project(sample_tasks(120, labelled=60))
-    backend.connect(project, target_f1=99.9)
+    backend.connect(project, target_f1=95)
     backend.settle(project)
     page = new_page(browser, height=1500)
     page.goto(f"{backend.url}/projects/{project.id}")
-    expect(page.locator("#corpus")).to_contain_text("takes people's labels as the truth")
+    expect(page.locator("#corpus")).to_contain_text("No audit vouches for people's labels")
     expect(page.locator("#target")).to_contain_text("more tasks")
+
+    said = backend.run("audit", "--project", project.id, "--items", 24).stdout
+    audit = SimpleNamespace(id=int(re.search(r"project (\d+)", said)[1]))
+    while task := ann.next_task(audit):
+        ann.submit(task, project.gold(task["data"]["source_task"]))
+    labelled = backend.wait(project, lambda status: status["audit"]["read"] == 24)["labelled"]
+    expect(page.locator("#step")).not_to_contain_text(re.compile("Read the audit|Wait a moment"))
+    page.get_by_role("link", name=re.compile("^Review")).first.click()
+    buttons = page.get_by_role("button", name="The reading is right")
+    while left := buttons.count():
+        buttons.first.click()
+        expect(buttons).to_have_count(left - 1)
+    page.get_by_role("link", name="Overview").click()
+    expect(page.locator("#corpus")).to_contain_text("An audit has measured")
     page.get_by_label("Target F1").fill(f"{backend.status(project)['corpus']['f1'] - 0.1:.1f}")
     page.get_by_role("button", name="Set").click()
     page.get_by_role("button", name="Serve 20 random tasks next").click()
@@ -61,7 +79,7 @@ def test_the_lead_sees_the_target_asks_for_draws_and_downloads(
     task = ann.next_task(project)
     assert not task["predictions"][0]["result"]
     ann.submit(task, project.gold(task["id"]))
-    backend.settle(project, labelled=61)
+    backend.settle(project, labelled=labelled + 1)
     assert len(RoundState.of(backend.store.project(project.id)).drawn) == 19
 
     project.set_params(json.dumps({"target_f1": 70}))
@@ -73,4 +91,4 @@ def test_the_lead_sees_the_target_asks_for_draws_and_downloads(
         page.get_by_role("link", name="Download it").click()
     download.value.save_as(tmp_path / "corpus.zip")
     lines = zipfile.ZipFile(tmp_path / "corpus.zip").read("corpus.jsonl").splitlines()
-    assert [json.loads(line)["by"] for line in lines].count("model") == 59
+    assert [json.loads(line)["by"] for line in lines].count("model") == 120 - labelled - 1

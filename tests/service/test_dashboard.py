@@ -19,6 +19,7 @@ from nextspan.service.store import RoundState, schedule
 from nextspan.service.web.dashboard import VIEWS
 from nextspan.service.workers import runner
 from tests.support import facts
+from tests.support.audits import ServedWithAudits
 from tests.support.browser import new_page
 from tests.support.datasets import EXAMPLES, paragraphs
 from tests.support.standin import Served, lines_of
@@ -70,9 +71,11 @@ STATES = {
     "no label": (30, 0, None, "No score yet", "Start labelling"),
     "too few": (30, 3, None, "Too few to say", "Keep labelling"),
     "no target": (120, 28, None, "out of 100", "Set a target"),
-    "on the way": (120, 28, 99, "more tasks", "Keep labelling"),
-    "reached": (40, 28, 60, "The target of 60 is reached", "Download the corpus"),
-    "all labelled": (20, 20, 99, "All is labelled by people", "Download the corpus"),
+    "on the way": (120, 28, 90, "more tasks", "Keep labelling"),
+    "far off": (120, 28, 99, "It depends on people's errors", "Keep labelling"),
+    "to confirm": (40, 28, 60, "an audit can confirm it", "Confirm it: read 20 tasks"),
+    "reached": (40, 28, 60, "The target of 60 is reached", "then download"),
+    "all labelled": (20, 20, None, "All is labelled by people", "Download the corpus"),
     "away": (40, 28, None, "out of 100", "Cannot reach Label Studio"),
     "a fault": (40, 28, None, "out of 100", "no <Labels> tag"),
 }
@@ -81,11 +84,13 @@ STATES = {
 @pytest.mark.parametrize("state", STATES)
 def test_each_state_has_one_figure_and_one_step(tmp_path, browser, state):
     tasks, labelled, target, figure, step = STATES[state]
-    served = Served(tmp_path, EXAMPLES[:tasks], labelled // 2, target_f1=target)
+    served = ServedWithAudits(tmp_path, EXAMPLES[:tasks], labelled // 2, target_f1=target)
     served.settle("review")
     for row in served.studio.order()[: labelled - labelled // 2]:
         served.label(row["task"])
     served.settle("review", "refresh")
+    if state == "reached":
+        served.audit_without_a_slip(20)
     if state in ("away", "a fault"):
         away(served) if state == "away" else served.configure("<View/>")
         schedule.mark(served.project, "round", -60)
@@ -108,7 +113,7 @@ def test_the_target_is_set_with_the_keyboard_and_outlasts_a_refresh(tmp_path, br
         page.keyboard.press("Enter")
         said(page, "The target is F1 60.")
         served.run("review")
-        expect(page.locator("#target")).to_contain_text("The target of 60 is reached")
+        expect(page.locator("#target")).to_contain_text("The target is probably reached")
         page.get_by_label("Target F1").fill("high")
         page.keyboard.press("Enter")
         said(page, "such as 95")

@@ -12,6 +12,7 @@ from nextspan.settings import Settings
 from nextspan.simulation import study
 from nextspan.simulation.curves import scores
 from nextspan.simulation.plan import Plan
+from tests.support.audits import ServedWithAudits
 from tests.support.datasets import EXAMPLES
 from tests.support.scoring import f1_of
 from tests.support.standin import Served, labels_in_rows, lines_of
@@ -39,8 +40,9 @@ def test_the_simulator_scores_peoples_own_offsets(tmp_path):
 @pytest.mark.slow
 def test_the_dashboard_scores_peoples_own_offsets_spaces_aside(tmp_path):
     corpus = cut_at_random(EXAMPLES[:200])
-    served = Served(tmp_path / "cut", corpus, 100)
-    status = served.settle("review")
+    served = ServedWithAudits(tmp_path / "cut", corpus, 100)
+    served.settle("review")
+    status = served.audit_without_a_slip(50)
     lines = lines_of(served.export()[1] / "corpus.jsonl")
     true = f1_of([each.spans for each in corpus], [line["spans"] for line in lines])
     assert status["score"]["f1"] < 35 and abs(status["corpus"]["f1"] - true) < 5

@@ -138,7 +138,7 @@ def test_an_export_says_what_it_leaves_out(tmp_path):
 @pytest.mark.slow
 def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_path):
     tasks = tasks_of(EXAMPLES, 10) | {900: Task(900, "", []), 901: Task(901, "", [], "too_long")}
-    project, _, settings = stored_project(tmp_path, tasks, tagger="lexical", target_f1=99)
+    project, _, settings = stored_project(tmp_path, tasks, tagger="lexical", target_f1=90)
     order = [*range(1, 11)]
     for _ in range(16):
         order += (queue := learn(project, settings).queue)
@@ -158,8 +158,9 @@ def test_the_whole_corpus_gets_a_figure_that_holds_a_target_and_an_export(tmp_pa
     found = [[Span(**span) for span in line["spans"]] for line in lines[:-2]]
     true = overall(counts_by_label([each.spans for each in EXAMPLES], found)).f1
     for figures in (stated, files.read_json(out / "export.json")["corpus"]):
-        width = figures["high"] - figures["low"]
-        assert abs(figures["f1"] - true) < width < 15
+        assert figures["low"] < true < figures["high"] and abs(figures["f1"] - true) < 7
+        # With no audit, only the upper side is narrow: people may have kept wrong pre-fills.
+        assert figures["high"] - figures["f1"] < 7.5
     assert len(json.loads((out / "label-studio.json").read_text())) == len(tasks)
     assert len(read_corpus(out / "train.spacy")) == 90
 

@@ -14,6 +14,7 @@ from nextspan.service.round import order_watch
 from nextspan.service.serving.passages import serving
 from nextspan.service.store import Sample, schedule
 from nextspan.service.workers import runner
+from tests.support.audits import ServedWithAudits
 from tests.support.datasets import paragraphs
 from tests.support.passages import (
     ServedInPassages,
@@ -288,9 +289,12 @@ def test_only_passages_that_are_about_to_be_served_become_tasks(tmp_path, monkey
 @pytest.mark.slow
 @pytest.mark.parametrize("pool_tokens", [400_000, 1800])
 def test_the_stated_f1_is_that_of_the_whole_documents(tmp_path, pool_tokens):
-    chosen = {"audit_share": 0.2, "pool_tokens": pool_tokens, "target_f1": 99}
-    (served := ServedInPassages(tmp_path, DOCUMENTS, **chosen)).start()
+    chosen = {"audit_share": 0.2, "pool_tokens": pool_tokens, "target_f1": 95}
+    (served := ServedWithAudits(tmp_path, DOCUMENTS, **chosen)).start()
     served.label_passages(40)
+    served.draw_audit(30)
+    served.read_audit()
+    served.settle_differences()
     held = []
     for _ in range(4):
         served.label_passages(20, at_once=10)

@@ -8,6 +8,7 @@ from nextspan.service.jobs import encode, strengthen
 from nextspan.service.store import schedule
 from nextspan.service.workers import meanwhile
 from nextspan.settings import Method
+from tests.support.audits import ServedWithAudits
 from tests.support.datasets import EXAMPLES, paragraphs
 from tests.support.scoring import f1_of
 from tests.support.standin import Served, lines_of
@@ -22,7 +23,7 @@ def idle(served):
 
 @pytest.mark.slow
 def test_the_stronger_tagger_takes_over_only_if_it_is_no_worse(tmp_path, monkeypatch):
-    served = Served(tmp_path, EXAMPLES[:100], 3, tagger="dense")
+    served = ServedWithAudits(tmp_path, EXAMPLES[:100], 3, tagger="dense")
     served.settle("review", "refresh")
     assert idle(served)["tagger"] == "dense", "three tasks cannot tell"
     scores, measured, real = iter([9, 8, 9, 9]), [], strengthen._cross_validated
@@ -40,6 +41,7 @@ def test_the_stronger_tagger_takes_over_only_if_it_is_no_worse(tmp_path, monkeyp
     assert len(measured) == 4 and min(measured) > 70
     tagger = Context(served.project, served.settings).best_tagger()
     assert tagger.spec.encoding.layers == "deep" and status["corpus"]["round"] == status["round"]
+    status = served.audit_without_a_slip(30)
     lines = lines_of(served.export()[1] / "corpus.jsonl")
     true = f1_of([each.spans for each in EXAMPLES[:100]], [line["spans"] for line in lines])
     assert abs(status["corpus"]["f1"] - true) < 3

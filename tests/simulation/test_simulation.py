@@ -142,9 +142,10 @@ def test_the_whole_corpus_has_its_true_f1_and_an_interval_that_resuming_leaves_a
         "strategy,seed,round,sentences,tokens,f1,low,high\n"
     )
     rows = [[row[name] for name in ("low", "f1", "high")] for row in csv.DictReader(first.split())]
-    assert rows[0][::2] == ["", ""] and [*map(float, rows[-1])] == [100] * 3
+    assert rows[0][::2] == ["", ""] and [*map(float, rows[-1][1:])] == [100] * 2
+    assert float(rows[-1][0]) < 100, "no audit vouches for the annotator"
     low, f1, high = np.array([row for row in rows if row[0]], float).T
-    assert len(f1) > 4 and ((low <= f1) & (f1 <= high)).mean() > 0.5 and (high - low)[-2] < 5
+    assert len(f1) > 4 and ((low <= f1) & (f1 <= high)).mean() > 0.5 and (high - f1)[-2] < 5
 
 
 def test_passages_are_asked_for_and_whole_texts_are_scored(tmp_path):

@@ -11,7 +11,7 @@ from nextspan.service.commands.audit import audit
 from tests.support import editor
 from tests.support.passages import ServedInPassages, answer_to, gold_in
 from tests.support.scoring import f1_of
-from tests.support.studio import spans_in
+from tests.support.studio import region, spans_in
 
 
 def _word_and_case(word):
@@ -83,6 +83,16 @@ class ServedWithAudits(ServedInPassages):
         while "The reading is right" in self.page("review"):
             self.press("dismissed", self.buttons("dismissed")[0])
         return self.settle("review")
+
+    def audit_without_a_slip(self, count):
+        """Draw an audit of whole tasks, read it and settle it. Returns the status."""
+        self.draw_audit(count)
+        self.read_audit(
+            lambda task: [
+                region(*span.key) for span in self.gold[task["data"]["source_task"]].spans
+            ]
+        )
+        return self.settle_differences()
 
     def true_f1(self):
         lines = self.corpus().values()

@@ -172,7 +172,7 @@ class Calibration:
         spans, tokens = places.sum(axis=0).reshape(SHAPE).sum(axis=2)
         by_flag = np.minimum(_SLIPPED_STARTS * spans.sum() / np.maximum(tokens, 1), 1)
         self._slips_by_cell = np.where(OF_SPANS, 1, by_flag[_FLAG])  # errors, if all spans slip
-        self.covers_the_pool = _contrast(weights @ places, pool) >= _LEAST_CONTRAST
+        self.covers_the_pool = _covers(weights @ places, pool)
 
         is_chosen = np.array([not check.drawn for check in checks])
         contrast = max(_contrast((weights * is_chosen) @ places, pool), 0)
@@ -247,6 +247,12 @@ def _design(drawn: bool, age: float) -> Array:
     """The regression's inputs by cell. `age` runs from 0 for today's tagger to 1 for the first."""
     sureness = OF_TOKENS * -ODDS[_STEP].clip(max=0)
     return np.column_stack([_DESIGN, np.full((CELLS, 2), [not drawn, age]), age * sureness])
+
+
+def _covers(checked: Array, pool: Array) -> bool:
+    """Whether the checks show enough uncertain places to tell of those in the pool."""
+    has_half_as_many = 2 * checked @ USUAL_RATES >= pool @ USUAL_RATES
+    return bool(has_half_as_many or _contrast(checked, pool) >= _LEAST_CONTRAST)
 
 
 def _contrast(checked: Array, pool: Array) -> float:
