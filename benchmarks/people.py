@@ -151,24 +151,26 @@ def intervals():
         row(name, len(stated), *(f"{share:.0%}" for share in shares), len(claims), sum(claims))
 
 
+def _minutes_to_the_target(rounds):
+    """To a true F1 95, interpolated, and to the claim that it is reached. NaN if never."""
+    spent = [r["minutes"] for r in rounds]
+    f1 = np.maximum.accumulate([r["corpus"]["true"] for r in rounds])
+    claims = (r["minutes"] for r in rounds if TARGETS[0] in r["corpus"]["claims"])
+    return np.interp(TARGETS[0], f1, spent, right=np.nan), next(claims, np.nan)
+
+
 def minutes():
-    """To F1 95, as a share of labelling everything unaided. A true F1 is interpolated."""
-    header(
-        "Runs", "To a true F1 95", "To a confirmed F1 95", "Confirmed", "Of those minutes, audits"
-    )
-    for name, runs in groups():
-        to_true, confirmed, audited = [], [], []
-        for rounds in runs:
-            f1 = np.maximum.accumulate([r["corpus"]["true"] for r in rounds])
-            to_true.append(np.interp(TARGETS[0], f1, [r["share"] for r in rounds]))
-            claim = next((r for r in rounds if TARGETS[0] in r["corpus"]["claims"]), None)
-            confirmed.append((claim or rounds[-1])["share"])
-            if claim:
-                spent = np.diff([r["minutes"] for r in rounds[: rounds.index(claim) + 1]])
-                is_audit = [r["advice"] != "label" for r in rounds[: len(spent)]]
-                audited.append(spent @ is_audit / claim["minutes"])
-        shares = (f"{np.mean(values):.0%}" for values in (to_true, confirmed))
-        row(name, *shares, f"{len(audited)} of {len(runs)}", f"{np.mean(audited):.0%}")
+    """Each cell has the minutes to a true F1 95, and those until it is confirmed."""
+    runs = all_rounds()
+    header("Annotator", *CORPORA)
+    firsts = (runs[corpus, ANNOTATORS[0], SEEDS[0]][0] for corpus in CORPORA)
+    row("Everything, unaided", *(round(r["minutes"] / r["share"]) for r in firsts))
+    for annotator in ANNOTATORS:
+        cells = []
+        for corpus in CORPORA:
+            both = [_minutes_to_the_target(runs[corpus, annotator, seed]) for seed in SEEDS]
+            cells.append("{:.0f} ({:.0f})".format(*np.mean(both, axis=0)).replace("nan", "never"))
+        row("Keeps {:.0%}, slips on {:.0%}".format(*annotator), *cells)
 
 
 def _audited_near_97(corpus, annotator, seed):
