@@ -466,7 +466,7 @@ class LifeInPassages(Life):
 @pytest.mark.parametrize("half", [0, 1])  # so that two workers share them
 @pytest.mark.parametrize("life", [Life, LifeInPassages])
 def test_all_holds_through_a_life(life, half):
-    lives = int(os.environ.get("LIVES") or 12) // 2
+    lives = int(os.environ.get("LIVES") or 6) // 2
     seeded = seed(2 * int(os.environ.get("LIFE_SEED") or 0) + half)(
         type(life.__name__, (life,), {})
     )

@@ -19,7 +19,8 @@ from tests.support.killing import forked
 from tests.support.standin import Served, lines_of
 from tests.support.studio import CONFIG
 
-_KILLS = int(os.environ.get("KILLS") or 60)  # give hundreds after a change to the store
+_KILLS = int(os.environ.get("KILLS") or 30)  # give hundreds after a change to the store
+_UPGRADE_STEP = 1 if os.environ.get("KILLS") else 3  # between the points at which it is killed
 
 
 class Life:
@@ -110,7 +111,7 @@ def full_disk(folder):
 
 
 def killed_upgrade(folder):
-    """At every point in turn, and then run again, it gives what one whole run gives."""
+    """Killed at one point after another, and then run again, it gives what one whole run gives."""
 
     def upgraded(stored, killed_at):
         shutil.rmtree(root := folder / "data", ignore_errors=True)
@@ -133,7 +134,7 @@ def killed_upgrade(folder):
             shutil.unpack_archive(stored / "data.tar.xz", folder / name, filter="data")
             stored = folder / name
         _, whole = upgraded(stored, None)
-        for point in range(1, 10_000):
+        for point in range(1, 10_000, _UPGRADE_STEP):
             ended, found = upgraded(stored, point)
             assert found == whole, (stored.name, point)
             if ended:

@@ -138,15 +138,15 @@ class Adviser:
     def _plans(self, target: float) -> list[_Plan]:
         """For each size of audit, the labelling with which it would confirm the target."""
         items, seconds, _, _ = self._labelling
+        order = self._losses.argsort(axis=1)
+        steps = np.arange(len(order))
         plans = []
         for count in (0, *_AUDITS):
             draws = self._auditor.draw(count)
             weights = self._after_an_audit(draws)
             if weights is None:
                 continue
-            order = self._losses.argsort(axis=1)
             worst = (weights[order].cumsum(axis=1) < 1 - SURE).sum(axis=1)
-            steps = np.arange(len(order))
             enough = np.flatnonzero(100 - self._losses[steps, order[steps, worst]] >= target)
             if len(enough):
                 total = seconds[enough[0]] + sum(draw.seconds for draw in draws)
