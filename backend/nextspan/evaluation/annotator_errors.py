@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.special import betaincinv
 
 from nextspan.core import Array, overlap, trimmed
 from nextspan.core.differences import Difference, differences
@@ -49,7 +49,7 @@ class Person(NamedTuple):
     @property
     def is_misled(self) -> bool:
         """Whether pre-fills very likely harm their work."""
-        least_kept = stats.beta.ppf(0.05, self.kept + 0.5, self.corrected + 0.5)
+        least_kept = betaincinv(self.kept + 0.5, self.corrected + 0.5, 0.05)
         return bool(self.kept >= _FEWEST_KEPT and least_kept > _HARMFUL)
 
 

@@ -6,11 +6,11 @@ own, so a difference that is not settled may be either's. The posterior is worke
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
-from scipy.special import softmax, xlogy
+from scipy.special import betainc, ndtr, softmax, xlogy
 
 from nextspan.core import Array
 from nextspan.evaluation.calibration import SAMPLES
@@ -23,9 +23,10 @@ _SLIP = np.geomspace(0.001, 1, 36)
 # The prior. Studies of people find anything from no bias to half of the wrong pre-fills kept.
 _CAREFUL = 0.3  # the chance that people hardly err at all
 _HAS_ONE_HABIT = 0.8  # the chance that others have each of the two habits
-_ACCEPT_PRIOR = stats.beta(1, 2.5)
+_ACCEPT_PRIOR = 1, 2.5  # a Beta distribution
 _KEEPS_ALL = 0.07  # the share of those who keep wrong pre-fills that submit without looking
-_SLIP_PRIOR = stats.lognorm(1.1, scale=0.035)
+_MEDIAN_SLIP = 0.035  # of a log-normal distribution
+_SLIP_SPREAD = 1.1  # its standard deviation, in logarithms
 _READER_IS_ALIKE = 0.5  # the chance that the second reader slips as often as the first
 
 _ONE_SIDED = 0.15  # the chance that one given side is wrong in all the open differences
@@ -151,11 +152,12 @@ def _near(axis: Array, steps: Array, rng: np.random.Generator) -> Array:
     return axis[steps] * np.where(steps, (axis[1] / axis[0]) ** (shares - 0.5), 4 * shares**3)
 
 
+@cache
 def _log_prior() -> Array:
-    accept = _on_grid(_ACCEPT_PRIOR.cdf, _ACCEPT)
+    accept = _on_grid(lambda share: betainc(*_ACCEPT_PRIOR, share), _ACCEPT)
     is_all = _ACCEPT > 0.95
     accept = (1 - _KEEPS_ALL) * accept + _KEEPS_ALL * is_all / is_all.sum()
-    slip = _on_grid(_SLIP_PRIOR.cdf, _SLIP)
+    slip = _on_grid(lambda share: ndtr(np.log(share / _MEDIAN_SLIP) / _SLIP_SPREAD), _SLIP)
     both = (1 - _CAREFUL) * np.outer(accept, slip)
     both[0, 0] += _CAREFUL
     reader = _READER_IS_ALIKE * np.eye(len(_SLIP)) + (1 - _READER_IS_ALIKE) * both.sum(axis=0)
@@ -164,7 +166,7 @@ def _log_prior() -> Array:
 
 def _on_grid(cdf: Callable[[Array], Array], values: Array) -> Array:
     """A habit's prior at each value. The first also has the chance that people lack the habit."""
-    edges = np.concatenate([[0], np.sqrt(values[:-1] * values[1:]), [1]])
-    chances = _HAS_ONE_HABIT * np.diff(cdf(edges))
+    upper_edges = np.append(np.sqrt(values[:-1] * values[1:]), 1)
+    chances = _HAS_ONE_HABIT * np.diff(cdf(upper_edges), prepend=0)
     chances[0] += 1 - chances.sum()
     return chances
