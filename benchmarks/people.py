@@ -16,7 +16,7 @@ from benchmarks import crowd
 from benchmarks.common import header, kept, read, row, run_parts, served_on, simulation
 from nextspan.core import Example, Labels, first_chunk
 from nextspan.core.labels import labels_in
-from nextspan.evaluation.advice import Advice
+from nextspan.evaluation.advice import Advice, Targets
 from nextspan.importing.configs import label_config
 from nextspan.service.context import Context
 from nextspan.service.store import Rulings
@@ -77,7 +77,7 @@ def to_both_targets(kind):
             claims = {f1 for record in run.rounds for f1 in record["corpus"]["claims"]}
             self.claims = []
             for target in (target for target in TARGETS if target not in claims):
-                advice = lead.advice(target)
+                advice = lead.advice(Targets(target))
                 if advice.action != "stop":
                     break
                 self.claims.append(target)

@@ -1,19 +1,23 @@
 """The public Python interface: an exported tagger, used with no Label Studio, Redis or cache."""
 
+import logging
+import math
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from nextspan.active import learning
-from nextspan.core import RELATIONS, Document, Json, in_chunks, known_tags
-from nextspan.encoders import Vectors
-from nextspan.formats.facts import labels_as_json
-from nextspan.models import Batch
-from nextspan.models.export import read_tagger
+from nextspan.core import RELATIONS, Json, known_tags
+from nextspan.formats.facts import labels_as_json, mark_for_recall
+from nextspan.inference.loaded import LoadedTagger
+from nextspan.inference.thresholds import as_target, in_words, shortfall
+from nextspan.models.thresholds import added_spans
 from nextspan.settings import Method
 
-_CHUNK_TOKENS = 10_000
+log = logging.getLogger(__name__)
+
 _CHOSEN_TOGETHER = 10
 
 
@@ -21,27 +25,41 @@ class ExportedTagger:
     """A tagger from an export, as `nextspan.load` returns it."""
 
     def __init__(self, folder: Path):
-        self._tagger = read_tagger(folder)
+        self._loaded = LoadedTagger(folder)
+        self._tagger = self._loaded.tagger
+        self._threshold = cache(self._choose_threshold)
+        self.labels = self._tagger.labels
         self.has_relations = any(
             fact_type.name == RELATIONS for fact_type in self._tagger.facts.types
         )
 
-    def tag(self, texts: Iterable[str]) -> list[list[Json]]:
-        """Each text's spans, as dicts of `start`, `end`, `label`, `score`, and any others."""
-        return [line["spans"] for line in self.annotate(texts)]
+    def tag(self, texts: Iterable[str], *, recall: float | None = None) -> list[list[Json]]:
+        """Each text's spans, as dicts of `start`, `end`, `label`, `score`, and any others.
 
-    def annotate(self, texts: Iterable[str]) -> list[Json]:
-        """For each text, a dict of its `spans` and its `relations`."""
-        return [
-            {"spans": [], "relations": []} | labels_as_json(labels, self._tagger.facts.types)
-            for documents in in_chunks(self._documents(texts), _CHUNK_TOKENS)
-            for labels in self._tagger.annotate(self._batch(documents))
-        ]
+        With `recall`, such as 99, it adds spans until that percentage of the true ones is covered.
+        """
+        return [line["spans"] for line in self.annotate(texts, recall=recall)]
+
+    def annotate(self, texts: Iterable[str], *, recall: float | None = None) -> list[Json]:
+        """For each text, a dict of its `spans` and its `relations`. `recall` is as for `tag`."""
+        threshold = math.inf if recall is None else self._threshold(as_target(recall))
+        lines: list[Json] = []
+        for words in self._loaded.words(texts):
+            all_labels = self._tagger.with_facts(words.batch, words.spans)
+            by_document = zip(
+                words.batch.documents, all_labels, words.uncertain(threshold), strict=True
+            )
+            for document, labels, uncertain in by_document:
+                added = added_spans(document.text, uncertain, threshold)
+                line = labels_as_json(labels.with_added(added), self._tagger.facts.types)
+                mark_for_recall(line, added)
+                lines.append({"spans": [], "relations": []} | line)
+        return lines
 
     def rank(self, texts: Iterable[str], *, strategy: str = "coverage") -> list[int]:
         """The texts' indices, the most useful to label first. Copies and blanks come last."""
         method = Method(positive_set="tagger").overridden(strategy=strategy)
-        tasks = self._batch(self._documents(texts))
+        tasks = self._loaded.batch(self._loaded.documents(texts))
         layers = self._tagger.layers
         places = np.arange(len(tasks))
         nothing = known_tags([], layers)[0]
@@ -49,16 +67,14 @@ class ExportedTagger:
         ranked = learning.rank(dataset, method, self._tagger, seed=0, batch=_CHOSEN_TOGETHER)
         return ranked.ranking.tolist()
 
-    def _batch(self, documents: list[Document]) -> Batch:
-        encoding = self._tagger.spec.encoding
-        chunks = list(in_chunks(filter(len, documents), _CHUNK_TOKENS))
-        if not encoding or not chunks:
-            return Batch.of(documents)
-        matrix = np.concatenate([encoding.load().encode(chunk) for chunk in chunks])
-        return Batch.of(documents, Vectors.of(matrix))
-
-    def _documents(self, texts: Iterable[str]) -> list[Document]:
-        listed = [] if isinstance(texts, str) else list(texts)
-        if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
-            raise TypeError('`texts` should be a list of strings, such as ["Anna met Bob."].')
-        return [Document.from_text(text, self._tagger.spec.segmenter) for text in listed]
+    def _choose_threshold(self, target: float) -> float:
+        """Choose the threshold for a target, and log what it reaches."""
+        thresholds = self._loaded.thresholds
+        estimate = thresholds.estimate
+        recall = estimate.for_target(target) if estimate else None
+        reached = f"In texts like the project's, {in_words(recall)}." if recall else None
+        if recall and recall.low >= target:
+            log.info("%s", reached)
+        else:
+            log.warning("%s", " ".join(filter(None, [shortfall(estimate, target), reached])))
+        return thresholds.for_target(target)

@@ -48,6 +48,7 @@ TagNames = Annotated[str, _option("O,B-X,I-X", "The names of tags that are numbe
 ProjectId = Annotated[int, _option("ID", "As in Label Studio's /projects/ID.", min=1)]
 FileEncoding = Annotated[str, _option("NAME", "The files' character encoding.")]
 TextField = Annotated[str | None, _option("NAME", "The column or key of the text.")]
+Recall = Annotated[str | None, _option("99", "The percentage of the true spans to cover.")]
 
 
 def main() -> None:
@@ -328,21 +329,49 @@ def tag(
     ],
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
+    recall: Recall = None,
 ) -> None:
     """Tag a file with an export, and print JSON Lines."""
     from nextspan.core.chunks import in_chunks
     from nextspan.core.files import json_line
     from nextspan.formats.texts import merged
+    from nextspan.inference.thresholds import as_target
     from nextspan.labelstudio.files.tag_input import items_to_tag
     from nextspan.models.export import project_of
 
+    target = None if recall is None else as_target(recall)
     tagger = load(folder)
     items = items_to_tag(file, encoding, field, **project_of(folder))
     for some in in_chunks(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
-        for item, tagged in zip(some, tagger.annotate(item.text for item in some), strict=True):
+        lines = tagger.annotate((item.text for item in some), recall=target)
+        for item, tagged in zip(some, lines, strict=True):
             if not tagger.has_relations:
                 del tagged["relations"]
             typer.echo(json_line(merged(item.record, {"text": item.text} | tagged)).encode())
+
+
+@app.command()
+def redact(
+    folder: Annotated[Path, _argument("EXPORT", "Written by `nextspan export`.")],
+    out: Annotated[Path, _option("DIR", "Gets redacted.jsonl and statement.html.")],
+    file: Annotated[
+        Path | None, _argument("[FILE]", "Texts, as for `tag`.  [default: the export's corpus]")
+    ] = None,
+    recall: Annotated[
+        str | None, _option("N", "The percentage to cover.  [default: the project's target, or 99]")
+    ] = None,
+    key: Annotated[
+        Path | None, _option("FILE", "Gets what each stand-in replaced. Keep it secret.")
+    ] = None,
+    field: TextField = None,
+    encoding: FileEncoding = "utf-8",
+) -> None:
+    """Replace the spans in texts by stand-ins, and state how much is covered."""
+    from nextspan.inference.redaction import redact
+    from nextspan.inference.thresholds import as_target
+
+    target = None if recall is None else as_target(recall)
+    typer.echo(redact(folder, file, out, target=target, key=key, field=field, encoding=encoding))
 
 
 @app.command()
@@ -445,7 +474,8 @@ def simulate(
     settings = _settings(tagger=tagger, encoder=encoder)
     names = study.strategy_names(strategy, settings)
     plan = Plan.parsed(schedule, batch, tokens, sentences, target_f1)
-    plan = replace(plan, accept=accept, slip=slip, corpus_f1=settings.target_f1)
+    plan = replace(plan, accept=accept, slip=slip)
+    plan = replace(plan, corpus_f1=settings.target_f1, corpus_recall=settings.target_recall)
     paths = [pool, test] if test else [pool]
     tag_names = _tag_names(tags)
     read_tasks = partial(examples_in, labels_tag=settings.labels_tag)

@@ -24,6 +24,7 @@ from pydantic import (
 
 from nextspan.core import Segmenter
 from nextspan.core.languages import ENGLISH, languages_of
+from nextspan.core.patterns import Term
 from nextspan.errors import NextspanError, one_of, suggestion
 from nextspan.models.learners import (
     DEFAULT_ENCODERS,
@@ -60,7 +61,7 @@ _MODES = {
     "prefill": Mode(orders=False, prefills=True),
     "observe": Mode(orders=False, prefills=False),
 }
-_TERMS = TypeAdapter(dict[str, list[str]])
+_TERMS = TypeAdapter(dict[str, list[Term]])
 _EXTRA_PARAMS = "extra params"
 _PREFIX = "NEXTSPAN_"
 _UNPREFIXED = ("label_studio_", "redis_", "basic_auth_")
@@ -110,8 +111,9 @@ class Method(BaseModel):
         description="The share of served tasks drawn at random, to score the tagger. "
         f"Unset: {LIVE_AUDIT_SHARE}, and 0 in `simulate`",
     )
-    terms: dict[str, list[str]] = Field(
-        default={}, description='Terms by label, as JSON: `{"Drug": ["aspirin", "vitamin D"]}`'
+    terms: dict[str, list[Term]] = Field(
+        default={},
+        description='Terms by label, as JSON: `{"Drug": ["aspirin", {"regex": "[a-z]+mab"}]}`',
     )
 
     teachers: str = Field(
@@ -253,6 +255,12 @@ class ProjectSettings(Method):
         le=100,
         description="The F1, such as 95, that the whole corpus should reach",
     )
+    target_recall: float | None = Field(
+        default=None,
+        gt=1,
+        lt=100,
+        description="The share of true spans, such as 99, that must be [covered](redaction.md)",
+    )
     llm_budget: int = Field(
         default=500,
         ge=0,
@@ -260,7 +268,7 @@ class ProjectSettings(Method):
         "lower it",
     )
 
-    @field_validator("target_f1", mode="before")
+    @field_validator("target_f1", "target_recall", mode="before")
     @classmethod
     def _as_points(cls, value: object) -> object:
         """Read 0.95 and 95% as 95."""

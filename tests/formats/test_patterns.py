@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from nextspan.core.patterns import Pattern
 from nextspan.errors import NextspanError
 from nextspan.formats.patterns import read_terms
 from tests.support.forms import workbook, write
@@ -81,3 +82,27 @@ def test_a_doubtful_file_is_refused(tmp_path, name, content, cause):
     write(tmp_path / name, content)
     with pytest.raises(NextspanError, match=cause):
         read_terms(tmp_path / name, "utf-8", LABELS)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("terms.csv", 'term,regex,label\naspirin,,Drug\n,"\\w{2,9}mab",Drug\n'),
+        ("terms.csv", 'label,term,regex\nDrug,aspirin,FALSE\nDrug,"\\w{2,9}mab",TRUE\n'),
+        ("terms.json", '{"Drug": ["aspirin", {"regex": "\\\\w{2,9}mab"}]}'),
+        (
+            "terms.jsonl",
+            '{"label": "Drug", "pattern": "aspirin"}\n{"label": "Drug", "regex": "\\\\w{2,9}mab"}',
+        ),
+    ],
+)
+def test_a_list_may_have_patterns(tmp_path, name, content):
+    (path := tmp_path / name).write_text(content)
+    expected = {"Drug": ["aspirin", Pattern(r"\w{2,9}mab")]}
+    assert read_terms(path, "utf-8", ["Drug", "Dose"]) == expected
+
+
+def test_a_bad_pattern_is_named_with_its_line(tmp_path):
+    (path := tmp_path / "terms.csv").write_text("regex,label\n\\d+,Dose\n(mg,Dose\n")
+    with pytest.raises(NextspanError, match=r"line 3.*\(mg is no regular expression"):
+        read_terms(path, "utf-8", ["Drug", "Dose"])

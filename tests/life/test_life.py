@@ -29,9 +29,12 @@ from hypothesis.stateful import (
 from nextspan.core import RELATIONS, FactType, NextspanError
 from nextspan.importing.command import import_file
 from nextspan.importing.configs import LABELS, label_config
+from nextspan.inference.redaction import redact
 from nextspan.service.commands.passages import stop_passages
 from nextspan.service.commands.rename import rename
 from nextspan.service.export.snapshot import Snapshot
+from nextspan.service.store import Review
+from nextspan.service.store.review import CorpusFigures
 from tests.life.oracle import NAME, Label, Oracle, check_no_test_text_is_trained_on
 from tests.support import editor
 from tests.support.audits import ServedWithAudits
@@ -144,7 +147,10 @@ class Life(RuleBasedStateMachine):
             file = {"name": "terms.csv", "content": base64.b64encode(content).decode()}
             return self.served.routes.post("/projects/1/terms", json={"file": file}).status_code
 
-        assert upload(f"term,label\nAtlantis,{self.oracle.labels[0].name}".encode()) == 200
+        assert (
+            upload(f"term,regex,label\nAtlantis,{{email}},{self.oracle.labels[0].name}".encode())
+            == 200
+        )
         stored = self.served.project.db.read("terms")
         assert upload(content) == 400 and self.served.project.db.read("terms") == stored
 
@@ -346,6 +352,10 @@ class Life(RuleBasedStateMachine):
             corpus = self.served.settle(job, "review")["corpus"]
             assert not corpus or corpus["f1"] < 100 or self.oracle.has_read_everything()
 
+    @rule(recall=st.sampled_from(["", 60, 99]))
+    def set_a_target_recall(self, recall):
+        self.served.press("target", {"recall": recall})
+
     @invariant()
     def all_holds(self):
         oracle = self.oracle
@@ -390,6 +400,21 @@ class Life(RuleBasedStateMachine):
         for work in oracle.work():
             if not work.has_read:
                 oracle.check_visit(work, lines[work.task["id"]])
+        self.check_redaction(out, lines)
+
+    def check_redaction(self, export, lines):
+        """No word of any span is left in its document, whoever gave the span."""
+        out = self.served.folder / "redacted"
+        try:
+            redact(export, None, out)
+        except NextspanError as error:
+            assert "Say what became of that label" in str(error) and self.gone
+            return
+        redacted = {line["id"]: line["text"] for line in lines_of(out / "redacted.jsonl")}
+        assert redacted.keys() == lines.keys()
+        for id, line in lines.items():
+            spans = " ".join(line["text"][span["start"] : span["end"]] for span in line["spans"])
+            assert set(NAME.findall(spans)).isdisjoint(NAME.findall(redacted[id]))
 
 
 class LifeInPassages(Life):
@@ -407,7 +432,7 @@ class LifeInPassages(Life):
         """Every fifth export also works out its F1, which takes longer than all else in a step."""
         if next(self.exports) % 5 == 4:
             return super().export()
-        with mock.patch.object(Snapshot, "figures", return_value=mock.Mock(f1=None)):
+        with mock.patch.object(Snapshot, "_review", Review(corpus=CorpusFigures())):
             return super().export()
 
     @precondition(lambda self: self.serving is self.studio)

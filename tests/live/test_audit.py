@@ -1,7 +1,9 @@
-"""One person goes from the next step, through an audit and its differences, to the target."""
+"""One person goes from the next step, through an audit and its differences, to the targets."""
 
+import json
 import os
 import re
+import zipfile
 from types import SimpleNamespace
 
 import pytest
@@ -21,7 +23,7 @@ def picture(page, name):
 
 @pytest.mark.alone  # an audit imports tasks
 @pytest.mark.parametrize("unit", ["task", "passage"])
-def test_an_audit_confirms_the_target(unit, backend, new_project, browser, ann):
+def test_an_audit_confirms_the_targets(unit, backend, new_project, browser, ann):
     tasks = sample_tasks(36)
     if unit == "passage":
         tasks = [{"text": example.document.text} for example in paragraphs(5, 8)]
@@ -31,15 +33,21 @@ def test_an_audit_confirms_the_target(unit, backend, new_project, browser, ann):
     )
     backend.connect(project, tagger="lexical")
     served = passage_project(backend, project) if unit == "passage" else project
+    page = new_page(browser, height=900)
+    page.goto(f"{backend.url}/projects/{project.id}")
+    page.get_by_label("Target recall").fill("60")
+    page.locator("#recall").get_by_role("button", name="Set").click()
+    expect(page.locator("#recall")).to_contain_text("Cannot tell yet")
+    page.goto("about:blank")
     for _ in range(26):
         task = ann.next_task(served)
         ann.submit(task, true_result(task))
     backend.wait(project, labelled=26)
 
-    page = new_page(browser, height=900)
     page.goto(f"{backend.url}/projects/{project.id}")
     page.get_by_label("Target F1").fill("70")
-    page.get_by_role("button", name="Set").click()
+    page.locator("#corpus").get_by_role("button", name="Set").click()
+    expect(page.locator("#target")).to_be_visible()
     step = page.locator("#step")
     expect(step).to_contain_text(re.compile(rf"Confirm it: read \d+ {unit}s without pre-fills"))
     picture(page, f"{unit}-confirm")
@@ -78,7 +86,20 @@ def test_an_audit_confirms_the_target(unit, backend, new_project, browser, ann):
     page.get_by_role("link", name="Overview").click()
     expect(page.locator("#target")).to_contain_text("The target of 70 is reached")
     expect(page.locator("#corpus")).to_contain_text("An audit has measured")
+    expect(page.locator("#recall-target")).to_contain_text("The target of 60 is reached")
     picture(page, f"{unit}-reached")
+
+    page.get_by_role("link", name="Downloads", exact=True).click()
+    page.get_by_role("button", name="Prepare the whole corpus").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the redacted texts").click()
+    picture(page, f"{unit}-downloads")
+    with zipfile.ZipFile(download.value.path()) as archive:
+        texts = [json.loads(line)["text"] for line in archive.open("redacted.jsonl")]
+        page.set_content(archive.read("statement.html").decode())
+    assert len(texts) == len(tasks) and "[Person 1]" in "".join(texts)
+    expect(page.locator("#recall")).to_contain_text(re.compile(r"At least \d.*60 is reached", re.S))
+    picture(page, f"{unit}-statement")
 
     assert project.api.project(audit.id)["total_predictions_number"] == 0
     backend.leave(project)

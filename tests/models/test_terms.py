@@ -46,3 +46,14 @@ def test_a_term_is_found_however_it_was_typeset(term, written):
     tagger = round_of([], [example("Hi.")], None, tagger="lexical", terms={"Place": [term]}).tagger
     text = f"The contract was sent to the {written} office, and was signed on\nthe same day."
     assert tagged(tagger, None, text) == [[(written, "Place")]]
+
+
+def test_a_pattern_holds_until_annotators_refuse_it(tmp_path):
+    terms = {"Place": [{"regex": r"[A-Z]\d+-\d+"}], "Person": [{"regex": "{email}"}]}
+    text = "tell jo.doe@example.org of room B12-7 now"
+    round_of([], [example("Hi.")], None, tagger="lexical", terms=terms).tagger.save(tmp_path / "t")
+    both = [("jo.doe@example.org", "Person"), ("B12-7", "Place")]
+    assert tagged(Tagger.load(tmp_path / "t"), None, text) == [both]
+    labelled = [example("tell Anna of room C3-4 now", ("Anna", "Person"))]
+    refusing = round_of(labelled, [], None, tagger="lexical", terms=terms).tagger
+    assert tagged(refusing, None, text) == [both[:1]]

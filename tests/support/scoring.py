@@ -6,3 +6,17 @@ def f1_of(gold, found):
     truth = {(n, *span[:3]) for n, own in enumerate(gold) for span in own}
     given = {(n, s["start"], s["end"], s["label"]) for n, own in enumerate(found) for s in own}
     return 200 * len(truth & given) / (len(truth) + len(given))
+
+
+def covered_by(text, gold, scored):
+    """For each gold span, the lowest score among its letters and digits.
+
+    `scored` are tuples of start, end and score. A character in none of them scores 0.
+    """
+    scores = [0] * len(text)
+    for start, end, score in scored:
+        scores[start:end] = [max(old, score) for old in scores[start:end]]
+    return [
+        min((scores[n] for n in range(span[0], span[1]) if text[n].isalnum()), default=float("inf"))
+        for span in gold
+    ]

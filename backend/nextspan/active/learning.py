@@ -19,7 +19,7 @@ from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
 from nextspan.core import RELATIONS, Array, Layer, Span, look_up, tags
 from nextspan.core.layers import columns, in_use, labels_of
 from nextspan.models import Batch, Projection, Tagger, TaggerSpec
-from nextspan.models.crf import boundaries, self_training
+from nextspan.models.crf import boundaries, self_training, spreading
 from nextspan.models.crf.imputation import imputed
 from nextspan.models.crf.model import CRF, Inference
 from nextspan.models.crf.term_votes import WEIGHT as TERM_WEIGHT
@@ -34,6 +34,7 @@ _OUTSIDE_BIAS = 2.5  # towards `O`, before the first label, where a teacher may 
 _RELATIONS_COST = 30  # of opening such a task, in tokens. Short texts teach few relations
 _MOST_COST = 50  # of opening a task or checking a span, in tokens, whatever the timings say
 _STUDENT = 0.6  # the weight of a tagger that has learned from the teachers alone
+_DOUBT_IN_A_SPAN = 0.2  # the share of it that counts for a target recall
 
 
 class Dataset(NamedTuple):
@@ -51,6 +52,7 @@ class Dataset(NamedTuple):
     spans: Mapping[int, Sequence[Span]] = {}
     facts: FactData = FactData()
     costs: Costs | None = None  # if tasks are to be ranked by their time, and not by their tokens
+    seeks_misses: bool = False  # whether to rank for a target recall
 
     @property
     def labels(self) -> list[str]:
@@ -112,13 +114,15 @@ def train(dataset: Dataset, method: Method, *, seed: int) -> Tagger | None:
 
 
 def with_weak_labels(crf: CRF, dataset: Dataset, method: Method) -> CRF:
-    """Give a CRF its terms and teachers, weighted by how well they agree with the labels."""
+    """Weigh a CRF's terms, teachers and repeats of names by how well the labels bear them out."""
     layer = crf.layer
     affixes = crf.boundaries.affixes if crf.boundaries else None
     allowed = dataset.allowed_in(layer)
+    labelled = dataset.tasks.take(dataset.labelled)
     terms = Terms.of(method.terms, layer.labels, affixes)
-    if terms and len(allowed):
-        terms = terms.judged(dataset.tasks.take(dataset.labelled), allowed)
+    if len(allowed):
+        terms = terms.judged(labelled, allowed)
+        crf = replace(crf, spreading=spreading.learned(labelled, allowed, layer))
     teachers = judged(dataset.tasks, layer, dataset.labelled, allowed, method.learns_from)
     offered = {label for teacher in teachers if teacher.weight for label in teacher.labels}
     examples = tags.by_class(allowed[~allowed[:, tags.OUTSIDE]])[:, 1:].sum(axis=0)
@@ -252,6 +256,8 @@ def _describe(
         if crf.teachers:
             allowed = dataset.allowed_in(crf.layer)
             marginals = with_doubt(marginals, batch, crf.teachers, crf.layer, allowed)
+        if dataset.seeks_misses:
+            marginals = _towards_misses(marginals, paths.tags)
         views.append((marginals, paths.tags))
     marginals, best_tags = reduce(_least_sure, views)
     log_best = np.sum(
@@ -286,6 +292,15 @@ def _describe(
     if has_relations:
         return replace(described, task_cost=np.maximum(described.task_cost, _RELATIONS_COST))
     return described
+
+
+def _towards_misses(marginals: Array, best_tags: Array) -> Array:
+    """Discount the doubt inside the tagger's spans, since a word there is covered either way."""
+    inside = np.flatnonzero(best_tags != tags.OUTSIDE)
+    discounted = marginals.copy()
+    discounted[inside] *= _DOUBT_IN_A_SPAN
+    discounted[inside, best_tags[inside]] += 1 - _DOUBT_IN_A_SPAN
+    return discounted
 
 
 def _with_costs(pool: strategies.Pool, costs: Costs) -> strategies.Pool:

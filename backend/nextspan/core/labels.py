@@ -75,6 +75,12 @@ class Labels:
             unseen_values=unseen.values,
         )
 
+    def with_added(self, spans: Sequence[Span]) -> "Labels":
+        """These labels with more spans, all in the text's order."""
+        if not spans:
+            return self
+        return replace(self, spans=sorted([*self.spans, *spans], key=lambda span: span.start))
+
     def readings_of(self, text: str) -> Sequence[Reading]:
         """The ranges of the text that were each read at once."""
         return [Reading(0, len(text), self.unseen)] if self.readings is None else self.readings

@@ -16,6 +16,7 @@ from nextspan.core import Array
 from nextspan.evaluation.audit import Auditor, Draw
 from nextspan.evaluation.corpus_estimate import SURE, CorpusEstimate, is_large_enough
 from nextspan.evaluation.error_estimate import Estimate
+from nextspan.evaluation.recall import RecallEstimate, Spans
 
 USUAL_AUDIT = 50  # items, where no target tells how many are needed
 FIRST_AUDIT = 15
@@ -30,8 +31,20 @@ _LEARNING = 0.25  # the tagger's errors fall as the labels grow, to this power
 _HOPEFUL = 0.3
 _LIKELY = 0.9  # the chance from which a comparison is stated
 _STEPS = 60  # amounts of further labelling that are tried
+_LEAKS_AN_ERROR = 0.45  # the share of the wrong and missed spans that leave a span readable
 
 Action = Literal["label", "first_audit", "audit", "reread", "stop"]
+
+
+class Targets(NamedTuple):
+    """What the whole corpus should reach."""
+
+    f1: float | None = None
+    recall: float | None = None
+
+    def in_words(self) -> str:
+        named = {"F1": self.f1, "recall": self.recall}
+        return " and ".join(f"{name} {target:g}" for name, target in named.items() if target)
 
 
 @dataclass
@@ -52,6 +65,8 @@ class _Plan(NamedTuple):
 
 
 class Adviser:
+    """Advice for a target F1."""
+
     def __init__(self, estimate: CorpusEstimate, auditor: Auditor, costs: Costs, *, prefills: bool):
         self._estimate = estimate
         self._annotators = estimate.annotators
@@ -62,13 +77,9 @@ class Adviser:
     def advice(self, target: float | None) -> Advice:
         if not target:
             return self._to_read("first_audit", FIRST_AUDIT) if self._is_early else Advice()
-        if self._estimate.has_reached(target):
+        if self.has_reached(target):
             return Advice("stop", remaining=0, remaining_seconds=0)
-        if (
-            100 - np.quantile(self._estimate.points(self._estimate.cut.errors.total), 1 - SURE)
-            < target
-        ):
-            # No reading mends a span that an edge has cut, so no audit could confirm the target.
+        if self._highest < target:
             return self.advice(None)
         plan = min(self._plans(target), default=None)
         advice = self._next(target, plan)
@@ -77,6 +88,9 @@ class Adviser:
             advice.needs_an_audit = plan.audited > 0
             advice.remaining_seconds = plan.seconds
         return advice
+
+    def has_reached(self, target: float) -> bool:
+        return self._estimate.is_audited and self._sure >= target
 
     def if_all_were_labelled(self) -> Estimate:
         """The F1 that people would reach by labelling everything once."""
@@ -99,11 +113,26 @@ class Adviser:
         if count < min(_FEWEST_REREAD, len(draws)):
             return []
         if target:
-            gained = np.cumsum(risks) * np.median(self._estimate.points(np.ones(1)))
-            needed = int(gained.searchsorted(target - self._estimate.sure)) + 1
+            gained = np.cumsum(risks) * self._points_an_error
+            needed = int(gained.searchsorted(target - self._sure)) + 1
             count = min(count, max(needed, _FEWEST_REREAD))
         # At most half, since their errors tell where the rest are.
         return draws[: min(count, max(len(draws) // 2, _FEWEST_REREAD))]
+
+    @property
+    def _sure(self) -> float:
+        """The lower limit that must reach the target."""
+        return self._estimate.sure
+
+    @property
+    def _highest(self) -> float:
+        """The highest target that could be confirmed. No reading mends a span that an edge cut."""
+        lost = self._estimate.points(self._estimate.cut.errors.total)
+        return 100 - float(np.quantile(lost, 1 - SURE))
+
+    @property
+    def _points_an_error(self) -> float:
+        return float(np.median(self._estimate.points(np.ones(1))))
 
     def _next(self, target: float, plan: _Plan | None) -> Advice:
         annotators = self._annotators
@@ -223,11 +252,96 @@ class Adviser:
         items, seconds, risks, spans = self._labelling
         if len(items) == 1:
             return 0
-        step = min(int(items.searchsorted(len(self._annotators.items) / 5)) or 1, len(items) - 1)
+        step = self._next_step
         rates = self._annotators.rates
         removed = risks[step] * (1 - np.median(rates.accept) * self._prefills)
         added = spans[step] * np.median(rates.slip) * self._annotators.size_of_a_slip.sum()
         return max(float((removed - added) / seconds[step]), 0)
+
+    @property
+    def _next_step(self) -> int:
+        """The amount of labelling that comes next: about a fifth of what is labelled."""
+        items = self._labelling.items
+        return min(int(items.searchsorted(len(self._annotators.items) / 5)) or 1, len(items) - 1)
+
+
+class RecallAdviser(Adviser):
+    """Advice for a target recall. The plans are the same, but only leaks count."""
+
+    def __init__(
+        self,
+        recall: RecallEstimate,
+        estimate: CorpusEstimate,
+        auditor: Auditor,
+        costs: Costs,
+        *,
+        prefills: bool,
+    ):
+        super().__init__(estimate, auditor, costs, prefills=prefills)
+        self._recall = recall
+
+    @cached_property
+    def _sure(self) -> float:
+        return self._recall.sure(self._recall.last_step)
+
+    @property
+    def _highest(self) -> float:
+        return 100
+
+    @property
+    def _points_an_error(self) -> float:
+        return 100 * _LEAKS_AN_ERROR / max(self._recall.spans(0).covered, 1)
+
+    @cached_property
+    def _losses(self) -> Array:
+        """The points of recall that leaks would cost after each amount of labelling, by sample."""
+        recall = self._recall
+        step = recall.last_step
+        labelling = self._labelling
+        rates = self._annotators.rates
+        covered = recall.spans(step).covered
+        losses = []
+        for items, risks, spans in zip(
+            labelling.items, labelling.risks, labelling.spans, strict=True
+        ):
+            growth = 1 + items / max(len(self._annotators.items), 1)
+            unread = 1 - items / max(labelling.items[-1], 1)
+            taggers = unread * recall.taggers(step, growth=growth).leaks
+            # No threshold adds to what people label, so each span that they miss is a leak.
+            kept = risks * rates.accept * self._prefills
+            slips = spans * rates.slip * self._annotators.size_of_a_slip.sum()
+            leaks = taggers + recall.peoples.leaks + _LEAKS_AN_ERROR * (kept + slips)
+            losses.append(100 - Spans(covered, leaks).recall)
+        return np.array(losses)
+
+    @cached_property
+    def _gain_of_labelling(self) -> float:
+        items, seconds, _, _ = self._labelling
+        if len(items) == 1:
+            return 0
+        gained = np.median(self._losses[0]) - np.median(self._losses[self._next_step])
+        return max(float(gained / self._points_an_error / seconds[self._next_step]), 0)
+
+
+def adviser_for(
+    targets: Targets,
+    estimate: CorpusEstimate,
+    recall: RecallEstimate | None,
+    auditor: Auditor,
+    costs: Costs,
+    *,
+    prefills: bool,
+) -> tuple[Adviser, float | None]:
+    """The adviser to follow, with its target. A target recall comes first, until it is reached."""
+    for_f1 = Adviser(estimate, auditor, costs, prefills=prefills)
+    if not targets.recall:
+        return for_f1, targets.f1
+    if not recall:
+        return for_f1, None
+    for_recall = RecallAdviser(recall, estimate, auditor, costs, prefills=prefills)
+    if targets.f1 and for_recall.has_reached(targets.recall):
+        return for_f1, targets.f1
+    return for_recall, targets.recall
 
 
 class _Labelling(NamedTuple):

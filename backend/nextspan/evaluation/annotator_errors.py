@@ -118,19 +118,23 @@ class AnnotatorErrors:
     @cached_property
     def size_of_a_slip(self) -> Array:
         """The wrong and the missed spans of an average slip."""
-        return _mean_size(self._settled_against_the_first(kept=False))
+        return _mean_size(self._errors_found(kept=False))
+
+    def settled_against_the_first(self) -> Iterable[tuple[LabelledItem, Difference]]:
+        """The errors that second readings have found, each with its item."""
+        for item in self.items:
+            for place in item.differences:
+                if item.second and item.second.rulings.get(place.key):
+                    yield item, place
 
     @cached_property
     def _size_of_kept(self) -> Array:
         """The same for a kept error. It is of the kind that people correct at other times."""
-        return _mean_size([*self._corrected, *self._settled_against_the_first(kept=True)])
+        return _mean_size([*self._corrected, *self._errors_found(kept=True)])
 
-    def _settled_against_the_first(self, *, kept: bool) -> Iterable[Difference]:
-        for item in self.items:
-            for place in item.differences:
-                is_wrong = item.second and item.second.rulings.get(place.key)
-                if is_wrong and item.was_kept(place) == kept:
-                    yield place
+    def _errors_found(self, *, kept: bool) -> list[Difference]:
+        errors = self.settled_against_the_first()
+        return [place for item, place in errors if item.was_kept(place) == kept]
 
     @cached_property
     def _expected(self) -> Array:

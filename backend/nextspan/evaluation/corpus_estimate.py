@@ -91,9 +91,6 @@ class CorpusEstimate:
         is_enough = is_large_enough(annotators.weights.sum(), annotators.weights @ annotators.spans)
         return is_enough or bool(np.all(annotators.is_read_twice | annotators.is_from_an_audit))
 
-    def has_reached(self, target: float) -> bool:
-        return self.is_audited and self.sure >= target
-
 
 def is_large_enough(items: float, spans: float) -> bool:
     """Whether an audit of this size can vouch for people's work."""

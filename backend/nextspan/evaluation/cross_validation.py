@@ -50,13 +50,18 @@ class CrossValidation:
             by_task |= self.asked(tagger, held)
         return by_task
 
-    def taggers(self, tasks: Array) -> list[tuple[Tagger, Array]]:
-        """A tagger for each fold of these tasks, with the tasks that were held out from it."""
-        key = tasks.tobytes()
+    def taggers(self, tasks: Array, *, by_document: bool = False) -> list[tuple[Tagger, Array]]:
+        """A tagger for each fold of these tasks, with the tasks that were held out from it.
+
+        With `by_document`, the passages of one document are held out together.
+        """
+        documents = [self.dataset.tasks.documents[task] for task in tasks.tolist()]
+        keys = [(document.whole if by_document else document).key for document in documents]
+        _, texts = np.unique(np.array(keys, "S"), return_inverse=True)
+        key = tasks.tobytes() + texts.tobytes()
         if key not in self._taggers:
             count = math.ceil(len(tasks) / (_HELD_OUT * max(len(self.dataset.labelled), 1)))
             count = min(count, _MOST_FOLDS)
-            _, texts = np.unique(self._keys[tasks], return_inverse=True)
             self._taggers[key] = [
                 (tagger, held)
                 for held in (tasks[texts % count == fold] for fold in range(count))

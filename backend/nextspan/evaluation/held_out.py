@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextspan.core import Array, Example, Span, ranges, tags, trimmed
+from nextspan.core import Array, Example, Span, tags, trimmed
 from nextspan.models import Batch, Tagger
 from nextspan.models.crf.decoding import Decoding, spans_in, united
 
@@ -68,9 +68,7 @@ def from_decodings(
     layers = [decoding.layer for decoding in decodings]
     by_layer = [spans_in(batch, d) for d in decodings]
     doubts = [*map(_doubts, decodings)]
-    marked = np.zeros(len(batch.words), bool)
-    for first, stop, _ in (decoding.found.T for decoding in decodings):
-        marked[ranges(first, stop - first)] = True
+    marked = np.any([decoding.is_in_a_span for decoding in decodings], axis=0)
     of_tokens = _cells(1, marked, np.sum([missed for _, missed in doubts], axis=0))
     of_spans = [iter(cells) for cells, _ in doubts]
     predictions = []

@@ -19,6 +19,7 @@ from nextspan.core import (
     trimmed,
 )
 from nextspan.core.labels import Examples
+from nextspan.core.patterns import Term
 from nextspan.evaluation.cross_validation import FoldPredictions
 from nextspan.evaluation.intervals import is_ahead, quality
 from nextspan.models import Tagger
@@ -88,7 +89,7 @@ def _spans(example: Example, predicted: Labels, labels: Sequence[str]) -> list[S
 
 
 def terms(
-    dataset: Dataset, by_label: Mapping[str, Sequence[str]], tagger: Tagger | None
+    dataset: Dataset, by_label: Mapping[str, Sequence[Term]], tagger: Tagger | None
 ) -> list[Json]:
     """A row for each label: its terms, their uses in labelled tasks, and those agreed with."""
     outer = (layer for layer in dataset.layers if not layer.depth)

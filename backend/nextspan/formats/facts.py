@@ -19,6 +19,9 @@ from nextspan.core import (
 from nextspan.core.facts import BuiltInType, FactKind, title_of
 from nextspan.formats.source import Source
 
+# The key that marks a span which only a target recall has added.
+FOR_RECALL = "for_recall"
+
 
 def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[FactType]) -> Json:
     """A line's `spans` with their attributes and concepts, and its `relations`.
@@ -49,6 +52,14 @@ def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[Fac
 def labels_as_json(labels: Labels, types: Sequence[FactType]) -> Json:
     """A model's labels as a line's `spans` and `relations`."""
     return with_facts([span.as_json() for span in labels.spans], labels.facts, types)
+
+
+def mark_for_recall(line: Json, added: Sequence[Span]) -> None:
+    """Mark those of a line's spans that were added for a target recall."""
+    offsets = {span.offsets for span in added}
+    for span in line["spans"]:
+        if (span["start"], span["end"]) in offsets:
+            span[FOR_RECALL] = True
 
 
 def unknown_layers(labels: Labels) -> list[str]:

@@ -7,13 +7,17 @@ from itertools import chain, dropwhile, islice, product
 from pathlib import Path
 from typing import Any
 
+from nextspan.core.patterns import Pattern, Term
 from nextspan.errors import NextspanError
 from nextspan.formats import json_files, tables
 from nextspan.formats.source import WORKBOOKS, Report, Source, at, reading
 
 log = logging.getLogger(__name__)
 
-_TERM = ("term", "terms", "pattern", "phrase", "text", "name", "word", "keyword")
+_TERM = ("term", "terms", "pattern", "phrase", "text", "name", "word", "keyword", "regex")
+# In a column `regex` beside one of terms, these say whether the term is a pattern.
+_YES = ("true", "yes", "y", "x", "1")
+_NO = ("false", "no", "n", "0", "")
 _LABEL = ("label", "labels", "type", "tag", "category", "class", "entity", "entity_type")
 _LITERAL = ("ORTH", "TEXT", "LOWER", "NORM")
 _HEAD = 200  # rows that tell the columns apart, where no row names them
@@ -22,7 +26,7 @@ _MOST_VARIANTS = 1000  # of one pattern
 
 def read_terms(
     path: Path, encoding: str, labels: Sequence[str], report: Report = log.warning
-) -> dict[str, list[str]]:
+) -> dict[str, list[Term]]:
     """Read a term list, keyed by the label as the file spells it. `labels` are the project's.
 
     Only a file with nothing in it gives no term.
@@ -30,10 +34,11 @@ def read_terms(
     with reading(path, encoding, report) as source:
         content = "" if path.suffix.lower() in WORKBOOKS else source.text()
         is_json = path.suffix.lower() in json_files.SUFFIXES or json_files.is_json(content)
-        terms: dict[str, list[str]] = {}
+        terms: dict[str, list[Term]] = {}
         for term, label in _from_json(content, source) if is_json else _from_table(source, labels):
-            if term.strip() and label.strip():
-                terms.setdefault(label.strip(), []).append(term.strip())
+            stripped = term.strip() if isinstance(term, str) else term
+            if stripped and label.strip():
+                terms.setdefault(label.strip(), []).append(stripped)
             else:
                 source.leave_out("rows that lack a term or a label")
         if not terms and (content.strip() or source.suffix in WORKBOOKS):
@@ -41,7 +46,7 @@ def read_terms(
         return terms
 
 
-def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[Term, str]]:
     known = {label.lower() for label in labels}
     if source.suffix in (".txt", "") and len(labels) == 1 and "\t" not in source.text():
         lines = [*dropwhile(_is_comment, filter(str.strip, source.text().split("\n")))]
@@ -61,6 +66,8 @@ def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[str, st
         if not head:
             continue
         term, label, skipped, width = _columns([[*map(str.lower, row)] for _, row in head], known)
+        header = [cell.lower() for cell in head[skipped - 1][1]] if skipped else []
+        regex = header.index("regex") if "regex" in header else None
         source.leave_out("rows above the names of the columns", max(skipped - 1, 0))
         for line, row in chain(head[skipped:], rows):
             if any(row[width:]):
@@ -69,7 +76,20 @@ def _from_table(source: Source, labels: Sequence[str]) -> Iterator[tuple[str, st
                     "around a term that holds the separator"
                 )
             row += [""] * width
-            yield row[term], labels[0] if label is None else row[label]
+            with at(f"line {line}"):
+                for listed in _in_a_row(row, term, regex):
+                    yield listed, labels[0] if label is None else row[label]
+
+
+def _in_a_row(row: Sequence[str], term: int, regex: int | None) -> list[Term]:
+    """A row's term, its pattern, or both. The numbers are those of their columns."""
+    if regex is None or not row[regex]:
+        return [row[term]]
+    if regex == term or not row[term]:
+        return [] if row[regex].lower() in (*_YES, *_NO) else [Pattern(row[regex])]
+    if row[regex].lower() in _YES:
+        return [Pattern(row[term])]
+    return [row[term]] if row[regex].lower() in _NO else [row[term], Pattern(row[regex])]
 
 
 def _is_comment(line: str) -> bool:
@@ -100,18 +120,26 @@ def _columns(head: list[list[str]], known: set[str]) -> tuple[int, int | None, i
     )
 
 
-def _from_json(content: str, source: Source) -> Iterator[tuple[str, str]]:
+def _from_json(content: str, source: Source) -> Iterator[tuple[Term, str]]:
     for place, record in json_files.values_in(content):
         for entry in record if isinstance(record, list) else [record]:
             with at(place):
                 yield from _from_record(entry, source)
 
 
-def _from_record(record: Any, source: Source) -> Iterator[tuple[str, str]]:
+def _from_record(record: Any, source: Source) -> Iterator[tuple[Term, str]]:
     match record:
         case {"patterns": list(patterns)} if all(isinstance(pattern, dict) for pattern in patterns):
             for listed_pattern in patterns:
                 yield from _from_record(listed_pattern, source)
+        case {"label": str(label), "regex": str(pattern)} if pattern:
+            yield Pattern(pattern), label
+        case {"label": str(label), "regex": True, "pattern": str(pattern)} | {
+            "label": str(label),
+            "regex": True,
+            "term": str(pattern),
+        }:
+            yield Pattern(pattern), label
         case {"label": str(label), "pattern": list(tokens)}:
             terms = _spelt_out(tokens)
             if terms is None:
@@ -127,9 +155,14 @@ def _from_record(record: Any, source: Source) -> Iterator[tuple[str, str]]:
             yield term, label
         case dict() if all(isinstance(terms, list) for terms in record.values()):
             for label, terms in record.items():
-                texts = [term for term in terms if isinstance(term, str)]
-                source.leave_out("terms that are no text", len(terms) - len(texts))
-                yield from ((term, label) for term in texts)
+                for listed in terms:
+                    match listed:
+                        case str(term):
+                            yield term, label
+                        case {"regex": str(pattern)}:
+                            yield Pattern(pattern), label
+                        case _:
+                            source.leave_out("terms that are no text")
         case _:
             raise NextspanError(
                 'this is no pattern. It should look like {"label": "Drug", "pattern": "aspirin"}'

@@ -69,6 +69,17 @@ def read_texts(
         return Texts(items, chosen)
 
 
+def has_records(path: Path, encoding: str = "utf-8") -> bool:
+    """Whether a file is a table or JSON."""
+    if path.suffix.lower() in (*tables.DELIMITED, *json_files.SUFFIXES):
+        return True
+    if not path.is_file():  # a pipe can be read only once, and `read_texts` tells its form
+        return True
+    with reading(path, encoding) as source:
+        content = source.text(any_character=True)
+    return json_files.is_json(content) or tables.has_header(content, ["text"])
+
+
 def is_task(record: Json) -> bool:
     """Whether a record is in the form of a Label Studio task."""
     return isinstance(record.get("data"), dict) and not isinstance(record.get("text"), str)

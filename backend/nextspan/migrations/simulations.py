@@ -8,7 +8,7 @@ import numpy as np
 from nextspan.core import Example, files
 from nextspan.core.languages import ENGLISH
 from nextspan.settings import Settings
-from nextspan.simulation import runner
+from nextspan.simulation import folder
 
 _NO_ERRORS = files.digest(0.0)
 
@@ -17,7 +17,7 @@ def upgrade_simulation(
     out: Path, corpora: Sequence[list[Example]], settings: Settings
 ) -> tuple[Sequence[list[Example]], Settings]:
     """Upgrade a simulation's runs. Returns the corpora and settings with which it began."""
-    about = files.read_disposable(out / runner.ABOUT)
+    about = files.read_disposable(out / folder.ABOUT)
     if not about:
         return corpora, settings
     for path in out.glob("runs/*-*.json"):
@@ -27,10 +27,10 @@ def upgrade_simulation(
         if "unaided" not in run:
             files.write_json(path, run | {"unaided": run.get("draws", {}).get("drawn", [])})
     if "accept" not in about:  # its annotator never erred
-        files.write_json(out / runner.ABOUT, about | dict.fromkeys(("accept", "slip"), _NO_ERRORS))
+        files.write_json(out / folder.ABOUT, about | dict.fromkeys(("accept", "slip"), _NO_ERRORS))
     if len(corpora) == 1:
         split = _split_as_in_format_1(corpora[0])
-        if about["corpus"] == files.digest(runner.described(*split)):
+        if about["corpus"] == files.digest(folder.described(*split)):
             corpora = split
     if "languages" not in about:  # every text was taken for English
         settings = settings.overridden(languages=ENGLISH)

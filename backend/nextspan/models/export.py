@@ -14,7 +14,7 @@ _PROJECT = "project.json"
 
 def read_tagger(folder: Path) -> Tagger:
     """Load the tagger of an export, or from that export's folder `tagger` alone."""
-    path = _own_folder(folder)
+    path = own_folder(folder)
     if not path.is_dir():
         raise NextspanError(f"{folder} holds no exported tagger. Write one with `nextspan export`.")
     tagger = Tagger.load(path)
@@ -40,10 +40,11 @@ def save_tagger(tagger: Tagger, folder: Path, project: Json | None = None) -> No
 
 
 def project_of(folder: Path) -> Json:
-    return files.read_disposable(_own_folder(folder) / _PROJECT)
+    return files.read_disposable(own_folder(folder) / _PROJECT)
 
 
-def _own_folder(folder: Path) -> Path:
+def own_folder(folder: Path) -> Path:
+    """The tagger's folder, given that or its export's."""
     return folder if (folder / "tagger.json").exists() else folder / TAGGER
 
 

@@ -75,6 +75,11 @@ class Tagger:
         return weights
 
     @property
+    def slow_patterns(self) -> list[str]:
+        """The patterns that this process has given up, since a search did not end."""
+        return sorted({pattern for crf in self.crfs for pattern in crf.terms.slow_patterns})
+
+    @property
     def alone(self) -> "Tagger":
         """This tagger without its teachers' votes. It keeps what it has learned from them."""
         return replace(
@@ -144,7 +149,7 @@ def _described(crf: CRF) -> Json:
     terms = {field.name: getattr(crf.terms, field.name) for field in fields(crf.terms)}
     voters = {"terms": terms, "teachers": crf.teachers, "barred": crf.barred}
     cuts = crf.boundaries and [crf.boundaries.candidates, *crf.boundaries.affixes]
-    return crf.layer._asdict() | voters | {"boundaries": cuts}
+    return crf.layer._asdict() | voters | {"boundaries": cuts, "spreading": crf.spreading}
 
 
 def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
@@ -162,6 +167,13 @@ def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
     layer = Layer(**{name: about[name] for name in Layer._fields if name in about})
     layer = layer._replace(labels=tuple(layer.labels), parts=tuple(layer.parts))
     teachers = [Teacher(*stored) for stored in about.get("teachers", [])]
-    terms = Terms(**about["terms"])
-    barred = about.get("barred", ())
-    return CRF(spec.learner.features, layer, weights, terms, teachers, barred, boundaries)
+    return CRF(
+        spec.learner.features,
+        layer,
+        weights,
+        terms=Terms(**about["terms"]),
+        teachers=teachers,
+        barred=about.get("barred", ()),
+        boundaries=boundaries,
+        spreading=about.get("spreading", ()),
+    )

@@ -5,12 +5,14 @@ from functools import cached_property
 
 from nextspan.active.facts import FactData
 from nextspan.active.learning import Dataset
-from nextspan.core import Example, Json
-from nextspan.evaluation.advice import Advice, Adviser
-from nextspan.evaluation.audit import Auditor, sampling_of
+from nextspan.core import Example, Json, wholes
+from nextspan.evaluation.advice import Advice, Adviser, Targets, adviser_for
+from nextspan.evaluation.audit import Auditor, Draw, sampling_of
 from nextspan.evaluation.corpus_estimate import CorpusEstimate
+from nextspan.evaluation.corpus_recall import CorpusRecall, PoolToTag, estimate_recall
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.held_out import HeldOutPrediction
+from nextspan.models import Tagger
 from nextspan.settings import Method
 from nextspan.simulation.run import COSTS, Run, Work
 
@@ -30,6 +32,7 @@ class Lead:
         method: Method,
         pool: Sequence[HeldOutPrediction],
         exported: Sequence[Example],
+        tagger: Tagger | None,
     ):
         self._run = run
         self._work = work
@@ -37,7 +40,8 @@ class Lead:
         self._method = method
         self._pool = pool
         self._exported = exported
-        self._target: float | None = None  # of the last advice
+        self._tagger = tagger
+        self._targets = Targets()  # of the last advice
 
     @cached_property
     def estimate(self) -> CorpusEstimate | None:
@@ -48,22 +52,35 @@ class Lead:
         estimate = CorpusEstimate.of(items, self._exported, self._pool, learned=len(chosen))
         return estimate if estimate.pool or not len(self._dataset.pool) else None
 
+    @cached_property
+    def recall(self) -> CorpusRecall | None:
+        if not self.estimate or not self._tagger:
+            return None
+        tasks = self._dataset.tasks
+        examples = {task: self._work.final(task) for task in self._run.chosen}
+        pool = PoolToTag(self._tagger, tasks.take(self._dataset.pool))
+        documents = len(wholes(tasks.documents))
+        return estimate_recall(self._folds, examples, pool, self.estimate, documents)
+
     def stated(self) -> Json:
         """The corpus's F1 as the dashboard has it, if that can tell."""
         return self.estimate.whole.estimate()._asdict() if self.estimate else {}
 
-    def advice(self, target: float | None) -> Advice:
-        self._target = target
-        return self._adviser().advice(target) if target and self.estimate else Advice()
+    def advice(self, targets: Targets) -> Advice:
+        self._targets = targets
+        if not any(targets) or not self.estimate:
+            return Advice()
+        adviser, target = self._adviser()
+        return adviser.advice(target)
 
     def audit(self, advice: Advice) -> None:
         """Have the advised items read, and settle their differences."""
         run = self._run
         if advice.action == "reread":
-            draws = self._adviser().worth_rereading(self._target)
+            draws = self._worth_rereading()
             if len(run.chosen) > _CROSS_VALIDATED_EVERY * len(run.cross_validated):
                 self.cross_validate()
-                draws = self._adviser().worth_rereading(self._target) or draws
+                draws = self._worth_rereading() or draws
         else:
             draws = self.auditor().draw(advice.items)
         run.audits += 1
@@ -78,8 +95,7 @@ class Lead:
 
     def cross_validate(self) -> None:
         """Look for the places in people's labels that a tagger disputes."""
-        dataset = self._dataset._replace(facts=FactData())
-        predictions = CrossValidation(dataset, self._method).predictions(dataset.labelled)
+        predictions = self._folds.predictions(self._dataset.labelled)
         folds = predictions.items()
         self._run.cross_validated = {str(task): fold.held_out.as_json() for task, fold in folds}
         vars(self).pop("estimate", None)  # it is worked out anew
@@ -89,6 +105,16 @@ class Lead:
         pool = self._dataset.pool.tolist() if self._pool else []
         return Auditor(self.estimate, self._run.chosen, pool, COSTS, seed=self._run.seed)
 
-    def _adviser(self) -> Adviser:
+    @cached_property
+    def _folds(self) -> CrossValidation:
+        return CrossValidation(self._dataset._replace(facts=FactData()), self._method)
+
+    def _adviser(self) -> tuple[Adviser, float | None]:
         assert self.estimate
-        return Adviser(self.estimate, self.auditor(), COSTS, prefills=True)
+        targets = self._targets
+        recall = self.recall.corpus if targets.recall and self.recall else None
+        return adviser_for(targets, self.estimate, recall, self.auditor(), COSTS, prefills=True)
+
+    def _worth_rereading(self) -> list[Draw]:
+        adviser, target = self._adviser()
+        return adviser.worth_rereading(target)

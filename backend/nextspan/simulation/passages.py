@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
-from nextspan.core import Example, Item, Labels, Range, Span, offsets_of, overlap, trimmed
+from nextspan.core import Example, Item, Range, Span, offsets_of, overlap, trimmed
 from nextspan.core.differences import differences
 from nextspan.core.passages.cutting import (
     cut,
@@ -15,10 +14,8 @@ from nextspan.core.passages.cutting import (
     with_neighbours,
 )
 from nextspan.core.passages.joining import LabelledPassage, example_within, join, shifted_spans
-from nextspan.evaluation.completion import complete
 from nextspan.evaluation.held_out import HeldOutPrediction
 from nextspan.models import Batch, Tagger
-from nextspan.models.facts.model import FactModel
 from nextspan.simulation.run import Run
 from nextspan.simulation.runner import Simulation
 
@@ -63,17 +60,15 @@ class PassageSimulation(Simulation):
         self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]
     ) -> list[Sequence[Span]]:
         """Join the passages as an export does, so that a span cut by an edge is wrong."""
+        if tagger:
+            return list(self.covering_spans(run, tagger, None))
+        return list(map(trimmed, self._peoples_labels(run)))
+
+    def _peoples_labels(self, run: Run) -> list[Example]:
         tasks = self._tasks_by_document(run)
-        people = [
+        return [
             join(gold.document, list(map(self._as_one_task, tasks[number])))
             for number, gold in enumerate(self.documents)
-        ]
-        added = [Labels()] * len(people)
-        if tagger:
-            added = complete(replace(tagger, facts=FactModel()), self._whole_texts, people).added
-        return [
-            [*trimmed(example), *labels.spans]
-            for example, labels in zip(people, added, strict=True)
         ]
 
     def _as_labelled(self, run: Run) -> list[Example]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nextspan.core import Array
 from nextspan.errors import NextspanError, one_of
+from nextspan.evaluation.advice import Targets
 
 SCHEDULES = ("growing", "doubling", "fixed")
 _INITIAL = 16
@@ -26,6 +27,11 @@ class Plan:
     accept: float = 0.0  # these two are the annotator's
     slip: float = 0.0
     corpus_f1: float | None = None  # the whole corpus's target, for which advice is followed
+    corpus_recall: float | None = None  # the same for its recall
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(self.corpus_f1, self.corpus_recall)
 
     @classmethod
     def parsed(

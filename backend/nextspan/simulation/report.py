@@ -87,15 +87,18 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
 
 def _about_effort(simulation: Simulation, ranked: Sequence[Curves]) -> Iterator[str]:
     """For each strategy, the minutes until the corpus's target was said to be reached."""
-    target = simulation.plan.corpus_f1
-    for curves in ranked if target else ():
+    targets = simulation.plan.targets
+    for curves in ranked if any(targets) else ():
         ends = [run.rounds[-1] for run in curves.runs if run.rounds[-1].get("advice") == "stop"]
         runs = f"{len(ends)} of {len(curves.runs)} runs"
-        outcome = f"{curves.name} confirmed a corpus of F1 {target:g} in {runs}"
+        outcome = f"{curves.name} confirmed a corpus of {targets.in_words()} in {runs}"
         if ends:
             minutes = np.mean([record["minutes"] for record in ends])
             least = min(record["corpus"]["true"] for record in ends)
             outcome += f", after {minutes:,.0f} assumed minutes. The lowest true F1 was {least:.1f}"
+        if ends and targets.recall:
+            least = min(record["recall"]["true"] for record in ends)
+            outcome += f", and the lowest true recall {least:.1f}"
         yield f"{outcome}."
 
 
@@ -207,6 +210,7 @@ def _settings(simulation: Simulation, seeds: int) -> dict[str, object]:
         "Share of wrong pre-fills kept": plan.accept,
         "Share of other spans with a slip": plan.slip,
         "Target F1 of the corpus": plan.corpus_f1,
+        "Target recall of the corpus": plan.corpus_recall,
         "Terms": sum(map(len, method.terms.values())),
         "Teachers": ", ".join(filter(method.learns_from, versions_in(simulation.pool))),
         "Schedule": plan.schedule,

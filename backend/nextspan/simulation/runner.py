@@ -34,21 +34,21 @@ from nextspan.core.layers import known_tags, layers_in
 from nextspan.core.scores import Counts, counts_by_label, overall
 from nextspan.encoders import open_cache
 from nextspan.evaluation.advice import Advice
+from nextspan.evaluation.completion import complete
 from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
 from nextspan.evaluation.random_sample import RandomSample
 from nextspan.models import Model, Projection, Tagger
 from nextspan.models.batch import Batch, encoded_batch
 from nextspan.models.facts.knowledge_base import KnowledgeBase
+from nextspan.models.facts.model import FactModel
 from nextspan.settings import Method
-from nextspan.simulation import scoring
+from nextspan.simulation import folder, scoring
 from nextspan.simulation.annotator import Annotator
 from nextspan.simulation.lead import Lead
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.run import COSTS, Run, Work
 from nextspan.supervision import aggregation
 from nextspan_strategies import STRATEGIES
-
-ABOUT = "runs/simulation.json"
 
 
 class PaidTeacher(Protocol):
@@ -65,11 +65,6 @@ def versions_in(examples: Sequence[Example]) -> list[str]:
     )
 
 
-def described(*parts: Sequence[Example]) -> object:
-    """What identifies a pool and a test set, for a digest."""
-    return [[(e.document.key, e.document.pos, e.spans) for e in part] for part in parts]
-
-
 class Simulation:
     def __init__(
         self,
@@ -84,8 +79,7 @@ class Simulation:
         llm: tuple[str, int] | None = None,  # the model and budget of one that will teach it
     ):
         self.method = method.for_texts([example.document.text for example in pool])
-        about = files.read_json(out / ABOUT) if (out / ABOUT).exists() else {}
-        has_begun_with_it = about.get("tagger") == files.digest(method.tagger)
+        has_begun_with_it = folder.stored_digests(out).get("tagger") == files.digest(method.tagger)
         if not has_begun_with_it:  # a curve is resumed with the tagger that began it
             self.method = self.method.stronger or self.method
         segmenter = self.method.spec.segmenter
@@ -108,7 +102,7 @@ class Simulation:
         self._fit: Fit | None = None
         self.work = Work(Run("", 0), self.pool, self._annotator)
         self._teachers: list[PaidTeacher] = []
-        self._claim_folder(about, llm)
+        folder.claim(out, self._inputs(llm))
 
     def unencoded_tokens(self) -> int:
         encoding = self.method.spec.encoding
@@ -192,9 +186,17 @@ class Simulation:
         }
         facts = FactData(self.fact_types, peoples, self.knowledge_base, labels_of(self.layers))
         # With a target, a run is judged by its minutes, and else by its tokens.
-        costs = COSTS if self.plan.corpus_f1 else None
+        costs = COSTS if any(self.plan.targets) else None
         return learning.Dataset(
-            self.tasks, self.layers, labelled, allowed, pool, spans=spans, facts=facts, costs=costs
+            self.tasks,
+            self.layers,
+            labelled,
+            allowed,
+            pool,
+            spans=spans,
+            facts=facts,
+            costs=costs,
+            seeks_misses=bool(self.plan.corpus_recall),
         )
 
     def score(self, model: Model | None) -> dict[str, Counts]:
@@ -211,6 +213,20 @@ class Simulation:
             for task in range(len(self.pool))
         ]
 
+    def covering_spans(self, run: Run, tagger: Tagger, threshold: float | None) -> list[list[Span]]:
+        """Each of the `documents`' spans in an export, with those that a threshold adds."""
+        people = self._peoples_labels(run)
+        batch = self._whole_texts
+        completed = complete(replace(tagger, facts=FactModel()), batch, people)
+        spans = [
+            [*(trimmed(example) if example else ()), *labels.spans]
+            for example, labels in zip(people, completed.added, strict=True)
+        ]
+        if not threshold:
+            return spans
+        added = completed.words(batch, people).uncertain(threshold)
+        return list(map(operator.add, spans, added))
+
     def estimate(self, dataset: learning.Dataset, seed: int) -> positive_set.Estimate:
         projection, clustering = self._prepare(seed)
         if clustering is None:
@@ -221,6 +237,15 @@ class Simulation:
     def _tasks_of(self, pool: Sequence[Example]) -> list[Example]:
         """What the annotator is asked for: here, each text whole."""
         return [*pool]
+
+    @property
+    def _whole_texts(self) -> Batch:
+        return self.tasks
+
+    def _peoples_labels(self, run: Run) -> Sequence[Example | None]:
+        """What people have said of each of the `documents`."""
+        chosen = set(run.chosen)
+        return [self.work.final(task) if task in chosen else None for task in range(len(self.pool))]
 
     def _as_labelled(self, run: Run) -> list[Example]:
         """The tasks that people have labelled, with the labels that count."""
@@ -264,9 +289,11 @@ class Simulation:
         if self.fact_types:
             record["facts"] = self.scorer.facts(result.tagger)
         ahead = self._predict_pool(run, dataset, result.tagger)
-        lead = Lead(run, self.work, dataset, method, ahead, self._as_labelled(run))
+        lead = Lead(run, self.work, dataset, method, ahead, self._as_labelled(run), result.tagger)
         advice = self._advice(run, lead)
         record["corpus"] = self._corpus(run, result.tagger, ahead) | lead.stated()
+        if self.plan.corpus_recall and result.tagger:
+            record["recall"] = self._recall(run, result.tagger, lead)
         record["minutes"] = self.work.seconds / 60
         record["audited_tokens"] = self.work.audited_tokens
         record["advice"] = advice.action
@@ -295,7 +322,7 @@ class Simulation:
         return share
 
     def _advice(self, run: Run, lead: Lead) -> Advice:
-        return lead.advice(self.plan.corpus_f1)
+        return lead.advice(self.plan.targets)
 
     def _refitted(self, run: Run, method: Method) -> Fit | None:
         """Train the run's last fit again, as the live loop does in the background."""
@@ -317,6 +344,14 @@ class Simulation:
         truth = map(trimmed, self.documents)
         counts = counts_by_label(truth, self.corpus_spans(run, tagger, ahead), self.layers)
         return {"true": overall(counts).f1}
+
+    def _recall(self, run: Run, tagger: Tagger, lead: Lead) -> Json:
+        """The corpus's stated recall with the true one, unless it is too early to state."""
+        if not lead.recall:
+            return {}
+        stated = lead.recall.corpus.for_target(self.plan.corpus_recall)
+        spans = self.covering_spans(run, tagger, stated.threshold)
+        return asdict(stated) | {"true": scoring.recall(self.documents, spans)}
 
     @cached_property
     def _is_taught(self) -> bool:
@@ -377,9 +412,10 @@ class Simulation:
         batch = encoded_batch(documents, self.method.spec.encoding, self.cache)
         return batch.with_predictions(example.predicted for example in examples)
 
-    def _claim_folder(self, stored: Json, llm: object) -> None:
+    def _inputs(self, llm: object) -> Json:
+        """All that decides a run, by the name that an error gives it."""
         method = self.method.model_dump(include=set(Method.model_fields) - {"strategy"})
-        wanted = {"corpus": described(self.pool, self.test), **method, **asdict(self.plan)}
+        wanted = {"corpus": folder.described(self.pool, self.test), **method, **asdict(self.plan)}
         wanted["tagger spec"] = self.method.spec
         wanted["set of predictions"] = [
             {name: labels.spans for name, labels in example.predicted.items()}
@@ -390,13 +426,4 @@ class Simulation:
         ]
         wanted["--concepts"] = self.knowledge_base and self.knowledge_base.folder.name
         wanted["LLM or budget"] = llm
-        digests = {name: files.digest(value) for name, value in wanted.items()}
-        if changed := [
-            name for name in digests if stored.get(name, digests[name]) != digests[name]
-        ]:
-            raise NextspanError(
-                f"{self.out} holds a simulation with another {changed[0]}. "
-                "Choose a new --out folder, or delete that one."
-            )
-        if not stored:
-            files.write_json(self.out / ABOUT, digests)
+        return wanted

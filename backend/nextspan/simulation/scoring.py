@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.active import learning, positive_set
-from nextspan.core import Array, FactType, Labels, Layer
+from nextspan.core import Array, Example, FactType, Labels, Layer, Span, trimmed
 from nextspan.core.scores import Counts, counts_by_label, fact_counts
+from nextspan.evaluation.recall_evidence import is_covered
 from nextspan.models import Batch, Model, Tagger
 
 _PICTURED = 3000  # tokens kept for the report's UMAP picture
@@ -65,3 +66,13 @@ def picture(estimate: positive_set.Estimate, in_entity: Array) -> list[list[floa
     tokens = estimate.placed[shown]
     columns = estimate.points[shown], estimate.positive[tokens], in_entity[tokens]
     return np.column_stack(columns).astype(float).round(2).tolist()
+
+
+def recall(truth: Sequence[Example], spans: Sequence[Sequence[Span]]) -> float:
+    """The percentage of the true spans that are covered."""
+    covered = [
+        is_covered(example.document.text, span, of_document)
+        for example, of_document in zip(truth, spans, strict=True)
+        for span in trimmed(example)
+    ]
+    return 100 * sum(covered) / len(covered)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextspan.core import Array, Layer, Span, tags
+from nextspan.core import Array, Layer, Span, ranges, tags
 from nextspan.models.batch import Batch
 
 # A nested layer gives every span whose probability is above this.
@@ -20,6 +20,14 @@ class Decoding(NamedTuple):
     scores: Array  # by row
     marginals: Array  # tokens x tags
     cuts: Array | None = None  # by row, the characters left out of the first token and the last
+
+    @property
+    def is_in_a_span(self) -> Array:
+        """A mask of the tokens."""
+        first, stop, _ = self.found.T
+        mask = np.zeros(len(self.marginals), bool)
+        mask[ranges(first, stop - first)] = True
+        return mask
 
     @classmethod
     def by_viterbi(

@@ -8,9 +8,10 @@ import numpy as np
 
 from nextspan.core import Array, Layer, tags
 from nextspan.models.batch import Batch, FeatureSet
-from nextspan.models.crf import kernels
+from nextspan.models.crf import kernels, spreading
 from nextspan.models.crf.boundaries import Boundaries
 from nextspan.models.crf.decoding import Decoding
+from nextspan.models.crf.spreading import Spreading
 from nextspan.models.crf.teacher_votes import Teacher, vote
 from nextspan.models.crf.term_votes import Terms
 from nextspan.models.crf.weights import Weights
@@ -41,6 +42,7 @@ class CRF:
     teachers: Sequence[Teacher] = ()  # the best first
     barred: Sequence[int] = ()  # labels that it never gives: no example, term or teacher has them
     boundaries: Boundaries | None = None  # none while every labelled span is whole tokens
+    spreading: Spreading = ()
 
     @property
     def tempered(self) -> "CRF":
@@ -65,19 +67,20 @@ class CRF:
 
     def decode(self, batch: Batch, allowed: Array | None = None) -> Decoding:
         """Find the layer's spans. With `allowed`, a tokens x tags mask, they keep to it."""
-
-        def inferred(crf: CRF) -> Inference:
-            emissions = crf.emissions(batch, barring=True)
-            if allowed is not None:
-                emissions[~allowed] -= RULED_OUT
-            return Inference.of(emissions, self.weights.transitions, batch)
-
-        _, posterior, paths = inferred(self)
-        marginals = posterior.marginals
+        emissions = self.emissions(batch, barring=True)
         tempered = self.tempered
-        if tempered is not self:
-            marginals = inferred(tempered).posterior.marginals
-        return self.spans(batch, paths.tags, marginals)
+        softer = emissions if tempered is self else tempered.emissions(batch, barring=True)
+
+        def decoded(votes: Array | int) -> Decoding:
+            transitions = self.weights.transitions
+            best = kernels.best_paths(emissions + votes, transitions, batch.sentences).tags
+            marginals = kernels.posterior(softer + votes, transitions, batch.sentences).marginals
+            return self.spans(batch, best, marginals)
+
+        penalties = 0 if allowed is None else -RULED_OUT * ~allowed
+        decoding = decoded(penalties)
+        for_repeats = spreading.votes(self.spreading, batch, decoding)
+        return decoding if for_repeats is None else decoded(penalties + for_repeats)
 
     def spans(self, batch: Batch, best: Array, marginals: Array) -> Decoding:
         """Decode the best path's tags or the marginals, and place each span's ends."""

@@ -11,6 +11,7 @@ import numpy as np
 import regex
 
 from nextspan.core import DEFAULT_SEGMENTER, Array, Document, ranges, tags
+from nextspan.core.patterns import Pattern, Term, TooSlowError, matches
 from nextspan.models.batch import Batch
 from nextspan.models.crf.boundaries import Affixes
 
@@ -20,6 +21,8 @@ _TYPOGRAPHIC = str.maketrans("‘’ʼ“”‐‑–", "'''\"\"---")
 _TURKISH = str.maketrans("İı", "ii")
 _WORDS = 20_000  # whose stems are remembered
 
+_ByLabel = tuple[tuple[str, ...], ...]
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -27,19 +30,31 @@ class Terms:
     trust: Mapping[str, float] = field(default_factory=dict)  # by spelling, once it was labelled
     label_trust: Sequence[float] = ()  # for a label's other terms
     affixes: Sequence[Sequence[int]] = Affixes()  # with which a term is found inside a word
+    patterns: Sequence[Sequence[str]] = ()  # by label. Each is weighed as one term is
 
     @classmethod
     def of(
         cls,
-        by_label: Mapping[str, Sequence[str]],
+        by_label: Mapping[str, Sequence[Term]],
         labels: Sequence[str],
         affixes: Affixes | None = None,
     ) -> "Terms":
-        listed = [by_label.get(label, []) for label in labels]
-        return cls(listed, {}, [1.0] * len(labels), affixes or Affixes()) if any(listed) else cls()
+        of_labels = [by_label.get(label, []) for label in labels]
+        if not any(of_labels):
+            return cls()
+        return cls(
+            listed=[[term for term in terms if isinstance(term, str)] for terms in of_labels],
+            label_trust=[1.0] * len(labels),
+            affixes=affixes or Affixes(),
+            patterns=[[t.regex for t in terms if isinstance(t, Pattern)] for terms in of_labels],
+        )
 
     def __bool__(self) -> bool:
         return bool(self.listed)
+
+    @property
+    def slow_patterns(self) -> set[str]:
+        return self._index.slow_patterns if any(self.patterns) else set()
 
     def record(self, labelled: Batch, allowed: Array) -> tuple[Array, Array, Array]:
         """Each term's label, its uses in the labelled tasks, and those that people agreed with."""
@@ -92,7 +107,9 @@ class Terms:
 
     @cached_property
     def _index(self) -> "_Index":
-        return _index_of(tuple(map(tuple, self.listed)), Affixes(*map(tuple, self.affixes)))
+        listed = tuple(map(tuple, self.listed))
+        patterns = tuple(map(tuple, self.patterns))
+        return _index_of(listed, patterns, Affixes(*map(tuple, self.affixes)))
 
 
 class _Index:
@@ -102,7 +119,7 @@ class _Index:
     that it matches however a corpus was tokenised, and is `_plain`, however it was typeset.
     """
 
-    def __init__(self, listed: tuple[tuple[str, ...], ...], affixes: Affixes):
+    def __init__(self, listed: _ByLabel, patterns: _ByLabel, affixes: Affixes):
         self._without_prefix = lru_cache(_WORDS)(affixes.without_prefix)
         self._without_suffix = lru_cache(_WORDS)(affixes.without_suffix)
         labels: dict[str, int] = {}
@@ -115,12 +132,23 @@ class _Index:
                 labels.setdefault(spelling := "".join(tokens), label)
                 self.written.setdefault(spelling, listed_term)
                 self._beginnings.update(map(_lower, accumulate(tokens)))
+        self._patterns: dict[str, int] = {}  # each with its number as a term
+        for label, of_label in enumerate(patterns):
+            for pattern in of_label:
+                if pattern not in self._patterns:
+                    self._patterns[pattern] = len(labels)
+                    spelling = f"regex {pattern}"  # no term's has a space
+                    labels[spelling] = label
+                    self.written[spelling] = pattern
+        self.slow_patterns: set[str] = set()
         self.spellings = [*labels]
         self.labels = np.array([*labels.values()], np.int64)
         self.numbers = {spelling: number for number, spelling in enumerate(labels)}
         self._found: WeakKeyDictionary[Document, Array] = WeakKeyDictionary()
 
     def number_of(self, spelling: str) -> int | None:
+        if spelling in self.numbers:
+            return self.numbers[spelling]
         plain = _plain(spelling)
         return self.numbers.get(plain, self.numbers.get(_lower(plain)))
 
@@ -134,7 +162,8 @@ class _Index:
     def _in(self, document: Document) -> Array:
         cached = self._found.get(document)
         if cached is None:
-            cached = np.array([*self._search(document)], np.int64).reshape(-1, 3)
+            rows = [*self._search(document), *self._search_by_pattern(document)]
+            cached = np.array(rows, np.int64).reshape(-1, 3)
             self._found[document] = cached
         return cached
 
@@ -148,6 +177,23 @@ class _Index:
                 if match := next(filter(None, longest), None):
                     yield match
                 first = match[1] if match else first + 1
+
+    def _search_by_pattern(self, document: Document) -> Iterator[tuple[int, int, int]]:
+        """Yield the patterns' matches, widened to tokens, and cut where a sentence ends."""
+        for pattern, term in self._patterns.items():
+            try:
+                places = [] if pattern in self.slow_patterns else matches(pattern, document.text)
+            except TooSlowError:
+                self.slow_patterns.add(pattern)
+                continue
+            for start, end in places:
+                first = int(document.ends.searchsorted(start, "right"))
+                stop = int(document.starts.searchsorted(end))
+                inner = document.sentences[
+                    slice(*document.sentences.searchsorted([first + 1, stop]))
+                ]
+                if first < stop:
+                    yield from ((*piece, term) for piece in pairwise([first, *inner, stop]))
 
     def _longest(
         self, stem: str, document: Document, first: int, end: int

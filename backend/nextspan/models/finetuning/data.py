@@ -13,6 +13,7 @@ from nextspan.core.labels import Example, Labels, Layer, Span
 from nextspan.core.layers import in_layer, known_tags, outermost
 from nextspan.core.passages.joining import example_within
 from nextspan.errors import NextspanError
+from nextspan.formats.facts import FOR_RECALL
 
 _WINDOW = 120  # tokens, and whole sentences where they fit
 _CANDIDATES = 40_000  # tasks of the corpus among which the most telling are chosen
@@ -149,7 +150,8 @@ def readable(text: str) -> str:
 
 def _example(record: Json, segmenter: Segmenter) -> Example:
     """An exported line as an example, with the tagger's spans where people's are partial."""
-    entries = (*record["spans"], *record.get("filled", ()))
+    likely = (span for span in record["spans"] if not span.get(FOR_RECALL))
+    entries = (*likely, *record.get("filled", ()))
     spans = [Span(s["start"], s["end"], s["label"], s.get("score", 1.0)) for s in entries]
     return Example(Document.from_text(record["text"], segmenter), Labels(spans))
 

@@ -14,7 +14,7 @@ from nextspan.service.serving import Audited
 from nextspan.service.serving.copies.ids import passage_id
 from nextspan.service.serving.copies.making import make_project
 from nextspan.service.serving.copies.own_project import OwnProject
-from nextspan.service.store import ProjectRecord, Review, RoundState, Rulings, Sample, schedule
+from nextspan.service.store import ProjectRecord, Review, RoundState, Sample, schedule
 from nextspan.service.store.sample import Audit
 from nextspan.service.sync.changes import Effort
 from nextspan.settings import Settings
@@ -54,8 +54,8 @@ def audit(
 
 def _draw(snapshot: Snapshot, count: int | None, *, likeliest: bool) -> dict[Item, Draw]:
     """The items to read, in order. Without a `count`, they are as many as the dashboard advises."""
-    estimate = snapshot.estimate(cross_validates_all=True)
-    _, advice = estimate.figures(Rulings.of(snapshot.project).target_f1(snapshot.record))
+    estimate = snapshot.estimate
+    advice = estimate.advice(snapshot.targets)
     is_advised = advice.action in (("reread",) if likeliest else ("audit", "first_audit"))
     count = count or (advice.items if is_advised else USUAL_AUDIT)
     draws = (

@@ -14,6 +14,8 @@ from nextspan.core import Json, NextspanError, files
 from nextspan.core.labels import Examples
 from nextspan.formats.output_folder import Output
 from nextspan.formats.writing import beyond_tags, within_words
+from nextspan.inference import marked
+from nextspan.inference.thresholds import in_words, shortfall
 from nextspan.labelstudio import LabelStudioError
 from nextspan.models.export import TAGGER, save_tagger
 from nextspan.runtime import pace
@@ -30,7 +32,7 @@ from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_FIGURES = ("f1", "low", "high", "peoples_part", "taggers_part", "is_audited")
+_FIGURES = ("f1", "low", "high", "peoples_part", "taggers_part", "is_audited", "recall")
 _ALWAYS = (TAGGER, "labelled.jsonl", "train.conll", "test.conll")
 _OUTPUT = Output("an export", "export.json", ("project", "round"), _ALWAYS)
 _DOCBINS = ("train.spacy", "test.spacy")
@@ -67,7 +69,9 @@ def export(
         )
     if model and not everything:
         raise NextspanError("--model labels the tasks that people did not, so it needs --all.")
-    corpus_files = corpus_export.file_names(Context(project, settings)) if everything else ()
+    corpus_files: tuple[str, ...] = ()
+    if everything:
+        corpus_files = (*corpus_export.file_names(Context(project, settings)), marked.FOLDER)
     _OUTPUT.check(out, corpus_files)
     earlier = _OUTPUT.earlier(out)
     # `spacy convert` gives the same names, and its files are left as they are.
@@ -94,9 +98,11 @@ def export(
         log.info("%s has the corpus. Its F1 is being worked out.", out)
         figures = snapshot.figures()
         data_sheet.write(snapshot, out, corpus, figures)
+        snapshot.corpus_thresholds().write(out / marked.FOLDER)
         if figures.f1 is not None:
             corpus |= {name: value for name, value in asdict(figures).items() if name in _FIGURES}
             files.write_json(out / _OUTPUT.manifest, manifest | {"corpus": _rounded(corpus)})
+    snapshot.tagger_thresholds().write(out / TAGGER)
 
     tagger = f"the tagger of round {manifest['round']}"
     if snapshot.needs_retraining:
@@ -108,6 +114,8 @@ def export(
     ]
     if corpus:
         lines += _about_whole(corpus, offline=not settings.label_studio_url)
+    if corpus and snapshot.targets.recall:
+        lines += _about_recall(snapshot, snapshot.targets.recall)
     if corpus and data.fact_types:
         layers = ", ".join(type.title for type in data.fact_types)
         lines.append(
@@ -127,7 +135,9 @@ def export(
 
 def _rounded(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _rounded(inner) for name, inner in value.items()}
+        return {
+            name: inner if name == "threshold" else _rounded(inner) for name, inner in value.items()
+        }
     return round(value, 2) if isinstance(value, float) else value
 
 
@@ -204,6 +214,15 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
         )
     if offline:
         yield "The tasks' other fields are missing, because LABEL_STUDIO_URL is not set."
+
+
+def _about_recall(snapshot: Snapshot, target: float) -> Iterator[str]:
+    yield "For the target recall, the tagger adds spans marked `for_recall`. No F1 counts those."
+    recall = snapshot.figures().recall
+    if recall:
+        yield f"With them, {in_words(recall)}."
+    if not recall or recall.low < target:
+        yield shortfall(snapshot.corpus_thresholds().estimate, target)
 
 
 def _left_out(data: ProjectData) -> str | None:

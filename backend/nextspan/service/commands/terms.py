@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from nextspan.core import spellings
+from nextspan.core.patterns import Term
 from nextspan.errors import NextspanError, suggestion
 from nextspan.formats.patterns import read_terms
 from nextspan.formats.source import Report
@@ -24,7 +25,7 @@ def replace_terms(
     project = connected(settings, project_id, with_config=True)
     record = ProjectRecord.of(project)
     labels = record.config.labels
-    terms = dict[str, list[str]]()
+    terms = dict[str, list[Term]]()
     messages = []
     listed = read_terms(path, encoding, labels, report)
     meant = spellings(labels)

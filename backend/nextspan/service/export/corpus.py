@@ -1,6 +1,7 @@
 """The whole corpus as files: people's labels where there are any, and the tagger's on the rest."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,10 +13,11 @@ from nextspan.core.facts import title_of
 from nextspan.core.passages.joining import ranges_read
 from nextspan.evaluation.completion import settled_spans, together
 from nextspan.evaluation.team import disagree
-from nextspan.formats.facts import labels_as_json, with_facts
+from nextspan.formats.facts import labels_as_json, mark_for_recall, with_facts
 from nextspan.formats.span_tables import Tables
 from nextspan.formats.texts import merged
 from nextspan.formats.writing import left_open
+from nextspan.inference import marked
 from nextspan.labelstudio import Annotation, Config, TaskText
 from nextspan.labelstudio.passages.task_data import passage_data
 from nextspan.labelstudio.results.annotations import decisive, least_score, without_lost_words
@@ -33,7 +35,7 @@ _OF_COPIES = {
     name: (f"label-studio-{name}.json", f"label-studio-{name}.xml")
     for name in ("passages", "audit")
 }
-ALL_FILES = (*FILES, data_sheet.NAME, *chain.from_iterable(_OF_COPIES.values()))
+ALL_FILES = (*FILES, data_sheet.NAME, marked.FOLDER, *chain.from_iterable(_OF_COPIES.values()))
 _CHARACTERS = 30_000  # tagged at a time
 
 _create = partial(open, mode="w", encoding="utf-8", errors="backslashreplace", newline="\n")
@@ -54,12 +56,22 @@ def write(
     undecided = snapshot.undecided_labels
     counts: Counter[str] = Counter()
     tables = Tables(snapshot.data.fact_types, snapshot.tagger.spec.segmenter, *table_paths)
-    with _create(lines_path) as lines, _create(tasks_path) as imports, tables:
+    target = snapshot.targets.recall
+    threshold = snapshot.corpus_thresholds().for_target(target) if target else math.inf
+    (out / marked.FOLDER).mkdir()
+    with (
+        _create(lines_path) as lines,
+        _create(tasks_path) as imports,
+        _create(out / marked.WORDS) as words,
+        tables,
+    ):
         imports.write("[")
         for chunk in in_chunks(_with_data(snapshot), _CHARACTERS, lambda t: len(t[0].text) + 1):
             final = final_labels(snapshot, [task for task, _ in chunk], model or snapshot.tagger)
             for (task, fields), labels in zip(chunk, final, strict=True):
+                labels = labels.at_threshold(task.text, threshold)
                 line = _line(snapshot, task, labels)
+                words.write(marked.line_of_words(task.id, labels.uncertain))
                 if undecided and line["by"] == "model":
                     line["unknown_labels"] = undecided
                 others = {k: v for k, v in fields.items() if k not in text_keys or v != task.text}
@@ -91,6 +103,7 @@ def _line(snapshot: Snapshot, task: Task, labels: FinalLabels) -> Json:
         line |= _with_peoples_labels(labels, types)
     else:
         line |= labels_as_json(labels.added, types) | {"by": None if task.left_out else "model"}
+    mark_for_recall(line, labels.for_recall)
     if snapshot.record.own_projects:
         readings = labels.people.labels.readings_of(task.text) if labels.people else ()
         line["read_ranges"] = ranges_read(task.text, readings)

@@ -7,6 +7,7 @@ from nextspan.core import RELATIONS, Document, Example, Labels, Span
 from nextspan.core.passages.joining import shifted_spans
 from nextspan.evaluation.completion import complete
 from nextspan.models import Batch, Model
+from nextspan.models.thresholds import added_spans
 from nextspan.service.export.snapshot import Snapshot
 from nextspan.service.store import Task
 
@@ -15,6 +16,13 @@ class FinalLabels(NamedTuple):
     people: Example | None
     added: Labels  # by the model
     has_unasked_pairs: bool = False  # of spans, which lie in different passages
+    uncertain: Sequence[Span] = ()  # the words outside all spans that may yet belong in one
+    for_recall: Sequence[Span] = ()  # those of the added spans that only a target recall asks for
+
+    def at_threshold(self, text: str, threshold: float) -> "FinalLabels":
+        """These labels with the spans that a threshold adds."""
+        spans = added_spans(text, self.uncertain, threshold)
+        return self._replace(added=self.added.with_added(spans), for_recall=spans)
 
     @property
     def is_joined(self) -> bool:
@@ -37,11 +45,12 @@ def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> lis
         for task, example in zip(tasks, people, strict=True)
     ]
     added = [Labels(spans) for spans in filled]
+    uncertain: list[list[Span]] = [[] for _ in tasks]
     segmenter = snapshot.tagger.spec.segmenter
     documents = {
         number: Document.from_text(task.text, segmenter)
         for number, task in enumerate(tasks)
-        if _needs_a_model(people[number], filled[number], model)
+        if _needs_a_model(people[number], model)
     }
     cache = snapshot.cache(snapshot.tagger.spec)
     # What the cache lacks is not added to it, since a corpus may be far larger.
@@ -51,20 +60,25 @@ def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> lis
         texts = [documents[number] for number in numbers]
         vectors = (cache if numbers is cached else cache.encoding).vectors(texts) if cache else None
         predicted = (snapshot.predicted(tasks[number]) for number in numbers)
-        completed = complete(
-            model,
-            Batch.of(texts, vectors).with_predictions(predicted),
-            [people[number] for number in numbers],
-            [filled[number] for number in numbers],
-        )
-        for number, labels in zip(numbers, completed.added, strict=True):
+        batch = Batch.of(texts, vectors).with_predictions(predicted)
+        examples = [people[number] for number in numbers]
+        completed = complete(model, batch, examples, [filled[number] for number in numbers])
+        if model is not snapshot.tagger:  # thresholds are calibrated for the tagger alone
+            completed = completed._replace(
+                decodings=complete(snapshot.tagger, batch, examples).decodings
+            )
+        of_batch = completed.words(batch, examples).uncertain()
+        for number, labels, words in zip(numbers, completed.added, of_batch, strict=True):
             added[number] = labels
+            uncertain[number] = words
 
     relates_sentences = snapshot.data.items.relation_reach > 0
     has_relations = any(type.name == RELATIONS for type in snapshot.data.fact_types)
     return [
-        FinalLabels(example, labels, has_relations and relates_sentences and _is_cut(example))
-        for example, labels in zip(people, added, strict=True)
+        FinalLabels(
+            example, labels, has_relations and relates_sentences and _is_cut(example), words
+        )
+        for example, labels, words in zip(people, added, uncertain, strict=True)
     ]
 
 
@@ -83,10 +97,10 @@ def _filled(snapshot: Snapshot, task: Task) -> list[Span]:
     return spans
 
 
-def _needs_a_model(people: Example | None, filled: Sequence[Span], model: Model) -> bool:
-    if not people or people.labels.readings is not None:
+def _needs_a_model(people: Example | None, model: Model) -> bool:
+    if not people or people.labels.readings is not None or people.labels.is_partial:
         return True
-    has_open_facts = filled or people.labels.unseen_types or people.labels.unseen_values
+    has_open_facts = people.labels.unseen_types or people.labels.unseen_values
     return bool(model.facts.parts and has_open_facts)
 
 

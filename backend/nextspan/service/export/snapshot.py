@@ -2,25 +2,22 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from nextspan.active import learning
 from nextspan.active.facts import FactData
-from nextspan.core import CONCEPTS, Array, NextspanError, Span, first_chunk
+from nextspan.core import CONCEPTS, NextspanError, Span
 from nextspan.evaluation.completion import Filling, fill_in
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
+from nextspan.inference.thresholds import Thresholds
 from nextspan.models import Tagger
 from nextspan.service.context import Context
 from nextspan.service.data.project_data import EncodedData
 from nextspan.service.figures.corpus import ProjectEstimate
 from nextspan.service.round import team
 from nextspan.service.round.reading import catch_up
-from nextspan.service.store import Project, Review, Sample
+from nextspan.service.store import Project, Review, Rulings
 from nextspan.service.store.review import CorpusFigures, subject_of
 from nextspan.settings import Settings
-
-_CHECKED_TOKENS = 25_000  # that are cross-validated; more would hardly narrow the interval
 
 
 class Snapshot(Context):
@@ -32,6 +29,7 @@ class Snapshot(Context):
         with project.locked("aggregate", wait=-1):
             team.aggregate(self, patient=True)
         self._subject = subject_of(project, self.record, self.state)
+        self.targets = Rulings.of(project).targets(self.record)
         self.data = self.load_data()
         self._stored_tagger = self.best_tagger()  # at once, since later rounds remove its folder
 
@@ -67,33 +65,45 @@ class Snapshot(Context):
         return sorted(self.data.answers.held)
 
     def figures(self) -> CorpusFigures:
-        """The whole corpus's F1: the review's if that is of these labels, and else a new one."""
-        with self.project.locked("review", wait=-1):  # so that the work is not done twice at once
-            review = Review.of(self.project)
-            if review.corpus and review.subject == self._subject and not self.needs_retraining:
-                return review.corpus
-            has_audit = bool(self.data.second_readings)
-            figures, _ = self.estimate(cross_validates_all=has_audit).figures(None)
-            return figures
+        """The whole corpus's F1 and recall."""
+        assert self._review.corpus
+        return self._review.corpus
 
-    def estimate(self, *, cross_validates_all: bool) -> ProjectEstimate:
-        """A new estimate. Cross-validating all items is slower, and shows where errors may be."""
+    def corpus_thresholds(self) -> Thresholds:
+        return Thresholds(self._review.recall_in_corpus, self.targets.recall)
+
+    def tagger_thresholds(self) -> Thresholds:
+        """Those for new texts. A review of somewhat fewer labels will do for them."""
+        estimate = Review.latest(self.project, self.record, self.state).recall_in_new_texts
+        if not estimate or self.needs_retraining or self.undecided_labels:
+            estimate = self._review.recall_in_new_texts
+        return Thresholds(estimate, self.targets.recall)
+
+    @cached_property
+    def estimate(self) -> ProjectEstimate:
         encoded = self._encoded
         labelled = encoded.dataset.labelled
         if len(labelled) < FEWEST_CHECKED:
-            return ProjectEstimate(self, encoded, self._stored_tagger, {}, self._filling)
-        predictions = self._folds.predictions(labelled if cross_validates_all else self._unchosen())
-        return ProjectEstimate(self, encoded, self.tagger, predictions, self._filling)
+            return ProjectEstimate(
+                self, encoded, self._stored_tagger, self._folds, {}, self._filling
+            )
+        predictions = self._folds.predictions(labelled)
+        return ProjectEstimate(self, encoded, self.tagger, self._folds, predictions, self._filling)
 
-    def _unchosen(self) -> Array:
-        """The places of some labelled items that we did not choose, enough to score the tagger."""
-        encoded = self._encoded
-        ranked = set(Sample.of(self.project).ranked)
-        unchosen = [n for n in encoded.dataset.labelled.tolist() if encoded.ids[n] not in ranked]
-        shuffled = np.random.default_rng(0).permutation(unchosen).tolist()
-        lengths = encoded.dataset.tasks.lengths.tolist()
-        enough = len(first_chunk(shuffled, _CHECKED_TOKENS, lambda place: lengths[place]))
-        return np.array(sorted(shuffled[: max(enough, FEWEST_CHECKED)]), np.int64)
+    @cached_property
+    def _review(self) -> Review:
+        """The stored review if it is of these labels, and else a new one of the corpus alone."""
+        with self.project.locked("review", wait=-1):  # so that the work is not done twice at once
+            review = Review.of(self.project)
+            if review.corpus and review.subject == self._subject and not self.needs_retraining:
+                return review
+            estimate = self.estimate
+            figures, _ = estimate.figures(self.targets)
+            return Review(
+                corpus=figures,
+                recall_in_corpus=estimate.recall_in_corpus,
+                recall_in_new_texts=estimate.recall and estimate.recall.new_texts,
+            )
 
     @property
     def _is_partial(self) -> bool:

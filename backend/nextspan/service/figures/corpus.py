@@ -8,18 +8,20 @@ import numpy as np
 from nextspan.active.costs import Costs
 from nextspan.core import Counts, first_chunk, overlap, trimmed
 from nextspan.evaluation import predict_held_out
-from nextspan.evaluation.advice import Advice, Adviser
+from nextspan.evaluation.advice import Advice, Adviser, Targets, adviser_for
 from nextspan.evaluation.audit import Auditor
 from nextspan.evaluation.calibration import FLAWLESS, Calibration
 from nextspan.evaluation.completion import Filling, settled_spans
 from nextspan.evaluation.corpus_estimate import CorpusEstimate
-from nextspan.evaluation.cross_validation import FoldPredictions
+from nextspan.evaluation.corpus_recall import CorpusRecall, PoolToTag, estimate_recall
+from nextspan.evaluation.cross_validation import CrossValidation, FoldPredictions
 from nextspan.evaluation.error_estimate import (
     Errors,
     expected_errors,
     places_by_cell,
     spans_in_checks,
 )
+from nextspan.evaluation.recall import RecallEstimate
 from nextspan.models import Batch, Tagger
 from nextspan.service.context import Context
 from nextspan.service.data import EncodedData
@@ -37,14 +39,15 @@ _MOST_HELD = 0.01
 
 
 class ProjectEstimate:
-    """The estimate for a project. `folds` and `filling` are keyed by place in the dataset."""
+    """The estimate for a project. `predictions` and `filling` are keyed by place in the dataset."""
 
     def __init__(
         self,
         context: Context,
         encoded: EncodedData,
         tagger: Tagger | None,
-        folds: FoldPredictions,
+        folds: CrossValidation,
+        predictions: FoldPredictions,
         filling: Filling,
     ):
         self._context = context
@@ -52,13 +55,16 @@ class ProjectEstimate:
         self._data = data = encoded.data
         self._tagger = tagger if tagger and context.record.can_use(tagger) else None
         self._filling = filling
-        cross_validated = {encoded.ids[place]: fold.held_out for place, fold in folds.items()}
+        self._folds = folds
+        cross_validated = {encoded.ids[place]: fold.held_out for place, fold in predictions.items()}
         self.items = labelled_items(context, data, cross_validated)
         self.checks = [item.check for item in self.items.values() if item.check]
         self.drawn = sum(check.drawn for check in self.checks)
         self.costs = fitted_costs(data)
         self.pool_ids, self._batch = _to_judge(context, encoded)
         self._unlabelled = data.items.pool.unlabelled()
+        characters = sum(len(document.text) for document in self._batch.documents)
+        self._scale = max(self._unlabelled.characters / max(characters, 1), 1)
         self._held = data.answers.held.total()
         self._partial = sum(example.labels.is_partial for example in data.exported.values())
         self._exported = [
@@ -72,11 +78,12 @@ class ProjectEstimate:
     def corpus(self) -> CorpusEstimate:
         batch = self._batch
         learned = len(self._encoded.dataset.labelled)
-        characters = sum(len(document.text) for document in batch.documents)
-        pool = predict_held_out(self._tagger, batch, learned) if self._tagger and characters else []
-        scale = max(self._unlabelled.characters / max(characters, 1), 1)
+        has_text = any(document.text for document in batch.documents)
+        pool = predict_held_out(self._tagger, batch, learned) if self._tagger and has_text else []
         items = list(self.items.values())
-        estimate = CorpusEstimate.of(items, self._exported, pool, learned=learned, scale=scale)
+        estimate = CorpusEstimate.of(
+            items, self._exported, pool, learned=learned, scale=self._scale
+        )
         # A span whose label the config lacks is wrong, and the right one is missed.
         held = Errors.known(Counts(-self._held, 0, 0))
         estimate = replace(estimate, peoples=estimate.peoples.plus(held), filled=self._filled())
@@ -112,14 +119,31 @@ class ProjectEstimate:
         return Auditor(self.corpus, list(self.items), pool_ids, costs, taken=taken)
 
     @cached_property
-    def adviser(self) -> Adviser:
-        prefills = self._context.record.settings.allows.prefills
-        return Adviser(self.corpus, self.auditor, self.costs or Costs(), prefills=prefills)
+    def recall(self) -> CorpusRecall | None:
+        """The recall, unless labels are too few, or some have a name that the config lacks."""
+        if self._held or not self._tagger or not self.items:
+            return None
+        places = self._encoded.labelled_places
+        examples = {place: self._data.exported[id] for id, place in places.items()}
+        pool = PoolToTag(self._tagger, self._batch, self._scale)
+        documents = len(self._data.documents.tasks)
+        return estimate_recall(self._folds, examples, pool, self.corpus, documents)
 
-    def figures(self, target: float | None) -> tuple[CorpusFigures, Advice]:
+    @property
+    def recall_in_corpus(self) -> RecallEstimate | None:
+        return self.recall.corpus if self._can_tell and self.recall else None
+
+    def advice(self, targets: Targets) -> Advice:
+        if not self._can_tell:
+            return Advice()
+        adviser, target = self._adviser_for(targets)
+        return adviser.advice(target)
+
+    def figures(self, targets: Targets) -> tuple[CorpusFigures, Advice]:
         data = self._data
         figures = CorpusFigures(
-            target=target,
+            target=targets.f1,
+            target_recall=targets.recall,
             checked=len(self.checks),
             checked_spans=spans_in_checks(self.checks),
             drawn=self.drawn,
@@ -128,30 +152,57 @@ class ProjectEstimate:
             spans=self._spans,
             partial=self._partial,
             left_out=data.adjusted["too_long"] + data.adjusted["unreadable_file"],
-            waits_for_rename=self._held > _MOST_HELD * self._spans,
+            waits_for_rename=self._waits_for_rename,
         )
-        if figures.waits_for_rename or not self.items:
+        if not self._can_tell:
+            if self._partial and not figures.waits_for_rename:
+                figures.checked = len(self._filling.checks)
             return figures, Advice()
-        corpus = self.corpus
-        if figures.unlabelled and not corpus.pool:
-            return figures, Advice()
-        if self._partial and not corpus.filled:
-            return replace(figures, checked=len(self._filling.checks)), Advice()
 
-        advice = self.adviser.advice(target)
+        corpus = self.corpus
+        advice = self.advice(targets)
+        adviser, _ = self._adviser_for(Targets())
         figures.f1, figures.low, figures.high = corpus.whole.estimate()
         figures.peoples_part = _part(corpus.peoples)
         figures.taggers_part = corpus.taggers and _part(corpus.taggers)
         figures.maybe_cut = corpus.cut.meetings
         figures.is_audited = corpus.is_audited
-        figures.is_as_good_as_people = self.adviser.is_as_good_as_people()
+        figures.is_as_good_as_people = adviser.is_as_good_as_people()
         if corpus.is_audited and corpus.pool:
-            figures.if_all_were_labelled = self.adviser.if_all_were_labelled()._asdict()
+            figures.if_all_were_labelled = adviser.if_all_were_labelled()._asdict()
         if advice.action in ("audit", "reread") and not advice.remaining:
             figures.remaining = advice.items  # since 0 says that the target is reached
         elif advice.remaining or advice.action == "stop":
             figures.remaining = min(advice.remaining or 0, figures.unlabelled)
+        if self.recall:
+            in_new_texts = self.recall.new_texts.for_target(targets.recall)
+            figures.recall = self.recall.corpus.for_target(targets.recall)
+            figures.recall.new_texts = in_new_texts
+            adviser, target = self._adviser_for(Targets(recall=targets.recall))
+            figures.is_recall_reached = target is not None and adviser.has_reached(target)
         return figures, advice
+
+    @property
+    def _waits_for_rename(self) -> bool:
+        return self._held > _MOST_HELD * self._spans
+
+    @property
+    def _can_tell(self) -> bool:
+        """Whether there is an estimate for every part of the corpus."""
+        if self._waits_for_rename or not self.items:
+            return False
+        has_the_pool = self.corpus.pool or not self._unlabelled.items
+        return bool(has_the_pool and (self.corpus.filled or not self._partial))
+
+    def _adviser_for(self, targets: Targets) -> tuple[Adviser, float | None]:
+        return adviser_for(
+            targets,
+            self.corpus,
+            self.recall_in_corpus if targets.recall else None,
+            self.auditor,
+            self.costs or Costs(),
+            prefills=self._context.record.settings.allows.prefills,
+        )
 
     def _filled(self) -> Errors | None:
         """The tagger's errors where people's labels leave something open, if those can be told."""

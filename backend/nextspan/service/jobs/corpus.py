@@ -1,16 +1,20 @@
 """The `corpus` job: prepare the dashboard's download. The last one stays until this is whole."""
 
+import shutil
 import time
 import zipfile
 from pathlib import Path
 
 from nextspan.core import files
+from nextspan.inference import marked, redaction
 from nextspan.service.context import Context
 from nextspan.service.export import corpus, data_sheet
 from nextspan.service.export.snapshot import Snapshot
 from nextspan.service.store import schedule
 from nextspan.service.store.records import Download
 from nextspan.service.store.review import fingerprint
+
+REDACTED = "redacted.zip"  # inside the archive, so that it is replaced and erased with it
 
 
 def run(context: Context) -> None:
@@ -59,6 +63,16 @@ def _write(snapshot: Snapshot, folder: Path) -> Download:
     with zipfile.ZipFile(folder / "zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name in corpus.file_names(snapshot):
             archive.write(folder / name, name)
+        if snapshot.targets.recall and not undecided:
+            archive.write(_redacted(snapshot, folder), REDACTED)
+            download.is_redacted = True
         if download.warning:
             archive.writestr("INCOMPLETE.txt", f"{download.warning}\n")
     return download
+
+
+def _redacted(snapshot: Snapshot, folder: Path) -> str:
+    """Redact the corpus in a folder. Returns the path of an archive with the result."""
+    snapshot.corpus_thresholds().write(folder / marked.FOLDER)
+    redaction.write(marked.of_corpus(folder), folder / "redacted")
+    return shutil.make_archive(str(folder / "redacted"), "zip", folder / "redacted")

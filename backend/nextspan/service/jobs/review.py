@@ -79,7 +79,9 @@ class _Reviewer:
         self.predictions = self.folds.predictions(encoded.dataset.labelled)
         self.on_draws = self.folds.predictions(np.fromiter(self.drawn, np.int64))
         filling = fill_in(self.folds, self.examples)
-        self.estimate = ProjectEstimate(context, encoded, self.tagger, self.predictions, filling)
+        self.estimate = ProjectEstimate(
+            context, encoded, self.tagger, self.folds, self.predictions, filling
+        )
 
     def review(self, subject: str) -> Review:
         context = self.context
@@ -110,8 +112,10 @@ class _Reviewer:
         return review
 
     def _add_scores(self, review: Review) -> None:
-        target = self.rulings.target_f1(self.context.record)
-        review.corpus, review.advice = self.estimate.figures(target)
+        targets = self.rulings.targets(self.context.record)
+        review.corpus, review.advice = self.estimate.figures(targets)
+        review.recall_in_corpus = self.estimate.recall_in_corpus
+        review.recall_in_new_texts = self.estimate.recall and self.estimate.recall.new_texts
         review.costs = self.estimate.costs
 
         at_random = self._quality(self.drawn, self.on_draws)
@@ -126,7 +130,7 @@ class _Reviewer:
             review.score = {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
         review.drawn = {"tasks": at_random.tasks, "spans": at_random.spans}
         review.labels = self._by_label(shown)
-        review.layers = fact_figures(self.data, self.folds, self.drawn, self.unranked, target)
+        review.layers = fact_figures(self.data, self.folds, self.drawn, self.unranked, targets.f1)
 
         by_age = [self.places[id] for id in reversed(self.data.labelled) if id in self.places]
         if change := trend(self.folds, np.array(by_age, np.int64), self.drawn):

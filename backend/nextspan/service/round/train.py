@@ -8,6 +8,7 @@ import numpy as np
 from nextspan.active import learning
 from nextspan.active.incremental import Step
 from nextspan.core import Layer
+from nextspan.core.patterns import TooSlowError
 from nextspan.evaluation.collapse import COMPARED_TOKENS, FEWEST_LEARNED, compare
 from nextspan.evaluation.held_out import predict_held_out
 from nextspan.models.tagger import DamagedModelError, Tagger
@@ -18,6 +19,7 @@ from nextspan.service.store import (
     Project,
     Review,
     RoundState,
+    Rulings,
     held_out,
     outcomes,
     schedule,
@@ -39,7 +41,8 @@ def trained(context: Context, encoded: EncodedData, batch: int) -> tuple[Step, b
     project = context.project
     state = context.state
     method = context.method()
-    dataset = encoded.dataset._replace(costs=Review.of(project).costs)
+    seeks_misses = bool(Rulings.of(project).targets(context.record).recall)
+    dataset = encoded.dataset._replace(costs=Review.of(project).costs, seeks_misses=seeks_misses)
     if dataset.costs and not context.record.settings.allows.prefills:
         dataset = dataset._replace(costs=dataset.costs._replace(kept=dataset.costs.correction))
     if method.clusters:
@@ -64,6 +67,10 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
     state.learned = step.learned
     state.tokens_seen = len(encoded.dataset.tasks.words)
     state.teachers = tagger.teachers if tagger else {}
+    slow = tagger.slow_patterns if tagger else []
+    state.notice(
+        "slow_pattern", bool(slow) and f"{TooSlowError(slow[0])} Until then it is not used."
+    )
     if state.labels_version != context.record.labels_version:  # no earlier one has these labels
         state.labels_version = context.record.labels_version
         state.sound = None

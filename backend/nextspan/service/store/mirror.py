@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from nextspan.core.patterns import Term
 from nextspan.labelstudio import LabelStudio, PredictionIndex, client_for
 from nextspan.labelstudio.api.ordering import Order
 from nextspan.labelstudio.api.predictions import Predictions
@@ -54,7 +55,7 @@ class Mirror:
         sources = Sources.of(self.project)
         if sources.terms:
             config = config.as_of_version(sources.config)
-        terms: dict[str, list[str]] = {}
+        terms: dict[str, list[Term]] = {}
         for label, listed in (sources.terms or settings.terms).items():
             terms.setdefault(config.current_name(label), []).extend(listed)
         return settings.model_copy(update={"terms": terms})

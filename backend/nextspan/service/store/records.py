@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from pydantic import TypeAdapter
 
 from nextspan.core import Json
+from nextspan.core.patterns import Term
 from nextspan.service.store.folder import Project
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class Sources(Record):
     """The term list and the vocabulary of concepts that the lead has uploaded."""
 
     key = "terms"
-    terms: dict[str, list[str]] = field(default_factory=dict)  # by label
+    terms: dict[str, list[Term]] = field(default_factory=dict)  # by label
     file: str | None = None  # the term list's name
     config: int = 0  # the number of the config whose labels the terms have
     concepts: str | None = None  # the name of the vocabulary's folder
@@ -114,6 +115,7 @@ class Download(Record):
     time: float | None = None
     fingerprint: str = ""  # of the project then
     warning: str | None = None
+    is_redacted: bool = False  # whether it has the redacted texts too
     people: int = 0  # tasks, by who labelled them
     both: int = 0
     model: int = 0

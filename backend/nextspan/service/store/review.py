@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nextspan.active.costs import Costs
 from nextspan.core import Json, files
 from nextspan.evaluation.advice import Advice
+from nextspan.evaluation.recall import Recall, RecallEstimate
 from nextspan.service.store.folder import Project
 from nextspan.service.store.project_record import ProjectRecord
 from nextspan.service.store.records import Record
@@ -35,6 +36,7 @@ class Inputs:
     @classmethod
     def of(cls, record: ProjectRecord, state: RoundState) -> "Inputs":
         method = record.chosen | {"target_f1": None, "tagger": record.settings.tagger}
+        method.pop("target_recall", None)
         setup = files.digest(record.labels_version, record.config.fields, method, state.collapsed)
         return cls(setup, state.round, state.tasks, state.labelled)
 
@@ -65,6 +67,9 @@ class CorpusFigures:
     high: float | None = None
     target: float | None = None
     remaining: int | None = None  # items to label or to audit for the target; 0 once it is reached
+    recall: Recall | None = None  # with the spans that its target adds
+    target_recall: float | None = None
+    is_recall_reached: bool = False
     peoples_part: PartFigures | None = None
     taggers_part: PartFigures | None = None
     maybe_cut: int = 0  # passages' edges with a span of one label on both sides
@@ -125,6 +130,9 @@ class Review(Record):
     score: Json | None = None
     corpus: CorpusFigures | None = None
     advice: Advice | None = None
+    # The counts behind the figures of recall, from which an export chooses its thresholds.
+    recall_in_corpus: RecallEstimate | None = None
+    recall_in_new_texts: RecallEstimate | None = None
     audited: list[Json] = field(default_factory=list)  # what second readings tell of each person
     trend: Json | None = None
     labels: list[Json] = field(default_factory=list)
@@ -151,6 +159,8 @@ class Review(Record):
             score=None,
             corpus=None,
             advice=None,
+            recall_in_corpus=None,
+            recall_in_new_texts=None,
             trend=None,
             labels=[],
             layers=[],
@@ -172,7 +182,9 @@ def fingerprint(project: Project, record: ProjectRecord) -> str:
         TaskHeader.of(project.store.project(id)) for id in (project.id, *record.own_projects)
     ]
     rulings = Rulings.of(project)
-    decided = rulings.settled, rulings.read_whole, rulings.differences
+    decided: list[object] = [rulings.settled, rulings.read_whole, rulings.differences]
+    if target_recall := rulings.targets(record).recall:  # which adds spans
+        decided.append(target_recall)
     return files.digest(record.xml, record.labels_version, headers, *decided)
 
 

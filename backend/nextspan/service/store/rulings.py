@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nextspan.core import Json, files
+from nextspan.evaluation.advice import Targets
 from nextspan.labelstudio import Annotation
 from nextspan.service.store.project_record import ProjectRecord
 from nextspan.service.store.records import Record
@@ -33,8 +34,12 @@ class Choice:
 
 @dataclass(frozen=True)
 class Target:
+    """The dashboard's targets, each with the one that the settings had at that time."""
+
     f1: float | None
-    setting: float | None  # the settings' target at that time
+    setting: float | None
+    recall: float | None = None
+    recall_setting: float | None = None
 
 
 @dataclass
@@ -48,10 +53,19 @@ class Rulings(Record):
     # By item and by the key of a difference, whether an audit's second reading is right there.
     differences: dict[int, dict[str, bool]] = field(default_factory=dict)
 
-    def target_f1(self, record: ProjectRecord) -> float | None:
-        """The dashboard's target, unless the settings have been given another since."""
-        setting = record.settings.target_f1
-        return self.target.f1 if self.target and self.target.setting == setting else setting
+    def targets(self, record: ProjectRecord) -> Targets:
+        """The dashboard's targets, unless the settings have been given others since."""
+        settings = record.settings
+        target = self.target or Target(None, None)
+        is_recall_as_then = target.recall_setting == settings.target_recall
+        return Targets(
+            f1=target.f1 if target.setting == settings.target_f1 else settings.target_f1,
+            recall=target.recall if is_recall_as_then else settings.target_recall,
+        )
+
+    def set_targets(self, targets: Targets, record: ProjectRecord) -> None:
+        settings = record.settings
+        self.target = Target(targets.f1, settings.target_f1, targets.recall, settings.target_recall)
 
     @property
     def settled_differences(self) -> int:

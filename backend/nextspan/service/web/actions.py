@@ -15,6 +15,7 @@ from flask import Flask, Response, send_file
 from werkzeug.exceptions import BadRequest, NotFound
 
 from nextspan.core import Json, NextspanError
+from nextspan.inference.thresholds import Thresholds
 from nextspan.models.export import TAGGER, save_tagger
 from nextspan.service.commands.audit import audit
 from nextspan.service.commands.concepts import replace_concepts
@@ -32,7 +33,7 @@ from nextspan.service.store import (
     Rulings,
     schedule,
 )
-from nextspan.service.store.rulings import Choice, Target
+from nextspan.service.store.rulings import Choice
 from nextspan.service.store.sample import MOST_ASKED, AskedDraws
 from nextspan.service.web.commands import UNDER_WAY, Commands, ListCommand, with_file
 from nextspan.service.web.guards import body, require_json
@@ -86,6 +87,9 @@ def add_actions(
             raise NotFound("The tagger is learning the new labels. Try again in a moment.")
         with tempfile.TemporaryDirectory() as folder:
             save_tagger(best, Path(folder), record.how_to_read)
+            estimate = Review.latest(context.project, record, context.state).recall_in_new_texts
+            target = Rulings.of(context.project).targets(record).recall
+            Thresholds(estimate, target).write(Path(folder, TAGGER))
             archive = shutil.make_archive(f"{folder}/zip", "zip", folder, TAGGER)
             return _attachment(Path(archive).open("rb"), f"tagger-{id}.zip")
 
@@ -101,14 +105,29 @@ def _prepared(project: Project) -> Path:
 
 
 def _target(project: Project, request_body: Json, _: Settings) -> str:
+    """Set the target F1, the target recall, or both. One that is not named stays."""
+    changes = {}
     try:
-        f1 = ProjectSettings().overridden(target_f1=request_body.get("f1")).target_f1
+        if "recall" in request_body:
+            recall = request_body["recall"]
+            changes["recall"] = ProjectSettings().overridden(target_recall=recall).target_recall
+    except NextspanError:
+        raise BadRequest("The target should be a recall below 100, such as 99.") from None
+    try:
+        if "f1" in request_body or not changes:
+            changes["f1"] = ProjectSettings().overridden(target_f1=request_body.get("f1")).target_f1
     except NextspanError:
         raise BadRequest("The target should be an F1 up to 100, such as 95.") from None
+    record = ProjectRecord.of(project)
     with Rulings.editing(project) as rulings:
-        rulings.target = Target(f1, ProjectRecord.of(project).settings.target_f1)
+        targets = rulings.targets(record)._replace(**changes)
+        rulings.set_targets(targets, record)
     schedule.ask(project, "review")
-    return f"The target is F1 {f1:g}." if f1 else "The project has no target now."
+    if "recall" in changes:  # which changes the queue
+        schedule.ask(project)
+    return (
+        f"The target is {targets.in_words()}." if any(targets) else "The project has no target now."
+    )
 
 
 def _entry(project: Project, request_body: Json) -> Json:

@@ -14,6 +14,8 @@ from nextspan.evaluation.advice import USUAL_AUDIT
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
 from nextspan.evaluation.intervals import FEWEST_OF_A_LABEL, FEWEST_SPANS, FEWEST_TASKS
 from nextspan.evaluation.mistakes import FEWEST_TO_DISPUTE
+from nextspan.evaluation.recall import fewest_spans_for
+from nextspan.evaluation.recall_evidence import FEWEST_DOCUMENTS
 from nextspan.service.figures.corpus import FEWEST_COMPLETE
 from nextspan.service.round import notices
 from nextspan.service.round.order_watch import is_order_ignored
@@ -68,6 +70,7 @@ _FEWEST = {
     "of_a_label": FEWEST_OF_A_LABEL,
     "checked": FEWEST_CHECKED,
     "complete": FEWEST_COMPLETE,
+    "documents": FEWEST_DOCUMENTS,
     "to_dispute": FEWEST_TO_DISPUTE,
 }
 
@@ -93,6 +96,7 @@ def project_page(
         state = RoundState.of(project)
         review = Review.latest(project, record, state)
         rulings = Rulings.of(project)
+        targets = rulings.targets(record)
         listed = review.items or []
         entries = list(rulings.open_entries(listed))
         all_differences = review.differences or []
@@ -104,7 +108,8 @@ def project_page(
         now = Situation(
             status=status,
             review=review,
-            target=rulings.target_f1(record),
+            target=targets.f1,
+            target_recall=targets.recall,
             to_review=to_review + differing,
             to_read=0 if record.notices.get("audit") else state.audit.waiting,
             to_settle=differing + sum("is_from_an_audit" in entry for entry in entries),
@@ -156,6 +161,7 @@ def project_page(
         usual_audit=USUAL_AUDIT,
         in_words=in_words,
         fewest=_FEWEST,
+        fewest_spans_for=fewest_spans_for,
         last_change=last_change,
         without_rename_command=notices.without_rename_command,
         strategy=STRATEGIES.get(status["strategy"]),

@@ -23,6 +23,11 @@ class Situation(NamedTuple):
     to_read: int = 0  # the audit's items that wait
     to_settle: int = 0  # its open differences, from people's labels and from the tagger's
     is_behind_an_audit: bool = False  # whether the review lacks some readings or rulings
+    target_recall: float | None = None
+
+    @property
+    def has_target(self) -> bool:
+        return bool(self.target or self.target_recall)
 
     @property
     def serves_passages(self) -> bool:
@@ -57,8 +62,22 @@ class Situation(NamedTuple):
 
     @property
     def advice(self) -> Advice:
-        """The review's advice, if that was worked out for today's target."""
-        return (self.corpus.target == self.target and self.review.advice) or Advice()
+        """The review's advice, if that was worked out for today's targets."""
+        is_current = self.corpus.target == self.target and self._is_of_the_recall
+        return (is_current and self.review.advice) or Advice()
+
+    @property
+    def is_recall_reached(self) -> bool:
+        return self._is_of_the_recall and self.corpus.is_recall_reached
+
+    @property
+    def aims_at_recall(self) -> bool:
+        """Whether the advice is for a target recall, which comes before the F1."""
+        return bool(self.target_recall) and not self.is_recall_reached
+
+    @property
+    def _is_of_the_recall(self) -> bool:
+        return self.corpus.target_recall == self.target_recall
 
     @property
     def is_reached(self) -> bool:
@@ -72,7 +91,8 @@ class Situation(NamedTuple):
 
     @property
     def short_layers(self) -> list[str]:
-        return [layer["name"] for layer in self.status["layers"] if not layer["reached"]]
+        layers = self.status["layers"] if self.target else ()
+        return [layer["name"] for layer in layers if not layer["reached"]]
 
 
 class Step(NamedTuple):
@@ -132,21 +152,22 @@ def _to_finish(now: Situation) -> Step | None:
         return Step("Check the relations between passages", text, "setup")
     if now.is_reached and not now.short_layers:
         why = "The target is reached."
-    elif now.target and (step := _to_audit(now)):
+    elif now.has_target and (step := _to_audit(now)):
         return step
     elif now.is_all_labelled:
         why = f"Every {now.unit} is labelled."
     elif now.is_all_served and now.corpus.unlabelled:
         rest = _count(now.corpus.unlabelled, now.unit)
         why = f"No task is left to serve. The tagger labels the {rest} that people passed over."
-    elif not now.target and now.corpus.is_as_good_as_people:
+    elif not now.has_target and now.corpus.is_as_good_as_people:
         why = "The tagger's part is as good as people's, so more labelling would not help."
     else:
         return None
     if now.to_review:
         text = f"{why} These tasks may still have an error."
         return Step(f"Review {_count(now.to_review, 'task')}, then download", text, "review")
-    return Step("Download the corpus", f"{why} You can stop labelling.", "downloads")
+    what = "redacted texts" if now.target_recall else "corpus"
+    return Step(f"Download the {what}", f"{why} You can stop labelling.", "downloads")
 
 
 def _to_audit(now: Situation) -> Step | None:
@@ -189,6 +210,8 @@ def _to_label(now: Situation) -> Step:
         return Step("Start labelling", text, "label")
     if now.corpus.f1 is None:
         return Step("Keep labelling", 'Press "Label All Tasks" in Label Studio.', "label")
+    if now.aims_at_recall:
+        return Step("Keep labelling", f"The {unit}s likeliest to hide a span come first.", "label")
     if not now.target:
         text = (
             "This page then says how much is left. F1 95 is about one error in ten spans, and 98 "
