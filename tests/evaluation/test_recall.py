@@ -124,5 +124,5 @@ def test_leaks_of_one_name_or_one_document_count_as_a_cluster(tagger):
 def test_the_rest_of_a_word_that_a_span_cuts_is_added_at_any_threshold(tagger):
     text = "It is about abcdef ."
     batch = batch_of([example(text)], None, None)
-    (words,) = Words(batch, tagger.decode(batch), [[Span(14, 16, "Person")]]).uncertain(0.4)
+    (words,) = Words(batch, tagger.decode(batch), [[Span(14, 16, "Person")]], None).uncertain(0.4)
     assert [text[span.start : span.end] for span in added_spans(text, words, 0.4)] == ["ab", "ef"]

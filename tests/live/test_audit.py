@@ -98,7 +98,9 @@ def test_an_audit_confirms_the_targets(unit, backend, new_project, browser, ann)
         texts = [json.loads(line)["text"] for line in archive.open("redacted.jsonl")]
         page.set_content(archive.read("statement.html").decode())
     assert len(texts) == len(tasks) and "[Person 1]" in "".join(texts)
-    expect(page.locator("#recall")).to_contain_text(re.compile(r"At least \d.*60 is reached", re.S))
+    expect(page.locator("#recall")).to_contain_text(
+        re.compile(r"At least \d.*the target of 60", re.S)
+    )
     picture(page, f"{unit}-statement")
 
     assert project.api.project(audit.id)["total_predictions_number"] == 0

@@ -25,6 +25,7 @@ from nextspan.models.crf.model import CRF, Inference
 from nextspan.models.crf.term_votes import WEIGHT as TERM_WEIGHT
 from nextspan.models.crf.term_votes import Terms
 from nextspan.models.crf.weights import Weights
+from nextspan.models.detector import Detector
 from nextspan.settings import Method
 from nextspan.supervision.teacher_spans import with_teachers_spans
 from nextspan.supervision.teacher_weights import judged, with_doubt
@@ -156,7 +157,16 @@ def _trained(dataset: Dataset, method: Method) -> tuple[Tagger | None, list[Arra
     model = facts.train(
         dataset.facts, dataset.tasks, dataset.labelled, dataset.pool, method.learns_from
     )
-    return Tagger(spec, crfs, model), taught
+    return Tagger(spec, crfs, model, _detector(dataset, labelled)), taught
+
+
+def _detector(dataset: Dataset, labelled: Batch) -> Detector | None:
+    if labelled.vectors is None:
+        return None
+    masks = [allowed for _, allowed in in_use(dataset.layers, dataset.allowed)]
+    inside = np.any([~allowed[:, tags.OUTSIDE] for allowed in masks], axis=0)
+    may_be_inside = np.any([allowed[:, 1:].any(axis=1) for allowed in masks], axis=0)
+    return Detector.train(labelled.vectors, inside, ~may_be_inside)
 
 
 def _fitted(

@@ -15,7 +15,7 @@ from nextspan.core.layers import columns
 from nextspan.evaluation.calibration import CheckedPrediction
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
-from nextspan.models import Batch, Model
+from nextspan.models import Batch, Model, Tagger
 from nextspan.models.crf.decoding import Decoding, spans_of
 from nextspan.models.facts.model import FactModel
 from nextspan.models.thresholds import Words
@@ -25,13 +25,13 @@ class Completed(NamedTuple):
     added: list[Labels]  # by document: the model's spans and facts, without people's
     decodings: list[Decoding]  # by layer
 
-    def words(self, batch: Batch, people: Sequence[Example | None]) -> Words:
+    def words(self, tagger: Tagger, batch: Batch, people: Sequence[Example | None]) -> Words:
         """The documents' words, under people's spans and the model's together."""
         spans = [
             [*(settled_spans(example) if example else ()), *labels.spans]
             for example, labels in zip(people, self.added, strict=True)
         ]
-        return Words(batch, self.decodings, spans)
+        return Words(batch, self.decodings, spans, tagger.detector)
 
 
 class Filling(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,12 +60,11 @@ def estimate_recall(
     has_documents = len({example.document.whole.key for example in complete}) >= FEWEST_DOCUMENTS
     if not has_documents or sum(len(example.spans) for example in complete) < FEWEST_SPANS:
         return None
-    noticed = _noticed(errors.annotators)
-    evidence, tagged = _tried(folds, examples, pool, noticed, alone=False)
+    evidence, tagged = _tried(folds, examples, pool, errors, alone=False)
     peoples = _peoples_part(complete, errors, evidence)
     corpus = RecallEstimate(evidence, documents, tagged, peoples, is_of_the_pool=True)
     if pool.tagger.teachers:
-        evidence, tagged = _tried(folds, examples, pool, noticed, alone=True)
+        evidence, tagged = _tried(folds, examples, pool, errors, alone=True)
     return CorpusRecall(corpus, RecallEstimate(evidence, documents, _new(evidence.counts, tagged)))
 
 
@@ -75,7 +75,12 @@ def _new(labelled: WordCounts, pool: WordCounts) -> WordCounts:
 
 
 def _tried(
-    folds: CrossValidation, examples: Examples, pool: PoolToTag, noticed: Array, *, alone: bool
+    folds: CrossValidation,
+    examples: Examples,
+    pool: PoolToTag,
+    errors: CorpusEstimate,
+    *,
+    alone: bool,
 ) -> tuple[RecallEvidence, WordCounts]:
     """The evidence, and the counts of all that the tagger labels. `alone` is without teachers."""
     tasks = folds.dataset.tasks
@@ -93,7 +98,8 @@ def _tried(
     if len(pool.batch.words):
         tagger = pool.tagger.alone if alone else pool.tagger
         tagged.append(WordCounts.of(Words.by(tagger, pool.batch)).times(pool.scale))
-    return gather(checked, folds.dataset.labels, noticed), WordCounts.total(tagged)
+    evidence = gather(checked, folds.dataset.labels, _noticed(errors.annotators))
+    return replace(evidence, is_audited=errors.is_audited), WordCounts.total(tagged)
 
 
 def _noticed(annotators: AnnotatorErrors) -> Array:

@@ -156,7 +156,9 @@ class RecallEstimate:
                 return int(float(f"{(growth - 1) * self.evidence.spans:.2g}"))
         return None
 
-    def taggers(self, step: int, label: str | None = None, growth: float = 1) -> Spans:
+    def taggers(
+        self, step: int, label: str | None = None, *, growth: float = 1, unseen: float = _UNSEEN
+    ) -> Spans:
         """The true spans in the tagger's part, of one label or of all."""
         counts = [count for count in self.evidence.true_spans if label in (None, count.label)]
         spans = np.array([count.spans for count in counts])
@@ -168,8 +170,8 @@ class RecallEstimate:
         weights = weights[is_leak] * self._left_in_the_pool
         clustering = self.evidence.clustering[step]
         cluster = clustering * self._weights[1:].max() / growth
-        mean = seen @ weights + _UNSEEN * cluster
-        variance = clustering * seen @ weights**2 / growth + _UNSEEN * cluster**2
+        mean = seen @ weights + unseen * cluster
+        variance = clustering * seen @ weights**2 / growth + unseen * cluster**2
         if not mean:
             return Spans(covered, np.zeros(SAMPLES))
         rng = np.random.default_rng(6)
@@ -185,11 +187,15 @@ class RecallEstimate:
         leaks = np.array(self.peoples.leaks)
         if others := sum(share for name, share in shares.items() if name != label):
             leaks *= np.random.default_rng(7).beta(shares.get(label, 1e-3), others, SAMPLES)
-        spans = Spans(self.peoples.spans.get(label, 0), leaks).plus(self.taggers(step, label))
-        has_examples = any(count.label == label for count in self.evidence.true_spans)
-        if not has_examples or spans.covered < 1:
+        peoples = Spans(self.peoples.spans.get(label, 0), leaks)
+        spans = peoples.plus(self.taggers(step, label))
+        examples = sum(count.spans for count in self.evidence.true_spans if count.label == label)
+        if not examples or spans.covered < 1:
             return LabelRecall()
-        return LabelRecall(*np.quantile(spans.recall, [0.5, _STATED]).tolist())
+        # Any label may have all the unseen leaks, but in the best guess each has only its share.
+        unseen = _UNSEEN * examples / self.evidence.spans
+        value = np.median(peoples.plus(self.taggers(step, label, unseen=unseen)).recall)
+        return LabelRecall(float(value), float(np.quantile(spans.recall, _STATED)))
 
     def _share_leaking(self, step: int, leaks: Array) -> Array:
         spread = max(self.evidence.clustering[step] - 1, 1e-3)

@@ -70,6 +70,7 @@ class RecallEvidence:
     clustering: list[float]  # by threshold, the variance of the leaks over their number
     # Samples of the share of the leaks that people marked, and so of those that show here.
     noticed: list[float]
+    is_audited: bool = False  # whether that was measured
 
     @property
     def spans(self) -> int:

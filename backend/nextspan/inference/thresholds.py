@@ -72,7 +72,8 @@ def shortfall(estimate: RecallEstimate | None, target: float) -> str:
         remedy = f"About {needed:,} more labelled spans could confirm it."
     else:
         remedy = "More labels alone are unlikely to confirm it."
-    if any(estimate.peoples.leaks) or min(estimate.evidence.noticed) < 1:
+    rests_on_people = estimate.peoples.spans or min(estimate.evidence.noticed) < 1
+    if rests_on_people and not estimate.evidence.is_audited:
         remedy += (
             " The limit allows for spans that people miss, and `nextspan audit` measures those."
         )

@@ -19,6 +19,7 @@ from nextspan.models.crf.model import CRF
 from nextspan.models.crf.teacher_votes import Teacher
 from nextspan.models.crf.term_votes import Terms
 from nextspan.models.crf.weights import Weights
+from nextspan.models.detector import Detector
 from nextspan.models.facts.model import FactModel
 from nextspan.models.learners import TaggerSpec
 
@@ -52,6 +53,7 @@ class Tagger:
     spec: TaggerSpec
     crfs: Sequence[CRF]  # one for each layer
     facts: FactModel = field(default_factory=FactModel)
+    detector: Detector | None = None  # none without an encoder
 
     @property
     def layers(self) -> list[Layer]:
@@ -111,7 +113,8 @@ class Tagger:
         """Write the tagger. It refers to its vocabulary of concepts, unless that is copied in."""
         first, *more = map(_described, self.crfs)
         with files.publishing(folder) as scratch:
-            files.write_json(scratch / "tagger.json", first | asdict(self.spec) | {"more": more})
+            others = {"more": more, "detector": self.detector}
+            files.write_json(scratch / "tagger.json", first | asdict(self.spec) | others)
             for number, crf in enumerate(self.crfs):
                 arrays = dict(zip(_ARRAYS + _WORD_MEANS, crf.weights, strict=True))
                 for name in _CLASSIFIERS if crf.boundaries else ():
@@ -134,7 +137,8 @@ class Tagger:
             spec = TaggerSpec.from_json(about)
             listed = enumerate([about, *about.get("more", [])])
             crfs = [_load_crf(spec, stored, _weights(folder, n)) for n, stored in listed]
-            return cls(spec, crfs, FactModel.load(folder))
+            detector = Detector(*about["detector"]) if about.get("detector") else None
+            return cls(spec, crfs, FactModel.load(folder), detector)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DamagedModelError(
                 f"The tagger in {folder} is missing or damaged ({type(error).__name__})."

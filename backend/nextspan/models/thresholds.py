@@ -14,6 +14,7 @@ import numpy as np
 from nextspan.core import Array, Span, join, offsets_of, tags
 from nextspan.models.batch import Batch
 from nextspan.models.crf.decoding import Decoding, spans_of
+from nextspan.models.detector import Detector
 from nextspan.models.tagger import Tagger
 
 # The probabilities from which a word may be added, falling. At the first, none is.
@@ -31,11 +32,12 @@ class Words:
     batch: Batch
     decodings: Sequence[Decoding]
     spans: Sequence[Sequence[Span]]  # by document, all that it has already
+    detector: Detector | None
 
     @classmethod
     def by(cls, tagger: Tagger, batch: Batch) -> "Words":
         decodings = tagger.decode(batch)
-        return cls(batch, decodings, spans_of(batch, decodings))
+        return cls(batch, decodings, spans_of(batch, decodings), tagger.detector)
 
     @cached_property
     def is_word(self) -> Array:
@@ -46,14 +48,16 @@ class Words:
     @cached_property
     def probabilities(self) -> Array:
         """By token. It is infinite where the spans cover the token, and 1 where they cut it."""
-        by_layer = [
-            np.where(decoding.is_in_a_span, 1, decoding.marginals[:, 1:].sum(axis=1))
-            for decoding in self.decodings
-        ]
+        by_layer = [decoding.marginals[:, 1:].sum(axis=1) for decoding in self.decodings]
+        probabilities = np.max(by_layer, axis=0).clip(0, 1)
+        if self.detector and len(probabilities):
+            probabilities = self.detector.with_the_crf(self.batch.encoded, probabilities)
+        for decoding in self.decodings:
+            probabilities[decoding.is_in_a_span] = 1
         covered_before = offsets_of(self._is_covered)
         starts, ends = self._token_offsets
         covered = covered_before[ends] - covered_before[starts]
-        probabilities = np.where(covered, 1, np.max(by_layer, axis=0).clip(max=1))
+        probabilities[covered > 0] = 1
         return np.where(covered == ends - starts, np.inf, probabilities)
 
     @cached_property

@@ -224,7 +224,7 @@ class Simulation:
         ]
         if not threshold:
             return spans
-        added = completed.words(batch, people).uncertain(threshold)
+        added = completed.words(tagger, batch, people).uncertain(threshold)
         return list(map(operator.add, spans, added))
 
     def estimate(self, dataset: learning.Dataset, seed: int) -> positive_set.Estimate:

@@ -67,7 +67,7 @@ def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> lis
             completed = completed._replace(
                 decodings=complete(snapshot.tagger, batch, examples).decodings
             )
-        of_batch = completed.words(batch, examples).uncertain()
+        of_batch = completed.words(snapshot.tagger, batch, examples).uncertain()
         for number, labels, words in zip(numbers, completed.added, of_batch, strict=True):
             added[number] = labels
             uncertain[number] = words
