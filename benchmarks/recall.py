@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import combinations, product
 
@@ -15,8 +15,19 @@ import numpy as np
 from pydantic import TypeAdapter
 
 import nextspan
-from benchmarks.common import corpus_path, header, kept, read, row, run_parts, served_on, simulation
-from nextspan.core import Example, Labels, Span, first_chunk, labels_in, overlap
+from benchmarks.common import (
+    SPLITS,
+    corpus_path,
+    header,
+    kept,
+    read,
+    row,
+    run_parts,
+    served_on,
+    simulation,
+)
+from nextspan.active import learning
+from nextspan.core import Example, Labels, Span, first_chunk, labels_in, overall, overlap
 from nextspan.evaluation.advice import Advice
 from nextspan.evaluation.recall import RecallEstimate
 from nextspan.evaluation.recall_evidence import WordCounts
@@ -257,6 +268,24 @@ def exact():
     print(f"Exact F1: {simulation('recall/exact', both, Plan(), tagger='dense').full_f1:.1f}")
 
 
+def spreading():
+    """Exact F1 with and without the votes for a name's repeats, from 16,000 labelled tokens."""
+    judgments = read("tab/train.jsonl")
+    corpora = {
+        "TAB": (judgments[:48], judgments[48:]),
+        "MEDDOCAN": (read("meddocan/train.jsonl"), read("meddocan/dev.jsonl")),
+        "NCBI abstracts": (read("ncbi-abstracts/train.jsonl"), read("ncbi-abstracts/test.jsonl")),
+    }
+    corpora |= {name: map(read, SPLITS[name]) for name in list(SPLITS)[:5]}
+    header("Corpus", "Without", "With")
+    for name, (pool, test) in corpora.items():
+        labelled = first_chunk(shuffled(pool, 0), 16_000, lambda example: len(example.document))
+        runs = simulation(f"recall/spreading-{name}", (labelled, test), Plan())
+        tagger = learning.train(runs.dataset(np.arange(len(labelled))), runs.method, seed=0)
+        without = replace(tagger, crfs=[replace(crf, spreading=()) for crf in tagger.crfs])
+        row(name, *(f"{overall(runs.score(model)).f1:.1f}" for model in (without, tagger)))
+
+
 def stand_ins():
     """Whether two mentions of people in a judgment share a stand-in, as they share an entity."""
     pairs = Counter()
@@ -272,4 +301,4 @@ def stand_ins():
 
 
 if __name__ == "__main__":
-    run_parts(new_texts, presidio, exact, stand_ins, limits, reading)
+    run_parts(new_texts, presidio, exact, spreading, stand_ins, limits, reading)

@@ -96,6 +96,13 @@ def test_the_corpus_is_redacted_and_its_statement_is_true(export, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out"], "no key was asked for"
 
 
+def test_one_text_gets_a_lower_limit_than_many_and_is_told_why(export, tmp_path):
+    (tmp_path / "texts.txt").write_text(NEW[0].document.text)
+    said = run("redact", export, tmp_path / "texts.txt", "--out", tmp_path / "out", "--recall", 90)
+    assert "confirmed over many texts" in said
+    assert json.loads((tmp_path / "out/redaction.json").read_text())["recall"]["low"] < 90
+
+
 def as_folder(folder):
     for each in NEW:
         (folder / f"{names_in(each)[0]}.txt").write_text(each.document.text)

@@ -35,8 +35,8 @@ class Marked(NamedTuple):
 class MarkedTexts(NamedTuple):
     texts: list[Marked]
     target: float
-    estimate: RecallEstimate | None  # for these texts
-    step: int  # of the threshold
+    thresholds: Thresholds  # from which one was chosen for that
+    estimate: RecallEstimate | None  # for these very texts
     left_out: int = 0
 
 
@@ -78,10 +78,7 @@ def of_corpus(export: Path, target: float | None = None) -> MarkedTexts:
         raise NextspanError(
             f"{export / CORPUS} is not as it was exported. Export the project again."
         ) from None
-    estimate = thresholds.estimate
-    return MarkedTexts(
-        texts, target, estimate, estimate.step_for(target) if estimate else 0, left_out
-    )
+    return MarkedTexts(texts, target, thresholds, thresholds.estimate, left_out)
 
 
 def of_new_texts(
@@ -110,10 +107,12 @@ def of_new_texts(
             )
             texts.append(marked)
         progress(len(words.batch))
-    if not thresholds.estimate:
-        return MarkedTexts(texts, target, None, 0)
-    estimate = RecallEstimate(thresholds.estimate.evidence, len(texts), WordCounts.total(counts))
-    return MarkedTexts(texts, target, estimate, thresholds.estimate.step_for(target))
+    estimate = None
+    if thresholds.estimate and any(map(count_words, (item.text for item in items))):
+        estimate = RecallEstimate(
+            thresholds.estimate.evidence, len(texts), WordCounts.total(counts)
+        )
+    return MarkedTexts(texts, target, thresholds, estimate)
 
 
 def _of_line(line: Json, uncertain: Sequence[Span], threshold: float) -> Marked:

@@ -123,8 +123,9 @@ def _stated(marked: MarkedTexts, redacted: Sequence[stand_ins.Redacted]) -> Reda
     estimate = marked.estimate
     recall = None
     risks = np.array([text.risk for text in marked.texts])
-    if estimate:
-        recall = estimate.at(marked.step)
+    if estimate and marked.thresholds.estimate:
+        step = marked.thresholds.estimate.step_for(marked.target)
+        recall = estimate.at(step)
         # Repeats are hidden beyond what the estimate knows. They all count as other words.
         repeated = sum(result.repeated_words for result in redacted)
         readable = sum(stand_ins.count_words(result.text) for result in redacted)
@@ -132,7 +133,7 @@ def _stated(marked: MarkedTexts, redacted: Sequence[stand_ins.Redacted]) -> Reda
         recall = replace(recall, other_words_hidden=min(hidden, 100), target=marked.target)
 
         peoples = np.array([text.peoples_spans for text in marked.texts])
-        risks = np.mean(estimate.taggers(marked.step).leaks) * risks / max(risks.sum(), 1e-9)
+        risks = np.mean(estimate.taggers(step).leaks) * risks / max(risks.sum(), 1e-9)
         risks += np.mean(estimate.peoples.leaks) * peoples / max(peoples.sum(), 1)
     is_confirmed = recall and recall.low >= marked.target
     riskiest = np.argsort(-risks, kind="stable")[:_LISTED].tolist()
@@ -141,9 +142,19 @@ def _stated(marked: MarkedTexts, redacted: Sequence[stand_ins.Redacted]) -> Reda
         left_out=marked.left_out,
         target=marked.target,
         recall=recall,
-        shortfall=None if is_confirmed else shortfall(estimate, marked.target),
+        shortfall=None if is_confirmed else _shortfall(marked),
         likeliest_to_leak=[marked.texts[place].id for place in riskiest if risks[place]],
     )
+
+
+def _shortfall(marked: MarkedTexts) -> str:
+    in_general = marked.thresholds.estimate
+    if in_general and in_general.for_target(marked.target).low >= marked.target:
+        return (
+            f"A recall of {marked.target:g} is confirmed over many texts like the project's. These "
+            "are too few, or too much harder, to confirm it for them alone."
+        )
+    return shortfall(in_general, marked.target)
 
 
 def _write_key(path: Path, documents: Iterable[tuple[Marked, stand_ins.Redacted]]) -> None:

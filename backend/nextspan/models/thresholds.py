@@ -66,12 +66,14 @@ class Words:
         return np.searchsorted(-THRESHOLDS, -self.probabilities)
 
     def uncertain(self, threshold: float = THRESHOLDS[-1]) -> list[list[Span]]:
-        """Each document's words that no span covers, and that have at least this probability."""
+        """Each document's words that no span covers, and that have at least this probability.
+
+        A word's score is the highest of the `THRESHOLDS` that it reaches.
+        """
         words: list[list[Span]] = [[] for _ in self.batch.documents]
         if threshold > 1:
             return words
-        probabilities = self.probabilities
-        tokens = np.flatnonzero(self.is_word & (probabilities >= threshold) & (probabilities <= 1))
+        tokens = np.flatnonzero(self.is_word & (self.probabilities >= threshold) & (self.bins > 0))
         names = [label for decoding in self.decodings for label in decoding.layer.labels]
         by_label = [tags.by_class(decoding.marginals[tokens])[:, 1:] for decoding in self.decodings]
         labels = np.hstack(by_label).argmax(axis=1)
@@ -81,7 +83,7 @@ class Words:
         for token, label, number in zip(tokens, labels, documents, strict=True):
             base = int(self._text_offsets[number])
             for start, end in self._uncovered(int(starts[token]), int(ends[token])):
-                score = float(probabilities[token])
+                score = float(THRESHOLDS[self.bins[token]])
                 words[number].append(Span(start - base, end - base, names[label], score))
         return words
 
@@ -124,7 +126,7 @@ def added_spans(text: str, words: Iterable[Span], threshold: float) -> list[Span
             spans[-1] = surest._replace(start=spans[-1].start, end=word.end)
         else:
             spans.append(word)
-    return [span._replace(score=float(f"{span.score:.2g}")) for span in spans]
+    return spans
 
 
 def _has_a_letter(text: str) -> bool:
