@@ -156,7 +156,8 @@ def limits():
             stated = estimate.for_target(target)
             if part == "a file":  # the threshold travels with the tagger
                 general = TypeAdapter(RecallEstimate).validate_python(parts["new texts"][0])
-                stated = estimate.at(general.step_for(target))
+                chosen = general.step_for(target)
+                stated = estimate.at(chosen).no_surer_than(general.at(chosen))
             step = THRESHOLDS.tolist().index(stated.threshold or np.inf)
             of_labels = [
                 truth[label][step] >= figures.low

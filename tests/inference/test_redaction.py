@@ -96,11 +96,18 @@ def test_the_corpus_is_redacted_and_its_statement_is_true(export, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out"], "no key was asked for"
 
 
-def test_one_text_gets_a_lower_limit_than_many_and_is_told_why(export, tmp_path):
-    (tmp_path / "texts.txt").write_text(NEW[0].document.text)
-    said = run("redact", export, tmp_path / "texts.txt", "--out", tmp_path / "out", "--recall", 90)
+def test_a_few_texts_get_a_lower_limit_than_many_and_are_told_why(export, tmp_path):
+    (tmp_path / "texts.txt").write_text("\n".join(each.document.text for each in NEW[:6]))
+    said = run("redact", export, tmp_path / "texts.txt", "--out", tmp_path / "out", "--recall", 95)
     assert "confirmed over many texts" in said
-    assert json.loads((tmp_path / "out/redaction.json").read_text())["recall"]["low"] < 90
+    assert json.loads((tmp_path / "out/redaction.json").read_text())["recall"]["low"] < 95
+
+
+def test_a_short_text_gets_no_higher_limit_than_the_tagger_has_earned(export, tmp_path):
+    (tmp_path / "texts.txt").write_text("We met Zuzumi Barten in Polfenwu")
+    said = run("redact", export, tmp_path / "texts.txt", "--out", tmp_path / "out")
+    assert "99 is not confirmed" in said
+    assert json.loads((tmp_path / "out/redaction.json").read_text())["recall"]["low"] < 98
 
 
 def as_folder(folder):

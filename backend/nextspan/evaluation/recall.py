@@ -2,8 +2,8 @@
 
 The labelled texts were chosen for being hard, so they are no sample of the others. Their leaks are
 therefore reweighted to the words of the texts in question, each by the bin of its likeliest word.
-The limit is a gamma interval for such weighted counts (Fay and Feuer 1997). It allows for
-leaks beyond those that were seen, so it is under 100 even if none was.
+The limit is a gamma interval for such weighted counts (Fay and Feuer 1997). It allows for leaks
+beyond those that were seen, so it is under 100 even if none was.
 """
 
 import math
@@ -67,6 +67,17 @@ class Recall:
     threshold: float | None  # the probability from which words are added; none if none are
     target: float | None = None
     new_texts: "Recall | None" = None  # of a corpus: the same for as many texts of its kind
+
+    def no_surer_than(self, other: "Recall") -> "Recall":
+        """This statement with no limit above another's."""
+        labels = {}
+        for label, figures in self.labels.items():
+            highest = other.labels[label].low
+            if figures.low is None or highest is None:
+                labels[label] = LabelRecall()
+            else:
+                labels[label] = replace(figures, low=min(figures.low, highest))
+        return replace(self, low=min(self.low, other.low), labels=labels)
 
 
 @dataclass(frozen=True)
@@ -194,7 +205,8 @@ class RecallEstimate:
             return LabelRecall()
         # Any label may have all the unseen leaks, but in the best guess each has only its share.
         unseen = _UNSEEN * examples / self.evidence.spans
-        value = np.median(peoples.plus(self.taggers(step, label, unseen=unseen)).recall)
+        expected = self.taggers(step, label, unseen=unseen).leaks.mean()
+        value = np.median(Spans(spans.covered, leaks + expected).recall)
         return LabelRecall(float(value), float(np.quantile(spans.recall, _STATED)))
 
     def _share_leaking(self, step: int, leaks: Array) -> Array:

@@ -108,7 +108,7 @@ def of_new_texts(
             texts.append(marked)
         progress(len(words.batch))
     estimate = None
-    if thresholds.estimate and any(map(count_words, (item.text for item in items))):
+    if thresholds.estimate:
         estimate = RecallEstimate(
             thresholds.estimate.evidence, len(texts), WordCounts.total(counts)
         )

@@ -73,6 +73,8 @@ def redact(
     if file:
         loaded = LoadedTagger(export)
         items = items_to_tag(file, encoding, field, **project_of(export), texts_alone=True)
+        if not any(stand_ins.count_words(item.text) for item in items):
+            raise NextspanError(f"{file} holds no text.")
         with tqdm(desc="Tagging", total=len(items), unit=" texts", **pace()) as bar:
             marked = of_new_texts(loaded, items, target, bar.update)
     elif field:
@@ -125,7 +127,8 @@ def _stated(marked: MarkedTexts, redacted: Sequence[stand_ins.Redacted]) -> Reda
     risks = np.array([text.risk for text in marked.texts])
     if estimate and marked.thresholds.estimate:
         step = marked.thresholds.estimate.step_for(marked.target)
-        recall = estimate.at(step)
+        # A few short texts very likely have no leak at all, but no tagger has earned that claim.
+        recall = estimate.at(step).no_surer_than(marked.thresholds.estimate.at(step))
         # Repeats are hidden beyond what the estimate knows. They all count as other words.
         repeated = sum(result.repeated_words for result in redacted)
         readable = sum(stand_ins.count_words(result.text) for result in redacted)

@@ -71,7 +71,7 @@ def shortfall(estimate: RecallEstimate | None, target: float) -> str:
     if needed := estimate.spans_needed(target):
         remedy = f"About {needed:,} more labelled spans could confirm it."
     else:
-        remedy = "More labels alone are unlikely to confirm it."
+        remedy = "It is too far off to tell how many more labels it needs."
     rests_on_people = estimate.peoples.spans or min(estimate.evidence.noticed) < 1
     if rests_on_people and not estimate.evidence.is_audited:
         remedy += (
