@@ -110,12 +110,36 @@ def test_a_corpus_that_lacks_a_label_is_not_redacted_until_the_lead_has_answered
     assert served.routes.get("/projects/1/corpus/redacted.zip").status_code == 404
     with pytest.raises(NextspanError, match="lacks the spans of Person"):
         redact(served.export()[1], None, served.folder / "out")
+    download(served, "tagger.zip").extractall(served.folder / "downloaded")
+    with pytest.raises(NextspanError, match="lacks the spans of Person"):
+        redact(served.folder / "downloaded", served.folder / "texts.txt", served.folder / "out")
     rename(served.settings, 1, "Person", ["Adult"], drop=False)
     served.settle()
     redact(served.export()[1], None, served.folder / "out")
     written = (served.folder / "out/redacted.jsonl").read_text()
     assert "[Adult 1]" in written
     assert not [name for each in LETTERS[:70] for name in names_in(each) if name in written]
+
+
+def test_a_later_label_is_covered_in_the_tasks_that_predate_it(tmp_path):
+    config = CONFIG.replace('value="Person"', 'value="Other"')
+    served = ServedWithAudits(tmp_path, LETTERS, config=config, target_recall=99)
+    for task in range(1, 71):
+        served.label(task, {"Place": "Place"})
+    served.settle()
+    served.configure(config.replace("</Labels>", '<Label value="Person"/></Labels>'))
+    served.settle()
+    for task in range(71, 141):
+        served.label(task)
+    served.settle()
+    recall = served.settle("review")["corpus"]["recall"]
+    earlier = list(served.corpus().values())[:70]
+    assert any(span.get("for_recall") for line in earlier for span in line["spans"])
+
+    def names(line):
+        return [span for span in gold_of(line) if span.label == "Person"]
+
+    assert true_recall(earlier, names) > max(recall["labels"]["Person"]["low"], 95)
 
 
 def test_with_passages_and_kept_errors_the_limit_holds_and_read_text_gets_no_span(tmp_path):

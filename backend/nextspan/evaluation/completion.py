@@ -39,6 +39,7 @@ class Filling(NamedTuple):
 
     filled: dict[int, HeldOutPrediction]  # by the task's place
     checks: list[CheckedPrediction]
+    uncertain: dict[int, list[Span]]  # by place too: the words that a threshold may add
 
 
 def complete(
@@ -89,7 +90,7 @@ def fill_in(folds: CrossValidation, examples: Examples) -> Filling:
     To learn how well that works, the same is done to the fully labelled tasks, with their spans of
     the later labels hidden. `examples` are all labelled ones, keyed by place.
     """
-    filling = Filling({}, [])
+    filling = Filling({}, [], {})
     if not any(example.labels.is_partial for example in examples.values()):
         return filling
     later = {label for example in examples.values() for label in example.labels.unseen_labels}
@@ -99,12 +100,14 @@ def fill_in(folds: CrossValidation, examples: Examples) -> Filling:
         shown = [_with_labels_hidden(examples[place], later) for place in places]
         completed = complete(replace(tagger, facts=FactModel()), batch, shown)
         predictions = from_decodings(batch, completed.decodings, 1)
-        for place, prediction, added in zip(places, predictions, completed.added, strict=True):
+        uncertain = completed.words(tagger, batch, shown).uncertain()
+        for number, place in enumerate(places):
             example = examples[place]
-            prediction = prediction.with_only(added.spans)
+            prediction = predictions[number].with_only(completed.added[number].spans)
             hidden = example.with_spans([span for span in example.spans if span.label in later])
             if example.labels.is_partial:
                 filling.filled[place] = prediction
+                filling.uncertain[place] = uncertain[number]
             elif check := CheckedPrediction.of(prediction, hidden, drawn=False):
                 filling.checks.append(check)
     return filling

@@ -130,13 +130,10 @@ def _peoples_part(
     for count in evidence.true_spans:
         if count.last_bin and count.label in missed:
             missed[count.label] += count.spans
-    by_label = {
-        label: leaks[label]
-        + _PRIOR_OF_THE_LABELS
-        * (spans[label] / spans.total() + of_label / sum(missed.values()))
-        / 2
-        for label, of_label in missed.items()
-    }
+    by_label = {}
+    for label, of_label in missed.items():
+        usual_share = (spans[label] / spans.total() + of_label / sum(missed.values())) / 2
+        by_label[label] = leaks[label] + _PRIOR_OF_THE_LABELS * usual_share
     return PeoplesPart(
         spans=dict(spans),
         other_words=sum(evidence.other_words),

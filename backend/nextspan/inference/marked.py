@@ -52,12 +52,6 @@ def of_corpus(export: Path, target: float | None = None) -> MarkedTexts:
             f"{export} has no corpus to redact. Write one with `nextspan export --all`, or name a "
             "file of texts."
         )
-    corpus = files.read_disposable(export / "export.json").get("corpus") or {}
-    if undecided := corpus.get("undecided_labels"):
-        raise NextspanError(
-            f"The corpus in {export} lacks the spans of {', '.join(undecided)}, so they would stay "
-            "readable. Say what became of that label with `nextspan rename`, and export it again."
-        )
     thresholds = Thresholds.read(export / FOLDER)
     target = target or thresholds.target or DEFAULT_TARGET
     threshold = thresholds.for_target(target)

@@ -21,9 +21,9 @@ from nextspan.formats.output_folder import Output
 from nextspan.inference import stand_ins
 from nextspan.inference.loaded import LoadedTagger
 from nextspan.inference.marked import Marked, MarkedTexts, of_corpus, of_new_texts
-from nextspan.inference.thresholds import in_words, shortfall
+from nextspan.inference.thresholds import Thresholds, in_words, shortfall
 from nextspan.labelstudio.files.tag_input import items_to_tag
-from nextspan.models.export import project_of
+from nextspan.models.export import own_folder, project_of
 from nextspan.runtime import pace
 
 TEXTS = "redacted.jsonl"
@@ -70,6 +70,11 @@ def redact(
 ) -> str:
     """Redact a file's texts, or else an export's corpus. Returns what was written, in words."""
     _check_places(export, file, out, key)
+    if undecided := Thresholds.read(own_folder(export)).undecided_labels:
+        raise NextspanError(
+            f"{export} lacks the spans of {', '.join(undecided)}, so they would stay readable. Say "
+            "what became of that label with `nextspan rename`, and export the project again."
+        )
     if file:
         loaded = LoadedTagger(export)
         items = items_to_tag(file, encoding, field, **project_of(export), texts_alone=True)

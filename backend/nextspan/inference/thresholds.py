@@ -1,7 +1,7 @@
 """The file in an export from which a threshold is chosen for a recall, and what we say of it."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -22,12 +22,14 @@ class Thresholds:
 
     estimate: RecallEstimate | None = None  # none while they are too few
     target: float | None = None  # the project's
+    # Labels that had left the config, so that the tagger gives none of their spans.
+    undecided_labels: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path) -> "Thresholds":
         try:
             return TypeAdapter(cls).validate_python(files.read_json(folder / _NAME))
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return cls()
         except ValueError:
             raise NextspanError(f"{folder / _NAME} is damaged. Export the project again.") from None

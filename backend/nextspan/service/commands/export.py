@@ -15,7 +15,7 @@ from nextspan.core.labels import Examples
 from nextspan.formats.output_folder import Output
 from nextspan.formats.writing import beyond_tags, within_words
 from nextspan.inference import marked
-from nextspan.inference.thresholds import in_words, shortfall
+from nextspan.inference.thresholds import Thresholds, in_words, shortfall
 from nextspan.labelstudio import LabelStudioError
 from nextspan.models.export import TAGGER, save_tagger
 from nextspan.runtime import pace
@@ -91,6 +91,8 @@ def export(
         corpus = _whole(snapshot, new, model) if everything else None
         files.write_json(new / _OUTPUT.manifest, manifest | {"corpus": corpus})
         save_tagger(snapshot.tagger, new, snapshot.record.how_to_read)
+        # The estimate is added below. Should that be cut short, `redact` still knows the rest.
+        Thresholds(None, snapshot.targets.recall, snapshot.undecided_labels).write(new / TAGGER)
         labelled.write(new, docbins=optional)
         if corpus:
             data_sheet.write(snapshot, new, corpus, None)

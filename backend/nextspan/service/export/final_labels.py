@@ -1,6 +1,6 @@
 """Each document's labels as they are exported: people's, and the model's where those are open."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nextspan.core import RELATIONS, Document, Example, Labels, Span
@@ -41,16 +41,19 @@ class FinalLabels(NamedTuple):
 def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> list[FinalLabels]:
     people = [_peoples_labels(snapshot, task) for task in tasks]
     filled = [
-        _filled(snapshot, task) if example else []
+        _in_document(snapshot, task, snapshot.filled) if example else []
+        for task, example in zip(tasks, people, strict=True)
+    ]
+    uncertain = [
+        _in_document(snapshot, task, snapshot.uncertain) if example else []
         for task, example in zip(tasks, people, strict=True)
     ]
     added = [Labels(spans) for spans in filled]
-    uncertain: list[list[Span]] = [[] for _ in tasks]
     segmenter = snapshot.tagger.spec.segmenter
     documents = {
         number: Document.from_text(task.text, segmenter)
         for number, task in enumerate(tasks)
-        if _needs_a_model(people[number], model)
+        if _needs_a_model(people[number], filled[number], model)
     }
     cache = snapshot.cache(snapshot.tagger.spec)
     # What the cache lacks is not added to it, since a corpus may be far larger.
@@ -70,7 +73,7 @@ def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> lis
         of_batch = completed.words(snapshot.tagger, batch, examples).uncertain()
         for number, labels, words in zip(numbers, completed.added, of_batch, strict=True):
             added[number] = labels
-            uncertain[number] = words
+            uncertain[number] = _likeliest([*uncertain[number], *words])
 
     relates_sentences = snapshot.data.items.relation_reach > 0
     has_relations = any(type.name == RELATIONS for type in snapshot.data.fact_types)
@@ -88,19 +91,25 @@ def _peoples_labels(snapshot: Snapshot, task: Task) -> Example | None:
     return example if example and example.document.text == task.text else None
 
 
-def _filled(snapshot: Snapshot, task: Task) -> list[Span]:
-    """What cross-validated taggers have added to the document's labelled items."""
+def _likeliest(words: Sequence[Span]) -> list[Span]:
+    """Each word once, with its highest score, in the text's order."""
+    by_place = {word.offsets: word for word in sorted(words, key=lambda word: word.score)}
+    return sorted(by_place.values())
+
+
+def _in_document(snapshot: Snapshot, task: Task, by_item: Mapping[int, list[Span]]) -> list[Span]:
+    """The spans of a document's labelled items, with offsets in the whole document."""
     data = snapshot.data
-    spans = list(snapshot.filled.get(task.id, ()))
+    spans = list(by_item.get(task.id, ()))
     for id in data.items.parts.get(task.id, ()):
-        spans += shifted_spans(snapshot.filled.get(id, ()), data.tasks[id].item.start)
+        spans += shifted_spans(by_item.get(id, ()), data.tasks[id].item.start)
     return spans
 
 
-def _needs_a_model(people: Example | None, model: Model) -> bool:
-    if not people or people.labels.readings is not None or people.labels.is_partial:
+def _needs_a_model(people: Example | None, filled: Sequence[Span], model: Model) -> bool:
+    if not people or people.labels.readings is not None:
         return True
-    has_open_facts = people.labels.unseen_types or people.labels.unseen_values
+    has_open_facts = filled or people.labels.unseen_types or people.labels.unseen_values
     return bool(model.facts.parts and has_open_facts)
 
 

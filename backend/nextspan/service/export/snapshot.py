@@ -59,6 +59,11 @@ class Snapshot(Context):
         by_place = self._filling.filled
         return {self._encoded.ids[place]: list(by_place[place].spans) for place in by_place}
 
+    @cached_property
+    def uncertain(self) -> dict[int, list[Span]]:
+        """The words in those items that a threshold may add, by a tagger that has not seen them."""
+        return {self._encoded.ids[place]: words for place, words in self._filling.uncertain.items()}
+
     @property
     def undecided_labels(self) -> list[str]:
         """The labels that have left the config, of which the lead has not said what they became."""
@@ -77,7 +82,7 @@ class Snapshot(Context):
         estimate = Review.latest(self.project, self.record, self.state).recall_in_new_texts
         if not estimate or self.needs_retraining or self.undecided_labels:
             estimate = self._review.recall_in_new_texts
-        return Thresholds(estimate, self.targets.recall)
+        return Thresholds(estimate, self.targets.recall, self.undecided_labels)
 
     @cached_property
     def estimate(self) -> ProjectEstimate:
@@ -124,6 +129,6 @@ class Snapshot(Context):
     @cached_property
     def _filling(self) -> Filling:
         if not self._is_partial:
-            return Filling({}, [])
+            return Filling({}, [], {})
         places = self._encoded.labelled_places
         return fill_in(self._folds, {place: self.data.exported[id] for id, place in places.items()})

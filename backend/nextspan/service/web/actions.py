@@ -87,9 +87,10 @@ def add_actions(
             raise NotFound("The tagger is learning the new labels. Try again in a moment.")
         with tempfile.TemporaryDirectory() as folder:
             save_tagger(best, Path(folder), record.how_to_read)
-            estimate = Review.latest(context.project, record, context.state).recall_in_new_texts
+            review = Review.latest(context.project, record, context.state)
             target = Rulings.of(context.project).targets(record).recall
-            Thresholds(estimate, target).write(Path(folder, TAGGER))
+            undecided = sorted(review.held.keys() & record.history.removed_labels(record.config))
+            Thresholds(review.recall_in_new_texts, target, undecided).write(Path(folder, TAGGER))
             archive = shutil.make_archive(f"{folder}/zip", "zip", folder, TAGGER)
             return _attachment(Path(archive).open("rb"), f"tagger-{id}.zip")
 
