@@ -8,8 +8,9 @@ import zipfile
 import pytest
 
 import nextspan
-from nextspan.core import NextspanError
+from nextspan.core import DEFAULT_SEGMENTER, NextspanError
 from nextspan.inference.redaction import redact
+from nextspan.models.finetuning.data import training_data
 from nextspan.service.commands.rename import rename
 from tests.support.audits import ServedWithAudits, few_features  # noqa: F401
 from tests.support.datasets import paragraphs
@@ -65,6 +66,13 @@ def test_from_a_target_through_an_audit_to_the_redacted_texts(served):
     assert 95 <= recall["low"] <= true_recall(lines, gold_of) and "at least 9" in said
     added = [line["by"] for line in lines for span in line["spans"] if span.get("for_recall")]
     assert set(added) == {"model"}
+    guessed = training_data(out, DEFAULT_SEGMENTER, 1).guessed
+    extra = {
+        (line["text"], s["start"]) for line in lines for s in line["spans"] if "for_recall" in s
+    }
+    assert guessed and extra.isdisjoint(
+        (e.document.text, s.start) for e in guessed for s in e.spans
+    )
     stored = json.loads((out / "export.json").read_text())["corpus"]["recall"]
     assert stored["labels"]["Person"]["low"] == round(recall["labels"]["Person"]["low"], 2)
     assert stored["labels"]["Organisation"] == {"value": None, "low": None}

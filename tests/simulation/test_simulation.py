@@ -18,6 +18,7 @@ from tests.support.backend import nextspan
 from tests.support.browser import new_page
 from tests.support.datasets import EXAMPLES, paragraphs
 from tests.support.facts import DRUGS, reports
+from tests.support.letters import letters
 from tests.support.llm import StandInLLM
 from tests.support.studio import region, sample_tasks, spans_in
 
@@ -205,6 +206,17 @@ def test_the_annotator_keeps_and_slips_as_often_as_asked():
     assert errors(Annotator("AB", accept=0.2), lambda _: []) == pytest.approx(0.2, abs=0.04)
     assert errors(Annotator("AB", accept=1), lambda _: None) == 0
     assert errors(Annotator("AB", slip=0.1), lambda e: e.spans) == pytest.approx(0.1, abs=0.03)
+
+
+def test_with_a_target_recall_a_run_stops_once_that_is_confirmed(tmp_path):
+    texts = letters(200, rare=0.15)
+    method = Method(tagger="lexical", audit_share=0.1)
+    plan = Plan(corpus_recall=92)
+    runs = Simulation(texts[:190], texts[190:], method, plan, out=tmp_path, cache=tmp_path)
+    run = runs.run("coverage", 0)
+    assert "confirmed a corpus of recall 92 in 1 of 1 runs" in report.write(runs, [run], ["made"])
+    recall = run.rounds[-1]["recall"]
+    assert 92 <= recall["low"] <= recall["true"] and run.audits and len(run.chosen) < 120
 
 
 def test_with_a_target_a_run_audits_until_it_is_reached_and_resumes_to_the_same_end(tmp_path):
