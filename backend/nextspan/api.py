@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +26,7 @@ class ExportedTagger:
     def __init__(self, folder: Path):
         self._loaded = LoadedTagger(folder)
         self._tagger = self._loaded.tagger
-        self._threshold = cache(self._choose_threshold)
+        self._thresholds: dict[float, float] = {}  # by target, so that each is logged once
         self.labels = self._tagger.labels
         self.has_relations = any(
             fact_type.name == RELATIONS for fact_type in self._tagger.facts.types
@@ -66,6 +65,11 @@ class ExportedTagger:
         dataset = learning.Dataset(tasks, layers, places[:0], nothing, places)
         ranked = learning.rank(dataset, method, self._tagger, seed=0, batch=_CHOSEN_TOGETHER)
         return ranked.ranking.tolist()
+
+    def _threshold(self, target: float) -> float:
+        if target not in self._thresholds:
+            self._thresholds[target] = self._choose_threshold(target)
+        return self._thresholds[target]
 
     def _choose_threshold(self, target: float) -> float:
         """Choose the threshold for a target, and log what it reaches."""

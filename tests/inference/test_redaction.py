@@ -2,6 +2,7 @@
 
 import json
 import logging
+import pickle
 import shutil
 import stat
 
@@ -60,6 +61,7 @@ def test_a_target_adds_marked_spans_and_leaves_the_others(export, tmp_path):
     covering = [json.loads(line)["spans"] for line in printed.splitlines()]
     tagger = nextspan.load(export)
     assert covering == tagger.tag(texts, recall=96)
+    assert covering == pickle.loads(pickle.dumps(tagger)).tag(texts, recall=96)
     plain = [[span for span in spans if "for_recall" not in span] for spans in covering]
     assert plain == tagger.tag(texts)
     assert true_recall(NEW, plain) < 96 <= true_recall(NEW, covering)
