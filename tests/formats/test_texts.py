@@ -90,7 +90,7 @@ REFUSED = {
     "several.csv": (f"title,body\nA trip,{B}\n", "title, body. Choose one with --field"),
     "windows.csv": (f"text\n{B}".encode("cp1252"), "line 2: .*--encoding cp1252"),
     "unicode.csv": (f"text\n{B}".encode("utf-16"), "--encoding utf-16"),
-    "a.docx": (b"PK\3\4\0\0\xff", "not a text file"),
+    "a.zip": (b"PK\3\4\0\0\xff", "not a text file"),
     "third.jsonl": (LINES + '{"text": "c",}\n', "line 3: broken JSON"),
     "cut.jsonl": ('{"text": "a"\n' + LINES, "line 1: broken JSON"),
     "indented.json": ('{\n "rows": [\n  {"text" "a"}]}', "line 3: broken JSON"),

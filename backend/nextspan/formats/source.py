@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from nextspan.errors import NextspanError
+from nextspan.formats.documents import is_document
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +20,10 @@ Report = Callable[[str], object]  # is told of each kind of thing that a reader 
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_HIDDEN = (".", "~$")  # Word keeps such a file beside one that is open
 _NOT_TEXT = (
     "this is not a text file, or it is in UTF-16. Unpack it, or save it as CSV, xlsx, JSON Lines "
-    "or text in UTF-8"
+    "or text in UTF-8. The name of a PDF or Word file must end in .pdf or .docx"
 )
 
 
@@ -59,8 +61,9 @@ class Source:
 
     @cached_property
     def content(self) -> str:
-        """The `text`, read once; empty for a folder or a workbook."""
-        return "" if self.path.is_dir() or self.suffix in WORKBOOKS else self.text()
+        """The `text`, read once; empty for a folder, a workbook, or a PDF or Word file."""
+        is_no_text = self.path.is_dir() or self.suffix in WORKBOOKS or is_document(self.path)
+        return "" if is_no_text else self.text()
 
     @property
     def suffix(self) -> str:
@@ -75,7 +78,9 @@ class Source:
     def files(self) -> list[Path]:
         """The files in this folder and below it, hidden ones aside."""
         relative = (path.relative_to(self.path) for path in self.path.rglob("*") if path.is_file())
-        shown = (path for path in relative if not any(part.startswith(".") for part in path.parts))
+        shown = (
+            path for path in relative if not any(part.startswith(_HIDDEN) for part in path.parts)
+        )
         return [self.path / path for path in sorted(shown)]
 
     def _advice(self, content: bytes) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nextspan.core import Json, NextspanError
 from nextspan.formats import json_files, tables
+from nextspan.formats.documents import is_document, read_document
 from nextspan.formats.fields import text_field, value_of
 from nextspan.formats.source import WORKBOOKS, Source, at, reading
 
@@ -107,6 +108,8 @@ def _records(source: Source, name: str) -> tuple[bool, Iterator[tuple[str, Any]]
     names = [name.strip().lower()]
     if source.path.is_dir():
         return False, _documents(source, name)
+    if is_document(source.path):
+        return False, iter([("", _record_of(source.path, source.path.name, name))])
     if suffix in (*WORKBOOKS, *tables.DELIMITED):
         return True, tables.records(source, names)
     content = source.text()
@@ -120,12 +123,27 @@ def _records(source: Source, name: str) -> tuple[bool, Iterator[tuple[str, Any]]
 
 def _documents(folder: Source, name: str) -> Iterator[tuple[str, Json]]:
     for path in folder.files():
-        if path.suffix.lower() in _PLAIN:
-            with at(file := path.relative_to(folder.path).as_posix()):
+        file = path.relative_to(folder.path).as_posix()
+        if is_document(path):
+            try:
+                yield file, _record_of(path, file, name)
+            except (NextspanError, OSError) as error:
+                log.warning("%s is left out, because %s.", path, _reason(error))
+        elif path.suffix.lower() in _PLAIN:
+            with at(file):
                 text = folder.part(path).verbatim().removesuffix("\n").removesuffix("\r")
             yield file, merged({"file": file}, {name: text})
         else:
-            folder.leave_out("files whose names do not end in .txt or .md")
+            folder.leave_out("files whose names do not end in .txt, .md, .pdf or .docx")
+
+
+def _record_of(document: Path, file: str, name: str) -> Json:
+    content = read_document(document)
+    return merged({"file": file}, {name: content.pop("text")} | content)
+
+
+def _reason(error: Exception) -> str:
+    return f"it cannot be opened: {error.strerror}" if isinstance(error, OSError) else str(error)
 
 
 def _bare(value: Any) -> Any:

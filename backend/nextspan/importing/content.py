@@ -10,6 +10,7 @@ from nextspan.core import Example, Json, Labels, NextspanError, files
 from nextspan.core.fact_types import types_in
 from nextspan.formats.corpus import read_corpus, read_if_labelled
 from nextspan.formats.fields import value_of
+from nextspan.formats.pages import TEXT_LENGTH, pages_in
 from nextspan.formats.source import at
 from nextspan.formats.texts import merged, read_texts
 from nextspan.importing.configs import LABELS, config_for_tasks, has_a_tag, label_config
@@ -65,6 +66,9 @@ def own_texts(
         else:
             tasks = [{"data": _data(item.record, field, item.text)} for item in items]
             config = label_config(asked or LABELS)
+    for data in (task["data"] for task in tasks):
+        if pages_in(data, data["text"]):
+            data[TEXT_LENGTH] = len(data["text"])
     about = f"Your own texts ({files.digest(path.resolve())[:8]})."
     origin = f"{path.resolve()}:{field.lower()}"
     title = f"Texts of {path.resolve().name}"[:50]
