@@ -141,7 +141,9 @@ def demo(
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, _argument("FILE", "A table, JSON, a text a line, or a folder.")],
+    file: Annotated[
+        Path, _argument("FILE", "A table, JSON, a text a line, PDF, Word or a folder.")
+    ],
     project: Annotated[int | None, _option("ID", "[default: a new one]", min=1)] = None,
     labels: LabelNames = "",
     field: TextField = None,
@@ -325,7 +327,7 @@ def tag(
     folder: Annotated[Path, _argument("DIR", "An export, or only its folder `tagger`.")],
     file: Annotated[
         Path,
-        _argument("FILE", "Text, a document a line. With --field, also a table, JSON or a folder."),
+        _argument("FILE", "PDF, Word, a folder, or a text a line. With --field, a table or JSON."),
     ],
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
@@ -334,7 +336,8 @@ def tag(
     """Tag a file with an export, and print JSON Lines."""
     from nextspan.core.chunks import in_chunks
     from nextspan.core.files import json_line
-    from nextspan.formats.texts import merged
+    from nextspan.formats.pages import add_pages, pages_in
+    from nextspan.formats.texts import data_of, merged
     from nextspan.inference.thresholds import as_target
     from nextspan.labelstudio.files.tag_input import items_to_tag
     from nextspan.models.export import project_of
@@ -345,6 +348,7 @@ def tag(
     for some in in_chunks(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
         lines = tagger.annotate((item.text for item in some), recall=target)
         for item, tagged in zip(some, lines, strict=True):
+            add_pages(tagged["spans"], pages_in(data_of(item.record), item.text))
             if not tagger.has_relations:
                 del tagged["relations"]
             typer.echo(json_line(merged(item.record, {"text": item.text} | tagged)).encode())

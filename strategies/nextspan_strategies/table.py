@@ -24,6 +24,8 @@ class Strategy:
     select: Callable[[Pool, Array, int], Array] | None = None
     similarity_filter: bool = False
     needs_positive_set: bool = False
+    # Whether hunts for new labels may go first. They do not in a paper's strategy.
+    has_priorities: bool = False
 
 
 def rank(
@@ -75,6 +77,7 @@ _TABLE = [
         "most uncertainty settled across the pool for the reading it costs",
         coverage.score,
         select=coverage.select,
+        has_priorities=True,
     ),
     Strategy("RS", SAPCI, "random", lambda pool: np.zeros(len(pool.texts))),
     Strategy("LSS", SAPCI, "longest first", lambda pool: pool.lengths),

@@ -13,6 +13,7 @@ from nextspan.core.segmenter import DEFAULT_SEGMENTER
 from nextspan.formats import source
 from nextspan.formats.concepts import read_concepts
 from nextspan.formats.corpus import read_corpus
+from nextspan.formats.document_table import Looked
 from nextspan.formats.patterns import read_terms
 from nextspan.formats.span_tables import Tables
 from nextspan.formats.texts import read_texts
@@ -195,11 +196,10 @@ def test_a_table_opens_in_excel_and_does_not_repeat_an_endless_sentence(tmp_path
     text = "Zoë and " * 2000
     spans = [{"start": n, "end": n + 3, "label": "Name"} for n in range(0, len(text), 8)]
     paths = tmp_path / "spans.csv", tmp_path / "relations.csv"
-    with (tables := Tables([], DEFAULT_SEGMENTER, *paths)):
+    with (tables := Tables(["Name"], [], DEFAULT_SEGMENTER, tmp_path)):
         relations = [{"from": 0, "to": 1999, "label": "knows"}]
-        tables.add(
-            {"id": 1, "text": text, "spans": spans, "relations": relations, "by": "people"}, {}
-        )
+        line = {"id": 1, "text": text, "spans": spans, "relations": relations, "by": "people"}
+        tables.add(line, {}, Looked((), ()), Looked((), ()))
     for path in paths:
         assert path.read_bytes().startswith(b"\xef\xbb\xbfid,")
         rows = [*csv.DictReader(path.read_text("utf-8-sig").splitlines())]

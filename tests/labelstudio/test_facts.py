@@ -23,7 +23,11 @@ def config_with(tags):
 @pytest.mark.parametrize(
     ("tags", "types"),
     [
-        (f'<Choices name="x" toName="text">{AB}</Choices>', []),
+        (
+            f'<Choices name="x" toName="text">{AB}</Choices>',
+            [FactType("x", ("a", "b"), is_choice=True)],
+        ),
+        (f'<Choices name="x" toName="text" visibleWhen="choice-selected">{AB}</Choices>', []),
         (f'<Choices name="x" {ON}>{AB}</Choices>', [FactType("x", ("a", "b"))]),
         (
             f'<Choices name="x" {ON} choice="multiple" whenLabelValue="Drug">{AB}</Choices>',

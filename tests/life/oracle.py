@@ -11,6 +11,7 @@ import re
 from dataclasses import dataclass, field
 
 NAME = re.compile(r"Qz\d+x\w*")
+CLAUSE = "Each party shall keep all of its records dry and safe for ten years ."  # a long span
 
 
 @dataclass(eq=False)
@@ -28,6 +29,9 @@ class Label:
         if self.heirs is None:
             return {None}
         return set().union(*(heir.names_today() for heir in self.heirs))
+
+
+DUTY = Label("Duty")  # the clause's label, in a tag of its own
 
 
 @dataclass
@@ -168,7 +172,7 @@ class Oracle:
         for region in work.regions:
             word = region["value"]["text"]
             called = self.may_be_called(region)
-            if word in names - changed and len(called) == 1:
+            if (word in names - changed or word == CLAUSE) and len(called) == 1:
                 assert (word, *called) in by_people
                 kept.add(word)
         assert {pair for pair in work.attributes if pair[0] in kept} <= answers
@@ -194,6 +198,23 @@ class Oracle:
             called = self.may_be_called(region)
             if region["value"]["text"] in words and len(called) == 1:
                 assert (region["value"]["text"], *called) in by_people
+
+    def check_row(self, row, line):
+        """A row of `documents.csv` has its line's spans, and denies none that nobody looked for."""
+        for label in (label.name for label in (*self.labels, DUTY)):
+            spans = (span for span in line["spans"] if span["label"] == label)
+            texts = {
+                _spaced(line["text"][span["start"] : span["end"]])
+                for span in spans
+                if not span.get("for_recall")
+            }
+            if texts:
+                assert set(row[label].split("\n")) == texts
+            elif row[f"{label}_by"] == "people":
+                read = {word for work in self.work() for word in work.words}
+                assert row[label] == "none found" and set(NAME.findall(line["text"])) <= read
+            elif label not in self.labels_with_an_example():
+                assert row[label] == "not known"
 
     def check_imports(self, exported):
         """`label-studio.json` has every result of every annotation, a document's choice too."""

@@ -35,16 +35,17 @@ from nextspan.service.commands.rename import rename
 from nextspan.service.export.snapshot import Snapshot
 from nextspan.service.store import Review
 from nextspan.service.store.review import CorpusFigures
-from tests.life.oracle import NAME, Label, Oracle, check_no_test_text_is_trained_on
+from tests.life.oracle import CLAUSE, DUTY, NAME, Label, Oracle, check_no_test_text_is_trained_on
 from tests.support import editor
 from tests.support.audits import ServedWithAudits
-from tests.support.standin import labels_in_rows, lines_of
+from tests.support.standin import labels_in_rows, lines_of, rows_of
 
 PICK = st.integers(0, 99)  # which task, annotation or label, among those that there are
 PERSON = st.integers(1, 2)
 SIDES = ["first", "second", "neither"]
 BAD_LISTS = [b"", b"term,label\n", b"term,label\nOslo,Nothing\n", b"\xff\xfe\x00"]
 KIND = '<Choices name="kind" toName="text"><Choice value="News"/></Choices>'
+CLAUSES = f'<Labels name="clause" toName="text"><Label value="{DUTY.name}"/></Labels>'
 
 
 def pick(number, among):
@@ -81,7 +82,9 @@ class Life(RuleBasedStateMachine):
         return f"{self.word()} saw {self.word()} on a day that was long and wet in {self.word()} ."
 
     def region(self, match, number):
-        label = pick(number, self.oracle.labels)
+        is_clause = match[0] == CLAUSE
+        label = DUTY if is_clause else pick(number, self.oracle.labels)
+        tag = "clause" if is_clause else self.oracle.tag
         self.oracle.meant.append(label)
         value = {
             "start": match.start(),
@@ -89,18 +92,19 @@ class Life(RuleBasedStateMachine):
             "text": match[0],
             "labels": [label.name],
         }
-        names = {"id": f"r{next(self.numbers)}", "from_name": self.oracle.tag, "to_name": "text"}
+        names = {"id": f"r{next(self.numbers)}", "from_name": tag, "to_name": "text"}
         meaning = {"meant": len(self.oracle.meant) - 1, "own": True}
         return editor.drawn(names | meaning | {"type": "labels", "value": value})
 
     def result(self, text, number):
-        """Two spans, an attribute of the first, and a relation once people draw those."""
+        """Two names, the first one's attribute, any clause, and a relation once those are drawn."""
         names = list(NAME.finditer(text))
         regions = [self.region(names[place], number + place) for place in (0, -1)]
         value = {key: regions[0]["value"][key] for key in ("start", "end", "text")}
         value["choices"] = [pick(number, ["y", "n"])]
         attribute = regions[0] | {"from_name": "sure", "type": "choices", "value": value}
         relations = [editor.relation(*regions) | {"own": True}] if self.draws_relations else []
+        regions += (self.region(clause, 0) for clause in re.finditer(re.escape(CLAUSE), text))
         return [self.kind(read=[name[0] for name in names]), *regions, attribute, *relations]
 
     def kind(self, read=(), changed=()):
@@ -122,6 +126,7 @@ class Life(RuleBasedStateMachine):
     def import_tasks(self, size, labelled):
         for number in range(size):
             text = " ".join(self.sentence() for _ in range(self.sentences))
+            text += f" {CLAUSE}" if number % 3 == 0 else ""
             is_labelled = labelled and number % 2 == 0
             self.studio.add({"text": text}, [{"result": self.result(text, number)}] * is_labelled)
 
@@ -332,7 +337,7 @@ class Life(RuleBasedStateMachine):
         types = [FactType("sure", ("y", "n")), FactType(RELATIONS)]
         xml = label_config([label.name for label in self.oracle.labels], types)
         head, _, _ = xml.replace('name="label"', f'name="{self.oracle.tag}"').rpartition("</View>")
-        self.served.configure(f"{head}{KIND}</View>")
+        self.served.configure(f"{head}{CLAUSES}{KIND}</View>")
 
     @precondition(lambda self: self.unambiguous())
     @rule(old=PICK, new=st.lists(PICK, max_size=2))
@@ -355,6 +360,12 @@ class Life(RuleBasedStateMachine):
     @rule(recall=st.sampled_from(["", 60, 99]))
     def set_a_target_recall(self, recall):
         self.served.press("target", {"recall": recall})
+
+    @rule(label=PICK)
+    def give_a_phrase(self, label):
+        name = pick(label, self.oracle.labels).name
+        self.served.settle()
+        self.served.press("phrases", {"label": name, "phrases": "a wet day"})
 
     @invariant()
     def all_holds(self):
@@ -393,8 +404,9 @@ class Life(RuleBasedStateMachine):
         oracle.check_imports(json.loads((out / "label-studio.json").read_text()))
         check_no_test_text_is_trained_on(out)
         lines = {line["id"]: line for line in lines_of(out / "corpus.jsonl")}
-        for line in lines.values():
+        for line, row in zip(lines.values(), rows_of(out / "documents.csv"), strict=True):
             oracle.check_line(line)
+            oracle.check_row(row, line)
             guessed = (s["label"] for s in line["spans"] if s.get("by", line["by"]) == "model")
             assert set(guessed) <= oracle.labels_with_an_example()
         for work in oracle.work():
@@ -471,7 +483,7 @@ class LifeInPassages(Life):
         shown = [r for row in document["predictions"] for r in editor.on_screen(row)]
         for region in (result for result in shown if result["type"] == "labels"):
             (name,) = region["value"]["labels"]
-            self.oracle.meant.append(next(x for x in self.oracle.labels if x.name == name))
+            self.oracle.meant.append(next(x for x in (*self.oracle.labels, DUTY) if x.name == name))
             region["meant"] = len(self.oracle.meant) - 1
         marked = " ".join(result["value"]["text"] for result in shown if "value" in result)
         free = [name for name in NAME.finditer(document["data"]["text"]) if name[0] not in marked]

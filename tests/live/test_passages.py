@@ -53,6 +53,13 @@ def test_a_documents_choice_is_answered_without_vouching_for_its_spans(
     line = max(before.values(), key=lambda line: len(peoples_words(line)))
 
     screen = Screen(browser, ann)
+    screen.open_the_table(passages.id)
+    tasks = project.api.get("/api/tasks/", project=passages.id, fields="all")["tasks"]
+    for is_first, task in {not task["data"]["context_before"]: task for task in tasks}.items():
+        screen.open(passages.id, task["id"])
+        expect(screen.page.locator(".ns-before .lsf-htx-richtext")).to_be_attached()
+        expect(screen.page.locator(".ns-opening")).to_be_visible(visible=is_first)
+
     screen.open_the_table(project.id)
     screen.open(project.id, line["id"])
     screen.highlights(len(line["spans"]))

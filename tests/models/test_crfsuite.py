@@ -21,7 +21,7 @@ def test_our_inference_agrees_with_crfsuites_own(name, cache_dir):
     )
     model = crfsuite.fit(items, labelled.sentences, dataset.allowed)
     weights = crfsuite.weights_of(model, items, projection, dataset.allowed.shape[1])
-    _, posterior, paths = CRF(method.spec.learner.features, *dataset.layers, weights).infer(pool)
+    _, posterior, paths = CRF(*dataset.layers, method.spec.learner.features, weights).infer(pool)
 
     edges = pool.sentences + len(labelled.words)
     sentences = [items.sentence(*each) for each in zip(edges, edges[1:], strict=False)]

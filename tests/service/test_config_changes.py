@@ -274,7 +274,9 @@ def test_a_label_whose_fate_is_open_is_learned_as_no_other(tmp_path, labels):
         assert "Person" in archive.read("INCOMPLETE.txt").decode()
     said, out = served.export()
     assert "This corpus is incomplete" in said
-    assert lines_of(out / "corpus.jsonl")[-1]["unknown_labels"] == ["Person"]
+    assert lines_of(out / "corpus.jsonl")[-1]["unknown_labels"] == sorted(
+        {"Person", *labels} - {"Place", "Organisation"}  # the new ones have no example
+    )
     page = served.routes.get("/projects/1").text
     assert "nextspan rename" not in page and 'Answer under <a href="?view=setup">' in page
 

@@ -1,6 +1,5 @@
 """Attributes, concepts and relations in a project, on the stand-in."""
 
-import csv
 import json
 from dataclasses import replace
 
@@ -21,7 +20,7 @@ from nextspan.service.commands.concepts import replace_concepts
 from nextspan.service.commands.rename import rename
 from tests.support.facts import CONFIG, report, reports, said_by, said_in
 from tests.support.passages import ServedInPassages
-from tests.support.standin import Served, lines_of
+from tests.support.standin import Served, lines_of, rows_of
 
 REPORTS = reports(60)
 
@@ -45,11 +44,6 @@ def shown(served, row, config=CONFIG):
     return said_by(Example(gold.document, annotation_of(row, page).labels))
 
 
-def table(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return [*csv.DictReader(file)]
-
-
 def test_all_four_layers_are_prefilled_with_scores_and_come_out_everywhere(tmp_path):
     served = project(tmp_path)
     for id in served.studio.tasks:
@@ -71,7 +65,7 @@ def test_all_four_layers_are_prefilled_with_scores_and_come_out_everywhere(tmp_p
         :40
     ]
 
-    spans, relations = table(out / "spans.csv"), table(out / "relations.csv")
+    spans, relations = rows_of(out / "spans.csv"), rows_of(out / "relations.csv")
     assert len(spans) == 120 and len(relations) == 45
     assert {(r["site"], r["input_label"]) for r in spans + relations} == {
         ("'=1+1", "'@x"),
@@ -138,8 +132,8 @@ def test_old_tasks_say_nothing_of_a_later_layer(tmp_path, is_connected):
     assert [*map(said_in, lines)] == [*map(said_by, REPORTS)]
     assert first["by"] == "both" and first["unknown_layers"] == ["concepts", "negated", "relations"]
     assert not said_in(lines_of(out / "labelled.jsonl")[0])
-    row = table(out / "spans.csv")[0]
-    assert (row["by"], row["concept_by"], table(out / "relations.csv")[0]["by"]) == (
+    row = rows_of(out / "spans.csv")[0]
+    assert (row["by"], row["concept_by"], rows_of(out / "relations.csv")[0]["by"]) == (
         "people",
         "model",
         "model",
@@ -357,7 +351,7 @@ def test_a_prefilled_answer_that_nobody_saw_stays_the_models(tmp_path):
         result = [each | {"origin": origin} for each in row["result"]]
         served.studio.annotate(row["task"], result, parent_prediction=row["id"])
     assert served.settle("review")["layers"][0]["given"] == given + 1
-    rows = [row for row in table(served.export()[1] / "spans.csv") if row["label"] == "Effect"]
+    rows = [row for row in rows_of(served.export()[1] / "spans.csv") if row["label"] == "Effect"]
     givers = {int(r["id"]): (r["by"], r["negated_by"], r["concept_by"]) for r in rows}
     assert givers[kept["task"]] == ("people", "model", "model")
     assert givers[edited["task"]] == ("people", "people", "people")

@@ -9,6 +9,7 @@ import pytest
 
 import nextspan
 from nextspan.core import DEFAULT_SEGMENTER, NextspanError
+from nextspan.importing.configs import label_config
 from nextspan.inference.redaction import redact
 from nextspan.models.finetuning.data import training_data
 from nextspan.service.commands.rename import rename
@@ -55,6 +56,10 @@ def test_from_a_target_through_an_audit_to_the_redacted_texts(served):
         served.corpus().values(), gold_of
     )
     assert served.press("target", {"recall": "95"}) == "The target is recall 95."
+    assert plain["labels"]["Organisation"] == {"value": None, "low": None}
+    served.settle("review")
+    assert "Find an example of each label" in served.page()
+    served.configure(label_config(["Person", "Place"]))
     corpus = served.settle("review")["corpus"]
     assert not corpus["is_recall_reached"] and "Confirm it: read" in served.page()
 
@@ -75,7 +80,6 @@ def test_from_a_target_through_an_audit_to_the_redacted_texts(served):
     )
     stored = json.loads((out / "export.json").read_text())["corpus"]["recall"]
     assert stored["labels"]["Person"]["low"] == round(recall["labels"]["Person"]["low"], 2)
-    assert stored["labels"]["Organisation"] == {"value": None, "low": None}
 
     served.settle("corpus")
     redacted = download(served, "corpus/redacted.zip")

@@ -16,10 +16,12 @@ from nextspan.simulation.plan import Plan
 from nextspan.simulation.runner import Simulation
 from tests.support.backend import nextspan
 from tests.support.browser import new_page
+from tests.support.contracts import contract
 from tests.support.datasets import EXAMPLES, paragraphs
 from tests.support.facts import DRUGS, reports
 from tests.support.letters import letters
 from tests.support.llm import StandInLLM
+from tests.support.standin import rows_of
 from tests.support.studio import region, sample_tasks, spans_in
 
 
@@ -147,6 +149,23 @@ def test_the_whole_corpus_has_its_true_f1_and_an_interval_that_resuming_leaves_a
     assert float(rows[-1][0]) < 100, "no audit vouches for the annotator"
     low, f1, high = np.array([row for row in rows if row[0]], float).T
     assert len(f1) > 4 and ((low <= f1) & (f1 <= high)).mean() > 0.5 and (high - f1)[-2] < 5
+
+
+def test_clauses_are_scored_by_overlap_too_and_choices_are_learned(tmp_path):
+    contracts = [contract(number) for number in range(15)]
+    runs = Simulation(
+        contracts[:12],
+        contracts[12:],
+        Method(tagger="lexical"),
+        Plan(),
+        out=tmp_path,
+        cache=tmp_path,
+    )
+    said = report.write(runs, [runs.run("coverage", 0)], ["contracts"])
+    assert "By overlap, the last round has: coverage 100.0" in said
+    assert float(rows_of(tmp_path / "overlap.csv")[-1]["f1"]) == 100
+    last = rows_of(tmp_path / "structure.csv")[-1]
+    assert (last["kind"], float(last["end_to_end"])) == ("choices", 100)
 
 
 def test_passages_are_asked_for_and_whole_texts_are_scored(tmp_path):

@@ -20,3 +20,18 @@ def covered_by(text, gold, scored):
         min((scores[n] for n in range(span[0], span[1]) if text[n].isalnum()), default=float("inf"))
         for span in gold
     ]
+
+
+def f1_by_overlap(truth, guessed):
+    """Each is a list of start, end and label for each document. A pair shares half its union."""
+    right = 0
+    for true_spans, guessed_spans in zip(truth, guessed, strict=True):
+        left = [(set(range(start, end)), label) for start, end, label in true_spans]
+        for start, end, label in guessed_spans:
+            ours = set(range(start, end))
+            for theirs, true_label in left:
+                if label == true_label and 2 * len(ours & theirs) >= len(ours | theirs):
+                    left.remove((theirs, true_label))
+                    right += 1
+                    break
+    return 200 * right / sum(map(len, [*truth, *guessed]))

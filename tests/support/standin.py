@@ -1,5 +1,6 @@
 """A stand-in for Label Studio's API, and a project that lives on it with no server or thread."""
 
+import csv
 import io
 import json
 import operator
@@ -321,6 +322,11 @@ class Served:
 
 def lines_of(path):
     return [*map(json.loads, path.read_text("utf-8").splitlines())]
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [*csv.DictReader(file)]
 
 
 def labels_in_rows(rows):

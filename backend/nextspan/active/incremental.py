@@ -13,9 +13,11 @@ import numpy as np
 
 from nextspan.active import facts, learning
 from nextspan.active.learning import Dataset, Round
+from nextspan.active.priorities import with_priorities
 from nextspan.core import Array, in_use, offsets_of, ranges
 from nextspan.models import CRF, Projection
 from nextspan.models.crf import dense, self_training
+from nextspan.models.crf.weights import Weights
 from nextspan.settings import Method
 
 _SMALL = 12_000  # tokens in a dataset, below which every round is a fit
@@ -33,7 +35,7 @@ class Fit(NamedTuple):
     method: Method
     result: Round
     projection: Projection
-    prior: dense.Prior  # of the first CRF; the others differ in their weights alone
+    prior: dense.Prior  # the same for each CRF, but for its weights, which an update fills in
     labelled: Array  # each task's text and labels, as a number
     settled: Array  # by layer, the labelled tokens whose tag is known
     order: Array  # the keys of the pool's texts, first to be labelled first
@@ -52,6 +54,13 @@ def next_round(
     dataset: Dataset, method: Method, fit: Fit | None, *, seed: int, batch: int, wait: bool = False
 ) -> Step:
     """Update the last fit, or train from scratch. With `wait`, no change is left for later."""
+    step = _step(dataset, method, fit, seed, batch, wait)
+    return step._replace(result=with_priorities(step.result, dataset, method))
+
+
+def _step(
+    dataset: Dataset, method: Method, fit: Fit | None, seed: int, batch: int, wait: bool
+) -> Step:
     if fit is None or not _suits(fit, dataset, method):
         return fit_from_scratch(dataset, method, seed=seed, batch=batch)
     marks = _hashes(dataset)
@@ -78,7 +87,7 @@ def fit_from_scratch(dataset: Dataset, method: Method, *, seed: int, batch: int)
     is_large = len(dataset.tasks.words) >= _SMALL and len(dataset.allowed)
     if is_large and projection and result.tagger and (learner := method.spec.learner).is_flexible:
         labelled = dataset.tasks.take(dataset.labelled)
-        prior = dense.Prior.of(result.tagger.crfs[0].weights, labelled, learner.features)
+        prior = dense.Prior.of(Weights.blank(0, 0), labelled, learner.features)
         order = dataset.tasks.keys[result.ranking[: result.useful]]
         known = _hashes(dataset), _settled(dataset)
         fit = Fit(method, result, projection, prior, *known, order, _predicted(dataset))
@@ -150,6 +159,8 @@ def _updated(
         crfs.append(changed(learning.with_weak_labels(crf, dataset, method)))
         is_same = before.weights is crf.weights  # else it has learned from its own guesses too
         ranking.append(crfs[-1] if is_same else changed(replace(crfs[-1], weights=before.weights)))
+    whitening = next((model.weights.whitening for model in tagger.classifiers), None)
+    classifiers = learning.sentence_classifiers(dataset, method, whitening)
     earlier = tagger.facts, dataset.labelled[new]
     parts = dataset.facts, dataset.tasks, dataset.labelled, dataset.pool, method.learns_from
     model = facts.train(*parts, earlier)
@@ -159,10 +170,10 @@ def _updated(
     heads = [_head(order, dataset.tasks.lengths, batch) for order in (known, unseen)]
     head = np.sort(np.concatenate([known[: heads[0]], unseen[: heads[1]]]))
     some = dataset._replace(pool=head)
-    ranker = replace(tagger, crfs=ranking, facts=model)
+    ranker = replace(tagger, crfs=ranking, facts=model, classifiers=classifiers)
     ranked = learning.rank(some, method, ranker, seed=seed, batch=batch, doubts=fit.result.doubts)
     order = np.concatenate([ranked.ranking, known[heads[0] :], unseen[heads[1] :], rest])
-    result = Round(replace(tagger, crfs=crfs, facts=model), order, len(useful), ranked.ranker)
+    result = Round(replace(ranker, crfs=crfs), order, len(useful), ranked.ranker)
     return result, len(unseen) / max(len(useful), 1)
 
 

@@ -15,17 +15,24 @@ import nextspan_strategies as strategies
 from nextspan.active import facts
 from nextspan.active.costs import Costs
 from nextspan.active.facts import FactData
+from nextspan.active.hunting import Phrases
 from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
 from nextspan.core import RELATIONS, Array, Layer, Span, look_up, tags
 from nextspan.core.layers import columns, in_use, labels_of
 from nextspan.models import Batch, Projection, Tagger, TaggerSpec
 from nextspan.models.crf import boundaries, self_training, spreading
+from nextspan.models.crf.boundaries import Affixes
 from nextspan.models.crf.imputation import imputed
-from nextspan.models.crf.model import CRF, Inference
+from nextspan.models.crf.layer_model import Inference
+from nextspan.models.crf.model import CRF
+from nextspan.models.crf.teacher_votes import Teacher
 from nextspan.models.crf.term_votes import WEIGHT as TERM_WEIGHT
 from nextspan.models.crf.term_votes import Terms
 from nextspan.models.crf.weights import Weights
 from nextspan.models.detector import Detector
+from nextspan.models.sentences import training as sentence_training
+from nextspan.models.sentences.classifier import SentenceClassifier
+from nextspan.models.sentences.training import Whitening
 from nextspan.settings import Method
 from nextspan.supervision.teacher_spans import with_teachers_spans
 from nextspan.supervision.teacher_weights import judged, with_doubt
@@ -54,6 +61,7 @@ class Dataset(NamedTuple):
     facts: FactData = FactData()
     costs: Costs | None = None  # if tasks are to be ranked by their time, and not by their tokens
     seeks_misses: bool = False  # whether to rank for a target recall
+    phrases: Phrases | None = None  # by which the labels without an example are hunted
 
     @property
     def labels(self) -> list[str]:
@@ -67,6 +75,12 @@ class Dataset(NamedTuple):
     def allowed_in(self, layer: Layer) -> Array:
         kinds = [(layer.labels, layer.depth) for layer in self.layers]
         return columns(self.allowed, self.layers)[kinds.index((layer.labels, layer.depth))]
+
+    @property
+    def masks_of_crfs(self) -> list[tuple[Layer, Array]]:
+        """Each layer that a CRF learns, with its allowed tags."""
+        masks = in_use(self.layers, self.allowed)
+        return [(layer, allowed) for layer, allowed in masks if not layer.is_long]
 
     @property
     def classes(self) -> Array:
@@ -105,6 +119,7 @@ def run_round(dataset: Dataset, method: Method, *, seed: int, batch: int) -> Rou
     ]
     # Ranking uses the earlier marginals: a tagger is too sure of the pseudo-labels it learned.
     inferred = [inference for inference, _ in studied]
+    inferred += (classifier.tempered.infer(pool) for classifier in tagger.classifiers)
     result = rank(dataset, method, tagger, seed=seed, batch=batch, inferred=inferred)
     return result._replace(tagger=replace(tagger, crfs=[crf for _, crf in studied]))
 
@@ -120,11 +135,9 @@ def with_weak_labels(crf: CRF, dataset: Dataset, method: Method) -> CRF:
     affixes = crf.boundaries.affixes if crf.boundaries else None
     allowed = dataset.allowed_in(layer)
     labelled = dataset.tasks.take(dataset.labelled)
-    terms = Terms.of(method.terms, layer.labels, affixes)
+    terms, teachers = _voters(layer, dataset, labelled, method, affixes)
     if len(allowed):
-        terms = terms.judged(labelled, allowed)
         crf = replace(crf, spreading=spreading.learned(labelled, allowed, layer))
-    teachers = judged(dataset.tasks, layer, dataset.labelled, allowed, method.learns_from)
     offered = {label for teacher in teachers if teacher.weight for label in teacher.labels}
     examples = tags.by_class(allowed[~allowed[:, tags.OUTSIDE]])[:, 1:].sum(axis=0)
     barred = [
@@ -135,6 +148,32 @@ def with_weak_labels(crf: CRF, dataset: Dataset, method: Method) -> CRF:
     return replace(crf, terms=terms, teachers=teachers, barred=barred)
 
 
+def sentence_classifiers(
+    dataset: Dataset, method: Method, whitening: Whitening | None = None
+) -> list[SentenceClassifier]:
+    """Train the model of each long label. That is quick, so it is never an update."""
+    layers = [layer for layer in dataset.layers if layer.is_long]
+    if not layers:
+        return []
+    labelled = dataset.tasks.take(dataset.labelled)
+    whitening = whitening or Whitening.fitted(dataset.tasks)
+    classifiers = []
+    for layer in layers:
+        weights = sentence_training.train(labelled, dataset.allowed_in(layer), whitening)
+        terms, teachers = _voters(layer, dataset, labelled, method)
+        classifiers.append(SentenceClassifier(layer, weights, terms=terms, teachers=teachers))
+    return classifiers
+
+
+def _voters(
+    layer: Layer, dataset: Dataset, labelled: Batch, method: Method, affixes: Affixes | None = None
+) -> tuple[Terms, list[Teacher]]:
+    allowed = dataset.allowed_in(layer)
+    terms = Terms.of(method.terms, layer.labels, affixes)
+    teachers = judged(dataset.tasks, layer, dataset.labelled, allowed, method.learns_from)
+    return terms.judged(labelled, allowed) if len(allowed) else terms, teachers
+
+
 def _trained(dataset: Dataset, method: Method) -> tuple[Tagger | None, list[Array]]:
     """Train a tagger. Also returns the mask of tags that each of its CRFs was trained on."""
     spec = method.spec.pinned()
@@ -143,27 +182,27 @@ def _trained(dataset: Dataset, method: Method) -> tuple[Tagger | None, list[Arra
     taught = []
     spans = {place: dataset.spans.get(place, ()) for place in dataset.labelled.tolist()}
     spans = with_teachers_spans(spans, dataset.tasks, dataset.labels, method.learns_from)
-    tag_labels = {layer.labels for layer in dataset.layers}
+    tag_labels = {layer.labels for layer, _ in dataset.masks_of_crfs}
     ends = {labels: boundaries.train(dataset.tasks, spans, labels) for labels in tag_labels}
-    for layer, allowed in in_use(dataset.layers, dataset.allowed):
+    for layer, allowed in dataset.masks_of_crfs:
         weights = Weights.blank(len(layer.labels), 0)
-        blank = CRF(spec.learner.features, layer, weights, boundaries=ends[layer.labels])
+        blank = CRF(layer, spec.learner.features, weights, boundaries=ends[layer.labels])
         fit = partial(_fitted, with_weak_labels(blank, dataset, method), spec, dataset.projection)
         taught.append(imputed(labelled, allowed, fit))
         crfs.append(fit(labelled, taught[-1]))
-    knows = len(dataset.allowed) or any(crf.terms or crf.teachers for crf in crfs)
-    if not knows:
+    tagger = Tagger(spec, crfs, classifiers=sentence_classifiers(dataset, method))
+    if not len(dataset.allowed) and not any(m.terms or m.teachers for m in tagger.models):
         return None, taught
     model = facts.train(
         dataset.facts, dataset.tasks, dataset.labelled, dataset.pool, method.learns_from
     )
-    return Tagger(spec, crfs, model, _detector(dataset, labelled)), taught
+    return replace(tagger, facts=model, detector=_detector(dataset, labelled)), taught
 
 
 def _detector(dataset: Dataset, labelled: Batch) -> Detector | None:
-    if labelled.vectors is None:
+    masks = [allowed for _, allowed in dataset.masks_of_crfs]
+    if labelled.vectors is None or not masks:
         return None
-    masks = [allowed for _, allowed in in_use(dataset.layers, dataset.allowed)]
     inside = np.any([~allowed[:, tags.OUTSIDE] for allowed in masks], axis=0)
     may_be_inside = np.any([allowed[:, 1:].any(axis=1) for allowed in masks], axis=0)
     return Detector.train(labelled.vectors, inside, ~may_be_inside)
@@ -200,7 +239,7 @@ def rank(
     if tagger is None:
         return Round(None, np.concatenate([rng.permutation(useful), rest]), len(useful))
     pool = dataset.tasks.take(useful)
-    inferred = inferred or [crf.tempered.infer(pool) for crf in tagger.crfs]
+    inferred = inferred or [model.tempered.infer(pool) for model in tagger.models]
     described = _describe(dataset, useful, pool, tagger, inferred)
     (ids, words) = pool.folded
     if doubts and len(doubts.words):
@@ -231,7 +270,7 @@ def _self_trained(
         versions = [teacher.version for teacher in taught]
         student = self_training.student(pool, versions, crf.layer, fit, seed)
     if student:
-        learned = CRF(crf.features, crf.layer, student).infer(pool).posterior.marginals
+        learned = CRF(crf.layer, crf.features, student).infer(pool).posterior.marginals
         emissions += _STUDENT * learned @ np.array(taught[0].table)
     inferred = Inference.of(emissions, crf.weights.transitions, pool)
     if allowed.all():
@@ -260,12 +299,12 @@ def _describe(
     """The pool as a strategy sees it: sentences summed over layers, tokens at their least sure."""
     views = []
     positive = np.zeros(len(batch.words), bool)
-    for crf, (_, posterior, paths) in zip(tagger.crfs, inferred, strict=True):
+    for model, (_, posterior, paths) in zip(tagger.models, inferred, strict=True):
         marginals = posterior.marginals
         positive |= from_marginals(marginals)
-        if crf.teachers:
-            allowed = dataset.allowed_in(crf.layer)
-            marginals = with_doubt(marginals, batch, crf.teachers, crf.layer, allowed)
+        if model.teachers:
+            allowed = dataset.allowed_in(model.layer)
+            marginals = with_doubt(marginals, batch, model.teachers, model.layer, allowed)
         if dataset.seeks_misses:
             marginals = _towards_misses(marginals, paths.tags)
         views.append((marginals, paths.tags))

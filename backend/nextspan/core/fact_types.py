@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from nextspan.core.facts import CONCEPTS, RELATIONS, FactKind, FactType
-from nextspan.core.labels import Labels
+from nextspan.core.labels import Example, Labels
 
 # The share of spans left blank, above which an attribute is a flag. Boxes to tick often stay empty.
 _MOSTLY_BLANK = 0.6
@@ -30,11 +30,16 @@ def types_in(annotated: Sequence[Labels]) -> list[FactType]:
     values = defaultdict[str, set[str]](set)
     labels = defaultdict[str, set[str]](set)
     multiple = set[str]()
+    choices = set[str]()
     for of_text in annotated:
         label_at = {span.offsets: span.label for span in of_text.spans}
-        for fact in (fact for fact in of_text.facts if fact.span in label_at):
-            values[fact.type].add(fact.value)
-            labels[fact.type].add(label_at[fact.span])
+        for fact in of_text.facts:
+            if fact.is_choice:
+                values[fact.type].add(fact.value)
+                choices.add(fact.type)
+            elif fact.span in label_at:
+                values[fact.type].add(fact.value)
+                labels[fact.type].add(label_at[fact.span])
         uses = Counter((fact.type, fact.span) for fact in {*of_text.facts} if not fact.target)
         multiple.update(type for (type, _), count in uses.items() if count > 1)
     types = (
@@ -43,21 +48,24 @@ def types_in(annotated: Sequence[Labels]) -> list[FactType]:
             () if name == CONCEPTS else tuple(sorted(values[name])),
             () if name == RELATIONS else tuple(sorted(labels[name])),
             name in multiple,
+            is_choice=name in choices,
         )
         for name in sorted(values)
     )
     return [_as_used(fact_type, annotated) for fact_type in types]
 
 
-def as_used(types: Sequence[FactType], annotated: Sequence[Labels]) -> list[FactType]:
+def as_used(types: Sequence[FactType], examples: Collection[Example]) -> list[FactType]:
     """A config's types with their flags told. Label Studio lets people draw relations unasked."""
+    annotated = [example.labels for example in examples]
+    openings = [example.labels for example in examples if not example.document.first_token]
     if RELATIONS not in (fact_type.name for fact_type in types):
         related = [
             labels for labels in annotated if labels.facts and any(f.target for f in labels.facts)
         ]
         if len(related) >= _FEWEST_RELATED:
             types = [*types, FactType(RELATIONS, ("",))]
-    return [_as_used(fact_type, annotated) for fact_type in types]
+    return [_as_used(type, openings if type.is_choice else annotated) for type in types]
 
 
 def _as_used(type: FactType, annotated: Iterable[Labels]) -> FactType:
@@ -65,6 +73,8 @@ def _as_used(type: FactType, annotated: Iterable[Labels]) -> FactType:
 
     It is not a flag if people use a value such as "no". A blank then means that nobody answered.
     """
+    if type.is_choice:
+        return type._replace(is_flag=_is_ticked_or_not(type, annotated))
     if type.kind is not FactKind.ATTRIBUTES:
         return type
     asked = 0
@@ -80,3 +90,12 @@ def _as_used(type: FactType, annotated: Iterable[Labels]) -> FactType:
         return type._replace(is_flag=False)
     is_mostly_blank = blank > asked * (_OFTEN_BLANK if type.multiple else _MOSTLY_BLANK)
     return type._replace(is_flag=is_mostly_blank or (len(values) == 1 and blank > 0))
+
+
+def _is_ticked_or_not(choice: FactType, annotated: Iterable[Labels]) -> bool:
+    """Whether a choice is a box, or several, that people often leave empty on purpose."""
+    if len(choice.values) > 1 and not choice.multiple:
+        return False
+    asked = [labels for labels in annotated if not labels.predates(choice.name)]
+    blank = sum(all(fact.type != choice.name for fact in labels.facts) for labels in asked)
+    return len(choice.values) == 1 or blank > _OFTEN_BLANK * len(asked)

@@ -1,22 +1,24 @@
-"""Facts: what is said of spans besides their labels, as attributes, concepts and relations."""
+"""Facts: attributes, concepts and relations of spans, and choices for the whole document."""
 
 from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
 Range = tuple[int, int]  # of characters; the end is exclusive
+WHOLE_DOCUMENT: Range = (0, 0)  # stands for the span in a choice, which has none
 
 
 class FactKind(StrEnum):
-    """The three kinds of fact, under the names that users see."""
+    """The kinds of fact, under the names that users see."""
 
     ATTRIBUTES = "attributes"
     CONCEPTS = "concepts"
     RELATIONS = "relations"
+    CHOICES = "choices"
 
 
 class BuiltInType(StrEnum):
-    """The types of fact that are no attribute. An attribute's type is its control's name.
+    """The types of fact that have no name. An attribute's or a choice's is its control's.
 
     The values are stored, and no control can have them as its name.
     """
@@ -33,7 +35,7 @@ _KINDS: dict[str, FactKind] = {CONCEPTS: FactKind.CONCEPTS, RELATIONS: FactKind.
 
 
 class Fact(NamedTuple):
-    """A span's attribute or concept, or its relation to another. Spans are named by offsets."""
+    """A span's attribute, concept or relation, or a document's choice. Offsets name the spans."""
 
     type: str
     span: Range
@@ -47,7 +49,14 @@ class Fact(NamedTuple):
         return self.type, self.span, self.value, self.target
 
     @property
+    def is_choice(self) -> bool:
+        return self.span == WHOLE_DOCUMENT
+
+    @property
     def ends(self) -> tuple[Range, ...]:
+        """The spans that it is about."""
+        if self.is_choice:
+            return ()
         return (self.span, self.target) if self.target else (self.span,)
 
     @property
@@ -57,17 +66,18 @@ class Fact(NamedTuple):
 
 
 class FactType(NamedTuple):
-    """One attribute, the concepts, or the relations, as a project or a corpus has them."""
+    """One attribute or choice, the concepts, or the relations, as a project or corpus has them."""
 
     name: str
     values: tuple[str, ...] = ()  # of concepts, none unless a taxonomy lists them
     labels: tuple[str, ...] = ()  # of the spans that it is asked of, unless it is of all
     multiple: bool = False  # whether a span may have several values
     is_flag: bool = False  # whether no answer means that no value applies, and not "unknown"
+    is_choice: bool = False  # whether it is asked of the whole document
 
     @property
     def kind(self) -> FactKind:
-        return _KINDS.get(self.name, FactKind.ATTRIBUTES)
+        return FactKind.CHOICES if self.is_choice else _KINDS.get(self.name, FactKind.ATTRIBUTES)
 
     @property
     def title(self) -> str:
@@ -86,7 +96,7 @@ def moved(facts: Iterable[Fact], move: Callable[[Range], Range | None]) -> list[
     """Facts on their spans' new offsets. One whose span has none is dropped."""
     kept = []
     for fact in facts:
-        span = move(fact.span)
+        span = fact.span if fact.is_choice else move(fact.span)
         target = fact.target and move(fact.target)
         if span and (target or not fact.target):
             kept.append(fact._replace(span=span, target=target))

@@ -114,7 +114,7 @@ class Labels:
 
 
 class Layer(NamedTuple):
-    """Spans that do not overlap, which one CRF learns."""
+    """Spans that do not overlap, which one model learns."""
 
     labels: tuple[str, ...]
     # The parts of a task's text in which it has spans. Empty means all.
@@ -122,6 +122,8 @@ class Layer(NamedTuple):
     crosses: bool = False  # whether a span may go on in the next sentence
     depth: int = 0  # the nesting level that this CRF tags: 0 for the outermost spans
     nests: bool = False  # whether its tag's spans often hold others
+    is_long: bool = False  # whether it has one label, whose spans are whole sentences
+    runs_on: bool = False  # whether two such sentences in a row are one span
 
 
 Predicted = Mapping[str, Labels]  # other models' predictions for one text, by model version
@@ -231,6 +233,16 @@ def labels_in(examples: Iterable[Example]) -> list[str]:
         for example in examples
     )
     return sorted({span.label for of_example in lists for spans in of_example for span in spans})
+
+
+def labels_without_examples(labels: Iterable[str], examples: Iterable[Example]) -> list[str]:
+    """Those of some labels that no example has a span of."""
+    missing = dict.fromkeys(labels)
+    for span in (span for example in examples for span in example.spans):
+        missing.pop(span.label, None)
+        if not missing:
+            break
+    return list(missing)
 
 
 Examples = Mapping[int, Example]  # by task

@@ -18,6 +18,7 @@ from nextspan.core.alignment import allowed_tags
 from nextspan.core.arrays import Array, offsets_of
 from nextspan.core.document import Document
 from nextspan.core.labels import Example, Labels, Layer, Span, labels_in, overlap
+from nextspan.core.long_spans import with_long_labels
 
 MOST_LABELS = 400  # of all tags together
 # A tag counts as nested if this share of its spans lies within another.
@@ -33,16 +34,23 @@ def labels_of(layers: Iterable[Layer]) -> list[str]:
 
 
 def layers_in(examples: Sequence[Example]) -> list[Layer]:
-    """A corpus's layers: one for each tag that it was labelled with, or else one for all labels."""
+    """All the layers that a corpus needs."""
+    return with_depths(outer_layers(examples), examples)
+
+
+def outer_layers(examples: Sequence[Example]) -> Sequence[Layer]:
+    """A layer for each tag that a corpus was labelled with, or else one for all its labels."""
     configured = next((example.layers for example in examples if example.layers), ())
-    return with_depths(configured or [Layer(tuple(labels_in(examples)))], examples)
+    return configured or [Layer(tuple(labels_in(examples)))]
 
 
-def with_depths(outer: Sequence[Layer], examples: Iterable[Example]) -> list[Layer]:
+def with_depths(outer: Sequence[Layer], examples: Collection[Example]) -> list[Layer]:
     """Each tag's layer, followed by as many inner ones as the examples need.
 
-    Once a span of a tag runs over a sentence's end, as in "St. Louis", any of its spans may.
+    Once a span of a tag runs over a sentence's end, as in "St. Louis", any of its spans may. The
+    long labels leave their tags, and their layers come last.
     """
+    outer = with_long_labels(outer, examples)
     deepest = [0] * len(outer)
     crossing = set[str]()
     for example in examples:
@@ -54,7 +62,7 @@ def with_depths(outer: Sequence[Layer], examples: Iterable[Example]) -> list[Lay
     return [
         layer._replace(depth=depth, crosses=layer.crosses or bool(crossing & {*layer.labels}))
         for layer, most in zip(outer, deepest, strict=True)
-        for depth in range(min(most, _DEEPEST) + 1)
+        for depth in range(1 if layer.is_long else min(most, _DEEPEST) + 1)
     ]
 
 

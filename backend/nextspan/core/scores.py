@@ -1,4 +1,4 @@
-"""Exact-span precision, recall and F1, in 0-100."""
+"""Precision, recall and F1, in 0-100. Spans must match exactly, unless a name says otherwise."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from nextspan.core.facts import RELATIONS, FactType
 from nextspan.core.labels import Labels, Layer, Span
+from nextspan.core.long_spans import matches_by_overlap
 
 
 class Counts(NamedTuple):
@@ -53,6 +54,18 @@ def counts_by_label(
     }
 
 
+def counts_by_overlap(
+    gold: Iterable[Sequence[Span]], predicted: Iterable[Sequence[Span]]
+) -> Counts:
+    """Compare spans that need only share half of their union's characters."""
+    sides = list(zip(gold, predicted, strict=True))
+    return Counts(
+        correct=sum(len(matches_by_overlap(*pair)) for pair in sides),
+        predicted=sum(len(guessed) for _, guessed in sides),
+        gold=sum(len(true_spans) for true_spans, _ in sides),
+    )
+
+
 def fact_counts(gold: Labels, predicted: Labels, type: FactType) -> Counts:
     """Compare one type of fact in a text. A fact is right only if its spans and their labels are.
 
@@ -71,6 +84,8 @@ def fact_counts(gold: Labels, predicted: Labels, type: FactType) -> Counts:
         return Counts(0, 0, 0)
     truth = facts(gold)
     guess = facts(predicted)
+    if type.is_choice and not type.is_flag and not truth:
+        return Counts(0, 0, 0)
     if type.name != RELATIONS and not type.is_flag:
         blank = {span.offsets for span in gold.spans} - {fact[0] for fact in truth}
         guess = {fact for fact in guess if fact[0] not in blank}

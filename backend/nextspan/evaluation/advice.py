@@ -79,7 +79,7 @@ class Adviser:
             return self._to_read("first_audit", FIRST_AUDIT) if self._is_early else Advice()
         if self.has_reached(target):
             return Advice("stop", remaining=0, remaining_seconds=0)
-        if self._highest < target:
+        if self._highest < target or self._estimate.labels_without_examples:
             return self.advice(None)
         plan = min(self._plans(target), default=None)
         advice = self._next(target, plan)
@@ -90,7 +90,8 @@ class Adviser:
         return advice
 
     def has_reached(self, target: float) -> bool:
-        return self._estimate.is_audited and self._sure >= target
+        estimate = self._estimate
+        return estimate.is_audited and self._sure >= target and not estimate.labels_without_examples
 
     def if_all_were_labelled(self) -> Estimate:
         """The F1 that people would reach by labelling everything once."""
@@ -101,6 +102,8 @@ class Adviser:
         """Whether the tagger's part is very likely no worse than the part that people labelled."""
         estimate = self._estimate
         if not estimate.taggers or not estimate.taggers.given or not estimate.is_audited:
+            return False
+        if estimate.labels_without_examples:
             return False
         return bool(np.mean(estimate.taggers.f1 >= estimate.peoples.f1) >= _LIKELY)
 
@@ -224,11 +227,11 @@ class Adviser:
         """The points of F1 that errors would cost after each amount of labelling, by sample."""
         estimate = self._estimate
         errors = estimate.whole.total[None]
-        if not estimate.pool:
+        if not estimate.in_pool:
             return estimate.points(errors)
         items, _, risks, spans = self._labelling
         rates = self._annotators.rates
-        in_pool = estimate.pool.errors.total
+        in_pool = estimate.in_pool.total
         learning = (1 + items / max(len(self._annotators.items), 1)) ** -_LEARNING
         seen = (risks / max(risks[-1], 1e-9))[:, None]
         left = in_pool * learning[:, None] * (1 - seen + seen * rates.accept * self._prefills)

@@ -43,5 +43,5 @@ def compare(sound: Tagger, new: Tagger, texts: Batch) -> Comparison:
 def _on_whole_tokens(tagger: Tagger, texts: Batch) -> dict[object, float]:
     """Each span's score. Learning to leave out a suffix is no collapse."""
     crfs = [replace(crf, boundaries=None) for crf in tagger.alone.crfs]
-    tagged = enumerate(replace(tagger, crfs=crfs).tag(texts))
+    tagged = enumerate(replace(tagger.alone, crfs=crfs).tag(texts))
     return {(task, *span.key): span.score for task, spans in tagged for span in spans}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from nextspan.core import Example, Fact, Labels, Span, known_tags, overlap
 from nextspan.core.labels import Examples
 from nextspan.core.layers import columns
+from nextspan.core.passages.cutting import is_opening
 from nextspan.evaluation.calibration import CheckedPrediction
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
@@ -124,6 +125,15 @@ def settled_spans(example: Example) -> list[Span]:
     ]
 
 
+def was_asked_the_choice(people: Example, name: str) -> bool:
+    """Whether people answered a choice, or read the opening while it was on the screen."""
+    text = people.document.text
+    return any(fact.type == name for fact in people.labels.facts) or any(
+        is_opening(text, reading.start) and name not in reading.unseen.types
+        for reading in people.labels.readings_of(text)
+    )
+
+
 def _in_open_places(spans: Sequence[Span], people: Example, model: Model) -> list[Span]:
     """The spans that lie where people have not decided, and overlap none of theirs of that tag."""
     tag_of = {label: layer.labels for layer in model.layers for label in layer.labels}
@@ -159,6 +169,8 @@ def _unasked(facts: Sequence[Fact], people: Example) -> list[Fact]:
     answered = {fact.question for fact in people.labels.facts}
 
     def was_asked(fact: Fact) -> bool:
+        if fact.is_choice:
+            return was_asked_the_choice(people, fact.type)
         unseen_there = [
             reading.unseen
             for reading in readings

@@ -1,7 +1,7 @@
 """The whole corpus's F1, with people's errors and the tagger's in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from nextspan.core import Array, Example, trimmed
 from nextspan.evaluation.annotator_errors import AnnotatorErrors
 from nextspan.evaluation.calibration import Calibration
 from nextspan.evaluation.cut_spans import CutSpans, cut_spans
+from nextspan.evaluation.edge_errors import edge_errors
 from nextspan.evaluation.error_estimate import (
     Errors,
     PoolErrors,
@@ -19,7 +20,7 @@ from nextspan.evaluation.error_estimate import (
     upper_limit_weight,
 )
 from nextspan.evaluation.held_out import HeldOutPrediction
-from nextspan.evaluation.labelled_items import LabelledItem
+from nextspan.evaluation.labelled_items import LabelledItem, checked_by_overlap
 
 SURE = 0.025  # the chance that a claim may be false at one look; there are many
 _FEWEST_AUDITED = 10  # items, before people's work counts as checked
@@ -35,6 +36,9 @@ class CorpusEstimate:
     pool: PoolErrors | None  # none if no item is unlabelled, or the tagger cannot be judged yet
     cut: CutSpans
     filled: Errors | None = None  # the tagger's, where people's labels leave something open
+    long_labels: Sequence[str] = ()
+    edges: Errors | None = None  # of their spans in the pool, which `pool` counts by overlap
+    labels_without_examples: Sequence[str] = ()  # of which it can say nothing
 
     @classmethod
     def of(
@@ -45,11 +49,15 @@ class CorpusEstimate:
         *,
         learned: int,
         scale: float = 1,
+        long_labels: Sequence[str] = (),
+        labels_without_examples: Sequence[str] = (),
     ) -> "CorpusEstimate":
         """Estimate from the labelled items, whose labels are now as in `exported`.
 
         `pool` may be a 1 / `scale` share of the unlabelled items. Its tagger has `learned` items.
         """
+        if long_labels:
+            items = checked_by_overlap(items, long_labels)
         checks = [item.check for item in items if item.check]
         calibration = None
         if has_enough(checks):
@@ -57,23 +65,48 @@ class CorpusEstimate:
         annotators = AnnotatorErrors(items, calibration.log_likelihood if calibration else None)
         in_pool = None
         if calibration and pool and calibration.covers_the_pool:
-            in_pool = expected_errors(calibration, pool, annotators.habits, scale)
+            are_all_long = all(span.label in long_labels for item in items for span in item.spans)
+            habits = annotators.habits
+            in_pool = expected_errors(calibration, pool, habits, scale, are_all_long=are_all_long)
             errors = in_pool.errors._replace(upper_limit_weight=upper_limit_weight(checks))
             in_pool = in_pool._replace(errors=errors)
         spans = sum(len(trimmed(example)) for example in exported)
-        return cls(annotators, annotators.errors(spans), pool, in_pool, cut_spans(exported))
+        return cls(
+            annotators=annotators,
+            peoples=annotators.errors(spans),
+            predictions=pool,
+            pool=in_pool,
+            cut=cut_spans(exported, long_labels),
+            long_labels=long_labels,
+            edges=edge_errors(items, pool, in_pool, long_labels)
+            if in_pool and long_labels
+            else None,
+            labels_without_examples=labels_without_examples,
+        )
+
+    @cached_property
+    def in_pool(self) -> Errors | None:
+        """The tagger's errors in the unlabelled items, where a span must be exactly right."""
+        if not self.pool:
+            return None
+        return self.pool.errors.plus(self.edges) if self.edges else self.pool.errors
 
     @cached_property
     def taggers(self) -> Errors | None:
         """The errors in all that the tagger labels."""
-        if self.pool and self.filled:
-            return self.pool.errors.plus(self.filled)
-        return self.pool.errors if self.pool else self.filled
+        if self.in_pool and self.filled:
+            return self.in_pool.plus(self.filled)
+        return self.in_pool or self.filled
 
     @cached_property
     def whole(self) -> Errors:
         labelled = self.peoples.plus(self.cut.errors)
         return labelled.plus(self.taggers) if self.taggers else labelled
+
+    @property
+    def by_overlap(self) -> Errors:
+        """The whole corpus's errors, if the tagger's long spans need only overlap the true ones."""
+        return replace(self, edges=None).whole
 
     def points(self, errors: Array) -> Array:
         """The points of the whole corpus's F1 that so many errors cost, by sample."""

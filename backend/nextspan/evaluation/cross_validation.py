@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.active import learning
-from nextspan.core import Array, Span, in_use
+from nextspan.core import Array, Span
 from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
 from nextspan.models import CRF, Projection, Tagger
 from nextspan.models.crf import self_training
@@ -84,10 +84,10 @@ class CrossValidation:
         learner = spec.learner
         projection = self._projection
         crfs = [
-            CRF(learner.features, layer, learner.train(batch, mask, projection, layer, trust))
-            for layer, mask in in_use(dataset.layers, dataset.allowed)
+            CRF(layer, learner.features, learner.train(batch, mask, projection, layer, trust))
+            for layer, mask in dataset.masks_of_crfs
         ]
-        return self.asked(Tagger(spec, crfs), dataset.labelled)
+        return self.asked(Tagger(spec, crfs), dataset.labelled) if crfs else {}
 
     def trained(self, tasks: Array, *, without: Array) -> Tagger | None:
         """Train a tagger on `tasks`, leaving out those `without` and every copy of their texts."""

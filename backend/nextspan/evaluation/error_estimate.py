@@ -15,7 +15,7 @@ from nextspan.evaluation.calibration import (
     Checks,
     Habits,
 )
-from nextspan.evaluation.held_out import CELLS, HeldOutPrediction
+from nextspan.evaluation.held_out import CELLS, RULED_OUT, HeldOutPrediction
 from nextspan.evaluation.intervals import FEWEST_SPANS, Score
 
 FEWEST_CHECKED = 5  # tasks; it is mostly their spans that count
@@ -120,11 +120,21 @@ def places_by_cell(predictions: Sequence[HeldOutPrediction]) -> Array:
 
 
 def expected_errors(
-    calibration: Calibration, pool: Sequence[HeldOutPrediction], habits: Habits, scale: float = 1
+    calibration: Calibration,
+    pool: Sequence[HeldOutPrediction],
+    habits: Habits,
+    scale: float = 1,
+    *,
+    are_all_long: bool = False,
 ) -> PoolErrors:
-    """Estimate the errors in some predictions, which may be a 1 / `scale` share of the pool."""
+    """Estimate the errors in some predictions, which may be a 1 / `scale` share of the pool.
+
+    If the spans `are_all_long`, a miss counts where its sentence begins, and nowhere else.
+    """
     places = places_by_cell(pool)
     rates = calibration.sample_rates(habits)
+    if are_all_long:
+        rates[:, RULED_OUT] = 0
     wrong = rates @ (places * OF_SPANS)
     missed = rates @ (places * OF_TOKENS)
     clumps = np.maximum(wrong + missed, 1e-9) / calibration.clumping

@@ -49,6 +49,7 @@ def quality(examples: Examples, predicted: dict[int, Labels], type: FactType) ->
         if place in predicted
         and not example.labels.is_partial
         and was_answered(example.labels, type)
+        and not (type.is_choice and example.document.first_token)
     ]
     return FactQuality(len(counts), score_of(np.array(counts).reshape(-1, 3), FEWEST_SPANS))
 

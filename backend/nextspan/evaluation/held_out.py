@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from nextspan.core import Array, Example, Span, tags, trimmed
 from nextspan.models import Batch, Tagger
@@ -18,6 +19,10 @@ ODDS = np.arange(-16, 8, 0.5)  # of an error as the tagger has it, in logarithms
 # A cell is by these three: span or token; whether long, or in a span; and the odds.
 SHAPE = (2, 2, len(ODDS))
 CELLS = int(np.prod(SHAPE))
+# The cells of the tokens at which the tagger rules a span out, as it does within a sentence.
+RULED_OUT = np.ravel_multi_index(([1, 1], [0, 1], [0, 0]), SHAPE)
+# A CRF's log odds of a miss are true once multiplied by this. A sentence's are put on that scale.
+_CRFS_SLOPE = 0.73
 
 
 class HeldOutPrediction(NamedTuple):
@@ -90,6 +95,9 @@ def _doubts(decoding: Decoding) -> tuple[bytes, Array]:
     right = np.minimum(decoding.scores, 1 - goes_on)
     missed = marginals[:, tags.BEGINS].sum(axis=1)
     np.subtract.at(missed, first, right)
+    if decoding.layer.is_long:
+        odds = np.maximum(logit(missed.clip(0, 1)) / _CRFS_SLOPE, ODDS[1])
+        missed = expit(odds) * (marginals[:, tags.BEGINS].sum(axis=1) > 0)
     return _cells(0, stop - first > 1, 1 - right), missed
 
 

@@ -1,14 +1,15 @@
 """A labelled item as the estimate sees it: how it was labelled, and where errors could hide."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from nextspan.core import Array, Example, Span, overlap, trimmed
 from nextspan.core.differences import Difference, differences
+from nextspan.core.long_spans import as_sentences
 from nextspan.evaluation.calibration import USUAL_RATES, CheckedPrediction, Way
 from nextspan.evaluation.held_out import HeldOutPrediction
 from nextspan.supervision.second_readings import SecondReading
@@ -34,6 +35,8 @@ class LabelledItem:
     second: SecondReading | None = None
     # What its second reading counts as evidence: 1 if it stands for as many items as a typical one.
     weight: float = 1.0
+    long_labels: Collection[str] = ()  # on which the tagger is checked by overlap
+    unknown_to_the_tagger: Collection[str] = ()  # those of them of which it had no example then
 
     @property
     def person(self) -> str | None:
@@ -50,7 +53,11 @@ class LabelledItem:
         if not self.held_out:
             return None
         way: Way = "audit" if self.is_from_an_audit else "aided" if self.is_aided else "unaided"
-        return CheckedPrediction.of(self.held_out, self.example, drawn=self.is_drawn, way=way)
+        example = self.example
+        if self.long_labels and example.spans and len(example.document):
+            known = [span for span in example.spans if span.label not in self.unknown_to_the_tagger]
+            example = as_sentences(example.with_spans(known), self.held_out.spans, self.long_labels)
+        return CheckedPrediction.of(self.held_out, example, drawn=self.is_drawn, way=way)
 
     @cached_property
     def corrections(self) -> list[Difference]:
@@ -95,6 +102,28 @@ class LabelledItem:
             rates[spans:][self.example.document.within(*place.offsets)] = 0
         # These are odds, since a place that was left is right unless its error was overlooked.
         return float((rates / (1 - 0.8 * rates)).sum()) + _DISPUTED * len(disputed)
+
+
+def checked_by_overlap(
+    items: Sequence[LabelledItem], labels: Collection[str]
+) -> list[LabelledItem]:
+    """The items, checked by overlap. A label's first example says nothing of a later tagger."""
+    learned = [item.held_out.learned if item.held_out else -1 for item in items]
+    first_seen: dict[str, int] = {}
+    for before, item in zip(learned, items, strict=True):
+        for label in {span.label for span in item.spans}.intersection(labels):
+            first_seen[label] = min(first_seen.get(label, before), before)
+    return [
+        replace(
+            item,
+            long_labels=labels,
+            # Cross-validation gives all items one count, and its taggers knew most labels.
+            unknown_to_the_tagger=[
+                label for label, first in first_seen.items() if before == first < max(learned)
+            ],
+        )
+        for before, item in zip(learned, items, strict=True)
+    ]
 
 
 def exposure_to_kept_errors(items: Sequence[LabelledItem]) -> Array:

@@ -14,6 +14,7 @@ from nextspan.supervision.aggregation import AggregatedLabels
 from nextspan.supervision.second_readings import SecondReading
 
 _PLACES = 30  # at which answers differ, that an item shows
+_OPENING = 60  # characters, which carry a choice for the whole document
 
 
 def of_a_team(examples: Examples, aggregated: Mapping[int, AggregatedLabels]) -> list[int]:
@@ -47,6 +48,10 @@ def fact_item(task: int, example: Example, dispute: FactDispute) -> Json:
 
     def shown(facts: Iterable[Fact]) -> Runs:
         relevant = [fact for fact in facts if is_about(fact, about)]
+        if about.is_choice:
+            answer = ", ".join(fact.value for fact in relevant) or "none"
+            mark = Span(0, min(len(text), _OPENING), f"{about.type}: {answer}")
+            return excerpt(text, [mark], [0], {mark})
         marks = []
         for end in about.ends:
             descriptions = [

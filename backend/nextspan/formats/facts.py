@@ -1,4 +1,4 @@
-"""Attributes, concepts and relations in JSON records: ours, doccano's, Prodigy's and spaCy's."""
+"""Attributes, concepts, relations and choices in JSON records: ours and other tools'."""
 
 import json
 from collections import defaultdict
@@ -16,7 +16,7 @@ from nextspan.core import (
     Range,
     Span,
 )
-from nextspan.core.facts import BuiltInType, FactKind, title_of
+from nextspan.core.facts import WHOLE_DOCUMENT, BuiltInType, FactKind, title_of
 from nextspan.formats.source import Source
 
 # The key that marks a span which only a target recall has added.
@@ -24,7 +24,7 @@ FOR_RECALL = "for_recall"
 
 
 def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[FactType]) -> Json:
-    """A line's `spans` with their attributes and concepts, and its `relations`.
+    """A line's `spans` with their attributes and concepts, its `relations` and its `choices`.
 
     A key is there if the project has that type, or the text such a fact. A model's have scores.
     """
@@ -35,7 +35,7 @@ def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[Fac
         if fact.target:
             ends = {"from": numbers[fact.span], "to": numbers[fact.target], "label": fact.value}
             relations.append(ends | ({} if fact.score is None else {"score": fact.score}))
-        else:
+        elif not fact.is_choice:
             by_span[fact.span].append(fact)
     line: Json = {"spans": [*spans]}
     if types or by_span:
@@ -46,6 +46,10 @@ def with_facts(spans: Sequence[Json], facts: Sequence[Fact], types: Sequence[Fac
         line["relations"] = sorted(
             relations, key=lambda relation: (relation["from"], relation["to"])
         )
+    choices = [fact for fact in facts if fact.is_choice]
+    if choices or any(fact_type.is_choice for fact_type in types):
+        line["choices"], scores = _answers(choices, types)
+        line |= {"choice_scores": scores} if scores else {}
     return line
 
 
@@ -64,12 +68,15 @@ def mark_for_recall(line: Json, added: Sequence[Span]) -> None:
 
 def unknown_layers(labels: Labels) -> list[str]:
     """The types of fact that were added after these labels were made."""
-    return sorted(map(title_of, labels.unseen_types))
+    chosen = {fact.type for fact in labels.facts if fact.is_choice}
+    return sorted(title_of(type) for type in labels.unseen_types if type not in chosen)
 
 
 def read_facts(record: Json, spans: Sequence[tuple[Any, Span | None]], source: Source) -> Labels:
     """A record's labels. `spans` pairs each of its items with its span, unless that is left out."""
     facts = [fact for item, span in spans if span for fact in _of_an_item(item, span.offsets)]
+    if isinstance(record.get("choices"), dict):
+        facts += _stated(record["choices"], WHOLE_DOCUMENT)
     listed = record.get("relations")
     for relation in listed if isinstance(listed, list) else ():
         head, tail = _ends(relation, spans, record.get("tokens"))
@@ -87,27 +94,43 @@ def read_facts(record: Json, spans: Sequence[tuple[Any, Span | None]], source: S
     )
 
 
-def _of_a_span(label: str, facts: Sequence[Fact], types: Sequence[FactType]) -> Json:
-    known = {fact_type.name: fact_type for fact_type in types}
+def _answers(facts: Sequence[Fact], types: Sequence[FactType]) -> tuple[Json, Json]:
+    """By type, its value or the list of them; and its score, if a model gave it."""
+    multiple = {fact_type.name for fact_type in types if fact_type.multiple}
     values = dict[str, list[str]]()
     scores = Json()
-    for fact in facts:
-        if fact.type not in known or known[fact.type].is_asked_of(label) or fact.score is None:
-            values.setdefault(fact.type, []).append(fact.value)
-            if fact.score is not None:
-                scores[fact.type] = min(fact.score, scores.get(fact.type, 1))
+    for fact in dict.fromkeys(facts):
+        values.setdefault(fact.type, []).append(fact.value)
+        if fact.score is not None:
+            scores[fact.type] = min(fact.score, scores.get(fact.type, 1))
+    return {
+        name: chosen if len(chosen) > 1 or name in multiple else chosen[0]
+        for name, chosen in values.items()
+    }, scores
+
+
+def _stated(answers: Json, span: Range) -> Iterator[Fact]:
+    for name, stated in answers.items():
+        for value in stated if isinstance(stated, list) else [stated]:
+            if value not in (None, ""):
+                yield Fact(name, span, value if isinstance(value, str) else json.dumps(value))
+
+
+def _of_a_span(label: str, facts: Sequence[Fact], types: Sequence[FactType]) -> Json:
+    known = {fact_type.name: fact_type for fact_type in types}
+    asked = [
+        fact
+        for fact in facts
+        if fact.type not in known or known[fact.type].is_asked_of(label) or fact.score is None
+    ]
+    values, scores = _answers(asked, types)
     entries = Json()
     concept = values.pop(CONCEPTS, None)
     sureness = scores.pop(CONCEPTS, None)
     if values or any(fact_type.kind is FactKind.ATTRIBUTES for fact_type in types):
-        entries["attributes"] = {
-            name: chosen
-            if len(chosen) > 1 or (name in known and known[name].multiple)
-            else chosen[0]
-            for name, chosen in values.items()
-        }
+        entries["attributes"] = values
     if concept or CONCEPTS in known:
-        entries["concept"] = concept and "|".join(concept)
+        entries["concept"] = "|".join(concept) if isinstance(concept, list) else concept
     more = {"attribute_scores": scores or None, "concept_score": sureness}
     return entries | {name: value for name, value in more.items() if value is not None}
 
@@ -120,10 +143,7 @@ def _of_an_item(item: Any, span: Range) -> Iterator[Fact]:
         raise NextspanError(
             'a span\'s "attributes" should be an object, such as {"negated": "yes"}'
         )
-    for name, stated in attributes.items():
-        for value in stated if isinstance(stated, list) else [stated]:
-            if value not in (None, ""):
-                yield Fact(name, span, value if isinstance(value, str) else json.dumps(value))
+    yield from _stated(attributes, span)
     concept = item.get("concept", item.get("kb_id"))
     if concept not in (None, "", "NIL"):
         yield Fact(

@@ -71,6 +71,8 @@ class Reader:
     def _other_fields(self, record: Json) -> Json:
         """A record without its text and its labels, but with who gave those."""
         taken = {self.text_field, _spans_key(record), "relations", *_WORDS}
+        if isinstance(record.get("choices"), dict):
+            taken |= {"choices", "choice_scores"}
         if _tags_in(record) is not None:
             taken.update(_TAGS)
         fields = {key: value for key, value in record.items() if key not in taken}

@@ -85,6 +85,10 @@ def _control_for(type: FactType) -> str:
     """The tag with which people give one type of fact."""
     if type.name == RELATIONS:
         return _relations(filter(None, type.values))
+    if type.is_choice:
+        attributes = f'name={quoteattr(type.name)} toName="text"'
+        control = _choices(attributes, [(value,) for value in type.values], type.multiple)
+        return f"<View>{_header(type.name)}{control}</View>"
     name = "concept" if type.name == CONCEPTS else type.name
     shared = f'name={quoteattr(name)} toName="text" perRegion="true"'
     if type.name == CONCEPTS:

@@ -14,6 +14,7 @@ from nextspan.core import Array, Json, Labels, Layer, NextspanError, Span, files
 from nextspan.models.batch import Batch
 from nextspan.models.crf.boundaries import Affixes, Boundaries
 from nextspan.models.crf.decoding import Decoding, spans_of
+from nextspan.models.crf.layer_model import LayerModel
 from nextspan.models.crf.maxent import Classifier
 from nextspan.models.crf.model import CRF
 from nextspan.models.crf.teacher_votes import Teacher
@@ -22,11 +23,14 @@ from nextspan.models.crf.weights import Weights
 from nextspan.models.detector import Detector
 from nextspan.models.facts.model import FactModel
 from nextspan.models.learners import TaggerSpec
+from nextspan.models.sentences.classifier import SentenceClassifier
+from nextspan.models.sentences.training import load_weights, save_weights
 
 # The names of the arrays in a weights file, in the order of the fields of `Weights`.
 _ARRAYS = ("dense", "intercept", "feature_ids", "sparse", "edge", "transitions")
 _WORD_MEANS = ("usage_words", "usage_shares", "usage_votes")
 _CLASSIFIERS = ("starts", "ends", "beside")  # of `Boundaries`
+_SENTENCES = "sentences.npz"
 
 
 class DamagedModelError(NextspanError):
@@ -51,13 +55,18 @@ class Model(Protocol):
 @dataclass(frozen=True)
 class Tagger:
     spec: TaggerSpec
-    crfs: Sequence[CRF]  # one for each layer
+    crfs: Sequence[CRF]  # one for each layer, but for the long labels
     facts: FactModel = field(default_factory=FactModel)
     detector: Detector | None = None  # none without an encoder
+    classifiers: Sequence[SentenceClassifier] = ()  # one for each long label
+
+    @property
+    def models(self) -> list[LayerModel]:
+        return [*self.crfs, *self.classifiers]
 
     @property
     def layers(self) -> list[Layer]:
-        return [crf.layer for crf in self.crfs]
+        return [model.layer for model in self.models]
 
     @property
     def labels(self) -> list[str]:
@@ -72,25 +81,32 @@ class Tagger:
     def teachers(self) -> dict[str, float]:
         """Each teacher's highest weight in any layer, keyed by model version, the best first."""
         weights: dict[str, float] = {}
-        for version, weight, *_ in (teacher for crf in self.crfs for teacher in crf.teachers):
+        for version, weight, *_ in (teacher for model in self.models for teacher in model.teachers):
             weights[version] = max(weight, weights.get(version, 0))
         return weights
 
     @property
     def slow_patterns(self) -> list[str]:
         """The patterns that this process has given up, since a search did not end."""
-        return sorted({pattern for crf in self.crfs for pattern in crf.terms.slow_patterns})
+        return sorted({pattern for model in self.models for pattern in model.terms.slow_patterns})
 
     @property
     def alone(self) -> "Tagger":
         """This tagger without its teachers' votes. It keeps what it has learned from them."""
         return replace(
-            self, crfs=[replace(crf, teachers=()) for crf in self.crfs], facts=self.facts.alone
+            self,
+            crfs=[replace(crf, teachers=()) for crf in self.crfs],
+            classifiers=[replace(classifier, teachers=()) for classifier in self.classifiers],
+            facts=self.facts.alone,
         )
 
     @property
     def tempered(self) -> "Tagger":
-        return replace(self, crfs=[crf.tempered for crf in self.crfs])
+        return replace(
+            self,
+            crfs=[crf.tempered for crf in self.crfs],
+            classifiers=[classifier.tempered for classifier in self.classifiers],
+        )
 
     def annotate(self, batch: Batch) -> list[Labels]:
         return self.with_facts(batch, self.tag(batch))
@@ -105,15 +121,16 @@ class Tagger:
 
     def decode(self, batch: Batch, allowed: Sequence[Array] | None = None) -> list[Decoding]:
         return [
-            crf.decode(batch, allowed[number] if allowed else None)
-            for number, crf in enumerate(self.crfs)
+            model.decode(batch, allowed[number] if allowed else None)
+            for number, model in enumerate(self.models)
         ]
 
     def save(self, folder: Path, *, with_vocabulary: bool = False) -> None:
         """Write the tagger. It refers to its vocabulary of concepts, unless that is copied in."""
-        first, *more = map(_described, self.crfs)
+        first, *more = [*map(_described, self.crfs)] or [{}]
         with files.publishing(folder) as scratch:
-            others = {"more": more, "detector": self.detector}
+            long = list(map(_layer_and_voters, self.classifiers))
+            others = {"more": more, "detector": self.detector, "long": long}
             files.write_json(scratch / "tagger.json", first | asdict(self.spec) | others)
             for number, crf in enumerate(self.crfs):
                 arrays = dict(zip(_ARRAYS + _WORD_MEANS, crf.weights, strict=True))
@@ -121,6 +138,8 @@ class Tagger:
                     fields_of_side = getattr(crf.boundaries, name)._asdict()
                     arrays |= {f"{name}_{part}": array for part, array in fields_of_side.items()}
                 np.savez(_weights(scratch, number), allow_pickle=False, **arrays)
+            if self.classifiers:
+                save_weights(scratch / _SENTENCES, [model.weights for model in self.classifiers])
             base = self.facts.knowledge_base
             place = None
             if base and with_vocabulary:
@@ -135,10 +154,11 @@ class Tagger:
         try:
             about = files.read_json(folder / "tagger.json")
             spec = TaggerSpec.from_json(about)
-            listed = enumerate([about, *about.get("more", [])])
+            listed = enumerate([about, *about.get("more", [])] if "labels" in about else [])
             crfs = [_load_crf(spec, stored, _weights(folder, n)) for n, stored in listed]
             detector = Detector(*about["detector"]) if about.get("detector") else None
-            return cls(spec, crfs, FactModel.load(folder), detector)
+            classifiers = _load_classifiers(about.get("long", []), folder / _SENTENCES)
+            return cls(spec, crfs, FactModel.load(folder), detector, classifiers)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DamagedModelError(
                 f"The tagger in {folder} is missing or damaged ({type(error).__name__})."
@@ -149,11 +169,32 @@ def _weights(folder: Path, number: int) -> Path:
     return folder / (f"weights-{number + 1}.npz" if number else "weights.npz")
 
 
+def _layer_and_voters(model: LayerModel) -> Json:
+    terms = {field.name: getattr(model.terms, field.name) for field in fields(model.terms)}
+    return model.layer._asdict() | {"terms": terms, "teachers": model.teachers}
+
+
+def _read_layer_and_voters(about: Json) -> Json:
+    layer = Layer(**{name: about[name] for name in Layer._fields if name in about})
+    return {
+        "layer": layer._replace(labels=tuple(layer.labels), parts=tuple(layer.parts)),
+        "terms": Terms(**about["terms"]),
+        "teachers": [Teacher(*stored) for stored in about.get("teachers", [])],
+    }
+
+
+def _load_classifiers(listed: Sequence[Json], path: Path) -> list[SentenceClassifier]:
+    all_weights = load_weights(path) if listed else []
+    return [
+        SentenceClassifier(weights=weights, **_read_layer_and_voters(about))
+        for about, weights in zip(listed, all_weights, strict=True)
+    ]
+
+
 def _described(crf: CRF) -> Json:
-    terms = {field.name: getattr(crf.terms, field.name) for field in fields(crf.terms)}
-    voters = {"terms": terms, "teachers": crf.teachers, "barred": crf.barred}
     cuts = crf.boundaries and [crf.boundaries.candidates, *crf.boundaries.affixes]
-    return crf.layer._asdict() | voters | {"boundaries": cuts, "spreading": crf.spreading}
+    more = {"barred": crf.barred, "boundaries": cuts, "spreading": crf.spreading}
+    return _layer_and_voters(crf) | more
 
 
 def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
@@ -168,15 +209,10 @@ def _load_crf(spec: TaggerSpec, about: Json, path: Path) -> CRF:
                 for name in _CLASSIFIERS
             )
             boundaries = Boundaries(starts, ends, beside, candidates, Affixes(prefixes, suffixes))
-    layer = Layer(**{name: about[name] for name in Layer._fields if name in about})
-    layer = layer._replace(labels=tuple(layer.labels), parts=tuple(layer.parts))
-    teachers = [Teacher(*stored) for stored in about.get("teachers", [])]
     return CRF(
-        spec.learner.features,
-        layer,
-        weights,
-        terms=Terms(**about["terms"]),
-        teachers=teachers,
+        features=spec.learner.features,
+        weights=weights,
+        **_read_layer_and_voters(about),
         barred=about.get("barred", ()),
         boundaries=boundaries,
         spreading=about.get("spreading", ()),

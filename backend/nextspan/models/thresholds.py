@@ -48,10 +48,10 @@ class Words:
     @cached_property
     def probabilities(self) -> Array:
         """By token. It is infinite where the spans cover the token, and 1 where they cut it."""
-        by_layer = [decoding.marginals[:, 1:].sum(axis=1) for decoding in self.decodings]
-        probabilities = np.max(by_layer, axis=0).clip(0, 1)
+        probabilities = self._highest(of_long_labels=False)
         if self.detector and len(probabilities):
             probabilities = self.detector.with_the_crf(self.batch.encoded, probabilities)
+        probabilities = np.maximum(probabilities, self._highest(of_long_labels=True))
         for decoding in self.decodings:
             probabilities[decoding.is_in_a_span] = 1
         covered_before = offsets_of(self._is_covered)
@@ -86,6 +86,15 @@ class Words:
                 score = float(THRESHOLDS[self.bins[token]])
                 words[number].append(Span(start - base, end - base, names[label], score))
         return words
+
+    def _highest(self, *, of_long_labels: bool) -> Array:
+        """By token, its highest probability of lying in a span of one kind of layer."""
+        by_layer = [
+            decoding.marginals[:, 1:].sum(axis=1)
+            for decoding in self.decodings
+            if decoding.layer.is_long == of_long_labels
+        ]
+        return np.max([np.zeros(len(self.batch.words)), *by_layer], axis=0).clip(0, 1)
 
     def _uncovered(self, start: int, end: int) -> list[list[int]]:
         """The parts of a token that no span covers."""

@@ -6,6 +6,8 @@ from functools import cached_property
 from nextspan.active.facts import FactData
 from nextspan.active.learning import Dataset
 from nextspan.core import Example, Json, wholes
+from nextspan.core.labels import labels_without_examples
+from nextspan.core.long_spans import long_labels
 from nextspan.evaluation.advice import Advice, Adviser, Targets, adviser_for
 from nextspan.evaluation.audit import Auditor, Draw, sampling_of
 from nextspan.evaluation.corpus_estimate import CorpusEstimate
@@ -49,7 +51,15 @@ class Lead:
         if not chosen:
             return None
         items = self._work.items()
-        estimate = CorpusEstimate.of(items, self._exported, self._pool, learned=len(chosen))
+        missing = labels_without_examples(self._dataset.labels, self._exported)
+        estimate = CorpusEstimate.of(
+            items,
+            self._exported,
+            self._pool,
+            learned=len(chosen),
+            long_labels=long_labels(self._dataset.layers),
+            labels_without_examples=missing if len(self._dataset.pool) else (),
+        )
         return estimate if estimate.pool or not len(self._dataset.pool) else None
 
     @cached_property
@@ -64,7 +74,12 @@ class Lead:
 
     def stated(self) -> Json:
         """The corpus's F1 as the dashboard has it, if that can tell."""
-        return self.estimate.whole.estimate()._asdict() if self.estimate else {}
+        if not self.estimate:
+            return {}
+        stated: Json = self.estimate.whole.estimate()._asdict()
+        if self.estimate.long_labels:
+            stated["by_overlap"] = self.estimate.by_overlap.estimate()._asdict()
+        return stated
 
     def advice(self, targets: Targets) -> Advice:
         self._targets = targets

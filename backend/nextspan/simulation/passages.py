@@ -25,12 +25,14 @@ class PassageSimulation(Simulation):
 
     def _tasks_of(self, pool: Sequence[Example]) -> list[Example]:
         has_relations = any(fact.target for example in pool for fact in example.labels.facts)
+        has_choices = any(fact.is_choice for example in pool for fact in example.labels.facts)
         sentences = sentences_for_relations(relation_reach(())) if has_relations else 1
         self.items: list[Item] = []
         self.ranges: list[list[Range]] = []
         for number, example in enumerate(pool):
             predicted = (span for labels in example.predicted.values() for span in labels.spans)
-            self.ranges.append(cut(example.document, predicted, sentences=sentences))
+            ranges = cut(example.document, predicted, sentences=sentences, has_choices=has_choices)
+            self.ranges.append(ranges)
             for start, end in self.ranges[-1]:
                 self.items.append(Item(len(self.items), number, start, end))
         self.firsts: list[int] = offsets_of(map(len, self.ranges)).tolist()  # by document
@@ -66,8 +68,9 @@ class PassageSimulation(Simulation):
 
     def _peoples_labels(self, run: Run) -> list[Example]:
         tasks = self._tasks_by_document(run)
+        layers = self.layers_after(self._as_labelled(run))
         return [
-            join(gold.document, list(map(self._as_one_task, tasks[number])))
+            join(gold.document, list(map(self._as_one_task, tasks[number])), layers)
             for number, gold in enumerate(self.documents)
         ]
 

@@ -13,6 +13,7 @@ from scipy import stats
 from nextspan import __version__
 from nextspan.active.costs import RULING_SECONDS
 from nextspan.core import Array, Counts, Json, files, labels_in
+from nextspan.core.long_spans import long_labels
 from nextspan.simulation import plots
 from nextspan.simulation.curves import UNITS, Curves, by_strategy, scores, shared_span
 from nextspan.simulation.run import COSTS, Run
@@ -23,6 +24,7 @@ COLUMNS = "strategy,seed,round,sentences,tokens,precision,recall,f1,seconds"
 CORPUS_COLUMNS = "strategy,seed,round,sentences,tokens,f1,low,high"
 STRUCTURE_COLUMNS = "strategy,seed,round,sentences,tokens,kind,given,end_to_end"
 EFFORT_COLUMNS = "strategy,seed,round,tokens,audited_tokens,minutes,reached"
+OVERLAP_COLUMNS = "strategy,seed,round,tokens,precision,recall,f1"
 TARGETS = (90, 95, 98)
 _LUCK = 0.05  # how often equal strategies may be told apart
 
@@ -41,6 +43,7 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     _write_csv(simulation.out / "curves.csv", runs, COLUMNS, _of_the_tagger)
     _write_csv(simulation.out / "corpus.csv", runs, CORPUS_COLUMNS, _of_the_corpus)
     _write_csv(simulation.out / "effort.csv", runs, EFFORT_COLUMNS, _of_the_effort)
+    _write_csv(simulation.out / "overlap.csv", runs, OVERLAP_COLUMNS, _by_overlap)
     if simulation.fact_types:
         _write_csv(simulation.out / "structure.csv", runs, STRUCTURE_COLUMNS, _of_the_facts)
     curves = by_strategy(runs)
@@ -66,6 +69,7 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
         labels=labels_in([*simulation.pool, *simulation.test]),
         maps={c.name: plots.positive_map(c.runs[0].picture) for c in curves if c.runs[0].picture},
         effort=list(_about_effort(simulation, ranked)),
+        by_overlap=list(_about_long_labels(simulation, ranked)),
         costs=COSTS,
         ruling_seconds=RULING_SECONDS,
         strategies=STRATEGIES,
@@ -80,9 +84,22 @@ def write(simulation: Simulation, runs: Sequence[Run], sources: Sequence[str]) -
     for kind in dict.fromkeys(fact_type.kind for fact_type in simulation.fact_types):
         ends = (f"{curves.name} {curves.facts_at(kind, grid[-1]):.1f}" for curves in ranked)
         lines.append(f"End-to-end F1 of {kind} there: {', '.join(ends)}")
+    lines += _about_long_labels(simulation, ranked)
     lines += _about_effort(simulation, ranked)
     lines += "", *recommendation(standings), f"Report: {simulation.out / 'report.html'}"
     return "\n".join(lines)
+
+
+def _about_long_labels(simulation: Simulation, ranked: Sequence[Curves]) -> Iterator[str]:
+    """The last round's F1 by overlap, where that measure matters."""
+    ends = {
+        curves.name: [Counts(*run.rounds[-1]["overlap"]).f1 for run in curves.runs]
+        for curves in ranked
+        if all("overlap" in run.rounds[-1] for run in curves.runs)
+    }
+    if long_labels(simulation.layers) and ends:
+        listed = ", ".join(f"{name} {np.mean(scores):.1f}" for name, scores in ends.items())
+        yield f"Those F1 need exact edges. By overlap, the last round has: {listed}."
 
 
 def _about_effort(simulation: Simulation, ranked: Sequence[Curves]) -> Iterator[str]:
@@ -159,6 +176,13 @@ def _write_csv(
 def _of_the_tagger(record: Json) -> Rows:
     score = scores(record)
     return [np.round([score.precision, score.recall, score.f1, record["seconds"]], 3)]
+
+
+def _by_overlap(record: Json) -> Rows:
+    if "overlap" not in record:
+        return []
+    counts = Counts(*record["overlap"])
+    return [np.round([counts.precision, counts.recall, counts.f1], 3)]
 
 
 def _of_the_corpus(record: Json) -> Rows:

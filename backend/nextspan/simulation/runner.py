@@ -13,6 +13,7 @@ import numpy as np
 
 from nextspan.active import learning, positive_set
 from nextspan.active.facts import FactData
+from nextspan.active.hunting import Phrases
 from nextspan.active.incremental import Fit, fit_from_scratch, next_round
 from nextspan.core import (
     CONCEPTS,
@@ -20,6 +21,7 @@ from nextspan.core import (
     Example,
     FactType,
     Json,
+    Layer,
     NextspanError,
     Predicted,
     Span,
@@ -30,8 +32,10 @@ from nextspan.core import (
     wholes,
 )
 from nextspan.core.fact_types import types_in
-from nextspan.core.layers import known_tags, layers_in
-from nextspan.core.scores import Counts, counts_by_label, overall
+from nextspan.core.labels import labels_without_examples
+from nextspan.core.layers import known_tags, layers_in, outer_layers, with_depths
+from nextspan.core.long_spans import long_labels
+from nextspan.core.scores import Counts, counts_by_label, counts_by_overlap, overall
 from nextspan.encoders import open_cache
 from nextspan.evaluation.advice import Advice
 from nextspan.evaluation.completion import complete
@@ -166,18 +170,21 @@ class Simulation:
     def in_entity(self) -> Array:
         return ~self.gold[0][:, 0]
 
-    def dataset(self, labelled: Array, answers: Sequence[Example] = ()) -> learning.Dataset:
+    def dataset(
+        self, labelled: Array, answers: Sequence[Example] = (), layers: Sequence[Layer] = ()
+    ) -> learning.Dataset:
         """The dataset in which some tasks are labelled: as `answers` says, or else truly."""
+        layers = layers or self.layers
         pool = np.setdiff1d(np.arange(len(self.pool)), labelled)
         truth = [self.pool[task] for task in labelled.tolist()]
         examples = list(answers) or truth
         if aggregation.is_team(examples):
             learned = self._aggregate(examples, self.tasks.take(labelled))
             examples = [*map(aggregation.learned, examples, learned)]
-        if all(map(operator.is_, examples, truth)):
+        if layers == self.layers and all(map(operator.is_, examples, truth)):
             allowed = self.gold[0][self.tasks.tokens_of(labelled)]
         else:
-            allowed, _ = known_tags(examples, self.layers)
+            allowed, _ = known_tags(examples, layers)
         spans = {
             task: example.spans for task, example in zip(labelled.tolist(), examples, strict=True)
         }
@@ -189,7 +196,7 @@ class Simulation:
         costs = COSTS if any(self.plan.targets) else None
         return learning.Dataset(
             self.tasks,
-            self.layers,
+            layers,
             labelled,
             allowed,
             pool,
@@ -198,6 +205,12 @@ class Simulation:
             costs=costs,
             seeks_misses=bool(self.plan.corpus_recall),
         )
+
+    def layers_after(self, labelled: Sequence[Example]) -> list[Layer]:
+        """The layers as a live project has them, where only the labels so far tell what is long."""
+        if not long_labels(self.layers):
+            return self.layers
+        return with_depths(outer_layers(self.pool), labelled)
 
     def score(self, model: Model | None) -> dict[str, Counts]:
         return self.scorer.spans(model)
@@ -251,7 +264,8 @@ class Simulation:
         """The tasks that people have labelled, with the labels that count."""
         return list(map(self.work.final, run.chosen))
 
-    def _dataset_in_a_run(self, chosen: list[int], seed: int) -> learning.Dataset:
+    def _dataset_in_a_run(self, run: Run) -> learning.Dataset:
+        chosen = run.chosen
         tasks = self.tasks
         for teacher in self._teachers:
             more = teacher.predictions_on(chosen)
@@ -260,11 +274,19 @@ class Simulation:
                     {**predicted, **more.get(place, {})}
                     for place, predicted in enumerate(tasks.predicted or [{}] * len(self.pool))
                 )
-        dataset = self.dataset(np.array(chosen, np.int64), list(map(self.work.final, chosen)))
-        return dataset._replace(tasks=tasks, projection=self._prepare(seed)[0])
+        answers = list(map(self.work.final, chosen))
+        layers = self.layers_after(self._as_labelled(run))
+        dataset = self.dataset(np.array(chosen, np.int64), answers, layers)
+        spec = self.method.spec
+        phrases = Phrases.of(
+            dict.fromkeys(labels_without_examples(dataset.labels, answers), ()),
+            spec.segmenter,
+            open_cache(self.cache, spec.encoding) if spec.encoding else None,
+        )
+        return dataset._replace(tasks=tasks, projection=self._prepare(run.seed)[0], phrases=phrases)
 
     def _round(self, run: Run, method: Method) -> float:
-        dataset = self._dataset_in_a_run(run.chosen, run.seed)
+        dataset = self._dataset_in_a_run(run)
         tokens, sentences = self._cost(run)
         share = max(self.plan.spent(tokens, sentences), len(run.chosen) / len(self.pool))
         started = time.perf_counter()
@@ -282,8 +304,9 @@ class Simulation:
         if step.wants_fit or step.fit is not self._fit:
             run.fitted = [len(run.chosen), size] if step.fit else []
         self._fit = self._refitted(run, method) if step.wants_fit else step.fit
-        counts = self.score(result.tagger)
+        counts, by_overlap = self.scorer.exactly_and_by_overlap(result.tagger)
         record = {"sentences": sentences, "tokens": tokens, "counts": counts, "seconds": seconds}
+        record["overlap"] = by_overlap
         if STRATEGIES[method.strategy].needs_positive_set and share < 1:
             record["positive_set"] = scoring.positive_counts(dataset, result.tagger, self.in_entity)
         if self.fact_types:
@@ -327,7 +350,7 @@ class Simulation:
     def _refitted(self, run: Run, method: Method) -> Fit | None:
         """Train the run's last fit again, as the live loop does in the background."""
         labelled, batch = run.fitted
-        dataset = self._dataset_in_a_run(run.chosen[:labelled], run.seed)
+        dataset = self._dataset_in_a_run(replace(run, chosen=run.chosen[:labelled]))
         if method.clusters:
             flags = self.estimate(dataset, run.seed).positive
             dataset = dataset._replace(positive=flags.astype(np.int8))
@@ -341,9 +364,12 @@ class Simulation:
 
     def _corpus(self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]) -> Json:
         """The true F1 of people's labels and the tagger's together."""
-        truth = map(trimmed, self.documents)
-        counts = counts_by_label(truth, self.corpus_spans(run, tagger, ahead), self.layers)
-        return {"true": overall(counts).f1}
+        truth = list(map(trimmed, self.documents))
+        spans = self.corpus_spans(run, tagger, ahead)
+        scores: Json = {"true": overall(counts_by_label(truth, spans, self.layers)).f1}
+        if long_labels(self.layers):
+            scores["true_by_overlap"] = counts_by_overlap(truth, spans)
+        return scores
 
     def _recall(self, run: Run, tagger: Tagger, lead: Lead) -> Json:
         """The corpus's stated recall with the true one, unless it is too early to state."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextspan.active import learning, positive_set
 from nextspan.core import Array, Example, FactType, Labels, Layer, Span, trimmed
-from nextspan.core.scores import Counts, counts_by_label, fact_counts
+from nextspan.core.scores import Counts, counts_by_label, counts_by_overlap, fact_counts
 from nextspan.evaluation.recall_evidence import is_covered
 from nextspan.models import Batch, Model, Tagger
 
@@ -23,9 +23,12 @@ class Scorer(NamedTuple):
     fact_types: Sequence[FactType]
 
     def spans(self, model: Model | None) -> dict[str, Counts]:
+        return self.exactly_and_by_overlap(model)[0]
+
+    def exactly_and_by_overlap(self, model: Model | None) -> tuple[dict[str, Counts], Counts]:
         predicted = model.annotate(self.batch) if model else [Labels()] * len(self.gold)
-        true_spans = [labels.spans for labels in self.gold]
-        return counts_by_label(true_spans, [labels.spans for labels in predicted], self.layers)
+        sides = [labels.spans for labels in self.gold], [labels.spans for labels in predicted]
+        return counts_by_label(*sides, self.layers), counts_by_overlap(*sides)
 
     def facts(self, tagger: Tagger | None) -> dict[str, list[Counts]]:
         """By kind of fact, the counts with the true spans given, and with the tagger's own."""

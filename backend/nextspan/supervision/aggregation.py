@@ -17,6 +17,7 @@ from nextspan.core.alignment import aligned, allowed_tags, neighbours, on_tokens
 from nextspan.core.facts import moved
 from nextspan.core.labels import Example, Labels, Layer, Span, overlap, trim
 from nextspan.core.layers import in_layer, outermost
+from nextspan.core.long_spans import with_long_labels
 from nextspan.models import CRF, Batch, TaggerSpec
 from nextspan.models.crf import kernels
 from nextspan.models.crf.decoding import Decoding, spans_in
@@ -63,9 +64,13 @@ def aggregate_all(
     """
     batch = batch or Batch.of([example.document for example in examples])
     outer = [Layer(layer.labels, layer.parts) for layer in layers if not layer.depth]
+    outer = with_long_labels(outer, examples)
     by_layer = [
         _aggregate_layer(
-            [in_layer(example, layer, outer) for example in examples], layer, batch, spec
+            [in_layer(example, layer, outer) for example in examples],
+            layer,
+            batch,
+            None if layer.is_long else spec,  # a CRF is too poor a judge of long spans
         )
         for layer in outer
     ]
@@ -187,7 +192,7 @@ def _held_out(batch: Batch, best: Array, layer: Layer, spec: TaggerSpec) -> tupl
         weights = spec.learner.train(
             batch.take(rest), allowed[batch.tokens_of(rest)], projection, layer
         )
-        emissions[batch.tokens_of(held)] = CRF(spec.learner.features, layer, weights).emissions(
+        emissions[batch.tokens_of(held)] = CRF(layer, spec.learner.features, weights).emissions(
             batch.take(held)
         )
         transitions.append(np.maximum(weights.transitions, _UNSEEN_STEP))

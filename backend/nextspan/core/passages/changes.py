@@ -1,6 +1,6 @@
 """What a person changed in a pre-filled document, without vouching for the rest of it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,16 +10,17 @@ from nextspan.core.labels import Labels, Span, overlap
 
 
 class Changes(NamedTuple):
-    """The spans and relations that a person drew, edited or deleted."""
+    """The spans and relations that a person drew, edited or deleted, and the choices they made."""
 
-    # The spans that they drew, edited or related, with all the facts on those.
+    # The spans that they drew, edited or related, with all the facts on those, and their choices.
     made: Labels = Labels()
     deleted_spans: Sequence[Range] = ()
     deleted_relations: Sequence[tuple[Range, Range]] = ()
 
     @property
     def is_empty(self) -> bool:
-        return not (self.made.spans or self.deleted_spans or self.deleted_relations)
+        made = self.made
+        return not (made.spans or made.facts or self.deleted_spans or self.deleted_relations)
 
     def moved(self, move: Callable[[Range], Range | None]) -> "Changes":
         """These changes on other offsets. One whose range has none is dropped."""
@@ -45,13 +46,22 @@ class Changes(NamedTuple):
         made = Labels(
             spans=[span for span in self.made.spans if stays(span.offsets)],
             unknown=list(filter(stays, self.made.unknown)),
-            facts=[fact for fact in self.made.facts if stays(*fact.ends)],
+            facts=[fact for fact in self.made.facts if fact.is_choice or stays(*fact.ends)],
         )
         return Changes(
             made=made,
             deleted_spans=list(filter(stays, self.deleted_spans)),
             deleted_relations=[ends for ends in self.deleted_relations if stays(*ends)],
         )
+
+    def without_choices(self, types: Collection[str] | None = None) -> "Changes":
+        """These changes without their answers to some choices, or to all."""
+        facts = [
+            fact
+            for fact in self.made.facts
+            if not fact.is_choice or (types is not None and fact.type not in types)
+        ]
+        return self._replace(made=replace(self.made, facts=facts))
 
     def as_json(self) -> Json:
         return self._asdict() | {"made": self.made.as_json()}
@@ -80,10 +90,12 @@ def with_changes(labels: Labels, changes: Changes) -> Labels:
     marked = {span.offsets for span in spans}
     touched = {span.offsets for span in made.spans}
     submitted = {fact.key for fact in made.facts}
+    chosen = {fact.type for fact in made.facts if fact.is_choice}
     earlier_facts = [
         fact
         for fact in labels.facts
         if marked.issuperset(fact.ends)
+        and fact.type not in chosen
         and (fact.span, fact.target) not in changes.deleted_relations
         and (fact.target or fact.span not in touched or fact.key in submitted)
     ]

@@ -4,15 +4,19 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, pairwise
 
 import numpy as np
+import regex
 
 from nextspan.core.arrays import Array
 from nextspan.core.document import PART_MARK, Document
 from nextspan.core.facts import Fact, Range
 from nextspan.core.labels import Example, Span
+from nextspan.core.sentences import full_sentences
 
 FEWEST_TOKENS = 10  # shorter sentences share a passage
+OPENING_TOKENS = 60  # with which a document begins, and by which people tell its kind
 _LONGEST_SENTENCE = 150  # tokens; a longer one, as in a text without punctuation, is divided
 _LONG_TASK = 100  # tokens, from which passages are worth offering
+_PRINTED = regex.compile(r"[^\s\p{Cc}\p{Cf}]")
 
 _ASSUMED_REACH = 1  # sentences between related spans, until people's relations show more
 _FEWEST_RELATIONS = 20  # drawn in texts of several sentences, to trust that none reaches further
@@ -25,11 +29,13 @@ def cut(
     fixed: Sequence[Range] = (),
     *,
     sentences: int = 1,
+    has_choices: bool = False,
 ) -> list[Range]:
     """Divide a document into passages of so many `sentences` or more, in order.
 
     No new edge lies inside one of the `spans`. The `fixed` passages stay as they are, and the
-    others cover the remaining tokens.
+    others cover the remaining tokens. If the project `has_choices`, the first passage is long
+    enough to answer them.
     """
     starts = document.starts
     ends = document.ends
@@ -54,7 +60,8 @@ def cut(
         passed = 0
         for edge in inner:
             passed += 1
-            if passed >= sentences and edge - edges[-1] >= FEWEST_TOKENS:
+            fewest = OPENING_TOKENS if has_choices and not edges[-1] else FEWEST_TOKENS
+            if passed >= sentences and edge - edges[-1] >= fewest:
                 edges.append(edge)
                 passed = 0
         for begin, end in pairwise([*edges, stop]):
@@ -96,13 +103,19 @@ def with_neighbours(
 ) -> range:
     """A passage's number, with those of the neighbours into which a span runs on.
 
-    Those are labelled as one passage, unless they are `taken` already.
+    Those are labelled as one passage, unless they are `taken` already. So are neighbours that one
+    label fills, since only people can say whether they hold one span or two.
     """
+
+    def filled_by(number: int) -> set[str]:
+        start, end = passages[number]
+        return {s.label for s in spans if 2 * (min(s.end, end) - max(s.start, start)) > end - start}
 
     def can_join(neighbour: int, left: int) -> bool:
         if not 0 <= neighbour < len(passages) or neighbour in taken:
             return False
-        return any(s.start < passages[left][1] and passages[left + 1][0] < s.end for s in spans)
+        runs_on = any(s.start < passages[left][1] and passages[left + 1][0] < s.end for s in spans)
+        return runs_on or bool(filled_by(left) & filled_by(left + 1))
 
     first = last = number
     while can_join(first - 1, first - 1):
@@ -110,6 +123,11 @@ def with_neighbours(
     while can_join(last + 1, last):
         last += 1
     return range(first, last + 1)
+
+
+def is_opening(text: str, start: int) -> bool:
+    """Whether a passage that starts there is its document's first, where choices are asked."""
+    return not _PRINTED.search(text, 0, start)
 
 
 def are_long(documents: Sequence[Document]) -> bool:
@@ -125,7 +143,7 @@ def _part_starts(document: Document) -> list[int]:
 
 def _edges(document: Document, spans: Iterable[Span]) -> Array:
     """The tokens at which a passage may begin."""
-    sure = [token for token in document.sentences[1:-1].tolist() if _ends_before(document, token)]
+    sure = full_sentences(document)[1:-1].tolist()
     edges = np.zeros(len(document) + 1, bool)
     edges[sure] = True
     for first, stop in pairwise([0, *sure, len(document)]):
@@ -136,18 +154,6 @@ def _edges(document: Document, spans: Iterable[Span]) -> Array:
         first = document.ends.searchsorted(span.start, "right")
         edges[first + 1 : document.starts.searchsorted(span.end)] = False
     return np.flatnonzero(edges)
-
-
-def _ends_before(document: Document, token: int) -> bool:
-    """Whether a sentence surely ends there. After "St." or before "coli", a name may go on."""
-    words = document.words
-    if (
-        words[token - 1] != "."
-        or "\n" in document.text[document.ends[token - 1] : document.starts[token]]
-    ):
-        return True
-    before = words[max(token - 2, 0)]
-    return not (words[token].islower() or (len(before) <= 3 and before.istitle()))
 
 
 def _pause(document: Document, token: int) -> int:

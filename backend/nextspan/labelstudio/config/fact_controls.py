@@ -1,4 +1,4 @@
-"""The tags of a config with which people give spans their attributes, concepts and relations."""
+"""The tags of a config for attributes, concepts, relations, and choices for the whole document."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,6 +42,7 @@ class FactControl:
     labels: tuple[str, ...]  # of the spans for which it shows, unless it does for all
     multiple: bool
     is_always_shown: bool = False  # in the list of regions, and not only for the selected one
+    is_choice: bool = False  # whether it is asked of the whole document
 
     @property
     def is_free_text(self) -> bool:
@@ -102,6 +103,7 @@ def types_of(controls: Iterable[FactControl]) -> list[FactType]:
             or (("",) if name == RELATIONS else ()),
             _union(control.labels for control in controls),
             controls[0].multiple,
+            is_choice=controls[0].is_choice,
         )
         for name, controls in grouped.items()
     ]
@@ -146,8 +148,10 @@ def _control(
     kind = tag.tag.lower()
     name = tag.get("name", "")
     target = attribute(tag, "toname").strip()
-    if kind != "relations" and (not is_on(tag, "perregion") or is_on(tag, "labeling")):
+    if is_on(tag, "labeling"):
         return None
+    if kind != "relations" and not is_on(tag, "perregion"):
+        return _choice_control(tag, above, offered)
     captions = {path: element.get("value", "") for path, element in labels_in(tag).items()}
     if kind == "relations":
         return FactControl(RELATIONS, "", "relation", "", captions, (), multiple=False)
@@ -164,11 +168,6 @@ def _control(
         and when.get("whenTagName", offered_label.tag) == offered_label.tag
         and (not values or values.intersection(offered_label.spellings))
     }
-    is_single = (
-        attribute(tag, "maxusages") == "1"
-        if kind == "taxonomy"
-        else attribute(tag, "choice") != "multiple"
-    )
     is_for_all = len(labels) == len({label.name for label in offered})
     some = () if is_for_all else tuple(labels)
     if not labels:
@@ -180,9 +179,41 @@ def _control(
         target=target,
         captions=captions,
         labels=some,
-        multiple=not is_single and type != CONCEPTS,
+        multiple=_is_multiple(tag) and type != CONCEPTS,
         is_always_shown=kind == "textarea" and attribute(tag, "displaymode") == "region-list",
     )
+
+
+def _choice_control(
+    tag: Element, above: Sequence[Element], offered: Sequence[OfferedLabel]
+) -> FactControl | None:
+    """A choice for the whole document, if it lists its values and is always on the screen."""
+    kind = tag.tag.lower()
+    name = tag.get("name", "")
+    target = attribute(tag, "toname").strip()
+    if kind not in ("choices", "taxonomy") or not any(target in label.targets for label in offered):
+        return None
+    captions = {path: element.get("value", "") for path, element in labels_in(tag).items()}
+    is_conditional = any(attribute(element, "visiblewhen") for element in (*above, tag))
+    is_listed = 0 < len(captions) <= _MOST_VALUES and not attribute(tag, "value")
+    if is_conditional or not is_listed or attribute(tag, "apiurl"):
+        return None
+    return FactControl(
+        type=name,
+        name=name,
+        kind=kind,
+        target=target,
+        captions=captions,
+        labels=(),
+        multiple=_is_multiple(tag),
+        is_choice=True,
+    )
+
+
+def _is_multiple(tag: Element) -> bool:
+    if tag.tag.lower() == "taxonomy":
+        return attribute(tag, "maxusages") != "1"
+    return attribute(tag, "choice") == "multiple"
 
 
 def _suggests_concepts(name: str) -> bool:

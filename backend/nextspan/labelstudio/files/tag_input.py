@@ -4,9 +4,10 @@ from pathlib import Path
 
 from nextspan.errors import NextspanError
 from nextspan.formats import json_files
+from nextspan.formats.documents import is_document
 from nextspan.formats.source import WORKBOOKS, reading
 from nextspan.formats.texts import Text, data_of, has_records, read_lines, read_texts
-from nextspan.labelstudio.config.parsing import parse_config
+from nextspan.labelstudio.config.parsing import Config, parse_config
 from nextspan.labelstudio.files.export_files import field_in
 from nextspan.labelstudio.results.task_text import TaskText
 
@@ -25,7 +26,7 @@ def items_to_tag(
     With `texts_alone`, a table or JSON is never read as lines, which would hold its other fields.
     """
     parsed = parse_config(config, labels_tag) if config else None
-    has_lines = path.suffix.lower() not in WORKBOOKS and not path.is_dir()
+    has_lines = path.suffix.lower() not in WORKBOOKS and not path.is_dir() and not is_document(path)
     if parsed and not parsed.is_plain and not field and has_lines:
         with reading(path, encoding) as source:
             if json_files.is_json(content := source.text()):
@@ -42,5 +43,11 @@ def items_to_tag(
     else:
         items = [Text(line, {}) for line in read_lines(path, encoding)]
     if parsed and [field.kind for field in parsed.fields] == ["hypertext"]:
-        return [Text(TaskText(parsed, [item.text]).text, item.record) for item in items]
+        return [_without_markup(item, parsed) for item in items]
     return items
+
+
+def _without_markup(item: Text, config: Config) -> Text:
+    if is_document(Path(str(item.record.get("file")))):  # its text is plain already
+        return item
+    return Text(TaskText(config, [item.text]).text, item.record)

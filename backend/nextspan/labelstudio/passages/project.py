@@ -1,6 +1,7 @@
 """The settings and labelling config of a project of our own, derived from the user's project."""
 
 import re
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -43,6 +44,10 @@ _OF_VISIBILITY = ("visiblewhen", "whentagname", "whenchoicevalue")
 _LONGEST_TITLE = 50  # Label Studio's limit
 _GREY = "opacity: 0.5"
 _HIDDEN = "display: none"
+# A config cannot test a task's data, but a style can tell that some text comes before.
+_ONLY_IN_THE_OPENING = (
+    ".ns-before:has(.lsf-richtext__line:not(:empty)) ~ .ns-opening { display: none; }"
+)
 _FRAMED = "border-inline-start: 4px solid #4c6ef5; padding: 4px 12px; margin: 8px 0"
 
 
@@ -129,10 +134,16 @@ def passage_config(
             offered.append(config.paths[control.name])
             root.extend(t for t in source.iter("Filter") if t.get("toName") == control.name)
             root.append(_on_plain_text(named[control.name], field.name))
-    for style, attributes in ((_GREY, _context(BEFORE)), (_FRAMED, text), (_GREY, _context(AFTER))):
+    choices = [control for control in config.fact_controls if control.is_choice]
+    before = {"style": _GREY} | ({"className": "ns-before"} if choices else {})
+    SubElement(SubElement(root, "View", before), "Text", _context(BEFORE))
+    for style, attributes in ((_FRAMED, text), (_GREY, _context(AFTER))):
         SubElement(SubElement(root, "View", style=style), "Text", attributes)
-    kept = {control.name for control in config.fact_controls}
-    for fact_control in config.fact_controls:
+    if choices:
+        root.append(_asked_in_the_opening([named[control.name] for control in choices], field.name))
+    of_spans = [control for control in config.fact_controls if not control.is_choice]
+    kept = {control.name for control in of_spans}
+    for fact_control in of_spans:
         root.append(_asked_of_spans(source, fact_control, field.name, kept))
     return _written(root)
 
@@ -166,6 +177,20 @@ def _on_plain_text(control: Element, text: str) -> Element:
     kept = {k: v for k, v in control.items() if k.lower() not in ("toname", "value")}
     copy.attrib = kept | {"toName": text}
     return copy
+
+
+def _asked_in_the_opening(choices: Sequence[Element], text: str) -> Element:
+    """Copies of the choices for the whole document, which show only in its first passage."""
+    view = Element("View", className="ns-opening")
+    SubElement(view, "Style").text = _ONLY_IN_THE_OPENING
+    for choice in choices:
+        copy = deepcopy(choice)
+        # Other passages could not be submitted if an answer were required.
+        kept = {k: v for k, v in choice.items() if k.lower() not in ("toname", "required")}
+        copy.attrib = kept | {"toName": text}
+        SubElement(view, "Header", value=f"For the whole document: {copy.get('name')}", size="6")
+        view.append(copy)
+    return view
 
 
 def _asked_of_spans(source: Element, control: FactControl, text: str, kept: set[str]) -> Element:

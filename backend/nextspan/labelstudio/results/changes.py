@@ -107,8 +107,9 @@ def _made(annotation: Annotation, changed: Sequence[Json], record: Json, page: T
     marked = {span.offsets for span in spans}
     attributes = [fact for fact in labels.facts if not fact.target and fact.span in marked]
     relations = [fact for fact in made.facts if fact.target]
+    choices = [fact for fact in made.facts if fact.is_choice]
     unsettled = tuple(offsets for offsets in labels.unknown if offsets in marked)
-    return Labels(spans, unknown=unsettled, facts=(*attributes, *relations))
+    return Labels(spans, unknown=unsettled, facts=(*attributes, *relations, *choices))
 
 
 def _deletions(submitted: Labels, prediction: Json, page: TaskText) -> Changes:

@@ -1,10 +1,11 @@
-"""Attributes, concepts and relations as Label Studio's results, which name their regions by id."""
+"""Facts as Label Studio's results, which name their regions by id."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nextspan.core import CONCEPTS, RELATIONS, Fact, Json, Range, Span
+from nextspan.core.facts import WHOLE_DOCUMENT
 from nextspan.labelstudio.config.fact_controls import (
     FactControl,
     history_tag,
@@ -25,6 +26,8 @@ def facts_in(
     for entry in result:
         ends = [spans.get(str(entry.get(key))) for key in _anchors(entry)]
         type = fact_type_of(entry, config)
+        if _is_a_choice(entry, config):
+            ends = [WHOLE_DOCUMENT]
         if not type or not (span := ends[0]) or not ends[-1]:
             continue
         values = _values(entry, type)
@@ -61,6 +64,16 @@ def applicable(facts: Iterable[Fact], spans: Sequence[Span], config: Config) -> 
     return tuple(filter(applies, facts))
 
 
+def _is_a_choice(result: Json, config: Config) -> bool:
+    value = result.get("value")
+    if result.get("type") not in ("choices", "taxonomy") or not isinstance(value, dict):
+        return False
+    name = result.get("from_name")
+    if name in config.names:
+        return any(control.is_choice and control.name == name for control in config.fact_controls)
+    return "start" not in value and type_of(str(name), result["type"]) != CONCEPTS
+
+
 def _score_if_unseen(result: Json, config: Config) -> float | None:
     """The score of a pre-filled answer that nobody is known to have seen. It stays the model's.
 
@@ -68,6 +81,8 @@ def _score_if_unseen(result: Json, config: Config) -> float | None:
     list of regions. A region's origin changes as soon as someone edits it or one of its answers.
     """
     if result.get("origin") != "prediction" or result.get("type") == "relation":
+        return None
+    if _is_a_choice(result, config):
         return None
     name = result.get("from_name")
     if any(control.name == name and control.is_always_shown for control in config.fact_controls):
@@ -104,6 +119,8 @@ def results_of(facts: Iterable[Fact], regions: Mapping[Span, Json], config: Conf
             is_both = {fact.value for fact in back} == {fact.value for fact in facts_of_place}
             written = _relation(facts_of_place, at[span][1], at[target][1], config, is_both=is_both)
             written = None if is_both and target < span else written
+        elif span == WHOLE_DOCUMENT:
+            written = _choice(facts_of_place, config)
         else:
             written = _per_region(facts_of_place, *at[span], config)
         results += [written | ({"score": min(scores)} if scores else {})] if written else []
@@ -177,7 +194,7 @@ def _per_region(facts: Sequence[Fact], span: Span, region: Json, config: Config)
         is_shown = control.target == region["to_name"] and span.label in (
             control.labels or [span.label]
         )
-        if control.type == facts[0].type and is_shown:
+        if control.type == facts[0].type and is_shown and not control.is_choice:
             values = [fact.value for fact in facts]
             if control.kind == "taxonomy" and control.type == CONCEPTS:
                 values = values[0].split("|")
@@ -187,6 +204,19 @@ def _per_region(facts: Sequence[Fact], span: Span, region: Json, config: Config)
                 place = {key: part for key, part in region["value"].items() if key in _PLACE}
                 names = {"id": region["id"], "from_name": control.name, "to_name": control.target}
                 return names | {"type": control.kind, "value": place | _chosen(control, values)}
+    return None
+
+
+def _choice(facts: Sequence[Fact], config: Config) -> Json | None:
+    for number, control in enumerate(config.fact_controls):
+        values = [fact.value for fact in facts if fact.value in control.paths]
+        if control.is_choice and control.type == facts[0].type and values:
+            names = {
+                "id": f"ns-choice-{number}",
+                "from_name": control.name,
+                "to_name": control.target,
+            }
+            return names | {"type": control.kind, "value": _chosen(control, values)}
     return None
 
 

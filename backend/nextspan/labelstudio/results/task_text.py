@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -17,7 +18,7 @@ from nextspan.labelstudio.results.texts.hypertext import Hypertext
 from nextspan.labelstudio.results.texts.plain import Plain
 
 # A region keeps its id in an annotation, so the id can tell how many spans were on show.
-OUR_ID = re.compile(r"ns-\d+-\d+(?:-t\d+)?(?:-of(\d+))?")
+OUR_ID = re.compile(r"ns-\d+-\d+(?:-t\d+)?(?:-r\d+)?(?:-of(\d+))?")
 _PLACE_IN_ID = re.compile(r"ns-(\d+)-(\d+)")
 PLACE = ("start", "end", "startOffset", "endOffset", "globalOffsets")  # keys of a region's value
 _NOWHERE_IN_HTML: Json = {"start": "", "end": "", "startOffset": 0, "endOffset": 0, "text": ""}
@@ -202,8 +203,12 @@ class TaskText:
         `ids` are for spans that other results refer to.
         """
         by_span = {span: region for span in labels.spans if (region := self._region(span))}
+        uses = Counter[str]()
         for span, region in by_span.items():
-            region["id"] = ids.get(span, f"{region['id']}-of{len(by_span)}")
+            # Long spans of two labels may have the same range, and each needs a region of its own.
+            repeat = f"-r{uses[region['id']]}" if region["id"] in uses else ""
+            uses[region["id"]] += 1
+            region["id"] = ids.get(span, f"{region['id']}{repeat}-of{len(by_span)}")
         return [*by_span.values(), *results_of(labels.facts, by_span, self.config)]
 
     def regions_without_scores(self, labels: Labels, ids: Mapping[Span, str] = {}) -> list[Json]:

@@ -12,7 +12,8 @@ import numpy as np
 from nextspan.core import Array, tags
 from nextspan.models.batch import Batch
 from nextspan.models.crf import kernels
-from nextspan.models.crf.model import CRF, RULED_OUT
+from nextspan.models.crf.layer_model import RULED_OUT
+from nextspan.models.crf.model import CRF
 
 _RECALL = 1  # taken off the score of `O`: with few examples, a tagger misses more than it invents
 # A label is not imputed once so many tokens know it, and no more than those leave it open.

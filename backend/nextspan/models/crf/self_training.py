@@ -13,7 +13,8 @@ from nextspan.core import Array, Layer
 from nextspan.core.tags import OUTSIDE, by_class, classes, count
 from nextspan.models.batch import Batch
 from nextspan.models.crf import kernels
-from nextspan.models.crf.model import CRF, Inference
+from nextspan.models.crf.layer_model import Inference
+from nextspan.models.crf.model import CRF
 from nextspan.models.crf.teacher_votes import SILENT, said, unasked_tags
 from nextspan.models.crf.weights import Weights
 

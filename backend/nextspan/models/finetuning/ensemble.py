@@ -31,7 +31,7 @@ class Ensemble:
         (device, precision) = fastest()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.models = []
-        for number, layer in enumerate(tagger.layers):
+        for number, layer in enumerate(crf.layer for crf in tagger.crfs):
             path = folder_of(folder, number)
             load = transformers.AutoModelForTokenClassification
             model = load.from_pretrained(path, dtype=precision) if path.is_dir() else None
@@ -53,9 +53,12 @@ class Ensemble:
         return self.tagger.with_facts(batch, spans_of(batch, self.decode(batch)))
 
     def decode(self, batch: Batch, allowed: Sequence[Array] | None = None) -> list[Decoding]:
-        return [
-            self._together(batch, crf, self.models[number], allowed[number] if allowed else None)
-            for number, crf in enumerate(self.tagger.crfs)
+        """Long labels are left to the tagger, which decides whole sentences."""
+        masks = iter(allowed or ())
+        crfs = zip(self.tagger.crfs, self.models, strict=True)
+        decodings = [self._together(batch, crf, model, next(masks, None)) for crf, model in crfs]
+        return decodings + [
+            long.decode(batch, next(masks, None)) for long in self.tagger.classifiers
         ]
 
     @torch.inference_mode()

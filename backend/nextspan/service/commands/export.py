@@ -32,7 +32,16 @@ from nextspan.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_FIGURES = ("f1", "low", "high", "peoples_part", "taggers_part", "is_audited", "recall")
+_FIGURES = (
+    "f1",
+    "low",
+    "high",
+    "by_overlap",
+    "peoples_part",
+    "taggers_part",
+    "is_audited",
+    "recall",
+)
 _ALWAYS = (TAGGER, "labelled.jsonl", "train.conll", "test.conll")
 _OUTPUT = Output("an export", "export.json", ("project", "round"), _ALWAYS)
 _DOCBINS = ("train.spacy", "test.spacy")
@@ -87,6 +96,7 @@ def export(
     data = snapshot.data
     labelled = LabelledItems(snapshot)
     manifest = {"project": project_id, **_origin_of_tagger(snapshot), "files": optional}
+    manifest["labels_without_examples"] = data.labels_without_examples
     with _OUTPUT.replacing(out) as new:
         corpus = _whole(snapshot, new, model) if everything else None
         files.write_json(new / _OUTPUT.manifest, manifest | {"corpus": corpus})
@@ -114,15 +124,15 @@ def export(
         f"{out} has {tagger}, and {len(labelled.completed)} labelled {units}, "
         f"{len(labelled.test_split)} of them in the test split."
     ]
+    if data.labels_without_examples:
+        lines.append(corpus_export.without_examples(data.labels_without_examples))
     if corpus:
         lines += _about_whole(corpus, offline=not settings.label_studio_url)
     if corpus and snapshot.targets.recall:
         lines += _about_recall(snapshot, snapshot.targets.recall)
     if corpus and data.fact_types:
         layers = ", ".join(type.title for type in data.fact_types)
-        lines.append(
-            f"spans.csv and relations.csv have it as tables, with {layers}. An F1 here is of spans."
-        )
+        lines.append(f"The tables have {layers} too. An F1 here is of spans.")
     removable = (*_DOCBINS, *corpus_export.ALL_FILES)
     if removed := [name for name in removable if name in earlier and name not in optional]:
         lines.append(f"Removed, as parts of the earlier export: {', '.join(removed)}.")
@@ -206,8 +216,15 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
         interval = f"90% interval {corpus['low']:.1f} to {corpus['high']:.1f}"
         message = f"With people's errors and the tagger's, its F1 is about {f1:.1f} ({interval})."
         yield f"{message} That is without what --model adds." if corpus["with_model"] else message
+        if score := corpus["by_overlap"]:
+            yield (
+                f"That asks for exact edges. With {', '.join(score['labels'])} counted by overlap, "
+                f"it is about {min(score['f1'], 99.9):.1f} "
+                f"({score['low']:.1f} to {score['high']:.1f})."
+            )
         if not corpus["is_audited"]:
             yield "No audit vouches for people's labels. `nextspan audit` narrows the interval."
+    yield "spans.csv has a row for each span, and documents.csv one for each task."
     yield f"{data_sheet.NAME} says who labelled what, and how the F1 was worked out."
     if corpus["left_out"]:
         yield (

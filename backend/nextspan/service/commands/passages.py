@@ -33,6 +33,8 @@ def make_passage_project(settings: Settings, project_id: int) -> str:
     has_relations = any(type.name == RELATIONS for type in record.config.fact_types)
     if names:
         lines.append(f"Passages do not ask for {', '.join(names)}. Answer those in the documents.")
+    if choices := [type.name for type in record.config.fact_types if type.is_choice]:
+        lines.append(f"Each document's first passage asks for {', '.join(choices)}.")
     if has_relations:
         lines.append(
             "Each passage has several sentences, so that it holds most relations. Draw one between "

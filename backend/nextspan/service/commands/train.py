@@ -13,6 +13,7 @@ import transformers
 
 from nextspan import __version__
 from nextspan.core import Layer, NextspanError, Span, files
+from nextspan.core.long_spans import long_labels
 from nextspan.encoders.encoding import explained
 from nextspan.encoders.transformer import fastest
 from nextspan.evaluation.intervals import quality
@@ -49,9 +50,12 @@ def train(export: Path, out: Path, encoder: str | None = None, minutes: float | 
     # The tagger's encoder, unless it is one that a paper prescribes.
     encoding = None if encoder or not config.learner.is_flexible else config.encoding
     name = encoder or (encoding.encoder if encoding else _default_encoder(data))
+    layers = [crf.layer for crf in tagger.crfs]
+    if long := long_labels(tagger.layers):  # one model for all of them, as each takes so long
+        layers.append(Layer(tuple(long), crosses=True))
     messages = []
     with OUTPUT.replacing(out) as folder:
-        for number, layer in enumerate(layers := tagger.layers):
+        for number, layer in enumerate(layers):
             torch.manual_seed(0)
             with explained(name, "--encoder"):
                 model, tokenizer = load_pretrained(

@@ -9,9 +9,11 @@ import numpy as np
 
 from nextspan.active.facts import FactData
 from nextspan.active.learning import Dataset
-from nextspan.core import Document, Example, FactType, Predicted
+from nextspan.core import Document, Example, FactType, Labels, Layer, Predicted
 from nextspan.core.fact_types import as_used
+from nextspan.core.labels import labels_without_examples
 from nextspan.core.layers import known_tags, with_depths
+from nextspan.core.long_spans import with_long_labels
 from nextspan.core.passages.changes import with_changes
 from nextspan.core.passages.joining import join
 from nextspan.encoders import Cache
@@ -132,8 +134,21 @@ class ProjectData:
 
     @cached_property
     def fact_types(self) -> list[FactType]:
-        labels = [example.labels for example in self.labelled.values()]
-        return as_used(self.answers.fact_types, labels)
+        return as_used(self.answers.fact_types, self.labelled.values())
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The config's layers, with one more for each long label."""
+        return with_long_labels(self.answers.config.layers, self.labelled.values())
+
+    @cached_property
+    def labels_without_examples(self) -> list[str]:
+        """The labels of which nobody knows if the corpus has any, as some text is still unread."""
+        missing = labels_without_examples(self.answers.config.labels, self.labelled.values())
+        if missing and not self.items.pool.unlabelled().items:
+            unasked = {name for e in self.labelled.values() for name in e.labels.unseen_labels}
+            return [label for label in missing if label in unasked]
+        return missing
 
     @property
     def partly_labelled(self) -> set[int]:
@@ -148,6 +163,7 @@ class ProjectData:
         joined = join(
             self.documents[self.documents.tasks[document].text],
             [(self.tasks[id].item.start, self.exported[id]) for id in parts],
+            self.layers,
         )
         changes = self.items.changes.get(document, ())
         return replace(joined, labels=reduce(with_changes, changes, joined.labels))
@@ -191,6 +207,7 @@ class ProjectData:
             knowledge_base=self.knowledge_base,
             labels=config.labels,
             concepts=config.concepts,
+            visited=self._choices_from_visits(cache),
         )
         dataset = Dataset(
             tasks=batch,
@@ -202,6 +219,22 @@ class ProjectData:
             facts=facts,
         )
         return EncodedData(self, dataset, ids, adjusted + self.adjusted)
+
+    def _choices_from_visits(self, cache: Cache | None) -> list[tuple[Batch, list[Labels]]]:
+        """The documents whose choices people answered in the document, and in no passage."""
+        examples = []
+        for id in self.items.changes if any(type.is_choice for type in self.fact_types) else ():
+            passages = (self.labelled[part].document for part in self.items.parts.get(id, ()))
+            example = self.peoples_labels(id)
+            is_ready = example and (cache is None or example.document in cache)
+            if example and is_ready and all(passage.first_token for passage in passages):
+                examples.append(example)
+        if not examples:
+            return []
+        # A choice that a visitor left as it was is not theirs, so a blank says nothing.
+        unseen = [type.name for type in self.fact_types]
+        labels = [replace(example.labels, unseen_types=unseen) for example in examples]
+        return [(Batch.cached([example.document for example in examples], cache), labels)]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,10 @@ from nextspan.core.facts import title_of
 from nextspan.core.passages.joining import ranges_read
 from nextspan.evaluation.completion import settled_spans, together
 from nextspan.evaluation.team import disagree
+from nextspan.formats import span_tables
+from nextspan.formats.document_table import Looked
 from nextspan.formats.facts import labels_as_json, mark_for_recall, with_facts
+from nextspan.formats.pages import PAGES, TEXT_LENGTH, add_pages, pages_in
 from nextspan.formats.span_tables import Tables
 from nextspan.formats.texts import merged
 from nextspan.formats.writing import left_open
@@ -23,13 +26,14 @@ from nextspan.labelstudio.passages.task_data import passage_data
 from nextspan.labelstudio.results.annotations import decisive, least_score, without_lost_words
 from nextspan.models import Model
 from nextspan.service.context import Context
-from nextspan.service.export import data_sheet
+from nextspan.service.export import data_sheet, who_looked
 from nextspan.service.export.final_labels import FinalLabels, final_labels
 from nextspan.service.export.snapshot import Snapshot
 from nextspan.service.round.prefill import Request, guessed_result
 from nextspan.service.store import Mirror, Task
 
-FILES = ("corpus.jsonl", "label-studio.json", "label-studio.xml", "spans.csv", "relations.csv")
+_OF_LINES = ("corpus.jsonl", "label-studio.json", "label-studio.xml")
+FILES = (*_OF_LINES, span_tables.SPANS, span_tables.RELATIONS, span_tables.DOCUMENTS)
 # By the name of a project of ours, the files of its labelled tasks and of its config.
 _OF_COPIES = {
     name: (f"label-studio-{name}.json", f"label-studio-{name}.xml")
@@ -50,12 +54,12 @@ def write(
     snapshot: Snapshot, out: Path, advance: Callable[[int], object], model: Model | None = None
 ) -> Counter[str]:
     """Write the whole corpus. Returns the tasks by `people`, `model`, `both` and `left_out`."""
-    lines_path, tasks_path, xml_path, *table_paths = (out / name for name in FILES)
+    lines_path, tasks_path, xml_path = (out / name for name in _OF_LINES)
     files.write_text(xml_path, [snapshot.record.xml])
-    text_keys = {field.key for field in snapshot.record.config.fields}
-    undecided = snapshot.undecided_labels
+    config = snapshot.record.config
+    text_keys = {field.key for field in config.fields}
     counts: Counter[str] = Counter()
-    tables = Tables(snapshot.data.fact_types, snapshot.tagger.spec.segmenter, *table_paths)
+    tables = Tables(config.labels, snapshot.data.fact_types, snapshot.tagger.spec.segmenter, out)
     target = snapshot.targets.recall
     threshold = snapshot.corpus_thresholds().for_target(target) if target else math.inf
     (out / marked.FOLDER).mkdir()
@@ -72,11 +76,16 @@ def write(
                 labels = labels.at_threshold(task.text, threshold)
                 line = _line(snapshot, task, labels)
                 words.write(marked.line_of_words(task.id, labels.uncertain))
-                if undecided and line["by"] == "model":
-                    line["unknown_labels"] = undecided
-                others = {k: v for k, v in fields.items() if k not in text_keys or v != task.text}
+                for_labels = who_looked.for_labels(snapshot, task, labels.people)
+                _note_unknown_labels(line, snapshot, for_labels)
+                own_fields = _without_pages(fields, task)
+                others = {
+                    k: v for k, v in own_fields.items() if k not in text_keys or v != task.text
+                }
                 lines.write(files.json_line(line | merged(others, line)) + "\n")
-                tables.add(line, {k: v for k, v in fields.items() if k not in text_keys})
+                columns = {k: v for k, v in own_fields.items() if k not in text_keys}
+                for_choices = who_looked.for_choices(snapshot, task, labels.people)
+                tables.add(line, columns, for_labels, for_choices)
                 imports.write(",\n" if counts else "\n")
                 imports.write(files.json_line(_to_import(snapshot, task, fields, labels)))
                 counts[line["by"] or "left_out"] += 1
@@ -95,6 +104,14 @@ def lacking(undecided: Sequence[str]) -> str:
     )
 
 
+def without_examples(labels: Sequence[str]) -> str:
+    """The warning on an export that was written before each label had an example."""
+    return (
+        f"Nobody knows whether the unread texts have {', '.join(labels)}, since people have marked "
+        "no example. The tagger cannot find them, and no figure counts them."
+    )
+
+
 def _line(snapshot: Snapshot, task: Task, labels: FinalLabels) -> Json:
     """A line of `corpus.jsonl`."""
     types = snapshot.data.fact_types
@@ -104,10 +121,30 @@ def _line(snapshot: Snapshot, task: Task, labels: FinalLabels) -> Json:
     else:
         line |= labels_as_json(labels.added, types) | {"by": None if task.left_out else "model"}
     mark_for_recall(line, labels.for_recall)
+    if task.pages:
+        line[PAGES] = list(task.pages)
+        add_pages(line["spans"], task.pages)
     if snapshot.record.own_projects:
         readings = labels.people.labels.readings_of(task.text) if labels.people else ()
         line["read_ranges"] = ranges_read(task.text, readings)
     return line
+
+
+def _note_unknown_labels(line: Json, snapshot: Snapshot, looked: Looked) -> None:
+    """Name the labels that neither people nor the tagger can have looked for."""
+    missing = snapshot.data.labels_without_examples if line["by"] else ()
+    unknown = {label for label in missing if label not in looked.by_people}
+    if line["by"] == "model":
+        unknown.update(snapshot.undecided_labels)
+    if unknown:
+        line["unknown_labels"] = sorted(unknown.union(line.get("unknown_labels", ())))
+
+
+def _without_pages(fields: Json, task: Task) -> Json:
+    """A task's fields but for the offsets of pages. A line has those only while they hold."""
+    if not task.pages and not fields.keys() >= {PAGES, TEXT_LENGTH}:
+        return fields
+    return {name: value for name, value in fields.items() if name not in (PAGES, TEXT_LENGTH)}
 
 
 def _with_peoples_labels(labels: FinalLabels, types: Sequence[FactType]) -> Json:
@@ -190,14 +227,15 @@ def _with_data(context: Context) -> Iterator[tuple[Task, Json]]:
     if not context.settings.label_studio_url:
         yield from ((task, _data_of(task, config)) for _, task in sorted(tasks.items()))
         return
-    pages = context.client.task_pages(context.project.id, "id,data")
-    for remote in (remote for page in pages for remote in page if remote["id"] in tasks):
+    listed = context.client.task_pages(context.project.id, "id,data")
+    for remote in (remote for page in listed for remote in page if remote["id"] in tasks):
         task = tasks[remote["id"]]
         values = config.values_in(remote["data"])
         if not (config.is_url or task.left_out) and values != (task.contents or (task.text,)):
             text = TaskText(config, values).text  # it was edited just now
             task = task._replace(text=text, predicted={}, contents=values, passed_on="")
-        yield task, remote["data"]
+        pages = pages_in(remote["data"], task.text) if config.is_plain else ()
+        yield task._replace(pages=pages), remote["data"]
 
 
 def _data_of(task: Task, config: Config) -> Json:

@@ -30,6 +30,8 @@ def write(
         date=datetime.now(UTC).date().isoformat(),
         version=__version__,
         labels=snapshot.record.config.labels,
+        without_examples=data.labels_without_examples,
+        has_long_labels=bool(snapshot.tagger.classifiers),
         layers=[type.title for type in data.fact_types],
         tasks=tasks,
         unit=snapshot.record.item_name,

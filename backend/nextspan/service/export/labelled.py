@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nextspan.core import Json, files, labels_in
 from nextspan.evaluation import settled_spans
+from nextspan.formats.pages import add_pages
 from nextspan.formats.writing import as_conll, names_in_tags
 from nextspan.service.data import draws
 from nextspan.service.export.labelled_lines import record_of
@@ -55,6 +56,7 @@ class LabelledItems:
         filled = self._snapshot.filled.get(id, ())
         aggregate = data.aggregated.get(id)
         second = data.second_readings.get(id)
-        return line | record_of(
-            data.given[id], aggregate, self.names, data.fact_types, filled, second
-        )
+        line |= record_of(data.given[id], aggregate, self.names, data.fact_types, filled, second)
+        pages = data.documents.tasks[task.item.document].pages
+        add_pages([*line["spans"], *line.get("filled", ())], pages, task.item.start)
+        return line

@@ -7,6 +7,7 @@ import numpy as np
 
 from nextspan.active.costs import Costs
 from nextspan.core import Counts, first_chunk, overlap, trimmed
+from nextspan.core.long_spans import long_labels
 from nextspan.evaluation import predict_held_out
 from nextspan.evaluation.advice import Advice, Adviser, Targets, adviser_for
 from nextspan.evaluation.audit import Auditor
@@ -82,7 +83,13 @@ class ProjectEstimate:
         pool = predict_held_out(self._tagger, batch, learned) if self._tagger and has_text else []
         items = list(self.items.values())
         estimate = CorpusEstimate.of(
-            items, self._exported, pool, learned=learned, scale=self._scale
+            items,
+            self._exported,
+            pool,
+            learned=learned,
+            scale=self._scale,
+            long_labels=long_labels(self._encoded.dataset.layers),
+            labels_without_examples=self._data.labels_without_examples,
         )
         # A span whose label the config lacks is wrong, and the right one is missed.
         held = Errors.known(Counts(-self._held, 0, 0))
@@ -153,6 +160,7 @@ class ProjectEstimate:
             partial=self._partial,
             left_out=data.adjusted["too_long"] + data.adjusted["unreadable_file"],
             waits_for_rename=self._waits_for_rename,
+            labels_without_examples=data.labels_without_examples,
         )
         if not self._can_tell:
             if self._partial and not figures.waits_for_rename:
@@ -163,6 +171,11 @@ class ProjectEstimate:
         advice = self.advice(targets)
         adviser, _ = self._adviser_for(Targets())
         figures.f1, figures.low, figures.high = corpus.whole.estimate()
+        if corpus.long_labels:
+            figures.by_overlap = {
+                "labels": corpus.long_labels,
+                **corpus.by_overlap.estimate()._asdict(),
+            }
         figures.peoples_part = _part(corpus.peoples)
         figures.taggers_part = corpus.taggers and _part(corpus.taggers)
         figures.maybe_cut = corpus.cut.meetings

@@ -41,10 +41,14 @@ def _write(snapshot: Snapshot, folder: Path) -> Download:
     """Write the archive, noting the progress on the record of the last download."""
     project = snapshot.project
     undecided = snapshot.undecided_labels
+    warnings = [corpus.lacking(undecided)] if undecided else []
+    if missing := snapshot.data.labels_without_examples:
+        warnings.append(corpus.without_examples(missing))
     download = Download(
         time=time.time(),
         fingerprint=fingerprint(project, snapshot.record),
-        warning=corpus.lacking(undecided) if undecided else None,
+        warning=" ".join(warnings) or None,
+        has_documents=True,
     )
     last = Download.of(project)
     last.done = 0

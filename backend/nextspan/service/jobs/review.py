@@ -2,12 +2,14 @@
 
 import logging
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from nextspan.core import Json, counts_by_label, overall, trimmed
 from nextspan.core.labels import Examples
+from nextspan.core.long_spans import long_labels, snapped
 from nextspan.evaluation import mistakes, sources, team
 from nextspan.evaluation.completion import fill_in
 from nextspan.evaluation.cross_validation import CrossValidation, FoldPredictions
@@ -123,18 +125,24 @@ class _Reviewer:
         shown = crossed if crossed and crossed.overall else at_random
         if review.corpus.waits_for_rename:
             review.score = None
-        elif self.estimate.drawn and (pool := self.estimate.corpus.pool):
-            review.score = self._estimated_score(pool.errors)
+        elif self.estimate.drawn and (in_pool := self.estimate.corpus.in_pool):
+            review.score = self._estimated_score(in_pool)
         elif shown.overall:
             kind = "random" if shown is at_random else "cross-validated"
             review.score = {"kind": kind, "tasks": shown.tasks, **shown.overall._asdict()}
         review.drawn = {"tasks": at_random.tasks, "spans": at_random.spans}
-        review.labels = self._by_label(shown)
-        review.layers = fact_figures(self.data, self.folds, self.drawn, self.unranked, targets.f1)
+        basis = (
+            (self.drawn, self.on_draws) if shown is at_random else (self.unranked, self.predictions)
+        )
+        review.labels = self._by_label(*basis)
+        review.layers = fact_figures(
+            self.data, self.folds, self.examples, self.drawn, self.unranked, targets.f1
+        )
 
         by_age = [self.places[id] for id in reversed(self.data.labelled) if id in self.places]
         if change := trend(self.folds, np.array(by_age, np.int64), self.drawn):
-            review.trend = {"stop": change.is_flat, **change._asdict()}
+            may_stop = change.is_flat and not self.data.labels_without_examples
+            review.trend = {"stop": may_stop, **change._asdict()}
 
     def _estimated_score(self, in_pool: Errors) -> Json:
         """The tagger's score on the whole project, from the estimate of its errors."""
@@ -146,19 +154,26 @@ class _Reviewer:
         basis = {"kind": "random", "tasks": estimate.drawn, "checked": len(estimate.checks)}
         return basis | in_pool.plus(Errors.known(on_labelled)).score()._asdict()
 
-    def _by_label(self, shown: Quality) -> list[Json]:
-        """Each label's score. One that is too rare for `shown` is scored on all labelled items."""
-        on_labelled = self._quality(self.examples, self.predictions)
+    def _by_label(self, unbiased: Examples, predictions: FoldPredictions) -> list[Json]:
+        """Each label's score. One that is too rare in those is scored on all labelled items."""
+        long = long_labels(self.encoded.dataset.layers)
+        sides = (unbiased, predictions), (self.examples, self.predictions)
+        exact = [self._quality(*side).by_label for side in sides]
+        by_overlap = [self._quality(*side, long).by_label for side in sides] if long else exact
         spans = Counter(span.label for example in self.examples.values() for span in example.spans)
         rows = []
-        for label, unbiased in shown.by_label.items():
-            score = unbiased or on_labelled.by_label[label]
+        for label in self.labels:
+            is_of_hard_tasks = not exact[0][label]
+            score = exact[is_of_hard_tasks][label]
+            overlapping = by_overlap[is_of_hard_tasks][label] if label in long else None
             rows.append(
                 {
                     "label": label,
                     "spans": spans[label],
                     "score": score and score._asdict(),
-                    "is_of_hard_tasks": not unbiased,
+                    "is_of_hard_tasks": is_of_hard_tasks,
+                    "is_long": label in long,
+                    "by_overlap": overlapping and overlapping._asdict(),
                 }
             )
         return rows
@@ -237,9 +252,14 @@ class _Reviewer:
         places = (self.places[id] for id in items if id in self.places)
         return {place: self.examples[place] for place in places}
 
-    def _quality(self, examples: Examples, predictions: FoldPredictions) -> Quality:
+    def _quality(
+        self, examples: Examples, predictions: FoldPredictions, by_overlap: Collection[str] = ()
+    ) -> Quality:
         places = sorted(examples.keys() & predictions.keys())
-        guessed = [predictions[place].spans for place in places]
+        guessed = [
+            snapped(predictions[place].spans, trimmed(examples[place]), by_overlap)
+            for place in places
+        ]
         return quality([examples[place] for place in places], guessed, self.labels)
 
 

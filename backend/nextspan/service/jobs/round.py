@@ -213,6 +213,7 @@ def _describe(context: Context, data: ProjectData, encoded: EncodedData) -> None
     state.adjusted = dict(encoded.adjusted)
     state.tasks = len(context.table.tasks)
     state.labelled = len(data.labelled)
+    state.labels_without_examples = data.labels_without_examples
     state.has_long_tasks = are_long(list(islice(data.pool.values(), _SIZED)))
     state.notice("labels", notices.unknown_labels(record, data))
     state.notice("misquoting", notices.misquoting_teacher(record, data))

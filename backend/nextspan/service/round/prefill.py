@@ -61,7 +61,7 @@ class Prefill:
     def _of_a_copy(self, task: Task) -> Labels:
         """The tagger's labels alone, so that a second annotator does not see the first one's."""
         document = self._context.document_of(task)
-        return labels_within(self._of_a_document(document), *task.item.offsets)
+        return labels_within(self._of_a_document(document), document.text, *task.item.offsets)
 
     def _of_a_document(self, document: Task) -> Labels:
         if not self._tagger:
@@ -156,7 +156,10 @@ def _result(tagger: Tagger, request: Request, people: Example | None, added: Lab
     if not people:
         return guessed_result(tagger, request, added)
     page = request.page
-    return page.regions(together(people, added)) + of_the_whole_task(request.theirs, page)
+    ours = page.regions(together(people, added))
+    answered = {result.get("from_name") for result in ours}
+    theirs = of_the_whole_task(request.theirs, page)
+    return ours + [result for result in theirs if result.get("from_name") not in answered]
 
 
 def _without_relations(labels: Labels) -> Labels:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextspan.active import learning
+from nextspan.active.hunting import Phrases
 from nextspan.active.incremental import Step
 from nextspan.core import Layer
 from nextspan.core.patterns import TooSlowError
@@ -26,6 +27,7 @@ from nextspan.service.store import (
     taggers,
 )
 from nextspan.service.store.held_out import NextPredictor, Recorded
+from nextspan.service.store.records import Sources
 from nextspan.service.store.round_state import SoundTagger
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,7 @@ def trained(context: Context, encoded: EncodedData, batch: int) -> tuple[Step, b
     dataset = encoded.dataset._replace(costs=Review.of(project).costs, seeks_misses=seeks_misses)
     if dataset.costs and not context.record.settings.allows.prefills:
         dataset = dataset._replace(costs=dataset.costs._replace(kept=dataset.costs.correction))
+    dataset = dataset._replace(phrases=_phrases(context, encoded))
     if method.clusters:
         dataset = dataset._replace(positive=positive_set.latest(project, dataset.tasks))
     stored = _stored(project, state)
@@ -78,6 +81,18 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
     compared = state.sound.compared if state.sound and step.fit else 0
     if state.collapsed or not compared < state.learned < _COMPARED_EVERY * compared:
         _watch_for_a_collapse(context, encoded, tagger)
+
+
+def _phrases(context: Context, encoded: EncodedData) -> Phrases | None:
+    """What to hunt by for each label that has no example: its hint, and the lead's phrases."""
+    missing = encoded.data.labels_without_examples
+    if not missing or not len(encoded.dataset.pool):
+        return None
+    record = context.record
+    hints = record.config.descriptions
+    given = Sources.of(context.project).phrases_under(record.config)
+    by_label = {label: [hints[label], *given.get(label, ())] for label in missing}
+    return Phrases.of(by_label, record.settings.spec.segmenter, context.cache())
 
 
 def _knows_more(stored: Tagger, context: Context, encoded: EncodedData) -> bool:

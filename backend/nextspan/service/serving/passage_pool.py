@@ -72,6 +72,7 @@ class PassagePool:
         self._labelled = answers.counted
         self._documents = documents
         self._sentences = sentences
+        self._has_choices = any(type.is_choice for type in answers.config.fact_types)
         self._cut: dict[int, list[Task]] = {}
         self._open = [
             id
@@ -97,7 +98,7 @@ class PassagePool:
         if document not in self._cut:
             task = self._documents.tasks[document]
             served = self._copies.by_document.get(document, [])
-            made_of = task.text, task.predicted, served, self._sentences
+            made_of = task.text, task.predicted, served, self._sentences, self._has_choices
             known = self._documents.cuts.get(document)
             if not known or known[0] != made_of or self._has_taken_ids(known[1]):
                 known = self._documents.cuts[document] = made_of, self._cut_anew(task, served)
@@ -165,7 +166,10 @@ class PassagePool:
         tokenised = self._documents[document.text]
         passages = []
         last_id = 0
-        for start, end in cut(tokenised, spans, [*fixed], sentences=self._sentences):
+        ranges = cut(
+            tokenised, spans, [*fixed], sentences=self._sentences, has_choices=self._has_choices
+        )
+        for start, end in ranges:
             if (start, end) in fixed:
                 passages.append(fixed[start, end])
                 continue
@@ -181,6 +185,6 @@ class PassagePool:
 
 def _predicted(document: Task, item: Item) -> Predicted:
     return {
-        version: labels_within(labels, item.start, item.end)
+        version: labels_within(labels, document.text, item.start, item.end)
         for version, labels in document.predicted.items()
     }

@@ -9,6 +9,7 @@ from functools import partial, reduce
 
 from nextspan.core import Item
 from nextspan.core.passages.changes import Changes, with_changes
+from nextspan.core.passages.cutting import is_opening
 from nextspan.core.passages.joining import range_within
 from nextspan.labelstudio import Annotation
 from nextspan.service.data.annotations import AnnotationSummary
@@ -31,7 +32,10 @@ def correct_labelled_items(answers: AnnotationSummary, visits: Visits) -> None:
     for id, annotations in answers.counted.items() if visits else ():
         item = answers.tasks[id].item
         if item.document in visits:
-            answers.counted[id] = [_corrected(a, item, visits[item.document]) for a in annotations]
+            of_document = visits[item.document]
+            if not is_opening(answers.tasks[item.document].text, item.start):
+                of_document = [(time, changes.without_choices()) for time, changes in of_document]
+            answers.counted[id] = [_corrected(a, item, of_document) for a in annotations]
 
 
 def changes_in_force(
@@ -42,11 +46,14 @@ def changes_in_force(
     for document in visits.keys() - answers.counted.keys():
         for time, changes in visits[document]:
             later = [
-                answers.tasks[id].item.offsets
+                id
                 for id in parts.get(document, ())
                 if any(annotation.updated > time for annotation in answers.counted[id])
             ]
-            in_force.setdefault(document, []).append(changes.outside(later))
+            labels = (annotation.labels for id in later for annotation in answers.counted[id])
+            answered = {fact.type for of_passage in labels for fact in of_passage.facts}
+            elsewhere = changes.outside([answers.tasks[id].item.offsets for id in later])
+            in_force.setdefault(document, []).append(elsewhere.without_choices(answered))
     return in_force
 
 

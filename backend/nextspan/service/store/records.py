@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from nextspan.core import Json
 from nextspan.core.patterns import Term
+from nextspan.labelstudio import Config
 from nextspan.service.store.folder import Project
 
 log = logging.getLogger(__name__)
@@ -65,13 +66,20 @@ class RecordWithNotices(Record):
 
 @dataclass
 class Sources(Record):
-    """The term list and the vocabulary of concepts that the lead has uploaded."""
+    """The term list and the vocabulary that the lead has uploaded, and the phrases to hunt by."""
 
     key = "terms"
     terms: dict[str, list[Term]] = field(default_factory=dict)  # by label
     file: str | None = None  # the term list's name
     config: int = 0  # the number of the config whose labels the terms have
     concepts: str | None = None  # the name of the vocabulary's folder
+    phrases: dict[str, list[str]] = field(default_factory=dict)  # by label
+    config_of_phrases: int = 0
+
+    def phrases_under(self, config: Config) -> dict[str, list[str]]:
+        """The phrases, by their labels' names of today."""
+        then = config.as_of_version(self.config_of_phrases)
+        return {then.current_name(label): phrases for label, phrases in self.phrases.items()}
 
 
 @dataclass
@@ -116,6 +124,7 @@ class Download(Record):
     fingerprint: str = ""  # of the project then
     warning: str | None = None
     is_redacted: bool = False  # whether it has the redacted texts too
+    has_documents: bool = False  # whether it has documents.csv, which an earlier version's lacks
     people: int = 0  # tasks, by who labelled them
     both: int = 0
     model: int = 0

@@ -65,6 +65,9 @@ class CorpusFigures:
     f1: float | None = None  # with its interval, unless it is too early to say
     low: float | None = None
     high: float | None = None
+    # If some labels are long: those `labels`, and the `f1`, `low` and `high` with them by overlap.
+    by_overlap: Json | None = None
+    labels_without_examples: list[str] = field(default_factory=list)  # which no figure counts
     target: float | None = None
     remaining: int | None = None  # items to label or to audit for the target; 0 once it is reached
     recall: Recall | None = None  # with the spans that its target adds
@@ -89,7 +92,7 @@ class CorpusFigures:
 
 @dataclass
 class FactFigures:
-    """The score of one attribute, of the concepts or of the relations."""
+    """The score of one attribute or choice, of the concepts or of the relations."""
 
     name: str
     given: int

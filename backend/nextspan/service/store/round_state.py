@@ -37,6 +37,7 @@ class RoundState(RecordWithNotices):
     adjusted: dict[str, int] = field(default_factory=dict)
     asked: dict[str, str] = field(default_factory=dict)  # by job, a hash of its last inputs
     has_long_tasks: bool = False
+    labels_without_examples: list[str] = field(default_factory=list)
     passages: dict[str, int | float] = field(default_factory=dict)  # as the status has them
     audit: AuditProgress = field(default_factory=AuditProgress)
 

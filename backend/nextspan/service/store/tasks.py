@@ -40,6 +40,7 @@ class Task(NamedTuple):
     checksum: int = 0  # of all its data
     passed_on: str = ""  # as JSON, another model's version and the results that we must show too
     title: str = ""  # shown above its passages
+    pages: Sequence[int] = ()  # the offset at which each begins, if the text is of a PDF
     # These three are for a task that we copied from a document into a project of our own.
     copy_of: Item | None = None
     is_outdated: bool = False  # whether its data has text that we should rewrite
@@ -253,6 +254,7 @@ def from_row(row: Json) -> Task:
             name: Labels.from_json(labels) for name, labels in row["predicted"].items()
         }
     row["contents"] = tuple(row.get("contents", ()))
+    row["pages"] = tuple(row.get("pages", ()))
     if "copy_of" in row:
         row["copy_of"] = Item(*row["copy_of"])
     return Task(**row)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from nextspan.core import Json, Range
+from nextspan.formats.pages import pages_in
 from nextspan.labelstudio import Config, PredictionIndex, TaskText
 from nextspan.labelstudio.results.annotations import (
     Annotation,
@@ -102,6 +103,7 @@ def task_of(
         checksum=zlib.crc32(json.dumps(remote["data"], sort_keys=True).encode()),
         passed_on=json.dumps([version_of(seen), to_show]) if seen and to_show else "",
         title=_title(remote["data"]) if len(page.text) > _LONGEST_TITLE else "",
+        pages=pages_in(remote["data"], page.text) if config.is_plain else (),
     )
 
 

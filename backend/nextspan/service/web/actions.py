@@ -33,6 +33,7 @@ from nextspan.service.store import (
     Rulings,
     schedule,
 )
+from nextspan.service.store.records import Sources
 from nextspan.service.store.rulings import Choice
 from nextspan.service.store.sample import MOST_ASKED, AskedDraws
 from nextspan.service.web.commands import UNDER_WAY, Commands, ListCommand, with_file
@@ -44,6 +45,8 @@ Command = Callable[[Project, Json, Settings], Callable[[], str]]  # it returns t
 
 
 _LONGEST_KEY = 40
+_MOST_PHRASES = 10  # of a label
+_LONGEST_PHRASE = 400
 _BLANK = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"  # white space and byte order marks, also in UTF-16
 
 
@@ -230,6 +233,28 @@ def _draws(project: Project, request_body: Json, _: Settings) -> str:
     return f"Up to {count} tasks are drawn at random. They come next, and without spans."
 
 
+def _phrases(project: Project, request_body: Json, _: Settings) -> str:
+    """Replace the phrases by which a label is hunted. They come as a list, or with semicolons."""
+    record = ProjectRecord.of(project)
+    label = request_body.get("label")
+    if not record.xml or not isinstance(label, str) or label not in record.config.labels:
+        raise BadRequest('"label" should be one of the project\'s labels.')
+    listed = request_body.get("phrases")
+    listed = listed.split(";") if isinstance(listed, str) else listed
+    if not isinstance(listed, list) or not all(isinstance(phrase, str) for phrase in listed):
+        raise BadRequest('"phrases" should be a list of texts.')
+    phrases = [*dict.fromkeys(filter(None, map(str.strip, listed)))]
+    if len(phrases) > _MOST_PHRASES or any(len(phrase) > _LONGEST_PHRASE for phrase in phrases):
+        raise BadRequest(f"Give up to {_MOST_PHRASES} phrases of {_LONGEST_PHRASE} characters.")
+    with Sources.editing(project) as sources:
+        sources.phrases = sources.phrases_under(record.config) | {label: phrases}
+        sources.config_of_phrases = record.history.version
+    schedule.ask(project)
+    if not phrases:
+        return f"{label} is hunted by its name and its hint."
+    return "Texts like that come next, until one has an example."
+
+
 def _corpus(project: Project, *_: object) -> str:
     if not RoundState.of(project).models:
         raise BadRequest("There is no tagger yet. Label a task first.")
@@ -293,6 +318,7 @@ _ACTIONS: dict[str, Action] = {
     "read": _read,
     "draws": _draws,
     "corpus": _corpus,
+    "phrases": _phrases,
 }
 _COMMANDS: dict[str, Command] = {
     "renamed": _renamed,

@@ -64,11 +64,17 @@ class Situation(NamedTuple):
     def advice(self) -> Advice:
         """The review's advice, if that was worked out for today's targets."""
         is_current = self.corpus.target == self.target and self._is_of_the_recall
+        is_current &= self.corpus.labels_without_examples == self.labels_without_examples
         return (is_current and self.review.advice) or Advice()
 
     @property
+    def labels_without_examples(self) -> list[str]:
+        return list(self.status["labels_without_examples"])
+
+    @property
     def is_recall_reached(self) -> bool:
-        return self._is_of_the_recall and self.corpus.is_recall_reached
+        is_known = self._is_of_the_recall and not self.labels_without_examples
+        return is_known and self.corpus.is_recall_reached
 
     @property
     def aims_at_recall(self) -> bool:
@@ -210,6 +216,12 @@ def _to_label(now: Situation) -> Step:
         return Step("Start labelling", text, "label")
     if now.corpus.f1 is None:
         return Step("Keep labelling", 'Press "Label All Tasks" in Label Studio.', "label")
+    if now.labels_without_examples and now.has_target:
+        text = (
+            f"No target is reached until each label has one. Keep labelling, give a phrase that "
+            f"such a {unit} might have, or take a label that your texts lack out of the config."
+        )
+        return Step("Find an example of each label", text, "label")
     if now.aims_at_recall:
         return Step("Keep labelling", f"The {unit}s likeliest to hide a span come first.", "label")
     if not now.target:

@@ -98,6 +98,7 @@ def status(project: Project, settings: Settings, trouble: str | None = None) -> 
         "reviewing": markers.is_pending("review"),
         "score": review.score and review.score | of_round,
         "corpus": asdict(corpus) | of_round if corpus and corpus.f1 is not None else None,
+        "labels_without_examples": state.labels_without_examples,
         "layers": list(map(asdict, review.layers)),
         "llm": llm and llm | {"asking": markers.is_pending("llm")},
         "stop": bool(review.trend and review.trend["stop"]),

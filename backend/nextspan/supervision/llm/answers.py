@@ -184,7 +184,7 @@ class Answers:
             if whole[reached:last].strip():
                 spans.append(Span(reached, last, ""))
             by_version[version] = labels_within(
-                Labels(spans, unseen_labels=unasked or ()), first, last
+                Labels(spans, unseen_labels=unasked or ()), whole, first, last
             )
         return by_version
 

@@ -104,7 +104,7 @@ def _short_examples(
         text = example.document.text
         labels = example.trimmed
         for start, end in pieces(text, _EXAMPLE_CHARACTERS):
-            within = labels_within(labels, start, end)
+            within = labels_within(labels, text, start, end)
             is_cut = any(s.start < edge < s.end for s in labels.spans for edge in (start, end))
             if not within.is_partial and not is_cut and all(s.label in known for s in within.spans):
                 yield text[start:end], within

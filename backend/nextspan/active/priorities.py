@@ -1,0 +1,79 @@
+"""The tasks that go before a strategy's choice, since no doubt of the tagger's points to them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from nextspan.active import hunting
+from nextspan.active.learning import Dataset, Round
+from nextspan.core.passages.joining import open_ends
+from nextspan.models import Tagger
+from nextspan.settings import Method
+from nextspan_strategies import STRATEGIES
+
+# A long span is followed over a full stop while it goes on at this share of the edges.
+_OFTEN = 0.1
+
+
+def with_priorities(result: Round, dataset: Dataset, method: Method) -> Round:
+    """A round in which the rest of each cut span leads, and hunts take every other place."""
+    if not STRATEGIES[method.strategy].has_priorities:
+        return result
+    useful = result.ranking[: result.useful]
+    order = useful.tolist()
+    if dataset.phrases:
+        hunts = hunting.hunted(dataset.phrases, dataset.tasks, dataset.labelled, useful)
+        order = _with_hunts(order, hunts, dataset)
+    continuations = _continuations(dataset, result.tagger) if result.tagger else []
+    leading = dict.fromkeys([*continuations, *order])
+    rest = (task for task in result.ranking[result.useful :].tolist() if task not in leading)
+    return result._replace(ranking=np.array([*leading, *rest], np.int64), useful=len(leading))
+
+
+def _with_hunts(order: list[int], hunts: Sequence[int], dataset: Dataset) -> list[int]:
+    if not any(dataset.spans.values()):  # the tagger has nothing to be unsure of
+        return [*hunts, *order]
+    # Only the first of a queue may be labelled before the next round, so they take turns to lead.
+    sides = (hunts, order) if len(dataset.labelled) % 2 else (order, hunts)
+    return [task for task in chain.from_iterable(zip_longest(*sides)) if task is not None]
+
+
+def _continuations(dataset: Dataset, tagger: Tagger) -> list[int]:
+    """The unlabelled passages into which one of people's long spans may run on, likeliest first."""
+    layers = [layer for layer in dataset.layers if layer.is_long]
+    documents = dataset.tasks.documents
+    if not layers:
+        return []
+    # By document and token, the passages that end there and that begin there.
+    at_edge = defaultdict[tuple[int, int], list[int]](list)
+    for place, document in enumerate(documents):
+        for edge in (document.first_token, document.first_token + len(document)):
+            at_edge[id(document.whole), edge].append(place)
+
+    pool = set(dataset.pool.tolist())
+    certain: list[int] = []
+    possible: list[tuple[int, str]] = []
+    went_on = []
+    for place, spans in dataset.spans.items():
+        for end in open_ends(documents[place], spans, layers):
+            sides = at_edge[id(documents[place].whole), end.token]
+            for other in (other for other in sides if other != place):
+                if other in pool and end.has_full_stop:
+                    possible.append((other, end.span.label))
+                elif other in pool:
+                    certain.append(other)
+                elif other in dataset.spans and end.has_full_stop:
+                    went_on.append(
+                        any(span.label == end.span.label for span in dataset.spans[other])
+                    )
+    places = [place for place, _ in possible]
+    guessed = tagger.tag(dataset.tasks.take(np.array(places))) if places else []
+    likely = [
+        place
+        for (place, label), spans in zip(possible, guessed, strict=True)
+        if any(span.label == label for span in spans)
+    ]
+    is_often = (sum(went_on) + 1) / (len(went_on) + 2) >= _OFTEN
+    return certain + likely + (places if is_often else [])

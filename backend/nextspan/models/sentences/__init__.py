@@ -1,0 +1,1 @@
+"""The model of long labels, which classifies whole sentences."""
