@@ -60,7 +60,7 @@ def quality_across_sentences(
     """The score of the relations whose spans lie in different sentences."""
 
     def across(labels: Labels, document: Document) -> Labels:
-        facts = [fact for fact in labels.facts if sentences_between(document, fact)]
+        facts = [f for f in labels.facts if f.target and sentences_between(document, f)]
         return replace(labels, facts=facts)
 
     gold = {
