@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -15,10 +14,14 @@ from nextspan_strategies import STRATEGIES
 
 # A long span is followed over a full stop while it goes on at this share of the edges.
 _OFTEN = 0.1
+# One task in so many is a hunt. Where most tasks have spans, the others teach more, and meet rare
+# labels by themselves.
+_AMONG_RARE_SPANS = 2
+_AMONG_COMMON_SPANS = 8
 
 
 def with_priorities(result: Round, dataset: Dataset, method: Method) -> Round:
-    """A round in which the rest of each cut span leads, and hunts take every other place."""
+    """A round in which the rest of each cut span leads, and hunts take some of the places."""
     if not STRATEGIES[method.strategy].has_priorities:
         return result
     useful = result.ranking[: result.useful]
@@ -33,11 +36,16 @@ def with_priorities(result: Round, dataset: Dataset, method: Method) -> Round:
 
 
 def _with_hunts(order: list[int], hunts: Sequence[int], dataset: Dataset) -> list[int]:
-    if not any(dataset.spans.values()):  # the tagger has nothing to be unsure of
+    spans = sum(map(len, dataset.spans.values()))
+    if not spans:  # the tagger has nothing to be unsure of
         return [*hunts, *order]
-    # Only the first of a queue may be labelled before the next round, so they take turns to lead.
-    sides = (hunts, order) if len(dataset.labelled) % 2 else (order, hunts)
-    return [task for task in chain.from_iterable(zip_longest(*sides)) if task is not None]
+    step = _AMONG_RARE_SPANS if spans < len(dataset.labelled) else _AMONG_COMMON_SPANS
+    # Only the first of a queue may be labelled before the next round, so turns go on across rounds.
+    first_place = -(len(dataset.labelled) + 1) % step
+    queue = list(order)
+    for number, task in enumerate(hunts):
+        queue.insert(first_place + number * step, task)
+    return queue
 
 
 def _continuations(dataset: Dataset, tagger: Tagger) -> list[int]:

@@ -210,7 +210,7 @@ def _about_whole(corpus: Json, *, offline: bool) -> Iterator[str]:
     if corpus["undecided_labels"]:
         yield corpus_export.lacking(corpus["undecided_labels"])
     if corpus["f1"] is None:
-        yield "Too few tasks are fully labelled, with the config's labels, to say how good it is."
+        yield "Too few tasks and spans have the config's labels to say how good it is."
     else:
         f1 = min(corpus["f1"], 99.9)  # an estimate is never rounded up to 100
         interval = f"90% interval {corpus['low']:.1f} to {corpus['high']:.1f}"
