@@ -49,12 +49,13 @@ def _encoders(folder, documents):
     import onnxruntime
     import openvino
     from onnxruntime.quantization import quantize_dynamic
+    from transformers import AutoTokenizer
 
     ours = Method().spec.encoding
     plain, path = replace(ours, full_precision=True).load(), f"{folder}/model.onnx"
     yield "nextspan", ours.load()
     yield "PyTorch, 32 bits", plain
-    given = plain.tokenizer(
+    given = AutoTokenizer.from_pretrained(ours.encoder)(
         ["A text.", "A longer text than that."], padding=True, return_tensors="pt"
     )
     axes = {name: {0: "batch", 1: "pieces"} for name in NAMES}

@@ -39,6 +39,30 @@ def test_the_papers_vectors_are_those_of_plain_transformers(layers, width):
     assert np.allclose(vectors, expected, rtol=2e-3, atol=2e-3)
 
 
+@pytest.mark.parametrize("english", [True, False])
+def test_our_roberta_gives_the_pieces_and_numbers_of_transformers(english):
+    import torch
+
+    from nextspan.encoders import pretrained, roberta
+
+    name = LEARNERS["dense"].encoding(english=english).encoder
+    theirs = pretrained.by_transformers(name, lambda _: [[2]])
+    ours = pretrained.load_pretrained(name, None, lambda _: [[2]])
+    assert isinstance(ours.model, roberta.Roberta) and ours[3:5] == theirs[3:5]
+    for text in ("Zoë’s </s> <pad><mask> ½ ﬁne, 東京 の 😀 مرحبا x\u200dy ´", DOCUMENTS[0].text):
+        one, other = (side.tokenizer.encode(text) for side in (ours, theirs))
+        assert (one.ids, one.offsets) == (other.ids, other.offsets)
+    ids = torch.tensor([[*one.ids, ours.padding]])
+    with torch.no_grad():
+        one, other = (
+            side.model(ids, (ids != ours.padding).long(), output_hidden_states=True).hidden_states[
+                2
+            ]
+            for side in (ours, theirs)
+        )
+    assert torch.allclose(one[0, :-1], other[0, :-1], atol=1e-4)
+
+
 def test_eight_bits_stay_near_full_precision_in_any_batch():
     from nextspan.encoders import encoding, quantising
 

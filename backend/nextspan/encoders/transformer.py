@@ -1,6 +1,7 @@
 """A Hugging Face encoder that gives one vector a token."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 import torch
-import transformers
 from scipy import sparse
 
 from nextspan.core import Array, Document, join, offsets_of, ranges
 from nextspan.encoders import avx2, quantising
+from nextspan.encoders.pretrained import load_pretrained
 
 _SURROGATE = regex.compile(r"\p{Cs}")
 _HALF_MAX = float(np.finfo(np.float16).max)
@@ -27,6 +28,9 @@ _LONGEST_WORD = 200  # characters that are read of a token
 _LEAST_GPU_BYTES = 1_500_000_000  # for the usual encoders and one batch
 
 log = logging.getLogger(__name__)
+
+# A forked child inherits none of torch's threads, and would wait for them for ever.
+os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 class _Pieces(NamedTuple):
@@ -83,22 +87,18 @@ class Encoder:
         self.layers = layers
         self.pooling = pooling
         self.margin = margin
-        transformers.logging.set_verbosity_error()  # unused layers are no news
-        transformers.logging.disable_progress_bar()
-        source = {"revision": revision, "trust_remote_code": False}
-        try:
-            self._load(**source, local_files_only=True)
-        except (OSError, ValueError):
-            self._load(**source, local_files_only=False)
+        self.model, self.groups, self.tokenizer, self._unknown, self._padding, most_pieces = (
+            load_pretrained(name, revision, layers)
+        )
         self.device, precision = fastest()
         self.model.to(self.device, torch.float32 if full_precision else precision).eval()
         self.batch_pieces = 16384 if self.device.type == "cuda" else 768
-        frame = self.tokenizer("a", return_special_tokens_mask=True)
-        inner = np.flatnonzero(np.array(frame["special_tokens_mask"]) == 0)
-        self.before = frame.input_ids[: inner[0]]
-        self.after = frame.input_ids[inner[-1] + 1 :]
+        frame = self.tokenizer.encode("a")
+        inner = np.flatnonzero(np.array(frame.special_tokens_mask) == 0)
+        self.before = frame.ids[: inner[0]]
+        self.after = frame.ids[inner[-1] + 1 :]
         positions = getattr(self.model.config, "max_position_embeddings", 2 * window) - 2
-        longest = min(window, positions, self.tokenizer.model_max_length)
+        longest = min(window, positions, most_pieces)
         self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
         trial = partial(self.encode, [Document.from_text(quantising.TRIAL)])
         is_x86 = self.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2", False)
@@ -107,27 +107,6 @@ class Encoder:
             quantising.quantise(self.model, trial)
             self._product_is_serial = avx2.is_fastest()
         trial()  # a model that cannot serve fails here
-
-    def _load(self, **where: Any) -> None:
-        name = self.name
-        config = transformers.AutoConfig.from_pretrained(name, **where)
-        if getattr(config, "is_encoder_decoder", False):
-            raise ValueError("It is an encoder-decoder; choose a model like BERT.")
-        self.groups = self.layers(config.num_hidden_layers)
-        config.num_hidden_layers = self.groups[-1][-1]
-        if isinstance(getattr(config, "attention_window", None), list):  # Longformer's, by layer
-            config.attention_window = config.attention_window[: config.num_hidden_layers]
-        self.model: Any = transformers.AutoModel.from_pretrained(
-            name, config=config, dtype=torch.float32, **where
-        )
-        self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
-            name, split_special_tokens=True, **where
-        )
-        if not self.tokenizer.is_fast:
-            raise ValueError("Its tokenizer gives no offsets; choose one with a tokenizer.json.")
-        # Without its files, transformers makes a tokenizer that knows only its special tokens.
-        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
-            raise ValueError("Its tokenizer's files are missing. Save the tokenizer there too.")
 
     def encode(self, documents: Sequence[Document]) -> Array:
         """The documents' tokens x dimensions, in half precision."""
@@ -180,7 +159,7 @@ class Encoder:
             ids, first, count = self._pieces(document)
             for word, start, size in zip(document.words, first, count, strict=True):
                 if word[0].isalpha():
-                    unknown = self.tokenizer.unk_token_id in ids[start : start + size]
+                    unknown = self._unknown in ids[start : start + size]
                     spelt = size >= max(2, 0.8 * len(word)) and not word.isascii()
                     letters += len(word)
                     if unknown or spelt:
@@ -194,11 +173,9 @@ class Encoder:
         text = "".join(" " * gap + word[:_LONGEST_WORD] for gap, word in spaced)
         sizes = np.minimum(document.ends - document.starts, _LONGEST_WORD)
         starts = (ends := np.cumsum(sizes + gaps)) - sizes
-        tokenized = self.tokenizer(
-            _SURROGATE.sub("?", text), add_special_tokens=False, return_offsets_mapping=True
-        )
-        ids = np.array(tokenized.input_ids or [self.tokenizer.unk_token_id or 0])
-        piece_starts, piece_ends = np.array(tokenized.offset_mapping or [(0, 1)]).T
+        tokenized = self.tokenizer.encode(_SURROGATE.sub("?", text), add_special_tokens=False)
+        ids = np.array(tokenized.ids or [self._unknown])
+        piece_starts, piece_ends = np.array(tokenized.offsets or [(0, 1)]).T
         # A token that the tokenizer dropped borrows the next piece.
         first = np.minimum(np.searchsorted(piece_ends, starts, side="right"), len(ids) - 1)
         return _Pieces(ids, first, np.maximum(np.searchsorted(piece_starts, ends) - first, 1))
@@ -244,7 +221,7 @@ class Encoder:
     @torch.inference_mode()
     def _read(self, ids: Array, states: Array, batch: tuple[int, list[_Window]]) -> None:
         width, group = batch
-        inputs = np.full((len(group), width), self.tokenizer.pad_token_id or 0)
+        inputs = np.full((len(group), width), self._padding)
         mask = np.zeros_like(inputs)
         for row, window in enumerate(group):
             framed = [*self.before, *ids[window.start : window.stop], *self.after]
