@@ -1,5 +1,6 @@
 # docker compose up                  Label Studio, nextspan and a connected sample project
 # docker compose up backend-only     the profile without Label Studio; see docs/deployment.md
+# docker compose up tagger           tags texts with the export in TAGGER; see docs/tagging.md
 name: nextspan
 
 x-settings: &settings
@@ -141,6 +142,15 @@ services:
     <<: *worker
     profiles: [without-label-studio]
     environment: *elsewhere
+
+  tagger:
+    <<: *nextspan
+    profiles: [tagger]
+    command: [nextspan, serve, --host, 0.0.0.0, --tagger, /tagger]
+    ports: ["${PUBLISH_ON:-127.0.0.1}:9091:9090"]
+    volumes: ["nextspan:/data", "keys:/keys:ro", "${TAGGER:-./export}:/tagger:ro"]
+    depends_on:
+      keys: {condition: service_completed_successfully}
 
 volumes:
   keys:

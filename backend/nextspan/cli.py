@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from nextspan import __version__, load, runtime
+from nextspan import __version__, runtime
 from nextspan.errors import NextspanError, explain
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_CHARACTERS_AT_ONCE = 50_000
+_SOME_LEFT_OUT = 3  # the exit code of a run that has finished, but could not read every record
 
 
 def _option(metavar: str, help: str, **limits: Any) -> Any:
@@ -49,6 +49,7 @@ ProjectId = Annotated[int, _option("ID", "As in Label Studio's /projects/ID.", m
 FileEncoding = Annotated[str, _option("NAME", "The files' character encoding.")]
 TextField = Annotated[str | None, _option("NAME", "The column or key of the text.")]
 Recall = Annotated[str | None, _option("99", "The percentage of the true spans to cover.")]
+Workers = Annotated[int, _option("N", "Processes. Each loads the tagger.", min=1)]
 
 
 def main() -> None:
@@ -56,6 +57,7 @@ def main() -> None:
         sys.exit("Error: nextspan needs Linux or macOS. On Windows, run it in WSL.")
     runtime.set_environment()
     runtime.start_logging()
+    runtime.collect_rarely()
     try:
         app()
     except NextspanError as error:
@@ -160,11 +162,17 @@ def import_(
 def serve(
     host: Annotated[str, _option("H", "The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, _port("Its port.")] = 9090,
+    tagger: Annotated[
+        Path | None, _option("DIR", "Tag texts at POST /tag instead, with this export.")
+    ] = None,
 ) -> None:
-    """Run the backend that Label Studio talks to."""
-    from nextspan.service.serve import serve
+    """Run the backend that Label Studio talks to, or a service that tags texts."""
+    from nextspan.service.serve import serve, serve_tagger
 
-    serve(_upgraded(), host, port)
+    if tagger:
+        serve_tagger(_settings(), tagger, host, port)
+    else:
+        serve(_upgraded(), host, port)
 
 
 @app.command()
@@ -208,7 +216,12 @@ def passages(
 
 @app.command()
 def audit(
-    project: ProjectId,
+    project: Annotated[
+        int | None, _option("ID", "As in Label Studio's /projects/ID.", min=1)
+    ] = None,
+    tagged: Annotated[
+        Path | None, _option("FILE", "Audit the output of `nextspan tag` instead.")
+    ] = None,
     items: Annotated[
         int | None, _option("N", "To add.  [default: what the dashboard advises, or 50]", min=1)
     ] = None,
@@ -217,9 +230,16 @@ def audit(
     ] = False,
 ) -> None:
     """Copy a sample of the corpus to a project in which it is read with no spans shown."""
-    from nextspan.service.commands.audit import audit
+    if project and not tagged:
+        from nextspan.service.commands.audit import audit
 
-    typer.echo(audit(*_project(project), items, likeliest=likeliest))
+        typer.echo(audit(*_project(project), items, likeliest=likeliest))
+    elif tagged and not project and not likeliest:
+        from nextspan.importing.tagged_audit import audit_tagged
+
+        typer.echo(audit_tagged(_settings(), tagged, items))
+    else:
+        raise NextspanError("Give either --project ID, or --tagged FILE without --likeliest.")
 
 
 @app.command()
@@ -332,26 +352,19 @@ def tag(
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
     recall: Recall = None,
+    out: Annotated[
+        Path | None, _option("FILE", "Write there. The same command resumes after a stop.")
+    ] = None,
+    workers: Workers = 1,
 ) -> None:
-    """Tag a file with an export, and print JSON Lines."""
-    from nextspan.core.chunks import in_chunks
-    from nextspan.core.files import json_line
-    from nextspan.formats.pages import add_pages, pages_in
-    from nextspan.formats.texts import data_of, merged
+    """Tag a file with an export, as JSON Lines."""
+    from nextspan.inference.tagging import tag
     from nextspan.inference.thresholds import as_target
-    from nextspan.labelstudio.files.tag_input import items_to_tag
-    from nextspan.models.export import project_of
 
     target = None if recall is None else as_target(recall)
-    tagger = load(folder)
-    items = items_to_tag(file, encoding, field, **project_of(folder))
-    for some in in_chunks(items, _CHARACTERS_AT_ONCE, lambda item: len(item.text) + 1):
-        lines = tagger.annotate((item.text for item in some), recall=target)
-        for item, tagged in zip(some, lines, strict=True):
-            add_pages(tagged["spans"], pages_in(data_of(item.record), item.text))
-            if not tagger.has_relations:
-                del tagged["relations"]
-            typer.echo(json_line(merged(item.record, {"text": item.text} | tagged)).encode())
+    options: dict[str, Any] = {"field": field, "encoding": encoding, "workers": workers}
+    if tag(folder.expanduser(), file, out, target=target, **options):
+        raise typer.Exit(_SOME_LEFT_OUT)
 
 
 @app.command()
@@ -369,13 +382,18 @@ def redact(
     ] = None,
     field: TextField = None,
     encoding: FileEncoding = "utf-8",
+    workers: Workers = 1,
 ) -> None:
     """Replace the spans in texts by stand-ins, and state how much is covered."""
     from nextspan.inference.redaction import redact
     from nextspan.inference.thresholds import as_target
 
     target = None if recall is None else as_target(recall)
-    typer.echo(redact(folder, file, out, target=target, key=key, field=field, encoding=encoding))
+    options: dict[str, Any] = {"field": field, "encoding": encoding, "workers": workers}
+    redaction = redact(folder, file, out, target=target, key=key, **options)
+    typer.echo(redaction.in_words(out))
+    if file and redaction.left_out:
+        raise typer.Exit(_SOME_LEFT_OUT)
 
 
 @app.command()
@@ -388,13 +406,28 @@ def train(
     minutes: Annotated[
         float | None, _option("M", "Train on less, so as to take about so long.", min=0.1)
     ] = None,
+    fast: Annotated[
+        bool,
+        Option("--fast", help="Distil a fast tagger instead, for `tag`, `redact` and `serve`."),
+    ] = False,
+    hand_over: Annotated[
+        float | None,
+        _option("P", "With --fast, the percentage for the encoder.  [default: 10]", min=0, max=99),
+    ] = None,
 ) -> None:
-    """Fine-tune a transformer on an export, for use without nextspan."""
-    from nextspan.service.commands.train import train
-
+    """Fine-tune a transformer on an export, for use without nextspan; or distil a fast tagger."""
     for stop in (signal.SIGTERM, signal.SIGHUP):  # as Ctrl-C, which leaves nothing behind
         signal.signal(stop, signal.default_int_handler)
-    typer.echo(train(folder, out, encoder, minutes))
+    if fast and not encoder and not minutes:
+        from nextspan.inference.distillation import train_fast
+
+        typer.echo(train_fast(folder, out, _upgraded().cache_dir, hand_over))
+    elif not fast and hand_over is None:
+        from nextspan.service.commands.train import train
+
+        typer.echo(train(folder, out, encoder, minutes))
+    else:
+        raise NextspanError("--hand-over goes with --fast, and --encoder and --minutes do not.")
 
 
 @app.command()

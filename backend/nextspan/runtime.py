@@ -63,6 +63,16 @@ def start_logging() -> None:
     logging.getLogger("nextspan").setLevel(logging.INFO)
 
 
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def collect_rarely() -> None:
+    """Keep Python's garbage collector from walking all of torch and a project, over and over."""
+    gc.set_threshold(100_000, 20, 20)
+
+
 def pace() -> dict[str, Any]:
     """Options for a progress bar. A log keeps every state of one, so it gets few."""
     return {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 60}
@@ -71,7 +81,7 @@ def pace() -> dict[str, Any]:
 def become_child() -> None:
     """Set up a spawned process to log as its parent does, and to end with it."""
     start_logging()
-    gc.set_threshold(100_000, 20, 20)  # or it walks a large project and all of torch, over and over
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

@@ -18,7 +18,7 @@ from nextspan.formats.patterns import read_terms
 from nextspan.formats.span_tables import Tables
 from nextspan.formats.texts import read_texts
 from nextspan.labelstudio.files.export_files import examples_in
-from nextspan.labelstudio.files.tag_input import items_to_tag
+from nextspan.labelstudio.files.tag_input import TagInput
 
 TEXT = "Velorin caused a rash."
 DRUG, EFFECT = {"start": 0, "end": 7, "label": "Drug"}, {"start": 17, "end": 21, "label": "Effect"}
@@ -168,7 +168,9 @@ def test_a_text_keeps_its_line_ends(saved, tmp_path):
 def test_a_table_may_come_through_a_pipe(content):
     with subprocess.Popen(["printf", content], stdout=subprocess.PIPE) as writer:
         pipe = Path(f"/dev/fd/{writer.stdout.fileno()}")
-        assert [item.text for item in items_to_tag(pipe, "utf-8", "text")] == ["Anna left."]
+        assert [
+            item.text for item in TagInput(pipe, field="text").entries(source.Source(pipe))
+        ] == ["Anna left."]
     source._read_once.cache_clear()  # the next pipe may get the same number
 
 

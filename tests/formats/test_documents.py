@@ -13,9 +13,10 @@ from nextspan.core import NextspanError
 from nextspan.formats import documents
 from nextspan.formats.documents import pdf, read_document, word
 from nextspan.formats.pages import add_pages, pages_in
+from nextspan.formats.source import Source
 from nextspan.formats.texts import read_texts
 from nextspan.importing.content import own_texts
-from nextspan.labelstudio.files.tag_input import items_to_tag
+from nextspan.labelstudio.files.tag_input import TagInput
 from tests.support.contracts import contract
 from tests.support.pages import html_config
 from tests.support.pdfs import typeset, write_pdf
@@ -216,5 +217,6 @@ def test_a_task_keeps_its_pages_until_its_text_is_edited():
 
 def test_a_document_is_no_markup_for_a_tagger_of_html(tmp_path):
     write_pdf(tmp_path / "a.pdf", [[(72, 100, "If x <b> y, pay.")]])
-    (item,) = items_to_tag(tmp_path / "a.pdf", "utf-8", None, html_config())
+    tag_input = TagInput(tmp_path / "a.pdf", config=html_config())
+    (item,) = map(tag_input.plain, tag_input.entries(Source(tag_input.path)))
     assert item.text == "If x <b> y, pay."

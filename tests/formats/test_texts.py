@@ -9,6 +9,7 @@ import pytest
 from nextspan.errors import NextspanError
 from nextspan.formats.texts import read_texts
 from nextspan.importing.content import own_texts
+from nextspan.inference.loaded import version_of
 from nextspan.labelstudio.config.parsing import parse_config
 from nextspan.models.export import save_tagger
 from tests.support.backend import nextspan
@@ -132,6 +133,7 @@ def test_tag_keeps_a_records_other_fields(tmp_path):
         "input_spans": "mine",
         "day": "2020-01-02",
         "text": text,
+        "tagger": version_of(tmp_path),
     }
     assert "rows with no text: 1" in done.stderr
 

@@ -26,10 +26,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from nextspan import load
 from nextspan.core import RELATIONS, FactType, NextspanError
 from nextspan.importing.command import import_file
 from nextspan.importing.configs import LABELS, label_config
 from nextspan.inference.redaction import redact
+from nextspan.inference.tagging import tag
 from nextspan.service.commands.passages import stop_passages
 from nextspan.service.commands.rename import rename
 from nextspan.service.export.snapshot import Snapshot
@@ -84,7 +86,7 @@ class Life(RuleBasedStateMachine):
     def region(self, match, number):
         is_clause = match[0] == CLAUSE
         label = DUTY if is_clause else pick(number, self.oracle.labels)
-        tag = "clause" if is_clause else self.oracle.tag
+        control = "clause" if is_clause else self.oracle.tag
         self.oracle.meant.append(label)
         value = {
             "start": match.start(),
@@ -92,7 +94,7 @@ class Life(RuleBasedStateMachine):
             "text": match[0],
             "labels": [label.name],
         }
-        names = {"id": f"r{next(self.numbers)}", "from_name": tag, "to_name": "text"}
+        names = {"id": f"r{next(self.numbers)}", "from_name": control, "to_name": "text"}
         meaning = {"meant": len(self.oracle.meant) - 1, "own": True}
         return editor.drawn(names | meaning | {"type": "labels", "value": value})
 
@@ -360,6 +362,21 @@ class Life(RuleBasedStateMachine):
     @rule(recall=st.sampled_from(["", 60, 99]))
     def set_a_target_recall(self, recall):
         self.served.press("target", {"recall": recall})
+
+    @precondition(lambda self: self.studio.tasks)
+    @rule()
+    def tag_new_texts(self):
+        if not self.served.settle()["labelled"]:
+            return
+        export = self.export()
+        texts = [self.sentence(), CLAUSE]
+        (path := self.served.folder / "new.txt").write_text("\n".join(texts))
+        out = self.served.folder / f"tagged-{next(self.numbers)}.jsonl"
+        assert tag(export, path, out) == 0
+        tagged = [line["spans"] for line in lines_of(out)]
+        assert tagged == load(export).tag(texts)
+        labels = {span["label"] for spans in tagged for span in spans}
+        assert labels <= self.oracle.labels_with_an_example()
 
     @rule(label=PICK)
     def give_a_phrase(self, label):

@@ -24,10 +24,12 @@ _EMAIL = regex.compile(r"\b\w[\w.%+'-]{0,63}@[\w-]+(?:\.[\w-]+)+")
 
 
 class TooSlowError(NextspanError):
-    def __init__(self, pattern: str):
-        super().__init__(
-            f"The pattern {pattern} takes too long on some texts. Write it without a repeat inside "
-            "a repeat, such as (a+)+, and without alternatives that match the same text."
+    """Raised with a pattern whose search did not end."""
+
+    def __str__(self) -> str:
+        return (
+            f"The pattern {self.args[0]} takes too long on some texts. Write it without a repeat "
+            "inside a repeat, such as (a+)+, and without alternatives that match the same text."
         )
 
 

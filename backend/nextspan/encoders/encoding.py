@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nextspan.core import NextspanError, files
+from nextspan.core import Array, NextspanError, files, in_chunks
 from nextspan.core.document import Document
 from nextspan.encoders.vectors import Vectors
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 WINDOW = 256  # word pieces that the encoder reads at once, at most
 MARGIN = 1 / 8  # the share at either end of an inner window that serves as context only
+_AT_ONCE = 10_000  # tokens
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
@@ -82,8 +84,15 @@ class Encoding:
         }[self.layers]
 
     def vectors(self, documents: Sequence[Document]) -> Vectors:
-        """Encode documents, with no cache."""
-        return Vectors.of(self.load().encode(documents))
+        """Encode documents, with no cache. Long ones are read in steps, to bound the memory."""
+        encoder = self.load()
+        parts: list[Array] = []
+        for is_long, group in groupby(documents, lambda document: len(document) > _AT_ONCE):
+            if is_long:
+                parts += (step for document in group for step in encoder.in_steps(document))
+            else:
+                parts += map(encoder.encode, in_chunks(group, _AT_ONCE))
+        return Vectors.of(*parts)
 
     def load(self) -> "Encoder":
         return _load(self.pinned(), self.key())

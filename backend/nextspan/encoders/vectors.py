@@ -2,35 +2,53 @@
 
 import math
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
-from nextspan.core import Array, NextspanError
+from nextspan.core import Array, NextspanError, ranges
 
 CHUNK = 512  # rows widened at a time, so that they stay in the processor's cache
 
 
+class Product(NamedTuple):
+    """A matrix of low rank, whose rows are multiplied out only when they are read."""
+
+    left: Array
+    right: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    shards: Sequence[Path | Array]  # half-precision matrices
+    shards: Sequence[Path | Array | Product]  # a file or an array is in half precision
     shard: Array  # by token
     row: Array
 
     @classmethod
-    def of(cls, matrix: Array) -> "Vectors":
-        rows = np.arange(len(matrix))
-        return cls([matrix.astype(np.float16)], np.zeros_like(rows), rows)
+    def of(cls, *matrices: Array) -> "Vectors":
+        """The rows of some matrices, one after another."""
+        sizes = np.array(list(map(len, matrices)), np.int64)
+        halves = [matrix.astype(np.float16, copy=False) for matrix in matrices]
+        return cls(halves, np.repeat(np.arange(len(sizes)), sizes), ranges(0 * sizes, sizes))
 
     def __len__(self) -> int:
         return len(self.row)
 
     def take(self, tokens: Array) -> "Vectors":
         return Vectors(self.shards, self.shard[tokens], self.row[tokens])
+
+    def replaced(self, tokens: Array, others: "Vectors") -> "Vectors":
+        """These vectors, with some tokens' taken from others."""
+        shard = self.shard.copy()
+        row = self.row.copy()
+        shard[tokens] = others.shard + len(self.shards)
+        row[tokens] = others.row
+        return Vectors([*self.shards, *others.shards], shard, row)
 
     def sample(self, size: int, rng: np.random.Generator) -> "Vectors":
         return self.take(rng.choice(len(self), min(size, len(self)), replace=False))
@@ -66,13 +84,19 @@ class Vectors:
         order = np.argsort(self.shard, kind="stable")
         used, firsts = np.unique(self.shard[order], return_index=True)
         for number, tokens in zip(used, np.split(order, firsts[1:]), strict=False):
-            shard = self.shards[number]
-            halves = _mapped(shard) if isinstance(shard, Path) else shard
-            bits = halves.view(np.uint16)
-            bits.flags.writeable = False
+            read = _reader(self.shards[number])
             for start in range(0, len(tokens), CHUNK):
                 some = tokens[start : start + CHUNK]
-                yield some, _widen(bits, self.row[some])
+                yield some, read(self.row[some])
+
+
+def _reader(shard: Path | Array | Product) -> Callable[[Array], Array]:
+    """A function that gives some rows of a shard, in single precision."""
+    if isinstance(shard, Product):
+        return lambda rows: shard.left[rows] @ shard.right
+    bits = (_mapped(shard) if isinstance(shard, Path) else shard).view(np.uint16)
+    bits.flags.writeable = False
+    return partial(_widen, bits)
 
 
 @lru_cache(maxsize=100_000)

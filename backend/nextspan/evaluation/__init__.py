@@ -3,5 +3,4 @@
 Like a round, a review touches no network and stores nothing.
 """
 
-from nextspan.evaluation.completion import settled_spans
 from nextspan.evaluation.held_out import predict_held_out

@@ -89,6 +89,7 @@ class PoolErrors(NamedTuple):
     tokens: Array
     spans: Array
     scale: float  # the pool's size, over that of those items
+    rates: Array | None = None  # of errors: the low, likely and high one of each cell
 
     def clustered(self, groups: Array) -> "PoolErrors":
         """Widen the estimate, since the items were sampled in these groups, such as documents."""
@@ -141,7 +142,8 @@ def expected_errors(
     luck = np.random.default_rng(2).poisson(clumps) / clumps
     given = float(places[OF_SPANS].sum())
     errors = Errors(scale * given, scale * np.minimum(wrong * luck, given), scale * missed * luck)
-    return PoolErrors(errors, *by_item(pool, rates.mean(axis=0)), scale)
+    limits = np.quantile(rates, [0.05, 0.5, 0.95], axis=0)
+    return PoolErrors(errors, *by_item(pool, rates.mean(axis=0)), scale, limits)
 
 
 def by_item(predictions: Sequence[HeldOutPrediction], rates: Array) -> tuple[Array, Array, Array]:

@@ -72,10 +72,8 @@ def from_decodings(
     """Each document's prediction. A span has its surest layer's doubt, and a token all layers'."""
     layers = [decoding.layer for decoding in decodings]
     by_layer = [spans_in(batch, d) for d in decodings]
-    doubts = [*map(_doubts, decodings)]
-    marked = np.any([decoding.is_in_a_span for decoding in decodings], axis=0)
-    of_tokens = _cells(1, marked, np.sum([missed for _, missed in doubts], axis=0))
-    of_spans = [iter(cells) for cells, _ in doubts]
+    by_span, of_tokens = _cells_by_layer(decodings)
+    of_spans = list(map(iter, by_span))
     predictions = []
     for (start, stop), *of_layers in zip(pairwise(batch.offsets.tolist()), *by_layer, strict=True):
         cell = {
@@ -85,6 +83,24 @@ def from_decodings(
         cells = bytes(map(cell.__getitem__, spans)) + of_tokens[start:stop]
         predictions.append(HeldOutPrediction(spans, cells, learned))
     return predictions
+
+
+def cells_in(batch: Batch, decodings: Sequence[Decoding]) -> Array:
+    """The cells of all spans and tokens in a batch."""
+    if any(decoding.layer.depth for decoding in decodings):  # several layers may give one span
+        cells = [prediction.cells for prediction in from_decodings(batch, decodings, 0)]
+    else:
+        of_spans, of_tokens = _cells_by_layer(decodings)
+        cells = [*of_spans, of_tokens]
+    return np.frombuffer(b"".join(cells), np.uint8)
+
+
+def _cells_by_layer(decodings: Sequence[Decoding]) -> tuple[list[bytes], bytes]:
+    """The cells of each layer's spans, and those of the tokens."""
+    doubts = [*map(_doubts, decodings)]
+    marked = np.any([decoding.is_in_a_span for decoding in decodings], axis=0)
+    of_tokens = _cells(1, marked, np.sum([missed for _, missed in doubts], axis=0))
+    return [cells for cells, _ in doubts], of_tokens
 
 
 def _doubts(decoding: Decoding) -> tuple[bytes, Array]:

@@ -171,6 +171,18 @@ class RecallEstimate:
         self, step: int, label: str | None = None, *, growth: float = 1, unseen: float = _UNSEEN
     ) -> Spans:
         """The true spans in the tagger's part, of one label or of all."""
+        spans = self._of_the_full_tagger(step, label, growth, unseen)
+        if not (losses := self.evidence.losses):
+            return spans
+        lost = losses.by_threshold[step]
+        clustering = self.evidence.clustering[step]
+        kept = max(losses.spans - lost, 0) / clustering + 1
+        shares = np.random.default_rng(8).beta(lost / clustering + _UNSEEN, kept, SAMPLES)
+        return Spans(spans.covered * (1 - shares.mean()), spans.leaks + spans.covered * shares)
+
+    def _of_the_full_tagger(
+        self, step: int, label: str | None, growth: float, unseen: float
+    ) -> Spans:
         counts = [count for count in self.evidence.true_spans if label in (None, count.label)]
         spans = np.array([count.spans for count in counts])
         weights = np.array(list(map(self._weight, counts)))

@@ -59,6 +59,14 @@ class SpanCount(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Losses:
+    """The spans that a fast tagger leaves readable, of those that the full one covers."""
+
+    spans: int  # the full tagger's, in the texts on which the two were compared
+    by_threshold: list[float]
+
+
+@dataclass(frozen=True)
 class RecallEvidence:
     """Counts from labelled texts, each tagged by a tagger that had seen nothing of its document."""
 
@@ -71,6 +79,7 @@ class RecallEvidence:
     # Samples of the share of the leaks that people marked, and so of those that show here.
     noticed: list[float]
     is_audited: bool = False  # whether that was measured
+    losses: Losses | None = None  # of a fast tagger. All else is then of its full tagger
 
     @property
     def spans(self) -> int:
@@ -117,6 +126,28 @@ def gather(
         ],
         noticed=noticed.round(3).tolist(),
     )
+
+
+def lost_by(fast: Words, full: Words) -> Losses:
+    """Compare two taggers on texts that need no labels.
+
+    Each of the full tagger's spans counts as true, and each further word by its probability.
+    """
+    bins = np.where(fast.is_word, fast.bins, 0)
+    by_document = zip(full.batch.documents, full.batch.split(bins), full.spans, strict=True)
+    last_bins = np.array(
+        [
+            of_tokens[document.within(*span.offsets)].max(initial=0)
+            for document, of_tokens, spans in by_document
+            for span in spans
+        ]
+    )
+    chances = np.where(full.bins > 0, full.probabilities, 0)
+    lost = [
+        float(np.sum(last_bins > step) + chances[(full.bins <= step) & (bins > step)].sum())
+        for step in range(len(THRESHOLDS))
+    ]
+    return Losses(len(last_bins), lost)
 
 
 def is_covered(text: str, span: Span, spans: Iterable[Span]) -> bool:

@@ -8,13 +8,14 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from nextspan.errors import NextspanError
-from nextspan.formats.source import Source, at
+from nextspan.formats.source import Source, at, with_line_feeds
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 _COMMENTS = r"(?:[\s\ufeff]*+(?:#|//)[^\n]*+)*+"  # lines before or between the records
 _BEGINS = re.compile(_COMMENTS + r'\s*(?:\[\s*[{\[\]]|\[\s*"(?:[^"\\\n]|\\.)*"\s*[,\]]|\{\s*")')
 _NEXT = re.compile(_COMMENTS + r"[\s\ufeff]*+(.)")
+_TELLING_LINES = 20  # which show whether a file has a record a line
 _LONGEST_INTEGER = 4000  # digits; Python refuses to read or write many more
 # NaN is a missing value, and a number that Python cannot hold is kept as text.
 _DECODER = json.JSONDecoder(
@@ -36,6 +37,29 @@ def records(content: str, keys: Collection[str] = ()) -> Iterator[tuple[str, Any
     if len(values) != 1 or (listed := _listed(values[0][1], keys)) is None:
         return iter(values)
     return ((f"item {number}", value) for number, value in enumerate(listed, 1))
+
+
+def streamed(source: Source, keys: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
+    """A file's `records`. If each has a line of its own, they are read one at a time."""
+    lines = with_line_feeds(source.head()).split("\n", _TELLING_LINES)[:_TELLING_LINES]
+    parsed = [_values_of(line) for line in lines if line.strip()]
+    if 2 * sum(map(bool, parsed)) < max(len(parsed), 2) or len(parsed) < 2:
+        yield from records(source.text(), keys)
+        return
+    for number, line in enumerate(source.lines(), 1):
+        if source.is_decoded(place := f"line {number}", line):
+            try:
+                yield from [(place, value) for _, value in values_in(line)]
+            except NextspanError as error:
+                source.fault(place, str(error).partition(": ")[2])
+
+
+def _values_of(line: str) -> list[tuple[str, Any]]:
+    """The values on a line that is not indented, if it holds nothing else."""
+    try:
+        return [] if line[0].isspace() else list(values_in(line))
+    except NextspanError:
+        return []
 
 
 def records_in(source: Source) -> Iterator[tuple[str, Any]]:

@@ -2,7 +2,9 @@
 
 import codecs
 import gzip
+import io
 import logging
+import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,7 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
+from typing import IO, Any, NamedTuple
 
+from nextspan.core import first_chunk
 from nextspan.errors import NextspanError
 from nextspan.formats.documents import is_document
 
@@ -27,33 +31,93 @@ _NOT_TEXT = (
 )
 
 
+_HEAD = 1_000_000  # characters, from which a file's form is told
+_UNDECODED = re.compile("[\udc80-\udcff]")  # the signs that stand for bytes of another encoding
+
+
+class Unreadable(NamedTuple):
+    """A record that cannot be read."""
+
+    place: str
+    cause: str
+
+
 @dataclass
 class Source:
     path: Path
     encoding: str = "utf-8"
     notes: Counter[str] = field(default_factory=Counter)
+    # With a list here, a bad record does not end the reading.
+    faults: list[Unreadable] | None = field(default=None, kw_only=True)
+    share_read: float = field(default=0, init=False)
 
     def decoded(self) -> str:
         """The file's text as it is stored, with any byte order mark and carriage returns."""
-        content = self.path.read_bytes() if self.path.is_file() else _read_once(self.path)
-        try:
-            if self.path.suffix.lower() == ".gz":
-                content = gzip.decompress(content)
-            return content.decode(self.encoding)
-        except UnicodeError as error:
-            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise NextspanError(f"line {line}: {self._advice(content)}") from None
-        except (LookupError, ValueError):
-            raise NextspanError(f"{self.encoding!r} is no encoding. Try cp1252 or utf-8") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise NextspanError("it cannot be unpacked. Download it again") from None
+        with self._opened() as (_, file):
+            content = file.read()
+            try:
+                return content.decode(self.encoding)
+            except UnicodeError as error:
+                line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+                raise NextspanError(f"line {line}: {self._advice(content)}") from None
 
     def verbatim(self, *, any_character: bool = False) -> str:
         """The file's text with its own line ends, so that offsets in it fit the user's file."""
         text = self.decoded().removeprefix("\ufeff")
-        if ("\0" in text[:16] or text.startswith("%PDF-")) and not any_character:
-            raise NextspanError(f"line 1: {_NOT_TEXT}")
-        return text
+        return text if any_character else _if_text(text)
+
+    def lines(self) -> Iterator[str]:
+        """Stream the lines with their own ends. With `faults`, check each with `is_decoded`."""
+        for number, line in enumerate(self._unchecked_lines(), 1):
+            if self.faults is None:
+                self.is_decoded(f"line {number}", line)
+            yield line
+
+    def head(self, *, any_character: bool = False) -> str:
+        """The first lines, with their own ends. All of a small file."""
+        text = "".join(first_chunk(self._unchecked_lines(), _HEAD))
+        if _UNDECODED.search(text) and (self.faults is None or "\0" in text):
+            self.decoded()  # which names the line and the remedy
+        return text if any_character else _if_text(text)
+
+    def is_decoded(self, place: str, text: str) -> bool:
+        """Whether all of a record was in the file's encoding. If not, that is a fault."""
+        if is_bad := _UNDECODED.search(text):
+            self.fault(place, self._advice(b""))
+        return not is_bad
+
+    def fault(self, place: str, cause: str) -> None:
+        """Note that a record cannot be read, or else raise that."""
+        if self.faults is None:
+            raise NextspanError(f"{place}: {cause}") from None
+        self.faults.append(Unreadable(place, cause))
+
+    def _unchecked_lines(self) -> Iterator[str]:
+        with self._opened() as (stored, file):
+            size = self.path.stat().st_size or len(_read_once(self.path))
+            text = io.TextIOWrapper(file, self.encoding, "surrogateescape", newline="")
+            number = 0
+            try:
+                for number, line in enumerate(text, 1):
+                    self.share_read = stored.tell() / size
+                    yield line if number > 1 else line.removeprefix("\ufeff")
+            except UnicodeError:
+                raise NextspanError(f"line {number + 1}: {self._advice(b'')}") from None
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[IO[bytes], Any]]:
+        """Lend the file as it is stored, and unpacked."""
+        try:
+            b"a".decode(self.encoding, "ignore")
+        except (LookupError, ValueError):
+            raise NextspanError(f"{self.encoding!r} is no encoding. Try cp1252 or utf-8") from None
+        is_packed = self.path.suffix.lower() == ".gz"
+        is_pipe = not self.path.is_file()
+        with io.BytesIO(_read_once(self.path)) if is_pipe else self.path.open("rb") as stored:
+            try:
+                yield stored, gzip.GzipFile(fileobj=stored) if is_packed else stored
+            except (gzip.BadGzipFile, EOFError, zlib.error):
+                raise NextspanError("it cannot be unpacked. Download it again") from None
 
     def text(self, *, any_character: bool = False) -> str:
         """The file's text for reading line by line."""
@@ -94,6 +158,12 @@ class Source:
         )
 
 
+def _if_text(text: str) -> str:
+    if "\0" in text[:16] or text.startswith("%PDF-"):
+        raise NextspanError(f"line 1: {_NOT_TEXT}")
+    return text
+
+
 def with_line_feeds(text: str) -> str:
     """A text whose lines all end in a line feed alone."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -106,9 +176,11 @@ def _read_once(pipe: Path) -> bytes:
 
 
 @contextmanager
-def reading(path: Path, encoding: str, report: Report = log.warning) -> Iterator[Source]:
+def reading(
+    path: Path, encoding: str, report: Report = log.warning, *, past_faults: bool = False
+) -> Iterator[Source]:
     """Lend a `Source`. Errors get the file's name, and what was left out is reported at the end."""
-    source = Source(path, encoding)
+    source = Source(path, encoding, faults=[] if past_faults else None)
     try:
         with at(str(path)):
             yield source

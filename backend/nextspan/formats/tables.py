@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from nextspan.errors import NextspanError
@@ -25,12 +26,18 @@ def sheets(source: Source, names: Collection[str]) -> Iterator[tuple[str, Iterat
     """Each sheet's name and rows. A column with one of `names` shows where the table begins."""
     if source.suffix in WORKBOOKS:
         return _workbook(source, names)
-    content = source.verbatim()  # a line break within a cell is a part of its text
+    head = source.head()
+    lines = source.lines()  # with their own ends, since one within a cell is a part of its text
     csv.field_size_limit(2**31 - 1)
-    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', content):  # Excel's
-        return iter([("", _rows(content[hint.end() :], hint[1]))])
-    separator = _separator_of(with_line_feeds(content[:200_000]), names)
-    return iter([("", _rows(content, separator))])
+    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', head):  # Excel's
+        separator = hint[1]
+        head = head[hint.end() :]
+        lines = chain(["\n"], islice(lines, 1, None))
+    else:
+        separator = _separator_of(with_line_feeds(head[:200_000]), names)
+    if separator == "\t" and '"' in head and _is_unquoted(with_line_feeds(head)):
+        return iter([("", enumerate((line.rstrip("\r\n").split("\t") for line in lines), 1))])
+    return iter([("", _quoted_rows(head, lines, separator, source))])
 
 
 def records(
@@ -53,12 +60,13 @@ def records(
             (line, cells) = row
             width = _width(row)
             if width > len(columns) or (width and len(cells) < needed):
-                raise NextspanError(
-                    f"{place} {line}: {max(width, len(cells))} cells, under {len(columns)} names "
-                    "of columns. Name each column, and put quotes around a text that holds the "
-                    "separator or a line break"
+                source.fault(
+                    f"{place} {line}",
+                    f"{max(width, len(cells))} cells, under {len(columns)} names of columns. Name "
+                    "each column, and put quotes around a text that holds the separator or a line "
+                    "break",
                 )
-            if cells[:width] == header and len(header) > 1:
+            elif cells[:width] == header and len(header) > 1:
                 source.leave_out("rows that repeat the names of the columns")
             elif width or blanks:
                 padded = chain(cells, [""] * len(columns))
@@ -93,28 +101,26 @@ def _separator_of(content: str, names: Collection[str]) -> str:
     return max((_NONE, *_SEPARATORS), key=merit)
 
 
-def _rows(content: str, separator: str) -> Iterator[Row]:
-    if separator == "\t" and '"' in content and _is_unquoted(lines := with_line_feeds(content)):
-        return enumerate((line.split("\t") for line in lines.split("\n")), 1)
-    return _quoted_rows(content, separator)
-
-
-def _quoted_rows(content: str, separator: str) -> Iterator[Row]:
-    first_line = with_line_feeds(content[:2000]).partition("\n")[0]
+def _quoted_rows(head: str, lines: Iterable[str], separator: str, source: Source) -> Iterator[Row]:
+    first_line = with_line_feeds(head[:2000]).partition("\n")[0]
     spaced = f"{separator} " in first_line and separator != "\t"
-    reader = csv.reader(
-        io.StringIO(content, newline=""), delimiter=separator, strict=True, skipinitialspace=spaced
-    )
-    line = 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        raise NextspanError(
-            f"line {line}: a cell begins with a quote, and does not end with one. Put quotes "
-            "around the whole text, and double those inside it"
-        ) from None
+    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=spaced)
+    while True:
+        line = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            rest = f". It reaches to line {reader.line_num}" if reader.line_num > line else ""
+            source.fault(
+                f"line {line}",
+                "a cell begins with a quote, and does not end with one. Put quotes around the "
+                f"whole text, and double those inside it{rest}",
+            )
+        else:
+            if source.faults is None or source.is_decoded(f"line {line}", "".join(cells)):
+                yield line, cells
 
 
 def _is_unquoted(content: str) -> bool:
@@ -123,7 +129,8 @@ def _is_unquoted(content: str) -> bool:
     if len({line.count("\t") for line in lines if line.strip()}) > 1:
         return False
     try:
-        joined = [n for n, cells in _quoted_rows(content, "\t") if "\n" in "".join(cells)]
+        rows = _quoted_rows(content, io.StringIO(content), "\t", Source(Path()))
+        joined = [n for n, cells in rows if "\n" in "".join(cells)]
     except NextspanError:
         return True
     if not joined or "\t" not in lines[joined[0] - 1]:

@@ -10,7 +10,7 @@ from filelock import FileLock
 from nextspan.core import CONCEPTS, RELATIONS, Json, NextspanError, files
 from nextspan.formats.texts import merged
 from nextspan.importing import content, projects
-from nextspan.labelstudio import Config, LabelStudio, client_for, parse_config
+from nextspan.labelstudio import Config, client_for, parse_config
 from nextspan.labelstudio.config.fact_controls import type_of
 from nextspan.labelstudio.config.tags import label_of
 from nextspan.labelstudio.results.task_text import paths_in
@@ -41,7 +41,7 @@ def _add_missing(settings: Settings, plan: content.DemoProject, project: int | N
     client = client_for(settings)
     labels = plan.asked_labels
     is_labelled = any(task.get("annotations") or task.get("predictions") for task in plan.tasks)
-    id = project or _made_earlier(client, plan)
+    id = project or projects.described_as(client, plan.description)
     if not id:
         if not labels and not is_labelled:
             raise NextspanError("Give --labels A,B for a new project, or --project ID.")
@@ -72,13 +72,6 @@ def _add_missing(settings: Settings, plan: content.DemoProject, project: int | N
     if not project:
         messages.append(f"To label it with nextspan: nextspan connect --project {id}")
     return "\n".join(messages)
-
-
-def _made_earlier(client: LabelStudio, plan: content.DemoProject) -> int | None:
-    listed = client.projects("id,description")
-    return next(
-        (project["id"] for project in listed if project["description"] == plan.description), None
-    )
 
 
 def _fitted(task: Json, config: Config) -> Json:

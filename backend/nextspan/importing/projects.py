@@ -54,6 +54,12 @@ def open_project(client: LabelStudio, plan: DemoProject, register: Path) -> int:
     return int(id)
 
 
+def described_as(client: LabelStudio, description: str) -> int | None:
+    """The id of the project that we made with this description."""
+    listed = client.projects("id,description")
+    return next((each["id"] for each in listed if each["description"] == description), None)
+
+
 def add_labels(client: LabelStudio, id: int, labels: Sequence[str]) -> None:
     """Add the labels that a project's config lacks."""
     _configure(client, id, with_labels(client.project(id)["label_config"], labels))

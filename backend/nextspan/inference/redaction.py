@@ -3,32 +3,47 @@
 The output folder is meant to be shared. So nothing of the input reaches it but the redacted texts.
 """
 
+import heapq
+import json
+import logging
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 import numpy as np
-from tqdm import tqdm
 
 from nextspan import __version__
-from nextspan.core import Json, NextspanError, files
-from nextspan.evaluation.recall import Recall
+from nextspan.core import Array, NextspanError, files, in_chunks
+from nextspan.evaluation.recall import Recall, RecallEstimate
+from nextspan.evaluation.recall_evidence import BINS, WordCounts
 from nextspan.formats.output_folder import Output
-from nextspan.inference import stand_ins
+from nextspan.formats.texts import Text
+from nextspan.inference import marked, runs, stand_ins
 from nextspan.inference.loaded import LoadedTagger
-from nextspan.inference.marked import Marked, MarkedTexts, of_corpus, of_new_texts
+from nextspan.inference.marked import Marked
+from nextspan.inference.runs import Result, Run, as_lines
 from nextspan.inference.thresholds import Thresholds, in_words, shortfall
-from nextspan.labelstudio.files.tag_input import items_to_tag
+from nextspan.labelstudio.files.tag_input import TagInput
 from nextspan.models.export import own_folder, project_of
-from nextspan.runtime import pace
+
+log = logging.getLogger(__name__)
 
 TEXTS = "redacted.jsonl"
 STATEMENT = "statement.html"
 OUTPUT = Output("`nextspan redact`", "redaction.json", ("documents", "recall"), (TEXTS, STATEMENT))
+DEFAULT_TARGET = 99
+_UNFINISHED = ".nextspan.unfinished"  # in the output, until a file's last text is redacted
+_RISKS = "risks"  # for each text: its id, its risk of a leak, and people's spans in it
+_KEY = "key"
+_AT_ONCE = 100  # texts of a corpus
 _LISTED = 20  # documents that are likeliest to leak
 _NAMED = 5  # of them in the terminal
 _PAGES = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
@@ -67,8 +82,9 @@ def redact(
     key: Path | None = None,
     field: str | None = None,
     encoding: str = "utf-8",
-) -> str:
-    """Redact a file's texts, or else an export's corpus. Returns what was written, in words."""
+    workers: int = 1,
+) -> Redaction:
+    """Redact a file's texts, or else an export's corpus."""
     _check_places(export, file, out, key)
     if undecided := Thresholds.read(own_folder(export)).undecided_labels:
         raise NextspanError(
@@ -76,17 +92,113 @@ def redact(
             "what became of that label with `nextspan rename`, and export the project again."
         )
     if file:
-        loaded = LoadedTagger(export)
-        items = items_to_tag(file, encoding, field, **project_of(export), texts_alone=True)
-        if not any(stand_ins.count_words(item.text) for item in items):
-            raise NextspanError(f"{file} holds no text.")
-        with tqdm(desc="Tagging", total=len(items), unit=" texts", **pace()) as bar:
-            marked = of_new_texts(loaded, items, target, bar.update)
-    elif field:
+        tag_input = TagInput(file, encoding, field, **project_of(export), texts_alone=True)
+        return _redact_file(LoadedTagger(export), tag_input, out, target, key, workers)
+    if field:
         raise NextspanError("--field names a column or key of FILE, so it needs a FILE.")
-    else:
-        marked = of_corpus(export, target)
-    return write(marked, out, key).in_words(out)
+    return redact_corpus(export, out, target, key)
+
+
+def redact_corpus(
+    export: Path, out: Path, target: float | None = None, key: Path | None = None
+) -> Redaction:
+    thresholds = marked.corpus_thresholds(export)
+    target = target or thresholds.target or DEFAULT_TARGET
+    counts = Counter[str]()
+    with OUTPUT.replacing(out) as folder, _unfinished(out, key) as outputs:
+        for path in outputs.values():
+            files.remove(path)
+        texts = marked.of_corpus(export, thresholds.for_target(target))
+        for some in in_chunks(texts, _AT_ONCE, lambda _: 1):
+            result = _redacted(list(filter(None, some)), with_key=bool(key))
+            for name, content in result.outputs.items():
+                runs.append(outputs[name], content)
+            counts += result.counts + Counter({runs.ERRORS: some.count(None)})
+        redaction = _stated(thresholds, thresholds.estimate, target, counts, outputs[_RISKS])
+        _finish(folder, outputs, redaction, thresholds.estimate, key)
+    return redaction
+
+
+@dataclass(frozen=True)
+class _Redacting:
+    threshold: float
+    with_key: bool
+
+    def __call__(self, loaded: LoadedTagger, items: Mapping[int, Text]) -> Result:
+        texts, words = marked.of_new_texts(loaded, items, self.threshold)
+        outputs, counts = _redacted(texts, self.with_key)
+        counts.update(loaded.outlook.count_words(text.text for text in texts))
+        counts.update({f"bin {bin}": round(count) for bin, count in enumerate(words.words)})
+        counts.update({f"span {label}": round(count) for label, count in words.spans.items()})
+        return Result(outputs, counts)
+
+
+def _redact_file(
+    loaded: LoadedTagger,
+    tag_input: TagInput,
+    out: Path,
+    target: float | None,
+    key: Path | None,
+    workers: int,
+) -> Redaction:
+    thresholds = loaded.thresholds
+    target = target or thresholds.target or DEFAULT_TARGET
+    errors = runs.errors_beside(out.resolve())
+    if errors.exists() and not OUTPUT.earlier(out):
+        raise NextspanError(f"{errors} exists, and is from no run of ours. Choose another --out.")
+    run = Run(loaded, tag_input, _Redacting(thresholds.for_target(target), bool(key)), workers)
+    with _unfinished(out, key) as outputs:
+        counts = run.into(outputs, out / _UNFINISHED / "checkpoint.json")
+        if not counts["all words"] and not counts[runs.ERRORS]:
+            raise NextspanError(f"{tag_input.path} holds no text.")
+        warning = loaded.outlook.warning(counts)
+        estimate = None
+        if thresholds.estimate and not warning:
+            by_bin = [float(counts[f"bin {bin}"]) for bin in range(BINS)]
+            by_label = {label: float(counts[f"span {label}"]) for label in loaded.tagger.labels}
+            words = WordCounts(by_bin, by_label)
+            estimate = RecallEstimate(thresholds.estimate.evidence, counts["documents"], words)
+        redaction = _stated(thresholds, estimate, target, counts, outputs[_RISKS])
+        if warning:
+            redaction = redaction._replace(shortfall=warning)
+        with OUTPUT.replacing(out) as folder:
+            _finish(folder, outputs, redaction, estimate, key)
+        files.remove(errors)
+        if counts[runs.ERRORS]:
+            outputs[runs.ERRORS].replace(errors)
+            log.warning("%s", runs.left_out(counts[runs.ERRORS], errors))
+    return redaction
+
+
+@contextmanager
+def _unfinished(out: Path, key: Path | None) -> Iterator[dict[str, Path]]:
+    """Lend the files that a redaction adds to. They stay if it is stopped, so that it can resume.
+
+    Those that may hold something of the input lie outside the output.
+    """
+    folder = out / _UNFINISHED
+    is_new = not out.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    outputs = {TEXTS: folder / TEXTS, _RISKS: folder / _RISKS}
+    outputs[runs.ERRORS] = out.resolve().with_name(f".{out.resolve().name}.errors{_UNFINISHED}")
+    if key:
+        key.parent.mkdir(parents=True, exist_ok=True)
+        outputs[_KEY] = key.with_name(f".{key.name}{_UNFINISHED}")
+
+    def remove() -> None:
+        for path in (*outputs.values(), folder):
+            files.remove(path)
+
+    try:
+        yield outputs
+    except runs.InterruptedRunError:
+        raise
+    except NextspanError:  # it would only end in the same way again
+        remove()
+        if is_new:
+            files.remove(out)
+        raise
+    remove()
 
 
 def _check_places(export: Path, file: Path | None, out: Path, key: Path | None) -> None:
@@ -102,76 +214,108 @@ def _check_places(export: Path, file: Path | None, out: Path, key: Path | None) 
     OUTPUT.check(out, ())
 
 
-def write(marked: MarkedTexts, out: Path, key: Path | None = None) -> Redaction:
-    """Write the redacted texts with their statement, and the key if one is asked for."""
-    redacted = [stand_ins.redact(text.text, text.spans, text.added) for text in marked.texts]
-    redaction = _stated(marked, redacted)
-    with OUTPUT.replacing(out) as folder:
-        lines = (
-            files.json_line({"id": original.id, "text": result.text}) + "\n"
-            for original, result in zip(marked.texts, redacted, strict=True)
+def _redacted(texts: Sequence[Marked], with_key: bool) -> Result:
+    redacted = [stand_ins.redact(text.text, text.spans, text.added) for text in texts]
+    pairs = list(zip(texts, redacted, strict=True))
+    outputs = {
+        TEXTS: as_lines({"id": original.id, "text": result.text} for original, result in pairs),
+        _RISKS: as_lines([text.id, text.risk, text.peoples_spans] for text in texts),
+    }
+    if with_key:
+        outputs[_KEY] = as_lines(
+            {"id": original.id, "source": original.source, "stand_ins": result.originals}
+            for original, result in pairs
         )
-        files.write_text(folder / TEXTS, lines)
-        page = _PAGES.get_template("statement.html").render(
-            redaction=redaction,
-            estimate=marked.estimate,
-            date=datetime.now(UTC).date().isoformat(),
-            version=__version__,
-        )
-        files.write_text(folder / STATEMENT, [page])
-        recall = redaction.recall and asdict(redaction.recall)
-        files.write_json(folder / OUTPUT.manifest, redaction._asdict() | {"recall": recall})
-        if key:
-            _write_key(key, zip(marked.texts, redacted, strict=True))
-    return redaction
+    counts = {
+        "documents": len(texts),
+        "all words": sum(stand_ins.count_words(text.text) for text in texts),
+        "repeated": sum(result.repeated_words for result in redacted),
+        "readable": sum(stand_ins.count_words(result.text) for result in redacted),
+    }
+    return Result(outputs, Counter(counts))
 
 
-def _stated(marked: MarkedTexts, redacted: Sequence[stand_ins.Redacted]) -> Redaction:
-    estimate = marked.estimate
+def _finish(
+    folder: Path,
+    outputs: Mapping[str, Path],
+    redaction: Redaction,
+    estimate: RecallEstimate | None,
+    key: Path | None,
+) -> None:
+    """Put the redacted texts into a folder with their statement, and write any key."""
+    outputs[TEXTS].touch()
+    shutil.copyfile(outputs[TEXTS], folder / TEXTS)
+    page = _PAGES.get_template("statement.html").render(
+        redaction=redaction,
+        estimate=estimate,
+        date=datetime.now(UTC).date().isoformat(),
+        version=__version__,
+    )
+    files.write_text(folder / STATEMENT, [page])
+    recall = redaction.recall and asdict(redaction.recall)
+    files.write_json(folder / OUTPUT.manifest, redaction._asdict() | {"recall": recall})
+    if key:
+        _write_key(key, _lines_of(outputs[_KEY]))
+
+
+def _stated(
+    thresholds: Thresholds,
+    estimate: RecallEstimate | None,
+    target: float,
+    counts: Counter[str],
+    risks: Path,
+) -> Redaction:
+    """What holds of the redacted texts. `estimate` is for these very texts."""
     recall = None
-    risks = np.array([text.risk for text in marked.texts])
-    if estimate and marked.thresholds.estimate:
-        step = marked.thresholds.estimate.step_for(marked.target)
+    leaks = np.array([1.0, 0.0])  # in the tagger's part and in people's
+    if estimate and thresholds.estimate:
+        step = thresholds.estimate.step_for(target)
         # A few short texts very likely have no leak at all, but no tagger has earned that claim.
-        recall = estimate.at(step).no_surer_than(marked.thresholds.estimate.at(step))
+        recall = estimate.at(step).no_surer_than(thresholds.estimate.at(step))
         # Repeats are hidden beyond what the estimate knows. They all count as other words.
-        repeated = sum(result.repeated_words for result in redacted)
-        readable = sum(stand_ins.count_words(result.text) for result in redacted)
-        hidden = recall.other_words_hidden + 100 * repeated / max(readable + repeated, 1)
-        recall = replace(recall, other_words_hidden=min(hidden, 100), target=marked.target)
-
-        peoples = np.array([text.peoples_spans for text in marked.texts])
-        risks = np.mean(estimate.taggers(step).leaks) * risks / max(risks.sum(), 1e-9)
-        risks += np.mean(estimate.peoples.leaks) * peoples / max(peoples.sum(), 1)
-    is_confirmed = recall and recall.low >= marked.target
-    riskiest = np.argsort(-risks, kind="stable")[:_LISTED].tolist()
+        repeated = counts["repeated"] / max(counts["readable"] + counts["repeated"], 1)
+        hidden = min(recall.other_words_hidden + 100 * repeated, 100)
+        recall = replace(recall, other_words_hidden=hidden, target=target)
+        leaks = np.array([np.mean(estimate.taggers(step).leaks), np.mean(estimate.peoples.leaks)])
+    is_confirmed = recall and recall.low >= target
     return Redaction(
-        documents=len(redacted),
-        left_out=marked.left_out,
-        target=marked.target,
+        documents=counts["documents"],
+        left_out=counts[runs.ERRORS],
+        target=target,
         recall=recall,
-        shortfall=None if is_confirmed else _shortfall(marked),
-        likeliest_to_leak=[marked.texts[place].id for place in riskiest if risks[place]],
+        shortfall=None if is_confirmed else _shortfall(thresholds.estimate, target),
+        likeliest_to_leak=_likeliest_to_leak(risks, leaks),
     )
 
 
-def _shortfall(marked: MarkedTexts) -> str:
-    in_general = marked.thresholds.estimate
-    if in_general and in_general.for_target(marked.target).low >= marked.target:
+def _likeliest_to_leak(risks: Path, leaks: Array) -> list[int]:
+    """The texts with the largest shares of the leaks in the tagger's part and in people's."""
+    totals = sum((json.loads(line)[1:] for line in _lines_of(risks)), np.zeros(2))
+    weights = leaks / np.maximum(totals, 1e-9)
+    by_text = ((row[0], weights @ row[1:]) for row in map(json.loads, _lines_of(risks)))
+    return [id for id, risk in heapq.nlargest(_LISTED, by_text, key=lambda pair: pair[1]) if risk]
+
+
+def _shortfall(in_general: RecallEstimate | None, target: float) -> str:
+    if in_general and in_general.for_target(target).low >= target:
         return (
-            f"A recall of {marked.target:g} is confirmed over many texts like the project's. These "
+            f"A recall of {target:g} is confirmed over many texts like the project's. These "
             "are too few, or too much harder, to confirm it for them alone."
         )
-    return shortfall(in_general, marked.target)
+    return shortfall(in_general, target)
 
 
-def _write_key(path: Path, documents: Iterable[tuple[Marked, stand_ins.Redacted]]) -> None:
+def _write_key(path: Path, entries: Iterable[str]) -> None:
     """Write what each stand-in replaced. Nobody else can read the file at any moment."""
-    entries: list[Json] = [
-        {"id": original.id, "source": original.source, "stand_ins": result.originals}
-        for original, result in documents
-    ]
     with files.publishing(path) as scratch:
         scratch.touch(mode=0o600, exist_ok=False)
-        content = {"format": files.FORMAT, "key": entries}
-        scratch.write_text(files.json_line(content) + "\n", "utf-8")
+        listed = (("," if number else "") + entry for number, entry in enumerate(entries))
+        files.write_text(
+            scratch, chain([f'{{"format": {files.FORMAT}, "key": ['], listed, ["]}\n"])
+        )
+
+
+def _lines_of(path: Path) -> Iterator[str]:
+    if path.exists():
+        with path.open(encoding="utf-8", newline="\n") as file:
+            yield from file

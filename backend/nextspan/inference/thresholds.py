@@ -1,7 +1,7 @@
 """The file in an export from which a threshold is chosen for a recall, and what we say of it."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from nextspan.core import NextspanError, files
 from nextspan.evaluation.intervals import FEWEST_SPANS
 from nextspan.evaluation.recall import Recall, RecallEstimate, fewest_spans_for
-from nextspan.evaluation.recall_evidence import FEWEST_DOCUMENTS
+from nextspan.evaluation.recall_evidence import FEWEST_DOCUMENTS, Losses
 from nextspan.models.thresholds import CAUTIOUS, THRESHOLDS
 from nextspan.settings import ProjectSettings
 
@@ -36,6 +36,13 @@ class Thresholds:
 
     def write(self, folder: Path) -> None:
         files.write_json(folder / _NAME, asdict(self))
+
+    def losing(self, losses: Losses) -> "Thresholds":
+        """These thresholds for a fast tagger."""
+        if not self.estimate:
+            return self
+        evidence = replace(self.estimate.evidence, losses=losses)
+        return replace(self, estimate=replace(self.estimate, evidence=evidence))
 
     def for_target(self, target: float | None) -> float:
         """The probability from which words are added. It is infinite if none need be."""

@@ -1,8 +1,8 @@
 """Many documents as flat arrays."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from hashlib import blake2b
 from itertools import islice, repeat
@@ -84,6 +84,8 @@ class Batch:
     tasks: Array  # sentence offsets
     vectors: Vectors | None
     predicted: Sequence[Predicted] = ()  # by document, if any has a prediction
+    # By layer, the tokens x tags scores that a fast tagger has in place of the CRF's own.
+    scores: Mapping[Layer, Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -175,6 +177,7 @@ class Batch:
             tasks=offsets_of(counts),
             vectors=None if self.vectors is None else self.vectors.take(tokens),
             predicted=self.predicted and [self.predicted[task] for task in tasks.tolist()],
+            scores={layer: scores[tokens] for layer, scores in self.scores.items()},
         )
 
     def word_features(self, feature_set: FeatureSet) -> Features:

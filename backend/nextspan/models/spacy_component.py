@@ -61,10 +61,10 @@ class Component:
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         """Copy the tagger into a saved pipeline, which then no longer needs the export."""
         if Path(path).resolve() != self.path.resolve():
-            from nextspan.models.export import TAGGER
+            from nextspan.models.export import TAGGER, own_folder
 
             files.remove(Path(path) / TAGGER)
-            shutil.copytree(self.path / TAGGER, Path(path) / TAGGER)
+            shutil.copytree(own_folder(self.path), Path(path) / TAGGER)
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> "Component":
         self.path = Path(path)

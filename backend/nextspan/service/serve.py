@@ -1,4 +1,4 @@
-"""The two long-running commands: `serve` and `worker`."""
+"""The long-running commands: `serve`, `serve --tagger` and `worker`."""
 
 import contextlib
 import logging
@@ -7,13 +7,18 @@ import signal
 import tempfile
 import threading
 from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
 
+from flask import Flask
 from waitress.server import create_server
 
 from nextspan.core import NextspanError, files
+from nextspan.inference.loaded import LoadedTagger
 from nextspan.labelstudio import client_for
 from nextspan.labelstudio.api.client import LabelStudioError
 from nextspan.service.store import Project, Store, outcomes, schedule, studios
+from nextspan.service.web import tagging
 from nextspan.service.web.routes import create_app
 from nextspan.service.workers import queues, supervisor
 from nextspan.settings import Settings
@@ -23,28 +28,11 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
-    if not settings.credentials and not _is_loopback(host):
-        raise NextspanError(
-            f"Anyone who can reach {host}:{port} could read your tasks. To listen beyond this "
-            "machine, set BASIC_AUTH_USER and BASIC_AUTH_PASS, and connect with them."
-        )
+    _check_password(settings, host, port, "read your tasks")
     store = _prepare(settings)
     dispatcher = queues.Dispatcher(settings) if settings.redis_url else None
     app = create_app(settings, lambda: dispatcher.trouble if dispatcher else None)
-    try:
-        # Waiting on `/predict` costs a thread, and `/health` must always find one free.
-        server = create_server(
-            app,
-            host=host,
-            port=port,
-            threads=48,
-            ident="nextspan",
-            clear_untrusted_proxy_headers=False,  # X-Forwarded-Host tells our own pages' origin
-        )
-    except (OSError, ValueError) as error:
-        raise NextspanError(
-            f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
-        ) from None
+    server = _listening(app, host, port)
     for project in store.projects():
         _start_anew(project, settings)
     if dispatcher:
@@ -52,6 +40,19 @@ def serve(settings: Settings, host: str, port: int) -> None:
     else:
         supervisor.supervise(supervisor.work_from_store, settings)
     log.info("Listening on http://%s:%d", host, port)
+    server.run()
+
+
+def serve_tagger(settings: Settings, folder: Path, host: str, port: int) -> None:
+    _check_password(settings, host, port, "use your tagger")
+    loaded = LoadedTagger(folder)
+    # A body is kept until a thread is free, so one that is far too large is not even read.
+    most_bytes = int(2e6 * settings.max_request_mb)
+    app = tagging.create_app(settings, loaded)
+    server = _listening(app, host, port, max_request_body_size=most_bytes)
+    loaded.load_encoder()
+    _exit_on_signals()
+    log.info("Tagging at http://%s:%d/tag", host, port)
     server.run()
 
 
@@ -77,10 +78,40 @@ def _prepare(settings: Settings) -> Store:
         raise NextspanError(
             f"Cannot write to {settings.data_dir} ({error.strerror}). Check NEXTSPAN_DATA_DIR."
         ) from None
+    _exit_on_signals()
+    return store
+
+
+def _exit_on_signals() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         # Every write is atomic, so there is nothing to finish. Children follow.
         signal.signal(stop, lambda *_: os._exit(0))
-    return store
+
+
+def _check_password(settings: Settings, host: str, port: int, danger: str) -> None:
+    if not settings.credentials and not _is_loopback(host):
+        raise NextspanError(
+            f"Anyone who can reach {host}:{port} could {danger}. To listen beyond this "
+            "machine, set BASIC_AUTH_USER and BASIC_AUTH_PASS, and connect with them."
+        )
+
+
+def _listening(app: Flask, host: str, port: int, **limits: Any) -> Any:
+    try:
+        # Waiting for a tagger costs a thread, and `/health` must always find one free.
+        return create_server(
+            app,
+            host=host,
+            port=port,
+            threads=48,
+            ident="nextspan",
+            clear_untrusted_proxy_headers=False,  # X-Forwarded-Host tells our own pages' origin
+            **limits,
+        )
+    except (OSError, ValueError) as error:
+        raise NextspanError(
+            f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
+        ) from None
 
 
 def _check_owner(store: Store) -> None:

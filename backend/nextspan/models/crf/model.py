@@ -23,10 +23,15 @@ class CRF(LayerModel):
     boundaries: Boundaries | None = None  # none while every labelled span is whole tokens
     spreading: Spreading = ()
 
+    def scores(self, batch: Batch) -> Array:
+        """Tokens x tags scores by the weights alone, before any term or teacher votes."""
+        given = batch.scores.get(self.layer)
+        scores = self.weights.emissions(batch, self.features) if given is None else given
+        return scores.astype(np.float64)
+
     def emissions(self, batch: Batch, *, barring: bool = False) -> Array:
         """Tokens x tags scores. Ranking does without `barring`, to seek a label's first span."""
-        emissions = self.weights.emissions(batch, self.features).astype(np.float64)
-        self.with_votes(batch, emissions)
+        emissions = self.with_votes(batch, self.scores(batch))
         for label in self.barred if barring else ():
             emissions[:, tags.both(label)] = -np.inf
         return emissions

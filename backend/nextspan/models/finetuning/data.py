@@ -52,13 +52,21 @@ class Window(NamedTuple):
 
 def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingData:
     """Read an export's training data. `scale` multiplies the tagger's share."""
+    rng = np.random.default_rng(0)
+    data = exported_texts(export, segmenter, rng)
+    guessed = _most_telling(data.guessed, rng)
+    telling = first_chunk(guessed, scale * _TAGGERS_TOKENS, lambda e: len(e.document))
+    return data._replace(guessed=telling)
+
+
+def exported_texts(export: Path, segmenter: Segmenter, rng: np.random.Generator) -> TrainingData:
+    """An export's labelled texts, and a large sample of its others."""
     records = list(_records(export / "labelled.jsonl"))
     held_out = [_example(record, segmenter) for record in records if record["random"]]
     unseen = {example.document.key for example in held_out}
     labelled = [e for r in records if (e := _example(r, segmenter)).document.key not in unseen]
     if not any(example.spans for example in labelled):
         raise NextspanError(f"{export} has no labelled span to train on. Label more tasks first.")
-    rng = np.random.default_rng(0)
     seen = unseen | {example.document.key for example in labelled}
     guessed = []
     corpus = export / "corpus.jsonl"
@@ -74,9 +82,7 @@ def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingDat
                 if len(example.document) and example.document.key not in seen:
                     seen.add(example.document.key)
                     guessed.append(example)
-    guessed = _most_telling(guessed, rng)
-    telling = first_chunk(guessed, scale * _TAGGERS_TOKENS, lambda e: len(e.document))
-    return TrainingData(labelled, telling, held_out)
+    return TrainingData(labelled, guessed, held_out)
 
 
 def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Window]]:

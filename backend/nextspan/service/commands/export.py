@@ -115,6 +115,7 @@ def export(
             corpus |= {name: value for name, value in asdict(figures).items() if name in _FIGURES}
             files.write_json(out / _OUTPUT.manifest, manifest | {"corpus": _rounded(corpus)})
     snapshot.tagger_thresholds().write(out / TAGGER)
+    snapshot.outlook().write(out / TAGGER)
 
     tagger = f"the tagger of round {manifest['round']}"
     if snapshot.needs_retraining:

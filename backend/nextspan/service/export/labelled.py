@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from nextspan.core import Json, files, labels_in
-from nextspan.evaluation import settled_spans
+from nextspan.evaluation.completion import settled_spans
 from nextspan.formats.pages import add_pages
 from nextspan.formats.writing import as_conll, names_in_tags
 from nextspan.service.data import draws

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from nextspan.core import Example, FactType, Json, Span
 from nextspan.core.labels import Examples
-from nextspan.evaluation import settled_spans, team
+from nextspan.evaluation import team
+from nextspan.evaluation.completion import settled_spans
 from nextspan.formats.facts import with_facts
 from nextspan.formats.writing import as_record, left_open, spans_as_json
 from nextspan.supervision import aggregation

@@ -8,6 +8,7 @@ from nextspan.core import CONCEPTS, NextspanError, Span
 from nextspan.evaluation.completion import Filling, fill_in
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.error_estimate import FEWEST_CHECKED
+from nextspan.inference.outlook import Outlook
 from nextspan.inference.thresholds import Thresholds
 from nextspan.models import Tagger
 from nextspan.service.context import Context
@@ -78,11 +79,20 @@ class Snapshot(Context):
         return Thresholds(self._review.recall_in_corpus, self.targets.recall)
 
     def tagger_thresholds(self) -> Thresholds:
-        """Those for new texts. A review of somewhat fewer labels will do for them."""
-        estimate = Review.latest(self.project, self.record, self.state).recall_in_new_texts
-        if not estimate or self.needs_retraining or self.undecided_labels:
-            estimate = self._review.recall_in_new_texts
+        """Those for new texts."""
+        estimate = self._recent_review.recall_in_new_texts
         return Thresholds(estimate, self.targets.recall, self.undecided_labels)
+
+    def outlook(self) -> Outlook:
+        texts = [task.text for task in self.table.tasks.values()]
+        return Outlook.of(texts, self._recent_review.error_rates)
+
+    @cached_property
+    def _recent_review(self) -> Review:
+        """A review for what is said of new texts. One of somewhat fewer labels will do."""
+        review = Review.latest(self.project, self.record, self.state)
+        will_do = review.recall_in_new_texts and not self.needs_retraining
+        return review if will_do and not self.undecided_labels else self._review
 
     @cached_property
     def estimate(self) -> ProjectEstimate:
@@ -108,6 +118,7 @@ class Snapshot(Context):
                 corpus=figures,
                 recall_in_corpus=estimate.recall_in_corpus,
                 recall_in_new_texts=estimate.recall and estimate.recall.new_texts,
+                error_rates=estimate.error_rates,
             )
 
     @property

@@ -140,6 +140,14 @@ class ProjectEstimate:
     def recall_in_corpus(self) -> RecallEstimate | None:
         return self.recall.corpus if self._can_tell and self.recall else None
 
+    @property
+    def error_rates(self) -> list[list[float]] | None:
+        """The tagger's, from which an export tells what to expect of new texts."""
+        pool = self.corpus.pool if self._can_tell else None
+        if not pool or pool.rates is None:
+            return None
+        return [[float(f"{rate:.3g}") for rate in rates] for rates in pool.rates]
+
     def advice(self, targets: Targets) -> Advice:
         if not self._can_tell:
             return Advice()

@@ -78,5 +78,5 @@ def _write(snapshot: Snapshot, folder: Path) -> Download:
 def _redacted(snapshot: Snapshot, folder: Path) -> str:
     """Redact the corpus in a folder. Returns the path of an archive with the result."""
     snapshot.corpus_thresholds().write(folder / marked.FOLDER)
-    redaction.write(marked.of_corpus(folder), folder / "redacted")
+    redaction.redact_corpus(folder, folder / "redacted")
     return shutil.make_archive(str(folder / "redacted"), "zip", folder / "redacted")

@@ -118,6 +118,7 @@ class _Reviewer:
         review.corpus, review.advice = self.estimate.figures(targets)
         review.recall_in_corpus = self.estimate.recall_in_corpus
         review.recall_in_new_texts = self.estimate.recall and self.estimate.recall.new_texts
+        review.error_rates = self.estimate.error_rates
         review.costs = self.estimate.costs
 
         at_random = self._quality(self.drawn, self.on_draws)

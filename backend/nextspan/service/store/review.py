@@ -136,6 +136,7 @@ class Review(Record):
     # The counts behind the figures of recall, from which an export chooses its thresholds.
     recall_in_corpus: RecallEstimate | None = None
     recall_in_new_texts: RecallEstimate | None = None
+    error_rates: list[list[float]] | None = None  # as in `Outlook`
     audited: list[Json] = field(default_factory=list)  # what second readings tell of each person
     trend: Json | None = None
     labels: list[Json] = field(default_factory=list)
@@ -164,6 +165,7 @@ class Review(Record):
             advice=None,
             recall_in_corpus=None,
             recall_in_new_texts=None,
+            error_rates=None,
             trend=None,
             labels=[],
             layers=[],

@@ -15,6 +15,7 @@ from flask import Flask, Response, send_file
 from werkzeug.exceptions import BadRequest, NotFound
 
 from nextspan.core import Json, NextspanError
+from nextspan.inference.outlook import Outlook
 from nextspan.inference.thresholds import Thresholds
 from nextspan.models.export import TAGGER, save_tagger
 from nextspan.service.commands.audit import audit
@@ -94,6 +95,8 @@ def add_actions(
             target = Rulings.of(context.project).targets(record).recall
             undecided = sorted(review.held.keys() & record.history.removed_labels(record.config))
             Thresholds(review.recall_in_new_texts, target, undecided).write(Path(folder, TAGGER))
+            texts = [task.text for task in context.table.tasks.values()]
+            Outlook.of(texts, review.error_rates).write(Path(folder, TAGGER))
             archive = shutil.make_archive(f"{folder}/zip", "zip", folder, TAGGER)
             return _attachment(Path(archive).open("rb"), f"tagger-{id}.zip")
 

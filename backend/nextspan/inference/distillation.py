@@ -1,0 +1,204 @@
+"""`nextspan train --fast`: a tagger whose student reads most sentences in the encoder's place."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+from tqdm import tqdm
+
+from nextspan import __version__
+from nextspan.active import learning
+from nextspan.core import Document, Example, Labels, NextspanError, files, first_chunk, known_tags
+from nextspan.evaluation.intervals import FEWEST_SPANS, FEWEST_TASKS, Quality, quality
+from nextspan.evaluation.recall_evidence import lost_by
+from nextspan.formats.output_folder import Output
+from nextspan.inference.loaded import LoadedTagger
+from nextspan.inference.outlook import Outlook, count_cells
+from nextspan.inference.thresholds import in_words
+from nextspan.models import Batch, Tagger
+from nextspan.models.batch import encoded_batch
+from nextspan.models.export import TAGGER
+from nextspan.models.finetuning.data import exported_texts
+from nextspan.models.student.hand_over import FastReader
+from nextspan.models.student.training import distil
+from nextspan.models.thresholds import Words
+from nextspan.runtime import pace
+from nextspan.settings import Method
+
+CARD = "README.md"
+OUTPUT = Output("`nextspan train --fast`", "fast.json", ("handed_over",), (TAGGER, CARD))
+HANDED_OVER = 10  # percent of the tokens. Chosen on development splits
+_MOST_TOKENS = 300_000  # that the student learns from
+_TRIAL_TOKENS = 15_000  # that it does not, on which its threshold is set and it is compared
+_FEWEST_TOKENS = 1000
+_PIECE = 2000  # tokens. A longer text is cut, so that a few of them can still be split
+_TIMED_TOKENS = 3000  # of the full tagger's
+
+
+class Card(NamedTuple):
+    """What was measured of a fast tagger. Each pair is the fast one's, and then the full one's."""
+
+    tokens: int  # that the student learned from
+    handed_over: float  # percent
+    words_a_second: tuple[float, float]
+    scores: tuple[Quality, Quality] | None  # on people's random tasks
+    agreement: Quality  # with the full tagger, on unlabelled texts
+    recall: str | None
+
+    def in_words(self) -> str:
+        fast, full = self.words_a_second
+        said = (
+            f"It hands {self.handed_over:.0f}% of the text to the encoder, and tags {fast:,.0f} "
+            f"tokens a processor second, against the full tagger's {full:,.0f}."
+        )
+        ours, theirs = (score.overall for score in self.scores) if self.scores else (None, None)
+        if not self.scores or not ours or not theirs:
+            return f"{said} Too few random tasks are labelled to score it."
+        return (
+            f"{said} On {self.scores[0].tasks:,} random tasks that neither learned from, its F1 "
+            f"is {ours.f1:.1f} (90% interval {ours.low:.0f} to {ours.high:.0f}), against "
+            f"{theirs.f1:.1f}."
+        )
+
+
+def train_fast(export: Path, out: Path, cache: Path, handed_over: float | None = None) -> str:
+    """Write a fast tagger with its card. Returns what was written, in words."""
+    full = LoadedTagger(export)
+    if not full.tagger.spec.encoding:
+        raise NextspanError(f"The tagger in {export} has no encoder, so it is fast already.")
+    if not (export / "corpus.jsonl").exists():
+        raise NextspanError(
+            f"{export} has no unlabelled texts. Write it with `nextspan export --all`."
+        )
+    OUTPUT.check(out, ())
+    rng = np.random.default_rng(0)
+    labelled, guessed, held_out = exported_texts(export, full.tagger.spec.segmenter, rng)
+    trial, pool = _split([example.document for example in guessed], rng)
+    if sum(map(len, pool)) < _FEWEST_TOKENS:
+        raise NextspanError(
+            f"{export} has too few unlabelled texts to learn from. Import more, such as some of "
+            "those that you will tag, and export again."
+        )
+    encoded = partial(encoded_batch, encoding=full.tagger.spec.encoding, root=cache)
+    batch = encoded([*(example.document for example in labelled), *pool])
+    share = (HANDED_OVER if handed_over is None else handed_over) / 100
+    reader, true_share = _distilled(full.tagger, batch, trial, share, "Training")
+    scores = None
+    if twin := _without_random_tasks(full.tagger, labelled, held_out, batch):
+        of_the_twin, _ = _distilled(twin, batch, trial, share, "Training once more, to score it")
+        scores = _scores(of_the_twin, held_out, encoded)
+    by_fast = Words.by(full.tagger, reader.batch(trial))
+    by_full = Words.by(full.tagger, encoded(trial))
+    thresholds = full.thresholds.losing(lost_by(by_fast, by_full))
+    recall = thresholds.estimate and thresholds.estimate.for_target(thresholds.target or 99)
+    timed = first_chunk(trial, _TIMED_TOKENS)
+    card = Card(
+        tokens=len(batch.words),
+        handed_over=100 * true_share,
+        words_a_second=(_speed(full, reader.batch, trial), _speed(full, full.batch, timed)),
+        scores=scores,
+        agreement=_agreement(by_fast, by_full, full.tagger.labels),
+        recall=in_words(recall) if recall else None,
+    )
+    with OUTPUT.replacing(out) as folder:
+        shutil.copytree(full.folder, folder / TAGGER)
+        reader.save(folder / TAGGER)
+        thresholds.write(folder / TAGGER)
+        _outlook(full, by_fast, by_full).write(folder / TAGGER)
+        pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"))
+        page = pages.get_template("fast_card.md").render(card=card, version=__version__)
+        files.write_text(folder / CARD, [page, "\n"])
+        files.write_json(folder / OUTPUT.manifest, {"handed_over": round(card.handed_over, 1)})
+    return f"{out} has the fast tagger, and its card in {CARD}. {card.in_words()}"
+
+
+def _split(
+    documents: Sequence[Document], rng: np.random.Generator
+) -> tuple[list[Document], list[Document]]:
+    """Some texts for the trial, and the others to learn from. Both are drawn at random."""
+    order = rng.permutation(len(documents)).tolist()
+    pieces = (piece for number in order for piece in _pieces(documents[number]))
+    chosen = first_chunk(pieces, _MOST_TOKENS + _TRIAL_TOKENS)
+    trial = first_chunk(chosen, min(_TRIAL_TOKENS, sum(map(len, chosen)) // 8))
+    return trial, chosen[len(trial) :]
+
+
+def _pieces(document: Document) -> list[Document]:
+    if len(document) <= _PIECE and document.parent is None:
+        return [document]
+    marks = np.arange(0, len(document), _PIECE)
+    cuts = document.sentences[document.sentences.searchsorted(marks)]
+    edges = np.unique([*cuts, len(document)]).tolist()
+    ranges = ((document.starts[first], document.ends[stop - 1]) for first, stop in pairwise(edges))
+    return [replace(document.passage(*each), parent=None, first_token=0) for each in ranges]
+
+
+def _distilled(
+    tagger: Tagger, batch: Batch, trial: list[Document], share: float, title: str
+) -> tuple[FastReader, float]:
+    student = distil(tagger, batch, partial(tqdm, desc=title, unit=" steps", **pace()))
+    return FastReader(tagger, student, math.inf).handing_over(trial, share)
+
+
+def _without_random_tasks(
+    tagger: Tagger, labelled: Sequence[Example], held_out: Sequence[Example], batch: Batch
+) -> Tagger | None:
+    """The tagger trained anew, if the random tasks can score it. `batch` begins with `labelled`."""
+    if len(held_out) < FEWEST_TASKS or sum(len(e.spans) for e in held_out) < FEWEST_SPANS:
+        return None
+    assert tagger.spec.encoding
+    places = np.arange(len(batch))
+    dataset = learning.Dataset(
+        tasks=batch,
+        layers=tagger.layers,
+        labelled=places[: len(labelled)],
+        allowed=known_tags(labelled, tagger.layers)[0],
+        pool=places[len(labelled) :],
+        spans=dict(enumerate(example.spans for example in labelled)),
+    )
+    method = Method(tagger=tagger.spec.name, encoder=tagger.spec.encoding.encoder, strategy="RS")
+    twin = learning.run_round(dataset, method, seed=0, batch=1).tagger
+    return twin and replace(twin, spec=tagger.spec, facts=tagger.facts)
+
+
+def _scores(
+    reader: FastReader, held_out: Sequence[Example], encoded: Callable[[list[Document]], Batch]
+) -> tuple[Quality, Quality]:
+    tagger = reader.tagger
+    documents = [example.document for example in held_out]
+    fast, full = (
+        quality(held_out, tagger.tag(read(documents)), tagger.labels)
+        for read in (reader.batch, encoded)
+    )
+    return fast, full
+
+
+def _agreement(fast: Words, full: Words, labels: Sequence[str]) -> Quality:
+    theirs = map(Example, full.batch.documents, map(Labels, full.spans))
+    return quality(list(theirs), fast.spans, labels)
+
+
+def _speed(
+    loaded: LoadedTagger, read: Callable[[list[Document]], Batch], documents: Sequence[Document]
+) -> float:
+    """Tokens a processor second, from the texts to their labels."""
+    loaded.tagger.annotate(read(list(documents[:1])))  # which loads and compiles what it needs
+    started = time.process_time()
+    loaded.tagger.annotate(read(loaded.documents(document.text for document in documents)))
+    return sum(map(len, documents)) / max(time.process_time() - started, 1e-3)
+
+
+def _outlook(full: LoadedTagger, by_fast: Words, by_full: Words) -> Outlook:
+    """A fast tagger's doubts have another scale. It is taken to err as often as the full one."""
+    ours, theirs = (full.outlook.errors(count_cells(words)) for words in (by_fast, by_full))
+    if ours is None or theirs is None or not ours[1]:
+        return full.outlook
+    return full.outlook.scaled(theirs[1] / ours[1])
