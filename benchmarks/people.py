@@ -70,7 +70,7 @@ def to_both_targets(kind):
         """Goes on to the second target once the first is said to be reached.
 
         It gives up once the first is truly reached, and little time is left to save. On CUAD,
-        passages' edges cut so many clauses that neither can be reached, so it stops sooner.
+        too many clauses have a wrong edge for either to be reached early, so it stops sooner.
         """
 
         def _advice(self, run, lead):
