@@ -1,6 +1,6 @@
 """Tagging at scale: the fast tagger beside the full one and spaCy, workers, memory and kills.
 
-    python -m benchmarks.bulk [prepare taggers outlook workers start memory kills]
+    python -m benchmarks.bulk [prepare taggers outlook unlike workers start memory kills]
 
 Times are on one core, unless they are of workers. NAMES=NCBI,CoNLL chooses among the corpora.
 """
@@ -31,6 +31,7 @@ from nextspan.inference import tagging
 from nextspan.inference.distillation import train_fast
 from nextspan.inference.loaded import LoadedTagger
 from nextspan.inference.outlook import count_cells
+from nextspan.inference.student_texts import StudentTexts
 from nextspan.settings import Settings
 from tests.support.scoring import covered_by, f1_of
 from tests.support.standin import lines_of
@@ -88,9 +89,8 @@ def fast_of(name, percent=None):
     other = out.with_name(f"fast-{percent}")
     if not other.exists():
         loaded = LoadedTagger(out)
-        lines = lines_of(export_of(name) / "corpus.jsonl")
-        unlabelled = [line["text"] for line in lines if line["by"] == "model"]
-        reader, _ = loaded.fast.handing_over(loaded.documents(unlabelled[::5]), percent / 100)
+        trial = StudentTexts.of(export_of(name), loaded.tagger.spec.segmenter).trial
+        reader, _ = loaded.fast.handing_over(trial, percent / 100)
         reader.save(shutil.copytree(loaded.folder, other))
     return other
 
@@ -152,9 +152,9 @@ def taggers():
         tokens = sum(len(example.document) for example in test)
         sides = {
             "Full": (_by_nextspan, export_of(name), 1),
+            "Fast, `--hand-over 10`": (_by_nextspan, fast_of(name, 10), 1),
             "Fast": (_by_nextspan, fast_of(name), 2),
-            "Fast, 3% handed over": (_by_nextspan, fast_of(name, 3), 3),
-            "Fast, none handed over": (_by_nextspan, fast_of(name, 0), 4),
+            "Fast, `--hand-over 0`": (_by_nextspan, fast_of(name, 0), 4),
             "spaCy": (_by_spacy, spacy_of(name), 1),
         }
         for number, (side, (tag, folder, times)) in enumerate(sides.items()):
@@ -175,7 +175,7 @@ def taggers():
 
 
 def outlook():
-    """What is stated of new texts, beside the truth; and the warning on other corpora."""
+    """What is stated of new texts, beside the truth."""
     header("Corpus", "Tagger", "Errors: stated", "True", "Recall for 95: stated", "True")
     for name in NAMES:
         test = first_chunk(test_split(name), 20_000, lambda example: len(example.document))
@@ -196,6 +196,10 @@ def outlook():
             stated = re.search(r"about (.*\))", loaded.outlook.expectation(counts))[1]
             low = loaded.thresholds.estimate.for_target(95).low
             row(name, side, stated, errors, f"{low:.1f}", f"{100 * np.mean(covered):.1f}")
+
+
+def unlike():
+    """The share of unfamiliar words in each corpus's test split, and whether `tag` warns."""
     others = (*NAMES, "WNUT-17")
     header("Tagger", "Unfamiliar in its project", *others)
     for name in NAMES:
@@ -241,7 +245,7 @@ def start():
     """The seconds until the first line is printed, at the median of three."""
     texts = written(FOLDER / "first.txt", sentences(100_000))
     sides = {"Full": (export_of("CoNLL"), {}), "Fast": (fast_of("CoNLL"), {})}
-    sides["Fast, none handed over"] = fast_of("CoNLL", 0), {}
+    sides["Fast, `--hand-over 0`"] = fast_of("CoNLL", 0), {}
     if BASELINE:
         # An earlier release refuses a later format's number, though it can read the tagger.
         copy = shutil.copytree(export_of("CoNLL") / "tagger", FOLDER / "old", dirs_exist_ok=True)
@@ -310,4 +314,4 @@ def kills():
 
 
 if __name__ == "__main__":
-    run_parts(prepare, taggers, outlook, workers, start, memory, kills)
+    run_parts(prepare, taggers, outlook, unlike, workers, start, memory, kills)

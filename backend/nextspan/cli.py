@@ -412,7 +412,7 @@ def train(
     ] = False,
     hand_over: Annotated[
         float | None,
-        _option("P", "With --fast, the percentage for the encoder.  [default: 10]", min=0, max=99),
+        _option("P", "With --fast, the percentage for the encoder.  [default: 4]", min=0, max=99),
     ] = None,
 ) -> None:
     """Fine-tune a transformer on an export, for use without nextspan; or distil a fast tagger."""

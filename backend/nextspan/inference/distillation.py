@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,11 +21,11 @@ from nextspan.evaluation.recall_evidence import lost_by
 from nextspan.formats.output_folder import Output
 from nextspan.inference.loaded import LoadedTagger
 from nextspan.inference.outlook import Outlook, count_cells
+from nextspan.inference.student_texts import StudentTexts
 from nextspan.inference.thresholds import in_words
 from nextspan.models import Batch, Tagger
 from nextspan.models.batch import encoded_batch
 from nextspan.models.export import TAGGER
-from nextspan.models.finetuning.data import exported_texts
 from nextspan.models.student.hand_over import FastReader
 from nextspan.models.student.training import distil
 from nextspan.models.thresholds import Words
@@ -35,12 +34,12 @@ from nextspan.settings import Method
 
 CARD = "README.md"
 OUTPUT = Output("`nextspan train --fast`", "fast.json", ("handed_over",), (TAGGER, CARD))
-HANDED_OVER = 10  # percent of the tokens. Chosen on development splits
-_MOST_TOKENS = 300_000  # that the student learns from
-_TRIAL_TOKENS = 15_000  # that it does not, on which its threshold is set and it is compared
+HANDED_OVER = 4  # percent of the tokens. Chosen on development splits
 _FEWEST_TOKENS = 1000
-_PIECE = 2000  # tokens. A longer text is cut, so that a few of them can still be split
 _TIMED_TOKENS = 3000  # of the full tagger's
+
+
+Reader = Callable[[list[Document]], Batch]
 
 
 class Card(NamedTuple):
@@ -56,8 +55,8 @@ class Card(NamedTuple):
     def in_words(self) -> str:
         fast, full = self.words_a_second
         said = (
-            f"It hands {self.handed_over:.0f}% of the text to the encoder, and tags {fast:,.0f} "
-            f"tokens a processor second, against the full tagger's {full:,.0f}."
+            f"On a sample of the corpus, it hands {self.handed_over:.0f}% to the encoder, and tags "
+            f"{fast:,.0f} tokens a processor second, against the full tagger's {full:,.0f}."
         )
         ours, theirs = (score.overall for score in self.scores) if self.scores else (None, None)
         if not self.scores or not ours or not theirs:
@@ -79,22 +78,21 @@ def train_fast(export: Path, out: Path, cache: Path, handed_over: float | None =
             f"{export} has no unlabelled texts. Write it with `nextspan export --all`."
         )
     OUTPUT.check(out, ())
-    rng = np.random.default_rng(0)
-    labelled, guessed, held_out = exported_texts(export, full.tagger.spec.segmenter, rng)
-    trial, pool = _split([example.document for example in guessed], rng)
-    if sum(map(len, pool)) < _FEWEST_TOKENS:
+    texts = StudentTexts.of(export, full.tagger.spec.segmenter)
+    trial = texts.trial
+    if sum(map(len, texts.learned)) < _FEWEST_TOKENS or not trial:
         raise NextspanError(
-            f"{export} has too few unlabelled texts to learn from. Import more, such as some of "
-            "those that you will tag, and export again."
+            f"{export} has too few texts to learn from. Import more, such as some of those that "
+            "you will tag, and export again."
         )
     encoded = partial(encoded_batch, encoding=full.tagger.spec.encoding, root=cache)
-    batch = encoded([*(example.document for example in labelled), *pool])
+    batch = encoded(texts.learned)
     share = (HANDED_OVER if handed_over is None else handed_over) / 100
     reader, true_share = _distilled(full.tagger, batch, trial, share, "Training")
     scores = None
-    if twin := _without_random_tasks(full.tagger, labelled, held_out, batch):
+    if twin := _without_random_tasks(full.tagger, texts, encoded):
         of_the_twin, _ = _distilled(twin, batch, trial, share, "Training once more, to score it")
-        scores = _scores(of_the_twin, held_out, encoded)
+        scores = _scores(of_the_twin, texts.held_out, encoded)
     by_fast = Words.by(full.tagger, reader.batch(trial))
     by_full = Words.by(full.tagger, encoded(trial))
     thresholds = full.thresholds.losing(lost_by(by_fast, by_full))
@@ -120,27 +118,6 @@ def train_fast(export: Path, out: Path, cache: Path, handed_over: float | None =
     return f"{out} has the fast tagger, and its card in {CARD}. {card.in_words()}"
 
 
-def _split(
-    documents: Sequence[Document], rng: np.random.Generator
-) -> tuple[list[Document], list[Document]]:
-    """Some texts for the trial, and the others to learn from. Both are drawn at random."""
-    order = rng.permutation(len(documents)).tolist()
-    pieces = (piece for number in order for piece in _pieces(documents[number]))
-    chosen = first_chunk(pieces, _MOST_TOKENS + _TRIAL_TOKENS)
-    trial = first_chunk(chosen, min(_TRIAL_TOKENS, sum(map(len, chosen)) // 8))
-    return trial, chosen[len(trial) :]
-
-
-def _pieces(document: Document) -> list[Document]:
-    if len(document) <= _PIECE and document.parent is None:
-        return [document]
-    marks = np.arange(0, len(document), _PIECE)
-    cuts = document.sentences[document.sentences.searchsorted(marks)]
-    edges = np.unique([*cuts, len(document)]).tolist()
-    ranges = ((document.starts[first], document.ends[stop - 1]) for first, stop in pairwise(edges))
-    return [replace(document.passage(*each), parent=None, first_token=0) for each in ranges]
-
-
 def _distilled(
     tagger: Tagger, batch: Batch, trial: list[Document], share: float, title: str
 ) -> tuple[FastReader, float]:
@@ -148,13 +125,13 @@ def _distilled(
     return FastReader(tagger, student, math.inf).handing_over(trial, share)
 
 
-def _without_random_tasks(
-    tagger: Tagger, labelled: Sequence[Example], held_out: Sequence[Example], batch: Batch
-) -> Tagger | None:
-    """The tagger trained anew, if the random tasks can score it. `batch` begins with `labelled`."""
+def _without_random_tasks(tagger: Tagger, texts: StudentTexts, encoded: Reader) -> Tagger | None:
+    """The tagger trained anew, if there are enough random tasks to score it."""
+    labelled, held_out, *_ = texts
     if len(held_out) < FEWEST_TASKS or sum(len(e.spans) for e in held_out) < FEWEST_SPANS:
         return None
     assert tagger.spec.encoding
+    batch = encoded([*(example.document for example in labelled), *texts.learned])
     places = np.arange(len(batch))
     dataset = learning.Dataset(
         tasks=batch,
@@ -170,7 +147,7 @@ def _without_random_tasks(
 
 
 def _scores(
-    reader: FastReader, held_out: Sequence[Example], encoded: Callable[[list[Document]], Batch]
+    reader: FastReader, held_out: Sequence[Example], encoded: Reader
 ) -> tuple[Quality, Quality]:
     tagger = reader.tagger
     documents = [example.document for example in held_out]
@@ -186,9 +163,7 @@ def _agreement(fast: Words, full: Words, labels: Sequence[str]) -> Quality:
     return quality(list(theirs), fast.spans, labels)
 
 
-def _speed(
-    loaded: LoadedTagger, read: Callable[[list[Document]], Batch], documents: Sequence[Document]
-) -> float:
+def _speed(loaded: LoadedTagger, read: Reader, documents: Sequence[Document]) -> float:
     """Tokens a processor second, from the texts to their labels."""
     loaded.tagger.annotate(read(list(documents[:1])))  # which loads and compiles what it needs
     started = time.process_time()

@@ -23,7 +23,7 @@ _OF_A_TEXT = 10_000  # characters that are read, so that a few long texts do not
 _FEWEST_TEXTS = 10  # of the project
 _FEWEST_WORDS = 200  # in new texts
 # Texts are unlike the project's if the odds that a word is unfamiliar are so many times as high.
-_UNLIKE = 1.8
+_UNLIKE = 2
 _AUDIT = "`nextspan audit --tagged` measures it."
 
 
@@ -75,8 +75,8 @@ class Outlook:
             return None
         return (
             f"These texts are unlike those that the tagger learned from: {share:.0%} of their "
-            f"words are unfamiliar, against {self.usual_share:.0%} in the project. So its figures "
-            f"do not hold for them, and it may be far worse. {_AUDIT}"
+            f"words are unfamiliar, names aside, against {self.usual_share:.0%} in the project. So "
+            f"its figures do not hold for them, and it may be far worse. {_AUDIT}"
         )
 
     def errors(self, counts: Counter[str]) -> Array | None:
@@ -116,7 +116,8 @@ def _places(counts: Counter[str]) -> Array:
 
 
 def _words_in(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    """The words that have no capital. Names are left out, since all new texts have new ones."""
+    return [word for word in _WORD.findall(text) if word == word.lower()]
 
 
 def _hash(word: str) -> int:

@@ -49,7 +49,9 @@ def serve_tagger(settings: Settings, folder: Path, host: str, port: int) -> None
     # A body is kept until a thread is free, so one that is far too large is not even read.
     most_bytes = int(2e6 * settings.max_request_mb)
     app = tagging.create_app(settings, loaded)
-    server = _listening(app, host, port, max_request_body_size=most_bytes)
+    # Clients keep idle connections open, and those must not shut out `/health`.
+    connections = {"connection_limit": 800, "channel_timeout": 30, "asyncore_use_poll": True}
+    server = _listening(app, host, port, max_request_body_size=most_bytes, **connections)
     loaded.load_encoder()
     _exit_on_signals()
     log.info("Tagging at http://%s:%d/tag", host, port)

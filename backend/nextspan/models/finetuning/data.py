@@ -50,29 +50,27 @@ class Window(NamedTuple):
     targets: Array  # pieces x tags; a row's sum is its weight
 
 
-def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingData:
-    """Read an export's training data. `scale` multiplies the tagger's share."""
-    rng = np.random.default_rng(0)
-    data = exported_texts(export, segmenter, rng)
-    guessed = _most_telling(data.guessed, rng)
-    telling = first_chunk(guessed, scale * _TAGGERS_TOKENS, lambda e: len(e.document))
-    return data._replace(guessed=telling)
-
-
-def exported_texts(export: Path, segmenter: Segmenter, rng: np.random.Generator) -> TrainingData:
-    """An export's labelled texts, and a large sample of its others."""
-    records = list(_records(export / "labelled.jsonl"))
+def labelled_texts(export: Path, segmenter: Segmenter) -> tuple[list[Example], list[Example]]:
+    """An export's labelled texts to train on, and those that were drawn at random."""
+    records = list(records_in(export / "labelled.jsonl"))
     held_out = [_example(record, segmenter) for record in records if record["random"]]
     unseen = {example.document.key for example in held_out}
     labelled = [e for r in records if (e := _example(r, segmenter)).document.key not in unseen]
     if not any(example.spans for example in labelled):
         raise NextspanError(f"{export} has no labelled span to train on. Label more tasks first.")
-    seen = unseen | {example.document.key for example in labelled}
+    return labelled, held_out
+
+
+def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingData:
+    """Read an export's training data. `scale` multiplies the tagger's share."""
+    labelled, held_out = labelled_texts(export, segmenter)
+    rng = np.random.default_rng(0)
+    seen = {example.document.key for example in (*labelled, *held_out)}
     guessed = []
     corpus = export / "corpus.jsonl"
     if corpus.exists():
         share = _CANDIDATES / max(sum(1 for _ in _lines(corpus)), 1)
-        for record in _records(corpus):
+        for record in records_in(corpus):
             is_guessed = record["by"] == "model" or (
                 record["by"] == "both" and "read_ranges" in record
             )
@@ -82,7 +80,9 @@ def exported_texts(export: Path, segmenter: Segmenter, rng: np.random.Generator)
                 if len(example.document) and example.document.key not in seen:
                     seen.add(example.document.key)
                     guessed.append(example)
-    return TrainingData(labelled, guessed, held_out)
+    guessed = _most_telling(guessed, rng)
+    telling = first_chunk(guessed, scale * _TAGGERS_TOKENS, lambda e: len(e.document))
+    return TrainingData(labelled, telling, held_out)
 
 
 def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Window]]:
@@ -176,7 +176,7 @@ def _lines(path: Path) -> Iterator[bytes]:
         yield from filter(bytes.strip, file)
 
 
-def _records(path: Path) -> Iterator[Json]:
+def records_in(path: Path) -> Iterator[Json]:
     for number, line in enumerate(_lines(path), 1):
         try:
             yield json.loads(line)
