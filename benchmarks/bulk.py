@@ -247,10 +247,12 @@ def start():
     sides = {"Full": (export_of("CoNLL"), {}), "Fast": (fast_of("CoNLL"), {})}
     sides["Fast, `--hand-over 0`"] = fast_of("CoNLL", 0), {}
     if BASELINE:
-        # An earlier release refuses a later format's number, though it can read the tagger.
+        # An earlier release can run the tagger, but refuses its format and its new fields.
         copy = shutil.copytree(export_of("CoNLL") / "tagger", FOLDER / "old", dirs_exist_ok=True)
         for path in copy.glob("*.json"):
-            path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 1}))
+            content = json.loads(path.read_text()) | {"format": 1}
+            content.get("terms", {}).pop("patterns", None)
+            path.write_text(json.dumps(content))
         paths = (str(Path(BASELINE, part).resolve()) for part in ("backend", "strategies"))
         sides["Baseline"] = copy, {"PYTHONPATH": os.pathsep.join(paths)}
     one_text = written(FOLDER / "one.txt", sentences(300))

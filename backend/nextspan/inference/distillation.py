@@ -172,8 +172,15 @@ def _speed(loaded: LoadedTagger, read: Reader, documents: Sequence[Document]) ->
 
 
 def _outlook(full: LoadedTagger, by_fast: Words, by_full: Words) -> Outlook:
-    """A fast tagger's doubts have another scale. It is taken to err as often as the full one."""
+    """Scale a fast tagger's doubts to the full one's errors, and the spans in which they differ.
+
+    From none to all of those are further errors, since the full tagger errs there too.
+    """
     ours, theirs = (full.outlook.errors(count_cells(words)) for words in (by_fast, by_full))
-    if ours is None or theirs is None or not ours[1]:
+    if ours is None or theirs is None or not ours.all():
         return full.outlook
-    return full.outlook.scaled(theirs[1] / ours[1])
+    differences = sum(
+        len({span.key for span in one} ^ {span.key for span in other})
+        for one, other in zip(by_fast.spans, by_full.spans, strict=True)
+    )
+    return full.outlook.scaled((theirs + differences * np.array([0, 0.5, 1])) / ours)

@@ -96,9 +96,9 @@ class Outlook:
             f"and missed ones. {_AUDIT}"
         )
 
-    def scaled(self, factor: float) -> "Outlook":
-        """The outlook for a tagger whose doubts mean so many times the errors."""
-        return replace(self, rates=self.rates and (factor * np.array(self.rates)).tolist())
+    def scaled(self, factors: Array) -> "Outlook":
+        """The outlook with the low, likely and high rates each multiplied by a factor."""
+        return replace(self, rates=self.rates and (factors[:, None] * self.rates).tolist())
 
     @cached_property
     def _familiar(self) -> frozenset[int]:
