@@ -35,6 +35,7 @@ from nextspan.inference.student_texts import StudentTexts
 from nextspan.settings import Settings
 from tests.support.scoring import covered_by, f1_of
 from tests.support.standin import lines_of
+from tests.support.waiting import until
 
 NAMES = (os.environ.get("NAMES") or "NCBI,CoNLL,BC5CDR").split(",")
 BASELINE = os.environ.get("BASELINE")  # another checkout
@@ -287,8 +288,8 @@ def memory():
 
 
 def kills():
-    """Kill a run with two workers twenty times, at random moments after its first write."""
-    lines = [json.dumps({"text": text}) for text in sentences(3_000_000)]
+    """Kill a run with two workers twenty times, at random moments."""
+    lines = [json.dumps({"text": text}) for text in sentences(7_000_000)]
     lines[1000::5000] = ['{"text": "broken'] * len(lines[1000::5000])
     texts = written(FOLDER / "kills.jsonl", lines)
     rng = random.Random(0)
@@ -298,13 +299,19 @@ def kills():
             options = "--field", "text", "--out", Path(scratch, f"{name}.jsonl"), "--workers", 2
             return command("tag", fast_of("CoNLL", 0), texts, *options)
 
+        def size():
+            return sum(path.stat().st_size for path in Path(scratch).glob("broken.jsonl"))
+
         assert run("whole").wait() == 3
         sizes = []
         for _ in range(20):
             process = run("broken")
-            time.sleep(rng.uniform(0.5, 4.5))
+            before = size()
+            if rng.random() < 0.75:  # the others are killed as they start
+                until(lambda before=before, p=process: size() > before or p.poll() is not None)
+            time.sleep(rng.uniform(0, 0.8))
             process.kill()
-            sizes.append(sum(p.stat().st_size for p in Path(scratch).glob("broken.jsonl")))
+            sizes.append(size())
             process.wait()
         assert run("broken").wait() == 3
         for ending in (".jsonl", ".errors.jsonl"):

@@ -81,6 +81,7 @@ def stopped_at(chunk):
             {"line 3": "3 cells", "line 4": "utf-8", "line 6": "quote", "line 8": "to line 9"},
         ),
     ],
+    ids=["lines", "packed", "JSON Lines", "CSV"],
 )
 def test_a_bad_record_is_listed_and_the_rest_go_on(export, tmp_path, name, content, field, faults):
     (tmp_path / name).write_bytes(content)
