@@ -101,10 +101,12 @@ def test_a_folders_bad_files_are_listed(export, tmp_path):
     typeset(folder / "a.pdf", TEXTS[0])
     (folder / "b.pdf").write_bytes(b"%PDF-1.4")
     (folder / "c.txt").write_bytes(b"Zo\xeb")
-    assert tag(export, folder, tmp_path / "out.jsonl") == 2
-    (line,) = lines_of(tmp_path / "out.jsonl")
+    assert (
+        tag(export, folder, folder / "out.jsonl") == 2 == tag(export, folder, folder / "out.jsonl")
+    )
+    (line,) = lines_of(folder / "out.jsonl")
     assert line["file"] == "a.pdf" and {span["page"] for span in line["spans"]} == {1}
-    assert [error["place"] for error in lines_of(tmp_path / "out.errors.jsonl")] == [
+    assert [error["place"] for error in lines_of(folder / "out.errors.jsonl")] == [
         "b.pdf",
         "c.txt",
     ]
@@ -154,6 +156,9 @@ def test_a_redaction_resumes_and_its_unfinished_folder_has_no_name(export, recor
 
     whole = run("whole")
     with stopped_at(3), pytest.raises(KeyboardInterrupt):
+        run("broken")
+    failing = mock.patch.object(loaded.LoadedTagger, "batch", side_effect=NextspanError("Offline"))
+    with failing, pytest.raises(NextspanError):
         run("broken")
     left = b"".join(path.read_bytes() for path in (tmp_path / "broken").glob("*/*"))
     assert b"[Person 1]" in left and names_in(NEW[0])[0].encode() not in left

@@ -49,7 +49,7 @@ class Card(NamedTuple):
     handed_over: float  # percent
     words_a_second: tuple[float, float]
     scores: tuple[Quality, Quality] | None  # on people's random tasks
-    agreement: Quality  # with the full tagger, on unlabelled texts
+    agreement: Quality  # with the full tagger, on texts that the student has not learned
     recall: str | None
 
     def in_words(self) -> str:

@@ -3,26 +3,22 @@
 The output folder is meant to be shared. So nothing of the input reaches it but the redacted texts.
 """
 
-import heapq
-import json
 import logging
 import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import jinja2
-import numpy as np
 
 from nextspan import __version__
-from nextspan.core import Array, NextspanError, files, in_chunks
-from nextspan.evaluation.recall import Recall, RecallEstimate
+from nextspan.core import NextspanError, files, in_chunks
+from nextspan.evaluation.recall import RecallEstimate
 from nextspan.evaluation.recall_evidence import BINS, WordCounts
 from nextspan.formats.output_folder import Output
 from nextspan.formats.texts import Text
@@ -30,47 +26,21 @@ from nextspan.inference import marked, runs, stand_ins
 from nextspan.inference.loaded import LoadedTagger
 from nextspan.inference.marked import Marked
 from nextspan.inference.runs import Result, Run, as_lines
-from nextspan.inference.thresholds import Thresholds, in_words, shortfall
+from nextspan.inference.statement import STATEMENT, TEXTS, Redaction, stated
+from nextspan.inference.thresholds import Thresholds
 from nextspan.labelstudio.files.tag_input import TagInput
 from nextspan.models.export import own_folder, project_of
 
 log = logging.getLogger(__name__)
 
-TEXTS = "redacted.jsonl"
-STATEMENT = "statement.html"
 OUTPUT = Output("`nextspan redact`", "redaction.json", ("documents", "recall"), (TEXTS, STATEMENT))
 DEFAULT_TARGET = 99
 _UNFINISHED = ".nextspan.unfinished"  # in the output, until a file's last text is redacted
+_CHECKPOINT = "checkpoint.json"
 _RISKS = "risks"  # for each text: its id, its risk of a leak, and people's spans in it
 _KEY = "key"
 _AT_ONCE = 100  # texts of a corpus
-_LISTED = 20  # documents that are likeliest to leak
-_NAMED = 5  # of them in the terminal
 _PAGES = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), autoescape=True)
-
-
-class Redaction(NamedTuple):
-    """What is stated of a redaction."""
-
-    documents: int
-    left_out: int
-    target: float
-    recall: Recall | None
-    shortfall: str | None
-    likeliest_to_leak: list[int]  # ids
-
-    def in_words(self, out: Path) -> str:
-        lines = [f"{out / TEXTS} has {self.documents:,} redacted texts."]
-        if self.left_out:
-            lines.append(f"{self.left_out:,} more were too long or unreadable, and are left out.")
-        if self.recall:
-            lines.append(f"In them, {in_words(self.recall)}.")
-        if self.shortfall:
-            lines.append(self.shortfall)
-        if likeliest := ", ".join(map(str, self.likeliest_to_leak[:_NAMED])):
-            lines.append(f"Read these first, as they are the likeliest to leak: {likeliest}.")
-        lines.append(f"{out / STATEMENT} has the figures by label, and the method.")
-        return "\n".join(lines)
 
 
 def redact(
@@ -114,7 +84,7 @@ def redact_corpus(
             for name, content in result.outputs.items():
                 runs.append(outputs[name], content)
             counts += result.counts + Counter({runs.ERRORS: some.count(None)})
-        redaction = _stated(thresholds, thresholds.estimate, target, counts, outputs[_RISKS])
+        redaction = stated(thresholds, thresholds.estimate, target, counts, outputs[_RISKS])
         _finish(folder, outputs, redaction, thresholds.estimate, key)
     return redaction
 
@@ -148,8 +118,9 @@ def _redact_file(
         raise NextspanError(f"{errors} exists, and is from no run of ours. Choose another --out.")
     run = Run(loaded, tag_input, _Redacting(thresholds.for_target(target), bool(key)), workers)
     with _unfinished(out, key) as outputs:
-        counts = run.into(outputs, out / _UNFINISHED / "checkpoint.json")
+        counts = run.into(outputs, out / _UNFINISHED / _CHECKPOINT)
         if not counts["all words"] and not counts[runs.ERRORS]:
+            files.remove(outputs[TEXTS])
             raise NextspanError(f"{tag_input.path} holds no text.")
         warning = loaded.outlook.warning(counts)
         estimate = None
@@ -158,7 +129,7 @@ def _redact_file(
             by_label = {label: float(counts[f"span {label}"]) for label in loaded.tagger.labels}
             words = WordCounts(by_bin, by_label)
             estimate = RecallEstimate(thresholds.estimate.evidence, counts["documents"], words)
-        redaction = _stated(thresholds, estimate, target, counts, outputs[_RISKS])
+        redaction = stated(thresholds, estimate, target, counts, outputs[_RISKS])
         if warning:
             redaction = redaction._replace(shortfall=warning)
         with OUTPUT.replacing(out) as folder:
@@ -188,15 +159,16 @@ def _unfinished(out: Path, key: Path | None) -> Iterator[dict[str, Path]]:
     def remove() -> None:
         for path in (*outputs.values(), folder):
             files.remove(path)
+        if is_new and not any(out.iterdir()):
+            out.rmdir()
 
     try:
         yield outputs
     except runs.InterruptedRunError:
         raise
-    except NextspanError:  # it would only end in the same way again
-        remove()
-        if is_new:
-            files.remove(out)
+    except NextspanError:
+        if not (outputs[TEXTS].exists() and (folder / _CHECKPOINT).exists()):  # nothing to resume
+            remove()
         raise
     remove()
 
@@ -255,54 +227,7 @@ def _finish(
     recall = redaction.recall and asdict(redaction.recall)
     files.write_json(folder / OUTPUT.manifest, redaction._asdict() | {"recall": recall})
     if key:
-        _write_key(key, _lines_of(outputs[_KEY]))
-
-
-def _stated(
-    thresholds: Thresholds,
-    estimate: RecallEstimate | None,
-    target: float,
-    counts: Counter[str],
-    risks: Path,
-) -> Redaction:
-    """What holds of the redacted texts. `estimate` is for these very texts."""
-    recall = None
-    leaks = np.array([1.0, 0.0])  # in the tagger's part and in people's
-    if estimate and thresholds.estimate:
-        step = thresholds.estimate.step_for(target)
-        # A few short texts very likely have no leak at all, but no tagger has earned that claim.
-        recall = estimate.at(step).no_surer_than(thresholds.estimate.at(step))
-        # Repeats are hidden beyond what the estimate knows. They all count as other words.
-        repeated = counts["repeated"] / max(counts["readable"] + counts["repeated"], 1)
-        hidden = min(recall.other_words_hidden + 100 * repeated, 100)
-        recall = replace(recall, other_words_hidden=hidden, target=target)
-        leaks = np.array([np.mean(estimate.taggers(step).leaks), np.mean(estimate.peoples.leaks)])
-    is_confirmed = recall and recall.low >= target
-    return Redaction(
-        documents=counts["documents"],
-        left_out=counts[runs.ERRORS],
-        target=target,
-        recall=recall,
-        shortfall=None if is_confirmed else _shortfall(thresholds.estimate, target),
-        likeliest_to_leak=_likeliest_to_leak(risks, leaks),
-    )
-
-
-def _likeliest_to_leak(risks: Path, leaks: Array) -> list[int]:
-    """The texts with the largest shares of the leaks in the tagger's part and in people's."""
-    totals = sum((json.loads(line)[1:] for line in _lines_of(risks)), np.zeros(2))
-    weights = leaks / np.maximum(totals, 1e-9)
-    by_text = ((row[0], weights @ row[1:]) for row in map(json.loads, _lines_of(risks)))
-    return [id for id, risk in heapq.nlargest(_LISTED, by_text, key=lambda pair: pair[1]) if risk]
-
-
-def _shortfall(in_general: RecallEstimate | None, target: float) -> str:
-    if in_general and in_general.for_target(target).low >= target:
-        return (
-            f"A recall of {target:g} is confirmed over many texts like the project's. These "
-            "are too few, or too much harder, to confirm it for them alone."
-        )
-    return shortfall(in_general, target)
+        _write_key(key, runs.lines_of(outputs[_KEY]))
 
 
 def _write_key(path: Path, entries: Iterable[str]) -> None:
@@ -313,9 +238,3 @@ def _write_key(path: Path, entries: Iterable[str]) -> None:
         files.write_text(
             scratch, chain([f'{{"format": {files.FORMAT}, "key": ['], listed, ["]}\n"])
         )
-
-
-def _lines_of(path: Path) -> Iterator[str]:
-    if path.exists():
-        with path.open(encoding="utf-8", newline="\n") as file:
-            yield from file

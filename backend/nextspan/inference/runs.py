@@ -83,7 +83,9 @@ class Run:
         """Equal for two runs that give the same outputs."""
         path = self.input.path
         paths = Source(path).files() if path.is_dir() else [path]
-        stamps = [(file.name, files.stamp(file)) for file in paths]
+        # A folder's JSON Lines are not read, and the output may be among them.
+        read = (file for file in paths if file == path or file.suffix != ".jsonl")
+        stamps = [(file.name, files.stamp(file)) for file in read]
         if not path.is_dir() and not path.is_file():
             stamps = [("a pipe", time.time_ns())]
         reading = self.input.encoding, self.input.field
@@ -151,6 +153,12 @@ def left_out(count: int, errors: Path) -> str:
 
 def as_lines(values: Iterable[object]) -> bytes:
     return "".join(files.json_line(value) + "\n" for value in values).encode()
+
+
+def lines_of(path: Path) -> Iterator[str]:
+    if path.exists():
+        with path.open(encoding="utf-8", newline="\n") as file:
+            yield from file
 
 
 def in_order(
