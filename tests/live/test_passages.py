@@ -36,7 +36,7 @@ def exported(backend, project, folder):
 def test_a_documents_choice_is_answered_without_vouching_for_its_spans(
     backend, new_project, browser, ann, bob, tmp_path
 ):
-    texts = [example.document.text for example in paragraphs(4, 9)]
+    texts = [example.document.text for example in paragraphs(8, 9)]
     kind = '<Choices name="kind" toName="text"><Choice value="News"/></Choices>'
     project = new_project(
         [{"text": text} for text in texts], CONFIG.replace("</View>", f"{kind}</View>")

@@ -4,7 +4,7 @@ A tagger is sure that a label which it has never seen is nowhere, so no strategy
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -51,6 +51,12 @@ class Phrases(NamedTuple):
             return None
         batch = Batch.cached([document for _, document in documents], cache)
         return cls([label for label, _ in documents], batch)
+
+    def without(self, labels: Collection[str]) -> "Phrases | None":
+        places = [place for place, label in enumerate(self.labels) if label not in labels]
+        if not places:
+            return None
+        return Phrases([self.labels[place] for place in places], self.batch.take(np.array(places)))
 
 
 def hunted(phrases: Phrases, tasks: Batch, labelled: Array, pool: Array) -> list[int]:

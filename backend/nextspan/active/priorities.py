@@ -26,13 +26,21 @@ def with_priorities(result: Round, dataset: Dataset, method: Method) -> Round:
         return result
     useful = result.ranking[: result.useful]
     order = useful.tolist()
-    if dataset.phrases:
-        hunts = hunting.hunted(dataset.phrases, dataset.tasks, dataset.labelled, useful)
+    if phrases := dataset.phrases and dataset.phrases.without(_taught(result.tagger)):
+        hunts = hunting.hunted(phrases, dataset.tasks, dataset.labelled, useful)
         order = _with_hunts(order, hunts, dataset)
     continuations = _continuations(dataset, result.tagger) if result.tagger else []
     leading = dict.fromkeys([*continuations, *order])
     rest = (task for task in result.ranking[result.useful :].tolist() if task not in leading)
     return result._replace(ranking=np.array([*leading, *rest], np.int64), useful=len(leading))
+
+
+def _taught(tagger: Tagger | None) -> set[str]:
+    """The labels that the tagger has from a teacher. Its own doubts lead to those."""
+    teachers = (
+        teacher for model in (tagger.models if tagger else ()) for teacher in model.teachers
+    )
+    return {label for teacher in teachers if teacher.weight for label in teacher.labels}
 
 
 def _with_hunts(order: list[int], hunts: Sequence[int], dataset: Dataset) -> list[int]:
