@@ -69,7 +69,9 @@ def test_an_export_tags_as_the_live_backend_does(backend, new_project, tmp_path)
     (tmp_path / "texts.txt").write_text("\ufeff" + "\r\n".join(texts) + "\r\n", newline="")
     done = run("tag", folder, tmp_path / "texts.txt", NEXTSPAN_DATA_DIR=tmp_path / "unused")
     printed = [json.loads(line) for line in done.stdout.split("\n")[:-1]]
-    assert printed == [{"text": t, "spans": s} for t, s in zip(texts, found, strict=True)]
+    assert printed == [
+        {"text": t, "spans": s, "tagger": tagger.version} for t, s in zip(texts, found, strict=True)
+    ]
     assert not (tmp_path / "unused").exists()
     assert [e.spans for e in read_corpus(folder / "labelled.jsonl")] == [
         e.spans for e in SAMPLE[:40]
