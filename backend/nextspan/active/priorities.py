@@ -28,7 +28,7 @@ def with_priorities(result: Round, dataset: Dataset, method: Method) -> Round:
     order = useful.tolist()
     if phrases := dataset.phrases and dataset.phrases.without(_taught(result.tagger)):
         hunts = hunting.hunted(phrases, dataset.tasks, dataset.labelled, useful)
-        order = _with_hunts(order, hunts, dataset)
+        order = _with_hunts(order, hunts, dataset, result.tagger)
     continuations = _continuations(dataset, result.tagger) if result.tagger else []
     leading = dict.fromkeys([*continuations, *order])
     rest = (task for task in result.ranking[result.useful :].tolist() if task not in leading)
@@ -43,9 +43,12 @@ def _taught(tagger: Tagger | None) -> set[str]:
     return {label for teacher in teachers if teacher.weight for label in teacher.labels}
 
 
-def _with_hunts(order: list[int], hunts: Sequence[int], dataset: Dataset) -> list[int]:
+def _with_hunts(
+    order: list[int], hunts: Sequence[int], dataset: Dataset, tagger: Tagger | None
+) -> list[int]:
     spans = sum(map(len, dataset.spans.values()))
-    if not spans:  # the tagger has nothing to be unsure of
+    has_votes = tagger and any(model.terms or model.teachers for model in tagger.models)
+    if not spans and not has_votes:  # the tagger has nothing to be unsure of
         return [*hunts, *order]
     step = _AMONG_RARE_SPANS if spans < len(dataset.labelled) else _AMONG_COMMON_SPANS
     # Only the first of a queue may be labelled before the next round, so turns go on across rounds.
