@@ -17,7 +17,8 @@ def test_our_first_task_is_served_first_and_two_people_get_different_ones(
     assert (status["strategy"], status["error"], status["learned"]) == ("coverage", None, 30)
     first, second = ann.next_task(project), bob.next_task(project)
     assert [first["id"], second["id"]] == status["queue"][:2]
-    assert status["queue"] != sorted(status["queue"])
+    order = project.order()  # all of it, since a queue of five may rise by chance
+    assert order != sorted(order) and set(status["queue"]) != set(project.ids[30:35])
     assert first["predictions"][0]["result"]
     assert project.settings()["sampling"] == "Uncertainty sampling"
     assert set(project.order()) == set(project.ids[30:]), "the rest of the pool is the reserve"
