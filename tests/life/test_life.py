@@ -498,6 +498,7 @@ class LifeInPassages(Life):
         if document["annotations"]:
             return
         shown = [r for row in document["predictions"] for r in editor.on_screen(row)]
+        shown = [r for r in shown if r.get("from_name") != "kind"]  # they answer that themselves
         for region in (result for result in shown if result["type"] == "labels"):
             (name,) = region["value"]["labels"]
             self.oracle.meant.append(next(x for x in (*self.oracle.labels, DUTY) if x.name == name))
