@@ -17,7 +17,8 @@ from nextspan.demo.studio import free_port, label_studio
 from nextspan.importing.configs import label_config
 from nextspan.importing.content import result_of, task_of
 from nextspan.models.batch import encoded_batch
-from nextspan.service.store import RoundState, taggers
+from nextspan.service.jobs.tune import IDLE_SECONDS
+from nextspan.service.store import RoundState, schedule, taggers
 from nextspan.settings import Settings
 from tests.support.backend import Backend
 from tests.support.datasets import round_of
@@ -140,6 +141,49 @@ def labelling():
     beside_baseline("live/labelling", _labelling)
 
 
+def _while_training():
+    """Eight submits after a pause each: with `deep`, and with `tuned` while its model trains."""
+    pool = read(SPLITS["NCBI"][0])[:500]
+    with fresh_studio() as (studio, folder):
+        projects = {}
+        with contextlib.ExitStack() as stack:
+            for tagger in ("deep", "tuned"):
+                settings = {"NEXTSPAN_TAGGER": tagger, "NEXTSPAN_POLL_SECONDS": 3}
+                backend = stack.enter_context(Backend(studio, folder / tagger, **settings))
+                project = project_of(studio, pool, labelled=200)
+                backend.connect(project)
+                backend.settle(project, learned=200, reviewing=False, refreshing=False)
+                projects[tagger] = backend, project
+            person = Person(studio)
+            waits = defaultdict(list)
+            for count in range(201, 209):
+                for tagger, (backend, project) in projects.items():
+                    task = person.next_task(project)
+                    backend.settle(project, reviewing=False, refreshing=False)
+                    if tagger == "tuned":
+                        _await_training(backend, project)
+                    submitted = time.monotonic()
+                    person.submit(task, result_of(pool[project.ids.index(task["id"])]))
+                    backend.wait(project, state=None, labelled=count)
+                    waits[tagger].append(time.monotonic() - submitted)
+                    backend.settle(project, reviewing=False, refreshing=False, tuning=False)
+    usual, training = (np.median(waits[tagger]) for tagger in projects)
+    return {"Seconds": usual, "While the model trains": training, "Ratio": training / usual}
+
+
+def _await_training(backend, project):
+    """Set back the time of the last label, and wait until the training is in full swing."""
+    begun = backend.log.count("fine-tuning a model")
+    schedule.mark(backend.store.project(project.id), "stage-training", -IDLE_SECONDS)
+    until(lambda: backend.log.count("fine-tuning a model") > begun)
+    time.sleep(6)
+    assert backend.status(project)["tuning"]
+
+
+def while_training():
+    show(kept("live/while-training", _while_training))
+
+
 def _arriving():
     pool = read(SPLITS["CoNLL"][0])
     with fresh_studio() as (studio, folder), Backend(studio, folder) as backend:
@@ -180,4 +224,4 @@ def arriving():
 
 
 if __name__ == "__main__":
-    run_parts(labelling, arriving)
+    run_parts(labelling, while_training, arriving)

@@ -3,12 +3,15 @@
 A stand-in server replays the answers in the files of `benchmarks.teachers`.
 """
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
-from benchmarks.common import header, kept, read, row, run_parts, simulation, spread
+from benchmarks.common import header, kept, read, row, run_parts, simulation, some_of, spread
 from benchmarks.teachers import FILES, examples, own_f1, split
 from nextspan.active import learning
-from nextspan.core import Counts, Span, overall
+from nextspan.core import Counts, Labels, Span, overall
 from nextspan.core.layers import known_tags, layers_in
 from nextspan.core.occurrences import occurrences, repeats
 from nextspan.encoders import open_cache
@@ -56,6 +59,33 @@ def teaching():
             row(name, theirs, how, round(requests.mean()), *map(spread, f1))
 
 
+def _with_no_label(name, share):
+    """The F1 of an LLM that gives only a share of its spans, and of the tagger that it teaches."""
+    rng = np.random.default_rng(0)
+
+    def weakened(example):
+        spans = [span for span in example.predicted["teacher"].spans if rng.random() < share]
+        return replace(example, predicted={"teacher": Labels(spans)})
+
+    pool, test = (some_of(list(map(weakened, part)), 1500) for part in split(examples(name)))
+    bare = [[replace(example, predicted={}) for example in part] for part in (pool, test)]
+    runs = simulation(f"llm/{name}-{share}", bare, Plan(tokens=(1,)))
+    with StandInLLM({e.document.text: e.predicted["teacher"].spans for e in pool}) as server:
+        SimulatedLLM(runs, LLM(server.url, "replay", "replay"), BUDGET).teach(1)
+        first, *_ = runs.run("coverage", 0).rounds
+    assert not first["tokens"]
+    return own_f1(test), overall({k: Counts(*own) for k, own in first["counts"].items()}).f1
+
+
+def weak():
+    """With 1,500 texts in the pool and as many to score on, and one seed."""
+    header("File", "Spans kept", "The LLM's F1", "The tagger's, with no label")
+    for name in FILES:
+        for share in (1, 0.5):
+            both = kept(f"llm/weak-{name}-{share}", partial(_with_no_label, name, share))
+            row(name, f"{share:.0%}", *(f"{f1:.1f}" for f1 in both))
+
+
 def _tagger_of(name, documents):
     """A tagger that has learned the first documents of a corpus, and its cache."""
     method, labelled = Method(tagger="quick"), read(name)[:documents]
@@ -96,4 +126,4 @@ def marking():
 
 
 if __name__ == "__main__":
-    run_parts(teaching, marking)
+    run_parts(teaching, weak, marking)

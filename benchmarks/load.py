@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import requests
@@ -19,12 +20,14 @@ from benchmarks.live import beside_baseline, fresh_studio, project_of
 from nextspan.core import Document, Example, Labels
 from nextspan.demo.studio import free_port
 from nextspan.importing.content import result_of
+from nextspan.labelstudio.api.backends import listed_backends, remove_backend
 from tests.support.backend import Backend
 from tests.support.faults import RedisServer
 from tests.support.studio import Person
 from tests.support.waiting import until
 
-_SHIFT_SECONDS = 600  # memory grows with what is learned, so a shorter shift misses the peak
+# Memory grows with what is learned, so a shorter shift misses the peak.
+_SHIFT_SECONDS = int(os.environ.get("SHIFT_SECONDS") or 600)
 
 
 @contextlib.contextmanager
@@ -100,33 +103,47 @@ class Team:
             return np.concatenate(list(threads.map(shift, range(len(people)))))
 
 
-def _team(settings):
-    """100,000 tasks, 10,000 of them labelled, and ten annotators."""
-    examples = distinct(100_000)
+def _team(studio, project, people, gold, settings):
+    alone = np.median(Team(project, gold).work(people[:10], 10)[:, 0])
+    team = Team(project, gold)
     with (
-        postgres() as database,
-        fresh_studio(**database) as (studio, folder),
+        tempfile.TemporaryDirectory() as folder,
         RedisServer() as redis,
+        Backend(studio, folder, REDIS_URL=redis.url, **settings) as backend,
     ):
-        project, people = project_of(studio, examples, 10_000), [Person(studio) for _ in range(11)]
-        gold = dict(zip(project.ids, examples, strict=True))
-        alone = np.median(Team(project, gold).work(people[:10], 20)[:, 0])
-        team = Team(project, gold)
-        with Backend(studio, folder, REDIS_URL=redis.url, **settings) as backend:
-            figures = _shift(team, people[:10], backend)
-        reserve, ranked = set(project.order()), 0
-        team.open_next(people[10])  # and leaves it locked
-        for _ in range(100):
-            _, task = team.open_next(people[0])
-            team.submit(people[0], task)
-            ranked += task.get("id") in reserve
+        figures = _shift(team, people[:10], backend)
+    reserve, ranked = set(project.order()), 0
+    left_open = team.open_next(people[10])[1]
+    for _ in range(20):
+        _, task = team.open_next(people[0])
+        team.submit(people[0], task)
+        ranked += task.get("id") in reserve
+    team.submit(people[10], left_open)
     figures["Seconds for a next task with no backend, median"] = alone
-    figures["Of 100 served with the backend stopped, from the reserve"] = ranked
+    figures["Of 20 served with the backend stopped, from the reserve"] = ranked
+    _undo(project)
     return figures
 
 
+def _undo(project):
+    """Take the backend and its predictions out of a project, for the next to start afresh."""
+    api = project.api
+    for backend in listed_backends(api, project.id):
+        remove_backend(api, project.id, backend["id"], backend["url"])
+    api.call("PATCH", f"/api/projects/{project.id}/", {"sampling": "Sequential sampling"})
+    for version in ("nextspan", "nextspan-live"):
+        path = f"/api/projects/{project.id}/model-versions/"
+        api.call("DELETE", path, {"model_version": version})
+
+
 def team():
-    beside_baseline("load/team", _team)
+    """100,000 tasks, 10,000 of them labelled, and ten annotators."""
+    examples = distinct(100_000)
+    with postgres() as database, fresh_studio(**database) as (studio, _):
+        project = project_of(studio, examples, 10_000)
+        people = [Person(studio) for _ in range(11)]
+        gold = dict(zip(project.ids, examples, strict=True))
+        beside_baseline("load/team", partial(_team, studio, project, people, gold))
 
 
 def _shift(team, people, backend):

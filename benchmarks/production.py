@@ -1,102 +1,94 @@
-"""`nextspan train` against the tagger: python -m benchmarks.production [PART]..."""
+"""`nextspan train` against the tagger: python -m benchmarks.production [PART]...
+
+Choices were made on NCBI's development split.
+"""
 
 import json
 from functools import partial
 
 import numpy as np
 
-from benchmarks.common import OUT, SPLITS, header, kept, read, row, run_parts, show, simulation
+from benchmarks.common import OUT, SPLITS, header, kept, read, row, run_parts, simulation, some_of
 from benchmarks.speed import timed
 from nextspan.active import learning
+from nextspan.core import Example, Labels, files, trimmed
 from nextspan.core.scores import counts_by_label, overall
 from nextspan.formats.writing import as_record
-from nextspan.models.export import read_tagger, save_tagger
-from nextspan.models.finetuning.ensemble import Ensemble
+from nextspan.models.export import save_tagger
 from nextspan.service.commands.train import train
 from nextspan.simulation.plan import Plan
 from tests.support.plain import tagged_plainly
 
+_SMALL = {
+    "Korean": SPLITS["Korean"],
+    "CoNLL04": ("conll04/train.jsonl", "conll04/test.jsonl"),
+    "SemEval-2014": ("semeval14-restaurants/train.jsonl", "semeval14-restaurants/test.jsonl"),
+    "NCBI": SPLITS["NCBI"],
+    "CoNLL": SPLITS["CoNLL"],
+    "BC5CDR": SPLITS["BC5CDR"],
+}
+_TESTED = 600  # sentences
+_COLUMNS = ("The tagger", "The model", "By the usual pipeline", "Minutes")
 
-def _export(corpus, tokens, folder, parts=None):
-    """As `export --all` leaves it."""
-    runs = simulation(f"production/{corpus}-{tokens}/runs", parts or corpus, Plan(tokens=(tokens,)))
+
+def _export(runs, folder):
+    """Write what `export --all` would, after a run. Returns the tagger."""
     dataset = runs.dataset(np.array(runs.run("coverage", 0).chosen))
     tagger = learning.run_round(dataset, runs.method, seed=0, batch=1).tagger
     save_tagger(tagger, folder)
     guesses = zip(dataset.pool, tagger.tag(runs.tasks.take(dataset.pool)), strict=True)
-    files = {
+    lines = {
         "labelled": [{"random": False, **as_record(runs.pool[task])} for task in dataset.labelled],
         "corpus": [
             {
                 "by": "model",
                 "text": runs.pool[task].document.text,
-                "spans": [s._asdict() for s in spans],
+                "spans": [span._asdict() for span in spans],
             }
             for task, spans in guesses
         ],
     }
-    for name, records in files.items():
+    for name, records in lines.items():
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    return tagger
 
 
-def _measured(corpus, tokens):
-    """A development split is scored with the model that its corpus has."""
-    pool = corpus.removesuffix("-dev")
-    folder = OUT / "production" / f"{pool}-{tokens}"
-    kept(f"production/{pool}-{tokens}/exported", partial(_export, pool, tokens, folder / "export"))
-    work = partial(train, folder / "export", folder / "model")
-    seconds = kept(f"production/{pool}-{tokens}/trained", lambda: timed(work)[0])
-    runs = simulation(f"production/scored-{corpus}", corpus, Plan())
-    found = tagged_plainly(folder / "model", [each.document.text for each in runs.test])
-    model = overall(counts_by_label([each.spans for each in runs.test], found))
-    return overall(runs.score(read_tagger(folder / "export"))).f1, model.f1, seconds / 60
+def _measured(name, paths, pool_size, plan):
+    parts = [
+        [Example(e.document, Labels(e.spans)) for e in some_of(read(path), size)]
+        for path, size in zip(paths, (pool_size, _TESTED), strict=True)
+    ]
+    folder = OUT / "production" / name
+    runs = simulation(f"production/{name}/runs", parts, plan, tagger="deep")
+    tagger = _export(runs, folder / "export")
+    seconds, _ = timed(partial(train, folder / "export", folder / "model", runs.cache))
+    texts = [example.document.text for example in runs.test]
+    predictions = [tagger.tag(runs.scorer.batch)]
+    predictions += (tagged_plainly(folder / "model", texts, task) for task in ("spans", "usual"))
+    files.remove(folder / "model")
+    truth = list(map(trimmed, runs.test))
+    return [*(overall(counts_by_label(truth, spans)).f1 for spans in predictions), seconds / 60]
 
 
-def _together(corpus, tokens):
-    folder = OUT / "production" / f"{corpus.removesuffix('-dev')}-{tokens}"
-    runs = simulation(f"production/scored-{corpus}", corpus, Plan())
-    return overall(runs.score(Ensemble(read_tagger(folder / "export"), folder / "model"))).f1
-
-
-def _show(corpora):
-    header("Corpus", "Labelled tokens", "The tagger", "The trained model", "Both", "Minutes")
-    for corpus in corpora:
-        for tokens in (2000, 16_000):
-            found = kept(f"production/{corpus}-{tokens}", partial(_measured, corpus, tokens))
-            both = kept(f"production/{corpus}-{tokens}-both", partial(_together, corpus, tokens))
-            row(corpus, f"{tokens:,}", *(f"{x:.1f}" for x in (*found[:2], both, found[2])))
-
-
-def models():
-    _show(("CoNLL", "NCBI"))
-
-
-def _small():
-    pool, test = map(read, SPLITS["NCBI"])
-    parts = [pool[n] for n in np.random.default_rng(0).permutation(len(pool))[:520]], test
-    folder = OUT / "production" / "small-4000"
-    _export("small", 4000, folder / "export", parts)
-    train(folder / "export", folder / "model")
-    runs, tagger = (
-        simulation("production/scored-small", parts, Plan()),
-        read_tagger(folder / "export"),
-    )
-    found = tagged_plainly(folder / "model", [each.document.text for each in test])
-    return {
-        "The tagger": overall(runs.score(tagger)).f1,
-        "The trained model": overall(counts_by_label([each.spans for each in test], found)).f1,
-        "Both": overall(runs.score(Ensemble(tagger, folder / "model"))).f1,
-    }
+def _show(corpora, kind, pool_size, plan):
+    header("Corpus", *_COLUMNS)
+    rows = []
+    for corpus, paths in corpora.items():
+        name = f"{corpus}-{kind}"
+        rows.append(kept(f"production/{name}", partial(_measured, name, paths, pool_size, plan)))
+        row(corpus, *(f"{value:.1f}" for value in rows[-1]))
+    row("Mean", *(f"{value:.1f}" for value in np.mean(rows, axis=0)))
 
 
 def small():
-    """A project of 520 of NCBI's sentences, with 4,000 tokens labelled."""
-    show(kept("production/small", _small))
+    """Projects of 520 sentences, with 150 labelled."""
+    _show(_SMALL, "small", 520, Plan(sentences=150))
 
 
-def tuning():
-    _show(("NCBI-dev",))
+def large():
+    """A whole pool, with 16,000 tokens labelled."""
+    _show({"NCBI": SPLITS["NCBI"]}, "large", None, Plan(tokens=(16_000,)))
 
 
 if __name__ == "__main__":
-    run_parts(models, small, tuning)
+    run_parts(small, large)

@@ -425,7 +425,7 @@ def train(
     elif not fast and hand_over is None:
         from nextspan.service.commands.train import train
 
-        typer.echo(train(folder, out, encoder, minutes))
+        typer.echo(train(folder, out, _upgraded().cache_dir, encoder, minutes))
     else:
         raise NextspanError("--hand-over goes with --fast, and --encoder and --minutes do not.")
 

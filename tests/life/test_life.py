@@ -13,6 +13,7 @@ import shutil
 import tempfile
 from itertools import count
 from pathlib import Path
+from typing import ClassVar
 from unittest import mock
 
 import pytest
@@ -28,13 +29,16 @@ from hypothesis.stateful import (
 
 from nextspan import load
 from nextspan.core import RELATIONS, FactType, NextspanError
+from nextspan.evaluation import tuning
 from nextspan.importing.command import import_file
 from nextspan.importing.configs import LABELS, label_config
 from nextspan.inference.redaction import redact
 from nextspan.inference.tagging import tag
+from nextspan.models.finetuning import data
 from nextspan.service.commands.passages import stop_passages
 from nextspan.service.commands.rename import rename
 from nextspan.service.export.snapshot import Snapshot
+from nextspan.service.jobs import tune
 from nextspan.service.store import Review
 from nextspan.service.store.review import CorpusFigures
 from tests.life.oracle import CLAUSE, DUTY, NAME, Label, Oracle, check_no_test_text_is_trained_on
@@ -58,10 +62,11 @@ class Life(RuleBasedStateMachine):
     """People are served the project's own tasks, of one sentence each."""
 
     sentences = 1
+    settings: ClassVar = {}
 
     def __init__(self):
         super().__init__()
-        self.served = ServedWithAudits(Path(tempfile.mkdtemp()), audit_share=0.5)
+        self.served = ServedWithAudits(Path(tempfile.mkdtemp()), audit_share=0.5, **self.settings)
         self.studio = self.served.studio
         self.oracle = Oracle(self.studio.tasks, list(map(Label, LABELS)))
         self.numbers = count(1000)
@@ -517,19 +522,50 @@ class LifeInPassages(Life):
             self.oracle.visits.add(self.studio.annotate(document["id"], result)["id"])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("half", [0, 1])  # so that two workers share them
-@pytest.mark.parametrize("life", [Life, LifeInPassages])
-def test_all_holds_through_a_life(life, half):
-    lives = int(os.environ.get("LIVES") or 6) // 2
-    seeded = seed(2 * int(os.environ.get("LIFE_SEED") or 0) + half)(
+class LifeWithAModel(LifeInPassages):
+    """A fine-tuned model tags too, and is trained again whenever nobody labels."""
+
+    def __init__(self):
+        super().__init__()
+        assert self.nobody_labels()["tagger"] == "tuned"
+
+    def nobody_labels(self):
+        self.served.settle("aggregate", "review", "refresh", "tune")
+        return self.served.settle()
+
+    @rule()
+    def a_night_passes(self):
+        self.nobody_labels()
+
+
+def live(life, number, lives, steps):
+    seeded = seed(2 * int(os.environ.get("LIFE_SEED") or 0) + number)(
         type(life.__name__, (life,), {})
     )
     chosen = settings(
         max_examples=lives,
-        stateful_step_count=20,
+        stateful_step_count=steps,
         derandomize=False,
         phases=[Phase.generate],  # a life takes too long to be shrunk
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(seeded, settings=chosen)
+
+
+@pytest.mark.slow
+def test_all_holds_with_a_fine_tuned_model(tiny_encoder, monkeypatch):
+    monkeypatch.setattr(Life, "settings", {"tagger": "tuned", "encoder": str(tiny_encoder)})
+    monkeypatch.setattr(tune, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(tune._Job, "_must_give_way", lambda _: False)
+    monkeypatch.setattr(tuning, "_FEWEST_TOKENS", 0)
+    monkeypatch.setattr(tuning, "_FEWEST_HELD_OUT", 1)
+    monkeypatch.setattr(tuning.Trial, "is_no_worse", True)
+    monkeypatch.setattr(data, "_PEOPLES_TOKENS", 1)
+    live(LifeWithAModel, 0, lives=max(int(os.environ.get("LIVES") or 0), 2), steps=6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("half", [0, 1])  # so that two workers share them
+@pytest.mark.parametrize("life", [Life, LifeInPassages])
+def test_all_holds_through_a_life(life, half):
+    live(life, half, lives=int(os.environ.get("LIVES") or 6) // 2, steps=20)

@@ -98,9 +98,9 @@ class Backend:
         assert self.web.poll() is None, self.log
         return self
 
-    def spawn(self, *arguments, **settings):
+    def spawn(self, *arguments, prefix=(), **settings):
         process = subprocess.Popen(
-            [*COMMAND, *arguments],
+            [*prefix, *COMMAND, *arguments],
             env=environment(**self.settings | settings),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

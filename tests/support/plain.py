@@ -13,7 +13,10 @@ import importlib.util, json, sys
 sys.path.append(sys.argv[1])
 assert not importlib.util.find_spec("nextspan")
 from transformers import pipeline
-tag = pipeline("token-classification", sys.argv[2], aggregation_strategy="first", stride=64)
+if sys.argv[3] == "spans":
+    tag = pipeline("spans", sys.argv[2], trust_remote_code=True)
+else:
+    tag = pipeline("token-classification", sys.argv[2], aggregation_strategy="first", stride=64)
 texts = json.load(sys.stdin)
 order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
 found = dict(zip(order, tag([texts[n] for n in order], batch_size=16)))
@@ -22,8 +25,8 @@ print(json.dumps(spans))
 """
 
 
-def tagged_plainly(folder, texts):
-    command = [sys.executable, "-IS", "-c", _PROGRAM, sysconfig.get_path("purelib"), folder]
+def tagged_plainly(folder, texts, task="spans"):
+    command = [sys.executable, "-IS", "-c", _PROGRAM, sysconfig.get_path("purelib"), folder, task]
     done = subprocess.run(command, input=json.dumps(texts), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return [[Span(*span) for span in own] for own in json.loads(done.stdout)]

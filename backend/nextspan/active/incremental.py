@@ -7,6 +7,7 @@ on its dataset and the last fit alone, and errors cannot pile up.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ class Fit(NamedTuple):
     settled: Array  # by layer, the labelled tokens whose tag is known
     order: Array  # the keys of the pool's texts, first to be labelled first
     predicted: int  # tasks on which another model had spoken
+    fine_tuned: Path | None  # the folder of the model that it was given
 
 
 class Step(NamedTuple):
@@ -90,7 +92,8 @@ def fit_from_scratch(dataset: Dataset, method: Method, *, seed: int, batch: int)
         prior = dense.Prior.of(Weights.blank(0, 0), labelled, learner.features)
         order = dataset.tasks.keys[result.ranking[: result.useful]]
         known = _hashes(dataset), _settled(dataset)
-        fit = Fit(method, result, projection, prior, *known, order, _predicted(dataset))
+        others = _predicted(dataset), _fine_tuned(dataset)
+        fit = Fit(method, result, projection, prior, *known, order, *others)
     return Step(result, fit, len(dataset.labelled))
 
 
@@ -102,7 +105,12 @@ def _suits(fit: Fit, dataset: Dataset, method: Method) -> bool:
     is_few = len(dataset.allowed) < self_training.TOKENS
     is_behind = is_few and _predicted(dataset) > (1 + _REFIT) * fit.predicted
     is_alike = tagger and tagger.layers == layers and fit.method == method
-    return bool(is_alike and not is_blank and not is_behind)
+    has_same_model = fit.fine_tuned == _fine_tuned(dataset)
+    return bool(is_alike and has_same_model and not is_blank and not is_behind)
+
+
+def _fine_tuned(dataset: Dataset) -> Path | None:
+    return dataset.fine_tuned.folder if dataset.fine_tuned else None
 
 
 def _predicted(dataset: Dataset) -> int:
@@ -115,22 +123,14 @@ def _settled(dataset: Dataset) -> Array:
 
 
 def _hashes(dataset: Dataset) -> Array:
-    """A hash of each labelled task's text, tags, spans and facts. The sums overflow on purpose."""
-    lengths = dataset.tasks.lengths[dataset.labelled]
-    (tokens, tags) = np.nonzero(dataset.allowed)
-    cells = (ranges(0 * lengths, lengths)[tokens] * 8191 + tags + 1).astype(np.uint64)
-    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
-        cells *= np.uint64(factor)
-        cells ^= cells >> np.uint64(29)
-    sums = np.append(np.uint64(0), np.cumsum(cells))[tokens.searchsorted(offsets_of(lengths))]
+    """A hash of each labelled task's text, tags, spans and facts."""
     predicted = {
         place: (*labels.facts, *sorted(labels.unseen_values), *sorted(labels.unseen_types))
         for place, labels in dataset.facts.given.items()
     }
     places = dataset.labelled.tolist()
     spans = (hash((*dataset.spans.get(place, ()), *predicted.get(place, ()))) for place in places)
-    marks = np.diff(sums).astype(np.int64) ^ np.fromiter(spans, np.int64)
-    return marks ^ dataset.tasks.keys[dataset.labelled]
+    return dataset.fingerprints ^ np.fromiter(spans, np.int64)
 
 
 def _updated(

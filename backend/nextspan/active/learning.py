@@ -17,10 +17,10 @@ from nextspan.active.costs import Costs
 from nextspan.active.facts import FactData
 from nextspan.active.hunting import Phrases
 from nextspan.active.positive_set import UNLABELLED, classes_of, from_marginals
-from nextspan.core import RELATIONS, Array, Layer, Span, look_up, tags
+from nextspan.core import RELATIONS, Array, Layer, Span, look_up, offsets_of, ranges, tags
 from nextspan.core.layers import columns, in_use, labels_of
 from nextspan.models import Batch, Projection, Tagger, TaggerSpec
-from nextspan.models.crf import boundaries, self_training, spreading
+from nextspan.models.crf import boundaries, self_training, spreading, studying
 from nextspan.models.crf.boundaries import Affixes
 from nextspan.models.crf.imputation import imputed
 from nextspan.models.crf.layer_model import Inference
@@ -30,6 +30,7 @@ from nextspan.models.crf.term_votes import WEIGHT as TERM_WEIGHT
 from nextspan.models.crf.term_votes import Terms
 from nextspan.models.crf.weights import Weights
 from nextspan.models.detector import Detector
+from nextspan.models.fine_tuned import FineTuned
 from nextspan.models.sentences import training as sentence_training
 from nextspan.models.sentences.classifier import SentenceClassifier
 from nextspan.models.sentences.training import Whitening
@@ -42,6 +43,7 @@ _OUTSIDE_BIAS = 2.5  # towards `O`, before the first label, where a teacher may 
 _RELATIONS_COST = 30  # of opening such a task, in tokens. Short texts teach few relations
 _MOST_COST = 50  # of opening a task or checking a span, in tokens, whatever the timings say
 _STUDENT = 0.6  # the weight of a tagger that has learned from the teachers alone
+_CALIBRATED_TOKENS = 300  # from so many labelled ones on, people tell how common spans are
 _DOUBT_IN_A_SPAN = 0.2  # the share of it that counts for a target recall
 
 
@@ -62,6 +64,7 @@ class Dataset(NamedTuple):
     costs: Costs | None = None  # if tasks are to be ranked by their time, and not by their tokens
     seeks_misses: bool = False  # whether to rank for a target recall
     phrases: Phrases | None = None  # by which the labels without an example are hunted
+    fine_tuned: FineTuned | None = None  # a model to put beside the CRFs
 
     @property
     def labels(self) -> list[str]:
@@ -81,6 +84,18 @@ class Dataset(NamedTuple):
         """Each layer that a CRF learns, with its allowed tags."""
         masks = in_use(self.layers, self.allowed)
         return [(layer, allowed) for layer, allowed in masks if not layer.is_long]
+
+    @property
+    def fingerprints(self) -> Array:
+        """A hash of each labelled task's text and tags. The sums overflow on purpose."""
+        lengths = self.tasks.lengths[self.labelled]
+        tokens, tag_numbers = np.nonzero(self.allowed)
+        cells = (ranges(0 * lengths, lengths)[tokens] * 8191 + tag_numbers + 1).astype(np.uint64)
+        for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+            cells *= np.uint64(factor)
+            cells ^= cells >> np.uint64(29)
+        sums = np.append(np.uint64(0), np.cumsum(cells))[tokens.searchsorted(offsets_of(lengths))]
+        return np.diff(sums).astype(np.int64) ^ self.tasks.keys[self.labelled]
 
     @property
     def classes(self) -> Array:
@@ -196,7 +211,8 @@ def _trained(dataset: Dataset, method: Method) -> tuple[Tagger | None, list[Arra
     model = facts.train(
         dataset.facts, dataset.tasks, dataset.labelled, dataset.pool, method.learns_from
     )
-    return replace(tagger, facts=model, detector=_detector(dataset, labelled)), taught
+    tagger = replace(tagger, facts=model, detector=_detector(dataset, labelled))
+    return tagger.with_fine_tuned(dataset.fine_tuned), taught
 
 
 def _detector(dataset: Dataset, labelled: Batch) -> Detector | None:
@@ -268,11 +284,12 @@ def _self_trained(
     taught = [teacher for teacher in crf.teachers if teacher.weight]
     if taught and len(allowed) < self_training.TOKENS:
         versions = [teacher.version for teacher in taught]
-        student = self_training.student(pool, versions, crf.layer, fit, seed)
+        is_early = len(allowed) < _CALIBRATED_TOKENS
+        student = studying.student(pool, versions, crf, fit, seed, calibrated=is_early)
     if student:
         learned = CRF(crf.layer, crf.features, student).infer(pool).posterior.marginals
         emissions += _STUDENT * learned @ np.array(taught[0].table)
-    inferred = Inference.of(emissions, crf.weights.transitions, pool)
+    inferred = Inference.of(emissions, crf.transitions, pool)
     if allowed.all():
         return inferred, replace(crf, weights=student or crf.weights)
     guessed, guesses = self_training.guesses(pool, inferred, crf, len(allowed), seed)

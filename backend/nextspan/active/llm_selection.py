@@ -9,7 +9,7 @@ from nextspan.active import learning
 from nextspan.active.learning import Dataset
 from nextspan.core import Array, first_chunk
 from nextspan.models import Batch, Tagger
-from nextspan.models.crf import self_training
+from nextspan.models.crf import self_training, studying
 from nextspan.settings import Method, Settings
 from nextspan.supervision.llm.client import LLM
 
@@ -53,7 +53,7 @@ def next_batch(
     if room <= 0 or not can_study or len(dataset.allowed) >= self_training.TOKENS:
         return []
     answered = [n for n in dataset.pool if tasks.predicted and version in tasks.predicted[n]]
-    tokens = self_training.STUDIED - int(tasks.lengths[answered].sum())
+    tokens = studying.STUDIED - int(tasks.lengths[answered].sum())
     if tokens <= 0:
         return []
     shuffled = np.random.default_rng([seed, spent]).permutation(learning.distinct(dataset)[0])
@@ -67,7 +67,7 @@ def next_batch(
         chosen = learning.rank(some, by_doubt, tagger.alone, seed=seed, batch=size).ranking[:size]
     else:
         sample = tasks.first_of(askable, _CLUSTERED_TOKENS)
-        fitting = _FIRST_SHARE * min(budget, self_training.STUDIED / tasks.lengths[sample].mean())
+        fitting = _FIRST_SHARE * min(budget, studying.STUDIED / tasks.lengths[sample].mean())
         chosen = sample[_typical(tasks.take(sample), min(_FIRST, max(int(fitting), 1)), seed)]
     return [*map(int, tasks.first_of(chosen, tokens))]
 

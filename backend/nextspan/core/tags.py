@@ -88,3 +88,8 @@ def entities(tags: Array, sentences: Array) -> Array:
     firsts = np.flatnonzero((tags != OUTSIDE) & ~continues[:-1])
     lasts = np.flatnonzero((tags != OUTSIDE) & ~continues[1:])
     return np.stack([firsts, lasts + 1, label[firsts]], axis=1)
+
+
+def names(labels: Sequence[str]) -> list[str]:
+    """Each tag's name, such as `B-Place`."""
+    return ["O", *(f"{kind}-{label}" for label in labels for kind in "BI")]

@@ -180,7 +180,7 @@ def open_cache(root: Path, encoding: Encoding) -> Cache:
     return cache
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=32)
 def _known_cache(root: Path, encoding: Encoding, _key: str) -> Cache:
     return Cache(root, encoding)
 

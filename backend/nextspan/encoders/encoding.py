@@ -1,5 +1,7 @@
 """Everything that shapes a token's vector. Naming an encoding loads no model, and no torch."""
 
+import gc
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 WINDOW = 256  # word pieces that the encoder reads at once, at most
 MARGIN = 1 / 8  # the share at either end of an inner window that serves as context only
+LOGITS = "logits"  # in place of layers: the tags' scores by a fine-tuned model
 _AT_ONCE = 10_000  # tokens
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
@@ -24,8 +27,8 @@ _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 @dataclass(frozen=True)
 class Encoding:
     encoder: str  # a Hugging Face name, or a folder
-    layers: str  # "middle", "deep", "upper", or the paper's "LL", "SL4" or "CL4"
-    pooling: str  # a word is the "mean" or the "sum" of its pieces
+    layers: str  # "middle", "deep", "upper", the paper's "LL", "SL4" or "CL4", or `LOGITS`
+    pooling: str  # a word is the "mean" or the "sum" of its pieces, or the "first" of them
     full_precision: bool = False  # else the fastest that the machine has
     # The hub's commit. Settings name none, and then it is the one that this machine downloaded.
     revision: str | None = field(default=None, repr=False, compare=False)
@@ -95,10 +98,10 @@ class Encoding:
         return Vectors.of(*parts)
 
     def load(self) -> "Encoder":
-        return _load(self.pinned(), self.key())
+        load = _fine_tuned_models if self.layers == LOGITS else _encoders
+        return load(self.pinned(), self.key())
 
 
-@lru_cache(maxsize=2)
 def _load(encoding: Encoding, _key: str) -> "Encoder":
     from nextspan.encoders.transformer import Encoder
 
@@ -106,7 +109,7 @@ def _load(encoding: Encoding, _key: str) -> "Encoder":
         return Encoder(
             encoding.encoder,
             revision=encoding.revision,
-            layers=encoding.layer_groups,
+            layers=None if encoding.layers == LOGITS else encoding.layer_groups,
             pooling=encoding.pooling,
             full_precision=encoding.full_precision,
             window=WINDOW,
@@ -114,9 +117,17 @@ def _load(encoding: Encoding, _key: str) -> "Encoder":
         )
 
 
+_encoders = lru_cache(maxsize=2)(_load)
+_fine_tuned_models = lru_cache(maxsize=8)(_load)  # a tagger has one for each layer
+
+
 def release_encoders() -> None:
     """Free the memory of the encoders that this process has loaded."""
-    _load.cache_clear()
+    _encoders.cache_clear()
+    _fine_tuned_models.cache_clear()
+    gc.collect()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
 
 
 @contextmanager

@@ -26,8 +26,9 @@ class Pretrained(NamedTuple):
     longest: int  # the most pieces that the tokenizer allows
 
 
-def load_pretrained(name: str, revision: str | None, layers: LayerGroups) -> Pretrained:
-    if name in _ROBERTAS:
+def load_pretrained(name: str, revision: str | None, layers: LayerGroups | None) -> Pretrained:
+    """Load an encoder up to some layers. Without `layers`, load a fine-tuned one with its head."""
+    if layers and name in _ROBERTAS:
         found = (try_to_load_from_cache(name, file, revision=revision) for file in _FILES)
         paths = [Path(path) for path in found if isinstance(path, str)]
         if len(paths) == len(_FILES):
@@ -47,7 +48,7 @@ def _roberta(layers: LayerGroups, config: Path, weights: Path, tokenizer_file: P
     return Pretrained(model, groups, tokenizer, unknown, padding, about["max_position_embeddings"])
 
 
-def by_transformers(name: str, layers: LayerGroups, **where: Any) -> Pretrained:
+def by_transformers(name: str, layers: LayerGroups | None, **where: Any) -> Pretrained:
     import torch
     import transformers
 
@@ -57,13 +58,13 @@ def by_transformers(name: str, layers: LayerGroups, **where: Any) -> Pretrained:
     config = transformers.AutoConfig.from_pretrained(name, **where)
     if getattr(config, "is_encoder_decoder", False):
         raise ValueError("It is an encoder-decoder; choose a model like BERT.")
-    groups = layers(config.num_hidden_layers)
-    config.num_hidden_layers = groups[-1][-1]
+    groups = layers(config.num_hidden_layers) if layers else []
+    if groups:
+        config.num_hidden_layers = groups[-1][-1]
     if isinstance(getattr(config, "attention_window", None), list):  # Longformer's, by layer
         config.attention_window = config.attention_window[: config.num_hidden_layers]
-    model = transformers.AutoModel.from_pretrained(
-        name, config=config, dtype=torch.float32, **where
-    )
+    kind = transformers.AutoModel if layers else transformers.AutoModelForTokenClassification
+    model = kind.from_pretrained(name, config=config, dtype=torch.float32, **where)
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, **where)
     if not tokenizer.is_fast:
         raise ValueError("Its tokenizer gives no offsets; choose one with a tokenizer.json.")

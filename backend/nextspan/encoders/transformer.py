@@ -3,28 +3,24 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import regex
 import torch
 from scipy import sparse
 
 from nextspan.core import Array, Document, join, offsets_of, ranges
 from nextspan.encoders import avx2, quantising
-from nextspan.encoders.pretrained import load_pretrained
+from nextspan.encoders.pretrained import LayerGroups, load_pretrained
+from nextspan.encoders.spacing import as_it_is_read
 
-_SURROGATE = regex.compile(r"\p{Cs}")
 _HALF_MAX = float(np.finfo(np.float16).max)
 _PADDED_TO = 4
 _LEAST_BATCH = 128  # pieces that are worth a core
 _GPU_WINDOWS = 64  # in a step
-_LONGEST_WORD = 200  # characters that are read of a token
-
-
 _LEAST_GPU_BYTES = 1_500_000_000  # for the usual encoders and one batch
 
 log = logging.getLogger(__name__)
@@ -77,7 +73,7 @@ class Encoder:
         name: str,
         *,
         revision: str | None,
-        layers: Callable[[int], list[list[int]]],
+        layers: LayerGroups | None,  # none for the logits of a fine-tuned model
         pooling: str,
         full_precision: bool,
         window: int,
@@ -104,7 +100,7 @@ class Encoder:
         is_x86 = self.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2", False)
         self._product_is_serial = False
         if is_x86 and precision == torch.float32 and not full_precision:
-            quantising.quantise(self.model, trial)
+            quantising.quantise(self.model if layers else self.model.base_model, trial)
             self._product_is_serial = avx2.is_fastest()
         trial()  # a model that cannot serve fails here
 
@@ -167,17 +163,14 @@ class Encoder:
         return unfamiliar / max(letters, 1)
 
     def _pieces(self, document: Document) -> _Pieces:
-        # The encoder reads the text as it was written, but with one space for each gap.
-        gaps = np.concatenate([[False], document.starts[1:] > document.ends[:-1]])
-        spaced = zip(gaps.tolist(), document.words, strict=False)
-        text = "".join(" " * gap + word[:_LONGEST_WORD] for gap, word in spaced)
-        sizes = np.minimum(document.ends - document.starts, _LONGEST_WORD)
-        starts = (ends := np.cumsum(sizes + gaps)) - sizes
-        tokenized = self.tokenizer.encode(_SURROGATE.sub("?", text), add_special_tokens=False)
+        text, starts, ends = as_it_is_read(document)
+        tokenized = self.tokenizer.encode(text, add_special_tokens=False)
         ids = np.array(tokenized.ids or [self._unknown])
         piece_starts, piece_ends = np.array(tokenized.offsets or [(0, 1)]).T
         # A token that the tokenizer dropped borrows the next piece.
         first = np.minimum(np.searchsorted(piece_ends, starts, side="right"), len(ids) - 1)
+        if self.pooling == "first":  # a token that begins inside another's piece has none
+            return _Pieces(ids, first, (np.diff(first, prepend=-1) > 0).astype(np.int64))
         return _Pieces(ids, first, np.maximum(np.searchsorted(piece_starts, ends) - first, 1))
 
     def _windows(self, start: int, stop: int) -> Iterator[_Window]:
@@ -201,7 +194,9 @@ class Encoder:
             yield from ((width, same[row : row + rows]) for row in range(0, len(same), rows))
 
     def _states(self, ids: Array, windows: list[_Window]) -> Array:
-        states = np.empty((len(ids), self.model.config.hidden_size * len(self.groups)), np.float32)
+        config = self.model.config
+        width = config.hidden_size * len(self.groups) or config.num_labels
+        states = np.empty((len(ids), width), np.float32)
         threads = torch.get_num_threads() if self.device.type == "cpu" else 1
         size = min(max(len(ids) // threads, _LEAST_BATCH), self.batch_pieces)
         batches = sorted(self._batches(windows, size), key=lambda batch: -batch[0] * len(batch[1]))
@@ -227,13 +222,15 @@ class Encoder:
             framed = [*self.before, *ids[window.start : window.stop], *self.after]
             inputs[row, : len(framed)] = framed
             mask[row, : len(framed)] = 1
-        layers = self.model(
+        outputs = self.model(
             input_ids=torch.from_numpy(inputs).to(self.device),
             attention_mask=torch.from_numpy(mask).to(self.device),
             output_hidden_states=True,
-        ).hidden_states
+        )
+        layers = outputs.hidden_states
         summed = [sum(layers[layer].float() for layer in group) for group in self.groups]
-        for output, window in zip(torch.cat(summed, dim=-1).cpu().numpy(), group, strict=True):
+        by_window = torch.cat(summed, dim=-1) if summed else outputs.logits.float()
+        for output, window in zip(by_window.cpu().numpy(), group, strict=True):
             kept = output[len(self.before) + window.keep - window.start :]
             states[window.keep : window.until] = kept[: window.until - window.keep]
 

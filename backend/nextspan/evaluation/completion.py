@@ -16,7 +16,7 @@ from nextspan.core.passages.cutting import is_opening
 from nextspan.evaluation.calibration import CheckedPrediction
 from nextspan.evaluation.cross_validation import CrossValidation
 from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
-from nextspan.models import Batch, Model, Tagger
+from nextspan.models import Batch, Tagger
 from nextspan.models.crf.decoding import Decoding, spans_of
 from nextspan.models.facts.model import FactModel
 from nextspan.models.thresholds import Words
@@ -44,7 +44,7 @@ class Filling(NamedTuple):
 
 
 def complete(
-    model: Model,
+    model: Tagger,
     batch: Batch,
     people: Sequence[Example | None],
     filled: Sequence[Sequence[Span]] | None = None,
@@ -134,7 +134,7 @@ def was_asked_the_choice(people: Example, name: str) -> bool:
     )
 
 
-def _in_open_places(spans: Sequence[Span], people: Example, model: Model) -> list[Span]:
+def _in_open_places(spans: Sequence[Span], people: Example, model: Tagger) -> list[Span]:
     """The spans that lie where people have not decided, and overlap none of theirs of that tag."""
     tag_of = {label: layer.labels for layer in model.layers for label in layer.labels}
     readings = people.labels.readings_of(people.document.text)

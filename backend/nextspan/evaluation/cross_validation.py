@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextspan.active import learning
+from nextspan.active.tuning import TuningFolder
 from nextspan.core import Array, Span
 from nextspan.evaluation.held_out import HeldOutPrediction, from_decodings
 from nextspan.models import CRF, Projection, Tagger
@@ -63,7 +64,7 @@ class CrossValidation:
             count = math.ceil(len(tasks) / (_HELD_OUT * max(len(self.dataset.labelled), 1)))
             count = min(count, _MOST_FOLDS)
             self._taggers[key] = [
-                (tagger, held)
+                (self._with_fine_tuned(tagger, held), held)
                 for held in (tasks[texts % count == fold] for fold in range(count))
                 if len(held) and (tagger := self.trained(self.dataset.labelled, without=held))
             ]
@@ -93,7 +94,7 @@ class CrossValidation:
         """Train a tagger on `tasks`, leaving out those `without` and every copy of their texts."""
         kept = tasks[~np.isin(self._keys[tasks], self._keys[without])]
         dataset = self.dataset._replace(labelled=kept, allowed=self.allowed(kept))
-        dataset = dataset._replace(projection=self._projection)
+        dataset = dataset._replace(projection=self._projection, fine_tuned=None)
         tagger = learning.train(dataset, self.method, seed=0)
         if not tagger or not tagger.teachers or len(dataset.allowed) >= self_training.TOKENS:
             return tagger
@@ -117,6 +118,15 @@ class CrossValidation:
 
     def allowed(self, tasks: Array) -> Array:
         return self.dataset.allowed[self._rows[self.dataset.tasks.tokens_of(tasks)]]
+
+    def _with_fine_tuned(self, tagger: Tagger, held: Array) -> Tagger:
+        """Add the dataset's fine-tuned model to a fold's tagger, unless it has learned the fold."""
+        model = self.dataset.fine_tuned
+        if not model:
+            return tagger
+        learned = TuningFolder(model.folder.parent).learned
+        has_learned = np.isin(self.dataset.tasks.keys[held], learned).any()
+        return tagger if has_learned else tagger.with_fine_tuned(model)
 
     @cached_property
     def _rows(self) -> Array:

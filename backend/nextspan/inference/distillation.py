@@ -1,10 +1,8 @@
 """`nextspan train --fast`: a tagger whose student reads most sentences in the encoder's place."""
 
 import math
-import shutil
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,32 +12,28 @@ import numpy as np
 from tqdm import tqdm
 
 from nextspan import __version__
-from nextspan.active import learning
-from nextspan.core import Document, Example, Labels, NextspanError, files, first_chunk, known_tags
-from nextspan.evaluation.intervals import FEWEST_SPANS, FEWEST_TASKS, Quality, quality
+from nextspan.core import Document, Example, Labels, NextspanError, files, first_chunk
+from nextspan.evaluation.intervals import Quality, quality
 from nextspan.evaluation.recall_evidence import lost_by
 from nextspan.formats.output_folder import Output
 from nextspan.inference.loaded import LoadedTagger
 from nextspan.inference.outlook import Outlook, count_cells
 from nextspan.inference.student_texts import StudentTexts
 from nextspan.inference.thresholds import in_words
+from nextspan.inference.twin import Reader, twin_of
 from nextspan.models import Batch, Tagger
 from nextspan.models.batch import encoded_batch
-from nextspan.models.export import TAGGER
+from nextspan.models.export import TAGGER, project_of, save_tagger
 from nextspan.models.student.hand_over import FastReader
 from nextspan.models.student.training import distil
 from nextspan.models.thresholds import Words
 from nextspan.runtime import pace
-from nextspan.settings import Method
 
 CARD = "README.md"
 OUTPUT = Output("`nextspan train --fast`", "fast.json", ("handed_over",), (TAGGER, CARD))
 HANDED_OVER = 4  # percent of the tokens. Chosen on development splits
 _FEWEST_TOKENS = 1000
 _TIMED_TOKENS = 3000  # of the full tagger's
-
-
-Reader = Callable[[list[Document]], Batch]
 
 
 class Card(NamedTuple):
@@ -51,6 +45,7 @@ class Card(NamedTuple):
     scores: tuple[Quality, Quality] | None  # on people's random tasks
     agreement: Quality  # with the full tagger, on texts that the student has not learned
     recall: str | None
+    is_of_tuned: bool  # whether a fine-tuned model taught it too, which the `scores` are without
 
     def in_words(self) -> str:
         fast, full = self.words_a_second
@@ -65,6 +60,7 @@ class Card(NamedTuple):
             f"{said} On {self.scores[0].tasks:,} random tasks that neither learned from, its F1 "
             f"is {ours.f1:.1f} (90% interval {ours.low:.0f} to {ours.high:.0f}), against "
             f"{theirs.f1:.1f}."
+            + (" Both are without what the fine-tuned model adds." if self.is_of_tuned else "")
         )
 
 
@@ -90,10 +86,10 @@ def train_fast(export: Path, out: Path, cache: Path, handed_over: float | None =
     share = (HANDED_OVER if handed_over is None else handed_over) / 100
     reader, true_share = _distilled(full.tagger, batch, trial, share, "Training")
     scores = None
-    if twin := _without_random_tasks(full.tagger, texts, encoded):
+    if twin := twin_of(full.tagger, texts.labelled, texts.held_out, texts.learned, encoded):
         of_the_twin, _ = _distilled(twin, batch, trial, share, "Training once more, to score it")
         scores = _scores(of_the_twin, texts.held_out, encoded)
-    by_fast = Words.by(full.tagger, reader.batch(trial))
+    by_fast = Words.by(reader.tagger, reader.batch(trial))
     by_full = Words.by(full.tagger, encoded(trial))
     thresholds = full.thresholds.losing(lost_by(by_fast, by_full))
     recall = thresholds.estimate and thresholds.estimate.for_target(thresholds.target or 99)
@@ -101,13 +97,17 @@ def train_fast(export: Path, out: Path, cache: Path, handed_over: float | None =
     card = Card(
         tokens=len(batch.words),
         handed_over=100 * true_share,
-        words_a_second=(_speed(full, reader.batch, trial), _speed(full, full.batch, timed)),
+        words_a_second=(
+            _speed(reader.tagger, reader.batch, trial),
+            _speed(full.tagger, full.batch, timed),
+        ),
+        is_of_tuned=bool(full.tagger.fine_tuned),
         scores=scores,
         agreement=_agreement(by_fast, by_full, full.tagger.labels),
         recall=in_words(recall) if recall else None,
     )
     with OUTPUT.replacing(out) as folder:
-        shutil.copytree(full.folder, folder / TAGGER)
+        save_tagger(reader.tagger, folder, project_of(export))
         reader.save(folder / TAGGER)
         thresholds.write(folder / TAGGER)
         _outlook(full, by_fast, by_full).write(folder / TAGGER)
@@ -122,28 +122,8 @@ def _distilled(
     tagger: Tagger, batch: Batch, trial: list[Document], share: float, title: str
 ) -> tuple[FastReader, float]:
     student = distil(tagger, batch, partial(tqdm, desc=title, unit=" steps", **pace()))
-    return FastReader(tagger, student, math.inf).handing_over(trial, share)
-
-
-def _without_random_tasks(tagger: Tagger, texts: StudentTexts, encoded: Reader) -> Tagger | None:
-    """The tagger trained anew, if there are enough random tasks to score it."""
-    labelled, held_out, *_ = texts
-    if len(held_out) < FEWEST_TASKS or sum(len(e.spans) for e in held_out) < FEWEST_SPANS:
-        return None
-    assert tagger.spec.encoding
-    batch = encoded([*(example.document for example in labelled), *texts.learned])
-    places = np.arange(len(batch))
-    dataset = learning.Dataset(
-        tasks=batch,
-        layers=tagger.layers,
-        labelled=places[: len(labelled)],
-        allowed=known_tags(labelled, tagger.layers)[0],
-        pool=places[len(labelled) :],
-        spans=dict(enumerate(example.spans for example in labelled)),
-    )
-    method = Method(tagger=tagger.spec.name, encoder=tagger.spec.encoding.encoder, strategy="RS")
-    twin = learning.run_round(dataset, method, seed=0, batch=1).tagger
-    return twin and replace(twin, spec=tagger.spec, facts=tagger.facts)
+    # The student has learned from any fine-tuned model, which would be too slow to hand over to.
+    return FastReader(tagger.with_fine_tuned(None), student, math.inf).handing_over(trial, share)
 
 
 def _scores(
@@ -163,11 +143,12 @@ def _agreement(fast: Words, full: Words, labels: Sequence[str]) -> Quality:
     return quality(list(theirs), fast.spans, labels)
 
 
-def _speed(loaded: LoadedTagger, read: Reader, documents: Sequence[Document]) -> float:
+def _speed(tagger: Tagger, read: Reader, documents: Sequence[Document]) -> float:
     """Tokens a processor second, from the texts to their labels."""
-    loaded.tagger.annotate(read(list(documents[:1])))  # which loads and compiles what it needs
+    tagger.annotate(read(list(documents[:1])))  # which loads and compiles what it needs
     started = time.process_time()
-    loaded.tagger.annotate(read(loaded.documents(document.text for document in documents)))
+    segmenter = tagger.spec.segmenter
+    tagger.annotate(read([Document.from_text(document.text, segmenter) for document in documents]))
     return sum(map(len, documents)) / max(time.process_time() - started, 1e-3)
 
 

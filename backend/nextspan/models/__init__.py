@@ -4,4 +4,4 @@ from nextspan.models.batch import Batch
 from nextspan.models.crf.model import CRF
 from nextspan.models.crf.projection import Projection
 from nextspan.models.learners import TaggerSpec
-from nextspan.models.tagger import Model, Tagger
+from nextspan.models.tagger import Tagger

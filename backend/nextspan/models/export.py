@@ -31,10 +31,10 @@ def save_tagger(tagger: Tagger, folder: Path, project: Json | None = None) -> No
     tagger = tagger.alone
     with files.publishing(folder / TAGGER) as scratch:
         if encoding and Path(encoding.encoder).is_dir():
-            _with_encoder(tagger, _ENCODER).save(scratch, with_vocabulary=True)
+            _with_encoder(tagger, _ENCODER).save(scratch, whole=True)
             shutil.copytree(encoding.encoder, scratch / _ENCODER)
         else:
-            replace(tagger, spec=tagger.spec.pinned()).save(scratch, with_vocabulary=True)
+            replace(tagger, spec=tagger.spec.pinned()).save(scratch, whole=True)
         files.write_json(scratch / _PROJECT, project or {})
         files.remove(folder / TAGGER)
 

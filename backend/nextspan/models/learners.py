@@ -30,6 +30,10 @@ class Learner(Protocol):
     def upgrades_to(self) -> str | None:
         """The tagger that takes its place once the texts are encoded for that one too."""
 
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether a fine-tuned transformer is trained to tag beside it."""
+
     def encoding(
         self, encoder: str | None = None, paper_vectors: str = "CL4", *, english: bool = True
     ) -> Encoding | None:
@@ -56,6 +60,7 @@ class Dense:
     word_share: float = 0.5
     regularisation: dense.Regularisation = field(default_factory=dense.Regularisation)
     upgrades_to: str | None = None
+    fine_tunes: bool = False
     features = staticmethod(features.dense)
     is_flexible = True
 
@@ -83,6 +88,7 @@ class CRFsuite:
     has_encoder: bool = False
     is_flexible = False
     upgrades_to = None
+    fine_tunes = False
 
     def encoding(
         self, encoder: str | None = None, paper_vectors: str = "CL4", *, english: bool = True
@@ -110,10 +116,12 @@ class CRFsuite:
         return crfsuite.train(batch, allowed, self.features, projection, edges=not self.has_encoder)
 
 
+_DEEP = Dense("deep", 0.4, dense.Regularisation(l2=0.003, neighbours=0.4))
 LEARNERS: dict[str, Learner] = {
-    "dense": Dense(upgrades_to="deep"),
+    "dense": Dense(upgrades_to="deep", fine_tunes=True),
     "quick": Dense(),
-    "deep": Dense("deep", 0.4, dense.Regularisation(l2=0.003, neighbours=0.4)),
+    "deep": _DEEP,
+    "tuned": replace(_DEEP, fine_tunes=True),
     "paper": CRFsuite(features.paper, has_encoder=True),
     "lexical": CRFsuite(features.lexical),
 }

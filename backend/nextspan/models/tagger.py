@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from nextspan.models.crf.term_votes import Terms
 from nextspan.models.crf.weights import Weights
 from nextspan.models.detector import Detector
 from nextspan.models.facts.model import FactModel
+from nextspan.models.fine_tuned import FineTuned
 from nextspan.models.learners import TaggerSpec
 from nextspan.models.sentences.classifier import SentenceClassifier
 from nextspan.models.sentences.training import load_weights, save_weights
@@ -31,25 +31,11 @@ _ARRAYS = ("dense", "intercept", "feature_ids", "sparse", "edge", "transitions")
 _WORD_MEANS = ("usage_words", "usage_shares", "usage_votes")
 _CLASSIFIERS = ("starts", "ends", "beside")  # of `Boundaries`
 _SENTENCES = "sentences.npz"
+_FINE_TUNED = "fine-tuned"
 
 
 class DamagedModelError(NextspanError):
     pass
-
-
-class Model(Protocol):
-    """Anything that labels texts: a `Tagger`, or an `Ensemble` with a fine-tuned transformer."""
-
-    @property
-    def layers(self) -> list[Layer]: ...
-
-    @property
-    def facts(self) -> FactModel: ...
-
-    def annotate(self, batch: Batch) -> list[Labels]: ...
-
-    def decode(self, batch: Batch, allowed: Sequence[Array] | None = None) -> list[Decoding]:
-        """Each layer's spans. They keep to its mask of `allowed` tags, if those are given."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +94,18 @@ class Tagger:
             classifiers=[classifier.tempered for classifier in self.classifiers],
         )
 
+    @property
+    def fine_tuned(self) -> FineTuned | None:
+        return next((crf.fine_tuned for crf in self.crfs if crf.fine_tuned), None)
+
+    def with_fine_tuned(self, model: FineTuned | None) -> "Tagger":
+        """This tagger with a fine-tuned model beside each CRF whose labels it has, or with none."""
+        crfs = [
+            replace(crf, fine_tuned=model and model.of_layer(number, crf.layer))
+            for number, crf in enumerate(self.crfs)
+        ]
+        return replace(self, crfs=crfs)
+
     def annotate(self, batch: Batch) -> list[Labels]:
         return self.with_facts(batch, self.tag(batch))
 
@@ -125,12 +123,17 @@ class Tagger:
             for number, model in enumerate(self.models)
         ]
 
-    def save(self, folder: Path, *, with_vocabulary: bool = False) -> None:
-        """Write the tagger. It refers to its vocabulary of concepts, unless that is copied in."""
+    def save(self, folder: Path, *, whole: bool = False) -> None:
+        """Write the tagger. Its vocabulary and fine-tuned model are copied in only if `whole`."""
         first, *more = [*map(_described, self.crfs)] or [{}]
         with files.publishing(folder) as scratch:
             long = list(map(_layer_and_voters, self.classifiers))
-            others = {"more": more, "detector": self.detector, "long": long}
+            others: Json = {"more": more, "detector": self.detector, "long": long}
+            if model := self.fine_tuned:
+                path = _FINE_TUNED if whole else os.path.relpath(model.folder, folder)
+                others["fine_tuned"] = {"folder": path, "weight": model.weight}
+                if whole:
+                    shutil.copytree(model.folder, scratch / path)
             files.write_json(scratch / "tagger.json", first | asdict(self.spec) | others)
             for number, crf in enumerate(self.crfs):
                 arrays = dict(zip(_ARRAYS + _WORD_MEANS, crf.weights, strict=True))
@@ -142,7 +145,7 @@ class Tagger:
                 save_weights(scratch / _SENTENCES, [model.weights for model in self.classifiers])
             base = self.facts.knowledge_base
             place = None
-            if base and with_vocabulary:
+            if base and whole:
                 place = Path("concepts", base.folder.name)
                 shutil.copytree(base.folder, scratch / place)
             elif base:
@@ -150,7 +153,8 @@ class Tagger:
             self.facts.save(scratch, place)
 
     @classmethod
-    def load(cls, folder: Path) -> "Tagger":
+    def load(cls, folder: Path, cache: Path | None = None) -> "Tagger":
+        """Read a tagger. With a `cache`, its fine-tuned model gives only what is kept there."""
         try:
             about = files.read_json(folder / "tagger.json")
             spec = TaggerSpec.from_json(about)
@@ -158,11 +162,23 @@ class Tagger:
             crfs = [_load_crf(spec, stored, _weights(folder, n)) for n, stored in listed]
             detector = Detector(*about["detector"]) if about.get("detector") else None
             classifiers = _load_classifiers(about.get("long", []), folder / _SENTENCES)
-            return cls(spec, crfs, FactModel.load(folder), detector, classifiers)
+            tagger = cls(spec, crfs, FactModel.load(folder), detector, classifiers)
+            return _with_its_model(tagger, about.get("fine_tuned"), folder, cache)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DamagedModelError(
                 f"The tagger in {folder} is missing or damaged ({type(error).__name__})."
             ) from error
+
+
+def _with_its_model(tagger: Tagger, about: Json | None, folder: Path, cache: Path | None) -> Tagger:
+    """A project's model may have been erased since. That of an export must be there."""
+    if not about:
+        return tagger
+    model = FineTuned((folder / about["folder"]).resolve(), cache, not cache, about["weight"])
+    tagger = tagger.with_fine_tuned(model)
+    if about["folder"] == _FINE_TUNED and not tagger.fine_tuned:
+        raise FileNotFoundError(model.folder)
+    return tagger
 
 
 def _weights(folder: Path, number: int) -> Path:

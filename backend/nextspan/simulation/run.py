@@ -31,6 +31,8 @@ class Run:
     fitted: list[int] = field(default_factory=list)  # the last fit's labelled tasks, and its batch
     continued: list[int] = field(default_factory=list)  # passages in one task with the one before
 
+    tunings: list[Json] = field(default_factory=list)  # each fine-tuned model's tasks and trial
+
     unaided: list[int] = field(default_factory=list)  # the draws that were served as such
     audits: int = 0  # the rounds that ended in one
     audited: list[int] = field(default_factory=list)  # tasks that were first labelled in an audit

@@ -41,7 +41,7 @@ from nextspan.evaluation.advice import Advice
 from nextspan.evaluation.completion import complete
 from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
 from nextspan.evaluation.random_sample import RandomSample
-from nextspan.models import Model, Projection, Tagger
+from nextspan.models import Projection, Tagger
 from nextspan.models.batch import Batch, encoded_batch
 from nextspan.models.facts.knowledge_base import KnowledgeBase
 from nextspan.models.facts.model import FactModel
@@ -51,6 +51,7 @@ from nextspan.simulation.annotator import Annotator
 from nextspan.simulation.lead import Lead
 from nextspan.simulation.plan import Plan
 from nextspan.simulation.run import COSTS, Run, Work
+from nextspan.simulation.tuning import SimulatedTuning
 from nextspan.supervision import aggregation
 from nextspan_strategies import STRATEGIES
 
@@ -86,6 +87,13 @@ class Simulation:
         has_begun_with_it = folder.stored_digests(out).get("tagger") == files.digest(method.tagger)
         if not has_begun_with_it:  # a curve is resumed with the tagger that began it
             self.method = self.method.stronger or self.method
+        learner = self.method.spec.learner
+        self._fine_tunes = learner.fine_tunes and not learner.upgrades_to  # only if it is named
+        if self._fine_tunes and not plan.tokens:
+            raise NextspanError(
+                f"The tagger {method.tagger} trains its model at each of --tokens. Give some, such "
+                "as --tokens 4000,16000."
+            )
         segmenter = self.method.spec.segmenter
         pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
         self.documents = pool
@@ -150,6 +158,7 @@ class Simulation:
             share = self._round(run, method)
             files.write_json(path, asdict(run))
             progress(min(share, 1))
+        self._tuning.remove_models(run)
         progress(1)
         return run
 
@@ -212,7 +221,7 @@ class Simulation:
             return self.layers
         return with_depths(outer_layers(self.pool), labelled)
 
-    def score(self, model: Model | None) -> dict[str, Counts]:
+    def score(self, model: Tagger | None) -> dict[str, Counts]:
         return self.scorer.spans(model)
 
     def corpus_spans(
@@ -283,11 +292,22 @@ class Simulation:
             spec.segmenter,
             open_cache(self.cache, spec.encoding) if spec.encoding else None,
         )
-        return dataset._replace(tasks=tasks, projection=self._prepare(run.seed)[0], phrases=phrases)
+        projection, _ = self._prepare(run.seed)
+        dataset = dataset._replace(tasks=tasks, projection=projection, phrases=phrases)
+        return self._tuning.beside(run, dataset)
+
+    @cached_property
+    def _tuning(self) -> SimulatedTuning:
+        texts = [example.document for example in (*self.pool, *self.test)]
+        return SimulatedTuning(self.method, texts, self.out, self.cache)
 
     def _round(self, run: Run, method: Method) -> float:
-        dataset = self._dataset_in_a_run(run)
         tokens, sentences = self._cost(run)
+        before = run.rounds[-1]["tokens"] if run.rounds else 0
+        if self._fine_tunes and any(before < budget <= tokens for budget in self.plan.tokens):
+            examples = dict(zip(run.chosen, map(self.work.final, run.chosen), strict=True))
+            self._tuning.train(run, self._dataset_in_a_run(run), examples)
+        dataset = self._dataset_in_a_run(run)
         share = max(self.plan.spent(tokens, sentences), len(run.chosen) / len(self.pool))
         started = time.perf_counter()
         estimate = self.estimate(dataset, run.seed) if method.clusters and share < 1 else None

@@ -9,7 +9,7 @@ from nextspan.active import learning, positive_set
 from nextspan.core import Array, Example, FactType, Labels, Layer, Span, trimmed
 from nextspan.core.scores import Counts, counts_by_label, counts_by_overlap, fact_counts
 from nextspan.evaluation.recall_evidence import is_covered
-from nextspan.models import Batch, Model, Tagger
+from nextspan.models import Batch, Tagger
 
 _PICTURED = 3000  # tokens kept for the report's UMAP picture
 
@@ -22,10 +22,10 @@ class Scorer(NamedTuple):
     layers: Sequence[Layer]
     fact_types: Sequence[FactType]
 
-    def spans(self, model: Model | None) -> dict[str, Counts]:
+    def spans(self, model: Tagger | None) -> dict[str, Counts]:
         return self.exactly_and_by_overlap(model)[0]
 
-    def exactly_and_by_overlap(self, model: Model | None) -> tuple[dict[str, Counts], Counts]:
+    def exactly_and_by_overlap(self, model: Tagger | None) -> tuple[dict[str, Counts], Counts]:
         predicted = model.annotate(self.batch) if model else [Labels()] * len(self.gold)
         sides = [labels.spans for labels in self.gold], [labels.spans for labels in predicted]
         return counts_by_label(*sides, self.layers), counts_by_overlap(*sides)

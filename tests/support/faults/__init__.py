@@ -49,10 +49,11 @@ class Tripwire:
 class Relay:
     """Stands between the backend and the real Label Studio, under a sub-path."""
 
-    def __init__(self, studio):
-        self.target, self.port = studio.url, free_port()
-        self.url = f"http://127.0.0.1:{self.port}/studio"
+    def __init__(self, studio, host="127.0.0.1"):
+        self.target, self.host, self.port = studio.url, host, free_port()
+        self.url = f"http://{host}:{self.port}/studio"
         self.calls = []
+        self.caller = threading.local()
         self.intercept = lambda method, path, body, headers: None  # or a status to answer with
 
     def __enter__(self):
@@ -63,6 +64,7 @@ class Relay:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 path, headers = self.path.removeprefix("/studio"), dict(self.headers)
                 relay.calls.append((self.command, path))
+                relay.caller.host = self.client_address[0]
                 status, content = relay.intercept(self.command, path, body, headers), b"{}"
                 if not status:
                     url = relay.target + path
@@ -79,7 +81,7 @@ class Relay:
             def log_message(self, *_):
                 pass
 
-        self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        self.server = ThreadingHTTPServer((self.host, self.port), Handler)
         threading.Thread(target=self.server.serve_forever, args=[0.05], daemon=True).start()
         return self
 

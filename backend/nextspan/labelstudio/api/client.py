@@ -3,6 +3,7 @@
 import itertools
 import json
 import posixpath
+import socket
 import time
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3.connection import HTTPConnection
 
 from nextspan.core import Json, NextspanError
 from nextspan.core.network import proxies_for
@@ -22,6 +25,8 @@ from nextspan.settings import Settings
 
 PAGE = 1000
 _TIMEOUT = (5, 120)
+# The seconds before the first probe and between two, and how many may go unanswered.
+_PROBES = {"TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 3, "TCP_KEEPCNT": 4}
 _FILE_ROUTES = ("/data/", "/storage-data/")
 _GATEWAY = (502, 503, 504)
 _COPY_IT_WHOLE = "Label Studio shows a long token cut short, so use its Copy button."
@@ -45,6 +50,23 @@ class LabelStudioError(NextspanError):
         self.detail = detail  # kept out of the message, because it may quote a task
 
 
+class _WatchedAdapter(HTTPAdapter):
+    """Tells a slow server from a lost network, by TCP's keepalive probes.
+
+    A worker that is cut off holds its project's lock, so no other can take over until it knows.
+    """
+
+    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+        probes = [
+            (socket.IPPROTO_TCP, getattr(socket, name), value)
+            for name, value in _PROBES.items()
+            if hasattr(socket, name)
+        ]
+        usual = HTTPConnection.default_socket_options
+        options["socket_options"] = [*usual, (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), *probes]
+        super().init_poolmanager(*arguments, **options)
+
+
 class LabelStudio:
     def __init__(self, url: str | None, token: str | None, public_url: str | None = None):
         if not url or not token:
@@ -64,6 +86,8 @@ class LabelStudio:
         self._personal = token.count(".") == 2
         self._authorization = "" if self._personal else f"Token {token}"
         self._session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, _WatchedAdapter())
         self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext  # around each call
 
     def get(self, path: str, **params: Any) -> Any:

@@ -8,6 +8,7 @@ earlier ones, so earlier queues fall back into the reserve without a write.
 from collections.abc import Collection, Mapping, Sequence
 
 from nextspan.core import Json
+from nextspan.labelstudio.api.prediction_index import content_of
 from nextspan.labelstudio.api.predictions import Predictions
 from nextspan.labelstudio.results.signature import signed
 
@@ -40,6 +41,14 @@ class Order:
             row = self._row_of(task)
             if row is None or not self.predictions.update(row, score, result, round):
                 self.predictions.create(task, self.version, score, result, round)
+
+    def keep(self, task: int, result: list[Json], round: int) -> None:
+        """Leave a ranked task in its place, and write to it only if its spans have changed."""
+        row = self._row_of(task)
+        if row is not None and self.predictions.index.rows[row].content == content_of(result):
+            self.predictions.confirm(row, round)
+        else:
+            self.rewrite(task, result, round)
 
     def rewrite(self, task: int, result: list[Json], round: int) -> None:
         """Give a task this result. It keeps its place, or else goes behind the queues."""

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from nextspan.core import Array, Layer, look_up, offsets_of, ranges, tags
@@ -111,9 +112,20 @@ class Likelihood:
         by_emission = free.marginals
         by_emission[self.open_tokens] -= held.marginals
         by_emission[self.tokens, self.tags] -= 1
-        by_emission *= self.by_token[:, None]
         by_transition = free.transition_counts - held.transition_counts - self.counts
-        return loss - gold @ self.by_token[self.tokens], by_emission, by_transition
+        loss -= gold @ self.by_token[self.tokens]
+        return loss, _weighted(by_emission, self.by_token), by_transition
+
+
+@numba.njit(cache=True, nogil=True)
+def _weighted(gradient: Array, trust: Array) -> Array:
+    """Weigh each row, in single precision. Denormals would slow a matrix product a hundredfold."""
+    weighted = np.empty(gradient.shape, np.float32)
+    for row in range(len(gradient)):
+        for tag in range(gradient.shape[1]):
+            value = gradient[row, tag] * trust[row]
+            weighted[row, tag] = value if abs(value) > 1e-12 else 0
+    return weighted
 
 
 class Objective:
@@ -153,7 +165,7 @@ class Objective:
         self.votes = int(np.prod(self.shape)) if isinstance(self.free, slice) else len(self.free)
         self.size = self.votes + int(self.linked.sum())
         self.penalty: Array | float = regularisation.l2
-        self.earlier: tuple[Array | float, Array | float] = 0.0, 0.0  # emissions and transitions
+        self.earlier: tuple[Array, Array] | None = None  # emissions and transitions
 
     def go_on_from(self, prior: Prior, batch: Batch, held: float) -> None:
         weights = prior.weights
@@ -171,10 +183,10 @@ class Objective:
         votes += self.features @ sparse
         votes += intercept
         emissions = self.sharing.emissions(votes, edge, self.sentences)
-        scores = np.add(emissions, self.earlier[0], dtype=np.float64), transitions + self.earlier[1]
-        loss, by_emission, by_transition = self.likelihood(*scores)
-        by_emission = by_emission.astype(np.float32)
-        by_emission *= np.abs(by_emission) > 1e-12  # denormals slow a matrix product a hundredfold
+        if self.earlier:
+            emissions = emissions + self.earlier[0]
+            transitions = transitions + self.earlier[1]
+        loss, by_emission, by_transition = self.likelihood(emissions, transitions)
         by_vote, by_edge = self.sharing.gradient(by_emission, self.sentences)
         rows = (
             (by_vote.T @ self.vectors).T,

@@ -37,7 +37,11 @@ def posterior(
 ) -> Posterior:
     """Forward-backward over every sentence. `trust` weighs each one's transition counts."""
     trust = np.ones(len(offsets) - 1) if trust is None else trust.astype(np.float64)
-    return Posterior(*_posterior(*_typed(emissions, transitions, offsets), trust))
+    typed = _typed(emissions, transitions, offsets)
+    tops = typed[0].max(axis=1)
+    factors = typed[0] - tops[:, None]
+    np.exp(factors, out=factors)  # several times as fast as in compiled code
+    return Posterior(*_posterior(*typed, factors, tops, trust))
 
 
 def best_paths(emissions: Array, transitions: Array, offsets: Array) -> Paths:
@@ -83,11 +87,16 @@ def _typed(
 
 @_kernel
 def _posterior(
-    emissions: Array, transitions: Array, offsets: Array, links: _Links, trust: Array
+    emissions: Array,
+    transitions: Array,
+    offsets: Array,
+    links: _Links,
+    marginals: Array,  # at first, each emission's exponential, over that of its token's highest
+    tops: Array,
+    trust: Array,
 ) -> tuple[Array, Array, Array, Array]:
     n_tags = emissions.shape[1]
     pointers, sources, steps, rest = links
-    marginals = np.empty(emissions.shape)
     log_partition = np.zeros(len(offsets) - 1)
     entropy = np.zeros(len(offsets) - 1)
     total = np.zeros(transitions.shape)
@@ -100,7 +109,8 @@ def _posterior(
     for s in range(len(offsets) - 1):
         scores = emissions[offsets[s] : offsets[s + 1]]
         out = marginals[offsets[s] : offsets[s + 1]]
-        log_z = _scaled_pass(scores, first, factors, out, counts, room) + shift * len(scores)
+        log_z = _scaled_pass(first, factors, out, counts, room) + shift * len(scores)
+        log_z += tops[offsets[s] : offsets[s + 1]].sum()
         if np.isnan(log_z):
             every = np.zeros(transitions.shape)
             log_z = _log_pass(scores, transitions, out, every)
@@ -129,32 +139,27 @@ def _posterior(
 
 
 @_kernel
-def _scaled_pass(
-    scores: Array, first: Array, links: _Links, alpha: Array, counts: Array, local: Array
-) -> float:
-    """Leave marginals in `alpha` and return log Z, or NaN if the sentence needs log space."""
-    length, n_tags = scores.shape
+def _scaled_pass(first: Array, links: _Links, alpha: Array, counts: Array, local: Array) -> float:
+    """Turn the factors in `alpha` into marginals. Returns log Z, or NaN if it needs log space."""
+    length, n_tags = alpha.shape
     pointers, sources, factors, rest = links
     log_z = 0.0
     for t in range(length):
-        top = scores[t, 0]
-        for j in range(n_tags):
-            top = max(top, scores[t, j])
         scale = 0.0
         for j in range(n_tags):
             reach = rest[j] if t else first[j]  # the tags before it sum to one
             if t:
                 for link in range(pointers[j], pointers[j + 1]):
                     reach += alpha[t - 1, sources[link]] * (factors[link] - rest[j])
+            local[t, j] = alpha[t, j]
             alpha[t, j] = max(reach, 0.0)
-            local[t, j] = np.exp(scores[t, j] - top)
             scale += alpha[t, j] * local[t, j]
         if not scale > _SMALLEST_SCALE:
             return np.nan
         for j in range(n_tags):
             local[t, j] *= 1 / scale
             alpha[t, j] *= local[t, j]
-        log_z += top + np.log(scale)
+        log_z += np.log(scale)
     counts.fill(0.0)
     beta = local[-1]
     ahead = local[-2]

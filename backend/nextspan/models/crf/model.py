@@ -13,6 +13,7 @@ from nextspan.models.crf.decoding import Decoding
 from nextspan.models.crf.layer_model import RULED_OUT, Inference, LayerModel
 from nextspan.models.crf.spreading import Spreading
 from nextspan.models.crf.weights import Weights
+from nextspan.models.fine_tuned import FineTuned
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,27 @@ class CRF(LayerModel):
     barred: Sequence[int] = ()  # labels that it never gives: no example, term or teacher has them
     boundaries: Boundaries | None = None  # none while every labelled span is whole tokens
     spreading: Spreading = ()
+    fine_tuned: FineTuned | None = None
+
+    @property
+    def transitions(self) -> Array:
+        """The transition scores that go with `scores`."""
+        power = self.fine_tuned.power_of_the_crf if self.fine_tuned else 1
+        return power * self.weights.transitions
 
     def scores(self, batch: Batch) -> Array:
-        """Tokens x tags scores by the weights alone, before any term or teacher votes."""
+        """Tokens x tags scores, with a fine-tuned model's votes but no term's or teacher's."""
         given = batch.scores.get(self.layer)
         scores = self.weights.emissions(batch, self.features) if given is None else given
-        return scores.astype(np.float64)
+        scores = scores.astype(np.float64)
+        if not self.fine_tuned:
+            return scores
+        theirs = self.fine_tuned.probabilities(batch, scores.shape[1])
+        unread = ~theirs.any(axis=1)
+        if unread.any():  # there it is taken to agree, so that all texts' scores are on one scale
+            own = kernels.posterior(scores, self.weights.transitions, batch.sentences).marginals
+            theirs[unread] = own[unread]
+        return self.fine_tuned.power_of_the_crf * scores + self.fine_tuned.votes(theirs)
 
     def emissions(self, batch: Batch, *, barring: bool = False) -> Array:
         """Tokens x tags scores. Ranking does without `barring`, to seek a label's first span."""
@@ -37,7 +53,7 @@ class CRF(LayerModel):
         return emissions
 
     def infer(self, batch: Batch) -> Inference:
-        return Inference.of(self.emissions(batch), self.weights.transitions, batch)
+        return Inference.of(self.emissions(batch), self.transitions, batch)
 
     def decode(self, batch: Batch, allowed: Array | None = None) -> Decoding:
         emissions = self.emissions(batch, barring=True)
@@ -45,7 +61,7 @@ class CRF(LayerModel):
         softer = emissions if tempered is self else tempered.emissions(batch, barring=True)
 
         def decoded(votes: Array | int) -> Decoding:
-            transitions = self.weights.transitions
+            transitions = self.transitions
             best = kernels.best_paths(emissions + votes, transitions, batch.sentences).tags
             marginals = kernels.posterior(softer + votes, transitions, batch.sentences).marginals
             return self.spans(batch, best, marginals)

@@ -5,25 +5,22 @@ is clear in one sentence teaches the contexts in which it is not. Teachers vote 
 guesses, and that is how the tagger comes to need no prediction.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from nextspan.core import Array, Layer
-from nextspan.core.tags import OUTSIDE, by_class, classes, count
+from nextspan.core import Array
+from nextspan.core.tags import by_class, classes
 from nextspan.models.batch import Batch
 from nextspan.models.crf import kernels
 from nextspan.models.crf.layer_model import Inference
 from nextspan.models.crf.model import CRF
-from nextspan.models.crf.teacher_votes import SILENT, said, unasked_tags
 from nextspan.models.crf.weights import Weights
 
 # Labels are topped up with pseudo-labels to so many tokens.
 TOKENS = 7000
 # The sample weight of a pseudo-label. A person's label has 1.
 _TRUST = 0.02
-STUDIED = 7000  # tokens with a teacher's spans, on which the student is trained
-_STUDENT_TRUST = 0.02  # their sample weight
 _RECALL = 0.7  # taken off the score of `O`: with few labels, a tagger misses more than it invents
 
 Train = Callable[..., Weights]  # a learner's `train`, with its projection and layer given
@@ -57,36 +54,10 @@ def guesses(
     emissions = inferred.emissions[tokens] + np.log(elsewhere + 0.02)[:, classes(tags)]
     emissions[:, 0] -= _RECALL
     batch = pool.take(chosen)
-    best = kernels.best_paths(emissions, crf.weights.transitions, batch.sentences).tags
+    best = kernels.best_paths(emissions, crf.transitions, batch.sentences).tags
     mask = best[:, None] == tags
     mask[batch.beyond(crf.layer)] = True
     return chosen, mask
-
-
-def student(
-    pool: Batch, versions: Sequence[str], layer: Layer, train: Train, seed: int
-) -> Weights | None:
-    """Train on teachers' spans alone, too regularised to learn their slips. The best is first."""
-    ranks = (
-        next((n for n, v in enumerate(versions) if v in by_version), -1)
-        for by_version in pool.predicted
-    )
-    best = np.fromiter(ranks, np.int64)
-    shuffled = np.random.default_rng([seed, 2]).permutation(np.flatnonzero(best >= 0))
-    chosen = pool.first_of(shuffled, STUDIED)
-    if not len(chosen):
-        return None
-    batch = pool.take(chosen)
-    votes = np.stack([said(batch, version, layer) for version in versions])
-    votes = votes[np.repeat(best[chosen], batch.lengths), np.arange(len(batch.words))][:, None]
-    allowed = (votes == np.arange(count(len(layer.labels)))) | (votes == SILENT)
-    for number, version in enumerate(versions):
-        unasked = unasked_tags(batch, version, layer)
-        if unasked is not None:
-            is_its_own = np.repeat(best[chosen] == number, batch.lengths)[:, None]
-            allowed |= unasked & is_its_own & (votes == OUTSIDE)
-    allowed[batch.beyond(layer)] = True
-    return train(batch, allowed, trust=np.full(len(batch.sentences) - 1, _STUDENT_TRUST))
 
 
 def retrained(batch: Batch, allowed: Array, guessed: Array, train: Train) -> Weights:

@@ -1,7 +1,7 @@
 """The training data for fine-tuning: people's labels, repeated, and the tagger's soft labels."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,29 +12,41 @@ from nextspan.core import Array, Document, Json, Segmenter, first_chunk, in_chun
 from nextspan.core.labels import Example, Labels, Layer, Span
 from nextspan.core.layers import in_layer, known_tags, outermost
 from nextspan.core.passages.joining import example_within
+from nextspan.encoders.spacing import as_it_is_read
 from nextspan.errors import NextspanError
 from nextspan.formats.facts import FOR_RECALL
 
 _WINDOW = 120  # tokens, and whole sentences where they fit
 _CANDIDATES = 40_000  # tasks of the corpus among which the most telling are chosen
-_PEOPLES_TOKENS = 90_000  # people's labels are repeated to about so many
-_PASSES = 3, 16  # the fewest and the most repetitions
-_TAGGERS_TOKENS = 130_000  # a third of this, on nine layers, left it 1 F1 behind the tagger
+_PEOPLES_TOKENS = 55_000  # people's labels are repeated to about so many
+_PASSES = 2, 16  # the fewest and the most repetitions
+_TAGGERS_TOKENS = 70_000
 _MOST_REPEATS = 6  # of the tagger's spans, so that a small corpus gives enough steps too
+_LATER = 0.5  # the weight of a token's later pieces
 _TRUST = 0.5  # in the tagger's labels, where people's labels have 1
 
 
 class TrainingData(NamedTuple):
     labelled: list[Example]
     guessed: list[Example]
-    held_out: list[Example]  # drawn at random, and in neither of the others
+    held_out: list[Example]  # in neither of the others
+    most_repeats: int = 1  # of the tagger's spans
 
     def of_layer(self, layer: Layer, layers: Sequence[Layer]) -> "TrainingData":
         if len(layers) == 1:
             return self
-        return TrainingData(
-            *([outermost(in_layer(e, layer, layers)) for e in part] for part in self)
+        return self.mapped(lambda example: outermost(in_layer(example, layer, layers)))
+
+    def mapped(self, change: Callable[[Example], Example]) -> "TrainingData":
+        return self._replace(
+            labelled=list(map(change, self.labelled)),
+            guessed=list(map(change, self.guessed)),
+            held_out=list(map(change, self.held_out)),
         )
+
+    @property
+    def texts(self) -> list[str]:
+        return [e.document.text for e in (*self.labelled, *self.guessed, *self.held_out)]
 
     def passes(self) -> int:
         tokens = sum(len(example.document) for example in self.labelled)
@@ -42,7 +54,7 @@ class TrainingData(NamedTuple):
 
     def repeats(self) -> int:
         tokens = sum(len(example.document) for example in self.guessed)
-        return int(np.clip(_TAGGERS_TOKENS // max(tokens, 1), 1, _MOST_REPEATS))
+        return int(np.clip(_TAGGERS_TOKENS // max(tokens, 1), 1, self.most_repeats))
 
 
 class Window(NamedTuple):
@@ -80,9 +92,7 @@ def training_data(export: Path, segmenter: Segmenter, scale: int) -> TrainingDat
                 if len(example.document) and example.document.key not in seen:
                     seen.add(example.document.key)
                     guessed.append(example)
-    guessed = _most_telling(guessed, rng)
-    telling = first_chunk(guessed, scale * _TAGGERS_TOKENS, lambda e: len(e.document))
-    return TrainingData(labelled, telling, held_out)
+    return TrainingData(labelled, most_telling(guessed, scale), held_out, _MOST_REPEATS)
 
 
 def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Window]]:
@@ -97,35 +107,40 @@ def windows(data: TrainingData, tokenizer: Any, layer: Layer) -> list[list[Windo
     return [people + guessed[number::count] for number in range(count)]
 
 
-def _most_telling(examples: list[Example], rng: np.random.Generator) -> list[Example]:
-    """Shuffle examples, favouring texts that are rich in names that few others have."""
-    if not any(example.spans for example in examples):
-        return examples
+def most_telling(examples: Sequence[Example], scale: int = 1) -> list[Example]:
+    """Draw the tagger's share of the data, favouring texts with names that few others have."""
     names = [[e.document.text[s.start : s.end] for s in e.spans] for e in examples]
-    hashes = np.array([hash(name) for of_example in names for name in of_example])
+    hashes = np.array([hash(name) for of_example in names for name in of_example], np.int64)
     _, kinds, uses = np.unique(hashes, return_inverse=True, return_counts=True)
-    owners = np.repeat(np.arange(len(names)), [*map(len, names)])
+    owners = np.repeat(np.arange(len(names)), np.fromiter(map(len, names), np.int64))
     worth = np.bincount(owners, 1 / uses[kinds], len(names)) + 0.2
     rates = worth / np.array([len(example.document) + 4 for example in examples])
-    return [examples[n] for n in np.argsort(rng.exponential(size=len(rates)) / rates)]
+    order = np.argsort(np.random.default_rng(0).exponential(size=len(rates)) / rates)
+    shuffled = (examples[number] for number in order)
+    return first_chunk(shuffled, scale * _TAGGERS_TOKENS, lambda example: len(example.document))
 
 
 def _windows(example: Example, tokenizer: Any, layer: Layer, trust: float) -> Iterator[Window]:
     document = example.document
     allowed, _ = known_tags([example], [layer])
     targets = (allowed & (allowed.sum(axis=1, keepdims=True) == 1)).astype(np.float32)
-    for span in example.spans:
+    for span in example.spans:  # taken as certain, the tagger's spans cost several F1
         rows = document.within(span.start, span.end) & targets.any(axis=1)
         targets[rows] *= span.score
         targets[rows, tags.OUTSIDE] += 1 - span.score
-    for ids, pieces, tokens in cut(document, tokenizer):
+    going_on = targets.copy()  # for the later pieces of a token
+    going_on[:, tags.INSIDES] += targets[:, tags.BEGINS]
+    going_on[:, tags.BEGINS] = 0
+    for ids, pieces, tokens in _cut(document, tokenizer):
+        is_first = np.diff(tokens, prepend=-1) > 0
         rows = np.zeros((len(ids), targets.shape[1]), np.float32)
-        rows[pieces] = trust * targets[tokens]
-        yield Window(ids, rows)
+        rows[pieces] = np.where(is_first[:, None], targets[tokens], _LATER * going_on[tokens])
+        yield Window(ids, trust * rows)
 
 
-def cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, Array]]:
-    """Cut a document into windows: each one's pieces, those that begin a word, and their tokens."""
+def _cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, Array]]:
+    """Cut a document into windows: each one's ids, the pieces with text, and their tokens."""
+    text, starts, ends = as_it_is_read(document)
     runs = (
         range(start, min(start + _WINDOW, stop))
         for first, stop in pairwise(document.sentences.tolist())
@@ -134,19 +149,18 @@ def cut(document: Document, tokenizer: Any) -> Iterator[tuple[list[int], Array, 
     waiting = [range(group[0][0], group[-1].stop) for group in in_chunks(runs, _WINDOW)][::-1]
     while waiting:
         tokens = waiting.pop()
-        begin = int(document.starts[tokens[0]])
-        end = int(document.ends[tokens[-1]])
-        text = readable(document.text[begin:end])
-        tokenized = tokenizer(text, return_offsets_mapping=True, truncation=True)
-        if (
-            tokenized.encodings[0].overflowing and len(tokens) > 1
-        ):  # some scripts take a piece a letter
+        begin = starts[tokens[0]]
+        tokenized = tokenizer(
+            text[begin : ends[tokens[-1]]], return_offsets_mapping=True, truncation=True
+        )
+        # Some scripts take a piece a letter.
+        if tokenized.encodings[0].overflowing and len(tokens) > 1:
             waiting += tokens[len(tokens) // 2 :], tokens[: len(tokens) // 2]
             continue
-        words = np.array([-1 if word is None else word for word in tokenized.word_ids()])
-        leads = np.flatnonzero((words >= 0) & (words != np.roll(words, 1)))
-        starts = begin + np.array(tokenized.offset_mapping)[leads, 0]
-        yield tokenized.input_ids, leads, np.searchsorted(document.ends[:-1], starts, side="right")
+        piece_starts, piece_ends = begin + np.array(tokenized.offset_mapping).T
+        owners = np.searchsorted(ends[:-1], piece_starts, side="right")
+        pieces = np.flatnonzero(piece_ends > np.maximum(piece_starts, starts[owners]))
+        yield tokenized.input_ids, pieces, owners[pieces]
 
 
 def readable(text: str) -> str:

@@ -69,9 +69,9 @@ class _Targets:
     def __init__(self, tagger: Tagger, batch: Batch, rng: np.random.Generator):
         self._crfs = tagger.crfs
         self._marginals = [
-            kernels.posterior(
-                crf.scores(batch), crf.weights.transitions, batch.sentences
-            ).marginals.astype(np.float32)
+            kernels.posterior(crf.scores(batch), crf.transitions, batch.sentences).marginals.astype(
+                np.float32
+            )
             for crf in tagger.crfs
         ]
         sample = batch.encoded.sample(_SAMPLE, rng).matrix()

@@ -17,7 +17,9 @@ from nextspan.formats.writing import beyond_tags, within_words
 from nextspan.inference import marked
 from nextspan.inference.thresholds import Thresholds, in_words, shortfall
 from nextspan.labelstudio import LabelStudioError
+from nextspan.models import Tagger
 from nextspan.models.export import TAGGER, save_tagger
+from nextspan.models.fine_tuned import FineTuned
 from nextspan.runtime import pace
 from nextspan.service.context import Context
 from nextspan.service.data.project_data import ProjectData
@@ -164,17 +166,25 @@ def _origin_of_tagger(snapshot: Snapshot) -> Json:
 
 
 def _whole(snapshot: Snapshot, out: Path, model: Path | None) -> Json:
-    ensemble = None
-    if model:
-        from nextspan.models.finetuning.ensemble import Ensemble
-
-        ensemble = Ensemble(snapshot.tagger, model)
+    tagger = _with_model(snapshot.tagger, model) if model else snapshot.tagger
     total = len(snapshot.table.tasks)
     with tqdm(desc="Labelling", total=total, unit=" tasks", **pace()) as bar:
-        counts = corpus_export.write(snapshot, out, bar.update, ensemble)
+        counts = corpus_export.write(snapshot, out, bar.update, tagger)
     tasks = {name: counts[name] for name in ("people", "both", "model", "left_out")}
     about = {"with_model": bool(model), "undecided_labels": snapshot.undecided_labels}
     return tasks | dict.fromkeys(_FIGURES) | about
+
+
+def _with_model(tagger: Tagger, folder: Path) -> Tagger:
+    """The tagger with a model from `nextspan train`, in place of any of its own."""
+    if not (folder / "config.json").exists():
+        raise NextspanError(f"{folder} holds no model. Make one with `nextspan train`.")
+    tagger = tagger.with_fine_tuned(FineTuned(folder))
+    if not all(crf.fine_tuned for crf in tagger.crfs):
+        raise NextspanError(
+            f"The model in {folder} has other labels than the project. Train it again."
+        )
+    return tagger
 
 
 def _about_tags(completed: Examples, snapshot: Snapshot, names: Mapping[str, str]) -> Iterator[str]:

@@ -2,36 +2,57 @@
 
 import logging
 import math
+import shutil
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
-import torch
 import transformers
 
 from nextspan import __version__
-from nextspan.core import Layer, NextspanError, Span, files
+from nextspan.core import Example, Layer, NextspanError, Span, files, first_chunk
+from nextspan.core.alignment import split_at_spans
 from nextspan.core.long_spans import long_labels
 from nextspan.encoders.encoding import explained
 from nextspan.encoders.transformer import fastest
 from nextspan.evaluation.intervals import quality
+from nextspan.formats.output_folder import Output
 from nextspan.formats.writing import within_words
+from nextspan.inference.twin import twin_of
+from nextspan.models import Tagger
+from nextspan.models.batch import encoded_batch
+from nextspan.models.crf import self_training
 from nextspan.models.export import read_tagger
+from nextspan.models.fine_tuned import folder_of
+from nextspan.models.finetuning import span_pipeline
 from nextspan.models.finetuning.data import TrainingData, readable, training_data, windows
-from nextspan.models.finetuning.training import OUTPUT, fine_tune, folder_of, load_pretrained
+from nextspan.models.finetuning.training import Training, load_pretrained
 from nextspan.models.finetuning.wordpiece import word_aware
 from nextspan.settings import Method
 
 log = logging.getLogger(__name__)
 
+OUTPUT = Output("`nextspan train`", "nextspan.json", ("files",))
 _ON_A_GPU = 4  # times as many of the tagger's labels
 _TRAINING_SHARE = 0.9  # of the time that is left; the rest is for saving and scoring
 _NAMED = 5  # labels
+_INSIDE_WORDS = 0.02  # the share of such spans from which the model tags pieces of words
+_PIPELINE = "spans"
 
 
-def train(export: Path, out: Path, encoder: str | None = None, minutes: float | None = None) -> str:
+class _About(NamedTuple):
+    encoder: str
+    holds: str  # which spans it finds, if the project has several layers
+    share: float  # of the training steps that it took
+    labels: Sequence[str]
+
+
+def train(
+    export: Path, out: Path, cache: Path, encoder: str | None = None, minutes: float | None = None
+) -> str:
     """Fine-tune a model for each layer of an export. Returns what was written, in words."""
     deadline = time.monotonic() + 60 * (minutes or math.inf)
     config = (tagger := read_tagger(export)).spec
@@ -39,7 +60,7 @@ def train(export: Path, out: Path, encoder: str | None = None, minutes: float | 
         raise NextspanError(
             f"{out} is not empty, and not from `nextspan train`. Choose another --out."
         )
-    device, precision = fastest()
+    device, _ = fastest()
     data = training_data(export, config.segmenter, _ON_A_GPU if device.type == "cuda" else 1)
     if not (export / "corpus.jsonl").exists():
         log.warning(
@@ -53,25 +74,28 @@ def train(export: Path, out: Path, encoder: str | None = None, minutes: float | 
     layers = [crf.layer for crf in tagger.crfs]
     if long := long_labels(tagger.layers):  # one model for all of them, as each takes so long
         layers.append(Layer(tuple(long), crosses=True))
+    by_the_tagger = _by_the_tagger(tagger, data, cache)
     messages = []
     with OUTPUT.replacing(out) as folder:
         for number, layer in enumerate(layers):
-            torch.manual_seed(0)
             with explained(name, "--encoder"):
                 model, tokenizer = load_pretrained(
                     name, encoding.revision if encoding else None, layer.labels
                 )
-                texts = (example.document.text for part in data for example in part)
-                tokenizer = word_aware(tokenizer, model, {sign for text in texts for sign in text})
+                tokenizer = word_aware(tokenizer, model, set().union(*data.texts))
             part = data.of_layer(layer, layers)
-            by_pass = windows(part, tokenizer, layer)
+            training = Training(
+                model, tokenizer, windows(part.mapped(split_at_spans), tokenizer, layer)
+            )
             seconds = _TRAINING_SHARE * (deadline - time.monotonic()) / (len(layers) - number)
-            share = fine_tune(model.to(device), by_pass, tokenizer, precision, seconds)
-            model.save_pretrained(scratch := folder_of(folder, number))
-            tokenizer.save_pretrained(scratch)
+            share = training.run(seconds)
+            scratch = folder_of(folder, number)
+            _write(training, model, part, scratch)
             shown = Path(name).name if Path(name).is_dir() else name
             holds = _described(layer) if len(layers) > 1 else ""
-            score = _write_card(scratch, part, layer.labels, shown, holds, share)
+            rival = by_the_tagger and data._replace(held_out=by_the_tagger).of_layer(layer, layers)
+            about_it = _About(shown, holds, share, layer.labels)
+            score = _write_card(scratch, part, rival.held_out if rival else None, about_it)
             about = f"the model of {holds}" if holds else "the model"
             messages.append(
                 f"{folder_of(out, number)} has {about}, and its card in README.md. {score}"
@@ -83,7 +107,7 @@ def train(export: Path, out: Path, encoder: str | None = None, minutes: float | 
 
 def _default_encoder(data: TrainingData) -> str:
     """The encoder that the default tagger would choose for these texts."""
-    encoding = Method().for_texts([e.document.text for part in data for e in part]).spec.encoding
+    encoding = Method().for_texts(data.texts).spec.encoding
     assert encoding
     return encoding.encoder
 
@@ -96,12 +120,31 @@ def _described(layer: Layer) -> str:
     return f"the {depth} of {labels}"
 
 
-def _spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
-    """Tag texts through the `transformers` pipeline, as a user's program does."""
-    tag = transformers.pipeline(
-        "token-classification", str(folder), aggregation_strategy="first", stride=64
-    )
-    outputs: list[Any] = [tag(text) if text.strip() else [] for text in map(readable, texts)]
+def _by_the_tagger(tagger: Tagger, data: TrainingData, cache: Path) -> list[Example] | None:
+    """The random tasks as the tagger labels them if it has not learned them either."""
+    encoded = partial(encoded_batch, encoding=tagger.spec.encoding, root=cache)
+    pool = first_chunk((example.document for example in data.guessed), self_training.TOKENS)
+    twin = twin_of(tagger, data.labelled, data.held_out, pool, encoded)
+    if not twin:
+        return None
+    spans = twin.tag(encoded([example.document for example in data.held_out]))
+    return list(map(Example.with_spans, data.held_out, spans))
+
+
+def _write(training: Training, model: Any, data: TrainingData, folder: Path) -> None:
+    """Write the model, with the pipeline that gives whole spans."""
+    spans = sum(len(example.spans) for example in data.labelled)
+    model.config.spans_inside_words = sum(map(within_words, data.labelled)) > _INSIDE_WORDS * spans
+    model.config.custom_pipelines = {
+        _PIPELINE: {"impl": "span_pipeline.SpanPipeline", "pt": ["AutoModelForTokenClassification"]}
+    }
+    training.write_model(folder)
+    shutil.copy(span_pipeline.__file__, folder)
+
+
+def _spans_by(pipeline: Any, examples: Sequence[Example]) -> list[list[Span]]:
+    texts = (readable(example.document.text) for example in examples)
+    outputs = [pipeline(text) if text.strip() else [] for text in texts]
     return [
         [Span(int(e["start"]), int(e["end"]), e["entity_group"]) for e in entities]
         for entities in outputs
@@ -109,31 +152,37 @@ def _spans_by(folder: Path, texts: Sequence[str]) -> list[list[Span]]:
 
 
 def _write_card(
-    folder: Path, data: TrainingData, labels: Sequence[str], encoder: str, holds: str, share: float
+    folder: Path, data: TrainingData, by_the_tagger: Sequence[Example] | None, about: _About
 ) -> str:
-    """Score a model, and write its card. Returns the score, in words."""
-    predicted = _spans_by(folder, [example.document.text for example in data.held_out])
-    scores = quality(data.held_out, predicted, labels)
+    """Score a model as a user's program runs it, and write its card. Returns the score in words."""
+    usual = transformers.pipeline(
+        "token-classification", str(folder), aggregation_strategy="first", stride=64
+    )
+    ours = span_pipeline.SpanPipeline(
+        model=usual.model, tokenizer=usual.tokenizer, device=usual.device
+    )
+    scores = quality(data.held_out, _spans_by(ours, data.held_out), about.labels)
     verdict = f"{scores.tasks} random tasks with {scores.spans} spans are too few to score it."
     if score := scores.overall:
         verdict = (
             f"On {scores.tasks} random tasks that it did not train on, its F1 is {score.f1:.1f} "
             f"(90% interval {score.low:.0f} to {score.high:.0f})."
         )
-    if share < 1:
-        verdict += f" For lack of time, it took {share:.0%} of the training steps."
-    if inside := sum(map(within_words, data.labelled)):
-        verdict += (
-            f" It gives whole words only, and {inside:,} of people's "
-            f"{sum(len(example.spans) for example in data.labelled):,} spans "
-            "begin or end inside one. "
-            "`nextspan export --all --model` gives exact offsets with it."
-        )
+        others = {"Through the usual pipeline it has": _spans_by(usual, data.held_out)}
+        if by_the_tagger:
+            name = "Trained without those tasks, and with no fine-tuned model, the tagger has"
+            others[name] = [list(example.spans) for example in by_the_tagger]
+        for name, spans in others.items():
+            if other := quality(data.held_out, spans, about.labels).overall:
+                verdict += f" {name} {other.f1:.1f}."
+    if about.share < 1:
+        verdict += f" For lack of time, it took {about.share:.0%} of the training steps."
     sizes = [(len(part), sum(len(example.document) for example in part)) for part in data[:2]]
     pages = jinja2.Environment(loader=jinja2.PackageLoader("nextspan"), keep_trailing_newline=True)
     card = pages.get_template("card.md").render(
-        encoder=encoder,
-        holds=holds,
+        encoder=about.encoder,
+        holds=about.holds,
+        inside_words=usual.model.config.spans_inside_words,
         said=verdict,
         scores=scores,
         sizes=sizes,

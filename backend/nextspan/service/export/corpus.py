@@ -24,7 +24,7 @@ from nextspan.inference import marked
 from nextspan.labelstudio import Annotation, Config, TaskText
 from nextspan.labelstudio.passages.task_data import passage_data
 from nextspan.labelstudio.results.annotations import decisive, least_score, without_lost_words
-from nextspan.models import Model
+from nextspan.models import Tagger
 from nextspan.service.context import Context
 from nextspan.service.export import data_sheet, who_looked
 from nextspan.service.export.final_labels import FinalLabels, final_labels
@@ -51,7 +51,7 @@ def file_names(context: Context) -> tuple[str, ...]:
 
 
 def write(
-    snapshot: Snapshot, out: Path, advance: Callable[[int], object], model: Model | None = None
+    snapshot: Snapshot, out: Path, advance: Callable[[int], object], tagger: Tagger
 ) -> Counter[str]:
     """Write the whole corpus. Returns the tasks by `people`, `model`, `both` and `left_out`."""
     lines_path, tasks_path, xml_path = (out / name for name in _OF_LINES)
@@ -71,7 +71,7 @@ def write(
     ):
         imports.write("[")
         for chunk in in_chunks(_with_data(snapshot), _CHARACTERS, lambda t: len(t[0].text) + 1):
-            final = final_labels(snapshot, [task for task, _ in chunk], model or snapshot.tagger)
+            final = final_labels(snapshot, [task for task, _ in chunk], tagger)
             for (task, fields), labels in zip(chunk, final, strict=True):
                 labels = labels.at_threshold(task.text, threshold)
                 line = _line(snapshot, task, labels)

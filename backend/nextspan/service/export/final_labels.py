@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nextspan.core import RELATIONS, Document, Example, Labels, Span
 from nextspan.core.passages.joining import shifted_spans
 from nextspan.evaluation.completion import complete
-from nextspan.models import Batch, Model
+from nextspan.models import Batch, Tagger
 from nextspan.models.thresholds import added_spans
 from nextspan.service.export.snapshot import Snapshot
 from nextspan.service.store import Task
@@ -38,7 +38,7 @@ class FinalLabels(NamedTuple):
         return bool(self.added.spans or self.added.facts or is_partly_read)
 
 
-def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> list[FinalLabels]:
+def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Tagger) -> list[FinalLabels]:
     people = [_peoples_labels(snapshot, task) for task in tasks]
     filled = [
         _in_document(snapshot, task, snapshot.filled) if example else []
@@ -66,7 +66,7 @@ def final_labels(snapshot: Snapshot, tasks: Sequence[Task], model: Model) -> lis
         batch = Batch.of(texts, vectors).with_predictions(predicted)
         examples = [people[number] for number in numbers]
         completed = complete(model, batch, examples, [filled[number] for number in numbers])
-        if model is not snapshot.tagger:  # thresholds are calibrated for the tagger alone
+        if model is not snapshot.tagger:  # no label has vouched for the user's own model
             completed = completed._replace(
                 decodings=complete(snapshot.tagger, batch, examples).decodings
             )
@@ -106,7 +106,7 @@ def _in_document(snapshot: Snapshot, task: Task, by_item: Mapping[int, list[Span
     return spans
 
 
-def _needs_a_model(people: Example | None, filled: Sequence[Span], model: Model) -> bool:
+def _needs_a_model(people: Example | None, filled: Sequence[Span], model: Tagger) -> bool:
     if not people or people.labels.readings is not None:
         return True
     has_open_facts = filled or people.labels.unseen_types or people.labels.unseen_values

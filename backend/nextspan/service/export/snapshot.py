@@ -1,5 +1,6 @@
 """A project as it is exported: its newest labels, and a tagger for today's config."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from nextspan.active import learning
@@ -32,7 +33,10 @@ class Snapshot(Context):
         self._subject = subject_of(project, self.record, self.state)
         self.targets = Rulings.of(project).targets(self.record)
         self.data = self.load_data()
-        self._stored_tagger = self.best_tagger()  # at once, since later rounds remove its folder
+        tagger = self.best_tagger()  # at once, since later rounds remove its folder
+        if tagger and tagger.fine_tuned:
+            tagger = tagger.with_fine_tuned(replace(tagger.fine_tuned, computes=True))
+        self._stored_tagger = tagger
 
     @property
     def needs_retraining(self) -> bool:

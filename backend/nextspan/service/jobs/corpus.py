@@ -59,7 +59,7 @@ def _write(snapshot: Snapshot, folder: Path) -> Download:
         last.save(project)
 
     advance(0)
-    counts = corpus.write(snapshot, folder, advance)
+    counts = corpus.write(snapshot, folder, advance, snapshot.tagger)
     data_sheet.write(snapshot, folder, counts, snapshot.figures())
     download.people = counts["people"]
     download.both = counts["both"]

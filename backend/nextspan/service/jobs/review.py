@@ -27,6 +27,7 @@ from nextspan.service.round import notices
 from nextspan.service.store import Review, Rulings, Sample, schedule
 from nextspan.service.store.records import Sources
 from nextspan.service.store.review import Inputs, TaskAddress, subject_of
+from nextspan.service.store.tuning import TuningState
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,8 @@ class _Reviewer:
         self.examples = {place: self.data.exported[id] for id, place in self.places.items()}
         self.drawn = self._examples_of(draws.unaided(sample, self.data))
         self.unranked = self._examples_of(sorted(self.places.keys() - set(sample.ranked)))
-        self.folds = CrossValidation(encoded.dataset, self.method)
+        tuning = TuningState.current(context.project, context.record)
+        self.folds = CrossValidation(tuning.beside(context.project, encoded.dataset), self.method)
         self.predictions = self.folds.predictions(encoded.dataset.labelled)
         self.on_draws = self.folds.predictions(np.fromiter(self.drawn, np.int64))
         filling = fill_in(self.folds, self.examples)

@@ -8,7 +8,7 @@ from nextspan.core import Json, files
 from nextspan.core.passages.cutting import are_long
 from nextspan.service.context import Context
 from nextspan.service.data import EncodedData, ProjectData
-from nextspan.service.jobs import refresh, strengthen
+from nextspan.service.jobs import refresh, strengthen, tune
 from nextspan.service.round import (
     encoding,
     fits,
@@ -34,6 +34,7 @@ from nextspan.service.store import (
     taggers,
 )
 from nextspan.service.store.records import PositiveSet, Sources
+from nextspan.service.store.tuning import TuningState
 from nextspan.service.sync.attach import attach
 from nextspan.service.sync.changes import Effort
 
@@ -116,6 +117,8 @@ def _read_and_learn(context: Context, remote: Json, is_forced: bool, started: fl
         schedule.ask(project, "refresh")
     if is_all_read and state.round and strengthen.is_needed(context):
         schedule.ask(project, "strengthen")
+    elif is_all_read and tune.is_needed(context):
+        schedule.ask(project, "tune")
     if not is_all_read and not encoding.is_starting(project, state):
         schedule.ask(project)
     return usual_seconds if is_all_read else 0
@@ -251,6 +254,7 @@ def _other_sources(project: Project) -> list[object]:
             Rulings.last_change(project),
             aggregated_labels.revision(project),
             files.stamp(project.llm_answers),
+            TuningState.of(project).revision,
         ]
 
 

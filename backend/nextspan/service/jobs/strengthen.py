@@ -94,8 +94,7 @@ def _encode(context: Context, encoder: encoding.NextEncoder, *, gives_way: bool)
     departures = context.table.departures
 
     def must_stop() -> bool:
-        schedules = map(schedule.markers_of, context.project.store.projects())
-        is_wanted = any(markers.has_work_but("strengthen", "llm") for markers in schedules)
+        is_wanted = schedule.has_work_but(context.project.store, "strengthen", "tune", "llm")
         return gives_way and (is_wanted or time.monotonic() > deadline)
 
     for documents in in_chunks(encoder.missing, _AT_ONCE):

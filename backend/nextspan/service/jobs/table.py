@@ -13,6 +13,7 @@ from nextspan.service.jobs import (
     review,
     round,
     strengthen,
+    tune,
 )
 
 
@@ -47,6 +48,7 @@ JOBS = {
     "refresh": JobKind(refresh.run, rest=_times(0.5), writes=True, yields=True),
     "corpus": JobKind(corpus.run, None),
     "strengthen": JobKind(strengthen.run, rest=lambda _: 1, yields=True),
+    "tune": JobKind(tune.run, yields=True),
     "llm": JobKind(llm.run, None, process="llm"),
 }
 

@@ -1,8 +1,8 @@
 """From a round's ranking to what Label Studio holds: the queue, and the reserve behind it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TypeVar
 
 from nextspan.active.learning import Round
@@ -15,12 +15,14 @@ from nextspan.service.data import EncodedData, ProjectData, draws
 from nextspan.service.round.order_watch import note_submits
 from nextspan.service.round.prefill import Prefill, Request
 from nextspan.service.store import Sample, Task, open_index, schedule
-from nextspan.service.store.records import LLMPlan
+from nextspan.service.store.records import LLMPlan, SyncCursor
 from nextspan.service.store.sample import AskedDraws
 
 _SHORTEST = 5  # places in a queue
 _LONGEST = 60
 _SPARE = 1.3  # places in a queue, for each task that was labelled during the last round
+_GOOD_ENOUGH = 5  # queues' lengths: a waiting task that is ranked so high keeps its place
+_ALWAYS_NEW = 2  # places, so that the very best tasks are never held up
 _ACTIVE = timedelta(minutes=10)
 _NEWEST = 200  # labelled items, whose annotators may be active
 # While the encoder is at work, the reserve waits until it can import so many tasks.
@@ -30,7 +32,7 @@ _MOST_IMPORTED_INTO = 20_000
 # A large project's reserve gets so many predictions at once.
 _LEAST_RESERVE = 2 * _LONGEST
 # It gets so many more in each round.
-_ADDED_SINGLY = 10
+_ADDED_SINGLY = 3
 
 T = TypeVar("T")
 
@@ -128,7 +130,7 @@ class Publisher:
         if not is_low(len(waiting)):
             return is_untidy
         scores = order.reserve(state.queue, useful, last if self._is_all_ranked else [])
-        if len(self._served.table.tasks) > _MOST_IMPORTED_INTO:
+        if SyncCursor.of(self._served.project).tasks > _MOST_IMPORTED_INTO:
             more = 0 if state.has_unread else _ADDED_SINGLY  # a backlog is read first
             first = dict(islice(scores.items(), max(_LEAST_RESERVE - len(waiting), more)))
             order.add_singly(first, self._results(first), state.round)
@@ -156,7 +158,10 @@ class Publisher:
         tasks = self._data.tasks
         held = [id for id in LLMPlan.of(project).held_in_queue if id in self._useful]
         fresh = (id for id in self._useful if tasks[id].id not in state.open)
-        first = [*dict.fromkeys([*held, *islice(fresh, length)])][:length]
+        best = list(islice(fresh, _GOOD_ENOUGH * length))
+        kept = self._worth_keeping(scores, best, [*drawn, *held])[: length - _ALWAYS_NEW]
+        new = (id for id in best if id not in kept)
+        first = list(dict.fromkeys([*held, *new]))[: length - len(kept)]
         chosen = [id for id in first if id not in drawn]
         self._serving.make_tasks([*drawn, *chosen], order, self.prefill.expected_spans, apart=drawn)
 
@@ -165,9 +170,27 @@ class Publisher:
         results = self._results(self._task_ids(chosen))
         queue |= {task: results.get(task, []) for task in self._task_ids(chosen)}
         order.lead_with(queue, state.round)
-        self.queue = [id for id in (*unaided, *chosen) if tasks[id].id]
-        state.queue = list(queue)
+        for task, result in self._results(self._task_ids(kept)).items():
+            order.keep(task, result, state.round)
+        self.queue = [id for id in (*unaided, *chosen, *kept) if tasks[id].id]
+        state.queue = [*queue, *self._task_ids(kept)]
         state.drawn = self._task_ids(drawn)
+
+    def _worth_keeping(
+        self, scores: Mapping[int, float], best: Collection[int], leading: Collection[int]
+    ) -> list[int]:
+        """The items that a team would be served next anyway, as long as they are among the best.
+
+        Each place in a queue costs a request, and a team's round is mostly those.
+        """
+        state = self._state
+        blank = self._by_item(dict.fromkeys(state.drawn))
+        if not state.open:
+            return []
+        by_item = self._by_item({task: scores[task] for task in scores.keys() - set(state.open)})
+        waiting = sorted(by_item.keys() - self._data.labelled.keys(), key=by_item.__getitem__)
+        others = (id for id in waiting if id not in leading)
+        return list(takewhile(lambda id: id in best and id not in blank, others))
 
     def _is_worth_an_import(self, waiting: int, new: int) -> bool:
         """Whether to import now, and not once the encoder has brought more."""

@@ -29,6 +29,7 @@ from nextspan.service.store import (
 from nextspan.service.store.held_out import NextPredictor, Recorded
 from nextspan.service.store.records import Sources
 from nextspan.service.store.round_state import SoundTagger
+from nextspan.service.store.tuning import TuningState
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ def trained(context: Context, encoded: EncodedData, batch: int) -> tuple[Step, b
     if dataset.costs and not context.record.settings.allows.prefills:
         dataset = dataset._replace(costs=dataset.costs._replace(kept=dataset.costs.correction))
     dataset = dataset._replace(phrases=_phrases(context, encoded))
+    dataset = TuningState.current(project, context.record).beside(project, dataset)
     if method.clusters:
         dataset = dataset._replace(positive=positive_set.latest(project, dataset.tasks))
     stored = _stored(project, state)
@@ -69,6 +71,7 @@ def adopt(context: Context, encoded: EncodedData, step: Step) -> None:
     held_out.add(context.project, context.record.config, new_predictions, predictor)
     state.learned = step.learned
     state.tokens_seen = len(encoded.dataset.tasks.words)
+    state.is_tuned = bool(tagger and tagger.fine_tuned)
     state.teachers = tagger.teachers if tagger else {}
     slow = tagger.slow_patterns if tagger else []
     state.notice(
@@ -184,7 +187,7 @@ def _kinds(layers: Sequence[Layer]) -> set[object]:
 
 def _stored(project: Project, state: RoundState) -> Tagger | None:
     try:
-        return Tagger.load(project.models / state.models[-1]) if state.models else None
+        return taggers.load(project, state.models[-1]) if state.models else None
     except DamagedModelError as error:
         outcomes.note_repair(project, f"{error} It is trained again.")
         return None

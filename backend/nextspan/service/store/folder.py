@@ -31,6 +31,7 @@ class Project:
         self.folder = folder = store.folder / f"{id}{suffix}"
         self.db = Database(folder / "project.sqlite")
         self.models = folder / "models"
+        self.fine_tuned = folder / "fine-tuned"
         self.download = folder / "corpus.zip"
         self.concepts = folder / "concepts"
         self.llm_answers = folder / "llm.json"
@@ -91,6 +92,10 @@ class Store:
         return self.root / self.name
 
     @cached_property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @cached_property
     def wake_up(self) -> Path:
         return self.root / "wake-up"
 
@@ -104,8 +109,8 @@ class Store:
 
     def make_private(self) -> None:
         """Keep other local users from the texts. A root that exists may have other uses too."""
-        for name in (self.name, "cache"):
-            files.make_private(self.root / name)
+        for folder in (self.folder, self.cache):
+            files.make_private(folder)
 
     def project(self, id: int) -> Project:
         return Project(self, id)

@@ -77,6 +77,11 @@ class ProjectRecord(RecordWithNotices):
         return (self.is_strengthened and settings.stronger) or settings
 
     @property
+    def fine_tunes(self) -> bool:
+        """Whether a model is fine-tuned for it."""
+        return ProjectSettings.model_validate(self.chosen).spec.learner.fine_tunes
+
+    @property
     def config(self) -> Config:
         return self.history.config(self.xml, self.chosen.get("labels_tag"))
 

@@ -93,6 +93,7 @@ class SyncCursor(Record):
     begun: str = ""  # when that pass began, by Label Studio's clock
     since: str = ""  # when we last asked what had changed
     whole: bool = False  # whether all was read then
+    tasks: int = 0  # that Label Studio had then, read or not
 
     recheck: int | None = None  # the place of a pass over the labelled tasks, while one runs
     missing: int = 0  # annotations that Label Studio counts, and the last such pass did not find

@@ -61,6 +61,7 @@ class RoundState(RecordWithNotices):
     learned: int = 0  # tasks that the newest was trained on
     tokens_seen: int = 0  # by the newest, those of the pool too
     teachers: dict[str, float] = field(default_factory=dict)  # its weights, the best one first
+    is_tuned: bool = False  # whether the newest has a fine-tuned model beside it
     sound: SoundTagger | None = None
     collapse: str | None = None  # the warning, while the newest is far worse than the sound one
 

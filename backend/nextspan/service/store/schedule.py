@@ -91,6 +91,17 @@ def markers_of(project: Project) -> Markers:
     return Markers(project.id, times, importing_until(project.store))
 
 
+def has_work_but(store: Store, *kinds: str) -> bool:
+    """Whether any project has another job to do."""
+    return any(markers_of(project).has_work_but(*kinds) for project in store.projects())
+
+
+def seconds_idle(store: Store) -> float:
+    """The time since any project's round last had something to learn."""
+    times = (_time_of(project.schedule / "stage-training") for project in store.projects())
+    return time.time() - max(times, default=0)
+
+
 def backlog(project: Project) -> list[str]:
     """The names of the chunks of text that wait for the encoder."""
     return _parts(names_in(project.schedule), "encode")

@@ -24,11 +24,15 @@ def add(project: Project, state: RoundState, tagger: Tagger) -> list[str]:
     return [*state.models, name][-_KEPT:]
 
 
+def load(project: Project, name: str) -> Tagger:
+    return Tagger.load(project.models / name, project.store.cache)
+
+
 def newest(project: Project, names: Iterable[str]) -> Tagger | None:
     """Load the last of these taggers that is not damaged."""
     for name in reversed([*names]):
         with contextlib.suppress(DamagedModelError):
-            return Tagger.load(project.models / name)
+            return load(project, name)
     return None
 
 

@@ -118,6 +118,7 @@ class Sync:
             self.table.put({}, is_complete=True)
         cursor.since = started.isoformat()
         cursor.whole = is_all_read
+        cursor.tasks = remote["task_number"]
         cursor.save(self.project)
         return is_all_read
 

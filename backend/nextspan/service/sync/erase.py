@@ -30,6 +30,8 @@ def departed(project: Project, record: ProjectRecord, settings: Settings) -> Non
     remaining = {task.text for task in TaskTable.of(project).tasks.values()}
     gone = {departure.text for departure in departures} - remaining
     _erase_vectors(gone - in_other_projects(gone, project), record, settings)
+    if gone:  # a fine-tuned model may have learned one
+        files.remove(project.fine_tuned)
     with project.locked("llm", wait=1) as held:
         # If a job holds the lock, that job erases when it ends.
         if held:

@@ -38,7 +38,7 @@ _FORGET_SECONDS = 86_400
 
 def open_redis(settings: Settings) -> Redis:
     try:
-        return Redis.from_url(settings.redis_url or "", socket_connect_timeout=3)
+        return Redis.from_url(settings.redis_url or "", socket_connect_timeout=3, socket_timeout=10)
     except ValueError:
         raise NextspanError("REDIS_URL should look like redis://localhost:6379/0.") from None
 
@@ -137,6 +137,8 @@ class Dispatcher(threading.Thread):
 
 class _Worker(SimpleWorker):
     """Runs jobs in its own process, and so keeps the encoder and compiled code between them."""
+
+    max_connection_wait_time = 4  # seconds between two tries to reach Redis
 
     def request_stop(self, signum: int, frame: object) -> None:
         # Jobs are safe to cut short, so a signal ends the worker at once.

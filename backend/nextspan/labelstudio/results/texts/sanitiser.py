@@ -40,6 +40,10 @@ _CLOSES = {
 # Our parser runs no script, so it would read <noscript> as markup. A browser reads it as this tag.
 _AS = {"noscript": "noframes"}
 _VIDEO_HOSTS = ("youtube.com", "youtube-nocookie.com", "youtu.be")  # whose frames stay
+# Browsers nest no deeper, and a parser's time grows with the square of the depth. So from there
+# on, a tag closes the last of its kind among the innermost few.
+_DEEPEST = 512
+_REPEATED_WITHIN = 32
 
 
 def sanitised(html: str) -> str:
@@ -61,6 +65,8 @@ class _Sanitiser(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         while self._open and self._open[-1] in _CLOSES.get(tag, ()):
             self.close_down_to(len(self._open) - 1)
+        if tag in self._open[max(_DEEPEST, len(self._open) - _REPEATED_WITHIN) :]:
+            self.handle_endtag(tag)
         attributes = dict(attrs)
         if not _VOID.fullmatch(tag):
             dropped = tag == "script" or (tag == "iframe" and not _is_video(attributes.get("src")))
