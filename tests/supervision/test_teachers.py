@@ -140,3 +140,14 @@ def test_our_own_predictions_and_misplaced_spans_never_count():
 def test_a_teacher_that_was_never_tried_does_not_overrule_a_trained_tagger(cache_dir):
     pool = taught(EXAMPLES[100:160], llm=lambda e: careless(e, 0))
     assert f1(round_of(EXAMPLES[:100], pool, cache_dir).tagger, pool, cache_dir) > 85
+
+
+def test_a_teacher_that_misses_most_spans_still_teaches_the_tagger_to_find_them(cache_dir):
+    def few(each):
+        rng = random.Random(each.document.text)
+        return [span for span in each.spans if rng.random() < 0.3]
+
+    test = EXAMPLES[200:]
+    theirs = overall(counts_by_label([each.spans for each in test], map(few, test))).f1
+    tagger = round_of([], taught(EXAMPLES[:200], llm=few), cache_dir).tagger
+    assert f1(tagger.alone, test, cache_dir) > theirs
