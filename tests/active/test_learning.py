@@ -93,7 +93,7 @@ def no_bfloat16(monkeypatch):
     """Intel's AMX rounds it differently for each size of batch, which could hide our faults."""
     without = {**torch.cpu.get_capabilities(), "avx512_bf16": False}
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: without)
-    monkeypatch.setattr("nextspan.encoders.encoding._load", cache(_load.__wrapped__))
+    monkeypatch.setattr("nextspan.encoders.encoding._encoders", cache(_load))
 
 
 def test_spans_depend_on_the_text_and_the_tagger_alone(tagger, no_bfloat16, tmp_path):

@@ -67,7 +67,7 @@ def test_eight_bits_stay_near_full_precision_in_any_batch():
     from nextspan.encoders import encoding, quantising
 
     exact = replace(ENCODING, full_precision=True).pinned()
-    encoder = encoding._load.__wrapped__(exact, "")
+    encoder = encoding._load(exact, "")
     before = encoder.encode(DOCUMENTS).astype(float)
     quantising.quantise(
         encoder.model, lambda: encoder.encode([Document.from_text(quantising.TRIAL)])

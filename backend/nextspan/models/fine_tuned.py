@@ -13,7 +13,7 @@ from nextspan.encoders.encoding import LOGITS, Encoding
 from nextspan.models.batch import Batch
 
 # The two are joined as a product of experts, with these powers. They were chosen on development
-# splits, so that the pair errs as often at each degree of uncertainty as the CRF alone.
+# splits, so that the pair is about as sure of itself as the CRF alone.
 _OF_THE_CRF = 0.59
 _OF_THE_MODEL = 0.42
 _LEAST_PROBABILITY = 1e-5  # so that the model never rules a tag out

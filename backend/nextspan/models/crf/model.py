@@ -1,7 +1,7 @@
 """One layer's CRF."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from nextspan.models.crf.layer_model import RULED_OUT, Inference, LayerModel
 from nextspan.models.crf.spreading import Spreading
 from nextspan.models.crf.weights import Weights
 from nextspan.models.fine_tuned import FineTuned
+
+# A fine-tuned model has learned the CRF's spans in the pool, so their agreeing proves little. The
+# CRF's own probabilities keep this share in those from which figures and thresholds follow.
+_OWN_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,7 @@ class CRF(LayerModel):
         theirs = self.fine_tuned.probabilities(batch, scores.shape[1])
         unread = ~theirs.any(axis=1)
         if unread.any():  # there it is taken to agree, so that all texts' scores are on one scale
-            own = kernels.posterior(scores, self.weights.transitions, batch.sentences).marginals
-            theirs[unread] = own[unread]
+            theirs[unread] = replace(self, fine_tuned=None)._marginals(batch, scores)[unread]
         return self.fine_tuned.power_of_the_crf * scores + self.fine_tuned.votes(theirs)
 
     def emissions(self, batch: Batch, *, barring: bool = False) -> Array:
@@ -59,11 +62,15 @@ class CRF(LayerModel):
         emissions = self.emissions(batch, barring=True)
         tempered = self.tempered
         softer = emissions if tempered is self else tempered.emissions(batch, barring=True)
+        alone = replace(tempered, fine_tuned=None)
+        its_own = alone.emissions(batch, barring=True) if self.fine_tuned else None
 
         def decoded(votes: Array | int) -> Decoding:
-            transitions = self.transitions
-            best = kernels.best_paths(emissions + votes, transitions, batch.sentences).tags
-            marginals = kernels.posterior(softer + votes, transitions, batch.sentences).marginals
+            best = kernels.best_paths(emissions + votes, self.transitions, batch.sentences).tags
+            marginals = self._marginals(batch, softer + votes)
+            if its_own is not None:
+                marginals *= 1 - _OWN_SHARE
+                marginals += _OWN_SHARE * alone._marginals(batch, its_own + votes)
             return self.spans(batch, best, marginals)
 
         penalties = 0 if allowed is None else -RULED_OUT * ~allowed
@@ -78,3 +85,6 @@ class CRF(LayerModel):
         else:
             decoding = Decoding.by_viterbi(self.layer, best, marginals, batch)
         return self.boundaries.place(batch, decoding) if self.boundaries else decoding
+
+    def _marginals(self, batch: Batch, emissions: Array) -> Array:
+        return kernels.posterior(emissions, self.transitions, batch.sentences).marginals

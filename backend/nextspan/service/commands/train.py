@@ -144,7 +144,7 @@ def _write(training: Training, model: Any, data: TrainingData, folder: Path) -> 
 
 def _spans_by(pipeline: Any, examples: Sequence[Example]) -> list[list[Span]]:
     texts = (readable(example.document.text) for example in examples)
-    outputs = [pipeline(text) if text.strip() else [] for text in texts]
+    outputs: list[Any] = [pipeline(text) if text.strip() else [] for text in texts]
     return [
         [Span(int(e["start"]), int(e["end"]), e["entity_group"]) for e in entities]
         for entities in outputs
