@@ -15,9 +15,9 @@ from nextspan.formats.writing import as_record
 from nextspan.models import Batch
 from nextspan.models.export import read_tagger, save_tagger
 from nextspan.models.fine_tuned import FineTuned
-from nextspan.models.finetuning import data, training
+from nextspan.models.finetuning import adapters, data, training
 from nextspan.models.finetuning.span_pipeline import SpanPipeline, best_tags
-from nextspan.models.finetuning.wordpiece import word_aware
+from nextspan.models.finetuning.wordpiece import drop_straddling_pieces, word_aware
 from nextspan.service.commands import train
 from tests.support.backend import nextspan
 from tests.support.datasets import BANKS, EXAMPLES, example, flat, paragraphs, round_of
@@ -200,6 +200,39 @@ def test_spans_inside_words_are_learned_and_given_at_their_own_offsets():
     model.classifier.register_forward_hook(lambda *_: taught)
     found = SpanPipeline(model=model, tokenizer=tokenizer)(text)
     assert [Span(e["start"], e["end"], e["entity_group"]) for e in found] == spans
+
+
+def test_no_piece_lies_across_a_spans_edge_if_smaller_ones_can_spell_it(tmp_path):
+    letters = [prefix + letter for letter in "lima" for prefix in ("", "##")]
+    vocabulary = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "limans", "liman", "lima", "oslos", *letters]
+    vocabulary += "##n", "##s", "##ns"
+    tokenizer = transformers.BertTokenizer({piece: n for n, piece in enumerate(vocabulary)})
+    text = "Limans Oslos Xs"
+    spans = [Span(0, 4, "Place"), Span(7, 11, "Place"), Span(13, 14, "Place")]
+    drop_straddling_pieces(tokenizer, [Example(example(text).document, Labels(spans))])
+    tokenizer.save_pretrained(tmp_path)
+    saved = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    ids = saved(text, add_special_tokens=False).input_ids
+    assert [vocabulary[id] for id in ids] == ["lima", "##ns", "oslos", "[UNK]"]
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="x86 only")
+def test_eight_bits_give_nearly_the_gradient_of_single_precision_and_leave_the_weights():
+    def gradient_and_logits(quantised):
+        model, tokenizer = training.load_pretrained(SMALL, None, flat()[0].labels)
+        adapters.adapt(model.eval(), torch.float32)
+        ids = tokenizer(EXAMPLES[0].document.text, return_tensors="pt").input_ids
+        if quantised:
+            adapters.quantise(model, lambda: model(ids))
+        model(ids, labels=torch.zeros_like(ids)).loss.backward()
+        lowest = next(layer for layer in model.modules() if isinstance(layer, adapters.Adapted))
+        adapters.merge(model)
+        return lowest.up.grad.flatten(), model(ids).logits
+
+    exact, logits = gradient_and_logits(False)
+    rounded, merged_logits = gradient_and_logits(True)
+    assert 0 < (exact - rounded).norm() / exact.norm() < 0.2
+    assert torch.equal(logits, merged_logits)
 
 
 def test_a_resumed_training_ends_as_an_unbroken_one(tiny_encoder, tmp_path):

@@ -26,8 +26,21 @@ TRIAL = (
 )
 
 
+def is_faster(device: Any, precision: Any) -> bool:
+    """Whether 8 bits are faster than the fastest precision of a device."""
+    is_x86 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx2", False)
+    return bool(is_x86 and precision == torch.float32)
+
+
 def quantise(model: Any, trial: Callable[[], object]) -> None:
     """Replaces the linear layers that `trial` runs through."""
+    for layer, outliers in outliers_by_layer(model, trial).items():
+        layer.forward = Linear(layer.weight, layer.bias, outliers)
+        layer.weight.data = layer.weight.data[:0].clone()
+
+
+def outliers_by_layer(model: Any, trial: Callable[[], object]) -> dict[Any, Any]:
+    """The largest input dimensions of each linear layer that `trial` runs through."""
     peaks: dict[Any, Any] = {}
 
     def note(layer: Any, inputs: tuple[Any, ...]) -> None:
@@ -38,15 +51,17 @@ def quantise(model: Any, trial: Callable[[], object]) -> None:
     trial()
     for hook in hooks:
         hook.remove()
-    for layer, peak in peaks.items():
-        layer.forward = _Linear(layer, peak.topk(min(_OUTLIERS, len(peak))).indices.clone())
-        layer.weight.data = layer.weight.data[:0].clone()
+    return {
+        layer: peak.topk(min(_OUTLIERS, len(peak))).indices.clone() for layer, peak in peaks.items()
+    }
 
 
-class _Linear:
-    def __init__(self, layer: Any, outliers: Any):
-        weights = layer.weight.detach().clone()
-        bias = torch.zeros(len(weights)) if layer.bias is None else layer.bias.detach()
+class Linear:
+    """What a linear layer with these weights computes, in 8 bits."""
+
+    def __init__(self, weights: Any, bias: Any, outliers: Any):
+        weights = weights.detach().clone(memory_format=torch.contiguous_format)
+        bias = torch.zeros(len(weights)) if bias is None else bias.detach()
         self.outliers = outliers.numpy()
         self.exact = torch.vstack([weights[:, outliers].T, bias])
         self.kept = np.ones(weights.shape[1], np.float32)

@@ -97,9 +97,8 @@ class Encoder:
         longest = min(window, positions, most_pieces)
         self.window = longest - longest % _PADDED_TO - len(self.before) - len(self.after)
         trial = partial(self.encode, [Document.from_text(quantising.TRIAL)])
-        is_x86 = self.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2", False)
         self._product_is_serial = False
-        if is_x86 and precision == torch.float32 and not full_precision:
+        if quantising.is_faster(self.device, precision) and not full_precision:
             quantising.quantise(self.model if layers else self.model.base_model, trial)
             self._product_is_serial = avx2.is_fastest()
         trial()  # a model that cannot serve fails here

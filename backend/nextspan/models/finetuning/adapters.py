@@ -3,10 +3,14 @@
 On a processor that is faster and takes far less memory, and a checkpoint is written at once.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from nextspan.encoders import quantising
 
 _RANK = 32
 _SCALE = 2.0
@@ -46,9 +50,35 @@ def adapt(model: Any, precision: Any) -> None:
             body.set_submodule(name, Adapted(layer))
 
 
+def quantise(model: Any, trial: Callable[[], object]) -> None:
+    """Have the frozen layers compute in 8 bits, both forward and backward (Wortsman et al. 2023).
+
+    Their weights are kept, so the model that is written loses nothing.
+    """
+    for layer, outliers in quantising.outliers_by_layer(model.base_model, trial).items():
+        forward = quantising.Linear(layer.weight, layer.bias, outliers)
+        backward = quantising.Linear(layer.weight.T, None, outliers[:0])
+        layer.forward = partial(_InEightBits.apply, forward, backward)
+
+
+class _InEightBits(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(
+        context: Any, forward: quantising.Linear, backward: quantising.Linear, inputs: Tensor
+    ) -> Any:
+        context.multiply_back = backward
+        return forward(inputs.detach()).detach()  # no view, so that it can be added to in place
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, context.multiply_back(gradient)
+
+
 def merge(model: Any) -> None:
     """Add the adapters to the weights, which leaves a model that plain `transformers` loads."""
     for name, layer in list(model.named_modules()):
         if isinstance(layer, Adapted):
             model.set_submodule(name, layer.merged())
+    for layer in model.modules():
+        vars(layer).pop("forward", None)  # the one in 8 bits
     model.float()

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from safetensors.torch import load_file, save_file
 from tqdm import tqdm
 
 from nextspan.core import files, in_chunks, tags
+from nextspan.encoders import quantising
 from nextspan.encoders.transformer import fastest
 from nextspan.models.finetuning import adapters
 from nextspan.models.finetuning.data import Window
@@ -26,6 +28,7 @@ _WARM = 0.08  # the share of the steps over which the rate rises
 # The top sixth of these models' layers serves pretraining, and is left out.
 _SHORTENED = ("bert", "roberta", "xlm-roberta")
 _DEEP = 12  # layers; a model with fewer keeps them all
+_FEW = 2  # threads; the product in 8 bits uses one, so with more single precision is faster
 _LONGEST = 512  # pieces
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")  # the optimiser's state of each weight
 
@@ -66,6 +69,9 @@ class Training:
         self._device, self._precision = fastest()
         adapters.adapt(model, self._precision)
         model.to(self._device).eval()  # so that there is no dropout, which is slow
+        if quantising.is_faster(self._device, self._precision) and torch.get_num_threads() <= _FEW:
+            trial = tokenizer(quantising.TRIAL, truncation=True, return_tensors="pt").input_ids
+            adapters.quantise(model, torch.no_grad()(partial(model, trial)))
         self._weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
         body = set(model.base_model.parameters())
         groups = [

@@ -4,7 +4,7 @@ With any but WordPiece, that pipeline takes all between two spaces for one word,
 "Lima." where we mean "Lima". So other vocabularies are spelt as WordPiece, on the same embeddings.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,7 +13,9 @@ import torch
 import transformers
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
+from nextspan.core import Example
 from nextspan.core.segmenter import UNSPACED
+from nextspan.models.finetuning.data import readable
 
 _GOES_ON = "##"
 _OTHER = "\u0294"  # a letter that stands for any that the vocabulary lacks
@@ -68,6 +70,43 @@ def word_aware(tokenizer: Any, model: Any, characters: Iterable[str]) -> Any:
         split_special_tokens=True,
         **special,
     )
+
+
+def drop_straddling_pieces(tokenizer: Any, examples: Sequence[Example]) -> None:
+    """Take out of a WordPiece vocabulary the pieces that lie across the edge of a span.
+
+    In Korean, a name's last syllable and its particle are often one piece.
+    """
+    backend = tokenizer.backend_tokenizer
+    while True:
+        vocabulary = backend.get_vocab(with_added_tokens=False)
+        straddling = {
+            piece
+            for example in examples
+            for piece in _straddling(tokenizer, example)
+            if _has_smaller_pieces(piece, vocabulary)
+        }
+        if not straddling:
+            return
+        for piece in straddling:
+            id = vocabulary.pop(piece)
+            vocabulary[f"unused {id}"] = id
+        backend.model = models.WordPiece(vocabulary, unk_token=tokenizer.unk_token)
+
+
+def _straddling(tokenizer: Any, example: Example) -> Iterator[str]:
+    edges = {edge for span in example.spans for edge in (span.start, span.end)}
+    pieces = tokenizer(readable(example.document.text), return_offsets_mapping=True)
+    for piece, (start, end) in zip(pieces.tokens(), pieces.offset_mapping, strict=True):
+        if piece != tokenizer.unk_token and edges.intersection(range(start + 1, end)):
+            yield piece
+
+
+def _has_smaller_pieces(piece: str, vocabulary: Container[str]) -> bool:
+    letters = piece.removeprefix(_GOES_ON)
+    first = piece[: len(piece) - len(letters) + 1]
+    rest = [_GOES_ON + letter for letter in letters[1:]]
+    return bool(rest) and all(smaller in vocabulary for smaller in (first, *rest))
 
 
 def _respelt(tokenizer: Any) -> list[str]:

@@ -30,7 +30,7 @@ from nextspan.models.fine_tuned import folder_of
 from nextspan.models.finetuning import span_pipeline
 from nextspan.models.finetuning.data import TrainingData, readable, training_data, windows
 from nextspan.models.finetuning.training import Training, load_pretrained
-from nextspan.models.finetuning.wordpiece import word_aware
+from nextspan.models.finetuning.wordpiece import drop_straddling_pieces, word_aware
 from nextspan.settings import Method
 
 log = logging.getLogger(__name__)
@@ -84,13 +84,16 @@ def train(
                 )
                 tokenizer = word_aware(tokenizer, model, set().union(*data.texts))
             part = data.of_layer(layer, layers)
+            model.config.spans_inside_words = _has_spans_inside_words(part)
+            if model.config.spans_inside_words:
+                drop_straddling_pieces(tokenizer, [*part.labelled, *part.guessed])
             training = Training(
                 model, tokenizer, windows(part.mapped(split_at_spans), tokenizer, layer)
             )
             seconds = _TRAINING_SHARE * (deadline - time.monotonic()) / (len(layers) - number)
             share = training.run(seconds)
             scratch = folder_of(folder, number)
-            _write(training, model, part, scratch)
+            _write(training, model, scratch)
             shown = Path(name).name if Path(name).is_dir() else name
             holds = _described(layer) if len(layers) > 1 else ""
             rival = by_the_tagger and data._replace(held_out=by_the_tagger).of_layer(layer, layers)
@@ -131,10 +134,13 @@ def _by_the_tagger(tagger: Tagger, data: TrainingData, cache: Path) -> list[Exam
     return list(map(Example.with_spans, data.held_out, spans))
 
 
-def _write(training: Training, model: Any, data: TrainingData, folder: Path) -> None:
-    """Write the model, with the pipeline that gives whole spans."""
+def _has_spans_inside_words(data: TrainingData) -> bool:
     spans = sum(len(example.spans) for example in data.labelled)
-    model.config.spans_inside_words = sum(map(within_words, data.labelled)) > _INSIDE_WORDS * spans
+    return sum(map(within_words, data.labelled)) > _INSIDE_WORDS * spans
+
+
+def _write(training: Training, model: Any, folder: Path) -> None:
+    """Write the model, with the pipeline that gives whole spans."""
     model.config.custom_pipelines = {
         _PIPELINE: {"impl": "span_pipeline.SpanPipeline", "pt": ["AutoModelForTokenClassification"]}
     }
