@@ -67,6 +67,23 @@ def test_a_collapse_is_named_and_the_sound_tagger_is_exported(tmp_path, at_once)
     assert not learn(project, settings).collapsed
 
 
+def test_a_task_that_another_worker_deletes_during_a_review_is_no_fault(tmp_path, monkeypatch):
+    project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:50], 25), tagger="lexical")
+    learn(project, settings)
+    real = review.fill_in
+
+    def fill_in(*arguments):
+        of_another_worker = TaskTable(project)
+        of_another_worker._read()
+        of_another_worker.put({3: None})
+        return real(*arguments)
+
+    monkeypatch.setattr(review, "fill_in", fill_in)
+    review.run(Context(project, settings))
+    assert not project.db.read("review") and schedule.markers_of(project).asked("review")
+    assert 3 not in TaskTable.of(project).tasks
+
+
 def test_a_lost_cache_costs_neither_the_tagger_nor_the_curve(tmp_path, monkeypatch):
     monkeypatch.setattr(encoding, "_NEW_LABEL_TOKENS", 50)
     project, _, settings = stored_project(tmp_path, tasks_of(EXAMPLES[:50], 25))

@@ -67,8 +67,8 @@ def _stale(context: Context, mirror: Mirror, index: PredictionIndex) -> list[int
 
 
 def _refresh(context: Context, mirror: Mirror, prefill: Prefill) -> None:
-    tasks = mirror.table.tasks
     with open_index(mirror.project) as index:
+        tasks = mirror.table.tasks
         rows = {id: index.rows[id] for id in _stale(context, mirror, index)}
     if not rows:
         return

@@ -159,6 +159,7 @@ class TaskTable:
 
     def _read(self) -> bool:
         """Take in newer rows. Returns whether the copy then agrees with the header."""
+        held_by_jobs = self.tasks
         while True:
             with self.project.db.transaction():
                 header = TaskHeader.of(self.project)
@@ -170,6 +171,8 @@ class TaskTable:
                 if revision <= self._revision:
                     return False
                 row = json.loads(text)
+                if not row and self.tasks is held_by_jobs:  # they still look the deleted task up
+                    self.tasks = dict(held_by_jobs)
                 self._apply(id, from_row(row) if row else None)
                 self._revision = revision
             if len(rows) < _AT_ONCE:
