@@ -8,17 +8,18 @@ from unittest import mock
 import pytest
 
 from nextspan import load
-from nextspan.core import NextspanError
+from nextspan.core import DEFAULT_SEGMENTER, NextspanError
 from nextspan.encoders.encoding import Encoding
 from nextspan.importing.configs import label_config
 from nextspan.importing.content import result_of
 from nextspan.inference.distillation import train_fast
 from nextspan.inference.loaded import LoadedTagger
+from nextspan.inference.student_texts import StudentTexts
 from nextspan.models.student import training
 from tests.support import facts
 from tests.support.backend import nextspan
 from tests.support.contracts import CLAUSES, KIND, contract, kind_of
-from tests.support.letters import letters
+from tests.support.letters import letters, names_in
 from tests.support.scoring import f1_of
 from tests.support.standin import Served
 
@@ -63,6 +64,14 @@ def test_it_is_scored_and_hands_over_little_and_the_same_in_any_batch(project):
     assert tagger.tag(["", " ", "\ud83d"])[:2] == [[], []]
     assert sorted(tagger.rank(TEXTS[:5])) == list(range(5))
     assert tagger.version != load(project.folder / "export").version
+
+
+def test_the_student_learns_boilerplate_but_no_sentence_that_only_a_random_task_has(project):
+    texts = StudentTexts.of(project.folder / "export", DEFAULT_SEGMENTER)
+    learned = "\n".join(document.text for document in texts.learned)
+    assert "Nothing else is new" in learned
+    names = [name for example in texts.held_out for name in names_in(example) if " " in name]
+    assert names and not any(name in learned for name in names)
 
 
 def test_its_recall_is_its_own_and_no_higher_than_the_full_taggers(project, tmp_path):

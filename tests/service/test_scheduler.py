@@ -84,7 +84,7 @@ def test_the_waits():
         60,
         120,
     ]
-    assert [JOBS[kind].rest(10) for kind in SLOW] == [10, 30, 30, 5, 0, 1]
+    assert [JOBS[kind].rest(10) for kind in SLOW] == [10, 30, 30, 5, 0, 1, 0]
     assert [scheduler.retry_after(n, 30) for n in (1, 2, 5, 9999)] == [2, 4, 30, 30]
     assert [scheduler.rest_after_crash(n) for n in (1, 2, 3, 9999)] == [2, 8, 32, 900]
     assert [poll_after(30, projects) for projects in (0, 5, 50)] == [30, 30, 300]

@@ -141,6 +141,7 @@ def test_rounds_never_run_the_model_and_exports_always_do(served, verdicts, monk
     again = [span["score"] for spans in nextspan.load(out).tag(texts) for span in spans]
     assert again == pytest.approx(scores, abs=0.02)
 
+    monkeypatch.setattr("nextspan.models.student.training._FEWEST_STEPS", 10)
     train_fast(out, tmp_path / "fast", served.settings.cache_dir)
     assert read_tagger(out).fine_tuned and not read_tagger(tmp_path / "fast").fine_tuned
     (out / "tagger/fine-tuned/config.json").unlink()

@@ -5,9 +5,10 @@ runs of neighbouring tasks, which often share their names.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,18 +26,14 @@ _PIECE = 2000  # tokens. A longer text is cut, so that a few of them can still b
 
 class StudentTexts(NamedTuple):
     labelled: list[Example]
-    held_out: list[Example]  # drawn at random. No sentence of theirs is in the two below
+    held_out: list[Example]  # drawn at random. Their own sentences are not in the two below
     learned: list[Document]
     trial: list[Document]
 
     @classmethod
     def of(cls, export: Path, segmenter: Segmenter) -> "StudentTexts":
         labelled, held_out = labelled_texts(export, segmenter)
-        unseen = {
-            example.document.text[start:end]
-            for example in held_out
-            for start, end in _sentences(example.document)
-        }
+        unseen = _own_sentences(held_out, labelled)
         rng = np.random.default_rng(0)
         texts = (line["text"] for line in records_in(export / "corpus.jsonl") if line["by"])
         runs = heapq.nsmallest(_RUNS, in_chunks(texts, _RUN), key=lambda _: rng.random())
@@ -52,6 +49,17 @@ class StudentTexts(NamedTuple):
         hard = [e.document for e in labelled if e.document.text.strip() not in in_the_trial]
         learned = {document.key: document for document in (*hard, *chosen[len(trial) :])}
         return cls(labelled, held_out, list(filter(len, learned.values())), trial)
+
+
+def _own_sentences(held_out: list[Example], labelled: list[Example]) -> set[str]:
+    """The held-out sentences that no other labelled task has. New texts have boilerplate too."""
+
+    def sentences_of(example: Example) -> set[str]:
+        return {example.document.text[start:end] for start, end in _sentences(example.document)}
+
+    uses = Counter(chain.from_iterable(map(sentences_of, (*held_out, *labelled))))
+    held_out_sentences = chain.from_iterable(map(sentences_of, held_out))
+    return {sentence for sentence in held_out_sentences if uses[sentence] == 1}
 
 
 def _sentences(document: Document) -> list[Range]:
