@@ -22,7 +22,7 @@ from nextspan.models.finetuning.data import Window
 from nextspan.runtime import pace
 
 _PIECES = 250  # in a step
-_RATE = 6e-4
+_RATE = 1.2e-3
 _HEAD_RATE = 2e-3
 _WARM = 0.08  # the share of the steps over which the rate rises
 # The top sixth of these models' layers serves pretraining, and is left out.
@@ -44,6 +44,7 @@ def load_pretrained(name: str, revision: str | None, labels: Sequence[str]) -> t
     if config.model_type in _SHORTENED and config.num_hidden_layers >= _DEEP:
         config.num_hidden_layers = config.num_hidden_layers * 5 // 6
     config.label2id = {tag: number for number, tag in config.id2label.items()}
+    config.attention_probs_dropout_prob = 0.0  # it is slow, and the other dropout is enough
     model = transformers.AutoModelForTokenClassification.from_pretrained(
         name,
         config=config,
@@ -68,10 +69,11 @@ class Training:
         self.done = 0  # steps
         self._device, self._precision = fastest()
         adapters.adapt(model, self._precision)
-        model.to(self._device).eval()  # so that there is no dropout, which is slow
+        model.to(self._device).eval()
         if quantising.is_faster(self._device, self._precision) and torch.get_num_threads() <= _FEW:
             trial = tokenizer(quantising.TRIAL, truncation=True, return_tensors="pt").input_ids
             adapters.quantise(model, torch.no_grad()(partial(model, trial)))
+        model.train()
         self._weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
         body = set(model.base_model.parameters())
         groups = [
@@ -100,6 +102,7 @@ class Training:
         return taken / max(len(self._steps), 1)
 
     def step(self) -> None:
+        torch.manual_seed(self.done)  # so that a resumed training has the same dropout
         windows = self._steps[self.done]
         share = min(self.progress / _WARM, (1 - self.progress) / (1 - _WARM))
         for group, rate in zip(self._optimiser.param_groups, (_RATE, _HEAD_RATE), strict=True):
