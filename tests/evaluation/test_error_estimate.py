@@ -76,6 +76,34 @@ def test_random_tasks_overrule_people_who_accept_whatever_they_are_shown():
     assert careless > careful + 10
 
 
+def test_errors_that_a_fine_tuned_model_mends_are_not_taken_for_kept_ones():
+    rng = np.random.default_rng(0)
+    pool = places_by_cell([prediction for prediction, _ in tasks(rng, 300, 0)])
+    drawn = checks(tasks(rng, 100, 0), True)
+    chosen = checks(tasks(rng, 1000, 0.2, doubt=0), False, "aided")
+    odds = np.tile(ODDS, 4)
+    unmended = np.where(odds > 0, 0.5 / expit(0.7 * odds), 1)  # a span errs half the time at most
+
+    def log_odds_of_keeping(share, *, kept, is_tuned):
+        corrected = [check._replace(errors=(1 - kept) * check.errors) for check in chosen]
+        known = [
+            check._replace(errors=unmended * check.errors, is_tuned=is_tuned)
+            for check in (*corrected, *drawn)
+        ]
+        careful, careless = Calibration(known, pool, 100).log_likelihood(np.array([0, share]))
+        return careless - careful
+
+    assert log_odds_of_keeping(0.4, kept=0, is_tuned=False) > 3
+    assert log_odds_of_keeping(0.4, kept=0, is_tuned=True) < 0
+    assert log_odds_of_keeping(0.8, kept=0.8, is_tuned=True) > 3
+
+
+def test_a_prediction_that_an_earlier_release_stored_had_no_fine_tuned_model():
+    tuned = HeldOutPrediction([Span(0, 1, "A")], b"\0\1", 7, is_tuned=True)
+    assert HeldOutPrediction.from_json(tuned.as_json()) == tuned
+    assert HeldOutPrediction.from_json([[[0, 1, "A"]], "0001", 7]) == tuned._replace(is_tuned=False)
+
+
 def test_few_checks_say_nothing_nor_do_those_of_a_much_surer_tagger():
     rng = np.random.default_rng(0)
     known = checks(tasks(rng, 100, 0, doubt=-8), False)

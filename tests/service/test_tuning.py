@@ -14,7 +14,7 @@ from nextspan.models.finetuning import data
 from nextspan.models.finetuning.training import Training
 from nextspan.service.context import Context
 from nextspan.service.jobs import tune
-from nextspan.service.store import schedule
+from nextspan.service.store import held_out, schedule
 from nextspan.service.store.tuning import TuningState
 from tests.service.test_config_changes import rename
 from tests.support.backend import nextspan as command
@@ -84,6 +84,9 @@ def test_a_model_takes_over_only_if_it_is_no_worse_and_is_renewed_as_labels_grow
     for id in range(108, 145):
         served.label(id)
     assert served.settle()["tagger"] == "tuned"
+    context = Context(served.project, served.settings)
+    recorded = held_out.current(served.project, context.record.config, context.load_data().exported)
+    assert {id for id in recorded if recorded[id].is_tuned} == set(range(108, 145))
     assert pause(served)["tagger"] == "tuned" and model_of(served).folder != first
 
 

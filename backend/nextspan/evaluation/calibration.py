@@ -92,6 +92,7 @@ class CheckedPrediction(NamedTuple):
     drawn: bool  # at random, and labelled unaided
     way: Way = "unaided"
     unspaced: int = 0  # tokens that are characters, not words
+    is_tuned: bool = False  # whether the tagger had a fine-tuned model
 
     @classmethod
     def of(
@@ -102,7 +103,7 @@ class CheckedPrediction(NamedTuple):
             return None
         places, errors = prediction.outcome(example)
         unspaced = count_unspaced(example.document.text)
-        return cls(places, errors, prediction.learned, drawn, way, unspaced)
+        return cls(places, errors, prediction.learned, drawn, way, unspaced, prediction.is_tuned)
 
 
 Checks = Sequence[CheckedPrediction]
@@ -168,6 +169,8 @@ class Calibration:
         # A weaker tagger's errors say less of today's.
         weights = np.array([(check.learned + 1) / (learned + 1) for check in checks]).clip(max=1)
         self._rows = _Rows.of(checks, weights)
+        tuned = [n for n, check in enumerate(checks) if check.is_tuned and check.way == "aided"]
+        self._tuned_rows = _Rows.of([checks[n] for n in tuned], weights[tuned]) if tuned else None
         places = np.array([check.places for check in checks])
         spans, tokens = places.sum(axis=0).reshape(SHAPE).sum(axis=2)
         by_flag = np.minimum(_SLIPPED_STARTS * spans.sum() / np.maximum(tokens, 1), 1)
@@ -181,22 +184,28 @@ class Calibration:
         self._harder = _HARDER * contrast * max(1 - unspaced, 0)
 
         self.clumping = _CLUMPING
-        (terms,) = self._fit(_WIDE, Habits.without_slips(np.zeros(1))).terms
+        (terms,) = self._fit(self._rows, _WIDE, Habits.without_slips(np.zeros(1))).terms
         self.clumping = _clumping(checks, weights, terms)
 
     def log_likelihood(self, accept: Array) -> Array:
-        """How well the checks agree with each share of wrong pre-fills being kept."""
+        """How well the checks agree with each share of wrong pre-fills being kept.
+
+        A fine-tuned model mends many of the CRF's most doubtful spans, and few corrections there
+        look like kept errors. So its pre-filled items count only by how the others differ.
+        """
         habits = Habits.without_slips(accept)
-        evidence = [self._fit(prior, habits).log_evidence for prior in (_NARROW, _WIDE)]
-        return logsumexp(evidence, axis=0)
+        of_all = self._log_evidence(self._rows, habits)
+        if not self._tuned_rows:
+            return of_all
+        return of_all - self._log_evidence(self._tuned_rows, habits)
 
     def sample_rates(self, habits: Habits) -> Array:
         """The tagger's true rate of errors in the pool, as samples x cells."""
         # Similar habits share one fit.
         rounded = np.round(np.column_stack(habits) / _ALIKE) * _ALIKE
         distinct, groups = np.unique(rounded.clip(max=0.98), axis=0, return_inverse=True)
-        narrow = self._fit(_NARROW, Habits(*distinct.T))
-        wide = self._fit(_WIDE, Habits(*distinct.T))
+        narrow = self._fit(self._rows, _NARROW, Habits(*distinct.T))
+        wide = self._fit(self._rows, _WIDE, Habits(*distinct.T))
         rng = np.random.default_rng(0)
         chance_of_narrow, _ = softmax([narrow.log_evidence, wide.log_evidence], axis=0)
         is_narrow = rng.random((SAMPLES, 1)) < chance_of_narrow[groups, None]
@@ -204,9 +213,12 @@ class Calibration:
         misfit = rng.normal(0, _MISFIT, (SAMPLES, 1))
         return expit(terms @ _design(drawn=True, age=0).T + misfit)
 
-    def _fit(self, prior: _Prior, habits: Habits) -> _Fits:
+    def _log_evidence(self, rows: _Rows, habits: Habits) -> Array:
+        evidence = [self._fit(rows, prior, habits).log_evidence for prior in (_NARROW, _WIDE)]
+        return logsumexp(evidence, axis=0)
+
+    def _fit(self, rows: _Rows, prior: _Prior, habits: Habits) -> _Fits:
         """Fit the regression by Fisher scoring, for all the habits at once."""
-        rows = self._rows
         design = rows.design
         products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
         places = rows.places / self.clumping

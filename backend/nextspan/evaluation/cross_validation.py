@@ -110,7 +110,8 @@ class CrossValidation:
         decodings = tagger.decode(batch)
         held = self.dataset._replace(allowed=self.allowed(tasks))
         certainty = np.min([(d.marginals * held.allowed_in(d.layer)).sum(1) for d in decodings], 0)
-        held_out = from_decodings(batch, decodings, len(self.dataset.labelled))
+        learned = len(self.dataset.labelled)
+        held_out = from_decodings(batch, decodings, learned, is_tuned=bool(tagger.fine_tuned))
         spans = [[*prediction.spans] for prediction in held_out]
         alone = tagger.alone.tag(batch) if tagger.teachers else spans
         predictions = map(FoldPrediction, spans, batch.split(certainty), alone, held_out)

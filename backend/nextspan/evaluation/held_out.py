@@ -31,14 +31,15 @@ class HeldOutPrediction(NamedTuple):
     spans: Sequence[Span]
     cells: bytes  # each span's, and then each token's
     learned: int  # the tasks that the tagger had learned
+    is_tuned: bool = False  # whether it had a fine-tuned model
 
     def as_json(self) -> list[Any]:
-        return [[span.key for span in self.spans], self.cells.hex(), self.learned]
+        return [[span.key for span in self.spans], self.cells.hex(), self.learned, self.is_tuned]
 
     @classmethod
     def from_json(cls, stored: Sequence[Any]) -> "HeldOutPrediction":
-        spans, cells, learned = stored
-        return cls([Span(*span) for span in spans], bytes.fromhex(cells), learned)
+        spans, cells, *rest = stored
+        return cls([Span(*span) for span in spans], bytes.fromhex(cells), *rest)
 
     def with_only(self, spans: Sequence[Span]) -> "HeldOutPrediction":
         """This prediction with only some of its spans."""
@@ -63,11 +64,11 @@ class HeldOutPrediction(NamedTuple):
 
 
 def predict_held_out(tagger: Tagger, batch: Batch, learned: int) -> list[HeldOutPrediction]:
-    return from_decodings(batch, tagger.decode(batch), learned)
+    return from_decodings(batch, tagger.decode(batch), learned, is_tuned=bool(tagger.fine_tuned))
 
 
 def from_decodings(
-    batch: Batch, decodings: Sequence[Decoding], learned: int
+    batch: Batch, decodings: Sequence[Decoding], learned: int, *, is_tuned: bool = False
 ) -> list[HeldOutPrediction]:
     """Each document's prediction. A span has its surest layer's doubt, and a token all layers'."""
     layers = [decoding.layer for decoding in decodings]
@@ -81,7 +82,7 @@ def from_decodings(
         }
         spans = united(of_layers, layers)
         cells = bytes(map(cell.__getitem__, spans)) + of_tokens[start:stop]
-        predictions.append(HeldOutPrediction(spans, cells, learned))
+        predictions.append(HeldOutPrediction(spans, cells, learned, is_tuned))
     return predictions
 
 
