@@ -190,8 +190,8 @@ class Calibration:
     def log_likelihood(self, accept: Array) -> Array:
         """How well the checks agree with each share of wrong pre-fills being kept.
 
-        A fine-tuned model mends many of the CRF's most doubtful spans, and few corrections there
-        look like kept errors. So its pre-filled items count only by how the others differ.
+        With a fine-tuned model, many doubtful spans are right, so people rarely correct them. That
+        would look as if they kept errors. So this is conditional on the items that it pre-filled.
         """
         habits = Habits.without_slips(accept)
         of_all = self._log_evidence(self._rows, habits)

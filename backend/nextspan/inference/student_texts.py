@@ -26,7 +26,7 @@ _PIECE = 2000  # tokens. A longer text is cut, so that a few of them can still b
 
 class StudentTexts(NamedTuple):
     labelled: list[Example]
-    held_out: list[Example]  # drawn at random. Their own sentences are not in the two below
+    held_out: list[Example]  # drawn at random. The two below lack their unique sentences
     learned: list[Document]
     trial: list[Document]
 
@@ -52,7 +52,10 @@ class StudentTexts(NamedTuple):
 
 
 def _own_sentences(held_out: list[Example], labelled: list[Example]) -> set[str]:
-    """The held-out sentences that no other labelled task has. New texts have boilerplate too."""
+    """The held-out sentences that no other labelled task has.
+
+    A repeated sentence is boilerplate. New texts will have it too, so the student may learn it.
+    """
 
     def sentences_of(example: Example) -> set[str]:
         return {example.document.text[start:end] for start, end in _sentences(example.document)}
