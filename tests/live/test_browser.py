@@ -7,6 +7,7 @@ from nextspan.service.store import RoundState, TaskTable, schedule
 from tests.support.browser import Screen, new_page
 from tests.support.languages import HEBREW, KOREAN
 from tests.support.studio import CONFIG, SAMPLE, region, sample_tasks, spans_in
+from tests.support.waiting import until
 
 _FRAME_AND_WORDS = """() => {
   const frame = document.querySelector(".lsf-htx-richtext"), words = new Range();
@@ -21,9 +22,23 @@ def drawn_rightly(screen, task, key="text"):
     return spans
 
 
+def last_round(backend, project, **wanted):
+    """The status once no job in the background will bring another round, and so another queue."""
+    stored = backend.store.project(project.id)
+
+    def is_the_last(status):
+        markers = schedule.markers_of(stored)
+        if any(map(markers.is_pending, ("round", "cluster", "aggregate"))):
+            return False
+        state = RoundState.of(stored)
+        return state.signature and state.round == status["round"]
+
+    return backend.wait(project, is_the_last, **wanted)
+
+
 def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, bob):
     backend.connect(project := new_project(sample_tasks(120, labelled=30)))
-    before = backend.settle(project)
+    before = last_round(backend, project)
     first, second = Screen(browser, ann), Screen(browser, bob)
     task, other = first.label_all_tasks(project.id), second.label_all_tasks(project.id)
     assert [task["id"], other["id"]] == before["queue"][:2]
@@ -34,18 +49,8 @@ def test_two_annotators_label_in_our_order(backend, new_project, browser, ann, b
     first.remove_span(0)
     first.drag(corrected, task["data"]["text"][start:end])
     held = {other["id"], first.submit()["id"]}
-    # A fit in the background may bring one more round. The last one leaves a signature.
-    stored = backend.store.project(project.id)
-    after = backend.wait(
-        project,
-        lambda status: (
-            len(stored.db.rows("aggregated")) == 31  # the answers have been weighed
-            and not schedule.markers_of(stored).is_pending("aggregate")
-            and (last := RoundState.of(stored)).signature
-            and last.round == status["round"]
-        ),
-        labelled=31,
-    )
+    until(lambda: len(backend.store.project(project.id).db.rows("aggregated")) == 31)
+    after = last_round(backend, project, labelled=31)
     assert after["round"] > before["round"]
     assert (start, end, corrected) in spans_in(*backend.predict(project, task["data"]))
 
