@@ -2,8 +2,7 @@
 
 import operator
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,47 +11,38 @@ from typing import Protocol
 import numpy as np
 
 from nextspan.active import learning, positive_set
-from nextspan.active.facts import FactData
 from nextspan.active.hunting import Phrases
 from nextspan.active.incremental import Fit, fit_from_scratch, next_round
 from nextspan.core import (
-    CONCEPTS,
-    Array,
     Example,
-    FactType,
     Json,
-    Layer,
     NextspanError,
     Predicted,
     Span,
     files,
     labels_in,
-    labels_of,
     trimmed,
-    wholes,
 )
-from nextspan.core.fact_types import types_in
 from nextspan.core.labels import labels_without_examples
-from nextspan.core.layers import known_tags, layers_in, outer_layers, with_depths
 from nextspan.core.long_spans import long_labels
-from nextspan.core.scores import Counts, counts_by_label, counts_by_overlap, overall
+from nextspan.core.scores import counts_by_label, counts_by_overlap, overall
 from nextspan.encoders import open_cache
 from nextspan.evaluation.advice import Advice
 from nextspan.evaluation.completion import complete
 from nextspan.evaluation.held_out import HeldOutPrediction, predict_held_out
 from nextspan.evaluation.random_sample import RandomSample
 from nextspan.models import Projection, Tagger
-from nextspan.models.batch import Batch, encoded_batch
+from nextspan.models.batch import Batch
 from nextspan.models.facts.knowledge_base import KnowledgeBase
 from nextspan.models.facts.model import FactModel
 from nextspan.settings import Method
 from nextspan.simulation import folder, scoring
 from nextspan.simulation.annotator import Annotator
+from nextspan.simulation.corpus import SimulatedCorpus
 from nextspan.simulation.lead import Lead
 from nextspan.simulation.plan import Plan
-from nextspan.simulation.run import COSTS, Run, Work
+from nextspan.simulation.run import Run, Work
 from nextspan.simulation.tuning import SimulatedTuning
-from nextspan.supervision import aggregation
 from nextspan_strategies import STRATEGIES
 
 
@@ -70,7 +60,9 @@ def versions_in(examples: Sequence[Example]) -> list[str]:
     )
 
 
-class Simulation:
+class Simulation(SimulatedCorpus):
+    """The runs on a corpus, each of one strategy and seed. They are stored in `out`."""
+
     def __init__(
         self,
         pool: Sequence[Example],
@@ -83,61 +75,26 @@ class Simulation:
         knowledge_base: KnowledgeBase | None = None,
         llm: tuple[str, int] | None = None,  # the model and budget of one that will teach it
     ):
-        self.method = method.for_texts([example.document.text for example in pool])
         has_begun_with_it = folder.stored_digests(out).get("tagger") == files.digest(method.tagger)
+        resolved = method.for_texts([example.document.text for example in pool])
         if not has_begun_with_it:  # a curve is resumed with the tagger that began it
-            self.method = self.method.stronger or self.method
-        learner = self.method.spec.learner
+            resolved = resolved.stronger or resolved
+        learner = resolved.spec.learner
         self._fine_tunes = learner.fine_tunes and not learner.upgrades_to  # only if it is named
         if self._fine_tunes and not plan.tokens:
             raise NextspanError(
                 f"The tagger {method.tagger} trains its model at each of --tokens. Give some, such "
                 "as --tokens 4000,16000."
             )
-        segmenter = self.method.spec.segmenter
-        pool, self.test = ([e.segmented(segmenter) for e in part] for part in (pool, test))
-        self.documents = pool
-        self.pool = self._tasks_of(pool)
-        self.plan = plan
+        super().__init__(pool, test, resolved, plan, cache=cache, knowledge_base=knowledge_base)
         self.out = out
-        self.cache = cache
-        self.layers = layers_in(self.pool)
-        self.fact_types = types_in([e.labels for e in pool])
-        self.knowledge_base = knowledge_base
-        if knowledge_base and CONCEPTS not in (fact_type.name for fact_type in self.fact_types):
-            self.fact_types.append(FactType(CONCEPTS))
-        if not labels_in(pool):
-            raise NextspanError("The pool has no labelled span, so there is nothing to learn.")
         self._prepared: tuple[int, Projection | None, positive_set.Clustering | None] | None = None
-        self._annotator = Annotator(labels_in(pool), plan.accept, plan.slip)
+        self._annotator = Annotator(labels_in(self.documents), plan.accept, plan.slip)
         # These two are of the run at hand.
         self._fit: Fit | None = None
         self.work = Work(Run("", 0), self.pool, self._annotator)
         self._teachers: list[PaidTeacher] = []
         folder.claim(out, self._inputs(llm))
-
-    def unencoded_tokens(self) -> int:
-        encoding = self.method.spec.encoding
-        if not encoding:
-            return 0
-        cache = open_cache(self.cache, encoding)
-        documents = {
-            d.key: d for d in wholes(example.document for example in (*self.pool, *self.test))
-        }
-        return sum(len(document) for document in documents.values() if document not in cache)
-
-    def encode(self, progress: Callable[[int], object] = lambda _: None) -> None:
-        if encoding := self.method.spec.encoding:
-            documents = [example.document for example in (*self.pool, *self.test)]
-            open_cache(self.cache, encoding).fill(documents, progress)
-
-    def add_predictions(self, predicted: Iterable[Predicted]) -> None:
-        """Give each task of the pool more of other models' predictions, before any run."""
-        both = zip(self.pool, predicted, strict=True)
-        self.pool = [
-            replace(example, predicted={**example.predicted, **more}) for example, more in both
-        ]
-        self.tasks = self.tasks.with_predictions(example.predicted for example in self.pool)
 
     def add_teacher(self, teacher: PaidTeacher) -> None:
         self._teachers.append(teacher)
@@ -171,59 +128,6 @@ class Simulation:
             files.write_json(path, {"f1": overall(self.score(tagger)).f1})
         return float(files.read_json(path)["f1"])
 
-    @cached_property
-    def tasks(self) -> Batch:
-        return self._batch(self.pool)
-
-    @cached_property
-    def in_entity(self) -> Array:
-        return ~self.gold[0][:, 0]
-
-    def dataset(
-        self, labelled: Array, answers: Sequence[Example] = (), layers: Sequence[Layer] = ()
-    ) -> learning.Dataset:
-        """The dataset in which some tasks are labelled: as `answers` says, or else truly."""
-        layers = layers or self.layers
-        pool = np.setdiff1d(np.arange(len(self.pool)), labelled)
-        truth = [self.pool[task] for task in labelled.tolist()]
-        examples = list(answers) or truth
-        if aggregation.is_team(examples):
-            learned = self._aggregate(examples, self.tasks.take(labelled))
-            examples = [*map(aggregation.learned, examples, learned)]
-        if layers == self.layers and all(map(operator.is_, examples, truth)):
-            allowed = self.gold[0][self.tasks.tokens_of(labelled)]
-        else:
-            allowed, _ = known_tags(examples, layers)
-        spans = {
-            task: example.spans for task, example in zip(labelled.tolist(), examples, strict=True)
-        }
-        peoples = {
-            task: e.trimmed for task, e in zip(spans, examples, strict=True) if self.fact_types
-        }
-        facts = FactData(self.fact_types, peoples, self.knowledge_base, labels_of(self.layers))
-        # With a target, a run is judged by its minutes, and else by its tokens.
-        costs = COSTS if any(self.plan.targets) else None
-        return learning.Dataset(
-            self.tasks,
-            layers,
-            labelled,
-            allowed,
-            pool,
-            spans=spans,
-            facts=facts,
-            costs=costs,
-            seeks_misses=bool(self.plan.corpus_recall),
-        )
-
-    def layers_after(self, labelled: Sequence[Example]) -> list[Layer]:
-        """The layers as a live project has them, where only the labels so far tell what is long."""
-        if not long_labels(self.layers):
-            return self.layers
-        return with_depths(outer_layers(self.pool), labelled)
-
-    def score(self, model: Tagger | None) -> dict[str, Counts]:
-        return self.scorer.spans(model)
-
     def corpus_spans(
         self, run: Run, tagger: Tagger | None, ahead: Sequence[HeldOutPrediction]
     ) -> list[Sequence[Span]]:
@@ -255,10 +159,6 @@ class Simulation:
             clustering = positive_set.Clustering(self.tasks.encoded, self.method.positive_set, seed)
             self._prepared = seed, projection, clustering
         return clustering.estimate(dataset.classes)
-
-    def _tasks_of(self, pool: Sequence[Example]) -> list[Example]:
-        """What the annotator is asked for: here, each text whole."""
-        return [*pool]
 
     @property
     def _whole_texts(self) -> Batch:
@@ -432,31 +332,6 @@ class Simulation:
         if self._prepared is None or self._prepared[0] != seed:
             self._prepared = seed, self.method.spec.fit_projection(self.tasks, seed), None
         return self._prepared[1:]
-
-    @cached_property
-    def gold(self) -> tuple[Array, Counter[str]]:
-        """The pool's allowed tags, and the spans that needed a rule."""
-        return known_tags(self.pool, self.layers)
-
-    @cached_property
-    def scorer(self) -> scoring.Scorer:
-        batch = self._batch(self.test)
-        examples = self.test
-        if aggregation.is_team(examples) and any(len(example.answers) > 1 for example in examples):
-            examples = [*map(aggregation.exported, examples, self._aggregate(examples, batch))]
-        gold = [example.trimmed for example in examples]
-        return scoring.Scorer(batch, gold, self.layers, self.fact_types)
-
-    def _aggregate(
-        self, examples: Sequence[Example], batch: Batch
-    ) -> list[aggregation.AggregatedLabels]:
-        layers = layers_in([*self.pool, *examples])
-        return aggregation.aggregate_all(examples, layers, batch, self.method.spec)
-
-    def _batch(self, examples: Sequence[Example]) -> Batch:
-        documents = [example.document for example in examples]
-        batch = encoded_batch(documents, self.method.spec.encoding, self.cache)
-        return batch.with_predictions(example.predicted for example in examples)
 
     def _inputs(self, llm: object) -> Json:
         """All that decides a run, by the name that an error gives it."""
