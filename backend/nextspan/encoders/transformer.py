@@ -1,10 +1,8 @@
 """A Hugging Face encoder that gives one vector a token."""
 
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +14,7 @@ from nextspan.core import Array, Document, join, offsets_of, ranges
 from nextspan.encoders import avx2, quantising
 from nextspan.encoders.pretrained import LayerGroups, load_pretrained
 from nextspan.encoders.spacing import as_it_is_read
+from nextspan.encoders.threads import run_in_turn, run_side_by_side
 
 _HALF_MAX = float(np.finfo(np.float16).max)
 _PADDED_TO = 4
@@ -24,9 +23,6 @@ _GPU_WINDOWS = 64  # in a step
 _LEAST_GPU_BYTES = 1_500_000_000  # for the usual encoders and one batch
 
 log = logging.getLogger(__name__)
-
-# A forked child inherits none of torch's threads, and would wait for them for ever.
-os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 class _Pieces(NamedTuple):
@@ -201,15 +197,13 @@ class Encoder:
         batches = sorted(self._batches(windows, size), key=lambda batch: -batch[0] * len(batch[1]))
         read = partial(self._read, ids, states)
         fills_cores = len(batches) >= threads and len(ids) >= threads * _LEAST_BATCH
-        if min(threads, len(batches)) > 1 and (fills_cores or self._product_is_serial):
-            # A batch for each core is faster than all cores on each batch.
-            try:
-                with ThreadPoolExecutor(threads, initializer=_on_one_core) as pool:
-                    list(pool.map(read, batches))
-            finally:
-                torch.set_num_threads(threads)
-        else:
+        if self.device.type != "cpu":
             list(map(read, batches))
+        elif min(threads, len(batches)) > 1 and (fills_cores or self._product_is_serial):
+            # A batch for each core is faster than all cores on each batch.
+            run_side_by_side(read, batches)
+        else:
+            run_in_turn(read, batches)
         return states
 
     @torch.inference_mode()
@@ -232,8 +226,3 @@ class Encoder:
         for output, window in zip(by_window.cpu().numpy(), group, strict=True):
             kept = output[len(self.before) + window.keep - window.start :]
             states[window.keep : window.until] = kept[: window.until - window.keep]
-
-
-def _on_one_core() -> None:
-    torch.get_num_threads()  # or a thread's first use would undo the next line
-    torch.set_num_threads(1)
