@@ -1,7 +1,7 @@
 """The threads in which an encoder computes on the processor. They last as long as the process.
 
-A thread that has used MKL, torch's matrix library, takes a lock as it ends. That is after Python
-reports it as ended. A child that is forked just then would wait for the lock for ever.
+A thread that has used MKL, torch's matrix library, holds one of MKL's locks while it exits, even
+after `join` has returned. A process that is forked just then would wait for that lock for ever.
 """
 
 import os
@@ -11,6 +11,8 @@ from functools import cache
 from typing import TypeVar
 
 import torch
+
+from nextspan import runtime
 
 T = TypeVar("T")
 
@@ -26,8 +28,8 @@ def run_side_by_side(work: Callable[[T], None], batches: Sequence[T]) -> None:
 
 def run_in_turn(work: Callable[[T], None], batches: Sequence[T]) -> None:
     """Work on one batch at a time, on all the cores that the caller may use."""
-    # It has several threads, so that several callers need not wait for each other.
-    executor = _executor(threads=os.cpu_count() or 1, cores_each=torch.get_num_threads())
+    # The executor has several threads, so that callers need not wait for each other.
+    executor = _executor(threads=runtime.cores(), cores_each=torch.get_num_threads())
     for batch in batches:
         _run(executor, work, [batch])
 
@@ -51,7 +53,7 @@ def _use_cores(cores: int) -> None:
 
 
 def _reset_after_a_fork() -> None:
-    """A forked child inherits no threads, ours or torch's, and would wait for them for ever."""
+    """Forget the parent's threads. A forked child lacks them, and would wait for them for ever."""
     _executor.cache_clear()
     torch.set_num_threads(1)
 

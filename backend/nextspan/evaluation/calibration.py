@@ -191,7 +191,8 @@ class Calibration:
         """How well the checks agree with each share of wrong pre-fills being kept.
 
         With a fine-tuned model, many doubtful spans are right, so people rarely correct them. That
-        would look as if they kept errors. So this is conditional on the items that it pre-filled.
+        would look as if they kept errors. So the likelihood is that of the other items, given those
+        that were pre-filled with such a model.
         """
         habits = Habits.without_slips(accept)
         of_all = self._log_evidence(self._rows, habits)
